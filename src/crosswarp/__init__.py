@@ -1,0 +1,1 @@
+"""Keep a GPU extension working across CUDA and ROCm versions."""

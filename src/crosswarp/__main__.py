@@ -1,0 +1,3 @@
+from crosswarp.cli import main
+
+main()

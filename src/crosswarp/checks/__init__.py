@@ -1,0 +1,1 @@
+"""Read evidence: binaries, logs, timings and sources."""

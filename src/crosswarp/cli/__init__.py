@@ -1,0 +1,41 @@
+"""The `crosswarp` command."""
+
+import importlib
+import sys
+
+import click
+
+from crosswarp.cli import commands
+from crosswarp.errors import CrosswarpError, Exit
+
+
+class LazyGroup(click.Group):
+    """Imports only the command that was asked for, to keep start-up short."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        import pkgutil
+
+        return sorted(module.name for module in pkgutil.iter_modules(commands.__path__))
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        command: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name}").command
+        return command
+
+
+@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="crosswarp")
+def group() -> None:
+    """Keep a GPU extension working across CUDA and ROCm versions."""
+
+
+def main() -> None:
+    try:
+        group(prog_name="crosswarp")
+    except CrosswarpError as error:
+        click.echo(f"error: {error}", err=True)
+        sys.exit(error.exit_code)
+    except OSError as error:
+        click.echo(f"error: {error}", err=True)
+        sys.exit(Exit.UNAVAILABLE)

@@ -1,0 +1,32 @@
+"""Every way that a command can end early, each with its exit code."""
+
+from enum import IntEnum
+
+
+class Exit(IntEnum):
+    OK = 0
+    FAILED = 1
+    USAGE = 2
+    UNAVAILABLE = 3
+
+
+class CrosswarpError(Exception):
+    """The message says what happened, and what to do about it."""
+
+    exit_code = Exit.FAILED
+
+
+class UsageError(CrosswarpError):
+    """A mistake in the arguments, in matrix.yaml or in an input file."""
+
+    exit_code = Exit.USAGE
+
+
+class UnavailableError(CrosswarpError):
+    """Something that was asked for can't run on this machine."""
+
+    exit_code = Exit.UNAVAILABLE
+
+
+class InfrastructureError(UnavailableError):
+    """It should have run, but the engine, a download or the disk failed."""

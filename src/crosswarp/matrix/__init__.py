@@ -1,0 +1,1 @@
+"""matrix.yaml: what is supported, and what is built."""

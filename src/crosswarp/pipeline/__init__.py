@@ -1,0 +1,1 @@
+"""Plan, cache and run the steps of each variant, and store the results."""
