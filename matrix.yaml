@@ -1,0 +1,38 @@
+# yaml-language-server: $schema=docs/matrix.schema.json
+sources: [csrc]
+hipify: false
+
+support:
+  cuda: ">=11.8"
+  rocm: ">=6.1,<7"
+  cpu: true
+  archs: [sm_75+, gfx90a, gfx942, gfx1100]
+  torch: ">=2.4"
+
+requires:
+  build: [scikit-build-core, cmake, ninja]
+  checks: [pytest]
+build:
+  run: PGEMM_BACKEND=$CROSSWARP_BACKEND pip wheel --no-deps --no-build-isolation ./csrc -w "$CROSSWARP_OUT"
+  inputs: [csrc]
+checks:
+  smoke:
+    run: pytest tests/extension/test_smoke.py
+    inputs: [tests/extension]
+  accuracy:
+    run: pytest tests/extension
+    inputs: [tests/extension]
+    requires: [torch, numpy]
+    gpu: true
+  perf:
+    bench: python benchmarks/gemm.py --json "$CROSSWARP_BENCH_JSON"
+    inputs: [benchmarks/gemm.py]
+    requires: [torch, numpy]
+    gpu: true
+
+variants:
+  - {cpu: true}
+  - {cuda: 11.8, archs: [sm_80, sm_90+PTX]}
+  - {cuda: 12.4, archs: [sm_80, sm_90a, sm_90+PTX]}
+  - {cuda: [12.9, 13.0], archs: [sm_80, sm_90a, sm_90+PTX], tiers: [nightly]}
+  - {rocm: 6.4, archs: [gfx90a, gfx942, gfx1100]}

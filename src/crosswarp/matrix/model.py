@@ -1,0 +1,109 @@
+"""What a matrix.yaml means."""
+
+from enum import StrEnum
+from pathlib import Path
+
+import msgspec
+
+from crosswarp.matrix.archs import Arch, ArchRange, Backend
+from crosswarp.matrix.versions import ANY, Range, Version
+
+BUILD = "build"
+AUDIT = "audit"
+IMAGE_PYTHON = "system"
+"""As a row's `python`: use the one that its image has."""
+
+
+class Hipify(StrEnum):
+    NO = "false"
+    TORCH = "torch"
+    UNKNOWN = "unknown"
+
+
+class Support(msgspec.Struct, frozen=True, kw_only=True):
+    """A set of builds; by default, all of them. A backend that is None is not in it."""
+
+    cuda: Range | None = ANY
+    rocm: Range | None = ANY
+    cpu: bool = True
+    archs: tuple[ArchRange, ...] = ()
+    torch: Range = ANY
+    macros: dict[str, Range] = {}
+
+    def toolkit(self, backend: Backend) -> Range | None:
+        return {Backend.CUDA: self.cuda, Backend.ROCM: self.rocm, Backend.CPU: ANY if self.cpu else None}[backend]
+
+    def has_arch(self, arch: Arch) -> bool:
+        """A backend that `archs` says nothing of may have any arch."""
+        ranges = [item for item in self.archs if item.first.backend is arch.backend]
+        return not ranges or any(arch in item for item in ranges)
+
+
+class Requires(msgspec.Struct, frozen=True, kw_only=True):
+    system: tuple[str, ...] = ()
+    build: tuple[str, ...] = ()
+    checks: tuple[str, ...] = ()
+
+
+class Step(msgspec.Struct, frozen=True, kw_only=True):
+    name: str
+    run: str
+    bench: bool = False
+    inputs: tuple[str, ...] | None = None
+    """None is the whole tree."""
+    requires: tuple[str, ...] = ()
+    gpu: bool = False
+    timeout: float = 3600.0
+    memory: int | None = None
+    network: bool = False
+    pass_env: tuple[str, ...] = ()
+    baseline: str | None = None
+
+
+class Variant(msgspec.Struct, frozen=True, kw_only=True):
+    name: str
+    backend: Backend
+    version: Version | None = None
+    """Major and minor; None on the CPU."""
+    archs: tuple[Arch, ...] = ()
+    torch: Version | None = None
+    gcc: int | None = None
+    python: str = "3.12"
+    image: str | None = None
+    env: dict[str, str] = {}
+    requires: Requires = Requires()
+    build: Step | None = None
+    checks: tuple[Step, ...] = ()
+    libraries: dict[str, tuple[Arch, ...]] = {}
+    """Libraries, by glob, that are meant for only these archs."""
+    runs_on: tuple[str, ...] = ()
+    gpu_runs_on: tuple[str, ...] = ()
+    canary: bool = False
+    tiers: tuple[str, ...] = ("pr", "nightly")
+    line: int = 0
+
+    @property
+    def toolkit(self) -> str:
+        return f"{self.backend.label} {self.version}" if self.version else self.backend.label
+
+    @property
+    def step_names(self) -> tuple[str, ...]:
+        return (BUILD, AUDIT, *(check.name for check in self.checks))
+
+    def needs_gpu(self, step: Step) -> bool:
+        return step.gpu and self.backend is not Backend.CPU
+
+
+class Matrix(msgspec.Struct, frozen=True, kw_only=True):
+    root: Path
+    path: Path | None = None
+    """None where the project has no matrix.yaml."""
+    sources: tuple[str, ...] = (".",)
+    exclude: tuple[str, ...] = ()
+    hipify: Hipify = Hipify.UNKNOWN
+    defines: dict[Backend, tuple[str, ...]] = {}
+    """Each is `NAME` or `NAME=VALUE`."""
+    support: Support = Support()
+    downstream: dict[str, Support] = {}
+    variants: tuple[Variant, ...] = ()
+    release_tags: tuple[str, ...] = ("v[0-9]*",)
