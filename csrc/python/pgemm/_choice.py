@@ -1,0 +1,62 @@
+"""Which kernel runs a problem, and at which precision."""
+
+import warnings
+from collections.abc import Iterator
+from enum import IntEnum
+from typing import NamedTuple
+
+from pgemm import _core
+from pgemm._info import CPU, device_info, vendor_blas
+from pgemm._options import Precision, Provider, UnsupportedError
+from pgemm._problem import FLOAT32, Problem
+
+
+class Kernel(IntEnum):
+    CPU = 0
+    VENDOR = 1
+    TILED = 2
+
+
+class Choice(NamedTuple):
+    kernel: Kernel
+    precision: Precision
+
+
+class Plan(NamedTuple):
+    choice: Choice
+    handle: object
+    workspace: int
+
+
+def _candidates(device: int, precision: Precision, provider: Provider) -> Iterator[Choice]:
+    """Best first. Lazy, so that the vendor's BLAS is loaded only when its turn comes."""
+    if device == CPU:
+        if provider is Provider.VENDOR:
+            raise UnsupportedError("there is no vendor BLAS for CPU tensors; use provider='own' or 'auto'")
+        yield Choice(Kernel.CPU, Precision.FLOAT32)
+        return
+    modes = [Precision.TF32, Precision.FLOAT32] if precision is Precision.TF32 else [Precision.FLOAT32]
+    if provider is not Provider.OWN and _vendor_loads(provider):
+        yield from (Choice(Kernel.VENDOR, mode) for mode in modes)
+    if provider is not Provider.VENDOR:
+        yield from (Choice(Kernel.TILED, mode) for mode in modes)
+
+
+def _vendor_loads(provider: Provider) -> bool:
+    try:
+        vendor_blas()
+    except UnsupportedError as error:
+        if provider is Provider.VENDOR:
+            raise
+        warnings.warn(f"pgemm is using only its own kernels, which are slower when large: {error}", stacklevel=1)
+        return False
+    return True
+
+
+def choose(problem: Problem, device: int, precision: Precision, provider: Provider) -> Plan:
+    if problem.a.dtype != FLOAT32 or precision not in device_info(device).precisions:
+        precision = Precision.FLOAT32
+    for choice in _candidates(device, precision, provider):
+        if made := _core.plan(choice.kernel, device, choice.precision is Precision.TF32, problem):
+            return Plan(choice, *made)
+    raise UnsupportedError(f"{vendor_blas()} has no kernel for these dtypes, sizes and strides; use provider='auto'")

@@ -1,0 +1,48 @@
+// What this build and its devices are, and which function plans which kernel.
+#include <stdio.h>
+
+#include "gpu/runtime.h"
+
+namespace pgemm::gpu {
+
+BuildInfo build_info() {
+#if defined(USE_ROCM)
+  return {"rocm", PGEMM_ARCHS, HIP_VERSION_MAJOR, HIP_VERSION_MINOR};
+#else
+  return {"cuda", PGEMM_ARCHS, CUDART_VERSION / 1000, CUDART_VERSION % 1000 / 10};
+#endif
+}
+
+DeviceInfo device_info(int device) {
+  DeviceInfo info;
+#if defined(USE_ROCM)
+  hipDeviceProp_t properties;
+  check(hipGetDeviceProperties(&properties, device), "no usable ROCm device");
+  snprintf(info.arch, sizeof info.arch, "%.*s", int(strcspn(properties.gcnArchName, ":")), properties.gcnArchName);
+#else
+  cudaDeviceProp properties;
+  check(cudaGetDeviceProperties(&properties, device), "no usable CUDA device");
+  snprintf(info.arch, sizeof info.arch, "sm_%d%d", properties.major, properties.minor);
+#endif
+  snprintf(info.name, sizeof info.name, "%s", properties.name);
+  // Only the device knows: one ROCm build serves waves of 64 (gfx9) and of 32 (gfx11).
+  info.wave = properties.warpSize;
+  info.multiprocessors = properties.multiProcessorCount;
+  return info;
+}
+
+void use(int device) { check(GPU(SetDevice)(device), "no usable device"); }
+
+Plan* plan(Kernel kernel, int device, const Problem& problem) {
+  use(device);
+  switch (kernel) {
+    case Kernel::vendor:
+      return plan_vendor(device, problem);
+    case Kernel::tiled:
+      return plan_tiled(problem);
+    default:
+      return nullptr;
+  }
+}
+
+}  // namespace pgemm::gpu

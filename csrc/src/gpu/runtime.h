@@ -1,0 +1,37 @@
+// One spelling for the CUDA and HIP runtimes: GPU(SetDevice) is cudaSetDevice or hipSetDevice.
+#pragma once
+
+#if defined(USE_ROCM)
+#include <hip/hip_runtime_api.h>
+#define GPU(name) hip##name
+#else
+#include <cuda_runtime_api.h>
+#define GPU(name) cuda##name
+#endif
+
+#include "common/backend.h"
+
+namespace pgemm::gpu {
+
+using Stream = GPU(Stream_t);
+
+inline void check(GPU(Error_t) status, const char* action) {
+  if (status == GPU(Success)) return;
+  (void)GPU(GetLastError)();  // or the next launch would be blamed for it
+  throw Error{action, GPU(GetErrorString)(status)};
+}
+
+inline void check_launch() { check(GPU(GetLastError)(), "a kernel could not be launched"); }
+
+inline unsigned grid_size(int64_t blocks) {
+  if (blocks > INT32_MAX) throw Error{"the tensor is too large", "it needs more than 2^31 blocks"};
+  return unsigned(blocks);
+}
+
+Plan* plan_tiled(const Problem& problem);
+Plan* plan_vendor(int device, const Problem& problem);
+
+// Applies the problem's epilogue to finished sums, which may be in the output itself.
+void finish(const Problem& problem, const Buffers& io, const void* sums, DType type);
+
+}  // namespace pgemm::gpu

@@ -1,0 +1,71 @@
+// Loads the vendor's BLAS when it is first wanted, and finishes what it leaves undone.
+#include <dlfcn.h>
+#include <limits.h>
+#include <stdio.h>
+
+#include "gpu/runtime.h"
+#include "vendor/interface.h"
+
+namespace pgemm::gpu {
+namespace {
+
+const vendor::Library* open_library() {
+  Dl_info self;
+  dladdr(vendor::kLibraryFile, &self);
+  const char* slash = strrchr(self.dli_fname, '/');
+  char path[PATH_MAX];
+  snprintf(path, sizeof path, "%.*s%s", slash ? int(slash + 1 - self.dli_fname) : 0, self.dli_fname,
+           vendor::kLibraryFile);
+  void* file = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+  const void* entry = file ? dlsym(file, vendor::kLibrarySymbol) : nullptr;
+  if (!entry) throw Error{"the vendor's BLAS could not be loaded", dlerror()};
+  return static_cast<const vendor::Library*>(entry);
+}
+
+const vendor::Library& library() {
+  static const vendor::Library* loaded = open_library();
+  return *loaded;
+}
+
+// The library computes `head`; our own pass applies the rest of the epilogue.
+struct VendorPlan : Plan {
+  VendorPlan(const Problem& problem, const Problem& head, vendor::Product* product)
+      : Plan(problem), head(head), rest(problem), product(product) {
+    rest.bias &= !head.bias;
+    rest.scaled &= !head.scaled;
+    sums_at = ceil_div(product->workspace, 256) * 256;
+    workspace = sums_at + (head.out == problem.out ? 0 : head.batch * head.m * head.n * size_of(head.out));
+  }
+  ~VendorPlan() override { delete product; }
+
+  void run(const Buffers& io) const override {
+    Buffers first = io;
+    if (!head.bias) first.bias = nullptr;
+    if (!head.scaled) first.scale_a = first.scale_b = nullptr;
+    if (head.out != problem.out) first.out = static_cast<char*>(io.workspace) + sums_at;
+    if (const char* cause = product->run(first)) throw Error{"the vendor's BLAS failed", cause};
+    if (rest.bias || rest.scaled || rest.gelu) finish(rest, io, first.out, head.out);
+  }
+
+  Problem head, rest;
+  vendor::Product* product;
+  int64_t sums_at;
+};
+
+}  // namespace
+
+const char* load_vendor() { return library().name; }
+
+Plan* plan_vendor(int device, const Problem& problem) {
+  Problem head = problem;
+  head.gelu = false;
+  vendor::Product* product = library().prepare(device, head);
+  if (!product && (head.bias || head.scaled)) {
+    if (head.scaled) head.out = DType::f32;  // unscaled sums of FP8 would overflow float16
+    head.bias = head.scaled = false;
+    product = library().prepare(device, head);
+  }
+  return product ? new VendorPlan(problem, head, product) : nullptr;
+}
+
+}  // namespace pgemm::gpu
