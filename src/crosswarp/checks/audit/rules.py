@@ -1,0 +1,38 @@
+"""Audit what a build left."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from crosswarp.checks.audit.coverage import Expectation, check_coverage
+from crosswarp.checks.audit.environment import Probe, ask
+from crosswarp.checks.audit.libraries import Library, read_libraries
+from crosswarp.checks.audit.symbols import check_symbols, outside, unresolved
+from crosswarp.checks.audit.torch_abi import check_torch, uses_torch
+from crosswarp.checks.audit.verdicts import UNCHECKED, WRONG, failures, finding
+from crosswarp.findings import Finding
+
+__all__ = ["Expectation", "Probe", "audit", "failures", "judge"]
+
+
+def audit(files: Sequence[Path], expect: Expectation, probe: Probe | None = None) -> list[Finding]:
+    """`files` are one build's wheels, libraries and executables. `probe` is called once at most."""
+    return judge(files, [library for file in files for library in read_libraries(file)], expect, probe)
+
+
+def judge(files: Sequence[Path], build: Sequence[Library], expect: Expectation, probe: Probe | None) -> list[Finding]:
+    findings = list(check_coverage(files, build, expect))
+    symbols = {name for library in build for name in unresolved(library, build)}
+    torch = any(map(uses_torch, build))
+    environment = None
+    if probe and (symbols or torch):
+        needed = {name for library in build if unresolved(library, build) for name in outside(library, build)}
+        environment = ask(probe, needed, symbols, torch=torch)
+    for library in build:
+        if library.damaged:
+            findings.append(finding(library.path, WRONG, "unreadable", library.damaged))
+        elif library.unread:
+            findings.append(finding(library.path, UNCHECKED, "unreadable", library.unread))
+        if uses_torch(library):
+            findings += check_torch(library, environment.torch if environment else None)
+        findings += check_symbols(library, build, expect.provided, environment)
+    return sorted(findings, key=lambda item: item.kind != WRONG)

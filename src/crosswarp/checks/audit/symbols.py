@@ -1,0 +1,131 @@
+"""Symbols that nothing will provide when a library is loaded."""
+
+import ctypes
+import re
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from pathlib import PurePosixPath
+
+from crosswarp.checks.audit.environment import Environment
+from crosswarp.checks.audit.libraries import Library
+from crosswarp.checks.audit.verdicts import UNCHECKED, WRONG, finding, some
+from crosswarp.findings import Finding
+
+_CXX = r"_Z(?:T[VISTHW]|GV|Thn?\d+_|Z)*N?[KRO]*"
+TORCH_LIBRARY = re.compile(r"lib(?:c10|torch|shm|caffe2)(?:_\w+)?\.so")
+TORCH_SYMBOL = re.compile(rf"{_CXX}(?:2at|3c10|4c10d|5torch|6caffe2)\d|aoti_torch_")
+_DRIVER = re.compile(r"libcuda\.so")
+_PYTHON = re.compile(r"_?Py")
+_LANGUAGE = re.compile(
+    rf"{_CXX}(?:S[tabsiod]|9__gnu_cxx|10__cxxabiv1)|_Z(?:n[wa]|d[la])|_Unwind_|__(?!cuda|hip|device)"
+)
+
+# What well-known libraries export without a version. One that is not listed may export anything.
+_EXPORTS = [
+    (
+        TORCH_LIBRARY,
+        # Its own namespaces, those that it bundles, and C names: it holds a whole BLAS.
+        re.compile(
+            rf"{TORCH_SYMBOL.pattern}|(?!_Z|__cuda|__hip)|{_CXX}\d+"
+            r"(?:TH|Packed|pybind11|fmt|google|onnx|fbgemm|gloo|tensorpipe|libkineto|ao\d|qnnpack|cutlass|fL[BIS])"
+        ),
+    ),
+    (_DRIVER, re.compile(r"cu[A-Z]")),
+    (re.compile(r"libcudart\.so"), re.compile(r"cuda[A-Z]|__cuda(?!RegisterLinkedBinary)")),
+    (re.compile(r"libamdhip64\.so"), re.compile(r"(?:__)?hip[A-Z]")),
+    *(
+        (re.compile(rf"lib{name}\w*\.so", re.IGNORECASE), re.compile(rf"(?:{_CXX}\d+)?(?i:{name})"))
+        for name in (
+            *("cublas", "cudnn", "cufft", "curand", "cusolver", "cusparse", "nccl", "nvrtc", "nvjitlink", "nvjpeg"),
+            *("hipblas", "hipfft", "hiprand", "hiprtc", "hipsolver", "hipsparse", "rocblas", "miopen"),
+        )
+    ),
+    (re.compile(r"libpython3"), _PYTHON),
+    (re.compile(r"lib(?:c|m|dl|rt|util|pthread|gcc_s|stdc\+\+|gomp|atomic)\.so|ld-linux"), _LANGUAGE),
+]
+
+
+def unresolved(library: Library, build: Sequence[Library]) -> list[str]:
+    """What the build doesn't define itself. A symbol has a version only if the linker saw its definition."""
+    if library.executable:  # the linker refuses those that lack a symbol
+        return []
+    names = {name for name, version in library.imports.items() if version is None}
+    for other in build:
+        names -= other.exports
+    return sorted(names)
+
+
+def outside(library: Library, build: Sequence[Library]) -> list[str]:
+    """The libraries that it needs, at first hand or through the build's others, which the build doesn't hold."""
+    own = {name: other for other in build for name in (PurePosixPath(other.name).name, other.soname)}
+    needed = list(library.needed)
+    for name in needed:
+        if name in own:
+            needed += [more for more in own[name].needed if more not in needed]
+    return [name for name in needed if name not in own]
+
+
+def _may_export(library: str, symbol: str) -> bool:
+    known = [symbols for names, symbols in _EXPORTS if names.match(library)]
+    return not known or any(symbols.match(symbol) for symbols in known)
+
+
+def _may_be_loaded_already(symbol: str) -> bool:
+    """torch makes its CUDA and ROCm libraries global, so a library can get by without linking them."""
+    return bool(TORCH_SYMBOL.match(symbol)) or any(
+        symbols.match(symbol) for names, symbols in _EXPORTS if names is not TORCH_LIBRARY
+    )
+
+
+def _in_c_library(symbol: str) -> bool:
+    """Every Python has loaded libdl and libm, so libraries get by without linking them. Ours stands in for it."""
+    return not symbol.startswith("_Z") and hasattr(ctypes.CDLL(None), symbol)
+
+
+def check_symbols(
+    library: Library, build: Sequence[Library], provided: Sequence[str], environment: Environment | None
+) -> Iterator[Finding]:
+    names = [name for name in unresolved(library, build) if not any(fnmatchcase(name, glob) for glob in provided)]
+    unseen = outside(library, build)
+    if environment:
+        found = environment.process.union(*(environment.libraries.get(name, ()) for name in unseen))
+        names = [name for name in names if name not in found]
+        unseen = [name for name in unseen if name not in environment.libraries]
+    else:
+        names = [name for name in names if not _PYTHON.match(name) and not _in_c_library(name)]
+    # A library that we could not load may bring others along. The driver's brings none.
+    blind = environment is None or any(not _DRIVER.match(name) for name in unseen)
+    unknown = {
+        name
+        for name in names
+        if any(_may_export(other, name) for other in unseen) or (blind and _may_be_loaded_already(name))
+    }
+    if missing := [name for name in names if name not in unknown]:
+        message = f"nothing provides {some([_readable(name) for name in missing])}"
+        yield finding(library.path, WRONG, "undefined-symbol", message, _advice(missing))
+    if unknown:
+        sources = [other for other in unseen if any(_may_export(other, name) for name in unknown)]
+        reason = "could not load" if environment else "did not have"
+        message = f"{len(unknown)} of its symbols, such as {_readable(min(unknown))}, were not looked up: "
+        message += f"the audit {reason} {some(sources) or 'what provides them'}"
+        yield finding(library.path, UNCHECKED, "undefined-symbol", message)
+
+
+def _advice(missing: list[str]) -> str:
+    if any(name.startswith("__cudaRegisterLinkedBinary") for name in missing):
+        return "code compiled with -rdc=true needs a device link (nvcc -dlink)"
+    if any(TORCH_SYMBOL.match(name) for name in missing):
+        return "build against the torch that will load it, with the same _GLIBCXX_USE_CXX11_ABI"
+    return "is its source in this backend's list and outside any guard, and is its library linked?"
+
+
+def _readable(symbol: str) -> str:
+    """The qualified name in a mangled one, beside it: enough to find the function."""
+    start = re.match(r"_Z(N?)[KRO]*", symbol)
+    parts: list[str] = []
+    rest = symbol[start.end() :] if start else ""
+    while start and (length := re.match(r"\d{1,4}", rest)) and (start[1] or not parts):
+        end = length.end() + int(length[0])
+        parts.append(rest[length.end() : end])
+        rest = rest[end:]
+    return f"{'::'.join(parts)} ({symbol})" if parts else symbol

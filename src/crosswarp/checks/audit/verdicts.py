@@ -1,0 +1,21 @@
+"""The three things that an audit can say."""
+
+from collections.abc import Iterable, Sequence
+
+from crosswarp.findings import Finding
+
+WRONG = "wrong"
+NOTE = "note"
+UNCHECKED = "unchecked"
+
+
+def finding(path: str, kind: str, rule: str, message: str, suggestion: str | None = None) -> Finding:
+    return Finding(path=path, line=None, kind=kind, rule=rule, message=message, suggestion=suggestion)
+
+
+def failures(findings: Iterable[Finding]) -> list[Finding]:
+    return [item for item in findings if item.kind == WRONG]
+
+
+def some(names: Sequence[str], limit: int = 5) -> str:
+    return ", ".join(names[:limit]) + (f" and {len(names) - limit} more" if len(names) > limit else "")
