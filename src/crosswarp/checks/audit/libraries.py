@@ -57,13 +57,18 @@ class Library(msgspec.Struct, frozen=True, kw_only=True):
         return Counter(image for unit in self.code for image in unit.images)
 
 
-def read_libraries(file: Path) -> list[Library]:
+def is_binary(file: Path) -> bool:
+    """Whether `read_libraries` takes it."""
     with file.open("rb") as stream:
-        magic = stream.read(4)
-        if magic == _ELF:
-            return [_read_elf(stream, Library(name=str(file)))]
-    if not magic.startswith(b"PK"):
+        return file.suffix == ".whl" or stream.read(4) == _ELF
+
+
+def read_libraries(file: Path) -> list[Library]:
+    if not is_binary(file):
         raise UsageError(f"{file} is not a wheel, nor a Linux library, object or executable")
+    if file.suffix != ".whl":
+        with file.open("rb") as stream:
+            return [_read_elf(stream, Library(name=str(file)))]
     try:
         return list(_read_wheel(file))
     except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError) as error:
