@@ -1,6 +1,7 @@
 """The `crosswarp` command."""
 
 import importlib
+import signal
 import sys
 
 import click
@@ -23,6 +24,13 @@ class LazyGroup(click.Group):
         command: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name}").command
         return command
 
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:  # click would exit 1, which means a failure
+            click.echo("interrupted", err=True)
+            ctx.exit(128 + signal.SIGINT)
+
 
 @click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="crosswarp")
@@ -31,6 +39,9 @@ def group() -> None:
 
 
 def main() -> None:
+    for number in (signal.SIGTERM, signal.SIGHUP):  # clean up as after Ctrl-C
+        if signal.getsignal(number) is signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
     try:
         group(prog_name="crosswarp")
     except CrosswarpError as error:

@@ -68,7 +68,7 @@ class Variant(msgspec.Struct, frozen=True, kw_only=True):
     archs: tuple[Arch, ...] = ()
     torch: Version | None = None
     gcc: int | None = None
-    python: str = "3.12"
+    python: str | None = None
     image: str | None = None
     env: dict[str, str] = {}
     requires: Requires = Requires()

@@ -63,7 +63,7 @@ def _expand(top: Fields, row: Fields, support: Support) -> Iterator[Variant]:
             torch=torch,
             gcc=gcc,
             line=row.place.line,
-            **({"python": python} if python else {}),
+            python=python,
             **shared,
         )
 

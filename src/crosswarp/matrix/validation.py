@@ -1,5 +1,6 @@
 """What can be wrong with a variant, known before anything is downloaded. Each problem comes with its row's key."""
 
+from bisect import bisect
 from collections.abc import Iterable, Iterator
 
 from crosswarp.matrix import facts
@@ -44,7 +45,7 @@ def _against_tables(variant: Variant, version: Version) -> Iterator[Problem]:
     backend = variant.backend
     releases = facts.releases(backend)
     if version not in releases:
-        nearest = [other for other in releases if other < version][-1:] + [next(v for v in releases if v > version)]
+        nearest = releases[max(0, (after := bisect(releases, version)) - 1) : after + 1]
         yield backend, f"there is no {variant.toolkit}; the nearest releases are {_listed(nearest)}"
     for arch in variant.archs:
         takers = facts.arch_releases(backend).get(Arch(arch.processor))

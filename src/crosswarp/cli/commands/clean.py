@@ -1,0 +1,17 @@
+import click
+
+from crosswarp.pipeline.cleaning import clean
+from crosswarp.storage import cache_dir
+
+
+@click.command("clean")
+@click.option("--keep-toolchains", is_flag=True, help="Keep the images and prefixes, which are slow to make again.")
+def command(keep_toolchains: bool) -> None:
+    """Free the cache, and the images that crosswarp built. Pulled images and stored results stay.
+
+    \b
+      crosswarp clean
+      crosswarp clean --keep-toolchains
+    """
+    images = clean(toolchains=not keep_toolchains)
+    click.echo(f"cleaned {cache_dir()}" + ("" if images is None else f", and removed {images} images"))

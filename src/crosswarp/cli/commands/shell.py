@@ -1,0 +1,36 @@
+import shlex
+import sys
+from pathlib import Path
+
+import click
+
+from crosswarp.cli.options import matrix_option, runtime_option
+from crosswarp.errors import UsageError
+from crosswarp.matrix.load import find_matrix
+from crosswarp.pipeline.plan import select
+from crosswarp.pipeline.shell import prepare_shell
+from crosswarp.reports.progress import progress
+from crosswarp.runtimes.model import RuntimeName
+from crosswarp.runtimes.pool import open_runtimes
+
+
+@click.command("shell")
+@click.argument("name")
+@click.argument("arguments", nargs=-1, metavar="[-- COMMAND...]")
+@runtime_option
+@matrix_option
+def command(name: str, arguments: tuple[str, ...], runtime: RuntimeName | None, matrix_path: Path | None) -> None:
+    """Open a prompt inside a variant, in a scratch copy of the project. Changes made there are not kept.
+
+    \b
+      crosswarp shell rocm6.4
+      crosswarp shell cuda11.8 -- nvcc --version
+    """
+    matrix = find_matrix(matrix_path)
+    variant, *others = select(matrix, [name])
+    if others:
+        raise UsageError(f"`{name}` matches {variant.name} and {others[0].name}; name one variant")
+    with open_runtimes() as runtimes:
+        with progress() as observer:
+            sandbox, job = prepare_shell(matrix, variant, runtimes, runtime, shlex.join(arguments), observer)
+        sys.exit(runtimes[sandbox.environment.runtime].interact(sandbox, job))

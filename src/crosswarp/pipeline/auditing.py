@@ -1,0 +1,51 @@
+"""The audit that follows every build."""
+
+from pathlib import Path
+
+from crosswarp.checks.explain.cause import CauseKind, make_cause
+from crosswarp.matrix.model import Variant
+from crosswarp.pipeline import verdicts
+from crosswarp.pipeline.attempt import Attempt
+from crosswarp.results import Status
+from crosswarp.runtimes.base import Runtime
+from crosswarp.runtimes.log import Log
+from crosswarp.runtimes.model import Job, Sandbox
+from crosswarp.storage import digest, file_digest
+
+_CHECKS = Path(__file__).parents[1] / "checks/audit"
+
+
+def rules_digest() -> str:
+    """So that a release with sharper rules does not reuse an older one's pass."""
+    return digest([file_digest(path) for path in sorted(_CHECKS.glob("*.*"))])
+
+
+def audit_build(
+    attempt: Attempt, variant: Variant, paths: list[Path], runtime: Runtime, sandbox: Sandbox
+) -> verdicts.Verdict:
+    from msgspec.structs import replace
+
+    from crosswarp.checks.audit.libraries import is_binary
+    from crosswarp.checks.audit.rules import Expectation, audit, failures
+
+    def probe(script: str) -> str:
+        (path := attempt.folder / "probe.py").write_text(script, encoding="utf-8")
+        with Log(attempt.folder / "probe.log") as log:
+            runtime.run(
+                sandbox, Job(command="python3 probe.py", files={"src/probe.py": path}, variables=variant.env), log
+            )
+        return log.path.read_text(errors="replace")
+
+    binaries = [path for path in paths if not path.is_symlink() and is_binary(path)]
+    found = audit(binaries, Expectation.of(variant), probe)
+    folders = {f"{path.parent}/" for path in paths}
+    findings = tuple(
+        replace(item, path=item.path.removeprefix(min(filter(item.path.startswith, folders), key=len, default="")))
+        for item in found
+    )
+    for item in findings:
+        attempt.log.say(f"{item.path}: {item.kind} [{item.rule}] {item.message}")
+    for first in failures(findings):
+        cause = make_cause(CauseKind.LINK, first.message, file=first.path, hint=first.suggestion, rule=first.rule)
+        return {**verdicts.from_cause(cause), "findings": findings}
+    return {"status": Status.PASSED, "findings": findings}

@@ -1,0 +1,114 @@
+"""A build, with a manifest, for checking on another machine. Each variant has a folder, so exports can be merged."""
+
+from pathlib import Path
+
+import msgspec
+
+from crosswarp.errors import UsageError
+from crosswarp.matrix.model import Variant
+from crosswarp.pipeline.artifacts import Artifacts
+from crosswarp.results import FORMAT, Result
+from crosswarp.runtimes.variables import variant_variables
+from crosswarp.storage import digest, file_digest, own_folder, remove_tree, storable, storable_keys, write_json
+
+MANIFEST = "manifest.json"
+
+
+class Manifest(msgspec.Struct, frozen=True, kw_only=True):
+    schema: int = FORMAT
+    commit: str | None
+    source_hash: str
+    image: str | None
+    compiler: str | None
+    settings: str
+    """A hash of what matrix.yaml says of the build."""
+    sources: dict[str, str]
+    artifacts: dict[str, str]
+    build: Result
+    audit: Result
+
+
+def _settings(variant: Variant) -> str:
+    build = variant.build and (variant.build.run, variant.build.inputs, variant.build.requires)
+    axes = (variant.torch, variant.gcc, variant.python, variant.image, variant.libraries)
+    return digest(variant_variables(variant), axes, variant.requires.system, variant.requires.build, build)
+
+
+def clear_export(folder: Path, variant: Variant) -> None:
+    """So that a build that fails leaves no older one to be checked in its place."""
+    target = folder / variant.name
+    if (target / MANIFEST).exists() or (target / "partial").exists():
+        remove_tree(target)
+    elif target.exists():
+        raise UsageError(f"{target} exists and is not an export; choose another folder for --export")
+
+
+def write_export(
+    folder: Path, variant: Variant, sources: dict[str, str], artifacts: Artifacts, build: Result, audit: Result
+) -> None:
+    assert build.environment
+    target = own_folder(folder / variant.name)
+    (target / "partial").touch()
+    artifacts.copy_to(target / "out")
+    manifest = Manifest(
+        commit=build.commit,
+        source_hash=digest(storable_keys(sources)),
+        image=build.environment.image,
+        compiler=build.environment.compiler or build.environment.host_compiler,
+        settings=_settings(variant),
+        sources=storable_keys(sources),
+        artifacts=storable_keys(artifacts.digests),
+        build=build,
+        audit=audit,
+    )
+    write_json(target / MANIFEST, manifest)
+    (target / "partial").unlink()
+
+
+def exported_names(folder: Path) -> list[str]:
+    if not (names := sorted(path.parent.name for path in folder.glob(f"*/{MANIFEST}"))):
+        raise UsageError(f"{folder} holds no export; make one with `crosswarp run --export`")
+    return names
+
+
+def read_export(
+    folder: Path, variant: Variant, root: Path, inputs: list[str], scratch: Path
+) -> tuple[Manifest, Artifacts] | None:
+    """None if the folder lacks the variant. `inputs` are the files here that its build would see.
+
+    The artifacts are copied to `scratch`.
+    """
+    path = folder / variant.name / MANIFEST
+    if not path.exists():
+        return None
+    try:
+        manifest = msgspec.json.decode(path.read_bytes(), type=Manifest)
+        artifacts = Artifacts.read(path.with_name("out"))
+    except ValueError as error:
+        raise UsageError(f"{path.parent} is damaged ({error}); export it again") from None
+    if manifest.schema > FORMAT:
+        raise UsageError(f"{path} was written by a newer crosswarp; upgrade")
+    if _contents(artifacts.digests) != _contents(manifest.artifacts):
+        raise UsageError(f"the files in {artifacts.folder} are not those that were exported; copy them again")
+    origin = (
+        f"commit {manifest.commit[:12]}{' with changes' * manifest.build.dirty}" if manifest.commit else "its sources"
+    )
+    advice = f"check out {origin}, or export again"
+    if manifest.settings != _settings(variant):
+        raise UsageError(f"{path.parent} was built under another matrix.yaml; {advice}")
+    # Without git, a tracked file that a .gitignore names is not listed, so look for the manifest's files too.
+    known = [name for name in manifest.sources if (root / name).is_file() and root in (root / name).resolve().parents]
+    here = _contents({name: file_digest(root / name) for name in {*inputs, *known}})
+    if different := sorted({name for name, _ in here ^ _contents(manifest.sources)}):
+        listed = ", ".join(different[:3]) + f" and {len(different) - 3} more" * (len(different) > 3)
+        raise UsageError(f"{path.parent} was built from other sources: {listed} differ here; {advice}")
+    copy = artifacts.copy_to(scratch)
+    for name in copy.digests:
+        if manifest.artifacts[storable(name)].startswith("x:"):
+            (scratch / name).chmod(0o755)
+    return manifest, copy
+
+
+def _contents(digests: dict[str, str]) -> set[tuple[str, str]]:
+    """Without the executable bit, which zip files and GitHub's artifacts lose."""
+    return {(storable(name), value.removeprefix("x:")) for name, value in digests.items()}

@@ -1,0 +1,77 @@
+"""Which steps of which variants were asked for, and which of those must run."""
+
+import os
+from collections.abc import Collection, Sequence
+from fnmatch import fnmatchcase
+
+import msgspec
+
+from crosswarp.errors import UsageError
+from crosswarp.matrix.model import AUDIT, BUILD, Matrix, Variant
+from crosswarp.matrix.shapes import did_you_mean
+
+
+class Task(msgspec.Struct, frozen=True):
+    """One variant's share of a run."""
+
+    variant: Variant
+    steps: dict[str, bool]
+    """In order, each with whether it is required. The build and its audit always come first."""
+
+
+def in_ci() -> bool:
+    return os.environ.get("CI", "").lower() not in ("", "0", "false")
+
+
+def select(matrix: Matrix, patterns: Sequence[str] = (), tier: str | None = None) -> list[Variant]:
+    variants = list(matrix.variants)
+    if not variants:
+        raise UsageError(f"{matrix.path} has no `variants`; add one, like `variants: [{{cuda: 12.4}}]`")
+    if tier is not None:
+        tiers = dict.fromkeys(name for variant in variants for name in variant.tiers)
+        if tier not in tiers:
+            raise UsageError(f"no variant is in the tier `{tier}`; {did_you_mean(tier, tiers)}")
+        variants = [variant for variant in variants if tier in variant.tiers]
+    chosen: set[str] = set()
+    names = [variant.name for variant in variants]
+    for pattern in patterns:
+        if not (matches := [name for name in names if fnmatchcase(name, pattern)]):
+            within = f" in the tier `{tier}`" if tier else ""
+            raise UsageError(f"no variant{within} matches `{pattern}`; {did_you_mean(pattern, names)}")
+        chosen.update(matches)
+    return [variant for variant in variants if variant.name in chosen or not patterns]
+
+
+def task_for(
+    variant: Variant, steps: Collection[str], *, named: Collection[str] = (), strict: bool, exporting: bool = False
+) -> Task:
+    """`named` steps must run. With `strict`, so must all that need no GPU, and those with a GPU runner."""
+    required = dict.fromkeys((BUILD, AUDIT), strict)
+    for check in variant.checks:
+        if check.name in steps:
+            expected = not variant.needs_gpu(check) or (bool(variant.gpu_runs_on) and not exporting)
+            required[check.name] = check.name in named or (strict and expected)
+    return Task(variant, required)
+
+
+def make_plan(
+    matrix: Matrix,
+    patterns: Sequence[str] = (),
+    tier: str | None = None,
+    steps: Sequence[str] = (),
+    *,
+    exporting: bool = False,
+) -> list[Task]:
+    variants = select(matrix, patterns, tier)
+    known = dict.fromkeys(name for variant in variants for name in variant.step_names)
+    for step in steps:
+        if step not in known:
+            raise UsageError(f"no chosen variant has a step `{step}`; {did_you_mean(step, known)}")
+    strict = bool(patterns or tier or steps) or in_ci()
+    tasks = []
+    for variant in variants:
+        if not steps or set(steps) & set(variant.step_names):
+            tasks.append(task_for(variant, steps or known, named=steps, strict=strict, exporting=exporting))
+        elif variant.name in patterns:
+            raise UsageError(f"{variant.name} has no step `{steps[0]}`; it has {', '.join(variant.step_names)}")
+    return tasks

@@ -1,0 +1,40 @@
+"""How a plan would run on this machine, found out without installing anything."""
+
+import msgspec
+
+from crosswarp.matrix.model import Variant
+from crosswarp.runtimes.choice import choose, may_have_gpu
+from crosswarp.runtimes.model import RuntimeName
+
+
+class Preview(msgspec.Struct, frozen=True, kw_only=True):
+    name: str
+    affected: bool = True
+    backend: str
+    version: str | None
+    archs: list[str]
+    tiers: tuple[str, ...]
+    canary: bool
+    runtime: RuntimeName | None
+    obstacle: str | None
+    """Why it can't be built here."""
+    steps: tuple[str, ...]
+    needs_gpu: list[str]
+    """The steps that would be left out, for want of a GPU."""
+
+
+def preview(variant: Variant, runtime: RuntimeName | None) -> Preview:
+    choice = choose(variant, runtime)
+    has_gpu = choice.runtime and may_have_gpu(variant.backend, choice.runtime)
+    return Preview(
+        name=variant.name,
+        backend=variant.backend,
+        version=str(variant.version) if variant.version else None,
+        archs=[str(arch) for arch in variant.archs],
+        tiers=variant.tiers,
+        canary=variant.canary,
+        runtime=choice.runtime,
+        obstacle=choice.obstacle,
+        steps=variant.step_names,
+        needs_gpu=[check.name for check in variant.checks if variant.needs_gpu(check) and not has_gpu],
+    )

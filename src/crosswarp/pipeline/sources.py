@@ -1,0 +1,116 @@
+"""The project's files, and the frozen copy of them that a run works from."""
+
+import os
+from collections.abc import Collection, Iterable, Iterator
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from crosswarp.errors import UsageError
+from crosswarp.git import GitError, git_paths, head
+from crosswarp.matrix.model import Step
+from crosswarp.storage import RESULTS_FOLDER, copy_file, file_digest
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
+
+_NEVER = (".git", ".nox", "__pycache__", RESULTS_FOLDER)
+
+
+def project_files(root: Path) -> list[str]:
+    """All that git tracks or would offer to, in submodules too. Outside a repository, all that no .gitignore names."""
+    try:
+        listed = git_paths(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+    except GitError:
+        listed = []
+    files = []
+    for name in dict.fromkeys(listed or _walk(root, "", [])):
+        path = root / name
+        if any(part in _NEVER for part in name.split("/")):
+            continue
+        if path.is_symlink() or path.is_file():
+            files.append(name)
+        elif (path / ".git").exists():
+            files += [f"{name.rstrip('/')}/{inner}" for inner in project_files(path)]
+    return sorted(files)
+
+
+def _walk(folder: Path, prefix: str, ignores: list[tuple[str, "GitIgnoreSpec"]]) -> Iterator[str]:
+    from pathspec import GitIgnoreSpec
+
+    if (own := folder / ".gitignore").is_file():
+        lines = own.read_text(encoding="utf-8-sig", errors="surrogateescape").splitlines()
+        ignores = [(prefix, GitIgnoreSpec.from_lines(lines)), *ignores]
+    for entry in os.scandir(folder):
+        is_folder = entry.is_dir(follow_symlinks=False)
+        name = prefix + entry.name + "/" * is_folder
+        verdicts = (spec.check_file(name.removeprefix(base)).include for base, spec in ignores)
+        if entry.name in _NEVER or next((verdict for verdict in verdicts if verdict is not None), False):
+            continue
+        if not is_folder:
+            yield name
+        elif not Path(entry, "pyvenv.cfg").exists():
+            yield from _walk(Path(entry), name, ignores)
+
+
+@cache
+def _glob(pattern: str) -> "GitIgnoreSpec":
+    from pathspec import GitIgnoreSpec
+
+    return GitIgnoreSpec.from_lines([f"/{pattern}"])
+
+
+def is_input(name: str, inputs: Collection[str] | None) -> bool:
+    return inputs is None or any(
+        pattern in (".", name)
+        or name.startswith(f"{pattern}/")
+        or (not set("*?[").isdisjoint(pattern) and _glob(pattern).match_file(name))
+        for pattern in inputs
+    )
+
+
+def changed_files(root: Path) -> list[str]:
+    """What differs from HEAD, relative to `root`. A submodule counts as one path."""
+    tracked = git_paths(root, "diff", "-z", "--name-only", "--no-renames", "--relative", "HEAD", "--")
+    return tracked + git_paths(root, "ls-files", "-z", "--others", "--exclude-standard")
+
+
+class Snapshot:
+    """Taken once, so that every variant builds the same sources, and the user can go on editing theirs."""
+
+    def __init__(self, root: Path, folder: Path, steps: Iterable[Step], leave_out: Iterable[Path] = ()) -> None:
+        self.folder = folder
+        self.commit = head(root)
+        foreign = [str(path.resolve().relative_to(root)) for path in leave_out if root in path.resolve().parents]
+        self._changed = [name for name in changed_files(root) if not is_input(name, foreign)] if self.commit else []
+        self.names = [name for name in project_files(root) if not is_input(name, foreign)]
+        self._inputs: dict[tuple[str, ...] | None, dict[str, str]] = {}
+        digests: dict[str, str] = {}
+        for step in steps:
+            if step.inputs in self._inputs:
+                continue
+            names = [name for name in self.names if is_input(name, step.inputs)]
+            for pattern in step.inputs or ():
+                if not any(is_input(name, [pattern]) for name in names):
+                    why = "git ignores it, or it is empty" if (root / pattern).exists() else "there is no such file"
+                    raise UsageError(f"`{pattern}` is in the `inputs` of `{step.name}`, but {why}; correct matrix.yaml")
+            for name in names:
+                if name not in digests:
+                    copy_file(root / name, folder / name)
+                    digests[name] = file_digest(folder / name)
+            self._inputs[step.inputs] = {name: digests[name] for name in names}
+
+    def digests(self, step: Step) -> dict[str, str]:
+        return self._inputs[step.inputs]
+
+    def files(self, step: Step) -> dict[str, Path]:
+        """As a job takes them."""
+        return {f"src/{name}": self.folder / name for name in self.digests(step)}
+
+    def is_dirty(self, step: Step, matrix_file: str) -> bool:
+        return any(
+            name == matrix_file
+            or is_input(name, step.inputs)
+            or any(is_input(pattern, [name.rstrip("/")]) for pattern in step.inputs or ())  # inside a submodule
+            for name in self._changed
+        )

@@ -1,0 +1,67 @@
+"""The results folder: the newest result and log of each step, and a history of outcomes."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from crosswarp.errors import UsageError
+from crosswarp.results import FORMAT, Result, Status
+from crosswarp.storage import copy_file, own_folder, write_json
+
+HISTORY = "history.jsonl"
+HISTORY_BYTES = 32 << 20
+
+
+class Store:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def save(self, result: Result, log: Path | None = None) -> Result:
+        """Returns the result with its log's place filled in."""
+        folder = own_folder(self.folder, "results", result.variant)
+        kept = folder / f"{result.step}.log"
+        if log and log.exists() and log.stat().st_size:
+            copy_file(log, kept)
+            result = msgspec.structs.replace(result, log=str(kept.relative_to(self.folder)))
+        else:
+            kept.unlink(missing_ok=True)
+        write_json(folder / f"{result.step}.json", result)
+        if result.status is not Status.NOT_RUN:
+            self.remember(result)
+        return result
+
+    def remember(self, *results: Result) -> None:
+        from filelock import FileLock
+
+        path = own_folder(self.folder) / HISTORY
+        with FileLock(path.with_suffix(".lock")):
+            with path.open("ab") as history:
+                # The newline comes first, so that a line that was cut short can't spoil the next.
+                history.writelines(b"\n" + msgspec.json.encode(result) for result in results)
+            if path.stat().st_size > HISTORY_BYTES:
+                newer = path.with_suffix(".partial")
+                newer.write_bytes(path.read_bytes()[-HISTORY_BYTES // 2 :].partition(b"\n")[2])
+                newer.replace(path)
+
+    def latest(self) -> list[Result]:
+        return [_read(path) for path in sorted(self.folder.glob("results/*/*.json"))]
+
+    def history(self) -> Iterator[Result]:
+        """Oldest first."""
+        decoder = msgspec.json.Decoder(Result)
+        with suppress(FileNotFoundError), (self.folder / HISTORY).open("rb") as history:
+            for line in history:
+                with suppress(ValueError):
+                    yield decoder.decode(line)
+
+
+def _read(path: Path) -> Result:
+    try:
+        result = msgspec.json.decode(path.read_bytes(), type=Result)
+    except ValueError as error:
+        raise UsageError(f"{path} is damaged ({error}); delete it, or run that step again") from None
+    if result.schema > FORMAT:
+        raise UsageError(f"{path} was written by a newer crosswarp; upgrade")
+    return result

@@ -1,0 +1,71 @@
+"""The one result model. Every report is a view of it."""
+
+from collections.abc import Sequence
+from enum import StrEnum
+
+import msgspec
+
+from crosswarp.checks.explain.cause import Cause
+from crosswarp.checks.timings import Timing
+from crosswarp.errors import Exit
+from crosswarp.findings import Finding
+from crosswarp.runtimes.model import Device, Environment
+
+FORMAT = 1
+"""Of stored results, exports and cache entries."""
+
+
+class Status(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    ERROR = "error"
+    """The infrastructure failed, so nothing is known about the code."""
+    NOT_RUN = "not-run"
+    MEASURED = "measured"
+    """Timings, with no verdict."""
+
+    @property
+    def is_good(self) -> bool:
+        return self in (Status.PASSED, Status.MEASURED)
+
+
+class Result(msgspec.Struct, frozen=True, kw_only=True):
+    schema: int = FORMAT
+    variant: str
+    step: str
+    status: Status
+    cached: bool = False
+    cause: Cause | None = None
+    reason: str | None = None
+    """Why it did not run."""
+    required: bool = True
+    canary: bool = False
+    commit: str | None = None
+    dirty: bool = False
+    """Whether what the step, or its build, saw differs from `commit`."""
+    time: float = 0
+    """When it ended, in seconds since 1970."""
+    seconds: float = 0
+    """How long its command took; for a cached result, when it last ran."""
+    key: str | None = None
+    """A hash of the step's inputs, command and environment. Equal keys ought to give equal results."""
+    environment: Environment | None = None
+    device: Device | None = None
+    """Set only if it ran on a GPU."""
+    log: str | None = None
+    """Relative to the results folder."""
+    repeat: str = ""
+    findings: tuple[Finding, ...] = ()
+    timings: tuple[Timing, ...] = ()
+    metrics: dict[str, float] = {}
+
+
+def exit_code(results: Sequence[Result]) -> Exit:
+    blocking = [result for result in results if not result.canary]
+    if any(result.status is Status.FAILED for result in blocking):
+        return Exit.FAILED
+    if any(r.status is Status.ERROR or (r.status is Status.NOT_RUN and r.required) for r in blocking):
+        return Exit.UNAVAILABLE
+    if blocking and all(result.status is Status.NOT_RUN for result in results):
+        return Exit.UNAVAILABLE
+    return Exit.OK

@@ -1,0 +1,93 @@
+"""Which runtime takes a variant here, or why none does. This loads no runtime, so that `plan` stays quick."""
+
+import importlib.util
+import os
+import socket
+import sys
+from functools import cache
+from pathlib import Path
+
+import msgspec
+
+from crosswarp.matrix.archs import Backend
+from crosswarp.matrix.model import Variant
+from crosswarp.runtimes.model import RuntimeName
+
+PACKAGED_ROCM = (6, 4)
+PACKAGED_CUDA_11 = (11, 8)
+_NO_ENGINE = "no container engine answers; start Docker or Podman, or set DOCKER_HOST"
+
+
+class Choice(msgspec.Struct, frozen=True):
+    runtime: RuntimeName | None
+    obstacle: str | None = None
+
+
+@cache
+def engine_address() -> str | None:
+    if not importlib.util.find_spec("docker"):
+        return None
+    if named := os.environ.get("DOCKER_HOST"):
+        if not named.startswith("unix://"):
+            return named
+        paths = [named.removeprefix("unix://")]
+    else:
+        own = os.environ.get("XDG_RUNTIME_DIR", "/run")
+        paths = ["/var/run/docker.sock", f"{own}/docker.sock", f"{own}/podman/podman.sock"]
+        paths += [os.path.expanduser(f"~/.docker/{folder}/docker.sock") for folder in ("run", "desktop")]  # noqa: PTH111
+    for path in paths:
+        with socket.socket(socket.AF_UNIX) as connection:
+            connection.settimeout(2)
+            if len(path) < 104 and not connection.connect_ex(path):
+                return f"unix://{path}"
+    return None
+
+
+def may_have_gpu(backend: Backend, runtime: RuntimeName) -> bool:
+    """False where it is plain that there is none. Only a look from inside a job can say that there is one."""
+    if runtime is RuntimeName.CONTAINER and not (engine_address() or "").startswith("unix://"):
+        return True
+    nodes = ("/dev/nvidiactl", "/dev/dxg") if backend is Backend.CUDA else ("/dev/kfd",)
+    return any(Path(node).exists() for node in nodes)
+
+
+def choose(variant: Variant, wanted: RuntimeName | None = None, *, prebuilt: bool = False) -> Choice:
+    """With no runtime `wanted`: a container if an engine answers, else the host for an export, else a prefix."""
+    name = wanted or (
+        RuntimeName.CONTAINER if engine_address() else RuntimeName.HOST if prebuilt else RuntimeName.PREFIX
+    )
+    obstacle = None
+    if name is RuntimeName.CONTAINER:
+        obstacle = _container_obstacle(variant)
+    elif name is RuntimeName.PREFIX and (needs := _beyond_prefix(variant)):
+        advice = "use --runtime container" if wanted else _NO_ENGINE
+        obstacle = f"{needs} needs a container: {advice}; or use --runtime host where it is installed"
+    return Choice(None if obstacle else name, obstacle)
+
+
+def _container_obstacle(variant: Variant) -> str | None:
+    if not engine_address():
+        return _NO_ENGINE
+    if variant.image or not variant.version:
+        return None
+    cuda = variant.backend is Backend.CUDA
+    if variant.version >= PACKAGED_CUDA_11 if cuda else variant.version == PACKAGED_ROCM:
+        return None
+    example = (
+        f"nvidia/cuda:{variant.version}.Z-devel-ubuntu22.04"
+        if cuda
+        else f"rocm/dev-ubuntu-22.04:{variant.version}-complete"
+    )
+    return f"crosswarp has no image recipe for {variant.toolkit}; give the row an `image`, like {example}"
+
+
+def _beyond_prefix(variant: Variant) -> str | None:
+    if variant.image:
+        return "a row with `image`"
+    if variant.version and (variant.backend is Backend.ROCM or variant.version.major < 12):
+        return variant.toolkit
+    if variant.requires.system:
+        return "`requires.system`"
+    if sys.platform != "linux" or os.uname().machine != "x86_64":
+        return "a machine other than x86-64 Linux"
+    return None

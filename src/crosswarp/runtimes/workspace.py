@@ -1,0 +1,20 @@
+"""The layout of a job's workspace, and the shell that enters it. Both are the same in every runtime."""
+
+FOLDERS = ("src", "out", "site", "evidence", "home", "tmp")
+BENCH_JSON = "bench.json"
+METRICS_JSON = "metrics.json"
+
+_ENTER = f"""
+export HOME="$PWD/home" TMPDIR="$PWD/tmp" CROSSWARP_OUT="$PWD/out" GIT_CEILING_DIRECTORIES="$PWD"
+export CROSSWARP_BENCH_JSON="$PWD/evidence/{BENCH_JSON}" CROSSWARP_METRICS_JSON="$PWD/evidence/{METRICS_JSON}"
+export PATH="$PWD/site/bin:$PWD/home/.local/bin:$PATH" PYTHONPATH="$PWD/site${{PYTHONPATH:+:$PYTHONPATH}}"
+export USER=crosswarp PYTHONUNBUFFERED=1 PIP_DISABLE_PIP_VERSION_CHECK=1
+cd src && exec bash -e -o pipefail -c "$1"
+"""
+
+PROMPT = 'PS1="($CROSSWARP_VARIANT) \\W> " exec bash --norc -i'
+
+
+def entry(command: str) -> list[str]:
+    """The arguments that run `command`, to be started in the workspace's top folder."""
+    return ["bash", "-c", _ENTER, "crosswarp", command]
