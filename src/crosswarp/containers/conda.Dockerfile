@@ -6,4 +6,4 @@ ARG SPECS
 RUN set -f && conda-install /opt/python $SPECS \
  && cp "$SSL_CERT_FILE" /opt/python/ca.crt \
  && printf '[global]\ncert = /opt/python/ca.crt\n' >/opt/python/pip.conf \
- && /opt/python/bin/python -m compileall -qq -j0 /opt/python/lib || test -f /opt/python/pip.conf
+ && { /opt/python/bin/python -m compileall -qq -j0 /opt/python/lib || echo 'some files are not valid Python'; }

@@ -3,7 +3,6 @@
 import argparse
 import asyncio
 import os
-import sys
 from pathlib import Path
 
 import rattler
@@ -36,4 +35,7 @@ if __name__ == "__main__":
     try:
         asyncio.run(install(arguments.prefix, arguments.specs, arguments.cache))
     except Exception as error:  # rattler's errors share no other base class
-        sys.exit(f"error: conda-forge: {error}")
+        print(f"error: conda-forge: {error}", flush=True)
+        os._exit(1)
+    # Not a normal exit: rattler's threads can still call into Python while it shuts down, and abort it.
+    os._exit(0)

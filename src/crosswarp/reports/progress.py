@@ -18,8 +18,7 @@ class _Lines(Observer):
         click.echo(f"{variant} {step} ...", err=True)
 
     def finished(self, result: Result) -> None:
-        if result.status is not Status.NOT_RUN:
-            click.echo(f"{result.variant} {result.step}: {paint(label(result), result.status)}", err=True)
+        click.echo(f"{result.variant} {result.step}: {paint(label(result), result.status)}", err=True)
 
 
 class _Live(Observer):

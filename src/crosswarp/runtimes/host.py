@@ -44,4 +44,4 @@ class HostRuntime(LocalRuntime):
             yield f"the host runtime installs nothing; run `python3 -m pip install {shlex.join(missing)}`"
         torch = installed.get(canonicalize_name("torch"), "")
         if variant.torch and not f"{torch.partition('+')[0]}.".startswith(f"{variant.torch}."):
-            yield f"this machine has {f'torch {torch}' if torch else 'no torch'}, and {variant.name} needs {variant.torch}"
+            yield f"{variant.name} needs torch {variant.torch}, and this machine has {torch or 'none'}"
