@@ -118,10 +118,10 @@ def _library(library: Library, expect: Expectation) -> Iterator[Finding]:
 
 
 def _arch(library: Library, arch: Arch, held: str) -> Iterator[Finding]:
-    units = _loadable(library, arch.backend)
-    fits = Counter[Fit]()
-    for images, count in units.items():
-        fits[best_fit(images, arch)] += count
+    units = [unit for unit in library.loaded if any(backend_of(image) is arch.backend for image in unit.images)]
+    # The driver can link relocatable code again, if every part has something for the chip.
+    relinked = min((best_fit(unit.images, arch) for unit in library.code if unit.relocatable), default=Fit.NONE)
+    fits = Counter(max(best_fit(unit.images, arch), min(relinked, Fit.JIT)) for unit in units)
     total, path = fits.total(), library.path
     if fits[Fit.NONE] == total:
         advice = f"{_FLAGS[arch.backend]}; if the library is meant for fewer archs, list them under `libraries:`"
@@ -133,16 +133,6 @@ def _arch(library: Library, arch: Arch, held: str) -> Iterator[Finding]:
     if fits[Fit.JIT]:
         message = f"{fits[Fit.JIT]} of its {total} compiled files run on {arch.name} only once the driver compiles them"
         yield finding(path, NOTE, "jit-only", f"{message}; it holds {held}", _FLAGS[arch.backend])
-    if arch.ptx and not any(has_ptx(images, arch) for images in units):
+    if arch.ptx and not has_ptx(library.images, arch):
         message = f"{arch} asks for PTX that later chips can run; it holds {held}"
         yield finding(path, WRONG, "missing-ptx", message, _FLAGS[arch.backend])
-
-
-def _loadable(library: Library, backend: Backend) -> Counter[frozenset[Image]]:
-    """The sets of images that the runtime chooses from, and how many units have each."""
-    units = [unit for unit in library.code if any(backend_of(image) is backend for image in unit.images)]
-    linked = [unit for unit in units if not unit.relocatable]
-    # The driver can link relocatable code again from its PTX, if every part has some; their SASS is never loaded.
-    parts = [{image for image in unit.images if image.format is Format.PTX} for unit in units if unit.relocatable]
-    ptx = {image for part in parts for image in part if all(best_fit(other, Arch(image.arch)) for other in parts)}
-    return Counter(frozenset((*unit.images, *ptx)) for unit in linked or units)

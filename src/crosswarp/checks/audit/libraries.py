@@ -6,7 +6,6 @@ import struct
 import tempfile
 import zipfile
 import zlib
-from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
@@ -18,7 +17,7 @@ from elftools.elf.elffile import ELFFile
 
 from crosswarp.checks.audit.bundles import read_bundles
 from crosswarp.checks.audit.fatbin import read_fatbins
-from crosswarp.checks.audit.images import Image, MalformedError, Span, Unit
+from crosswarp.checks.audit.images import Format, Image, MalformedError, Span, Unit
 from crosswarp.errors import UsageError
 
 _ELF = b"\x7fELF"
@@ -53,8 +52,14 @@ class Library(msgspec.Struct, frozen=True, kw_only=True):
         return [unit for unit in self.units if not unit.empty]
 
     @property
-    def images(self) -> Counter[Image]:
-        return Counter(image for unit in self.code for image in unit.images)
+    def loaded(self) -> list[Unit]:
+        """The units that the runtime loads: relocatable ones are only kept in case they need linking again."""
+        return [unit for unit in self.code if not unit.relocatable] or self.code
+
+    @property
+    def images(self) -> set[Image]:
+        ptx = {image for unit in self.code for image in unit.images if image.format is Format.PTX}
+        return ptx.union(*(unit.images for unit in self.loaded))
 
 
 def is_binary(file: Path) -> bool:

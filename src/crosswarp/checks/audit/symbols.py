@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 
 from crosswarp.checks.audit.environment import Environment
 from crosswarp.checks.audit.libraries import Library
+from crosswarp.checks.audit.mangling import qualified_name
 from crosswarp.checks.audit.verdicts import UNCHECKED, WRONG, finding, some
 from crosswarp.findings import Finding
 
@@ -106,7 +107,7 @@ def check_symbols(
     if unknown:
         sources = [other for other in unseen if any(_may_export(other, name) for name in unknown)]
         reason = "could not load" if environment else "did not have"
-        message = f"{len(unknown)} of its symbols, such as {_readable(min(unknown))}, were not looked up: "
+        message = f"{len(unknown)} of its symbols, such as {qualified_name(min(unknown))}, were not looked up: "
         message += f"the audit {reason} {some(sources) or 'what provides them'}"
         yield finding(library.path, UNCHECKED, "undefined-symbol", message)
 
@@ -120,12 +121,5 @@ def _advice(missing: list[str]) -> str:
 
 
 def _readable(symbol: str) -> str:
-    """The qualified name in a mangled one, beside it: enough to find the function."""
-    start = re.match(r"_Z(N?)[KRO]*", symbol)
-    parts: list[str] = []
-    rest = symbol[start.end() :] if start else ""
-    while start and (length := re.match(r"\d{1,4}", rest)) and (start[1] or not parts):
-        end = length.end() + int(length[0])
-        parts.append(rest[length.end() : end])
-        rest = rest[end:]
-    return f"{'::'.join(parts)} ({symbol})" if parts else symbol
+    name = qualified_name(symbol)
+    return symbol if name == symbol else f"{name} ({symbol})"

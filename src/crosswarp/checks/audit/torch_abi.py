@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from crosswarp.checks.audit.compatibility import backend_of
 from crosswarp.checks.audit.environment import Torch
 from crosswarp.checks.audit.libraries import Library
+from crosswarp.checks.audit.mangling import has_old_string
 from crosswarp.checks.audit.symbols import TORCH_LIBRARY, TORCH_SYMBOL
 from crosswarp.checks.audit.verdicts import UNCHECKED, WRONG, finding
 from crosswarp.findings import Finding
@@ -16,7 +17,6 @@ _RUNTIMES = {
     Backend.CUDA: re.compile(r"libcudart(?:[-.]\w+)?\.so\.(\d+)"),
     Backend.ROCM: re.compile(r"libamdhip64(?:[-.]\w+)?\.so\.(\d+)"),
 }
-_LENGTH = re.compile(r"(?<![SLT\d])\d+|(?<=[A-Z]L)\d+")
 
 
 def uses_torch(library: Library) -> bool:
@@ -28,16 +28,7 @@ def cxx11_abi(library: Library) -> bool | None:
     symbols = [name for name in library.imports if TORCH_SYMBOL.match(name) and name.startswith("_Z")]
     if any("cxx11" in name for name in symbols):
         return True
-    return False if any("Ss" in _without_names(name) for name in symbols) else None
-
-
-def _without_names(symbol: str) -> str:
-    """`Ss` is the old std::string, unless it is part of a name."""
-    kept, at = [], 0
-    while length := _LENGTH.search(symbol, at):
-        kept.append(symbol[at : length.start()])
-        at = length.end() + int(length[0][:4])
-    return " ".join([*kept, symbol[at:]])
+    return False if any(map(has_old_string, symbols)) else None
 
 
 def check_torch(library: Library, torch: Torch | None) -> Iterator[Finding]:

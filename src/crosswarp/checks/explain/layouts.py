@@ -57,7 +57,21 @@ _NOTE = re.compile(r"^(?P<file>[^:]+):(?P<line>\d+):\d+: note: (?:in |while |cal
 _NVCC_INSTANTIATION = re.compile(r"(?: at line (?P<line>\d+) of )(?P<file>.+)$")
 _NVCC_11_INSTANTIATION = re.compile(r"^(?P<file>[^:]+)\((?P<line>\d+)\): here$")
 _COMPILED = re.compile(r'in the compilation of "(?P<file>[^"]+)"')
+_OBJECT = re.compile(r"(?<![^\s:'\[])(?P<file>[^\s:'\[]+\.(?:cu|hip|cpp|cc|c))\.o\b")
 _COMMAND = re.compile(r"^(?:\[\d+/\d+\] )?\S*(?:nvcc|hipcc|\+\+)\b.* (?P<file>\S+\.(?:cu|hip))(?: |$)")
+
+
+def _objects(lines: Iterable[str]) -> list[Place]:
+    """CMake names an object after its source."""
+    return [Place(place.file.rpartition(".dir/")[2]) for place in _places(_OBJECT, lines)]
+
+
+def _compiled(before: list[str], after: list[str]) -> list[Place]:
+    """The file whose compilation failed. ptxas doesn't say, but ninja and make do."""
+    for at, text in enumerate(before):
+        if text.startswith("FAILED: "):
+            return [*_objects([text]), *_places(_COMMAND, before[at - 1 : at])]
+    return _objects([text for text in after[:10] if ": *** [" in text][:1])
 
 
 def _compiler(line: Line, match: re.Match[str]) -> Report:
@@ -82,7 +96,7 @@ def _compiler(line: Line, match: re.Match[str]) -> Report:
         _places(_NVCC_11_INSTANTIATION, below),
         includes,
         list(_places(_COMPILED, after))[:1],
-        _places(_COMMAND, before[:1] if not places else ()),
+        _compiled(before, after),
     )
     message = report.message
     if echo and re.match(r"#\s*error\b", echo[1].strip()) and not message.startswith("#error"):
@@ -91,16 +105,16 @@ def _compiler(line: Line, match: re.Match[str]) -> Report:
 
 
 _REFERENCED = re.compile(r"^>>> (?:referenced by|defined at) (?P<file>[^:\s]+)(?::(?P<line>\d+))?")
-_OBJECT = re.compile(r"(?P<file>[^\s:']+\.(?:cu|hip|cpp|cc|c))\.o\b")
 
 
 def _linker(line: Line, match: re.Match[str]) -> Report:
     report = _line(line, match)
     below = list(takewhile(lambda text: text.startswith(">>>"), line.after(EXCERPT_LINES)))
     above = [text for text in line.before(1) if "in function" in text]
-    named = [place for place in report.places if not re.search(r"\.(?:o|a|so)\b|\bld$", place.file)]
-    objects = [Place(place.file.rpartition(".dir/")[2]) for place in _places(_OBJECT, [*above, line.text, *below])]
-    return Report(report.message, [*named, *_places(_REFERENCED, below), *objects], [*above, line.text, *below])
+    told = [*above, line.text, *below]
+    named = [*report.places, *_places(_REFERENCED, below)]
+    sources = [place for place in named if not re.search(r"\.(?:o|a|so)\b|\bld$", place.file)]
+    return Report(report.message, [*sources, *_objects(told)], told)
 
 
 _CMAKE_END = re.compile(r"-- |CMake (?:Error|Warning)|\*\*\* ")
@@ -147,7 +161,9 @@ def _traceback(line: Line, match: re.Match[str]) -> Report:
     message = told[-1] if told else line.text
     if message.endswith(":"):
         message = " ".join(after[end : end + 3]).strip()
-    kind = CauseKind.COMPILE if building else None
+    kind = None
+    if building:
+        kind = CauseKind.TOOLCHAIN if message.startswith("ModuleNotFoundError") else CauseKind.COMPILE
     return Report(message or line.text, frames, told[-EXCERPT_LINES:], kind=kind)
 
 
@@ -161,11 +177,14 @@ def _pytest(line: Line, match: re.Match[str]) -> Report:
     title = _PYTEST_TITLE.match(after[0]) if after else None
     rest = after[1:] if title else after
     body = list(takewhile(lambda text: not (_PYTEST_END.match(text) or _PYTEST_TITLE.match(text)), rest))
+    if title is None and line.text.startswith("="):  # --tb=line: a failure ends with its place
+        body = body[: next((at + 1 for at, text in enumerate(body) if _PYTEST_FRAME.match(text)), len(body))]
     last = body[max((at for at, text in enumerate(body) if text.startswith(_CHAINED)), default=0) :]
     errors = [text[1:].strip() for text in last if text.startswith("E  ")]
     said = errors or [text for text in last if text] or [line.text]
     message = next((text for text in said if _EXCEPTION.match(text)), said[0])
     places = [*_places(_FRAME, reversed(errors)), *_places(_PYTEST_FRAME, reversed(last))]
+    places += _places(_FRAME, reversed(last))
     excerpt = [text for text in last if text.startswith(("E  ", ">")) or _PYTEST_FRAME.match(text)]
     return Report(message, places, excerpt or said, test=title["test"] if title else None, relayed=errors)
 

@@ -10,6 +10,7 @@ CONTEXT = 1 << 18
 LONGEST_LINE = 4000
 
 _ESCAPE = re.compile(rb"\x1b(?:\[[0-9;?]*[A-Za-z]|[\]_][^\x07\x1b\n]*(?:\x07|\x1b\\)|\(B)")
+_CARRIAGE_RETURN = re.compile(rb"\r\r*\n?")
 _PREFIX = re.compile(
     r"""[\ufeff\ufffd]*
     (?:(?:[^\t]*\t[^\t]*\t\ufeff?)?  # job and step, from `gh run view --log`
@@ -46,10 +47,8 @@ class Line:
 
 def _read_block(stream: BinaryIO) -> bytes:
     while block := stream.read(BLOCK):
-        block = (block + stream.readline(CONTEXT)).replace(b"\0", b"")
-        if b"\r" in block:
-            block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        if block := _ESCAPE.sub(b"", block):
+        block = _ESCAPE.sub(b"", block + stream.readline(CONTEXT)).replace(b"\0", b"")
+        if block := _CARRIAGE_RETURN.sub(b"\n", block):
             return block
     return b""
 

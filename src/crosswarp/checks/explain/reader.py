@@ -9,6 +9,7 @@ from typing import BinaryIO
 
 import msgspec
 
+from crosswarp.checks.audit.mangling import qualified_name
 from crosswarp.checks.explain.cause import Cause, CauseKind, essence, make_cause, source_name
 from crosswarp.checks.explain.layouts import EXCERPT_LINES, READERS, Report
 from crosswarp.checks.explain.lines import Line, lines_holding
@@ -55,9 +56,11 @@ def _first_error(stream: BinaryIO) -> _Error | None:
     best: _Error | None = None
     fatal = False
     for rule, line, match in _matches(stream):
-        if rule.role is Role.SUCCESS and not fatal:
+        # With -s, tests that pass may have printed errors before pytest gives its own account.
+        retold = rule.layout is Layout.PYTEST and best is not None and best.rule.layout is not Layout.PYTEST
+        if not fatal and (rule.role is Role.SUCCESS or retold):
             best = None
-        elif _STRENGTH.get(rule.role, 0) > (_STRENGTH[best.rule.role] if best else 0):
+        if _STRENGTH.get(rule.role, 0) > (_STRENGTH[best.rule.role] if best else 0):
             best = _Error(rule, READERS[rule.layout](line, match), line.number)
         elif best and best.rule.layout is Layout.PYTEST:
             best = _with_test_id(best, match)
@@ -71,7 +74,7 @@ def _first_error(stream: BinaryIO) -> _Error | None:
 def _with_test_id(error: _Error, summary: re.Match[str]) -> _Error:
     """pytest titles a failure `Class.test`, and gives its whole id only in the summary."""
     title, whole = error.report.test, summary.groupdict().get("test")
-    if title and whole and whole.partition("::")[2].replace("::", ".") == title:
+    if whole and title in (None, whole.partition("::")[2].replace("::", ".")):
         return replace(error, report=replace(error.report, test=whole))
     return error
 
@@ -125,5 +128,5 @@ def _cause(error: _Error, project: Project) -> Cause:
 
 
 def _plain(subject: str) -> str:
-    """Compilers differ in whether they print a name's folder, scope, parameters and quotes."""
-    return re.split(r"/|::", subject.partition("(")[0])[-1].strip("' ")
+    """Compilers differ in whether they print a name's folder, scope, parameters and mangling."""
+    return re.split(r"/|::", qualified_name(subject.strip()).partition("(")[0])[-1].partition("<")[0].strip("' ")
