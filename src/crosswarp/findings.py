@@ -1,6 +1,18 @@
 """What `guards`, `lint` and `audit` report."""
 
+from enum import StrEnum
+
 import msgspec
+
+
+class Kind(StrEnum):
+    """The kinds that `guards` reports. Other commands have their own."""
+
+    WRONG = "wrong"
+    DEAD = "dead"
+    KEPT = "kept"
+    UNTESTED = "untested"
+    UNREADABLE = "unreadable"
 
 
 class Finding(msgspec.Struct, frozen=True, kw_only=True):
@@ -12,3 +24,12 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     message: str
     source: str = ""
     suggestion: str | None = None
+    fixable: bool = False
+    """Whether `--fix` applies the suggestion."""
+    frees: int = 0
+    """How many lines the fix removes."""
+
+    @property
+    def is_note(self) -> bool:
+        """A note asks for no change, and fails no run."""
+        return self.kind in (Kind.KEPT, Kind.UNTESTED)
