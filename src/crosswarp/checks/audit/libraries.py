@@ -104,7 +104,7 @@ def _read_elf(stream: IO[bytes], library: Library) -> Library:
         return _parse(ELFFile(stream), whole, library)
     except MalformedError as error:
         return msgspec.structs.replace(library, damaged=str(error))
-    except (ELFError, ConstructError, struct.error, ValueError, OverflowError):
+    except (ELFError, ConstructError, struct.error, ValueError, OverflowError, OSError, AssertionError):
         return msgspec.structs.replace(library, damaged="it is cut short, or its tables are damaged")
 
 

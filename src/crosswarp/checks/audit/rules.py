@@ -6,7 +6,7 @@ from pathlib import Path
 from crosswarp.checks.audit.coverage import Expectation, check_coverage
 from crosswarp.checks.audit.environment import Probe, ask
 from crosswarp.checks.audit.libraries import Library, read_libraries
-from crosswarp.checks.audit.symbols import check_symbols, outside, unresolved
+from crosswarp.checks.audit.symbols import SYSTEM_LIBRARY, check_symbols, outside, unresolved
 from crosswarp.checks.audit.torch_abi import check_torch, uses_torch
 from crosswarp.checks.audit.verdicts import UNCHECKED, WRONG, failures, finding
 from crosswarp.findings import Finding
@@ -23,9 +23,9 @@ def judge(files: Sequence[Path], build: Sequence[Library], expect: Expectation, 
     findings = list(check_coverage(files, build, expect))
     symbols = {name for library in build for name in unresolved(library, build)}
     torch = any(map(uses_torch, build))
+    needed = {name for library in build for name in outside(library, build)}
     environment = None
-    if probe and (symbols or torch):
-        needed = {name for library in build if unresolved(library, build) for name in outside(library, build)}
+    if probe and (symbols or torch or not all(map(SYSTEM_LIBRARY.match, needed))):
         environment = ask(probe, needed, symbols, torch=torch)
     for library in build:
         if library.damaged:

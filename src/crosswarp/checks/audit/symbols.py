@@ -15,6 +15,7 @@ from crosswarp.findings import Finding
 _CXX = r"_Z(?:T[VISTHW]|GV|Thn?\d+_|Z)*N?[KRO]*"
 TORCH_LIBRARY = re.compile(r"lib(?:c10|torch|shm|caffe2)(?:_\w+)?\.so")
 TORCH_SYMBOL = re.compile(rf"{_CXX}(?:2at|3c10|4c10d|5torch|6caffe2)\d|aoti_torch_")
+SYSTEM_LIBRARY = re.compile(r"lib(?:c|m|dl|rt|util|pthread|gcc_s|stdc\+\+|gomp|atomic)\.so|ld-linux")
 _DRIVER = re.compile(r"libcuda\.so")
 _PYTHON = re.compile(r"_?Py")
 _LANGUAGE = re.compile(
@@ -42,7 +43,7 @@ _EXPORTS = [
         )
     ),
     (re.compile(r"libpython3"), _PYTHON),
-    (re.compile(r"lib(?:c|m|dl|rt|util|pthread|gcc_s|stdc\+\+|gomp|atomic)\.so|ld-linux"), _LANGUAGE),
+    (SYSTEM_LIBRARY, _LANGUAGE),
 ]
 
 
@@ -110,6 +111,9 @@ def check_symbols(
         message = f"{len(unknown)} of its symbols, such as {qualified_name(min(unknown))}, were not looked up: "
         message += f"the audit {reason} {some(sources) or 'what provides them'}"
         yield finding(library.path, UNCHECKED, "undefined-symbol", message)
+    elif environment and (absent := [name for name in unseen if not _DRIVER.match(name)]):
+        message = f"it needs {some(absent)}, which the audit could not load"
+        yield finding(library.path, UNCHECKED, "missing-library", message, "the wheel must hold it, or depend on it")
 
 
 def _advice(missing: list[str]) -> str:

@@ -1,0 +1,88 @@
+"""crosswarp audit"""
+
+import subprocess
+from functools import partial
+from pathlib import Path
+
+import click
+import msgspec
+
+from crosswarp.checks.audit.coverage import Expectation, describe
+from crosswarp.checks.audit.libraries import Library, read_libraries
+from crosswarp.checks.audit.rules import failures, judge
+from crosswarp.cli.options import matrix_option
+from crosswarp.cli.output import format_option, print_json
+from crosswarp.errors import Exit, UsageError
+from crosswarp.findings import Finding
+from crosswarp.matrix.archs import Arch, split_archs
+
+
+@click.command()
+@click.argument("files", nargs=-1, required=True, type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option("--archs", metavar="A,B", help="The archs that it must run on, such as sm_80,sm_90+PTX or gfx942.")
+@click.option("-v", "--variant", metavar="NAME", help="Take the archs and `libraries:` from this variant.")
+@click.option("--python", metavar="PATH", help="Look for symbols and torch in this interpreter's environment.")
+@click.option("--provided", multiple=True, metavar="GLOB", help="Symbols that its host program provides. May repeat.")
+@matrix_option
+@format_option()
+def command(
+    files: tuple[Path, ...],
+    archs: str | None,
+    variant: str | None,
+    python: str | None,
+    provided: tuple[str, ...],
+    matrix_path: Path | None,
+    output_format: str,
+) -> None:
+    """Check a wheel or library's device code, symbols and ABI, with no GPU.
+
+    FILES are the wheels, shared libraries, objects and executables of one build. Exits 1 on a `wrong` finding.
+
+    \b
+    Examples:
+      crosswarp audit dist/*.whl --archs sm_80,sm_90+PTX
+      crosswarp audit dist/*.whl -v rocm6.4 --python .venv/bin/python
+    """
+    expect = _of_variant(variant, matrix_path) if variant else Expectation()
+    expect = msgspec.structs.replace(expect, archs=expect.archs if archs is None else _parse(archs), provided=provided)
+    libraries = [library for file in files for library in read_libraries(file)]
+    findings = judge(files, libraries, expect, partial(_run, python) if python else None)
+    if output_format == "json":
+        listed = [{"path": library.path, "images": sorted(library.images)} for library in libraries]
+        print_json(findings=findings, libraries=listed)
+    else:
+        _print(libraries, findings)
+    raise SystemExit(Exit.FAILED if failures(findings) else Exit.OK)
+
+
+def _parse(text: str) -> tuple[Arch, ...]:
+    try:
+        return tuple(dict.fromkeys(map(Arch.parse, split_archs(text) or [text])))
+    except ValueError as error:
+        raise UsageError(f"--archs: {error}") from None
+
+
+def _of_variant(name: str, matrix_path: Path | None) -> Expectation:
+    from crosswarp.matrix.load import find_matrix
+    from crosswarp.pipeline.plan import select
+
+    first, *others = select(find_matrix(matrix_path), [name])
+    if others:
+        raise UsageError(f"`{name}` matches {1 + len(others)} variants; a build is of one")
+    return Expectation.of(first)
+
+
+def _run(python: str, script: str) -> str:
+    done = subprocess.run([python, "-"], input=script.encode(), capture_output=True, check=False)
+    return (done.stdout + done.stderr).decode(errors="replace")
+
+
+def _print(libraries: list[Library], findings: list[Finding]) -> None:
+    holders = [library for library in libraries if library.code]
+    for library in holders:
+        click.echo(f"{library.path}: {describe(library.images)}")
+    click.echo(f"{len(holders)} of {len(libraries)} binaries hold device code.")
+    for item in findings:
+        click.echo(f"{item.path}: {item.kind} [{item.rule}] {item.message}")
+        if item.suggestion:
+            click.echo(f"  {item.suggestion}")

@@ -1,0 +1,65 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from crosswarp.matrix.archs import Backend
+from tests.checks.audit.builds import archs, bundle, compile_library, said, wheel, with_section
+
+pytestmark = pytest.mark.toolchain
+
+
+@pytest.fixture(scope="module")
+def host(tmp_path_factory):
+    return compile_library(tmp_path_factory.mktemp("host") / "host.so", "")
+
+
+@pytest.fixture(scope="module")
+def gpu(tmp_path_factory):
+    return with_section(tmp_path_factory.mktemp("gpu") / "gpu.so", ".hip_fatbin", bundle("gfx942"))
+
+
+def test_a_gpu_build_needs_device_code(host, gpu, tmp_path):
+    for files in ([], [host], [wheel(tmp_path / "pure.whl")], [gpu]):
+        assert said(files, backend=Backend.CUDA)[0] == "wrong no-device-code"
+    assert said([host], backend=Backend.CPU) == []
+    assert said([host, gpu], "gfx942") == []
+
+
+def test_a_row_may_say_what_a_library_is_for(host, gpu, tmp_path):
+    both = [wheel(tmp_path / "a.whl", host, gpu)]
+    assert said([host], "gfx942", libraries={"host.*": ()}) == []
+    assert said([wheel(tmp_path / "pure.whl")], "gfx942", libraries={"*": ()}) == []
+    assert said(both, "gfx90a gfx942") == ["wrong missing-arch"]
+    assert said(both, "gfx90a gfx942", libraries={"gpu.so": archs("gfx942 sm_90")}) == []
+    assert said(both, "gfx942", libraries={"pkg/host.so": archs("gfx942")}) == ["wrong no-device-code"]
+    assert said(both, "gfx942", libraries={"gpu.so": ()}) == ["note unexpected-device-code"]
+    assert said(both, "gfx942", libraries={"typo.so": ()}) == ["note unused-exception"]
+
+
+def test_one_wheel_does_not_vouch_for_its_twin(host, gpu, tmp_path):
+    good = wheel(tmp_path / "p-1-cp311.whl", gpu)
+    assert said([good, wheel(tmp_path / "helper-1-py3.whl", host)], "gfx942") == []
+    assert said([good, wheel(tmp_path / "p-1-cp312.whl", host)], "gfx942") == ["wrong no-device-code"]
+
+
+def test_no_archs_is_not_a_pass(gpu):
+    assert said([gpu]) == ["unchecked missing-arch"]
+
+
+def test_the_command(gpu, tmp_path):
+    def command(*args):
+        line = [sys.executable, "-m", "crosswarp", "audit", *map(str, args)]
+        return subprocess.run(line, cwd=tmp_path, capture_output=True, text=True, check=False)
+
+    passed = command(gpu, "--archs", "gfx942")
+    assert passed.returncode == 0
+    assert "gfx942" in passed.stdout
+    failed = command(gpu, "--archs", "gfx942,gfx90a", "--format", "json")
+    assert failed.returncode == 1
+    assert [item["rule"] for item in json.loads(failed.stdout)["findings"]] == ["missing-arch"]
+    assert "not a GPU arch" in command(gpu, "--archs", "ampere").stderr
+    (tmp_path / "matrix.yaml").write_text("build: make\nvariants:\n  - {rocm: 6.4, archs: [gfx90a]}\n")
+    assert command(gpu, "-v", "rocm6.4").returncode == 1
+    assert command(gpu, "-v", "rocm6.5").returncode == 2

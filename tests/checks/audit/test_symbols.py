@@ -1,0 +1,120 @@
+import ast
+import os
+from pathlib import Path
+
+import pytest
+
+from crosswarp.checks.audit import probe as probe_module
+from crosswarp.checks.audit.mangling import has_old_string
+from crosswarp.checks.audit.rules import Expectation, audit
+from crosswarp.errors import UnavailableError
+from tests.checks.audit.builds import compile_library, probe, said, wheel
+
+pytestmark = pytest.mark.toolchain
+
+CALLER = "namespace ops { int gemm(int); }\nint f() { return ops::gemm(1); }\n"
+DEFINITION = "namespace ops { int gemm(int x) { return x; } }\n"
+PASSES_A_STRING = """#include <string>
+namespace c10 { struct Device { Device(const std::string&); }; }
+void f() { c10::Device device("cpu"); }
+"""
+
+
+def linking(folder, name):
+    return f"-L{folder}", "-Wl,--no-as-needed", f"-l:{name}"
+
+
+@pytest.mark.parametrize("how", [None, probe])
+def test_an_op_left_out_of_the_source_list(tmp_path, how):
+    library = compile_library(tmp_path / "a.so", CALLER)
+    (found,) = audit([library], Expectation(), how)
+    assert (found.kind, found.rule) == ("wrong", "undefined-symbol")
+    assert "ops::gemm" in found.message
+    assert said([compile_library(tmp_path / "b.so", CALLER + DEFINITION)], probe=how) == []
+    assert said([wheel(tmp_path / "a.whl", library, compile_library(tmp_path / "c.so", DEFINITION))], probe=how) == []
+    assert said([library], probe=how, provided=("*gemm*",)) == []
+
+
+@pytest.mark.parametrize("how", [None, probe])
+def test_what_python_provides_and_what_is_optional(tmp_path, how):
+    source = """extern "C" { void* PyLong_FromLong(long); void* dlopen(const char*, int); }
+    __attribute__((weak)) void hook();
+    void f() { PyLong_FromLong(1); dlopen("", 1); hook(); }"""
+    assert said([compile_library(tmp_path / "a.so", source, "-nostdlib")], probe=how) == []
+
+
+def test_a_dependency_is_looked_into_or_reported_as_unseen(tmp_path):
+    def there(script):
+        return probe(script, os.environ | {"LD_LIBRARY_PATH": str(tmp_path)})
+
+    compile_library(tmp_path / "libdep.so", DEFINITION)
+    library = compile_library(tmp_path / "a.so", CALLER, *linking(tmp_path, "libdep.so"))
+    assert said([library]) == said([library], probe=probe) == ["unchecked undefined-symbol"]
+    assert said([library], probe=there) == []
+    compile_library(tmp_path / "libdep.so", "")
+    assert said([library], probe=there) == ["wrong undefined-symbol"]
+
+
+def test_a_library_that_the_wheel_left_behind(tmp_path):
+    compile_library(tmp_path / "libdep.so", "")
+    library = compile_library(tmp_path / "a.so", "", *linking(tmp_path, "libdep.so"))
+    assert said([library], probe=probe) == ["unchecked missing-library"]
+    assert said([wheel(tmp_path / "a.whl", library, tmp_path / "libdep.so")], probe=probe) == []
+
+
+def test_a_missing_driver_excuses_only_its_own_symbols(tmp_path):
+    compile_library(tmp_path / "libcuda.so.0", "")
+    source = CALLER + 'extern "C" int cuInit(int);\nint g() { return cuInit(0); }'
+    library = compile_library(tmp_path / "a.so", source, *linking(tmp_path, "libcuda.so.0"))
+    assert said([library], probe=probe) == ["wrong undefined-symbol", "unchecked undefined-symbol"]
+
+
+def test_the_abi_of_a_real_torch(tmp_path):
+    torch = pytest.importorskip("torch")
+    link = linking(Path(torch.__file__).parent / "lib", "libc10.so")
+    abi = int(torch.compiled_with_cxx11_abi())
+    same = compile_library(tmp_path / "a.so", PASSES_A_STRING, f"-D_GLIBCXX_USE_CXX11_ABI={abi}", *link)
+    other = compile_library(tmp_path / "b.so", PASSES_A_STRING, f"-D_GLIBCXX_USE_CXX11_ABI={1 - abi}", *link)
+    assert said([same], probe=probe) == []
+    assert said([other], probe=probe) == ["wrong torch-abi", "wrong undefined-symbol"]
+    assert said([other]) == ["unchecked torch-abi", "unchecked undefined-symbol"]
+    assert "wrong undefined-symbol" in said([compile_library(tmp_path / "c.so", CALLER, *link)])
+
+
+@pytest.mark.parametrize(
+    ("runtime", "cuda", "hip", "expected"),
+    [
+        ("libcudart.so.12", "12.8", None, []),
+        ("libcudart.so.11.0", "12.8", None, ["wrong torch-toolkit"]),
+        ("libcudart.so.12", None, "6.4.4", ["wrong torch-toolkit"]),
+        ("libcudart.so.12", None, None, ["unchecked torch-toolkit"]),
+        ("libamdhip64.so.6", None, "6.4.4", []),
+        ("libamdhip64.so.6", None, "7.0.1", ["wrong torch-toolkit"]),
+    ],
+)
+def test_the_toolkit_of_torch(tmp_path, runtime, cuda, hip, expected):
+    (tmp_path / "torch.py").write_text(
+        f"__version__ = '2.8'\nclass version: cuda, hip = {cuda!r}, {hip!r}\ndef compiled_with_cxx11_abi(): return True"
+    )
+    for name in (runtime, "libc10.so"):
+        compile_library(tmp_path / name, "")
+    library = compile_library(tmp_path / "a.so", "", *linking(tmp_path, runtime), "-l:libc10.so")
+    env = dict.fromkeys(["PYTHONPATH", "LD_LIBRARY_PATH"], str(tmp_path))
+    assert said([library], probe=lambda script: probe(script, env)) == expected
+
+
+@pytest.mark.parametrize(
+    ("symbol", "old"),
+    [("_ZN3c106DeviceC1ERKSs", True), ("_ZN2at4_ops6SsimOp4callEv", False), ("_ZN3c101fILi16EEEvS1_RKSs", True)],
+)
+def test_the_old_string_is_told_from_a_name(symbol, old):
+    assert has_old_string(symbol) is old
+
+
+def test_a_probe_that_fails_is_no_pass(tmp_path):
+    with pytest.raises(UnavailableError, match="python: not found"):
+        said([compile_library(tmp_path / "a.so", CALLER)], probe=lambda _: "sh: python: not found")
+
+
+def test_the_probe_is_python_3_9():
+    assert ast.parse(Path(probe_module.__file__).read_text(encoding="utf-8"), feature_version=(3, 9)).body
