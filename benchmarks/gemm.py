@@ -1,42 +1,92 @@
-"""Time pgemm beside torch, from Python, and write pytest-benchmark's JSON."""
+"""Time pgemm beside torch, from Python, in short alternating rounds. Writes pytest-benchmark's JSON.
+
+python benchmarks/gemm.py --json timings.json   # the quick set, which the perf check runs
+python benchmarks/gemm.py --full -k split       # large sizes and more shapes; needs a GPU
+"""
 
 import argparse
+import gc
 import json
 import statistics
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import pgemm
 import torch
+from gemm_cases import CPU, FULL, QUICK
+
+ROUND_SECONDS = 0.002
+
+
+def time_round(call: Callable[[], object], calls: int, wait: Callable[[], None]) -> float:
+    wait()
+    start = time.perf_counter()
+    for _ in range(calls):
+        call()
+    wait()
+    return (time.perf_counter() - start) / calls
+
+
+def measure(calls: dict[str, Callable[[], object]], rounds: int, wait: Callable[[], None]) -> dict[str, list[float]]:
+    counts, data = {}, {name: [] for name in calls}
+    for name, call in calls.items():
+        time_round(call, 3, wait)
+        estimate = time_round(call, max(1, int(ROUND_SECONDS / time_round(call, 3, wait))), wait)
+        counts[name] = max(3, round(ROUND_SECONDS / estimate))
+    for index in range(rounds):
+        for name in sorted(calls, reverse=index % 2 == 1):  # neither side always meets a chip that the other warmed
+            data[name].append(time_round(calls[name], counts[name], wait))
+    return data
+
+
+def summary(data: list[float]) -> dict[str, object]:
+    spread = {"min": min(data), "max": max(data), "stddev": statistics.stdev(data)}
+    return {
+        "median": statistics.median(data),
+        "mean": statistics.fmean(data),
+        **spread,
+        "rounds": len(data),
+        "data": data,
+    }
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--json", type=Path, help="where to write the timings")
-    parser.add_argument("-k", default="", help="run only the benchmarks whose name holds this text")
+    parser.add_argument(
+        "-k", default="", help="run only the benchmarks whose name, CASE[pgemm] or CASE[torch], holds this"
+    )
+    parser.add_argument("--full", action="store_true", help="add the large sizes and the other shapes")
+    parser.add_argument("--rounds", type=int, default=40)
     args = parser.parse_args()
-    gpu = pgemm.build_info().backend != "cpu"
-    size, device = (512, "cuda") if gpu else (64, "cpu")
-    wait = torch.cuda.synchronize if gpu else lambda: None
-    a, b = torch.randn(2, size, size, device=device, dtype=torch.bfloat16)
+    backend = pgemm.build_info().backend
+    if backend != "cpu" and not torch.cuda.is_available():
+        parser.exit(1, f"this is a {backend} build, and torch {torch.__version__} sees no GPU\n")
+    if args.rounds < 2 or (args.full and backend == "cpu"):
+        parser.error("--rounds must be 2 or more, and --full needs a GPU build")
+    cases = CPU if backend == "cpu" else QUICK | FULL if args.full else QUICK
+    wait = torch.cpu.synchronize if backend == "cpu" else torch.cuda.synchronize
+    torch.set_num_threads(1)  # as many as pgemm's CPU backend has
+    gc.disable()
+
     results = []
-    for library in (pgemm, torch):
-        name = f"bf16-{size}[{library.__name__}]"
-        if args.k not in name:
+    for case, build in cases.items():
+        wanted = [side for side in ("pgemm", "torch") if args.k in f"{case}[{side}]"]
+        if not wanted:
             continue
-        data = []
-        for _ in range(31):
-            start = time.perf_counter()
-            for _ in range(50):
-                library.matmul(a, b)
-            wait()
-            data.append((time.perf_counter() - start) / 50)
-        data = data[1:]
-        stats = {"median": statistics.median(data), "mean": statistics.fmean(data), "min": min(data), "data": data}
-        results.append({"name": name, "stats": stats})
-        print(f"{name}: {stats['median'] * 1e6:.2f} us")
+        torch.manual_seed(0)
+        pair = build("cpu" if backend == "cpu" else "cuda")
+        data = measure({side: getattr(pair, side) for side in wanted}, args.rounds, wait)
+        results += [{"name": f"{case}[{side}]", "group": case, "stats": summary(data[side])} for side in wanted]
+        medians = {side: statistics.median(data[side]) for side in wanted}
+        ratio = f"{medians['torch'] / medians['pgemm']:6.2f}x" if len(wanted) == 2 else ""
+        print(f"{case:32}", *(f"{side} {t * 1e6:9.1f} us" for side, t in medians.items()), ratio, pair.note(medians))
+    if not results:
+        parser.error(f"no benchmark's name holds {args.k!r}")
     if args.json:
-        args.json.write_text(json.dumps({"benchmarks": results}))
+        machine = {"device": pgemm.device_info(-1 if backend == "cpu" else 0).name, "torch": torch.__version__}
+        args.json.write_text(json.dumps({"machine_info": machine, "benchmarks": results}))
 
 
 if __name__ == "__main__":

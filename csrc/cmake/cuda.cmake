@@ -22,7 +22,7 @@ if(NOT archs)
   endif()
 endif()
 
-target_sources(_core PRIVATE ${kernels})
+target_sources(_core PRIVATE ${kernels} src/nvidia/mma.cu src/nvidia/split.cu)
 set_target_properties(_core PROPERTIES CUDA_ARCHITECTURES "${archs}" CUDA_VISIBILITY_PRESET hidden)
 target_link_libraries(_core PRIVATE CUDA::cudart_static)
 

@@ -1,16 +1,126 @@
-"""Products against float64."""
+"""Products against float64, in every format, layout and epilogue."""
+
+import itertools
+import random
 
 import pgemm
 import pytest
 import torch
+from bounds import check_product, name
+from pgemm import Precision
+
+MODES = [*((torch.float32, mode) for mode in Precision), (torch.float16, None), (torch.bfloat16, None)]
+modes = pytest.mark.parametrize(("dtype", "precision"), MODES, ids=[mode or name(dtype) for dtype, mode in MODES])
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16], ids=str)
-@pytest.mark.parametrize(("m", "n", "k"), [(1, 1, 1), (64, 64, 64), (67, 129, 45)])
-def test_products_stay_within_the_bound(device, provider, record, dtype, m, n, k):
-    torch.manual_seed(0)
-    a, b = torch.randn(m, k, device=device, dtype=dtype), torch.randn(k, n, device=device, dtype=dtype)
-    exact, weight = a.double() @ b.double(), a.double().abs() @ b.double().abs()
-    error = (pgemm.matmul(a, b, provider=provider).double() - exact).abs()
-    record(f"matmul/{str(dtype).removeprefix('torch.')}/{provider}", error.norm() / exact.norm())
-    assert (error <= k * 2**-23 * weight + torch.finfo(dtype).eps * (exact.abs() + torch.finfo(dtype).tiny)).all()
+def checked(a, b, bias=None, *, activation=None, **options):
+    out = pgemm.matmul(a, b, bias, activation=activation, **options)
+    assert (out.dtype, out.device, out.is_contiguous()) == (a.dtype, a.device, True)
+    choice = pgemm.explain(a, b, bias, activation=activation, **options)
+    error = check_product(out, a, b, bias, activation, choice=choice)
+    out.fill_(torch.nan)  # the next call is likely to get this memory: it must not find answers in it
+    return error
+
+
+def flipped(x):
+    return x.mT.contiguous().mT
+
+
+@modes
+@pytest.mark.parametrize(
+    ("m", "n", "k"), [(1, 1, 1), (1, 72, 8), (40, 1, 200), (5, 7, 1), (67, 129, 45), (136, 200, 328), (131, 257, 515)]
+)
+def test_sizes_and_transposes(rand, provider, dtype, precision, m, n, k):
+    a, b = rand(m, k, dtype=dtype), rand(k, n, dtype=dtype)
+    for left, right in itertools.product([a, flipped(a)], [b, flipped(b)]):
+        checked(left, right, precision=precision, provider=provider)
+
+
+@modes
+def test_errors_at_512(rand, provider, record, dtype, precision):
+    error = checked(rand(512, 512, dtype=dtype), rand(512, 512, dtype=dtype), precision=precision, provider=provider)
+    record(f"matmul/{precision or name(dtype)}/{provider}", error)
+
+
+@modes
+def test_a_long_sum_of_small_integers_is_exact(rand, provider, dtype, precision):
+    # The bound grows with k and could hide a lost term; here every format has the exact answer.
+    a, b = rand(24, 8200).sign().to(dtype), rand(8200, 40).sign().to(dtype)
+    out = pgemm.matmul(a, b, precision=precision, provider=provider)
+    assert torch.equal(out, (a.double() @ b.double()).to(dtype))
+
+
+@modes
+@pytest.mark.parametrize(("has_bias", "activation"), [(True, None), (False, "gelu"), (True, "gelu")])
+@pytest.mark.parametrize("n", [72, 67])
+def test_bias_and_gelu(rand, provider, record, dtype, precision, has_bias, activation, n):
+    a, b = rand(2, 70, 136, dtype=dtype) / 8, rand(2, n, 136, dtype=dtype).mT
+    bias = rand(n, dtype=dtype) if has_bias else None
+    error = checked(a, b, bias, activation=activation, precision=precision, provider=provider)
+    record(f"epilogue/{precision or name(dtype)}/{provider}", error)
+
+
+def test_gelu_is_not_the_tanh_approximation(device, provider):
+    x = torch.linspace(-6, 6, 1024, device=device)[:, None]
+    checked(x, torch.ones(1, 8, device=device), activation="gelu", provider=provider)
+
+
+@modes
+def test_random_views_and_batches(rand, provider, dtype, precision):
+    chance = random.Random(1)
+
+    def view(*shape):
+        """Padded, offset, strided, permuted or expanded, inside NaN that must never be read."""
+        order = chance.sample(range(len(shape)), len(shape)) if chance.random() < 0.4 else range(len(shape))
+        pad, start, step = chance.choice([(0, 0, 1), (0, 0, 1), (8, 0, 1), (8, 8, 1), (3, 1, 1), (0, 0, 2)])
+        store = rand(*(shape[d] * step + start + pad for d in order), dtype=dtype).fill_(torch.nan)
+        inner = store[tuple(slice(start, start + shape[d] * step, step) for d in order)]
+        inner = inner.permute([list(order).index(d) for d in range(len(shape))]).copy_(rand(*shape))
+        return inner.narrow(chance.randrange(len(shape)), 0, 1).expand(shape) if chance.random() < 0.15 else inner
+
+    batches = [((), ()), ((3,), ()), ((), (2,)), ((3,), (3,)), ((2, 1), (3,)), ((2, 3), ()), ((1,), (1, 1))]
+    for left, right in batches * 5:
+        m, n, k = chance.choice([1, 8, 19, 72]), chance.choice([1, 16, 33]), chance.choice([1, 24, 136, 141])
+        checked(view(*left, m, k), view(*right, k, n), view(n), precision=precision, provider=provider)
+
+
+def test_empty_products(rand):
+    assert pgemm.matmul(rand(0, 3), rand(3, 4)).shape == (0, 4)
+    assert pgemm.matmul(rand(0, 2, 3), rand(3, 4)).shape == (0, 2, 4)
+    for dtype in (torch.float32, torch.bfloat16):
+        a, b, bias = rand(2, 0, dtype=dtype), rand(0, 4, dtype=dtype), rand(4, dtype=dtype)
+        assert torch.equal(pgemm.matmul(a, b, bias, provider="own"), bias.expand(2, 4))
+
+
+@modes
+def test_infinities_and_nan_land_where_float64_puts_them(rand, provider, dtype, precision):
+    a, b = rand(130, 160, dtype=dtype), rand(160, 136, dtype=dtype)
+    a[3, 5], a[70, 0], a[129, 159], a[3, 9] = torch.inf, -torch.inf, torch.nan, torch.inf
+    b[5, 1], b[100, 135] = 0, torch.inf
+    out, exact = pgemm.matmul(a, b, precision=precision, provider=provider), a.double() @ b.double()
+    for kind in (torch.isnan, torch.isposinf, torch.isneginf):
+        assert torch.equal(kind(out), kind(exact))
+    choice = pgemm.explain(a, b, precision=precision, provider=provider)
+    check_product(out[4:70, :135], a[4:70], b[:, :135], choice=choice)
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda x: pgemm.matmul(x, x), ValueError, r"can't multiply shapes \(2, 3\) and \(2, 3\)"),
+        (lambda x: pgemm.matmul(x[0], x.T), ValueError, "two dimensions"),
+        (lambda x: pgemm.matmul(x.expand(2, 2, 3), x.T.expand(3, 3, 2)), ValueError, "can't multiply"),
+        (lambda x: pgemm.matmul(x, x.T.half()), TypeError, "b's dtype"),
+        (lambda x: pgemm.matmul(x.double(), x.T.double()), TypeError, "a's dtype"),
+        (lambda x: pgemm.matmul(x, [[1.0]]), TypeError, "expected a tensor"),
+        (lambda x: pgemm.matmul(x, x.T.to("meta")), ValueError, "but b is on meta"),
+        (lambda x: pgemm.matmul(x, x.T, x[0]), ValueError, "the bias must be"),
+        (lambda x: pgemm.matmul(x, x.T, precision="high"), ValueError, "not a valid Precision"),
+        (lambda x: pgemm.matmul(x, x.T, activation="relu"), ValueError, "not a valid Activation"),
+        (lambda x: pgemm.matmul(x[:1].expand(2**31, 3), x.T), ValueError, "at most"),
+        (lambda x: pgemm.matmul(x.cpu(), x.T.cpu(), provider="vendor"), pgemm.UnsupportedError, "no vendor BLAS"),
+    ],
+)
+def test_bad_arguments_are_refused(rand, call, error, message):
+    with pytest.raises(error, match=message):
+        call(rand(2, 3))

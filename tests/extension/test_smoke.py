@@ -11,7 +11,7 @@ import pgemm
 import pytest
 from pgemm import Precision, Provider, _core
 from pgemm._choice import choose
-from pgemm._info import CPU, has_tf32
+from pgemm._info import CPU, fp8_of, precisions_of
 from pgemm._problem import FLOAT32, Operand, Problem
 
 BUILD = pgemm.build_info()
@@ -76,9 +76,14 @@ def test_the_precision_switch_round_trips(mode):
 )
 def test_tf32_needs_the_hardware_and_on_amd_an_opt_in(arch, plain, opted_in, monkeypatch):
     monkeypatch.delenv("HIPBLASLT_ALLOW_TF32", raising=False)
-    assert has_tf32(arch) == plain
+    assert (Precision.TF32 in precisions_of(arch)) == plain
     monkeypatch.setenv("HIPBLASLT_ALLOW_TF32", "1")
-    assert has_tf32(arch) == opted_in
+    assert (Precision.TF32 in precisions_of(arch)) == opted_in
+
+
+def test_only_gfx942_takes_the_fnuz_form_of_fp8():
+    first = {arch: fp8_of(arch)[:1] for arch in ["sm_80", "sm_90", "gfx90a", "gfx942"]}
+    assert first == {"sm_80": (), "sm_90": ("float8_e4m3fn",), "gfx90a": (), "gfx942": ("float8_e4m3fnuz",)}
 
 
 def test_a_product_of_raw_buffers():

@@ -7,7 +7,11 @@ from pgemm._info import BuildInfo, DeviceInfo, build_info, device_info, vendor_b
 from pgemm._options import Activation, Precision, Provider, UnsupportedError, default_precision, precision
 
 # What works on tensors is imported on first use, so that the rest needs no torch.
-_NEEDS_TORCH = {"matmul": "_matmul", "explain": "_matmul"}
+_NEEDS_TORCH = {
+    **dict.fromkeys(["explain", "matmul", "scaled_matmul"], "_matmul"),
+    **dict.fromkeys(["quantize", "row_absmax"], "_rows"),
+    **dict.fromkeys(["cbrt", "erf", "exp", "exp2", "expm1", "tanh"], "_math"),
+}
 
 __all__ = [
     "Activation",

@@ -15,6 +15,8 @@ class Kernel(IntEnum):
     CPU = 0
     VENDOR = 1
     TILED = 2
+    MMA = 3
+    SPLIT = 4
 
 
 class Choice(NamedTuple):
@@ -28,17 +30,35 @@ class Plan(NamedTuple):
     workspace: int
 
 
-def _candidates(device: int, precision: Precision, provider: Provider) -> Iterator[Choice]:
+def _is_small(problem: Problem, device: int) -> bool:
+    """Would our 16-bit kernel be done in about the time that it takes to call the vendor's?"""
+    tiles = problem.batch * -(-problem.m // 64) * -(-problem.n // 64)
+    rounds = -(-tiles // device_info(device).multiprocessors)
+    return rounds * (problem.k + 256) <= 2048
+
+
+def _repays_splitting(problem: Problem) -> bool:
+    """Splitting takes eight launches and two passes over each operand."""
+    return min(problem.m, problem.n) >= 128 and problem.batch * problem.m * problem.n * problem.k >= 2**30
+
+
+def _candidates(problem: Problem, device: int, precision: Precision, provider: Provider) -> Iterator[Choice]:
     """Best first. Lazy, so that the vendor's BLAS is loaded only when its turn comes."""
     if device == CPU:
         if provider is Provider.VENDOR:
             raise UnsupportedError("there is no vendor BLAS for CPU tensors; use provider='own' or 'auto'")
         yield Choice(Kernel.CPU, Precision.FLOAT32)
         return
+    own, auto = provider is Provider.OWN, provider is Provider.AUTO
+    if precision is Precision.SPLIT and (own or (auto and _repays_splitting(problem))):
+        yield Choice(Kernel.SPLIT, Precision.SPLIT)
+    if auto and _is_small(problem, device):
+        yield Choice(Kernel.MMA, Precision.FLOAT32)
     modes = [Precision.TF32, Precision.FLOAT32] if precision is Precision.TF32 else [Precision.FLOAT32]
-    if provider is not Provider.OWN and _vendor_loads(provider):
+    if not own and _vendor_loads(provider):
         yield from (Choice(Kernel.VENDOR, mode) for mode in modes)
-    if provider is not Provider.VENDOR:
+    if own or auto:
+        yield Choice(Kernel.MMA, Precision.FLOAT32)
         yield from (Choice(Kernel.TILED, mode) for mode in modes)
 
 
@@ -56,7 +76,7 @@ def _vendor_loads(provider: Provider) -> bool:
 def choose(problem: Problem, device: int, precision: Precision, provider: Provider) -> Plan:
     if problem.a.dtype != FLOAT32 or precision not in device_info(device).precisions:
         precision = Precision.FLOAT32
-    for choice in _candidates(device, precision, provider):
+    for choice in _candidates(problem, device, precision, provider):
         if made := _core.plan(choice.kernel, device, choice.precision is Precision.TF32, problem):
             return Plan(choice, *made)
     raise UnsupportedError(f"{vendor_blas()} has no kernel for these dtypes, sizes and strides; use provider='auto'")

@@ -24,6 +24,7 @@ class DeviceInfo:
     wave: int
     multiprocessors: int
     precisions: frozenset[Precision]
+    fp8: tuple[str, ...]  # torch's names for the FP8 formats that its matrix cores take
 
 
 @cache
@@ -43,21 +44,36 @@ def vendor_blas() -> str:
         raise UnsupportedError(str(error)) from None
 
 
-def has_tf32(arch: str) -> bool:
-    if arch.startswith("sm_"):
-        return int(arch.removeprefix("sm_")) >= 80
+def _capability(arch: str) -> int:
+    return int(arch.removeprefix("sm_")) if arch.startswith("sm_") else 0
+
+
+def precisions_of(arch: str) -> frozenset[Precision]:
+    if _capability(arch) >= 80:
+        return frozenset(Precision)
     # AMD's TF32 rounds differently from NVIDIA's, so it takes a second opt-in, as it does in torch.
-    return arch in {"gfx942", "gfx950"} and os.environ.get("HIPBLASLT_ALLOW_TF32") == "1"
+    if arch in {"gfx942", "gfx950"} and os.environ.get("HIPBLASLT_ALLOW_TF32") == "1":
+        return frozenset({Precision.FLOAT32, Precision.TF32})
+    return frozenset({Precision.FLOAT32})
+
+
+def fp8_of(arch: str) -> tuple[str, ...]:
+    if arch == "gfx942":
+        return ("float8_e4m3fnuz", "float8_e5m2fnuz")
+    if _capability(arch) >= 89 or arch in {"gfx950", "gfx1200", "gfx1201"}:
+        return ("float8_e4m3fn", "float8_e5m2")
+    return ()
 
 
 @cache
 def device_info(index: int = 0) -> DeviceInfo:
     """Describe the GPU with this index, or the CPU for -1."""
-    if index == CPU:
-        return DeviceInfo("cpu", "cpu", 1, 1, frozenset({Precision.FLOAT32}))
     try:
-        name, arch, wave, multiprocessors = _core.device_info(index)
+        # The CPU reduces rows through a model of a GPU block, so it has a wave too.
+        name, arch, wave, multiprocessors = ("cpu", "cpu", 64, 1) if index == CPU else _core.device_info(index)
     except RuntimeError as error:
         raise UnsupportedError(str(error)) from None
-    precisions = {Precision.FLOAT32, Precision.TF32} if has_tf32(arch) else {Precision.FLOAT32}
-    return DeviceInfo(name, arch, wave, multiprocessors, frozenset(precisions))
+    precisions = precisions_of(arch)
+    if arch.startswith("gfx") and Precision.TF32 in precisions and vendor_blas() != "hipBLASLt":
+        precisions -= {Precision.TF32}
+    return DeviceInfo(name, arch, wave, multiprocessors, precisions, fp8_of(arch))

@@ -1,46 +1,136 @@
-"""Products of torch tensors."""
+"""Products of torch tensors, and the custom ops through which torch compiles and differentiates them."""
 
-from functools import lru_cache
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from pgemm import _core
-from pgemm._choice import Choice, Plan, choose
-from pgemm._info import CPU
-from pgemm._options import Precision, Provider, default_precision
-from pgemm._problem import Operand, Problem
-
-_CODES = {torch.float32: 0, torch.float16: 1, torch.bfloat16: 2}
+from pgemm._choice import Choice
+from pgemm._layout import output_shape
+from pgemm._options import Activation, Precision, Provider, default_precision
+from pgemm._product import multiply
+from pgemm._tensors import packed, watched
 
 
-@lru_cache(maxsize=1024)
-def _choose(problem: Problem, device: int, precision: Precision, provider: Provider) -> Plan:
-    return choose(problem, device, Precision(precision), Provider(provider))
+def matmul(
+    a: Tensor,
+    b: Tensor,
+    bias: Tensor | None = None,
+    *,
+    activation: Activation | str | None = None,
+    precision: Precision | str | None = None,
+    provider: Provider | str = Provider.AUTO,
+) -> Tensor:
+    """activation(a @ b + bias), summed in float32. Leading dimensions broadcast as in torch.matmul."""
+    if not watched(a, b, bias):
+        return multiply(a, b, bias, activation, precision, provider)
+    # The backward pass runs outside the caller's scope. Compiled code reads the default each time that it runs.
+    if precision is None and not torch.compiler.is_compiling():
+        precision = default_precision()
+    return _matmul_op(a, b, bias, _text(activation), _text(precision), _text(provider))
 
 
-def _plan(a: Tensor, b: Tensor, precision: Precision | None, provider: Provider) -> Plan:
-    if a.ndim != 2 or b.ndim != 2 or a.shape[1] != b.shape[0] or 0 in (*a.shape, *b.shape):
-        raise ValueError(f"can't multiply shapes {tuple(a.shape)} and {tuple(b.shape)}")
-    if a.dtype != b.dtype or a.dtype not in _CODES:
-        raise TypeError(f"a and b must both be float32, float16 or bfloat16, not {a.dtype} and {b.dtype}")
-    if a.device != b.device or a.device.type not in {"cpu", "cuda"}:
-        raise ValueError(f"a and b must be on the CPU or on one GPU, not on {a.device} and {b.device}")
-    code, addresses = _CODES[a.dtype], a.data_ptr() | b.data_ptr() | 16
-    operands = Operand(code, 0, *a.stride()), Operand(code, 0, *b.mT.stride())
-    problem = Problem(1, a.shape[0], b.shape[1], a.shape[1], *operands, code, alignment=addresses & -addresses)
-    return _choose(problem, a.get_device(), precision or default_precision(), provider)
+def scaled_matmul(
+    a: Tensor,
+    b: Tensor,
+    scale_a: Tensor,
+    scale_b: Tensor,
+    bias: Tensor | None = None,
+    *,
+    activation: Activation | str | None = None,
+    out_dtype: torch.dtype = torch.bfloat16,
+    provider: Provider | str = Provider.AUTO,
+) -> Tensor:
+    """activation((a * scale_a) @ (b * scale_b) + bias) for FP8, with a float32 scale per row of a and column of b."""
+    if watched(a, b, scale_a, scale_b, bias):
+        return _scaled_op(a, b, scale_a, scale_b, bias, _text(activation), out_dtype, _text(provider))
+    return _scaled(a, b, scale_a, scale_b, bias, activation, out_dtype, provider)
 
 
-def explain(a: Tensor, b: Tensor, *, precision: Precision | None = None, provider: Provider = Provider.AUTO) -> Choice:
-    """The kernel and the precision that `matmul` uses for these arguments."""
-    return _plan(a, b, precision, provider).choice
+def explain(
+    a: Tensor,
+    b: Tensor,
+    bias: Tensor | None = None,
+    *,
+    activation: Activation | str | None = None,
+    precision: Precision | str | None = None,
+    provider: Provider | str = Provider.AUTO,
+    out_dtype: torch.dtype = torch.bfloat16,
+) -> Choice | None:
+    """The kernel and precision that `matmul`, or for FP8 `scaled_matmul`, would use. None if the output is empty."""
+    scaled_to = out_dtype if a.dtype.itemsize == 1 else None
+    plan = multiply(a, b, bias, activation, precision, provider, scaled_to, plan_only=True)
+    return plan and plan.choice
 
 
-def matmul(a: Tensor, b: Tensor, *, precision: Precision | None = None, provider: Provider = Provider.AUTO) -> Tensor:
-    """a @ b, summed in float32."""
-    plan, device = _plan(a, b, precision, provider), a.get_device()
-    out, workspace = a.new_empty(a.shape[0], b.shape[1]), a.new_empty(plan.workspace, dtype=torch.uint8)
-    stream = 0 if device == CPU else torch.cuda.current_stream(device).cuda_stream
-    _core.run(plan.handle, a.data_ptr(), b.data_ptr(), out.data_ptr(), 0, 0, 0, workspace.data_ptr(), stream)
-    return out
+def _text(option: str | None) -> str | None:
+    return option.value if isinstance(option, Activation | Precision | Provider) else option
+
+
+def _spread(scale: Tensor, shape: tuple[int, ...], device: torch.device, name: str) -> Tensor:
+    if scale.dtype != torch.float32 or scale.device != device:
+        raise TypeError(f"{name} must be float32 on {device}, not {scale.dtype} on {scale.device}")
+    if scale.shape == shape:
+        return packed(scale)
+    try:
+        return packed(scale.expand(shape))
+    except RuntimeError:
+        raise ValueError(f"{name} must broadcast to {shape}; its shape is {tuple(scale.shape)}") from None
+
+
+def _scaled(
+    a: Tensor,
+    b: Tensor,
+    scale_a: Tensor,
+    scale_b: Tensor,
+    bias: Tensor | None,
+    activation: str | None,
+    out_dtype: torch.dtype,
+    provider: str,
+) -> Tensor:
+    *batch, m, n = output_shape(a.shape, b.shape)
+    scale_a = _spread(scale_a, (*batch, m, 1), a.device, "scale_a")
+    scale_b = _spread(scale_b, (*batch, 1, n), a.device, "scale_b")
+    return multiply(a, b, bias, activation, None, provider, out_dtype, scale_a.data_ptr(), scale_b.data_ptr())
+
+
+_scaled_op = torch.library.custom_op("pgemm::scaled_matmul", _scaled, mutates_args=())
+
+
+@_scaled_op.register_fake
+def _(
+    a: Tensor, b: Tensor, scale_a: Any, scale_b: Any, bias: Any, activation: Any, out_dtype: Any, provider: Any
+) -> Tensor:
+    return a.new_empty(output_shape(a.shape, b.shape), dtype=out_dtype)
+
+
+@torch.library.custom_op("pgemm::matmul", mutates_args=())
+def _matmul_op(
+    a: Tensor, b: Tensor, bias: Tensor | None, activation: str | None, precision: str | None, provider: str
+) -> Tensor:
+    return multiply(a, b, bias, activation, precision, provider)
+
+
+@_matmul_op.register_fake
+def _(a: Tensor, b: Tensor, *_rest: Any) -> Tensor:
+    return a.new_empty(output_shape(a.shape, b.shape))
+
+
+def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    ctx.save_for_backward(*inputs[:3])
+    ctx.activation, *ctx.options = inputs[3:]
+
+
+def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+    (a, b, bias), needed = ctx.saved_tensors, ctx.needs_input_grad
+    if ctx.activation is not None:  # the fused forward pass never stored the activation's input
+        grad = torch.ops.aten.gelu_backward(grad, _matmul_op(a, b, bias, None, *ctx.options))
+    of_bias = grad.sum_to_size(bias.shape) if bias is not None and needed[2] else None
+    of_a = _matmul_op(grad, b.mT, None, None, *ctx.options).sum_to_size(a.shape) if needed[0] else None
+    if b.ndim == 2:  # one product over all rows, not one for each batch and then a sum
+        a, grad = a.flatten(0, -2), grad.flatten(0, -2)
+    of_b = _matmul_op(a.mT, grad, None, None, *ctx.options).sum_to_size(b.shape) if needed[1] else None
+    return of_a, of_b, of_bias, None, None, None
+
+
+_matmul_op.register_autograd(_backward, setup_context=_remember)

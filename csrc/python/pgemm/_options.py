@@ -15,6 +15,7 @@ class Precision(StrEnum):
 
     FLOAT32 = "float32"
     TF32 = "tf32"
+    SPLIT = "split"
 
 
 class Provider(StrEnum):
@@ -26,7 +27,7 @@ class Provider(StrEnum):
 
 
 class Activation(StrEnum):
-    GELU = "gelu"
+    GELU = "gelu"  # the exact form, with erf
 
 
 _default = ContextVar("pgemm.precision", default=Precision.FLOAT32)

@@ -50,6 +50,42 @@ PyObject* plan(PyObject* args) {
   return Py_BuildValue("NL", PyCapsule_New(new Prepared{made, device}, nullptr, release), made->workspace);
 }
 
+template <class Work>
+PyObject* launch(int device, const Work& work, void (*on_cpu)(const Work&), void (*on_gpu)(const Work&)) {
+  {
+    const Unlocked unlocked;
+    if (device != kCpu) gpu::use(device);
+    (device == kCpu ? on_cpu : on_gpu)(work);
+  }
+  Py_RETURN_NONE;
+}
+
+int address(PyObject* number, void** pointer) {
+  *pointer = PyLong_AsVoidPtr(number);
+  return !PyErr_Occurred();
+}
+
+PyObject* reduce(PyObject* args) {
+  Rows r;
+  int device;
+  if (!PyArg_ParseTuple(args, "iiiLLiO&O&O&O&", &device, &r.type, &r.format, &r.count, &r.length, &r.wave, address,
+                        &r.x, address, &r.result, address, &r.codes, address, &r.stream)) {
+    return nullptr;
+  }
+  return launch(device, r, cpu::reduce, gpu::reduce);
+}
+
+PyObject* apply(PyObject* args) {
+  Map m;
+  int device, approximate;
+  if (!PyArg_ParseTuple(args, "iipiLO&O&O&", &device, &m.function, &approximate, &m.type, &m.count, address, &m.x,
+                        address, &m.out, address, &m.stream)) {
+    return nullptr;
+  }
+  m.approximate = approximate;
+  return launch(device, m, cpu::apply, gpu::apply);
+}
+
 PyObject* raise(const Error& error) { return PyErr_Format(PyExc_RuntimeError, "%s: %s", error.action, error.cause); }
 
 // The hot path, so it takes no tuple and parses no format.
@@ -84,6 +120,8 @@ PyMethodDef methods[] = {
     {"plan", guarded<plan>, METH_VARARGS, "(kernel, device, tf32, problem) -> (plan, workspace bytes) or None"},
     {"run", reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(run)), METH_FASTCALL,
      "(plan, a, b, out, bias, scale_a, scale_b, workspace, stream)"},
+    {"reduce", guarded<reduce>, METH_VARARGS, "(device, dtype, format, rows, length, wave, x, result, codes, stream)"},
+    {"apply", guarded<apply>, METH_VARARGS, "(device, function, approximate, dtype, count, x, out, stream)"},
     {},
 };
 

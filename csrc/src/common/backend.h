@@ -1,7 +1,9 @@
 // What the binding calls. gpu:: comes from gpu/, or from cpu/no_gpu.cpp in a build without one.
 #pragma once
 
+#include "common/functions.h"
 #include "common/problem.h"
+#include "common/rows.h"
 
 namespace pgemm {
 
@@ -20,7 +22,7 @@ struct Plan {
   int64_t workspace = 0;  // bytes that the caller lends to each run
 };
 
-enum class Kernel : int { cpu, vendor, tiled };  // in the order of _choice.py's Kernel
+enum class Kernel : int { cpu, vendor, tiled, mma, split };  // in the order of _choice.py's Kernel
 
 struct BuildInfo {
   const char *backend, *archs;
@@ -34,6 +36,8 @@ struct DeviceInfo {
 
 namespace cpu {
 Plan* plan(const Problem& problem);
+void reduce(const Rows& rows);
+void apply(const Map& map);
 }  // namespace cpu
 
 namespace gpu {
@@ -42,6 +46,8 @@ DeviceInfo device_info(int device);
 const char* load_vendor();  // gives the library's name
 void use(int device);
 Plan* plan(Kernel kernel, int device, const Problem& problem);
+void reduce(const Rows& rows);
+void apply(const Map& map);
 }  // namespace gpu
 
 }  // namespace pgemm

@@ -33,14 +33,16 @@ PGEMM_INLINE int64_t ceil_div(int64_t value, int64_t step) { return (value + ste
 
 PGEMM_INLINE float gelu(float x) { return 0.5f * x * (1.0f + erff(x * 0.70710678f)); }
 
-PGEMM_INLINE float epilogue(const Problem& p, const Buffers& io, int64_t batch, int64_t row, int64_t col, float sum) {
+PGEMM_INLINE float linear_part(const Problem& p, const Buffers& io, int64_t batch, int64_t row, int64_t col,
+                               float sum) {
   if (p.scaled) sum = sum * io.scale_a[batch * p.m + row] * io.scale_b[batch * p.n + col];
-  if (p.bias) sum += load(io.bias, p.out, col);
-  return p.gelu ? gelu(sum) : sum;
+  return p.bias ? sum + load(io.bias, p.out, col) : sum;
 }
 
+// Applies the epilogue to a finished sum, and stores it.
 PGEMM_INLINE void write(const Problem& p, const Buffers& io, int64_t batch, int64_t row, int64_t col, float sum) {
-  store(io.out, p.out, (batch * p.m + row) * p.n + col, epilogue(p, io, batch, row, col, sum));
+  const float value = linear_part(p, io, batch, row, col, sum);
+  store(io.out, p.out, (batch * p.m + row) * p.n + col, p.gelu ? gelu(value) : value);
 }
 
 }  // namespace pgemm

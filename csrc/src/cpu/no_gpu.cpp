@@ -13,5 +13,7 @@ DeviceInfo device_info(int) { refuse(); }
 const char* load_vendor() { refuse(); }
 void use(int) { refuse(); }
 Plan* plan(Kernel, int, const Problem&) { refuse(); }
+void reduce(const Rows&) { refuse(); }
+void apply(const Map&) { refuse(); }
 
 }  // namespace pgemm::gpu

@@ -40,6 +40,12 @@ Plan* plan(Kernel kernel, int device, const Problem& problem) {
       return plan_vendor(device, problem);
     case Kernel::tiled:
       return plan_tiled(problem);
+#if !defined(USE_ROCM)
+    case Kernel::mma:
+      return plan_mma(problem);
+    case Kernel::split:
+      return plan_split(device, problem);
+#endif
     default:
       return nullptr;
   }

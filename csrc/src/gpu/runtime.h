@@ -28,7 +28,25 @@ inline unsigned grid_size(int64_t blocks) {
   return unsigned(blocks);
 }
 
+#if !defined(USE_ROCM)
+// Asks about the code that was loaded, not the device: a new GPU may be running PTX that was built for an old one.
+template <class Kernel>
+bool built_for_ampere(Kernel* kernel) {
+  cudaFuncAttributes attributes;
+  check(cudaFuncGetAttributes(&attributes, reinterpret_cast<const void*>(kernel)), "pgemm has no code for this device");
+  return attributes.ptxVersion >= 80;
+}
+
+template <class Kernel>
+void allow_shared(Kernel* kernel, int bytes) {
+  check(cudaFuncSetAttribute(reinterpret_cast<const void*>(kernel), cudaFuncAttributeMaxDynamicSharedMemorySize, bytes),
+        "the device has too little shared memory");
+}
+#endif
+
 Plan* plan_tiled(const Problem& problem);
+Plan* plan_mma(const Problem& problem);
+Plan* plan_split(int device, const Problem& problem);
 Plan* plan_vendor(int device, const Problem& problem);
 
 // Applies the problem's epilogue to finished sums, which may be in the output itself.

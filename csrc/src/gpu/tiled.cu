@@ -1,10 +1,10 @@
 // The portable product: any format, any strides, on CUDA and HIP. TF32 uses NVIDIA's tensor cores.
-#include "gpu/runtime.h"
+#include "gpu/tiles.h"
 
 namespace pgemm::gpu {
 namespace {
 
-constexpr int kTile = 64, kDepth = 16, kThreads = 256;
+constexpr int kDepth = 16, kThreads = 256;
 constexpr int kPitch = kTile + 8;  // spreads a tensor-core fragment over all banks
 using Panel = float[kDepth][kPitch];
 
@@ -84,12 +84,11 @@ __device__ int place(int i, bool tf32) {
   return (threadIdx.x / 16 * 4 + i / 4) * kTile + threadIdx.x % 16 * 4 + i % 4;
 }
 
-__global__ __launch_bounds__(kThreads) void tiled_gemm(Problem p, Buffers io) {
+__global__ __launch_bounds__(kThreads) void tiled_gemm(Problem p, Buffers io, const int* damage) {
+  if (damage && damage[blockIdx.x] <= kLightDamage) return;
   alignas(16) __shared__ Panel a_panel, b_panel;
   __shared__ float tile[kTile * kTile];
-  const unsigned across = ceil_div(p.n, kTile), down = ceil_div(p.m, kTile);
-  const int64_t batch = blockIdx.x / across / down;
-  const int64_t top = blockIdx.x / across % down * kTile, left = blockIdx.x % across * kTile;
+  const auto [batch, top, left] = tile_of_block(p);
 
   Reader a(p.a, batch, top, p.m), b(p.b, batch, left, p.n);
   float sums[16] = {};
@@ -126,18 +125,21 @@ __global__ __launch_bounds__(kThreads) void tiled_gemm(Problem p, Buffers io) {
 struct TiledPlan : Plan {
   using Plan::Plan;
 
-  void run(const Buffers& io) const override {
-    const unsigned blocks = grid_size(problem.batch * ceil_div(problem.m, kTile) * ceil_div(problem.n, kTile));
-    tiled_gemm<<<blocks, kThreads, 0, Stream(io.stream)>>>(problem, io);
-    check_launch();
-  }
+  void run(const Buffers& io) const override { run_tiled(problem, io, nullptr); }
 };
 
 }  // namespace
 
+void run_tiled(const Problem& problem, const Buffers& io, const int* damage) {
+  tiled_gemm<<<tile_count(problem), kThreads, 0, Stream(io.stream)>>>(problem, io, damage);
+  check_launch();
+}
+
 Plan* plan_tiled(const Problem& problem) {
 #if defined(USE_ROCM)
   if (problem.tf32) return nullptr;
+#else
+  if (problem.tf32 && !built_for_ampere(tiled_gemm)) return nullptr;
 #endif
   return new TiledPlan(problem);
 }

@@ -1,0 +1,107 @@
+"""pgemm among torch's streams, graphs, compiler and autograd."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pgemm
+import pytest
+import torch
+from torch.fx.experimental.proxy_tensor import make_fx
+
+
+def everything(x, w, provider="own"):
+    """One of each kind of launch."""
+    y = pgemm.matmul(x, w, w[0], activation=pgemm.Activation.GELU, precision=pgemm.Precision.SPLIT, provider=provider)
+    y = pgemm.matmul(y.bfloat16(), w.bfloat16(), provider=provider)
+    (a, scale_a), (b, scale_b) = pgemm.quantize(y), pgemm.quantize(w)
+    y = pgemm.scaled_matmul(a, b.mT, scale_a, scale_b.mT, provider="own" if provider == "own" else "auto")
+    return pgemm.cbrt(y), pgemm.row_absmax(y)
+
+
+def assert_same(first, second):
+    torch.testing.assert_close(first, second, rtol=0, atol=0)
+
+
+@pytest.mark.gpu
+def test_work_goes_to_the_current_stream(rand, provider):
+    x, w = rand(2, 256, 256)
+    expected, late = everything(x, w, provider), torch.zeros_like(x)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        everything(late, w, provider)  # allocating waits for the device, so get that done first
+        torch.cuda._sleep(50_000_000)  # a kernel on any other stream would run now, and read zeros
+        found = everything(late.copy_(x), w, provider)
+    torch.cuda.synchronize()
+    assert_same(found, expected)
+
+
+@pytest.mark.gpu
+def test_graphs_replay_on_new_data(rand, provider):
+    x, w = rand(2, 256, 256)
+    everything(x, w, provider)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        captured = everything(x, w, provider)
+    for scale in (1e3, 1e-3):
+        x.copy_(rand(256, 256) * scale)
+        graph.replay()
+        assert_same(captured, everything(x, w, provider))
+
+
+@pytest.mark.gpu
+def test_each_device_serves_its_tensors_and_the_current_one_stays(rand):
+    x, w = rand(2, 128, 128)
+    for index in range(torch.cuda.device_count()):
+        found = everything(x.to(index), w.to(index))
+        assert {part.device.index for part in found} == {index}
+        assert torch.cuda.current_device() == x.device.index
+
+
+def test_threads_share_a_plan(rand, provider):
+    x, biases = rand(64, 64), list(rand(32, 64))
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(lambda bias: pgemm.matmul(x, x, bias, provider=provider), biases))
+    assert_same(found, [pgemm.matmul(x, x, bias, provider=provider) for bias in biases])
+
+
+def compile_whole(function, device):
+    # Inductor on the CPU needs a C++ compiler and half a minute; tracing is the same without it.
+    return torch.compile(function, fullgraph=True, backend="aot_eager" if device.type == "cpu" else "inductor")
+
+
+def test_torch_compile_needs_no_graph_break(rand, device):
+    compiled, w = compile_whole(everything, device), rand(128, 128)
+    for rows in (16, 48):  # the second size makes it symbolic
+        x = rand(rows, 128)
+        assert_same(compiled(x, w), everything(x, w))
+
+
+def test_compiled_code_follows_the_scoped_precision(rand, device):
+    def square(x):
+        return pgemm.matmul(x, x, provider="own")
+
+    compiled, x = compile_whole(square, device), rand(128, 128)
+    for mode in pgemm.Precision:
+        with pgemm.precision(mode):
+            assert_same(compiled(x), square(x))
+
+
+def test_a_trace_records_the_calls(rand):
+    x, other, w = rand(3, 32, 32)
+    assert_same(make_fx(lambda x, w: everything(x, w))(x, w)(other, w), everything(other, w))  # noqa: PLW0108
+
+
+@pytest.mark.parametrize("batches", [((), ()), ((3,), ()), ((), (3,)), ((2, 1), (3,))], ids=str)
+@pytest.mark.parametrize("activation", [None, "gelu"])
+def test_gradients_match_torchs(rand, provider, batches, activation):
+    inputs = [t.requires_grad_() for t in (rand(*batches[0], 9, 16), rand(*batches[1], 16, 12), rand(12))]
+    out = pgemm.matmul(*inputs, activation=activation, provider=provider)
+    exact = inputs[0].double() @ inputs[1].double() + inputs[2].double()
+    exact, seed = torch.nn.functional.gelu(exact) if activation else exact, rand(*out.shape)
+    torch.testing.assert_close(
+        torch.autograd.grad(out, inputs, seed), torch.autograd.grad(exact, inputs, seed.double())
+    )
+
+
+def test_a_missing_gradient_is_an_error_not_a_zero(rand):
+    with pytest.raises(RuntimeError, match="no autograd formula"):
+        pgemm.erf(rand(4).requires_grad_()).sum().backward()
