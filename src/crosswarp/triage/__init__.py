@@ -1,0 +1,1 @@
+"""Results and git history -> a verdict."""
