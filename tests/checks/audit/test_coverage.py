@@ -1,7 +1,3 @@
-import json
-import subprocess
-import sys
-
 import pytest
 
 from crosswarp.matrix.archs import Backend
@@ -48,18 +44,12 @@ def test_no_archs_is_not_a_pass(gpu):
     assert said([gpu]) == ["unchecked missing-arch"]
 
 
-def test_the_command(gpu, tmp_path):
-    def command(*args):
-        line = [sys.executable, "-m", "crosswarp", "audit", *map(str, args)]
-        return subprocess.run(line, cwd=tmp_path, capture_output=True, text=True, check=False)
-
-    passed = command(gpu, "--archs", "gfx942")
-    assert passed.returncode == 0
-    assert "gfx942" in passed.stdout
-    failed = command(gpu, "--archs", "gfx942,gfx90a", "--format", "json")
-    assert failed.returncode == 1
-    assert [item["rule"] for item in json.loads(failed.stdout)["findings"]] == ["missing-arch"]
-    assert "not a GPU arch" in command(gpu, "--archs", "ampere").stderr
-    (tmp_path / "matrix.yaml").write_text("build: make\nvariants:\n  - {rocm: 6.4, archs: [gfx90a]}\n")
-    assert command(gpu, "-v", "rocm6.4").returncode == 1
-    assert command(gpu, "-v", "rocm6.5").returncode == 2
+def test_the_command(gpu, project):
+    passed = project.crosswarp("audit", gpu, "--archs", "gfx942")
+    assert (passed.code, passed.out.splitlines()[0]) == (0, f"{gpu}: gfx942")
+    failed = project.crosswarp("audit", gpu, "--archs", "gfx942,gfx90a", "--format", "json")
+    assert (failed.code, [item["rule"] for item in failed.json["findings"]]) == (1, ["missing-arch"])
+    assert "not a GPU arch" in project.crosswarp("audit", gpu, "--archs", "ampere").err
+    project.write({"matrix.yaml": "build: make\nvariants:\n  - {rocm: 6.4, archs: [gfx90a]}\n"})
+    assert project.crosswarp("audit", gpu, "-v", "rocm6.4").code == 1
+    assert project.crosswarp("audit", gpu, "-v", "rocm6.5").code == 2

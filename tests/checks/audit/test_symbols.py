@@ -43,6 +43,12 @@ def test_what_python_provides_and_what_is_optional(tmp_path, how):
     assert said([compile_library(tmp_path / "a.so", source, "-nostdlib")], probe=how) == []
 
 
+def test_a_module_for_another_python_is_not_judged_by_this_one(tmp_path):
+    source = 'extern "C" void PyLong_Later();\nvoid f() { PyLong_Later(); }'
+    assert said([compile_library(tmp_path / "a.cpython-399-linux.so", source)], probe=probe) == []
+    assert said([compile_library(tmp_path / "a.abi3.so", source)], probe=probe) == ["wrong undefined-symbol"]
+
+
 def test_a_dependency_is_looked_into_or_reported_as_unseen(tmp_path):
     def there(script):
         return probe(script, os.environ | {"LD_LIBRARY_PATH": str(tmp_path)})

@@ -1,7 +1,4 @@
 import io
-import json
-import subprocess
-import sys
 import tracemalloc
 
 import pytest
@@ -94,19 +91,12 @@ def test_a_made_cause_ignores_numbers_and_folders():
     assert fingerprint("x timed out") != fingerprint("y timed out")
 
 
-def command(folder, *args, stdin=b""):
-    line = [sys.executable, "-m", "crosswarp", "explain", *args]
-    return subprocess.run(line, cwd=folder, input=stdin, capture_output=True, check=False)
-
-
-def test_the_command(tmp_path):
-    subprocess.run(["git", "init", "-q", tmp_path], check=True)
-    (tmp_path / "ext").mkdir()
-    (tmp_path / "ext/k.cu").touch()
-    failed = command(tmp_path / "ext", "-", "--format", "json", stdin=f"/ci/ext/{ERROR}".encode())
-    assert (failed.returncode, json.loads(failed.stdout)["cause"]["file"]) == (1, "ext/k.cu")
-    assert command(tmp_path, "-", stdin=ERROR.encode()).stdout.startswith(b"ext/k.cu:3: compile error [undeclared]: ")
-    clean = command(tmp_path, "-", "--format", "json")
-    assert (clean.returncode, json.loads(clean.stdout)) == (0, {"schema": 1, "cause": None})
-    assert command(tmp_path, "absent.log").returncode == 2
-    assert b"compressed" in command(tmp_path, "-", stdin=b"\x1f\x8b\x08").stderr
+def test_the_command(project):
+    project.write({"ext/k.cu": "", "log.gz": b"\x1f\x8b\x08"})
+    failed = project.crosswarp("explain", "-", "--format", "json", stdin=f"/ci/ext/{ERROR}")
+    assert (failed.code, failed.json["cause"]["file"]) == (1, "ext/k.cu")
+    assert project.crosswarp("explain", "-", stdin=ERROR).out.startswith("ext/k.cu:3: compile error [undeclared]: ")
+    clean = project.crosswarp("explain", "-", "--format", "json")
+    assert (clean.code, clean.json) == (0, {"schema": 1, "cause": None})
+    assert project.crosswarp("explain", "absent.log").code == 2
+    assert "compressed" in project.crosswarp("explain", "log.gz").err

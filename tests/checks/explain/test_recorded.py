@@ -62,6 +62,7 @@ def test_fingerprint_survives_moved_lines_and_folders():
         lambda log: log.replace("\n", "\r\n"),
         lambda log: log.encode("utf-8-sig"),
         lambda log: b"caf\xe9 \xff\n" + log.encode(),
+        lambda log: log.replace(" ", "\N{NO-BREAK SPACE}"),
         str.rstrip,
     ],
 )

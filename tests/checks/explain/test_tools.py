@@ -97,6 +97,7 @@ def test_memory_is_the_machines_fault(run, command):
         (f"""{PYTHON} -c 'open("/dev/full", "wb", 0).write(b"x")'""", ("infrastructure", "disk-full")),
         ("no-such-nvcc --version", ("toolchain", "missing-tool")),
         (f"{PYTHON} -m pip install --no-index no-such-package", ("toolchain", "missing-package")),
+        (f"{PYTHON} -m unittest no_such_module", ("test", "exception")),
         (f"{PYTHON} -m no_such_module", ("toolchain", "missing-module")),
         (f"ulimit -c 0; {PYTHON} -X faulthandler -c 'import ctypes; ctypes.string_at(0)'", ("test", "crash")),
     ],
@@ -145,6 +146,12 @@ def test_pytest(run, flags):
 @pytest.mark.parametrize("flags", ["-v", "-rA", "-s"])
 def test_what_passing_tests_print_is_no_error(run, flags):
     assert run(f"{PYTHON} -m pytest {flags} -k small", {"test_a.py": TESTS}) is None
+
+
+@pytest.mark.toolchain
+def test_ctest(run):
+    cause = run("ctest", {"CTestTestfile.cmake": "add_test(fine true)\nadd_test(gemm false)\n"}, ["ctest"])
+    assert (cause.kind, cause.test) == ("test", "gemm")
 
 
 def test_the_last_of_chained_exceptions(run):

@@ -20,6 +20,8 @@ class Torch(msgspec.Struct, frozen=True):
 
 
 class Environment(msgspec.Struct, frozen=True):
+    python: str
+    """As in a module's name: `311`."""
     torch: Torch | None
     process: frozenset[str]
     """Of the symbols that were asked about, those that Python and torch put within every library's reach."""

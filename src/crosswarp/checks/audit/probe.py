@@ -54,4 +54,9 @@ def answer(request: str) -> None:
         return [symbol for symbol in asked["symbols"] if dlsym(library._handle, symbol.encode())]
 
     libraries = {name: provided(library) for name, library in loaded.items() if library}
-    print("\n" + MARK + json.dumps({"torch": torch, "process": provided(process), "libraries": libraries}))
+    python = f"{sys.version_info.major}{sys.version_info.minor}"
+    print(
+        "\n"
+        + MARK
+        + json.dumps({"python": python, "torch": torch, "process": provided(process), "libraries": libraries})
+    )

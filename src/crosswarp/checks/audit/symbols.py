@@ -75,7 +75,7 @@ def _may_export(library: str, symbol: str) -> bool:
 def _may_be_loaded_already(symbol: str) -> bool:
     """torch makes its CUDA and ROCm libraries global, so a library can get by without linking them."""
     return bool(TORCH_SYMBOL.match(symbol)) or any(
-        symbols.match(symbol) for names, symbols in _EXPORTS if names is not TORCH_LIBRARY
+        symbols.match(symbol) for names, symbols in _EXPORTS if names is not TORCH_LIBRARY and symbols is not _PYTHON
     )
 
 
@@ -89,12 +89,16 @@ def check_symbols(
 ) -> Iterator[Finding]:
     names = [name for name in unresolved(library, build) if not any(fnmatchcase(name, glob) for glob in provided)]
     unseen = outside(library, build)
+    tag = re.search(r"\.cpython-(\d+)", library.name)
+    if environment is None or (tag and tag[1] != environment.python):
+        # The compiler has checked these against the headers of the Python that they are for.
+        names = [name for name in names if not _PYTHON.match(name)]
     if environment:
         found = environment.process.union(*(environment.libraries.get(name, ()) for name in unseen))
         names = [name for name in names if name not in found]
         unseen = [name for name in unseen if name not in environment.libraries]
     else:
-        names = [name for name in names if not _PYTHON.match(name) and not _in_c_library(name)]
+        names = [name for name in names if not _in_c_library(name)]
     # A library that we could not load may bring others along. The driver's brings none.
     blind = environment is None or any(not _DRIVER.match(name) for name in unseen)
     unknown = {

@@ -48,6 +48,7 @@ class Line:
 def _read_block(stream: BinaryIO) -> bytes:
     while block := stream.read(BLOCK):
         block = _ESCAPE.sub(b"", block + stream.readline(CONTEXT)).replace(b"\0", b"")
+        block = block.replace("\N{NO-BREAK SPACE}".encode(), b" ")  # copied from a web page
         if block := _CARRIAGE_RETURN.sub(b"\n", block):
             return block
     return b""

@@ -10,11 +10,11 @@ import msgspec
 from crosswarp.checks.audit.coverage import Expectation, describe
 from crosswarp.checks.audit.libraries import Library, read_libraries
 from crosswarp.checks.audit.rules import failures, judge
+from crosswarp.cli.findings import findings_format_option, print_findings
 from crosswarp.cli.options import matrix_option
-from crosswarp.cli.output import format_option, print_json
 from crosswarp.errors import Exit, UsageError
-from crosswarp.findings import Finding
 from crosswarp.matrix.archs import Arch, split_archs
+from crosswarp.reports.findings import printable
 
 
 @click.command()
@@ -24,7 +24,7 @@ from crosswarp.matrix.archs import Arch, split_archs
 @click.option("--python", metavar="PATH", help="Look for symbols and torch in this interpreter's environment.")
 @click.option("--provided", multiple=True, metavar="GLOB", help="Symbols that its host program provides. May repeat.")
 @matrix_option
-@format_option()
+@findings_format_option
 def command(
     files: tuple[Path, ...],
     archs: str | None,
@@ -47,11 +47,10 @@ def command(
     expect = msgspec.structs.replace(expect, archs=expect.archs if archs is None else _parse(archs), provided=provided)
     libraries = [library for file in files for library in read_libraries(file)]
     findings = judge(files, libraries, expect, partial(_run, python) if python else None)
-    if output_format == "json":
-        listed = [{"path": library.path, "images": sorted(library.images)} for library in libraries]
-        print_json(findings=findings, libraries=listed)
-    else:
-        _print(libraries, findings)
+    if output_format == "text":
+        click.echo(_inventory(libraries))
+    listed = [{"path": library.path, "images": sorted(library.images)} for library in libraries]
+    print_findings(findings, output_format, libraries=listed)
     raise SystemExit(Exit.FAILED if failures(findings) else Exit.OK)
 
 
@@ -77,12 +76,6 @@ def _run(python: str, script: str) -> str:
     return (done.stdout + done.stderr).decode(errors="replace")
 
 
-def _print(libraries: list[Library], findings: list[Finding]) -> None:
-    holders = [library for library in libraries if library.code]
-    for library in holders:
-        click.echo(f"{library.path}: {describe(library.images)}")
-    click.echo(f"{len(holders)} of {len(libraries)} binaries hold device code.")
-    for item in findings:
-        click.echo(f"{item.path}: {item.kind} [{item.rule}] {item.message}")
-        if item.suggestion:
-            click.echo(f"  {item.suggestion}")
+def _inventory(libraries: list[Library]) -> str:
+    holders = [f"{printable(library.path)}: {describe(library.images)}\n" for library in libraries if library.code]
+    return f"{''.join(holders)}Binaries with device code: {len(holders)} of {len(libraries)}.\n"

@@ -11,6 +11,7 @@ from crosswarp.cli.output import format_option, print_json
 from crosswarp.errors import Exit, UsageError
 from crosswarp.git import GitError, git_paths
 from crosswarp.matrix.load import find_root
+from crosswarp.reports.findings import printable
 
 _ARCHIVES = (b"PK\x03\x04", b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ")
 
@@ -47,7 +48,7 @@ def command(log: BufferedReader, output_format: str) -> None:
 def _text(cause: Cause) -> str:
     place = "".join(f"{part}:" for part in (cause.file, cause.line) if part)
     label = click.style(f"{cause.kind} error [{cause.rule}]:", fg="red", bold=True)
-    excerpt = "".join(f"  | {line}\n" for line in cause.excerpt.splitlines())
+    excerpt = "".join(f"  | {printable(line)}\n" for line in cause.excerpt.splitlines())
     details = {"test": cause.test, "hint": cause.hint, "log line": cause.log_line, "fingerprint": cause.fingerprint}
-    footer = "\n".join(f"{name}: {value}" for name, value in details.items() if value)
-    return f"{place} {label} {cause.message}\n\n{excerpt}\n{footer}".lstrip()
+    footer = "\n".join(printable(f"{name}: {value}") for name, value in details.items() if value)
+    return f"{printable(place)} {label} {printable(cause.message)}\n\n{excerpt}\n{footer}".lstrip()
