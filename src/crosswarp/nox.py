@@ -1,22 +1,21 @@
 """The matrix as nox sessions. In a noxfile: `crosswarp.nox.register()`."""
 
+import logging
 import os
 import sys
 from pathlib import Path
+from typing import Any
 
 import click
 import nox
 
-from crosswarp.errors import CrosswarpError, UsageError
+from crosswarp.cli.running import Request, run_options
+from crosswarp.errors import CrosswarpError
 from crosswarp.matrix.load import find_matrix
 from crosswarp.matrix.model import AUDIT, BUILD, Matrix, Variant
-from crosswarp.pipeline.context import Options
 from crosswarp.pipeline.plan import Task, in_ci, task_for
-from crosswarp.pipeline.runner import run_plan
-from crosswarp.reports.progress import progress
 from crosswarp.reports.terminal import label, summary, why
-from crosswarp.results import Result, Status
-from crosswarp.runtimes.model import RuntimeName
+from crosswarp.results import Result, Status, nothing_could_run
 from crosswarp.storage import RESULTS_FOLDER
 
 _COMMANDS = {
@@ -30,10 +29,12 @@ def register(matrix: str | os.PathLike[str] | None = None) -> None:
     path = Path(matrix).absolute() if matrix else None
     flags = ("--matrix", str(path)) if path else ()
     try:
-        sessions = _Sessions(find_matrix(path), flags)
+        sessions = _Sessions(find_matrix(path), path)
     except CrosswarpError as error:
         click.echo(f"error: {error}", err=True)
         sys.exit(error.exit_code)
+    for library in ("docker", "urllib3", "filelock"):  # nox prints every library's debug messages
+        logging.getLogger(library).setLevel(logging.WARNING)
     for step in sessions.steps:
         sessions.add(step)
     for name, description in _COMMANDS.items():
@@ -49,19 +50,21 @@ def _add_command(name: str, description: str, flags: tuple[str, ...]) -> None:
     nox.session(name=name, venv_backend="none", default=False)(run)
 
 
+@click.command(add_help_option=False)
+@run_options
+def _parse_arguments(**options: Any) -> dict[str, Any]:
+    return options
+
+
 class _Sessions:
     """The first session to start runs all the selected ones side by side. Each then reports its own result."""
 
-    def __init__(self, matrix: Matrix, flags: tuple[str, ...]) -> None:
+    def __init__(self, matrix: Matrix, path: Path | None) -> None:
         self.matrix = matrix
-        self.flags = flags
+        self.path = path
         self.steps = list(dict.fromkeys(s for variant in matrix.variants for s in variant.step_names if s != AUDIT))
         self.results: dict[tuple[str, str], Result] = {}
-        self.error: CrosswarpError | OSError | None = None
-        wanted = os.environ.get("CROSSWARP_RUNTIME") or "auto"
-        if wanted not in ("auto", *RuntimeName):
-            raise UsageError(f"CROSSWARP_RUNTIME is {wanted!r}; choose from: auto, {', '.join(RuntimeName)}")
-        self.runtime = None if wanted == "auto" else RuntimeName(wanted)
+        self.error: str | None = None
 
     def add(self, step: str) -> None:
         def run(session: nox.Session, variant: Variant) -> None:
@@ -77,31 +80,33 @@ class _Sessions:
         if (variant.name, step) not in self.results and not self.error:
             self._run_selected(session)
         if self.error:
-            session.error(str(self.error))
+            session.error(self.error)
         own = [self.results[variant.name, name] for name in dict.fromkeys((BUILD, AUDIT, step))]
         result = next((result for result in own if not result.status.is_good), own[0 if step == BUILD else -1])
         if result.status.is_good:
             session.log(label(result))
             return
         message = why(result) if result.step == step or result.reason else f"its {result.step}: {why(result)}"
-        nothing_ran = all(other.status is Status.NOT_RUN for other in self.results.values())
+        nothing_ran = nothing_could_run(self.results.values())
         optional = result.status is Status.NOT_RUN and not result.required and not nothing_ran
         if variant.canary or optional:
             session.skip(f"canary, {label(result)}: {message}" if variant.canary else message)
         session.error(message)
 
     def _run_selected(self, session: nox.Session) -> None:
-        tasks = self._tasks(session)
         try:
-            with progress() as observer:
-                results = run_plan(self.matrix, tasks, Options(runtime=self.runtime, flags=self.flags), observer)
+            request = Request(**_parse_arguments.main(session.posargs, standalone_mode=False), matrix_path=self.path)
+            results = request.run(self.matrix, self._tasks(session, exporting=bool(request.export)))
+        except click.ClickException as error:
+            self.error = error.format_message()
+            return
         except (CrosswarpError, OSError) as error:
-            self.error = error
+            self.error = str(error)
             return
         self.results |= {(result.variant, result.step): result for result in results}
         click.echo(f"\n{summary(results, self.matrix.root / RESULTS_FOLDER)}\n")
 
-    def _tasks(self, session: nox.Session) -> list[Task]:
+    def _tasks(self, session: nox.Session, *, exporting: bool) -> list[Task]:
         # nox has no public way to ask which sessions are selected, or how they were.
         runner = session._runner
         config = runner.global_config
@@ -114,5 +119,6 @@ class _Sessions:
             if steps := [step for step in variant.step_names if f"{step}({variant.name})" in selected]:
                 # A lone session that skipped would leave nox's exit code at 0.
                 named = steps if by_name or len(selected) == 1 else ()
-                tasks.append(task_for(variant, steps, named=named, strict=bool(named) or by_filter or in_ci()))
+                strict = bool(named) or by_filter or in_ci()
+                tasks.append(task_for(variant, steps, named=named, strict=strict, exporting=exporting))
         return tasks

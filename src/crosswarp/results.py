@@ -1,6 +1,6 @@
 """The one result model. Every report is a view of it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from enum import StrEnum
 
 import msgspec
@@ -38,6 +38,8 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     cause: Cause | None = None
     reason: str | None = None
     """Why it did not run."""
+    unaffected: bool = False
+    """It did not run because `--since` found that the change can't affect it."""
     required: bool = True
     canary: bool = False
     commit: str | None = None
@@ -60,12 +62,16 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     metrics: dict[str, float] = {}
 
 
+def nothing_could_run(results: Iterable[Result]) -> bool:
+    return all(result.status is Status.NOT_RUN and not result.unaffected for result in results)
+
+
 def exit_code(results: Sequence[Result]) -> Exit:
     blocking = [result for result in results if not result.canary]
     if any(result.status is Status.FAILED for result in blocking):
         return Exit.FAILED
     if any(r.status is Status.ERROR or (r.status is Status.NOT_RUN and r.required) for r in blocking):
         return Exit.UNAVAILABLE
-    if blocking and all(result.status is Status.NOT_RUN for result in results):
+    if blocking and nothing_could_run(results):
         return Exit.UNAVAILABLE
     return Exit.OK

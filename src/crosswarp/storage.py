@@ -11,7 +11,11 @@ from pathlib import Path
 
 import msgspec
 
+from crosswarp.errors import UsageError
+from crosswarp.matrix import values
+
 RESULTS_FOLDER = ".crosswarp"
+DEFAULT_CACHE_SIZE = "5G"
 
 
 def cache_dir(*parts: str) -> Path:
@@ -20,6 +24,14 @@ def cache_dir(*parts: str) -> Path:
 
         root = platformdirs.user_cache_dir("crosswarp")
     return own_folder(Path(root).expanduser().absolute() / "v1", *parts)
+
+
+def cache_limit() -> int:
+    """In bytes, for the cache of steps and for that of object files, each."""
+    try:
+        return values.size(os.environ.get("CROSSWARP_CACHE_SIZE") or DEFAULT_CACHE_SIZE)
+    except ValueError as error:
+        raise UsageError(f"CROSSWARP_CACHE_SIZE: {error}") from None
 
 
 def own_folder(root: Path, *parts: str) -> Path:
@@ -32,8 +44,8 @@ def own_folder(root: Path, *parts: str) -> Path:
     return folder
 
 
-def digest(*values: object) -> str:
-    return hashlib.sha256(msgspec.json.encode(values, enc_hook=_plain, order="sorted")).hexdigest()
+def digest(*parts: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(parts, enc_hook=_plain, order="sorted")).hexdigest()
 
 
 def _plain(value: object) -> object:

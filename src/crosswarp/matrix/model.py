@@ -58,6 +58,7 @@ class Step(msgspec.Struct, frozen=True, kw_only=True):
     network: bool = False
     pass_env: tuple[str, ...] = ()
     baseline: str | None = None
+    compiler_cache: bool = True
 
 
 class Variant(msgspec.Struct, frozen=True, kw_only=True):

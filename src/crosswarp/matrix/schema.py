@@ -44,7 +44,7 @@ _STEP: dict[str, tuple[Shape, str]] = {
     "network": (_FLAG, "Whether the step's container has a network. Default: no."),
     "pass-env": (ListOf(Scalar(values.identifier)), "Variables of the caller that the step gets too."),
 }
-BUILD_STEP = Record(_STEP, short="run")
+BUILD_STEP = Record({**_STEP, "compiler-cache": (_FLAG, "Whether object files are reused. Default: yes.")}, short="run")
 CHECK = Record(
     {
         **_STEP,

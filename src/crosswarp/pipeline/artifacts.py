@@ -1,11 +1,12 @@
 """What a build left in $CROSSWARP_OUT."""
 
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
-from crosswarp.storage import copy_file, file_digest
+from crosswarp.storage import copy_file, digest, file_digest, storable
 
 
 class Artifacts(msgspec.Struct, frozen=True):
@@ -26,11 +27,25 @@ class Artifacts(msgspec.Struct, frozen=True):
     def paths(self) -> list[Path]:
         return [self.folder / name for name in self.digests]
 
+    def content(self) -> str:
+        """A hash that leaves out the dates inside wheels: a rebuild that changed nothing invalidates no check."""
+        return digest(
+            {storable(name): _wheel_content(self.folder / name) or value for name, value in self.digests.items()}
+        )
+
     def copy_to(self, folder: Path) -> "Artifacts":
         folder.mkdir(parents=True, exist_ok=True)
         for name in self.digests:
             copy_file(self.folder / name, folder / name)
         return Artifacts(folder, self.digests)
+
+
+def _wheel_content(path: Path) -> str | None:
+    if path.suffix == ".whl":
+        with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as wheel:
+            members = sorted((item.filename, item.external_attr, item.file_size, item.CRC) for item in wheel.infolist())
+            return digest(members, [wheel.read(name) for name, *_ in members if name.endswith(".dist-info/RECORD")])
+    return None
 
 
 def _stays_inside(link: Path, folder: Path) -> bool:

@@ -32,7 +32,7 @@ class Attempt:
         self.out = self.folder / "out"
         self.passed_on = {name: os.environ[name] for name in step.pass_env if name in os.environ}
         self.log = Log(self.folder / "log", self.passed_on.values())
-        self.known: dict[str, Any] = {}
+        self.known: dict[str, Any] = {"required": task.steps[name]}
         """Fields of the result that hold however the step ends."""
         self.artifacts: Artifacts | None = None
 
@@ -55,7 +55,6 @@ class Attempt:
         result = Result(
             variant=variant.name,
             step=self.name,
-            required=self.task.steps[self.name],
             canary=variant.canary,
             commit=context.snapshot.commit,
             dirty=any(context.snapshot.is_dirty(seen, matrix_file) for seen in (variant.build, self.step)),

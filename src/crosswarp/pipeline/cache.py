@@ -7,13 +7,9 @@ from pathlib import Path
 
 import msgspec
 
-from crosswarp.errors import UsageError
-from crosswarp.matrix import values
 from crosswarp.pipeline.artifacts import Artifacts, folder_files
 from crosswarp.results import Result
-from crosswarp.storage import cache_dir, remove_tree, storable_keys, temporary_folder, write_json
-
-DEFAULT_SIZE = "5G"
+from crosswarp.storage import cache_dir, cache_limit, remove_tree, storable_keys, temporary_folder, write_json
 
 
 class _Entry(msgspec.Struct, frozen=True):
@@ -26,10 +22,7 @@ class StepCache:
         self.scratch = scratch
         self.root = cache_dir("steps")
         self._grown = False
-        try:
-            self._limit = values.size(os.environ.get("CROSSWARP_CACHE_SIZE") or DEFAULT_SIZE)
-        except ValueError as error:
-            raise UsageError(f"CROSSWARP_CACHE_SIZE: {error}") from None
+        self._limit = cache_limit()
 
     def get(self, key: str, log: Path, out: Path) -> Result | None:
         """On a hit, the step's log is at `log`, and its artifacts are in `out`."""

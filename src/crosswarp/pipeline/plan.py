@@ -17,6 +17,8 @@ class Task(msgspec.Struct, frozen=True):
     variant: Variant
     steps: dict[str, bool]
     """In order, each with whether it is required. The build and its audit always come first."""
+    unaffected: dict[str, str] = {}
+    """The steps that a change doesn't need, each with the reason."""
 
 
 def in_ci() -> bool:

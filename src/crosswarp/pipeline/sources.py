@@ -2,9 +2,12 @@
 
 import os
 from collections.abc import Collection, Iterable, Iterator
+from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+import msgspec
 
 from crosswarp.errors import UsageError
 from crosswarp.git import GitError, git_paths, head
@@ -69,10 +72,47 @@ def is_input(name: str, inputs: Collection[str] | None) -> bool:
     )
 
 
-def changed_files(root: Path) -> list[str]:
-    """What differs from HEAD, relative to `root`. A submodule counts as one path."""
-    tracked = git_paths(root, "diff", "-z", "--name-only", "--no-renames", "--relative", "HEAD", "--")
-    return tracked + git_paths(root, "ls-files", "-z", "--others", "--exclude-standard")
+def overlaps(changed: str, inputs: Collection[str] | None) -> bool:
+    """Whether a changed path is an input or, being a submodule and so ending in `/`, may hold one."""
+    *parts, name = changed.split("/")
+    return is_input(changed, inputs) or (not name and any(_may_lie_under(p.split("/"), parts) for p in inputs or ()))
+
+
+def _may_lie_under(pattern: list[str], folder: list[str]) -> bool:
+    for wanted, name in zip(pattern, folder, strict=False):
+        if wanted == "**":
+            return True
+        if not fnmatchcase(name, wanted):
+            return False
+    return len(pattern) > len(folder)
+
+
+class Change(msgspec.Struct, frozen=True):
+    path: str
+    """A submodule's ends in `/`."""
+    how: str
+    """`added`, `deleted` or `changed`. A rename is a deletion and an addition."""
+    old_blob: str | None = None
+    """Set only where a plain file's content changed, and nothing else about it did."""
+
+
+def changes_since(root: Path, commit: str) -> list[Change]:
+    """From the commit to the working tree, with paths relative to `root`."""
+    options = ("-z", "--raw", "--no-abbrev", "--no-renames", "--relative", "--ignore-submodules=none")
+    words = git_paths(root, "diff", *options, commit, "--")
+    changes = []
+    for record, path in zip(words[::2], words[1::2], strict=True):
+        old_mode, new_mode, blob, _, status = record.lstrip(":").split()
+        plain = status == "M" and old_mode == new_mode and old_mode.startswith("100")
+        changes.append(
+            Change(
+                path + "/" * ("160000" in (old_mode, new_mode)),
+                {"A": "added", "D": "deleted"}.get(status, "changed"),
+                blob if plain else None,
+            )
+        )
+    untracked = git_paths(root, "ls-files", "-z", "--others", "--exclude-standard")
+    return changes + [Change(path, "added") for path in untracked]
 
 
 class Snapshot:
@@ -82,7 +122,8 @@ class Snapshot:
         self.folder = folder
         self.commit = head(root)
         foreign = [str(path.resolve().relative_to(root)) for path in leave_out if root in path.resolve().parents]
-        self._changed = [name for name in changed_files(root) if not is_input(name, foreign)] if self.commit else []
+        changes = changes_since(root, self.commit) if self.commit else []
+        self._changed = [change.path for change in changes if not is_input(change.path, foreign)]
         self.names = [name for name in project_files(root) if not is_input(name, foreign)]
         self._inputs: dict[tuple[str, ...] | None, dict[str, str]] = {}
         digests: dict[str, str] = {}
@@ -108,9 +149,4 @@ class Snapshot:
         return {f"src/{name}": self.folder / name for name in self.digests(step)}
 
     def is_dirty(self, step: Step, matrix_file: str) -> bool:
-        return any(
-            name == matrix_file
-            or is_input(name, step.inputs)
-            or any(is_input(pattern, [name.rstrip("/")]) for pattern in step.inputs or ())  # inside a submodule
-            for name in self._changed
-        )
+        return any(name == matrix_file or overlaps(name, step.inputs) for name in self._changed)

@@ -19,6 +19,7 @@ from crosswarp.pipeline.verdicts import Verdict
 from crosswarp.results import Result, Status
 from crosswarp.runtimes.base import Runtime
 from crosswarp.runtimes.choice import choose
+from crosswarp.runtimes.compiler_cache import with_compiler_cache
 from crosswarp.runtimes.model import Job, Sandbox
 from crosswarp.runtimes.variables import variant_variables
 from crosswarp.storage import storable_keys
@@ -71,7 +72,9 @@ class VariantRun:
     def _perform(self, name: str, step: Step, action: Callable[[Attempt], Verdict]) -> Result:
         attempt = Attempt(self.context, self.task, name, step)
         with attempt.log:
-            if name != BUILD and not self.artifacts:
+            if reason := self.task.unaffected.get(name):
+                verdict = {**verdicts.not_run(reason), "unaffected": True, "required": False}
+            elif name != BUILD and not self.artifacts:
                 build = self.results[BUILD]
                 verdict = verdicts.not_run(build.reason or "the build did not pass")
             else:
@@ -110,7 +113,7 @@ class VariantRun:
         assert self._build_sandbox
         environment = attempt.known["environment"] = self._build_sandbox.environment
         expected = (variant_variables(self.variant), self.variant.libraries, rules_digest())
-        if verdict := attempt.reuse(storable_keys(self.artifacts.digests), environment.id, expected):
+        if verdict := attempt.reuse(self.artifacts.content(), environment.id, expected):
             return verdict
         started = time.monotonic()
         try:
@@ -126,7 +129,7 @@ class VariantRun:
         )
         sandbox = self._prepare(attempt)
         attempt.known["device"] = device
-        if verdict := self._reuse(attempt, storable_keys(self.artifacts.digests), device):
+        if verdict := self._reuse(attempt, self.artifacts.content(), device):
             return verdict
         try:
             install_wheels(self.artifacts, attempt.folder / "site")
@@ -161,6 +164,8 @@ class VariantRun:
                 network=step.network,
                 gpu=self.variant.backend if gpu else None,
             )
+            if step.name == BUILD and step.compiler_cache and BUILD not in self.context.options.fresh:
+                job = with_compiler_cache(job, sandbox.environment)
             started = time.monotonic()
             outcome = self.runtime.run(sandbox, job, attempt.log)
         attempt.known["seconds"] = time.monotonic() - started

@@ -1,4 +1,4 @@
-"""Files go into and out of containers as tar streams, so nothing is mounted and the engine may be anywhere."""
+"""Files go into and out of containers as tar streams, so the engine may be anywhere."""
 
 import os
 import posixpath

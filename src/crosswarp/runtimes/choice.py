@@ -43,9 +43,13 @@ def engine_address() -> str | None:
     return None
 
 
+def engine_is_local() -> bool:
+    return (engine_address() or "").startswith("unix://")
+
+
 def may_have_gpu(backend: Backend, runtime: RuntimeName) -> bool:
     """False where it is plain that there is none. Only a look from inside a job can say that there is one."""
-    if runtime is RuntimeName.CONTAINER and not (engine_address() or "").startswith("unix://"):
+    if runtime is RuntimeName.CONTAINER and not engine_is_local():
         return True
     nodes = ("/dev/nvidiactl", "/dev/dxg") if backend is Backend.CUDA else ("/dev/kfd",)
     return any(Path(node).exists() for node in nodes)

@@ -1,4 +1,4 @@
-"""Runs each job in a container of its own, as the caller, with nothing of the machine mounted."""
+"""Runs each job in a container of its own, as the caller. Nothing but the compiler cache is mounted."""
 
 import os
 import tempfile
@@ -16,11 +16,13 @@ from crosswarp.matrix.archs import Backend
 from crosswarp.matrix.model import BUILD, Step, Variant
 from crosswarp.runtimes import archives, engine, workspace
 from crosswarp.runtimes.base import Runtime
+from crosswarp.runtimes.choice import engine_is_local
 from crosswarp.runtimes.images import Images
 from crosswarp.runtimes.log import Log
 from crosswarp.runtimes.model import Device, Environment, Interrupted, Job, Outcome, RuntimeName, Sandbox
 
 WORKSPACE = "crosswarp"
+_COMPILER_CACHE = "/crosswarp-compiler-cache"
 _MAX_PROCESSES = 16384
 
 
@@ -125,7 +127,10 @@ class ContainerRuntime(Runtime):
                 raise Interrupted
 
     def _create(self, sandbox: Sandbox, job: Job, options: dict[str, Any]) -> str:
+        # A remote engine has other folders than ours.
+        shared = job.compiler_cache if engine_is_local() else None
         limits = self.client.create_host_config(
+            binds={str(shared): {"bind": _COMPILER_CACHE, "mode": "rw"}} if shared and ":" not in str(shared) else None,
             network_mode=(engine.network() or "default") if job.network else "none",
             mem_limit=job.memory,
             memswap_limit=job.memory,
@@ -148,7 +153,11 @@ class ContainerRuntime(Runtime):
                 entrypoint=[program],
                 user=f"{os.getuid()}:{os.getgid()}",
                 working_dir=f"/{WORKSPACE}",
-                environment={**sandbox.variables, **job.variables},
+                environment={
+                    **sandbox.variables,
+                    **job.variables,
+                    workspace.COMPILER_CACHE: _COMPILER_CACHE * bool(shared),
+                },
                 labels={engine.OWNER_LABEL: engine.owner(), engine.RUN_LABEL: str(self.scratch)},
                 host_config=limits,
                 use_config_proxy=job.network,

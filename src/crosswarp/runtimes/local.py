@@ -59,7 +59,8 @@ class LocalRuntime(Runtime):
                 _kill(group)
 
     def _variables(self, sandbox: Sandbox, job: Job) -> dict[str, str]:
-        return {"LANG": "C.UTF-8", **inherited(*_GPU_SETTINGS), **sandbox.variables, **job.variables}
+        cache = {workspace.COMPILER_CACHE: str(job.compiler_cache or "")}
+        return {"LANG": "C.UTF-8", **inherited(*_GPU_SETTINGS), **sandbox.variables, **job.variables, **cache}
 
     @contextmanager
     def _workspace(self, job: Job) -> Iterator[Path]:

@@ -58,6 +58,8 @@ class Job(msgspec.Struct, frozen=True, kw_only=True):
     network: bool = False
     gpu: str | None = None
     """The backend whose GPU the job gets."""
+    compiler_cache: Path | None = None
+    """The one folder of this machine that a job may write to."""
 
 
 class Outcome(msgspec.Struct, frozen=True):

@@ -41,7 +41,7 @@ def cuda_specs(variant: Variant) -> tuple[str, ...]:
 
 
 def recipe(variant: Variant, step: Step) -> Recipe:
-    python: tuple[str, ...] = (f"python={variant.python or DEFAULT_PYTHON}", "pip")
+    python: tuple[str, ...] = (f"python={variant.python or DEFAULT_PYTHON}", "pip", "ccache")
     build, check = requirements(variant, step)
     layers = [list(build), list(check)]
     if specifier := _torch_specifier(build + check + ((_pin(variant.torch),) if variant.torch else ())):

@@ -1,0 +1,95 @@
+"""Which steps of which variants a change can affect. When in doubt, a step is affected."""
+
+import tempfile
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from crosswarp.errors import UsageError
+from crosswarp.git import GitError, git, resolve
+from crosswarp.matrix.load import load_matrix
+from crosswarp.matrix.model import AUDIT, BUILD, Matrix, Step, Variant
+from crosswarp.pipeline.plan import Task
+from crosswarp.pipeline.sources import Change, changes_since, is_input, overlaps
+
+
+class Effect(msgspec.Struct, frozen=True):
+    """On one variant."""
+
+    steps: dict[str, str]
+    """The steps that need to run, each with the reason."""
+    spared: str
+    """Why the others don't."""
+
+    @property
+    def reason(self) -> str:
+        return next(iter(self.steps.values()), self.spared)
+
+
+class Impact(msgspec.Struct, frozen=True):
+    variants: dict[str, Effect]
+    warnings: tuple[str, ...] = ()
+
+    def narrow(self, task: Task) -> Task:
+        effect = self.variants[task.variant.name]
+        needed = {step for step in task.steps if step in effect.steps}
+        if needed:  # a check needs the build, changed or not
+            needed |= {BUILD, AUDIT}
+        return replace(task, unaffected={step: effect.spared for step in task.steps if step not in needed})
+
+
+def find_impact(matrix: Matrix, variants: Sequence[Variant], since: str) -> Impact:
+    commit = resolve(matrix.root, since)
+    changes = changes_since(matrix.root, commit)
+    before = _earlier_variants(matrix, commit)
+    builds = {variant.build.inputs for variant in variants if variant.build}
+    edits = [edit for edit in changes if edit.old_blob and any(is_input(edit.path, inputs) for inputs in builds)]
+    unseen, warnings = _unseen_edits(matrix, edits)
+    effects = {}
+    for variant in variants:
+        hidden = {path for path, names in unseen.items() if variant.name in names}
+        steps = _needed_steps(variant, before.get(variant.name), changes, hidden)
+        inactive = variant.build and any(is_input(path, variant.build.inputs) for path in hidden)
+        why = "only code that it doesn't compile has" if inactive else "none of its inputs has"
+        effects[variant.name] = Effect(steps, f"{why} changed since {since}")
+    return Impact(effects, warnings)
+
+
+def _needed_steps(
+    variant: Variant, before: Variant | None, changes: Sequence[Change], hidden: Collection[str]
+) -> dict[str, str]:
+    def first_change(step: Step | None, ignored: Collection[str] = ()) -> str | None:
+        seen = (c for c in changes if c.path not in ignored and overlaps(c.path, step.inputs if step else None))
+        return next((f"{change.path} was {change.how}" for change in seen), None)
+
+    if before is None or _settings(before) != _settings(variant):
+        return dict.fromkeys(variant.step_names, "its settings in matrix.yaml are new")
+    if reason := first_change(variant.build, hidden):
+        return dict.fromkeys(variant.step_names, reason)
+    reasons = {
+        check.name: first_change(check) if check in before.checks else f"`{check.name}` is new in matrix.yaml"
+        for check in variant.checks
+    }
+    return {name: reason for name, reason in reasons.items() if reason}
+
+
+def _settings(variant: Variant) -> Variant:
+    return replace(variant, checks=(), line=0)
+
+
+def _earlier_variants(matrix: Matrix, commit: str) -> dict[str, Variant]:
+    assert matrix.path
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder, matrix.path.name)
+        try:
+            copy.write_bytes(git(matrix.root, "cat-file", "blob", f"{commit}:./{matrix.path.name}"))
+            return {variant.name: variant for variant in load_matrix(copy).variants}
+        except (GitError, UsageError):  # there was none then, or it was broken
+            return {}
+
+
+def _unseen_edits(matrix: Matrix, edits: Sequence[Change]) -> tuple[dict[str, set[str]], tuple[str, ...]]:
+    """For each edited source file, the variants that compile the same code as before; and warnings."""
+    return {}, ()
