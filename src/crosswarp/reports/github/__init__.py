@@ -1,0 +1,1 @@
+"""Issues, comments and pull requests, through the REST API."""
