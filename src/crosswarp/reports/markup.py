@@ -10,7 +10,7 @@ BODY_BYTES = 65_536
 """Of an issue or a comment. GitHub counts characters, which are never more."""
 
 # GitHub looks for these after rendering, so a backslash doesn't stop it.
-_LIVE = re.compile(r"@(?=\w)|#(?=\d)|\bGH-(?=\d)|/(?:issues|pull)(?=/\d)", re.IGNORECASE)
+_LIVE = re.compile(r"@(?=\w)|#(?=\d)|GH-(?=\d)|/(?:issues|pull)(?=/\d)", re.IGNORECASE)
 _LINK = re.compile(r":(?=//)|\bwww(?=\.)", re.IGNORECASE)
 _SYNTAX = re.compile(r"[\\`*_\[\]<>&~$#!]|^[-+=]|(?<=\d)[.)](?= |$)")
 _SPAN = re.compile(r"`([^`]+)`")
