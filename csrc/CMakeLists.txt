@@ -32,7 +32,7 @@ add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra>")
 add_link_options(-static-libstdc++ LINKER:--exclude-libs,ALL LINKER:--gc-sections)
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter)
-add_library(_core MODULE src/binding/module.cpp src/cpu/gemm.cpp src/cpu/map.cpp src/cpu/rows.cpp)
+add_library(_core MODULE src/binding/module.cpp src/binding/dlpack.cpp src/cpu/gemm.cpp src/cpu/map.cpp src/cpu/rows.cpp)
 set_target_properties(_core PROPERTIES PREFIX "" SUFFIX ".abi3.so")
 execute_process(
   COMMAND "${Python_EXECUTABLE}" -c "import sysconfig; print(sysconfig.get_path('include'), end='')"

@@ -84,6 +84,15 @@ def test_random_views_and_batches(rand, provider, dtype, precision):
         checked(view(*left, m, k), view(*right, k, n), view(n), precision=precision, provider=provider)
 
 
+def test_a_torch_without_dlpacks_c_interface(rand, monkeypatch):
+    monkeypatch.setattr("pgemm._product._EXCHANGE", None)
+    store = rand(65 * 64, dtype=torch.bfloat16)
+    for start in (0, 1):  # the same layout at another alignment needs another plan
+        x = store[start : start + 64 * 64].view(64, 64)
+        checked(x, x, provider="own")
+        checked(x, x.T, x[0], provider="own")
+
+
 def test_empty_products(rand):
     assert pgemm.matmul(rand(0, 3), rand(3, 4)).shape == (0, 4)
     assert pgemm.matmul(rand(0, 2, 3), rand(3, 4)).shape == (0, 2, 4)
@@ -113,6 +122,9 @@ def test_infinities_and_nan_land_where_float64_puts_them(rand, provider, dtype, 
         (lambda x: pgemm.matmul(x, x.T.half()), TypeError, "b's dtype"),
         (lambda x: pgemm.matmul(x.double(), x.T.double()), TypeError, "a's dtype"),
         (lambda x: pgemm.matmul(x, [[1.0]]), TypeError, "expected a tensor"),
+        (lambda x: pgemm.matmul(x, None), TypeError, "expected a tensor"),
+        (lambda x: pgemm.matmul(x, torch._efficientzerotensor(3, 2, device=x.device)), RuntimeError, "no memory"),
+        (lambda x: pgemm.explain(x, 3), TypeError, "expected a tensor"),
         (lambda x: pgemm.matmul(x, x.T.to("meta")), ValueError, "but b is on meta"),
         (lambda x: pgemm.matmul(x, x.T, x[0]), ValueError, "the bias must be"),
         (lambda x: pgemm.matmul(x, x.T, precision="high"), ValueError, "not a valid Precision"),

@@ -102,6 +102,11 @@ def test_gradients_match_torchs(rand, provider, batches, activation):
     )
 
 
+def test_a_lazily_negated_view(rand):
+    x = torch.complex(rand(4, 1), rand(4, 1)).conj().imag
+    assert_same(pgemm.matmul(x, torch.ones_like(x[:1]), provider="own"), x.resolve_neg())
+
+
 def test_a_missing_gradient_is_an_error_not_a_zero(rand):
     with pytest.raises(RuntimeError, match="no autograd formula"):
         pgemm.erf(rand(4).requires_grad_()).sum().backward()

@@ -30,16 +30,20 @@ class Plan(NamedTuple):
     workspace: int
 
 
+def _tiles(problem: Problem, size: int) -> int:
+    return problem.batch * -(-problem.m // size) * -(-problem.n // size)
+
+
 def _is_small(problem: Problem, device: int) -> bool:
     """Would our 16-bit kernel be done in about the time that it takes to call the vendor's?"""
-    tiles = problem.batch * -(-problem.m // 64) * -(-problem.n // 64)
-    rounds = -(-tiles // device_info(device).multiprocessors)
-    return rounds * (problem.k + 256) <= 2048
+    rounds = -(-_tiles(problem, 64) // device_info(device).multiprocessors)
+    return rounds * (problem.k + 256) <= 1536
 
 
-def _repays_splitting(problem: Problem) -> bool:
-    """Splitting takes eight launches and two passes over each operand."""
-    return min(problem.m, problem.n) >= 128 and problem.batch * problem.m * problem.n * problem.k >= 2**30
+def _repays_splitting(problem: Problem, device: int) -> bool:
+    """Splitting takes eight launches and two passes over each operand, and its large tiles must occupy the device."""
+    busy = _tiles(problem, 128) >= 0.4 * device_info(device).multiprocessors
+    return busy and min(problem.m, problem.n) >= 256 and problem.batch * problem.m * problem.n * problem.k >= 2**30
 
 
 def _candidates(problem: Problem, device: int, precision: Precision, provider: Provider) -> Iterator[Choice]:
@@ -50,7 +54,7 @@ def _candidates(problem: Problem, device: int, precision: Precision, provider: P
         yield Choice(Kernel.CPU, Precision.FLOAT32)
         return
     own, auto = provider is Provider.OWN, provider is Provider.AUTO
-    if precision is Precision.SPLIT and (own or (auto and _repays_splitting(problem))):
+    if precision is Precision.SPLIT and (own or (auto and _repays_splitting(problem, device))):
         yield Choice(Kernel.SPLIT, Precision.SPLIT)
     if auto and _is_small(problem, device):
         yield Choice(Kernel.MMA, Precision.FLOAT32)

@@ -58,6 +58,7 @@ def explain(
     out_dtype: torch.dtype = torch.bfloat16,
 ) -> Choice | None:
     """The kernel and precision that `matmul`, or for FP8 `scaled_matmul`, would use. None if the output is empty."""
+    watched(a, b, bias)  # for its check of their type
     scaled_to = out_dtype if a.dtype.itemsize == 1 else None
     plan = multiply(a, b, bias, activation, precision, provider, scaled_to, plan_only=True)
     return plan and plan.choice

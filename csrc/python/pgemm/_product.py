@@ -1,20 +1,22 @@
 """Runs a product. Whatever can be decided from shapes, strides and dtypes is decided once and cached."""
 
+import math
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import lru_cache
 
 import torch
-from torch import Tensor
+from torch import Tensor, float32
 
 from pgemm._choice import Plan, choose
-from pgemm._core import run
+from pgemm._core import describe, run
 from pgemm._info import CPU
 from pgemm._layout import Copies, View, contiguous_strides, lay_out, output_shape
 from pgemm._options import Activation, Precision, Provider, default_precision
 from pgemm._tensors import FP8, WIDE, code_of, current_gpu, empty_on_cpu, empty_on_gpu, gpu_stream, index_of
 
-Signature = tuple[Sequence[int], Sequence[int], torch.dtype, torch.device]  # shape, strides, dtype, device
+MAX_CALLS = 4096
+_EXCHANGE = getattr(Tensor, "__dlpack_c_exchange_api__", None)  # older versions of torch lack it
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,28 +29,36 @@ class Call:
     copies: Copies | None = None
 
 
-@lru_cache(maxsize=4096)
+_calls: dict[tuple[object, ...], Call] = {}
+
+
+def _describe_slowly(*tensors: Tensor | None) -> tuple[object, int, int, int]:
+    """What _core.describe gives, through torch's attributes."""
+    a, b, bias = (0 if tensor is None else tensor.data_ptr() for tensor in tensors)
+    layouts = [(t.shape, t.stride(), t.dtype, t.device) for t in tensors if t is not None]
+    return ((a | b | bias) % 16, *layouts), a, b, bias
+
+
 def _prepare(
-    a: Signature,
-    b: Signature,
-    bias: Signature | None,
-    misalignment: int,
-    scaled_to: torch.dtype | None,
+    a: Tensor,
+    b: Tensor,
+    bias: Tensor | None,
     activation: str | None,
     precision: str | None,
     provider: str,
+    scaled_to: torch.dtype | None,
+    addresses: int,
 ) -> Call:
     gelu = activation is not None and Activation(activation) is Activation.GELU
     precision, provider = Precision(Precision.FLOAT32 if precision is None else precision), Provider(provider)
-    (a_shape, a_strides, a_dtype, device), (b_shape, b_strides, b_dtype, b_device) = a, b
-    scaled, dtype = scaled_to is not None, scaled_to or a_dtype
-    first = View(a_shape, a_strides, code_of(a_dtype, FP8 if scaled else WIDE, "a's dtype"))
-    second = View(b_shape, b_strides, code_of(b_dtype, FP8 if scaled else (a_dtype,), "b's dtype"))
-    out, shape = code_of(dtype, WIDE, "out_dtype"), output_shape(a_shape, b_shape)
-    if b_device != device:
-        raise ValueError(f"a is on {device}, but b is on {b_device}")
-    if bias is not None and (bias[0], *bias[2:]) != (shape[-1:], dtype, device):
-        found = f"{bias[2]} of shape {tuple(bias[0])} on {bias[3]}"
+    scaled, dtype, device = scaled_to is not None, scaled_to or a.dtype, a.device
+    first = View(a.shape, a.stride(), code_of(a.dtype, FP8 if scaled else WIDE, "a's dtype"))
+    second = View(b.shape, b.stride(), code_of(b.dtype, FP8 if scaled else (a.dtype,), "b's dtype"))
+    out, shape = code_of(dtype, WIDE, "out_dtype"), output_shape(a.shape, b.shape)
+    if b.device != device:
+        raise ValueError(f"a is on {device}, but b is on {b.device}")
+    if bias is not None and (bias.shape, bias.dtype, bias.device) != (shape[-1:], dtype, device):
+        found = f"{bias.dtype} of shape {tuple(bias.shape)} on {bias.device}"
         raise ValueError(f"the bias must be {dtype} of shape {shape[-1:]} on {device}, not {found}")
 
     output = shape, contiguous_strides(shape), dtype, index_of(device)
@@ -57,9 +67,10 @@ def _prepare(
     problem = lay_out(first, second, out, k_inner=scaled)
     if isinstance(problem, Copies):
         return Call(*output, copies=problem)
-    alignment = misalignment & -misalignment or 16
+    alignment = math.gcd(addresses, 16)
     problem = problem._replace(bias=bias is not None, gelu=gelu, scaled=scaled, alignment=alignment)
-    return Call(*output, plan=choose(problem, index_of(device), precision, provider))
+    with torch.cuda.device(index_of(device)) if a.is_cuda else nullcontext():
+        return Call(*output, plan=choose(problem, index_of(device), precision, provider))
 
 
 def _copy(operand: Tensor, batch: Sequence[int]) -> Tensor:
@@ -81,25 +92,17 @@ def multiply(
     plan_only: bool = False,
 ) -> Tensor | Plan | None:
     """The hot path: one function, since at these sizes each further call shows. The scales are aligned addresses."""
-    if a.is_cuda and a.get_device() != current_gpu():
-        with torch.cuda.device(a.device):
-            return multiply(a, b, bias, activation, precision, provider, scaled_to, scale_a, scale_b, plan_only)
-    a_at, b_at, bias_at, dtype, bias_signature = a.data_ptr(), b.data_ptr(), 0, a.dtype, None
-    if precision is None and dtype is torch.float32:
+    if precision is None and a.dtype is float32:
         precision = default_precision()
     if bias is not None:
         bias = bias.contiguous()
-        bias_at, bias_signature = bias.data_ptr(), (bias.shape, (), bias.dtype, bias.device)
-    call = _prepare(
-        (a.shape, a.stride(), dtype, a.device),
-        (b.shape, b.stride(), b.dtype, b.device),
-        bias_signature,
-        (a_at | b_at | bias_at) & 15,
-        scaled_to,
-        activation,
-        precision,
-        provider,
-    )
+    layouts, a_at, b_at, bias_at = describe(_EXCHANGE, a, b, bias) or _describe_slowly(a, b, bias)
+    key = layouts, activation, precision, provider, scaled_to
+    call = _calls.get(key)
+    if call is None:
+        if len(_calls) >= MAX_CALLS:
+            _calls.clear()
+        call = _calls[key] = _prepare(a, b, bias, activation, precision, provider, scaled_to, a_at | b_at | bias_at)
     if call.copies is not None:
         a = _copy(a, call.shape[:-2]) if call.copies.a else a
         b = _copy(b.mT, call.shape[:-2]).mT if call.copies.b else b
@@ -107,6 +110,9 @@ def multiply(
     plan, device = call.plan, call.device
     if plan_only:
         return plan
+    if device != CPU and device != current_gpu():
+        with torch.cuda.device(device):
+            return multiply(a, b, bias, activation, precision, provider, scaled_to, scale_a, scale_b)
 
     empty, stream = (empty_on_cpu, 0) if device == CPU else (empty_on_gpu, gpu_stream(device))
     out = empty(call.shape, call.strides, call.dtype)

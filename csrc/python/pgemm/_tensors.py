@@ -24,17 +24,18 @@ _compiling, _tracing, _modes = torch.compiler.is_dynamo_compiling, _C._is_tracin
 
 def watched(*tensors: Tensor | None) -> bool:
     """Must torch see this call, to compile, trace or differentiate it? Then it goes through a custom op."""
-    if _compiling() or _tracing() or _modes():
+    if _compiling():
         return True
+    seen = _tracing() or _modes() > 0
     for tensor in tensors:
         if type(tensor) is Tensor or type(tensor) is Parameter:
-            if tensor.requires_grad and torch.is_grad_enabled():
-                return True
+            if (tensor.requires_grad and torch.is_grad_enabled()) or tensor.is_neg():  # negated only on paper
+                seen = True
         elif isinstance(tensor, Tensor):
-            return True
+            seen = True
         elif tensor is not None:
             raise TypeError(f"expected a tensor, not {type(tensor).__name__}")
-    return False
+    return seen
 
 
 def index_of(device: torch.device) -> int:

@@ -1,7 +1,5 @@
 // pgemm._core: addresses and sizes in, nothing of torch. The callers in python/pgemm check the arguments.
-#define PY_SSIZE_T_CLEAN
-#include <Python.h>
-
+#include "binding/dlpack.h"
 #include "common/backend.h"
 
 namespace pgemm {
@@ -19,6 +17,11 @@ struct Unlocked {
   ~Unlocked() { PyEval_RestoreThread(state); }
   PyThreadState* state = PyEval_SaveThread();
 };
+
+// Some of torch's tensors have sizes but no memory: those inside torch.func, or one whose storage was freed.
+void need_memory(const void* address, int64_t elements) {
+  if (!address && elements) throw Error{"a tensor can't be read", "it has no memory of its own"};
+}
 
 PyObject* build_info(PyObject*) {
   const BuildInfo info = gpu::build_info();
@@ -72,6 +75,7 @@ PyObject* reduce(PyObject* args) {
                         &r.x, address, &r.result, address, &r.codes, address, &r.stream)) {
     return nullptr;
   }
+  need_memory(r.x, r.length);
   return launch(device, r, cpu::reduce, gpu::reduce);
 }
 
@@ -83,6 +87,7 @@ PyObject* apply(PyObject* args) {
     return nullptr;
   }
   m.approximate = approximate;
+  need_memory(m.x, m.count);
   return launch(device, m, cpu::apply, gpu::apply);
 }
 
@@ -95,6 +100,12 @@ PyObject* run(PyObject*, PyObject* const* args, Py_ssize_t count) try {
   void* at[8];
   for (int i = 0; i < 8; ++i) at[i] = PyLong_AsVoidPtr(args[i + 1]);
   if (PyErr_Occurred()) return nullptr;
+  const Problem& p = prepared->plan->problem;
+  need_memory(at[0], p.k);
+  need_memory(at[1], p.k);
+  need_memory(at[3], p.bias);
+  need_memory(at[4], p.scaled);
+  need_memory(at[5], p.scaled);
   {
     const Unlocked unlocked;
     if (prepared->device != kCpu) gpu::use(prepared->device);
@@ -122,6 +133,8 @@ PyMethodDef methods[] = {
      "(plan, a, b, out, bias, scale_a, scale_b, workspace, stream)"},
     {"reduce", guarded<reduce>, METH_VARARGS, "(device, dtype, format, rows, length, wave, x, result, codes, stream)"},
     {"apply", guarded<apply>, METH_VARARGS, "(device, function, approximate, dtype, count, x, out, stream)"},
+    {"describe", reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(describe)), METH_FASTCALL,
+     "(exchange, a, b, bias) -> (key, a's address, b's, the bias's) or None"},
     {},
 };
 

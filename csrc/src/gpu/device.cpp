@@ -31,7 +31,11 @@ DeviceInfo device_info(int device) {
   return info;
 }
 
-void use(int device) { check(GPU(SetDevice)(device), "no usable device"); }
+void use(int device) {
+  int current;
+  check(GPU(GetDevice)(&current), "no usable device");
+  if (current != device) check(GPU(SetDevice)(device), "no usable device");
+}
 
 Plan* plan(Kernel kernel, int device, const Problem& problem) {
   use(device);

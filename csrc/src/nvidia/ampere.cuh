@@ -14,9 +14,12 @@ __device__ inline uint32_t shared_address(const void* pointer) { return __cvta_g
 
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
 
-// Copies `bytes` and fills the rest of the 16 with zeros.
-__device__ inline void copy_async(uint32_t target, const void* source, int bytes) {
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(target), "l"(source), "r"(bytes) : "memory");
+// Copies 16 bytes, or writes zeros without touching the source.
+__device__ inline void copy_async(uint32_t target, const void* source, bool zeros) {
+  asm volatile(
+      "{ .reg .pred zeros; setp.ne.b32 zeros, %2, 0; cp.async.cg.shared.global [%0], [%1], 16, zeros; }" ::"r"(target),
+      "l"(source), "r"(int(zeros))
+      : "memory");
 }
 
 __device__ inline void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
@@ -26,28 +29,38 @@ __device__ inline void await_copies() {
   asm volatile("cp.async.wait_group %0;" ::"n"(pending) : "memory");
 }
 
-// A 16 x 16 block of 16-bit values, in the order that mma wants for its first operand.
+// A 16 x 16 block of 16-bit values, as four 8 x 8 quarters in the order that mma wants for its side.
 struct Fragment {
   uint32_t r[4];
 };
 
-// From a tile whose rows run along k, or if `transposed`, across it.
+enum class Side { a, b };
+
+// Where this lane's part of a fragment lies in a tile whose rows run along k, or if `transposed`, across it.
+__device__ inline int fragment_offset(Side side, int outer, int k, bool transposed = false) {
+  const int lane = threadIdx.x % 32, minor = lane & 8, major = lane / 16 * 8;
+  outer += side == Side::a ? minor : major;
+  k += side == Side::a ? major : minor;
+  return swizzled((transposed ? k : outer) + lane % 8, (transposed ? outer : k) / 8);
+}
+
 template <bool transposed>
-__device__ inline Fragment load_fragment(uint32_t tile, int outer, int k) {
-  const int lane = threadIdx.x % 32;
-  outer += lane & 8, k += lane / 16 * 8;
+__device__ inline Fragment load_fragment(uint32_t address) {
   Fragment f;
   if (transposed) {
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0,%1,%2,%3}, [%4];"
                  : "=r"(f.r[0]), "=r"(f.r[1]), "=r"(f.r[2]), "=r"(f.r[3])
-                 : "r"(tile + swizzled(k + lane % 8, outer / 8)));
+                 : "r"(address));
   } else {
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
                  : "=r"(f.r[0]), "=r"(f.r[1]), "=r"(f.r[2]), "=r"(f.r[3])
-                 : "r"(tile + swizzled(outer + lane % 8, k / 8)));
+                 : "r"(address));
   }
   return f;
 }
+
+// The value itself, but the compiler must hold it in a register, and can't work it out again in each round of a loop.
+__device__ inline uint32_t pinned(uint32_t value) { return __shfl_sync(0xffffffff, value, threadIdx.x % 32); }
 
 // sums[0..3] += a times the first or second eight columns of b.
 template <DType type>
@@ -55,7 +68,7 @@ __device__ inline void mma(float* sums, const Fragment& a, const Fragment& b, in
 #define PGEMM_MMA(types)                                                                                          \
   asm("mma.sync.aligned.m16n8k16.row.col.f32." types ".f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};" \
       : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                                                \
-      : "r"(a.r[0]), "r"(a.r[1]), "r"(a.r[2]), "r"(a.r[3]), "r"(b.r[half]), "r"(b.r[half + 2]))
+      : "r"(a.r[0]), "r"(a.r[1]), "r"(a.r[2]), "r"(a.r[3]), "r"(b.r[2 * half]), "r"(b.r[2 * half + 1]))
   if (type == DType::f16) {
     PGEMM_MMA("f16.f16");
   } else {

@@ -13,47 +13,53 @@ constexpr int kPanelBytes = kTile * kRowBytes, kSharedBytes = kStages * 2 * kPan
 
 constexpr int kPitch = kTile + 8;
 
-// Copies 64 x 64 panels of one operand as they lie in memory, whichever way round that is.
-struct Copier {
-  __device__ Copier(const void* data, const Operand& operand, int64_t batch, int64_t first, int64_t extent, int k)
-      : origin(data), transposed(operand.k_stride != 1) {
-    const int row = threadIdx.x / 8, col = threadIdx.x % 8 * 8;
-    leading = transposed ? operand.k_stride : operand.outer_stride;
-    advance = kTile * operand.k_stride;
-    source = static_cast<const uint16_t*>(data) + batch * operand.batch_stride + first * operand.outer_stride +
-             row * leading + col;
-    rows_left = (transposed ? k : int(extent - first)) - row;
-    cols_left = (transposed ? int(extent - first) : k) - col;
+// One operand's way to the tensor cores, in 64 x 64 panels that lie in shared memory whichever way round they came.
+class Feed {
+ public:
+  __device__ Feed(Side side, const void* data, const Operand& operand, int64_t batch, int64_t first, int64_t extent,
+                  int k, uint32_t panel, int warp_outer, int warp_k)
+      : transposed_(operand.k_stride != 1), advance_(kTile * operand.k_stride) {
+    const int row = threadIdx.x / 8, chunk = threadIdx.x % 8;
+    const int64_t leading = transposed_ ? operand.k_stride : operand.outer_stride;
+    target_ = pinned(panel + swizzled(row, chunk));
+#pragma unroll
+    for (int i = 0; i < 2; ++i) {
+      const int outer = transposed_ ? chunk * 8 : row + 32 * i, depth = transposed_ ? row + 32 * i : chunk * 8;
+      sources_[i] = static_cast<const uint16_t*>(data) + batch * operand.batch_stride + first * operand.outer_stride +
+                    (row + 32 * i) * leading + chunk * 8;
+      ends_[i] = pinned(first + outer < extent ? k - depth : 0);
+    }
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      fragments_[i] = pinned(panel + fragment_offset(side, warp_outer + i % 2 * 16, warp_k + i / 2 * 16, transposed_));
+    }
   }
 
-  __device__ void copy(uint32_t panel) {
+  __device__ void copy(uint32_t stage, int start) {
 #pragma unroll
-    for (int row = 0; row < kTile; row += kThreads / 8) {
-      const int bytes = row < rows_left ? 2 * min(max(cols_left, 0), 8) : 0;
-      copy_async(panel + swizzled(row + threadIdx.x / 8, threadIdx.x % 8), bytes ? source + row * leading : origin,
-                 bytes);
+    for (int i = 0; i < 2; ++i) {
+      copy_async(target_ + stage + i * 32 * kRowBytes, sources_[i], start >= ends_[i]);
+      sources_[i] += advance_;
     }
-    source += advance;
-    rows_left -= transposed ? kTile : 0;
-    cols_left -= transposed ? 0 : kTile;
   }
 
   // This warp's 32 x 32 of a panel.
-  template <bool across>
-  __device__ static void read(Fragment (&fragments)[4], uint32_t panel, int outer, int k) {
+  __device__ void read(uint32_t stage, Fragment (&out)[4]) const {
+    if (transposed_) {
 #pragma unroll
-    for (int i = 0; i < 4; ++i) fragments[i] = load_fragment<across>(panel, outer + i % 2 * 16, k + i / 2 * 16);
+      for (int i = 0; i < 4; ++i) out[i] = load_fragment<true>(fragments_[i] + stage);
+    } else {
+#pragma unroll
+      for (int i = 0; i < 4; ++i) out[i] = load_fragment<false>(fragments_[i] + stage);
+    }
   }
 
-  __device__ void read(Fragment (&fragments)[4], uint32_t panel, int outer, int k) const {
-    transposed ? read<true>(fragments, panel, outer, k) : read<false>(fragments, panel, outer, k);
-  }
-
-  const void* origin;
-  const uint16_t* source;
-  int64_t leading, advance;
-  int rows_left, cols_left;
-  bool transposed;
+ private:
+  bool transposed_;
+  int64_t advance_;
+  const uint16_t* sources_[2];
+  int ends_[2];  // the first start of a panel at which each source is past the matrix
+  uint32_t target_, fragments_[4];
 };
 
 #endif
@@ -65,26 +71,42 @@ __global__ __launch_bounds__(kThreads) void mma_gemm(Problem p, Buffers io) {
   extern __shared__ __align__(128) float shared[];
   const auto [batch, top, left] = tile_of_block(p);
   const int warp = threadIdx.x / 32, row = warp / 2 % 2 * 32, col = warp % 2 * 32, half = warp / 4;
-  const auto stage = [](int step) { return shared_address(shared) + unsigned(step) % kStages * 2 * kPanelBytes; };
+  const auto stage = [](int step) { return unsigned(step) % kStages * 2 * kPanelBytes; };
   const int steps = ceil_div(p.k, kTile);
-  Copier a(io.a, p.a, batch, top, p.m, p.k), b(io.b, p.b, batch, left, p.n, p.k);
+  Feed a(Side::a, io.a, p.a, batch, top, p.m, p.k, shared_address(shared), row, half * 32);
+  Feed b(Side::b, io.b, p.b, batch, left, p.n, p.k, shared_address(shared) + kPanelBytes, col, half * 32);
 
-  float sums[2][4][4] = {};
-#pragma unroll 1
-  for (int step = 1 - kStages; step < steps; ++step) {
-    await_copies<kStages - 2>();
-    __syncthreads();
-    if (step + kStages - 1 < steps) {
-      a.copy(stage(step - 1));
-      b.copy(stage(step - 1) + kPanelBytes);
+  const auto fetch = [&](int step) {
+    if (step < steps) {
+      a.copy(stage(step), step * kTile);
+      b.copy(stage(step), step * kTile);
     }
     commit_copies();
-    if (step < 0) continue;
-    Fragment of_a[4], of_b[4];
-    a.read(of_a, stage(step), row, half * 32);
-    b.read(of_b, stage(step) + kPanelBytes, col, half * 32);
+  };
+#pragma unroll 1
+  for (int step = 0; step < kStages - 1; ++step) fetch(step);
+
+  // Each round reads the fragments of its panel while it multiplies those of the last.
+  float sums[2][4][4] = {};
+  Fragment of_a[2][4] = {}, of_b[2][4] = {};
+  const auto multiply = [&](const Fragment(&x)[4], const Fragment(&y)[4]) {
 #pragma unroll
-    for (int i = 0; i < 16; ++i) mma<type>(sums[i / 4 % 2][i % 4], of_a[i / 4], of_b[i / 8 * 2 + i / 2 % 2], i % 2);
+    for (int i = 0; i < 16; ++i) mma<type>(sums[i / 4 % 2][i % 4], x[i / 4], y[i / 8 * 2 + i / 2 % 2], i % 2);
+  };
+#pragma unroll 1
+  for (int pair = 0; pair <= steps; pair += 2) {
+#pragma unroll
+    for (int odd = 0; odd < 2; ++odd) {
+      const int step = pair + odd;
+      if (step < steps) {
+        await_copies<kStages - 2>();
+        __syncthreads();
+        a.read(stage(step), of_a[odd]);
+        b.read(stage(step), of_b[odd]);
+      }
+      if (step <= steps) multiply(of_a[1 - odd], of_b[1 - odd]);
+      fetch(step + kStages - 1);
+    }
   }
 
   __syncthreads();
@@ -127,16 +149,17 @@ struct MmaPlan : Plan {
   }
 };
 
-// Every row of the operand must start on a multiple of 16 bytes.
-bool copyable(const Operand& operand) {
-  if (operand.k_stride != 1 && operand.outer_stride != 1) return false;
-  return operand.batch_stride % 8 == 0 && (operand.k_stride == 1 ? operand.outer_stride : operand.k_stride) % 8 == 0;
+// Every row of the operand must start and end on a multiple of 16 bytes.
+bool copyable(const Operand& operand, int64_t outer, int64_t k) {
+  if (operand.k_stride == 1) return (operand.batch_stride | operand.outer_stride | k) % 8 == 0;
+  return operand.outer_stride == 1 && (operand.batch_stride | operand.k_stride | outer) % 8 == 0;
 }
 
 }  // namespace
 
 Plan* plan_mma(const Problem& p) {
-  if (size_of(p.a.type) != 2 || p.alignment < 16 || !copyable(p.a) || !copyable(p.b)) return nullptr;
+  if (size_of(p.a.type) != 2 || p.alignment < 16 || !copyable(p.a, p.m, p.k) || !copyable(p.b, p.n, p.k))
+    return nullptr;
   if (!built_for_ampere(kernel_for(p))) return nullptr;
   allow_shared(kernel_for(p), kSharedBytes);
   return new MmaPlan(p);

@@ -15,14 +15,20 @@ namespace pgemm::gpu {
 namespace {
 
 constexpr int kMinDepth = 128;  // under this, a pair's 22 bits are more error than a float32 sum has
+// With `lines`, the first is just the 99 KB that sm_86 allows.
 constexpr int kAmpereShared = 6 * kPanelBytes, kHopperShared = 12 * kPanelBytes;
+
+// What the epilogue needs of a row of a or a column of b.
+struct Line {
+  int shift;
+  float faint, mass;  // both as the most that they can cost a sum, over the share of it that may be lost
+};
 
 __global__ __launch_bounds__(kSplitThreads, 1) void split_gemm(Problem p, Buffers io, Halves a, Halves b, int* damage) {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
   constexpr int kPitch = kSplitTile + 8, kBand = 12;
   extern __shared__ __align__(1024) float shared[];
-  __shared__ int shifts[2 * kSplitTile];
-  __shared__ float doubts[2 * kSplitTile];
+  __shared__ Line lines[2 * kSplitTile];  // the rows, then the columns
 
   // Blocks walk down bands of rows, so that those that run together share their panels in the cache.
   const unsigned down = a.rows / kSplitTile, across = b.rows / kSplitTile;
@@ -32,12 +38,12 @@ __global__ __launch_bounds__(kSplitThreads, 1) void split_gemm(Problem p, Buffer
   const int64_t top = (band + rest % height) * kSplitTile, left = rest / height * kSplitTile;
   const int64_t a_line = batch * a.rows + top, b_line = batch * b.rows + left;
 
-  // A faint element is off by at most 2^-34, and its partner is under 2^15. A sum is trusted if all such terms
-  // together stay under sqrt(k) * 2^-24 of it, which is what rounding in float32 comes to.
+  // A faint element is off by at most 2^-34. Each of its partners is under 2^15, and together they are under the
+  // other side's mass. A sum is trusted if that leaves it within sqrt(k) * 2^-24, as rounding in float32 would.
   const RowFacts facts =
       threadIdx.x < kSplitTile ? a.facts[a_line + threadIdx.x] : b.facts[b_line + threadIdx.x - kSplitTile];
-  shifts[threadIdx.x] = shift_for(facts.peak);
-  doubts[threadIdx.x] = facts.faint * 32.0f * rsqrtf(p.k);
+  const float weight = 0x1p-10f * rsqrtf(p.k);
+  lines[threadIdx.x] = {shift_for(facts.peak), facts.faint * 0x1p15f * weight, facts.mass * weight};
 
   multiply_panels<kPitch>(a.panels + a_line * a.depth * 4, b.panels + b_line * b.depth * 4, a.depth / kPanelDepth,
                           shared);
@@ -46,17 +52,17 @@ __global__ __launch_bounds__(kSplitThreads, 1) void split_gemm(Problem p, Buffer
   const int col = threadIdx.x % kSplitTile, rows = min(p.m - top, int64_t(kSplitTile));
   if (left + col >= p.n) return;
   p.out = DType::f32, p.scaled = false;  // true already; saying so trims the code
-  const int shift = shifts[kSplitTile + col];
-  const float doubt = doubts[kSplitTile + col];
+  const Line of_b = lines[kSplitTile + col];
 #pragma unroll 4
   for (int row = threadIdx.x / kSplitTile; row < rows; row += kSplitThreads / kSplitTile) {
     const float sum = shared[row * kPitch + col];
-    const bool trusted = fabsf(sum) >= doubts[row] + doubt;
+    const Line of_a = lines[row];
+    const bool trusted = fabsf(sum) >= fminf(of_a.faint, of_b.mass) + fminf(of_b.faint, of_a.mass);
     if (!trusted) {
       const int64_t tile_row = batch * ceil_div(p.m, kTile) + (top + row) / kTile;
       atomicAdd(&damage[tile_row * ceil_div(p.n, kTile) + (left + col) / kTile], 1);
     }
-    write(p, io, batch, top + row, left + col, trusted ? ldexpf(sum, -shifts[row] - shift) : from_bits(kNan));
+    write(p, io, batch, top + row, left + col, trusted ? ldexpf(sum, -of_a.shift - of_b.shift) : from_bits(kNan));
   }
 #endif
 }

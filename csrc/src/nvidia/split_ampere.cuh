@@ -11,32 +11,39 @@ __device__ inline void multiply_panels(const char* a, const char* b, int count, 
   constexpr int kStages = 3;
   const auto stage = [=](int step) { return shared_address(shared) + step % kStages * 2 * kPanelBytes; };
   const int row = threadIdx.x / 128 * 64, col = threadIdx.x / 32 % 4 * 32;
+  // With the swizzle, 16 further along k is an exclusive or with 32 bytes.
+  const uint32_t a_offset = pinned(fragment_offset(Side::a, row, 0)),
+                 b_offset = pinned(fragment_offset(Side::b, col, 0));
   float sums[4][4][4] = {}, cross[4][4][4] = {};
+  // A quarter of both panels. Past the last panel it writes zeros, which spares the loop a branch.
+  const auto fetch = [&](int step, int quarter) {
+#pragma unroll
+    for (int i = 0; i < 2; ++i) {
+      const int at = (quarter * kSplitThreads + threadIdx.x) * 16;
+      copy_async(stage(step) + i * kPanelBytes + at, (i ? b : a) + int64_t(step) * kPanelBytes + at, step >= count);
+    }
+    if (quarter == 3) commit_copies();
+  };
 #pragma unroll 1
-  for (int step = 1 - kStages; step < count; ++step) {
+  for (int i = 0; i < 4 * (kStages - 1); ++i) fetch(i / 4, i % 4);
+
+#pragma unroll 1
+  for (int step = 0; step < count; ++step) {
     await_copies<kStages - 2>();
     __syncthreads();
-    if (const int ahead = step + kStages - 1; ahead < count) {
-#pragma unroll
-      for (int i = 0; i < kPanelBytes / 16 / kSplitThreads; ++i) {
-        const int at = (i * kSplitThreads + threadIdx.x) * 16;
-        copy_async(stage(ahead) + at, a + int64_t(ahead) * kPanelBytes + at, 16);
-        copy_async(stage(ahead) + kPanelBytes + at, b + int64_t(ahead) * kPanelBytes + at, 16);
-      }
-    }
-    commit_copies();
-    if (step < 0) continue;
-
     // The second index is the place in the row: two of highs, then two of lows.
     Fragment of_b[2][4];
 #pragma unroll
     for (int i = 0; i < 8; ++i)
-      of_b[i / 4][i % 4] = load_fragment<false>(stage(step) + kPanelBytes, col + i / 4 * 16, i % 4 * 16);
+      of_b[i / 4][i % 4] =
+          load_fragment<false>(stage(step) + kPanelBytes + i / 4 * 16 * kRowBytes + (b_offset ^ i % 4 * 32));
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       Fragment of_a[4];
 #pragma unroll
-      for (int k = 0; k < 4; ++k) of_a[k] = load_fragment<false>(stage(step), row + i * 16, k * 16);
+      for (int k = 0; k < 4; ++k)
+        of_a[k] = load_fragment<false>(stage(step) + i * 16 * kRowBytes + (a_offset ^ k * 32));
+      fetch(step + kStages - 1, i);  // spread out, so that the tensor cores never wait for all of it
       float partial[4][4] = {};
 #pragma unroll
       for (int k = 0; k < 2; ++k) {
@@ -52,6 +59,7 @@ __device__ inline void multiply_panels(const char* a, const char* b, int count, 
     }
   }
 
+  await_copies<0>();
   __syncthreads();
 #pragma unroll
   for (int i = 0; i < 16; ++i) {

@@ -13,7 +13,8 @@ constexpr float kLowScale = 2048.0f;
 
 struct RowFacts {
   uint32_t peak;
-  int faint;  // elements so far under the peak that their pair holds fewer than 22 bits
+  int faint;                // elements so far under the peak that their pair holds fewer than 22 bits
+  unsigned long long mass;  // the sum of the shifted magnitudes, rounded up: in integers, order can't change it
 };
 
 struct Halves {
@@ -75,6 +76,7 @@ __global__ __launch_bounds__(kSplitThreads) void split_operand(const float* data
   const float first = from_bits((127 + shift / 2) << 23), second = from_bits((127 + shift - shift / 2) << 23);
   char* panel = halves.panels + (line / kSplitTile * (halves.depth / kPanelDepth) + start / kPanelDepth) * kPanelBytes;
   int faint = 0;
+  float mass = 0.0f;
 #pragma unroll
   for (int part = 0; part < 2; ++part, panel += kPanelBytes) {
     Vector high, low;
@@ -82,14 +84,19 @@ __global__ __launch_bounds__(kSplitThreads) void split_operand(const float* data
     for (int i = 0; i < 8; ++i) {
       const float value = values[8 * part + i], scaled = value * first * second;
       faint += value != 0.0f && fabsf(scaled) < 0x1p-14f;
+      mass += fabsf(scaled);
       high.at[i] = scaled;
       low.at[i] = (scaled - from_f16(to_f16(scaled))) * kLowScale;
     }
     *reinterpret_cast<Packed*>(panel + swizzled(line % kSplitTile, chunk)) = pack<DType::f16>(high);
     *reinterpret_cast<Packed*>(panel + swizzled(line % kSplitTile, chunk + 4)) = pack<DType::f16>(low);
   }
-  for (int offset = 1; offset < 4; offset *= 2) faint += __shfl_xor_sync(0xffffffff, faint, offset);
+  for (int offset = 1; offset < 4; offset *= 2) {
+    faint += __shfl_xor_sync(0xffffffff, faint, offset);
+    mass += __shfl_xor_sync(0xffffffff, mass, offset);
+  }
   if (chunk == 0 && faint) atomicAdd(&facts.faint, faint);
+  if (chunk == 0) atomicAdd(&facts.mass, __float2uint_ru(mass));
 }
 
 }  // namespace pgemm::gpu
