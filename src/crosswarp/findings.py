@@ -32,4 +32,4 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def is_note(self) -> bool:
         """A note asks for no change, and fails no run."""
-        return self.kind in (Kind.KEPT, Kind.UNTESTED)
+        return self.kind in (Kind.KEPT, Kind.UNTESTED, "note", "unchecked")

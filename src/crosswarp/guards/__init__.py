@@ -1,0 +1,9 @@
+"""Source bytes -> conditions -> verdicts -> edits.
+
+Where to start:
+
+- `project.Project`: a tree of files under one matrix. `project.space` holds the configurations, as bit masks.
+- `project.scope(path)`: one file's `Scope`, which says where each line is compiled and what each condition means.
+- `verdicts.judge`: whether a comparison has one answer on all that is supported, and why, in words.
+- `scan.scan`: every finding. Rules are listed there. `fix.fix` edits, and `changes.compare` judges anyone's edit.
+"""

@@ -1,0 +1,127 @@
+"""Lists, reads and writes a project's files. Paths are relative to its root, with forward slashes."""
+
+import os
+import stat
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from crosswarp.errors import UsageError
+from crosswarp.git import GitError, git_paths
+from crosswarp.guards import limits
+from crosswarp.guards.limits import BadInput
+from crosswarp.matrix.model import Matrix
+
+COMPILED = (".c", ".cc", ".cpp", ".cxx", ".c++", ".cu", ".hip", ".mm")
+_HEADERS = (".h", ".hh", ".hpp", ".hxx", ".h++", ".cuh", ".inl", ".inc", ".ipp", ".tpp", ".tcc")
+C_FAMILY = (*COMPILED, *_HEADERS, ".h.in", ".hpp.in", ".cuh.in")
+
+
+def list_files(root: Path) -> list[str]:
+    """In a repository, all that git doesn't ignore; elsewhere, all outside hidden folders and virtual environments."""
+    if any((folder / ".git").exists() for folder in (root, *root.parents)):
+        try:
+            if listed := git_paths(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard"):
+                return sorted(set(listed))
+        except GitError:
+            pass
+    return sorted(_walk(root, ""))
+
+
+def _walk(root: Path, start: str) -> list[str]:
+    found: list[str] = []
+    pending = [start]
+    while pending:
+        prefix = pending.pop()
+        with os.scandir(f"{root}/{prefix}") as listing:
+            entries = list(listing)
+        if prefix != start and any(entry.name in ("pyvenv.cfg", "conda-meta") for entry in entries):
+            continue
+        for entry in entries:
+            if not entry.is_dir(follow_symlinks=False):
+                found.append(prefix + entry.name)
+            elif not entry.name.startswith("."):
+                pending.append(f"{prefix}{entry.name}/")
+    return found
+
+
+def relative(root: Path, path: Path) -> str:
+    if not os.path.lexists(path):
+        raise UsageError(f"there is no {path}")
+    real = Path(os.path.realpath(path))
+    if not real.is_relative_to(root):
+        raise UsageError(f"{path} is outside the project in {root}; run from its own project, or pass --matrix")
+    return real.relative_to(root).as_posix()
+
+
+def unlisted(root: Path, named: Iterable[str], listed: Sequence[str]) -> list[str]:
+    """The files under names that the listing left out whole: what is asked for is scanned, ignored or not."""
+    known = set(listed)
+    missing = [name for name in named if name not in known and not under(listed, [name])]
+    return [path for name in missing for path in (_walk(root, f"{name}/") if (root / name).is_dir() else [name])]
+
+
+def under(paths: Sequence[str], names: Iterable[str]) -> list[str]:
+    """The paths that are one of these files, or in one of these folders."""
+    exact = {name.removeprefix("./").rstrip("/") for name in names}
+    if exact & {".", ""}:
+        return list(paths)
+    folders = tuple(f"{name}/" for name in exact)
+    return [path for path in paths if path in exact or path.startswith(folders)]
+
+
+def select(matrix: Matrix, paths: Sequence[str], named: Sequence[str]) -> list[str]:
+    """What is reported and edited: the matrix's `sources` less its `exclude`, within what was named."""
+    chosen = under(under(paths, named or ["."]), matrix.sources)
+    if not matrix.exclude:
+        return chosen
+    from pathspec import GitIgnoreSpec
+
+    return list(GitIgnoreSpec.from_lines(matrix.exclude).match_files(chosen, negate=True))
+
+
+def read(root: Path, path: str) -> bytes:
+    """A file that is gone, or is no plain file, is empty."""
+    try:
+        descriptor = os.open(f"{root}/{path}", os.O_RDONLY | os.O_NONBLOCK)
+    except FileNotFoundError:
+        return b""
+    except OSError as error:
+        raise BadInput(f"can't read it: {error.strerror}") from None
+    try:
+        status = os.fstat(descriptor)
+        if status.st_size > limits.FILE_BYTES:
+            raise BadInput(f"it is over the limit of {limits.FILE_BYTES // 2**20} MiB")
+        return as_text(os.read(descriptor, status.st_size)) if stat.S_ISREG(status.st_mode) else b""
+    finally:
+        os.close(descriptor)
+
+
+def as_text(data: bytes) -> bytes:
+    if (at := data.find(b"\0")) >= 0:
+        raise BadInput("it is binary or UTF-16, not source that a compiler reads", data.count(b"\n", 0, at) + 1)
+    return data
+
+
+def write(path: Path, old: bytes, new: bytes) -> None:
+    """Replaces a file at one stroke, with its mode and, where we may, its owner."""
+    import shutil
+    import tempfile
+    from contextlib import suppress
+
+    if path.read_bytes() != old:
+        raise BadInput("it changed during the scan, so it was not fixed")
+    descriptor, scratch = tempfile.mkstemp(dir=path.parent, prefix=".crosswarp-")
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(new)
+        with suppress(PermissionError):
+            os.chown(scratch, path.stat().st_uid, path.stat().st_gid)
+        shutil.copymode(path, scratch)
+        Path(scratch).replace(path)
+    finally:
+        Path(scratch).unlink(missing_ok=True)
+
+
+def shown(path: str) -> str:
+    """A name that isn't UTF-8 can't be printed as it is."""
+    return os.fsencode(path).decode(errors="replace")

@@ -1,0 +1,80 @@
+"""A rough, quick look at every file, to tell which few deserve the lexer. It may see too much, but never too little."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Callable, Iterable
+from itertools import accumulate
+
+from crosswarp.guards.limits import BadInput
+from crosswarp.guards.macros import GFX
+
+_REST = rb"[^\n]*+(?:(?:(?<=\\)|(?<=\\\r)|(?<=\\ ))\n[^\n]*+)*+"
+_HASH = rb"#(?:[ \t]++|/\*.*?\*/|\\\r?\n)*+"
+_LINE = re.compile(b"#" + _REST)
+_DEFINE = re.compile(_HASH + rb"(?:define|undef|pragma[ \t]+pop_macro)(?:/\*.*?\*/|\W)++(\w++)")
+_CONDITION = re.compile(_HASH + rb"(?:el)?if" + _REST)
+_NESTING = re.compile(rb"#[ \t]*+(?:(i)f|e(?:l(?:se|if)|(n)dif))")
+_INCLUDE = re.compile(_HASH + rb'(?:include(?:_next)?|import)\b[ \t]*+([<"][^>"\n]++)?')
+_GFX = (b"__g", b"__G")
+_WORDS = bytes(byte if re.match(rb"\w", bytes([byte])) else 32 for byte in range(256))
+
+
+def _words(text: bytes) -> set[bytes]:
+    return set(text.translate(_WORDS).split())
+
+
+class Index:
+    def __init__(self, paths: Iterable[str], read: Callable[[str], bytes]) -> None:
+        self.lines: dict[str, bytes] = {}
+        """Each file's lines from a `#` on."""
+        self.unreadable: dict[str, BadInput] = {}
+        for path in paths:
+            try:
+                self.lines[path] = b"\n".join([*_LINE.findall(read(path)), b"\n"])
+            except BadInput as error:
+                self.unreadable[path] = error
+        self._paths = list(self.lines)
+        self._ends = list(accumulate(map(len, self.lines.values())))
+        self.all_lines = b"".join(self.lines.values())
+        self._bodies: dict[bytes, set[bytes]] = {}
+        self._defines: dict[bytes, list[int]] = {}
+        for match in _DEFINE.finditer(self.all_lines):
+            self._defines.setdefault(match[1], []).append(match.end())
+
+    def definers(self, name: str) -> list[str]:
+        """The files that may define or undefine a macro."""
+        offsets = self._defines.get(name.encode("latin-1"), ())
+        return list(dict.fromkeys(self._paths[bisect_right(self._ends, offset)] for offset in offsets))
+
+    def includes(self, path: str) -> list[bytes]:
+        """Each with its opening quote or bracket; empty for a computed one."""
+        return _INCLUDE.findall(self.lines.get(path, b""))
+
+    def _body_words(self, name: bytes) -> set[bytes]:
+        if name not in self._bodies:
+            rest = re.compile(_REST)
+            bodies = (match[0] for at in self._defines[name] if (match := rest.match(self.all_lines, at)))
+            self._bodies[name] = _words(b" ".join(bodies))
+        return self._bodies[name]
+
+    def leads_to(self, words: set[bytes], targets: frozenset[bytes]) -> bool:
+        """Whether one of these words is a target or a gfx macro, or may expand to one."""
+        seen = set(words)
+        while words:
+            if not targets.isdisjoint(words) or any(re.fullmatch(GFX.encode(), w) for w in words if w[:3] in _GFX):
+                return True
+            words = set().union(*map(self._body_words, self._defines.keys() & words)) - seen
+            seen |= words
+        return False
+
+    def deserves_lexing(self, path: str, targets: frozenset[bytes]) -> bool:
+        """Whether a condition may depend on one of these macros, or the file's nesting looks broken."""
+        lines = self.lines[path]
+        depth = 0
+        for opens, closes in _NESTING.findall(lines):
+            if not (depth or opens):
+                return True
+            depth += len(opens) - len(closes)
+        conditions = b" ".join(_CONDITION.findall(lines))
+        cut_short = conditions.count(b"/*") != conditions.count(b"*/")
+        return bool(depth) or cut_short or self.leads_to(_words(conditions), targets)

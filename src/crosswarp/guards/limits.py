@@ -1,0 +1,15 @@
+"""What we refuse to read. A file past a limit is reported and left alone, and the scan goes on."""
+
+FILE_BYTES = 16 * 2**20
+NESTING = 100
+"""Of `#if`, of brackets in a condition, and of macros in macros."""
+TOKENS = 10_000
+"""In one condition, with its macros expanded."""
+CASES = 200_000
+"""Steps spent on combinations of unknown macros, in one file."""
+
+
+class BadInput(Exception):
+    def __init__(self, message: str, line: int = 1) -> None:
+        super().__init__(message)
+        self.line = line

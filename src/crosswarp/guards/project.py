@@ -1,0 +1,122 @@
+"""A tree of files under one matrix. Everything is worked out when it is first asked for."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+
+from crosswarp.guards import files
+from crosswarp.guards.includes import Includes, header_node
+from crosswarp.guards.index import Index
+from crosswarp.guards.limits import BadInput
+from crosswarp.guards.logic import ALWAYS, NEVER, may, must
+from crosswarp.guards.macros import Macros
+from crosswarp.guards.meanings import Site, Special, Wanted
+from crosswarp.guards.scope import Scope
+from crosswarp.guards.source import Source
+from crosswarp.guards.space import Space
+from crosswarp.matrix.model import Matrix
+
+
+@contextmanager
+def bounded() -> Iterator[None]:
+    """Turns input that is too deep for the stack into BadInput."""
+    try:
+        yield
+    except RecursionError:
+        raise BadInput("its conditions, macros or includes depend on each other too deeply") from None
+
+
+class Project:
+    """`named` limits what is reported; definitions always come from all files. `overlay` stands in for files' bytes."""
+
+    def __init__(self, matrix: Matrix, named: Sequence[Path] = (), overlay: Mapping[str, bytes] | None = None) -> None:
+        self.matrix, self.root, self.named = matrix, matrix.root.resolve(), named
+        self.overlay = overlay or {}
+        self.names = names = [files.relative(self.root, path) for path in named]
+        self.paths = files.list_files(self.root)
+        self.paths += files.unlisted(self.root, names, self.paths)
+        self.selected = files.select(matrix, self.paths, names)
+        """The files to report on, in any language."""
+        self._scopes: dict[str, Scope] = {}
+        self._sites: dict[tuple[str, str], list[Site]] = {}
+        self._provided: dict[tuple[str, Wanted], int] = {}
+
+    def read(self, path: str) -> bytes:
+        """Raises BadInput for what is no source text."""
+        return self.overlay[path] if path in self.overlay else files.read(self.root, path)
+
+    @cached_property
+    def index(self) -> Index:
+        return Index((path for path in self.paths if path.endswith(files.C_FAMILY)), self.read)
+
+    @cached_property
+    def space(self) -> Space:
+        """Tells torch versions apart only if a directive names torch's macros."""
+        return Space(self.matrix, torch=b"TORCH_VERSION_" in self.index.all_lines)
+
+    @cached_property
+    def macros(self) -> Macros:
+        return Macros(self.space)
+
+    @cached_property
+    def includes(self) -> Includes:
+        return Includes(self.index, self.macros.headers)
+
+    @cached_property
+    def _version_words(self) -> frozenset[bytes]:
+        return frozenset(name.encode() for name in self.macros.version_names)
+
+    def may_have_guards(self, path: str) -> bool:
+        """False for a C-family file that surely has no version or arch guard, and that looks well formed."""
+        return path in self.index.unreadable or self.index.deserves_lexing(path, self._version_words)
+
+    def leads_to_version(self, words: Iterable[str]) -> bool:
+        """Whether any of these is a version or arch macro, or may expand to one."""
+        return self.index.leads_to({word.encode("latin-1") for word in words}, self._version_words)
+
+    def is_derived(self, name: str) -> bool:
+        return not self.macros.get(name) and self.leads_to_version([name])
+
+    def scope(self, path: str) -> Scope:
+        """Raises BadInput. Use it, and what it returns, within `bounded()`."""
+        if path not in self._scopes:
+            self._scopes[path] = Scope(self, path, Source(self.read(path)))
+        return self._scopes[path]
+
+    def sites(self, name: str, seen_from: str) -> list[Site]:
+        """The `#define`s and `#undef`s of a macro that may have been read before a file, or through its includes."""
+        found = []
+        for path in self.index.definers(name):
+            if not path.endswith(files.COMPILED) or (path != seen_from and self._are_linked(path, seen_from)):
+                found += self._sites_in(path, name) if path != seen_from or self._may_repeat(path) else []
+        return found
+
+    def _may_repeat(self, path: str) -> bool:
+        return not self.scope(path).source.is_read_once
+
+    def _are_linked(self, one: str, other: str) -> bool:
+        graph = self.includes
+        return bool(graph.reach([one]) & graph.bits([other]) or graph.reach([other]) & graph.bits([one]))
+
+    def _sites_in(self, path: str, name: str) -> list[Site]:
+        if (path, name) not in self._sites:
+            # This is the answer while it is being worked out, and if the file can't be read.
+            self._sites[path, name] = [Site(path, 1, ALWAYS, meaning) for meaning in Special]
+            with suppress(BadInput):
+                scope = self.scope(path)
+                self._sites[path, name] = [
+                    Site(path, directive.line, may(scope.compiled_at(directive.start)), meaning)
+                    for directive, meaning in scope.meanings.changes(name)
+                ]
+        return self._sites[path, name]
+
+    def provides(self, node: str, wanted: Wanted) -> int:
+        """Where a header, once included, has surely defined the wanted macro or included a wanted header."""
+        if node.startswith("<"):
+            return ALWAYS if node in map(header_node, wanted.headers) else NEVER
+        if (node, wanted) not in self._provided:
+            self._provided[node, wanted] = NEVER
+            with suppress(BadInput):
+                self._provided[node, wanted] = must(self.scope(node).meanings.provided_at_end(wanted))
+        return self._provided[node, wanted]

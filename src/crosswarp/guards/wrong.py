@@ -1,0 +1,104 @@
+"""Guards that don't say what their author meant. `--fix` leaves them, and all that is behind them, alone."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+from crosswarp.guards import files
+from crosswarp.guards.axes import MAJORS_AHEAD
+from crosswarp.guards.conditions import Comparison
+from crosswarp.guards.includes import UNRESOLVED, header_node
+from crosswarp.guards.logic import may
+from crosswarp.guards.macros import Macro
+from crosswarp.guards.scope import Scope
+from crosswarp.guards.source import Branch
+from crosswarp.matrix import facts
+from crosswarp.matrix.archs import Backend
+
+# How people write a version as one number, as the weights of its major and minor.
+_ENCODINGS = ((1000, 10), (10000, 100), (1000, 100), (100, 1), (100, 10), (10, 1), (10**7, 10**5), (1, 0))
+_LAST_MINOR = 19
+
+
+class Mistake(NamedTuple):
+    rule: str
+    message: str
+    suggestion: str | None = None
+
+
+def impossible_versions(scope: Scope, branch: Branch) -> Iterator[Mistake]:
+    comparisons = (one for atom in scope.condition(branch).atoms() for one in atom.comparisons)
+    for comparison in dict.fromkeys(comparisons):
+        if not scope.meanings.redefinitions(comparison.macro.name, branch.directive.start):
+            yield from impossible_version(comparison)
+
+
+def impossible_version(comparison: Comparison) -> Iterator[Mistake]:
+    macro, op, number = comparison
+    if not macro.backend or not macro.weights or macro.is_part or number <= 1 or _can_exist(macro, number):
+        return
+    major, rest = divmod(number, macro.weights[0])
+    if macro.follows == "arch":
+        reading = f"sm_{major}"
+    else:
+        reading = f"{macro.backend.label} {major}" + (f".{rest // macro.weights[1]}" if macro.weights[1] else "")
+    message = f"{macro.name} is never {number}: that would be {reading}"
+    meant = _meant(macro, number)
+    yield Mistake("impossible-version", message, meant and f"{macro.name} {op} {meant[0]}, which is {meant[1]}")
+
+
+def _can_exist(macro: Macro, number: int) -> bool:
+    assert macro.backend
+    if macro.follows == "arch":
+        chips = {arch.number for arch in facts.arch_releases(macro.backend)}
+        return number not in chips and 100 <= number < (max(chips) + 10 * MAJORS_AHEAD) * 10
+    newest = facts.releases(macro.backend)[-1].major
+    major, rest = divmod(number, macro.weights[0])
+    minor = rest // macro.weights[1] if macro.weights[1] else 0
+    # CUDA's past minors have one digit. `<= 11999` is a way to write "any 11".
+    last_minor = 9 if macro.backend is Backend.CUDA and major < newest else _LAST_MINOR
+    oldest = 2 if macro.backend is Backend.CUDA else 1
+    return oldest <= major <= newest + MAJORS_AHEAD and (minor <= last_minor or minor == 99)
+
+
+def _meant(macro: Macro, number: int) -> tuple[int, str] | None:
+    """The release that another encoding gives this number to."""
+    assert macro.backend
+    if macro.follows == "arch":
+        chips = (arch for arch in facts.arch_releases(macro.backend) if number in (arch.number, arch.number * 100))
+        return next(((arch.number * 10, arch.name) for arch in chips), None)
+    for major, minor in _ENCODINGS:
+        for release in facts.releases(macro.backend):
+            if release.major * major + release.minor * minor == number:
+                return macro.encode(release), f"{macro.backend.label} {release}"
+    return None
+
+
+def missing_includes(scope: Scope, branch: Branch) -> Iterator[Mistake]:
+    """Only a file that nothing includes, and whose own includes we all know, can be sure to lack a macro."""
+    project, offset = scope.project, branch.directive.start
+    if not scope.path.endswith(files.COMPILED):
+        return
+    atoms = scope.condition(branch).atoms()
+    for name in dict.fromkeys(name for atom in atoms for name in (*atom.versions, atom.tested or "")):
+        macro = project.macros.get(name)
+        if (
+            not (macro and macro.follows and macro.headers)
+            or macro.always
+            or scope.meanings.redefinitions(name, offset)
+        ):
+            continue
+        graph = project.includes
+        reached = graph.reach(node for target in scope.meanings.targets_before(offset) for node in target.nodes)
+        if reached & graph.bits([UNRESOLVED, *map(header_node, project.macros.leading_to(macro))]):
+            continue
+        is_included = re.escape(scope.path.rpartition("/")[2]).encode(errors="replace") + rb'[">]'
+        if may(scope.tested(branch)) & macro.home & scope.passes and not re.search(
+            is_included, project.index.all_lines
+        ):
+            message = f"{name} is undefined here, and so counts as 0: nothing above includes <{macro.headers[0]}>"
+            yield Mistake("missing-include", message, f"#include <{macro.headers[0]}>")
+
+
+RULES: list[Callable[[Scope, Branch], Iterable[Mistake]]] = [impossible_versions, missing_includes]
+"""Each is asked about every condition that a supported build may come to, in files that have a version guard."""
