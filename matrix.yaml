@@ -1,6 +1,7 @@
 # yaml-language-server: $schema=docs/matrix.schema.json
 sources: [csrc]
 hipify: false
+defines: {rocm: [USE_ROCM]}
 
 support:
   cuda: ">=11.8"
@@ -26,7 +27,7 @@ checks:
     gpu: true
   perf:
     bench: python benchmarks/gemm.py --json "$CROSSWARP_BENCH_JSON"
-    inputs: [benchmarks/gemm.py]
+    inputs: [benchmarks/gemm*.py]
     requires: [torch, numpy]
     gpu: true
 

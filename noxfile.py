@@ -40,3 +40,9 @@ def benchmarks(session: nox.Session) -> None:
         session.error("name a script of benchmarks/, as in: -s benchmarks -- guards")
     name, *arguments = session.posargs
     python(session, f"benchmarks/{name}.py", *arguments)
+
+
+@nox.session(venv_backend="none", default=False)
+def reference(session: nox.Session) -> None:
+    """Write the JSON Schema and the tables of docs/matrix.md again."""
+    python(session, "ci/reference.py")

@@ -1,4 +1,4 @@
-"""Shared fixtures. Tests that use images or prefixes share the user's; everything else gets a cache of its own."""
+"""Shared fixtures. Each test has a cache of its own; images are the engine's, and so are built only once."""
 
 import os
 import shutil
@@ -10,15 +10,15 @@ from tests.support import Project
 
 
 def pytest_addoption(parser):
-    parser.addoption("--no-skips", action="store_true", help="count a skipped test as a failure")
+    parser.addoption("--require-engine", action="store_true", help="count a skipped container test as a failure")
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield
-    if report.skipped and item.config.getoption("--no-skips"):
+    if report.skipped and item.get_closest_marker("engine") and item.config.getoption("--require-engine"):
         report.outcome = "failed"
-        report.longrepr = f"skipped under --no-skips: {report.longrepr}"
+        report.longrepr = f"skipped under --require-engine: {report.longrepr}"
     return report
 
 

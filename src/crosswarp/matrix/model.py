@@ -58,6 +58,8 @@ class Step(msgspec.Struct, frozen=True, kw_only=True):
     network: bool = False
     pass_env: tuple[str, ...] = ()
     baseline: str | None = None
+    threshold: float = 0.03
+    budget: float = 600.0
     compiler_cache: bool = True
 
 

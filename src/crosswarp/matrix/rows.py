@@ -99,6 +99,7 @@ def _step(name: str, shared: Fields | None, own: Fields | None) -> Step:
             settings |= {"run": command, "bench": "bench" in layer}
     if "run" not in settings:
         layers[-1].place.refuse(f"`{name}` has no command; add `run: ...`")
-    if "baseline" in settings and not settings["bench"]:
-        layers[-1].at("baseline").refuse(f"`baseline` is for timings; write `bench` instead of `run` in `{name}`")
+    for key in ("baseline", "threshold", "budget"):
+        if key in settings and not settings["bench"]:
+            layers[-1].at(key).refuse(f"`{key}` is for timings; write `bench` instead of `run` in `{name}`")
     return Step(name=name, **settings)

@@ -51,6 +51,14 @@ CHECK = Record(
         "bench": (Scalar(values.command), "Instead of `run`: a command that writes `$CROSSWARP_BENCH_JSON`."),
         "gpu": (_FLAG, "The check needs the variant's GPU. On `cpu` it runs on the CPU."),
         "baseline": (Scalar(), "The revision that a `bench` check compares with on the main branch."),
+        "threshold": (
+            Scalar(values.percentage),
+            "The smallest slowdown that a `bench` check must not miss. Default: `3%`.",
+        ),
+        "budget": (
+            Scalar(values.seconds, "number"),
+            "How long a `bench` check may sample for a verdict. Default: `10m`.",
+        ),
     },
     short="run",
 )

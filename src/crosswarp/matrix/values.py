@@ -84,3 +84,10 @@ def size(text: str) -> int:
     if not match or (count := int(float(match[1]) * (1 << _SHIFTS[match[2]]))) < 6 << 20:
         raise ValueError(f"{text!r} is not a size of 6M or more; write it like 512M or 8G")
     return count
+
+
+def percentage(text: str) -> float:
+    match = re.fullmatch(r"([0-9]{1,3}(?:\.[0-9]+)?) *%", text.strip())
+    if not match or not 0 < float(match[1]) <= 100:
+        raise ValueError(f"{text!r} is not a percentage above 0 and up to 100; write it like 3%")
+    return float(match[1]) / 100

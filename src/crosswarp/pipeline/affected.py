@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from crosswarp.errors import UsageError
 from crosswarp.git import GitError, git, resolve
+from crosswarp.guards.files import C_FAMILY
 from crosswarp.matrix.load import load_matrix
 from crosswarp.matrix.model import AUDIT, BUILD, Matrix, Step, Variant
 from crosswarp.pipeline.plan import Task
@@ -45,7 +46,11 @@ def find_impact(matrix: Matrix, variants: Sequence[Variant], since: str) -> Impa
     changes = changes_since(matrix.root, commit)
     before = _earlier_variants(matrix, commit)
     builds = {variant.build.inputs for variant in variants if variant.build}
-    edits = [edit for edit in changes if edit.old_blob and any(is_input(edit.path, inputs) for inputs in builds)]
+    edits = [
+        edit
+        for edit in changes
+        if (edit.old_blob or edit.how == "added") and any(is_input(edit.path, inputs) for inputs in builds)
+    ]
     unseen, warnings = _unseen_edits(matrix, edits)
     effects = {}
     for variant in variants:
@@ -92,4 +97,20 @@ def _earlier_variants(matrix: Matrix, commit: str) -> dict[str, Variant]:
 
 def _unseen_edits(matrix: Matrix, edits: Sequence[Change]) -> tuple[dict[str, set[str]], tuple[str, ...]]:
     """For each edited source file, the variants that compile the same code as before; and warnings."""
-    return {}, ()
+    edits = [edit for edit in edits if edit.path.endswith(tuple(C_FAMILY)) and (matrix.root / edit.path).is_file()]
+    if not edits:
+        return {}, ()
+    from crosswarp.guards.changes import impact
+    from crosswarp.guards.project import Project
+
+    project = Project(matrix)
+    unseen, warnings = {}, []
+    for edit in edits:
+        old = git(matrix.root, "cat-file", "blob", edit.old_blob) if edit.old_blob else b""
+        found = impact(project, edit.path, old, (matrix.root / edit.path).read_bytes())
+        if edit.old_blob:
+            unseen[edit.path] = {variant.name for variant in matrix.variants} - set(found.variants)
+        if lines := found.uncompiled:
+            more = f" or {len(lines) - 1} more of this file" if len(lines) > 1 else ""
+            warnings.append(f"{edit.path}:{lines[0]}: no variant compiles this changed line{more}")
+    return unseen, tuple(warnings)

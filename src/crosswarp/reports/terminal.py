@@ -44,7 +44,7 @@ def why(result: Result) -> str:
 def summary(results: Sequence[Result], folder: Path) -> str:
     """`folder` is where the results are stored."""
     blocks = [_failure(result, folder) for result in results if result.status in (Status.FAILED, Status.ERROR)]
-    blocks += [_left_out(results), _table(results)]
+    blocks += [_reasons(results), _table(results)]
     return "\n\n".join(text for block in blocks if (text := "\n".join(block)))
 
 
@@ -59,13 +59,14 @@ def _failure(result: Result, folder: Path) -> Iterator[str]:
     yield f"  repeat: {result.repeat}"
 
 
-def _left_out(results: Sequence[Result]) -> Iterator[str]:
+def _reasons(results: Sequence[Result]) -> Iterator[str]:
     by_reason: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for result in results:
-        if result.status is Status.NOT_RUN:
-            by_reason[why(result)][result.variant].append(result.step)
+        if result.reason and not result.cause:
+            heading = paint(f"{result.status.replace('-', ' ')}:", result.status)
+            by_reason[f"{heading} {why(result)}"][result.variant].append(result.step)
     for reason, variants in by_reason.items():
-        yield paint("not run:", Status.NOT_RUN) + f" {reason}"
+        yield reason
         yield from (f"  {variant}: {', '.join(steps)}" for variant, steps in variants.items())
 
 

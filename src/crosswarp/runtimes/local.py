@@ -18,8 +18,18 @@ from crosswarp.runtimes.log import Log
 from crosswarp.runtimes.model import Device, Environment, Interrupted, Job, Outcome, Sandbox
 from crosswarp.storage import copy_file, temporary_folder
 
-# Standard input is a pipe from crosswarp. When that closes, however crosswarp ended, the whole group is killed.
-_LEASH = ["sh", "-c", 'exec 3<&0 </dev/null; (read -r _ <&3; kill -9 0) >/dev/null 2>&1 & exec "$@" 3<&-', "sh"]
+# Standard input is a pipe from crosswarp. When that closes, however crosswarp ended, the whole session is killed.
+_LEASH = """
+exec 3<&0 </dev/null
+(
+  read -r _ <&3
+  for stat in /proc/[0-9]*/stat; do
+    read -r line <"$stat" && set -- ${line##*) } && [ "$4" = $$ ] && [ "$3" != $$ ] && kill -9 "-$3"
+  done
+  kill -9 0
+) >/dev/null 2>&1 &
+exec "$@" 3<&-
+"""
 _GPU_SETTINGS = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
 _TICK = 0.2
 
@@ -84,7 +94,7 @@ class LocalRuntime(Runtime):
             if self._closed:
                 raise Interrupted
             process = subprocess.Popen(
-                [*_LEASH, *arguments],
+                ["sh", "-c", _LEASH, "sh", *arguments],
                 cwd=cwd,
                 env=variables,
                 stdin=subprocess.PIPE,

@@ -1,0 +1,77 @@
+import os
+from pathlib import Path
+
+import pytest
+
+
+def rerun(project, *arguments, **options):
+    """The steps of the variant `one` that really ran."""
+    done = project.run("-v", "one", *arguments, **options)
+    return [step for (_, step), result in done.results.items() if not result["cached"]]
+
+
+def entries():
+    return list(Path(os.environ["CROSSWARP_CACHE_DIR"]).glob("v1/steps/*"))
+
+
+@pytest.mark.parametrize(
+    ("edit", "expected"),
+    [
+        ({}, []),
+        ({"README": "new"}, []),
+        ({"checks/unit.sh": "true"}, ["unit"]),
+        ({"src/new.h": ""}, ["build"]),
+        ({"src/data": "2"}, ["build", "audit", "unit"]),
+    ],
+)
+def test_only_what_an_edit_reaches_runs_again(small, edit, expected):
+    assert rerun(small) == ["build", "audit", "unit"]
+    assert rerun(small.write(edit)) == expected
+
+
+def test_a_mode_a_variable_or_the_command_invalidates_a_step(small):
+    rerun(small)
+    (small.root / "src/build.sh").chmod(0o755)
+    assert "build" in rerun(small)
+    matrix = (small.root / "matrix.yaml").read_text()
+    assert "build" in rerun(small.write({"matrix.yaml": matrix + "env: {A: 1}"}))
+    assert "build" in rerun(small.write({"matrix.yaml": matrix.replace("bash src", "sh src")}))
+    small.write({"matrix.yaml": matrix.replace("[src]", "[src], pass-env: A")})
+    assert ["build" in rerun(small, env={"A": value}) for value in "112"] == [True, False, True]
+
+
+def test_a_failure_is_never_reused_and_cancels_an_earlier_pass(small, tmp_path):
+    small.write({"checks/unit.sh": f"test ! -e {tmp_path}/broken"})
+    rerun(small)
+    (tmp_path / "broken").touch()
+    assert small.run("-v", "one", "--no-cache").code == 1
+    assert rerun(small) == ["unit"]
+
+
+@pytest.mark.parametrize("victim", ["entry.json", "out/data", "log"])
+def test_a_damaged_entry_is_a_miss(small, victim):
+    rerun(small)
+    [entry] = [entry for entry in entries() if (entry / "out/data").exists()]
+    (entry / victim).unlink() if victim == "log" else (entry / victim).write_text("")
+    assert rerun(small) == ["build"]
+    assert rerun(small) == []
+
+
+def test_the_cache_stays_within_its_size(small):
+    for number in range(3):
+        small.write({"src/data": str(number) * 4_000_000})
+        rerun(small, env={"CROSSWARP_CACHE_SIZE": "6M"})
+    assert [(entry / "out/data").read_text()[0] for entry in entries() if (entry / "out/data").exists()] == ["2"]
+
+
+def test_two_runs_at_once(small):
+    runs = [small.start("run", "--runtime", "host") for _ in range(2)]
+    outputs = [run.communicate() for run in runs]
+    assert [run.returncode for run in runs] == [0, 0], outputs
+    assert rerun(small) == []
+
+
+def test_clean_empties_the_cache(small):
+    rerun(small)
+    assert small.crosswarp("clean", env={"DOCKER_HOST": f"unix://{small.root}/none"}).code == 0
+    assert entries() == []

@@ -1,0 +1,49 @@
+import shutil
+
+import pytest
+
+from crosswarp.pipeline.sources import is_input, overlaps, project_files
+from tests.support import Project
+
+
+@pytest.mark.parametrize(
+    ("pattern", "name", "expected"),
+    [
+        ("csrc", "csrc/a/b.cu", True),
+        ("csrc", "csrc2/a.cu", False),
+        ("*.toml", "pyproject.toml", True),
+        ("*.toml", "docs/a.toml", False),
+        ("**/*.cu", "a/b/c.cu", True),
+        ("a[1].h", "a[1].h", True),
+    ],
+)
+def test_inputs(pattern, name, expected):
+    assert is_input(name, [pattern]) is expected
+
+
+def test_a_changed_submodule_overlaps_the_inputs_inside_it():
+    patterns = ["third/lib/include", "third/*/include", "**/*.h", "third/other", "src"]
+    assert [overlaps("third/lib/", [pattern]) for pattern in patterns] == [True, True, True, False, False]
+
+
+def test_the_same_files_are_found_with_and_without_git(project, tmp_path):
+    inner = Project.create(tmp_path / "inner")
+    inner.commit("inner", {"lib.h": "", ".gitignore": "*.gen"})
+    project.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", str(inner.root), "third")
+    project.commit("start", {".gitignore": "build/\n*.o", "a/.gitignore": "!kept.o", "gone": ""})
+    project.write(dict.fromkeys(["a/kept.o", "a/new.c", "b.o", "build/x", "third/x.gen"], ""))
+    (project.root / "gone").unlink()
+    (project.root / "loop").symlink_to(".")
+    expected = [
+        ".gitignore",
+        ".gitmodules",
+        "a/.gitignore",
+        "a/kept.o",
+        "a/new.c",
+        "loop",
+        "third/.gitignore",
+        "third/lib.h",
+    ]
+    assert project_files(project.root) == expected
+    shutil.rmtree(project.root / ".git")
+    assert project_files(project.root) == expected

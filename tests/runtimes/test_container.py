@@ -1,0 +1,95 @@
+import os
+import signal
+import subprocess
+
+import pytest
+
+from crosswarp.runtimes.container import gpu_settings
+from tests.support import wait_until
+
+pytestmark = pytest.mark.engine
+DONE = "touch $CROSSWARP_OUT/a"
+
+
+def containers():
+    """Those of this test's runs."""
+    listing = subprocess.check_output(
+        ["docker", "ps", "-a", "--format", '{{.Label "crosswarp.run"}} {{.Status}}'], text=True
+    )
+    return [line for line in listing.splitlines() if line.startswith(os.environ["CROSSWARP_CACHE_DIR"] + "/")]
+
+
+def build(project, step, row="cpu: true", *arguments, **options):
+    project.write({"matrix.yaml": f"build: {step}\nvariants: {{{row}, name: it}}"})
+    return project.run(*arguments, runtime="container", **options)
+
+
+def test_a_step_runs_as_the_caller_with_no_network_secret_or_way_to_the_sources(project):
+    script = f"test $(id -u) = {os.getuid()}; test -z $TOKEN; test $(ls /sys/class/net) = lo; echo changed >a; {DONE}"
+    done = build(project.write({"a": "mine"}), script, env={"TOKEN": "x"})
+    assert done.code == 0, done.out
+    assert ((project.root / "a").read_text(), containers()) == ("mine", [])
+
+
+def test_a_timeout(project):
+    done = build(project, "{run: sleep 600, timeout: 1}")
+    assert (done.code, done.results["it", "build"]["cause"]["rule"], containers()) == (1, "timeout", [])
+
+
+def test_a_compiler_killed_for_memory(project):
+    hog = "template <int N> struct A : A<N - 1> { char a[N]; }; template <> struct A<0> {};\n#include <regex>\n"
+    done = build(project.write({"a.cpp": hog + 'std::regex r("a");'}), "{run: g++ -O2 -c a.cpp, memory: 24M}")
+    cause = done.results["it", "build"]["cause"]
+    assert (done.code, done.statuses["it", "build"], cause["rule"]) == (3, "error", "out-of-memory")
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_nothing_is_left_after_ctrl_c_or_by_the_run_after_a_kill(project, number):
+    assert build(project, DONE).code == 0
+    project.write({"matrix.yaml": "build: sleep 600\nvariants: [{cpu: true}, {cpu: true, name: other}]"})
+    with project.start("run", "--runtime", "container", "--jobs", "2") as run:
+        wait_until(lambda: sum(" Up " in line for line in containers()) == 2)
+        run.send_signal(number)
+        assert "Traceback" not in run.communicate()[1]
+    if number == signal.SIGKILL:
+        assert build(project, DONE).code == 0
+    assert containers() == []
+
+
+def test_a_gpu_build_with_no_device_code_fails(project):
+    done = build(project.write({"a.c": "int a;"}), 'gcc -shared a.c -o "$CROSSWARP_OUT/a.so"', "cuda: 12.4")
+    assert (done.code, done.statuses["it", "build"], done.statuses["it", "audit"]) == (1, "passed", "failed")
+    assert "no CUDA device code" in done.results["it", "audit"]["cause"]["message"]
+
+
+def test_a_rows_image_is_used_and_its_compiler_is_checked(project):
+    image = build(project, DONE, "cuda: 12.4").results["it", "build"]["environment"]["image"]
+    kernel = project.write({"a.cu": "__global__ void a() {}"})
+    step = 'nvcc -shared -Xcompiler -fPIC -arch=sm_80 a.cu -o "$CROSSWARP_OUT/a.so"'
+    assert build(kernel, step, f"cuda: 12.4, image: '{image}', python: system").code == 0
+    done = build(kernel, step, f"cuda: 12.6, image: '{image}', python: system", "-v", "it")
+    assert done.code == 3
+    assert "has nvcc 12.4.131, and it needs CUDA 12.6" in done.results["it", "build"]["reason"]
+
+
+def test_plain_hipcc_builds_for_the_rows_archs(project):
+    project.write({"a.hip": "#include <hip/hip_runtime.h>\n__global__ void a(int* b) { *b = 1; }"})
+    done = build(project, 'hipcc -shared -fPIC a.hip -o "$CROSSWARP_OUT/a.so"', "rocm: 6.4, archs: [gfx942, gfx1100]")
+    assert done.code == 0, done.out
+
+
+def test_an_image_that_cannot_be_pulled_is_an_infrastructure_error(project):
+    done = build(project, DONE, "cpu: true, image: '127.0.0.1:1/none:1'")
+    assert (done.code, done.statuses["it", "build"]) == (3, "error")
+    assert "could not pull 127.0.0.1:1/none:1" in done.results["it", "build"]["cause"]["message"]
+
+
+def test_shell(project):
+    project.write({"matrix.yaml": "variants: {cuda: 12.4}", "a": "text\n"})
+    done = project.crosswarp("shell", "cuda12.4", "--runtime", "container", stdin="cat a; nvcc --version; exit 4\n")
+    assert (done.code, done.out.startswith("text\n"), "release 12.4" in done.out, containers()) == (4, True, True, [])
+
+
+def test_amd_devices_come_with_the_groups_that_own_them(tmp_path):
+    (tmp_path / "kfd").touch()
+    assert gpu_settings("rocm", tmp_path) == {"devices": ["/dev/kfd", "/dev/dri"], "group_add": [str(os.getgid())]}

@@ -1,0 +1,52 @@
+import pytest
+
+from crosswarp.containers.probe import amd_device
+from crosswarp.matrix.load import load_matrix
+from crosswarp.runtimes.recipe import recipe
+from crosswarp.runtimes.variables import variant_variables
+
+
+def variant_of(project, row, requires="{checks: [pytest, torch]}"):
+    text = f"requires: {requires}\nbuild: x\nchecks: {{smoke: x, on-gpu: {{run: x, gpu: true}}}}\nvariants: [{row}]"
+    return load_matrix(project.write({"matrix.yaml": text}).root / "matrix.yaml").variants[0]
+
+
+@pytest.mark.parametrize(
+    ("row", "tag", "pin"),
+    [
+        ("{cuda: 12.4, torch: 2.6}", None, "torch==2.6.*"),
+        ("{cuda: 11.8, torch: 2.7.1}", "cu118", "torch==2.7.1"),
+        ("{rocm: 6.2, torch: 2.7}", "rocm6.2.4", "torch==2.7.*"),
+        ("{cuda: 12.9}", "cu129", "torch==2.8.*"),
+        ("{cuda: 12.3}", None, "torch==2.6.*"),
+        ("{cuda: 13.0, torch: 2.14}", None, "torch==2.14.*"),
+    ],
+)
+def test_torch_is_installed_for_the_toolkit(project, row, tag, pin):
+    variant = variant_of(project, row)
+    *index, requirement = recipe(variant, variant.checks[1]).layers[0].splitlines()
+    assert ([line.rpartition("/")[2] for line in index], requirement) == ([tag] if tag else [], pin)
+
+
+def test_with_no_gpu_and_no_torch_in_the_row_checks_get_a_cpu_build(project):
+    variant = variant_of(project, "{cuda: 12.4}")
+    assert "pytorch-cpu" in recipe(variant, variant.checks[0]).python
+    assert "torch" not in str(recipe(variant, variant.build))
+
+
+def test_a_build_that_needs_torch_gets_one_for_its_toolkit_and_so_do_its_checks(project):
+    variant = variant_of(project, "{cuda: 12.4}", "{build: [torch<2.6]}")
+    assert recipe(variant, variant.build).layers[0] == recipe(variant, variant.checks[0]).layers[0] == "torch==2.5.*\n"
+
+
+def test_archs_in_each_ecosystems_spelling(project):
+    variables = variant_variables(variant_of(project, "{cuda: 12.8, archs: [sm_80, sm_90a, sm_120+PTX]}"))
+    assert (variables["TORCH_CUDA_ARCH_LIST"], variables["CUDAARCHS"]) == ("8.0;9.0a;12.0+PTX", "80-real;90a-real;120")
+
+
+def test_an_amd_gpu_counts_only_if_its_render_node_was_passed_in(project):
+    nodes = "sys/class/kfd/kfd/topology/nodes"
+    gpu = "gfx_target_version 90010\ndrm_render_minor 129\ndevice_id 29711"
+    project.write({"dev/kfd": "", f"{nodes}/0/properties": "gfx_target_version 0", f"{nodes}/1/properties": gpu})
+    assert amd_device(project.root) is None
+    assert amd_device(project.write({"dev/dri/renderD129": ""}).root)["arch"] == "gfx90a"

@@ -1,0 +1,73 @@
+import re
+
+import pytest
+
+NOXFILE = "import crosswarp.nox\ncrosswarp.nox.register()\n"
+MATRIX = """
+    build: test $CROSSWARP_VARIANT != "$BROKEN"; touch $CROSSWARP_OUT/a
+    checks: {smoke: 'true'}
+    variants:
+      - {cpu: true, name: one}
+      - {cpu: true, name: two, tiers: nightly}
+      - {rocm: 6.4}
+"""
+
+
+@pytest.fixture
+def nox(project):
+    project.commit("start", {"noxfile.py": NOXFILE, "matrix.yaml": MATRIX, ".gitignore": "__pycache__"})
+
+    def nox(*arguments, **env):
+        done = project.nox(*arguments, env={"CROSSWARP_RUNTIME": "host", "ROCM_PATH": "/none", **env})
+        done.sessions = dict(re.findall(r"Session (\S+) (was successful|skipped|aborted)", done.err))
+        return done
+
+    return nox
+
+
+def test_sessions_are_named_and_tagged(nox):
+    assert re.findall(r"^\* (\S+)", nox("-l", "-t", "rocm").out, re.MULTILINE) == ["build(rocm6.4)", "smoke(rocm6.4)"]
+    assert "build(two)" not in re.findall(r"^\* (\S+)", nox("-l", "-t", "pr").out, re.MULTILINE)
+
+
+def test_a_bare_run_skips_what_cannot_run_here_and_says_why(nox, project):
+    done = nox()
+    assert done.code == 0
+    assert (done.sessions["smoke(two)"], done.sessions["smoke(rocm6.4)"]) == ("was successful", "skipped")
+    assert "no working hipcc" in done.out
+    assert project.git("status", "--porcelain") == ""
+
+
+@pytest.mark.parametrize("arguments", [["-s", "build(rocm6.4)"], ["-s", "smoke"], ["-t", "pr"], ["-k", "rocm"]])
+def test_what_was_asked_for_must_run(nox, arguments):
+    assert nox(*arguments).code == 1
+
+
+def test_in_ci_every_build_must_run(nox):
+    assert nox(CI="true").sessions["build(rocm6.4)"] == "aborted"
+
+
+def test_a_broken_variant_fails_its_own_sessions_only(nox, project):
+    project.write({"matrix.yaml": MATRIX + "    env: {BROKEN: one}"})
+    done = nox("-t", "cpu")
+    assert done.code == 1
+    assert done.sessions == {
+        "build(one)": "aborted",
+        "smoke(one)": "aborted",
+        "build(two)": "was successful",
+        "smoke(two)": "was successful",
+    }
+    assert done.err.count("one build: failed") == 1
+
+
+def test_options_follow_two_dashes(nox, project):
+    assert nox("-s", "build(one)", "--", "--export", "builds").code == 0
+    assert (project.root / "builds/one/manifest.json").exists()
+    done = nox("-s", "build(one)", "--", "--exprot")
+    assert (done.code, "No such option" in done.err) == (1, True)
+
+
+def test_a_mistake_in_the_matrix_exits_2(nox, project):
+    project.write({"matrix.yaml": "varients: []"})
+    done = nox()
+    assert (done.code, "matrix.yaml:1: unknown key" in done.err) == (2, True)

@@ -1,0 +1,37 @@
+"""This repository's own matrix, in real containers, with the mistakes that it exists to catch."""
+
+import pytest
+
+pytestmark = pytest.mark.engine
+VARIANTS = ["cpu", "cuda11.8", "cuda12.4", "rocm6.4"]
+SHARED = "csrc/src/vendor/library.cpp"
+
+
+@pytest.fixture
+def pgemm(project, monkeypatch, tmp_path_factory):
+    # One cache for these tests, so that each compiles only the file that it edits.
+    monkeypatch.setenv("CROSSWARP_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "pgemm-cache"))
+    project.copy_pgemm().commit()
+    return project
+
+
+@pytest.mark.parametrize(
+    ("planted", "broken"),
+    [
+        ("int planted() { return CUBLAS_DEFAULT_MATH; }", "rocm6.4"),
+        (
+            "#ifndef USE_ROCM\nint planted() { return cublasLtDisableCpuInstructionsSetMask(0); }\n#endif",
+            "cuda11.8",
+        ),
+    ],
+    ids=["a name that HIP lacks", "a call that is new in CUDA 12"],
+)
+def test_a_mistake_fails_one_variant_with_its_file_and_line(pgemm, planted, broken):
+    text = (pgemm.root / SHARED).read_text() + planted + "\n"
+    (pgemm.root / SHARED).write_text(text)
+    done = pgemm.run("--tier", "pr", "--step", "smoke", runtime="container")
+    assert done.code == 1
+    assert [name for name in VARIANTS if done.statuses[name, "smoke"] != "passed"] == [broken]
+    cause = done.results[broken, "build"]["cause"]
+    line = text[: text.index("int planted")].count("\n") + 1
+    assert (cause["kind"], cause["file"], cause["line"]) == ("compile", SHARED, line)
