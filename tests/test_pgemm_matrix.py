@@ -4,7 +4,6 @@ import pytest
 
 pytestmark = pytest.mark.engine
 VARIANTS = ["cpu", "cuda11.8", "cuda12.4", "rocm6.4"]
-SHARED = "csrc/src/vendor/library.cpp"
 
 
 @pytest.fixture
@@ -16,22 +15,23 @@ def pgemm(project, monkeypatch, tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    ("planted", "broken"),
+    ("file", "planted", "broken"),
     [
-        ("int planted() { return CUBLAS_DEFAULT_MATH; }", "rocm6.4"),
+        ("csrc/src/vendor/library.cpp", "int planted() { return CUBLAS_DEFAULT_MATH; }", "rocm6.4"),
         (
-            "#ifndef USE_ROCM\nint planted() { return cublasLtDisableCpuInstructionsSetMask(0); }\n#endif",
+            "csrc/src/gpu/device.cpp",
+            "#ifndef USE_ROCM\nint planted() { return cudaStreamGetId(0, 0); }\n#endif",
             "cuda11.8",
         ),
     ],
     ids=["a name that HIP lacks", "a call that is new in CUDA 12"],
 )
-def test_a_mistake_fails_one_variant_with_its_file_and_line(pgemm, planted, broken):
-    text = (pgemm.root / SHARED).read_text() + planted + "\n"
-    (pgemm.root / SHARED).write_text(text)
+def test_a_mistake_fails_one_variant_with_its_file_and_line(pgemm, file, planted, broken):
+    text = (pgemm.root / file).read_text() + planted + "\n"
+    (pgemm.root / file).write_text(text)
     done = pgemm.run("--tier", "pr", "--step", "smoke", runtime="container")
     assert done.code == 1
     assert [name for name in VARIANTS if done.statuses[name, "smoke"] != "passed"] == [broken]
     cause = done.results[broken, "build"]["cause"]
     line = text[: text.index("int planted")].count("\n") + 1
-    assert (cause["kind"], cause["file"], cause["line"]) == ("compile", SHARED, line)
+    assert (cause["kind"], cause["file"], cause["line"]) == ("compile", file, line)

@@ -18,7 +18,7 @@ MATRIX = """
     defines: {rocm: [USE_ROCM]}
     hipify: false
     env: {NVCC_APPEND_FLAGS: -DSETTING=MARK0, HIPCC_COMPILE_FLAGS_APPEND: -DSETTING=MARK0}
-    build: {run: bash src/build.sh, inputs: [src]}
+    build: {run: bash -e -o pipefail src/build.sh, inputs: [src]}
     variants:
       - {cuda: 12.4, archs: [sm_80, sm_90]}
       - {rocm: 6.4, archs: [gfx90a, gfx1100]}
@@ -27,11 +27,12 @@ BUILD = r"""
     flags="-Isrc/first -Isrc/second -DFLAG=MARK0 -MD -MF a.d -c src/a.cu"
     mkdir passes
     if [ $CROSSWARP_BACKEND = cuda ]; then
-      compile="nvcc -gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=sm_90 -Xfatbin -compress=false $flags"
+      flags="-gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=sm_90 $flags"
+      compile="nvcc -Xfatbin -compress=false $flags"
       $compile -o fresh.o --keep --keep-dir passes
       grep -hv '^\s*\(#\|$\)' passes/*.cpp[14].ii | sha256sum >"$CROSSWARP_OUT/passes"
     else
-      compile="hipcc -DUSE_ROCM -x hip $flags"
+      compile="hipcc -include hip/hip_runtime.h -DUSE_ROCM -x hip $flags"
       $compile -o fresh.o
       for pass in --cuda-host-only --cuda-device-only; do $compile $pass -E -P -o -; done |
         grep -v '^\s*$' | sha256sum >"$CROSSWARP_OUT/passes"
@@ -43,34 +44,31 @@ BUILD = r"""
 """
 SOURCE = """
     #define TEXT_OF(name) #name
-    #define TEXT(name) TEXT_OF(name)
-    #if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
-    #define KEEP(name, text) __device__ __attribute__((used)) char name[] = text;
-    #else
-    #define KEEP(name, text) char name##_on_host[] = text;
-    #endif
+    #define KEEP(name) *out++ = TEXT_OF(name);
+    __attribute__((host, device)) void all(const char** out) {
     #ifdef USE_ROCM
-    #define __device__ __attribute__((device))
-    KEEP(amd, "MARK0") /* rocm */
+    KEEP(MARK0) /* rocm */
     #else
-    KEEP(nvidia, "MARK0") /* cuda */
+    KEEP(MARK0) /* cuda */
     #endif
-    KEEP(flag, TEXT(FLAG)) KEEP(setting, TEXT(SETTING))
+    KEEP(FLAG) KEEP(SETTING)
     #if !defined(__CUDA_ARCH__) && !defined(__HIP_DEVICE_COMPILE__)
-    char host[] = "MARK0"; /* host */
+    KEEP(MARK0) /* host */
     #include "host.h"
     #endif
     #if __CUDA_ARCH__ >= 900 || defined(__gfx1100__)
-    KEEP(second, "MARK0") /* second arch */
+    KEEP(MARK0) /* second arch */
     #include "arch.h"
     #endif
     #if __CUDA_ARCH__ >= 1000
-    KEEP(nobody, "MARK0") /* nobody */
+    KEEP(MARK0) /* nobody */
     #endif
     #include "shared.h"
     #if __has_include("extra.h")
     #include "extra.h"
     #endif
+    }
+    __attribute__((global)) void kernel(const char** out) { all(out); }
 """
 HEADERS = ("host", "arch", "shared")
 KINDS = [
@@ -103,13 +101,13 @@ def edit(project, kind, mark, seeded):
     elif kind == "setting":
         replace("matrix.yaml", r"MARK\d+", mark)
     elif kind == "shadow":
-        first.unlink() if first.exists() else first.write_text(f'KEEP({header}_h, "{mark}")\n')
+        first.unlink() if first.exists() else first.write_text(f"KEEP({mark})\n")
     elif kind == "extra":
         extra.rename(spare) if extra.exists() else spare.rename(extra)
     elif kind == "note":
         project.write({"src/note.py": mark})
     else:
-        replace("src/a.cu", rf'MARK\d+(?=".? /\* {kind} \*/)', mark)
+        replace("src/a.cu", rf"MARK\d+(?=\) /\* {kind} \*/)", mark)
 
 
 def build(project, exports):
@@ -125,8 +123,8 @@ def build(project, exports):
 
 @pytest.mark.parametrize(("seed", "rounds"), [(1, 1), pytest.param(2, 6, marks=pytest.mark.slow)])
 def test_no_variant_is_missed_and_no_object_is_stale(project, tmp_path, seed, rounds):
-    headers = {f"src/second/{name}.h": f'KEEP({name}_h, "MARK0")\n' for name in HEADERS}
-    others = {"src/spare.h": 'KEEP(extra, "MARK999999")\n', "src/first/empty.h": "", "src/note.py": ""}
+    headers = {f"src/second/{name}.h": "KEEP(MARK0)\n" for name in HEADERS}
+    others = {"src/spare.h": "KEEP(MARK999999)\n", "src/first/empty.h": "", "src/note.py": ""}
     project.commit("start", {"matrix.yaml": MATRIX, "src/build.sh": BUILD, "src/a.cu": SOURCE, **headers, **others})
     seeded = random.Random(seed)
     before, hits = build(project, tmp_path / "exports")
@@ -141,7 +139,7 @@ def test_no_variant_is_missed_and_no_object_is_stale(project, tmp_path, seed, ro
             if "build" not in impact.variants[name].steps:
                 spared += 1
                 assert built == before[name], (number, kind, name)
-        if kind in ("host", "second arch", "flag", "setting"):
+        if kind in ("host", "second arch", "flag", "setting"):  # the markers do reach the objects
             assert all(f"MARK{number}\n" in built["cached"] for built in after.values()), (number, kind)
         project.commit(kind)
         before = after
