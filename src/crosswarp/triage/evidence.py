@@ -1,0 +1,112 @@
+"""What the results so far say about a step at a commit. Pure."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from enum import Enum, auto
+
+import msgspec
+
+from crosswarp.checks.explain.cause import Cause, CauseKind
+from crosswarp.matrix.model import AUDIT, BUILD
+from crosswarp.results import Result, Status
+
+REPEATS = 3
+"""With one run, a flaky step gets an innocent commit blamed."""
+
+_REPEATABLE = (CauseKind.COMPILE, CauseKind.LINK, CauseKind.TOOLCHAIN)
+
+
+class Mark(Enum):
+    PASSES = auto()
+    SAME = auto()
+    OTHER = auto()
+    """It fails for another reason, or can't run, which may hide either answer."""
+
+
+class Failure(msgspec.Struct, frozen=True, kw_only=True):
+    variant: str
+    step: str
+    cause: Cause
+    bench: bool = False
+
+    @property
+    def is_memory(self) -> bool:
+        return self.cause.rule == "out-of-memory"
+
+    @property
+    def repeats(self) -> int:
+        """How often a pass must be seen. A compiler's own error doesn't come and go; anything else may."""
+        return 1 if self.step in (BUILD, AUDIT) and self.cause.kind in _REPEATABLE else REPEATS
+
+    def shows_in(self, result: Result) -> bool:
+        if not result.cause or result.step != self.step:
+            return False
+        return result.cause.fingerprint == self.cause.fingerprint or (self.is_memory and ran_out_of_memory(result))
+
+    def mark(self, result: Result) -> Mark:
+        return Mark.PASSES if result.status.is_good else Mark.SAME if self.shows_in(result) else Mark.OTHER
+
+
+def ran_out_of_memory(result: Result) -> bool:
+    return bool(result.cause and result.cause.rule == "out-of-memory")
+
+
+def is_broken(result: Result) -> bool:
+    return result.status in (Status.FAILED, Status.ERROR)
+
+
+def short(commit: str) -> str:
+    return commit[:10]
+
+
+def times(count: int) -> str:
+    return {1: "once", 2: "twice"}.get(count, f"{count} times")
+
+
+def trouble(result: Result) -> str:
+    """Why a result is not a pass."""
+    if result.cause:
+        return result.cause.message.strip().partition("\n")[0]
+    return result.reason or "its timings gave no verdict"
+
+
+class Evidence:
+    def __init__(self, results: Iterable[Result] = ()) -> None:
+        self.results: list[Result] = []
+        self._by_place: dict[tuple[str | None, str, str], list[Result]] = defaultdict(list)
+        for result in results:
+            self.add(result)
+
+    def add(self, result: Result) -> None:
+        self.results.append(result)
+        self._by_place[result.commit, result.variant, result.step].append(result)
+
+    def of(self, commit: str, variant: str, step: str) -> Sequence[Result]:
+        """Oldest first. A step that its build kept from running has that build's results."""
+        own = self._by_place[commit, variant, step]
+        if ran := [result for result in own if result.status is not Status.NOT_RUN]:
+            return ran
+        builds = self._by_place[commit, variant, BUILD]
+        return [result for result in builds if is_broken(result)] if builds and is_broken(builds[-1]) else own
+
+    def flake(self, failure: Failure, earlier: Iterable[Result] = ()) -> Result | None:
+        """A real pass on the very inputs that also gave the failure, here or in `earlier` results."""
+
+        def identities(result: Result) -> set[object]:
+            place = (result.commit, result.environment and result.environment.id, result.device)
+            found: set[object] = {place} if result.commit and not result.dirty else set()
+            # A benchmark's key leaves out its baseline.
+            return found | {result.key} if result.key and not failure.bench else found
+
+        ours = [r for r in self.results if (r.variant, r.step) == (failure.variant, failure.step)]
+        failed = {identity for r in (*ours, *earlier) if failure.shows_in(r) for identity in identities(r)}
+        return next((r for r in ours if r.status is Status.PASSED and not r.cached and identities(r) & failed), None)
+
+
+def obstacle(results: Sequence[Result], failure: Failure | None = None) -> Result | None:
+    """The result that shows that running the step again would tell nothing. An error or a tie gets more tries."""
+    if results and results[-1].status is Status.NOT_RUN:
+        return results[-1]
+    errors = [r for r in results if r.status is Status.ERROR and not (failure and failure.shows_in(r))]
+    ties = [r for r in results if r.status is Status.MEASURED]
+    return errors[-1] if len(errors) >= 2 else ties[-1] if len(ties) >= REPEATS else None

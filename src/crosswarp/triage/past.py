@@ -1,0 +1,68 @@
+"""What stored results say about a step: its last failure, and its last good commit."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import msgspec
+
+from crosswarp.errors import UsageError
+from crosswarp.pipeline.store import HISTORY, Store
+from crosswarp.results import Result, Status
+from crosswarp.triage.clone import Clone
+from crosswarp.triage.evidence import is_broken
+
+Place = tuple[str, str]
+"""A variant and a step."""
+
+
+class Past(msgspec.Struct, frozen=True, kw_only=True):
+    """What was known of a step before this triage."""
+
+    failures: tuple[Result, ...] = ()
+    """The newest result, if it is a failure."""
+    passed: Result | None = None
+    """Its last pass."""
+    good: str | None = None
+    """An ancestor of HEAD that passed, by a stored result or by the user's word."""
+
+
+def read_results(folders: Iterable[Path]) -> list[Result]:
+    """From every results folder within these, oldest first, each once."""
+    found: dict[object, Result] = {}
+    for folder in folders:
+        if not folder.is_dir():
+            raise UsageError(f"--results: there is no folder {folder}")
+        for path in sorted(folder.rglob(HISTORY)):
+            found |= {identity(result): result for result in Store(path.parent).history()}
+    return sorted(found.values(), key=lambda result: result.time)
+
+
+def identity(result: Result) -> tuple[object, ...]:
+    """The same run may come from two copies of a folder, and must not count twice."""
+    return result.variant, result.step, result.commit, result.time
+
+
+def is_at(result: Result, commit: str) -> bool:
+    return result.commit == commit and not result.dirty
+
+
+def by_place(results: Iterable[Result]) -> dict[Place, list[Result]]:
+    places = defaultdict(list)
+    for result in results:
+        places[result.variant, result.step].append(result)
+    return places
+
+
+def past_of(results: Sequence[Result], clone: Clone, line: Sequence[str], good: str | None) -> Past:
+    """`results` are one step's, oldest first."""
+    passes = {r.commit: r for r in results if r.status is Status.PASSED and r.commit and not r.dirty}
+    if good is None:
+        good = next((commit for commit in reversed(line) if commit in passes), None)
+    if good is None:  # it may have passed only on a branch that was merged since
+        good = next((commit for commit in list(passes)[:-50:-1] if clone.is_ancestor(commit, line[-1])), None)
+    return Past(
+        failures=tuple(filter(is_broken, results[-1:])),
+        passed=passes.get(good or "") or next(reversed(passes.values()), None),
+        good=good,
+    )
