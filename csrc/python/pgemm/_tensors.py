@@ -28,13 +28,15 @@ def watched(*tensors: Tensor | None) -> bool:
         return True
     seen = _tracing() or _modes() > 0
     for tensor in tensors:
-        if type(tensor) is Tensor or type(tensor) is Parameter:
-            if (tensor.requires_grad and torch.is_grad_enabled()) or tensor.is_neg():  # negated only on paper
-                seen = True
-        elif isinstance(tensor, Tensor):
+        if tensor is None:
+            continue
+        if type(tensor) is not Tensor and type(tensor) is not Parameter:
+            if not isinstance(tensor, Tensor):
+                raise TypeError(f"expected a tensor, not {type(tensor).__name__}")
             seen = True
-        elif tensor is not None:
-            raise TypeError(f"expected a tensor, not {type(tensor).__name__}")
+        # A lazily negated view holds the wrong sign in memory; torch resolves it on the way to an op.
+        elif (tensor.requires_grad and torch.is_grad_enabled()) or tensor.is_neg():
+            seen = True
     return seen
 
 

@@ -70,9 +70,11 @@ __device__ inline void multiply_panels(const char* a, const char* b, int count, 
     finished[threadIdx.x] = 0;
     asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(shared_address(&filled[threadIdx.x])) : "memory");
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
-    if (threadIdx.x < steps) fill(threadIdx.x);
   }
   __syncthreads();
+  if (threadIdx.x == 0) {
+    for (int step = 0; step < min(steps, kStages); ++step) fill(step);
+  }
 
   const int group =
       __shfl_sync(0xffffffff, threadIdx.x / 128, 0);  // through a shuffle, so that it is known to be uniform
