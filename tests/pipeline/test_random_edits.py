@@ -34,8 +34,9 @@ BUILD = r"""
     else
       compile="hipcc -include hip/hip_runtime.h -DUSE_ROCM -x hip $flags"
       $compile -o fresh.o
-      for pass in --cuda-host-only --cuda-device-only; do $compile $pass -E -P -o -; done |
-        grep -v '^\s*$' | sha256sum >"$CROSSWARP_OUT/passes"
+      $compile -E -P --cuda-host-only -o passes/host.ii
+      for arch in gfx90a gfx1100; do $compile -E -P --cuda-device-only --offload-arch=$arch -o passes/$arch.ii; done
+      grep -hv '^\s*$' passes/*.ii | sha256sum >"$CROSSWARP_OUT/passes"
     fi
     $CMAKE_CUDA_COMPILER_LAUNCHER $compile -o cached.o
     for object in fresh cached; do grep -aoE 'MARK[0-9]+' $object.o | sort -u >"$CROSSWARP_OUT/$object"; done
