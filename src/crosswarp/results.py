@@ -5,6 +5,7 @@ from enum import StrEnum
 
 import msgspec
 
+from crosswarp.checks.comparison import Comparison
 from crosswarp.checks.explain.cause import Cause
 from crosswarp.checks.timings import Timing
 from crosswarp.errors import Exit
@@ -37,7 +38,7 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     cached: bool = False
     cause: Cause | None = None
     reason: str | None = None
-    """Why it did not run."""
+    """Why it did not run; for a `bench` check, why it has no verdict, or what that leaves out."""
     unaffected: bool = False
     """It did not run because `--since` found that the change can't affect it."""
     required: bool = True
@@ -59,6 +60,10 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     repeat: str = ""
     findings: tuple[Finding, ...] = ()
     timings: tuple[Timing, ...] = ()
+    """Of this build, run alone."""
+    baseline: str | None = None
+    """The commit that a `bench` check compared with."""
+    comparisons: tuple[Comparison, ...] = ()
     metrics: dict[str, float] = {}
 
 

@@ -51,7 +51,6 @@ class Attempt:
         context, variant = self.context, self.task.variant
         assert variant.build
         matrix_file = context.matrix.path.name if context.matrix.path else ""
-        step = BUILD if self.name == AUDIT else self.name
         result = Result(
             variant=variant.name,
             step=self.name,
@@ -59,14 +58,24 @@ class Attempt:
             commit=context.snapshot.commit,
             dirty=any(context.snapshot.is_dirty(seen, matrix_file) for seen in (variant.build, self.step)),
             time=time.time(),
-            repeat=shlex.join(["crosswarp", "run", "-v", variant.name, "--step", step, *context.options.flags]),
+            repeat=self._repeat(),
             **(self.known | verdict),
         )
-        if result.key and not result.cached:
+        if result.key and not result.cached and not self.step.bench:
             if result.status is Status.PASSED:
                 context.cache.put(result, self.log.path, self.artifacts)
-            elif result.status is not Status.MEASURED:
+            else:
                 context.cache.forget(result.key)  # an earlier pass no longer speaks for these inputs
         result = context.store.save(result, self.log.path)
         context.observer.finished(result)
         return result
+
+    def _repeat(self) -> str:
+        options = self.context.options
+        command = ["run"]
+        if self.step.bench and options.against_from:
+            command = ["bench", "--against-from", str(options.against_from)]
+        elif self.known.get("baseline") and (options.against or not options.prebuilt):
+            command = ["bench", "--against", self.known["baseline"]]
+        step = BUILD if self.name == AUDIT else self.name
+        return shlex.join(["crosswarp", *command, "-v", self.task.variant.name, "--step", step, *options.flags])

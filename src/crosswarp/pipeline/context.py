@@ -27,6 +27,10 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     export: Path | None = None
     prebuilt: Path | None = None
     """An export to check, instead of building."""
+    against: str | None = None
+    """The revision that `bench` checks compare with. None leaves it to each check."""
+    against_from: Path | None = None
+    """An export that holds the builds to compare with."""
     fresh: frozenset[str] = frozenset()
     """Steps that run even if they have passed before."""
     jobs: int | None = None
@@ -70,7 +74,7 @@ def open_context(matrix: Matrix, tasks: Sequence[Task], options: Options, observ
         steps += [task.variant.build, *(check for check in task.variant.checks if check.name in task.steps)]
     store = Store(options.results or matrix.root / RESULTS_FOLDER)
     with open_runtimes() as runtimes:
-        ours = [folder for folder in (options.export, options.prebuilt, store.folder) if folder]
+        ours = [folder for folder in (options.export, options.prebuilt, options.against_from, store.folder) if folder]
         snapshot = Snapshot(matrix.root, runtimes.scratch / "sources", steps, ours)
         cache = StepCache(runtimes.scratch)
         yield Context(matrix, options, observer, snapshot, runtimes, cache, Machine(len(tasks), options.jobs), store)

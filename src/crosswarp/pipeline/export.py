@@ -71,13 +71,8 @@ def exported_names(folder: Path) -> list[str]:
     return names
 
 
-def read_export(
-    folder: Path, variant: Variant, root: Path, inputs: list[str], scratch: Path
-) -> tuple[Manifest, Artifacts] | None:
-    """None if the folder lacks the variant. `inputs` are the files here that its build would see.
-
-    The artifacts are copied to `scratch`.
-    """
+def open_export(folder: Path, variant: Variant, scratch: Path) -> tuple[Manifest, Artifacts] | None:
+    """None if the folder lacks the variant. The artifacts are copied to `scratch`."""
     path = folder / variant.name / MANIFEST
     if not path.exists():
         return None
@@ -90,23 +85,33 @@ def read_export(
         raise UsageError(f"{path} was written by a newer crosswarp; upgrade")
     if _contents(artifacts.digests) != _contents(manifest.artifacts):
         raise UsageError(f"the files in {artifacts.folder} are not those that were exported; copy them again")
-    origin = (
-        f"commit {manifest.commit[:12]}{' with changes' * manifest.build.dirty}" if manifest.commit else "its sources"
-    )
-    advice = f"check out {origin}, or export again"
-    if manifest.settings != _settings(variant):
-        raise UsageError(f"{path.parent} was built under another matrix.yaml; {advice}")
-    # Without git, a tracked file that a .gitignore names is not listed, so look for the manifest's files too.
-    known = [name for name in manifest.sources if (root / name).is_file() and root in (root / name).resolve().parents]
-    here = _contents({name: file_digest(root / name) for name in {*inputs, *known}})
-    if different := sorted({name for name, _ in here ^ _contents(manifest.sources)}):
-        listed = ", ".join(different[:3]) + f" and {len(different) - 3} more" * (len(different) > 3)
-        raise UsageError(f"{path.parent} was built from other sources: {listed} differ here; {advice}")
     copy = artifacts.copy_to(scratch)
     for name in copy.digests:
         if manifest.artifacts[storable(name)].startswith("x:"):
             (scratch / name).chmod(0o755)
     return manifest, copy
+
+
+def read_export(
+    folder: Path, variant: Variant, root: Path, inputs: list[str], scratch: Path
+) -> tuple[Manifest, Artifacts] | None:
+    """As `open_export`, but it must have been built from `inputs`, the files here that its build would see."""
+    if not (found := open_export(folder, variant, scratch)):
+        return None
+    manifest, place = found[0], folder / variant.name
+    origin = (
+        f"commit {manifest.commit[:12]}{' with changes' * manifest.build.dirty}" if manifest.commit else "its sources"
+    )
+    advice = f"check out {origin}, or export again"
+    if manifest.settings != _settings(variant):
+        raise UsageError(f"{place} was built under another matrix.yaml; {advice}")
+    # Without git, a tracked file that a .gitignore names is not listed, so look for the manifest's files too.
+    known = [name for name in manifest.sources if (root / name).is_file() and root in (root / name).resolve().parents]
+    here = _contents({name: file_digest(root / name) for name in {*inputs, *known}})
+    if different := sorted({name for name, _ in here ^ _contents(manifest.sources)}):
+        listed = ", ".join(different[:3]) + f" and {len(different) - 3} more" * (len(different) > 3)
+        raise UsageError(f"{place} was built from other sources: {listed} differ here; {advice}")
+    return found
 
 
 def _contents(digests: dict[str, str]) -> set[tuple[str, str]]:

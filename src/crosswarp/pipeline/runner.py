@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 
 from crosswarp.matrix.model import Matrix
+from crosswarp.pipeline.bench.baselines import Baselines
 from crosswarp.pipeline.context import Observer, Options, open_context
 from crosswarp.pipeline.plan import Task
 from crosswarp.pipeline.steps import VariantRun
@@ -14,7 +15,8 @@ from crosswarp.results import Result
 def run_plan(matrix: Matrix, tasks: Sequence[Task], options: Options, observer: Observer | None = None) -> list[Result]:
     """One result for each step of each task, in their order. A step that fails or can't run is a result too."""
     with open_context(matrix, tasks, options, observer or Observer()) as context:
-        runs = [VariantRun(context, task) for task in tasks]
+        baselines = Baselines(context, run_plan)
+        runs = [VariantRun(context, task, baselines) for task in tasks]
 
         def all_but_benchmarks(run: VariantRun) -> None:
             run.build()

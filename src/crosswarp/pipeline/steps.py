@@ -1,17 +1,23 @@
 """Takes one variant through its build, its audit and its checks."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
+from crosswarp.checks.timings import Timing
 from crosswarp.errors import InfrastructureError, UnavailableError, UsageError
 from crosswarp.matrix.model import AUDIT, BUILD, Step
 from crosswarp.pipeline import export, verdicts
 from crosswarp.pipeline.artifacts import Artifacts, folder_files, install_wheels
 from crosswarp.pipeline.attempt import Attempt
 from crosswarp.pipeline.auditing import audit_build, rules_digest
+from crosswarp.pipeline.bench import gate
+from crosswarp.pipeline.bench.baselines import Baselines
+from crosswarp.pipeline.bench.pairs import Pairs, Stopped
+from crosswarp.pipeline.bench.quiet import use_machine
+from crosswarp.pipeline.bench.revision import NoBaseline
 from crosswarp.pipeline.context import Context
 from crosswarp.pipeline.devices import usable_device
 from crosswarp.pipeline.plan import Task
@@ -22,16 +28,17 @@ from crosswarp.runtimes.choice import choose
 from crosswarp.runtimes.compiler_cache import with_compiler_cache
 from crosswarp.runtimes.model import Job, Sandbox
 from crosswarp.runtimes.variables import variant_variables
-from crosswarp.storage import storable_keys
+from crosswarp.storage import digest, storable, storable_keys
 
 _FROM_EXPORT = ("status", "cause", "reason", "seconds", "findings", "environment")
 
 
 class VariantRun:
-    def __init__(self, context: Context, task: Task) -> None:
+    def __init__(self, context: Context, task: Task, baselines: Baselines) -> None:
         """Raises UsageError, before anything has run, if an export doesn't fit."""
         self.context = context
         self.task = task
+        self.baselines = baselines
         self.variant = task.variant
         assert self.variant.build
         self.build_step = self.variant.build
@@ -117,13 +124,16 @@ class VariantRun:
             return verdict
         started = time.monotonic()
         try:
-            verdict = audit_build(attempt, self.variant, self.artifacts.paths, self.runtime, self._build_sandbox)
+            with use_machine(attempt.log):
+                verdict = audit_build(attempt, self.variant, self.artifacts.paths, self.runtime, self._build_sandbox)
         except UsageError as error:
             verdict = verdicts.failed("bad-artifact", str(error).replace(f"{self.artifacts.folder}/", ""))
         return {**verdict, "seconds": time.monotonic() - started}
 
     def _check(self, attempt: Attempt) -> Verdict:
         assert self.artifacts
+        if attempt.step.bench and self.context.options.export:
+            self.baselines.export(self.variant, attempt.step, attempt.log)
         device = (
             usable_device(self.runtime, self.variant, attempt.log) if self.variant.needs_gpu(attempt.step) else None
         )
@@ -132,14 +142,44 @@ class VariantRun:
         if verdict := self._reuse(attempt, self.artifacts.content(), device):
             return verdict
         try:
-            install_wheels(self.artifacts, attempt.folder / "site")
+            files = _installed(self.artifacts, attempt.folder / "site")
         except ValueError as error:
             return verdicts.failed("bad-artifact", str(error))
-        files = folder_files(attempt.folder / "site", "site/") | folder_files(self.artifacts.folder, "out/")
-        return self._execute(attempt, sandbox, files)
+        verdict = self._execute(attempt, sandbox, files)
+        if verdict["status"] is Status.MEASURED:
+            try:
+                verdict |= self._compare(attempt, sandbox, files, verdict["timings"])
+            except NoBaseline as error:
+                verdict["reason"] = storable(str(error))
+            except Stopped as stop:
+                return stop.verdict
+        return verdict
+
+    def _compare(
+        self, attempt: Attempt, sandbox: Sandbox, files: Mapping[str, Path], timings: Sequence[Timing]
+    ) -> Verdict:
+        assert self.artifacts
+        baseline = self.baselines.find(self.variant, attempt.step, attempt.log)
+        content = baseline.artifacts.content()
+        attempt.known |= {"baseline": baseline.commit, "key": digest(attempt.known["key"], content)}
+        build = self._manifest.build if self._manifest else self.results[BUILD]
+        if build.key == baseline.key or content == self.artifacts.content():
+            return gate.identical(timings, baseline)
+        try:
+            old = _installed(baseline.artifacts, attempt.folder / "baseline")
+        except ValueError as error:
+            raise NoBaseline(f"the baseline's {error}") from None
+        with use_machine(attempt.log, alone=True):
+            started = time.monotonic()
+            pairs = Pairs(attempt, self.runtime, sandbox, self._job(attempt, files, self.context.machine.jobs), old)
+            try:
+                return gate.gate(attempt.step, pairs, timings, baseline, attempt.log)
+            finally:
+                attempt.known["seconds"] += time.monotonic() - started
 
     def _prepare(self, attempt: Attempt) -> Sandbox:
-        sandbox = self.runtime.prepare(self.variant, attempt.step, attempt.log)
+        with use_machine(attempt.log):
+            sandbox = self.runtime.prepare(self.variant, attempt.step, attempt.log)
         attempt.log.restart()  # so that nothing an installer printed is taken for the step's first error
         attempt.known["environment"] = sandbox.environment
         return sandbox
@@ -148,26 +188,36 @@ class VariantRun:
         sources = storable_keys(self.context.snapshot.digests(attempt.step))
         return attempt.reuse(sources, variant_variables(self.variant), attempt.known["environment"].id, *more)
 
+    def _job(self, attempt: Attempt, files: Mapping[str, Path], jobs: int) -> Job:
+        step = attempt.step
+        parallel = dict.fromkeys(("MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL"), str(jobs))
+        return Job(
+            command=step.run,
+            files={**self.context.snapshot.files(step), **files},
+            variables=parallel | variant_variables(self.variant) | attempt.passed_on,
+            timeout=step.timeout,
+            memory=step.memory,
+            network=step.network,
+            gpu=self.variant.backend if self.variant.needs_gpu(step) else None,
+        )
+
     def _execute(self, attempt: Attempt, sandbox: Sandbox, files: Mapping[str, Path]) -> Verdict:
-        step, snapshot = attempt.step, self.context.snapshot
-        gpu = self.variant.needs_gpu(step)
-        evidence = attempt.folder / "evidence"
-        with self.context.machine.share(step.memory, gpu) as jobs:
-            parallel = dict.fromkeys(("MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL"), str(jobs))
-            job = Job(
-                command=step.run,
-                files={**snapshot.files(step), **files},
-                take={"evidence": evidence, **({"out": attempt.out} if step.name == BUILD else {})},
-                variables=parallel | variant_variables(self.variant) | attempt.passed_on,
-                timeout=step.timeout,
-                memory=step.memory,
-                network=step.network,
-                gpu=self.variant.backend if gpu else None,
-            )
+        step, evidence = attempt.step, attempt.folder / "evidence"
+        share = self.context.machine.share(step.memory, self.variant.needs_gpu(step))
+        with share as jobs, use_machine(attempt.log, alone=step.bench):
+            take = {"evidence": evidence, **({"out": attempt.out} if step.name == BUILD else {})}
+            job = replace(self._job(attempt, files, jobs), take=take)
             if step.name == BUILD and step.compiler_cache and BUILD not in self.context.options.fresh:
                 job = with_compiler_cache(job, sandbox.environment)
             started = time.monotonic()
             outcome = self.runtime.run(sandbox, job, attempt.log)
         attempt.known["seconds"] = time.monotonic() - started
-        attempt.log.close()
-        return verdicts.judge(step, outcome, attempt.log, evidence, snapshot)
+        if outcome.code or not step.bench:  # the comparison has more to say in it
+            attempt.log.close()
+        return verdicts.judge(step, outcome, attempt.log, evidence, self.context.snapshot)
+
+
+def _installed(artifacts: Artifacts, site: Path) -> dict[str, Path]:
+    """A build as a job takes it. Raises ValueError for a broken wheel."""
+    install_wheels(artifacts, site)
+    return folder_files(site, "site/") | folder_files(artifacts.folder, "out/")

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from crosswarp.checks.explain.cause import Cause, CauseKind, make_cause
-from crosswarp.checks.timings import read_timings
+from crosswarp.checks.timings import Timing, read_timings
 from crosswarp.matrix.model import Step
 from crosswarp.pipeline.sources import Snapshot
 from crosswarp.results import Status
@@ -64,7 +64,7 @@ def _with_evidence(step: Step, folder: Path) -> Verdict:
     try:
         if step.bench:
             variable = "CROSSWARP_BENCH_JSON"
-            verdict["timings"] = read_timings(_read(folder / workspace.BENCH_JSON))
+            verdict["timings"] = timings_in(folder)
         if (folder / workspace.METRICS_JSON).exists():
             variable = "CROSSWARP_METRICS_JSON"
             metrics = msgspec.json.decode(_read(folder / workspace.METRICS_JSON), type=dict[str, float])
@@ -72,6 +72,11 @@ def _with_evidence(step: Step, folder: Path) -> Verdict:
     except ValueError as error:
         return failed("bad-evidence", f"`{step.name}` left nothing usable in ${variable}: {error}")
     return verdict
+
+
+def timings_in(evidence: Path) -> tuple[Timing, ...]:
+    """Raises ValueError."""
+    return read_timings(_read(evidence / workspace.BENCH_JSON))
 
 
 def _read(path: Path) -> bytes:

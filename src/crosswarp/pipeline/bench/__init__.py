@@ -1,0 +1,1 @@
+"""The perf gate: what a `bench` check compares with, and how."""

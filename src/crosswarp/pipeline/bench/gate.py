@@ -1,0 +1,84 @@
+"""Samples pairs until every benchmark has a verdict or the budget ends, and gives the check its status."""
+
+import time
+from collections.abc import Collection, Sequence
+
+from crosswarp.checks.comparison import Comparison, Speed, Tally
+from crosswarp.checks.explain.cause import CauseKind, make_cause
+from crosswarp.checks.timings import Timing
+from crosswarp.matrix.model import Step
+from crosswarp.pipeline import verdicts
+from crosswarp.pipeline.bench.baselines import Baseline
+from crosswarp.pipeline.bench.pairs import NEW, OLD, Pairs, Times, by_name, turn_length
+from crosswarp.pipeline.bench.revision import NoBaseline
+from crosswarp.pipeline.verdicts import Verdict
+from crosswarp.results import Status
+from crosswarp.runtimes.log import Log
+
+_SHARPEN = "raise the check's `budget`, or use a quieter machine"
+
+
+def identical(timings: Sequence[Timing], baseline: Baseline) -> Verdict:
+    same = tuple(Comparison(name=item.name, ratio=1, interval=(1, 1), verdict=Speed.SAME) for item in timings)
+    reason = f"nothing in the build differs from {baseline.label}, so no pairs were timed"
+    return {"status": Status.PASSED, "comparisons": same, "reason": reason}
+
+
+def gate(step: Step, pairs: Pairs, timings: Sequence[Timing], baseline: Baseline, log: Log) -> Verdict:
+    """`timings` are the new build's, run alone. Raises NoBaseline or Stopped."""
+    new, old = by_name(timings), pairs.alone(OLD)
+    if not (names := [name for name in new if name in old]):
+        raise NoBaseline(f"no benchmark has the same name at {baseline.label}")
+    turn = turn_length([side[name] for side in (new, old) for name in names])
+    tally, count, turn = _sample(step, pairs, names, turn, log)
+    comparisons = tally.comparisons
+    for item in comparisons:
+        log.say(f"crosswarp: {item.name}: {item.verdict}, {item.change}")
+    notes = [
+        f"not compared, as only {who} has timings: {_some(only)}"
+        for who, only in (("this build", new.keys() - old), (baseline.label, old.keys() - new))
+        if only
+    ]
+    if undecided := [item.name for item in comparisons if item.verdict is Speed.INCONCLUSIVE]:
+        advice = _SHARPEN if turn else f"the sides could not take turns (see docs/bench.md); {_SHARPEN}"
+        notes.insert(0, f"inconclusive after {count} pair{'s' * (count != 1)}: {_some(undecided)}; {advice}")
+    verdict: Verdict = {"comparisons": comparisons, "reason": "; ".join(notes) or None}
+    if slower := [item for item in comparisons if item.verdict is Speed.SLOWER]:
+        return verdict | _regression(step, slower, baseline)
+    return verdict | {"status": Status.MEASURED if undecided else Status.PASSED}
+
+
+def _sample(
+    step: Step, pairs: Pairs, names: list[str], turn: float | None, log: Log
+) -> tuple[Tally, int, float | None]:
+    tally, count, started = Tally(names, step.threshold), 0, time.monotonic()
+    log.say(f"crosswarp: the two builds run {f'in turns of {turn * 1e3:.0f} ms' if turn else 'in sequence'}")
+    while tally.undecided and (not count or (time.monotonic() - started) * (count + 1) / count <= step.budget):
+        times = pairs.in_turns(turn) if turn else pairs.in_sequence()
+        if missing := _missing(names, times):
+            if not turn:
+                raise NoBaseline(f"the benchmarks differ from run to run: {_some(missing)} came and went")
+            turn = None  # they may need all of the GPU's memory, a port or a lock
+            log.say("crosswarp: the two builds can't be alive at once; they now run in sequence")
+            continue
+        tally.add({name: times[NEW][name].seconds / times[OLD][name].seconds for name in names})
+        count += 1
+        log.say(f"crosswarp: pair {count}: {tally.undecided} of {len(names)} undecided")
+    return tally, count, turn
+
+
+def _missing(names: list[str], times: dict[str, Times]) -> list[str]:
+    return [name for name in names if any(name not in side for side in times.values())]
+
+
+def _regression(step: Step, slower: list[Comparison], baseline: Baseline) -> Verdict:
+    worst = max(slower, key=lambda item: item.ratio)
+    others = f", and so {'is 1 other' if len(slower) == 2 else f'are {len(slower) - 1} others'}" * (len(slower) > 1)
+    message = f"{worst.name} is slower than at {baseline.label} by {worst.change}{others}"
+    hint = "If it is meant to be, merge it, then move the check's `baseline` past it."
+    # Which benchmarks are caught can vary from run to run, so they are no part of the fingerprint.
+    return verdicts.from_cause(make_cause(CauseKind.TEST, message, rule="slower", hint=hint, identity=step.name))
+
+
+def _some(names: Collection[str]) -> str:
+    return ", ".join(sorted(names)[:3]) + f" and {len(names) - 3} more" * (len(names) > 3)

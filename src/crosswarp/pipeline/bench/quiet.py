@@ -1,0 +1,20 @@
+"""Keeps benchmarks apart from all other steps, also those of other runs that use the same cache."""
+
+import fcntl
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from crosswarp.runtimes.log import Log
+from crosswarp.storage import cache_dir
+
+
+@contextmanager
+def use_machine(log: Log, *, alone: bool = False) -> Iterator[None]:
+    mode = fcntl.LOCK_EX if alone else fcntl.LOCK_SH
+    with (cache_dir() / "machine.lock").open("a+b") as lock:
+        try:
+            fcntl.flock(lock, mode | fcntl.LOCK_NB)
+        except BlockingIOError:
+            log.say(f"crosswarp: waiting for another run's {'steps' if alone else 'benchmarks'} to end")
+            fcntl.flock(lock, mode)
+        yield
