@@ -1,8 +1,8 @@
 import pytest
 
-from tests.triage.histories import History
+from tests.triage.histories import Repository
 
 
 @pytest.fixture
 def history(tmp_path):
-    return History.create(tmp_path / "project")
+    return Repository.create(tmp_path / "project")

@@ -33,7 +33,7 @@ def broken(flavour="RED", name="missing"):
 
 
 @dataclass
-class History(Project):
+class Repository(Project):
     def begin(self, **settings):
         files = {"matrix.yaml": matrix(**settings), "src/main.c": MAIN, "src/api.h": "#define ANSWER 42\n"}
         return self.commit("Start", files)

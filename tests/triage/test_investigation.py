@@ -292,3 +292,23 @@ def test_a_time_budget_stops_a_running_step_and_leaves_the_range(history):
     assert (report.verdict, report.culprit) == ("inconclusive", None)
     assert "time budget" in report.reason
     assert [commit.hash for commit in report.remaining] == commits
+
+
+def test_a_machine_that_fails_between_repeats_ends_the_triage(history, tmp_path):
+    """The check has failed once at HEAD; from then on it only skips."""
+    check = f"[ -e {tmp_path}/ran ] && echo 1 skipped in 1s && exit; touch {tmp_path}/ran; false"
+    history.begin(checks=f"checks:\n  once:\n    run: |\n      {check}")
+    report = history.report("red")
+    assert (report.verdict, report.culprit) == ("inconclusive", None)
+    assert "can't be repeated" in report.reason
+
+
+def test_a_slowdown_is_compared_with_one_baseline_throughout(history):
+    timing = '{"benchmarks": [{"name": "it", "real_time": %s, "time_unit": "ms"}]}'
+    bench = f"printf '{timing}' $(cat $CROSSWARP_OUT/output) > $CROSSWARP_BENCH_JSON"
+    history.begin(checks=f"checks:\n  perf:\n    baseline: start\n    bench: |\n      {bench}")
+    history.git("tag", "start")
+    history.pad(2)
+    culprit = history.commit("Slow down", {"src/api.h": "#define ANSWER 84\n"})
+    report = history.report("red")
+    assert (report.verdict, report.culprit, report.step) == ("revert-verified", culprit, "perf")

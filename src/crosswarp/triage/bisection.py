@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from crosswarp.results import Result, Status
+from crosswarp.results import Result
 from crosswarp.triage import search
 from crosswarp.triage.evidence import Failure, Mark, obstacle
 from crosswarp.triage.lab import Lab
@@ -26,23 +26,29 @@ class Bisection:
         self.start = max(0, len(line) - 1 - FIRST_REACH) if good is None else good
         self._odds = _GOOD_FAILS_IF_MOVED if moved else _GOOD_FAILS
         self._tries = search.allowance(len(line) - self.start)
-        self._distrust_cache = False
         self._places = {commit: at for at, commit in enumerate(line)}
+
+    @property
+    def _tried(self) -> dict[int, Sequence[Result]]:
+        evidence = self.lab.evidence
+        commits = {result.commit for result in evidence.results if result.commit and result.commit in self._places}
+        return {self._places[c]: evidence.of(c, self.failure.variant, self.failure.step) for c in commits}
+
+    @property
+    def _cache_is_stale(self) -> bool:
+        """A cached pass did not hold up, so something that the cache can't see has moved."""
+        return any(any(r.cached for r in rs) and any(map(self.failure.shows_in, rs)) for rs in self._tried.values())
 
     @property
     def results(self) -> dict[int, Result]:
         """The most telling result of each commit that was tried."""
-        found, evidence, failure = {}, self.lab.evidence, self.failure
-        stale = False
-        for commit in {result.commit for result in evidence.results if result.commit in self._places}:
-            assert commit
-            results = evidence.of(commit, failure.variant, failure.step)
-            telling = [r for r in results if r.status is not Status.ERROR or failure.shows_in(r)]
-            if best := [r for r in telling if not r.cached] or telling or list(filter(None, [obstacle(results)])):
-                found[self._places[commit]] = next((r for r in best if not r.status.is_good), best[-1])
-            stale |= any(r.cached for r in results) and any(map(failure.shows_in, results))
-        self._distrust_cache = stale  # something that the cache can't see has moved
-        return {at: result for at, result in found.items() if not (stale and result.cached)}
+        found, failure, stale = {}, self.failure, self._cache_is_stale
+        for at, results in self._tried.items():
+            telling = [r for r in results if failure.is_told_by(r) and not (stale and r.cached)]
+            failures = (result for result in telling if not result.status.is_good)
+            if best := next(failures, None) or next(iter(telling), None) or obstacle(results, failure):
+                found[at] = best
+        return found
 
     def bounds(self) -> tuple[int, int]:
         marks = {at: self.failure.mark(result) for at, result in self.results.items()}
@@ -75,7 +81,7 @@ class Bisection:
     def attempt(self, at: int) -> None:
         self._tries -= 1
         while at not in self.results:
-            self.lab.run([Need(self.line[at], self.failure.variant, self.failure.step, fresh=self._distrust_cache)])
+            self.lab.run([Need(self.line[at], self.failure.variant, self.failure.step, fresh=self._cache_is_stale)])
 
     def reach_back(self) -> bool:
         """Widens a search that found no pass. False once all of the history has been sampled."""

@@ -108,8 +108,7 @@ def _answers(case: Case, evidence: Evidence) -> dict[Rule, _Answer]:
 def _steady(failure: Failure, evidence: Evidence, commit: str, name: str, mark: Mark, count: int) -> _Answer:
     """Whether the step gives `mark` at this commit `count` times, and never anything else."""
     results = evidence.of(commit, failure.variant, failure.step)
-    telling = [r for r in results if r.status in (Status.PASSED, Status.FAILED) or failure.shows_in(r)]
-    telling = [r for r in telling if not (r.cached and r.status is Status.PASSED)]
+    telling = [r for r in results if failure.is_told_by(r) and not r.cached]
     for result in telling:
         if (seen := failure.mark(result)) is not mark:
             how = {Mark.PASSES: "passes", Mark.SAME: "fails in the same way"}
@@ -177,7 +176,9 @@ def _breaks_nothing(case: Case, trial: Trial, revert: str, evidence: Evidence) -
             if duty.required or not obstacle(results):
                 answer.needs.append(Need(revert, duty.variant, duty.step))
                 found[State.UNKNOWN].append(f"{duty.variant} {duty.step} has no result on reverted HEAD ({why})")
-        elif outcome.status.is_good:
+        elif outcome.status is Status.MEASURED:
+            answer.not_run.append(NotRun(duty.variant, duty.step, f"it ran, with no verdict: {trouble(outcome)}"))
+        elif outcome.status is Status.PASSED:
             passed += 1
         elif outcome.step == duty.step or not _is_blamed(case, duty.variant, outcome.step, evidence):
             state, text, needs = _judge_failure(case, duty, outcome, evidence)

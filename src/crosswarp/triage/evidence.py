@@ -27,7 +27,8 @@ class Failure(msgspec.Struct, frozen=True, kw_only=True):
     variant: str
     step: str
     cause: Cause
-    bench: bool = False
+    baseline: str | None = None
+    """What a benchmark was found slower than."""
 
     @property
     def is_memory(self) -> bool:
@@ -43,8 +44,18 @@ class Failure(msgspec.Struct, frozen=True, kw_only=True):
             return False
         return result.cause.fingerprint == self.cause.fingerprint or (self.is_memory and ran_out_of_memory(result))
 
+    def is_absent_in(self, result: Result) -> bool:
+        """Timings with no verdict, or against another baseline, don't show that a slowdown has gone."""
+        if self.baseline:
+            return result.status is Status.PASSED and result.baseline == self.baseline
+        return result.status.is_good
+
+    def is_told_by(self, result: Result) -> bool:
+        """False for what says nothing of the code: an error of the machine's, a tie, a step that did not run."""
+        return result.status is Status.FAILED or self.mark(result) is not Mark.OTHER
+
     def mark(self, result: Result) -> Mark:
-        return Mark.PASSES if result.status.is_good else Mark.SAME if self.shows_in(result) else Mark.OTHER
+        return Mark.PASSES if self.is_absent_in(result) else Mark.SAME if self.shows_in(result) else Mark.OTHER
 
 
 def ran_out_of_memory(result: Result) -> bool:
@@ -79,15 +90,15 @@ class Evidence:
 
     def add(self, result: Result) -> None:
         self.results.append(result)
-        self._by_place[result.commit, result.variant, result.step].append(result)
+        blocker = self._broken_build(result.commit, result.variant) if result.status is Status.NOT_RUN else []
+        self._by_place[result.commit, result.variant, result.step] += blocker * (result.step != BUILD) or [result]
 
     def of(self, commit: str, variant: str, step: str) -> Sequence[Result]:
-        """Oldest first. A step that its build kept from running has that build's results."""
-        own = self._by_place[commit, variant, step]
-        if ran := [result for result in own if result.status is not Status.NOT_RUN]:
-            return ran
-        builds = self._by_place[commit, variant, BUILD]
-        return [result for result in builds if is_broken(result)] if builds and is_broken(builds[-1]) else own
+        """Oldest first. Where its build kept a step from running, that build's result stands for it."""
+        return self._by_place[commit, variant, step] or self._broken_build(commit, variant)
+
+    def _broken_build(self, commit: str | None, variant: str) -> list[Result]:
+        return list(filter(is_broken, self._by_place[commit, variant, BUILD][-1:]))
 
     def flake(self, failure: Failure, earlier: Iterable[Result] = ()) -> Result | None:
         """A real pass on the very inputs that also gave the failure, here or in `earlier` results."""
@@ -95,12 +106,11 @@ class Evidence:
         def identities(result: Result) -> set[object]:
             place = (result.commit, result.environment and result.environment.id, result.device)
             found: set[object] = {place} if result.commit and not result.dirty else set()
-            # A benchmark's key leaves out its baseline.
-            return found | {result.key} if result.key and not failure.bench else found
+            return found | {result.key} if result.key else found
 
         ours = [r for r in self.results if (r.variant, r.step) == (failure.variant, failure.step)]
         failed = {identity for r in (*ours, *earlier) if failure.shows_in(r) for identity in identities(r)}
-        return next((r for r in ours if r.status is Status.PASSED and not r.cached and identities(r) & failed), None)
+        return next((r for r in ours if failure.is_absent_in(r) and not r.cached and identities(r) & failed), None)
 
 
 def obstacle(results: Sequence[Result], failure: Failure | None = None) -> Result | None:
@@ -108,5 +118,5 @@ def obstacle(results: Sequence[Result], failure: Failure | None = None) -> Resul
     if results and results[-1].status is Status.NOT_RUN:
         return results[-1]
     errors = [r for r in results if r.status is Status.ERROR and not (failure and failure.shows_in(r))]
-    ties = [r for r in results if r.status is Status.MEASURED]
+    ties = [r for r in results if failure and r.status.is_good and not failure.is_absent_in(r)]
     return errors[-1] if len(errors) >= 2 else ties[-1] if len(ties) >= REPEATS else None

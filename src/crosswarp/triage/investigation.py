@@ -56,9 +56,11 @@ class Investigation:
         """Runs the step until it has `count` uncached results, or they disagree."""
         while True:
             results = self._at(commit)
-            real = [r for r in results if not r.cached and (r.status is not Status.ERROR or self.failure.shows_in(r))]
-            if len(real) >= count or len(set(map(self.failure.mark, real))) > 1 or obstacle(results, self.failure):
-                return real or list(results)
+            real = [r for r in results if not r.cached and self.failure.is_told_by(r)]
+            if len(real) >= count or len(set(map(self.failure.mark, real))) > 1:
+                return real
+            if stuck := obstacle(results, self.failure):
+                return [*real, stuck]
             self.lab.run([Need(commit, self.failure.variant, self.failure.step, fresh=True)])
 
     def _flake(self) -> Report | None:
@@ -81,7 +83,7 @@ class Investigation:
             )
         if flake := self._flake():
             return flake
-        if all(result.status is Status.PASSED for result in results):
+        if all(map(failure.is_absent_in, results)):
             return self._fixed(len(results))
         if odd := [result for result in results if result not in same]:
             verdict = Verdict.INFRASTRUCTURE if odd[-1].status is Status.ERROR else Verdict.INCONCLUSIVE

@@ -4,7 +4,7 @@ import signal
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from msgspec.structs import replace
 
@@ -12,13 +12,14 @@ from crosswarp.errors import UsageError
 from crosswarp.git import GitError
 from crosswarp.matrix.load import load_matrix
 from crosswarp.matrix.model import AUDIT, BUILD, Matrix, Step, Variant
+from crosswarp.pipeline.bench.revision import NoBaseline, baseline_commit
 from crosswarp.pipeline.context import Observer, Options
 from crosswarp.pipeline.plan import task_for
 from crosswarp.pipeline.runner import run_plan
 from crosswarp.results import Result, Status
 from crosswarp.storage import storable
-from crosswarp.triage.clone import Clone
 from crosswarp.triage.evidence import Evidence
+from crosswarp.triage.history import History
 from crosswarp.triage.model import Need
 
 
@@ -47,7 +48,7 @@ class _Collector(Observer):
 
 class Lab:
     def __init__(
-        self, matrix: Matrix, clone: Clone, head: str, options: Options, budget: float | None, watcher: Watcher
+        self, matrix: Matrix, clone: History, head: str, options: Options, budget: float | None, watcher: Watcher
     ) -> None:
         """`matrix` is the user's own, in their working tree."""
         assert matrix.path
@@ -55,6 +56,8 @@ class Lab:
         self.root = clone.folder / matrix.root.relative_to(clone.source)
         self.matrix_name = matrix.path.name
         self.evidence = Evidence()
+        self.baselines: dict[tuple[str, str], str | None] = {}
+        """By variant and step. Every commit is compared with HEAD's baseline, and not with one of its own."""
         self.names = {head: "HEAD"}
         self._deadline = None if budget is None else time.monotonic() + budget
         self._matrices: dict[str, Matrix | None] = {}
@@ -88,10 +91,10 @@ class Lab:
 
     def run(self, needs: Iterable[Need]) -> None:
         """Adds at least one result for each need. Raises OutOfTime."""
-        batches: dict[tuple[str, bool], list[Need]] = defaultdict(list)
+        batches: dict[tuple[str, bool, str | None], list[Need]] = defaultdict(list)
         for need in needs:
-            batches[need.commit, need.fresh].append(need)
-        for (commit, fresh), batch in batches.items():
+            batches[need.commit, need.fresh, self._baseline(need.variant, need.step)].append(need)
+        for (commit, fresh, against), batch in batches.items():
             rows: list[tuple[Variant, set[str]]] = []
             for need in batch:
                 variant = self.variant(commit, need.variant, need.step)
@@ -101,27 +104,37 @@ class Lab:
             while rows:  # one name may stand for two rows, where a check is newer than the commit
                 together = list({row[0].name: row for row in rows}.values())
                 rows = [row for row in rows if row not in together]
-                self._run_at(commit, together, fresh)
+                self._run_at(commit, together, fresh, against)
+
+    def _baseline(self, name: str, step: str) -> str | None:
+        if (name, step) not in self.baselines:
+            self.baselines[name, step] = None
+            variant = find_variant(self.matrix, name, step)
+            if variant and (check := step_of(variant, step)) and check.bench:
+                with suppress(NoBaseline, UsageError):  # it depends on the user's branch, which the clone is not on
+                    self.baselines[name, step] = baseline_commit(self.matrix.root, check)
+        return self.baselines[name, step]
 
     def run_working_tree(self, steps: Mapping[str, Collection[str]]) -> list[Result]:
         rows = [(variant, steps[variant.name]) for variant in self.matrix.variants if variant.name in steps]
         collector = _Collector(self.watcher, "working tree")
-        self._run_plan(self.matrix, rows, frozenset(), collector)
+        self._run_plan(self.matrix, rows, self.options, collector)
         return collector.results
 
-    def _run_at(self, commit: str, rows: list[tuple[Variant, set[str]]], fresh: bool) -> None:
+    def _run_at(self, commit: str, rows: list[tuple[Variant, set[str]]], fresh: bool, against: str | None) -> None:
         again = {step for _, steps in rows for step in steps if fresh}
         builds = [self.evidence.of(commit, variant.name, BUILD) for variant, _ in rows]
         if fresh and not all(results and results[-1].key in self._built for results in builds):
             again.add(BUILD)
         collector = _Collector(self.watcher, self.names.get(commit, commit))
+        options = replace(self.options, fresh=frozenset(again), against=against)
         try:
             self.clone.check_out(commit)
-            self._run_plan(self.matrices(commit)[0], rows, frozenset(again), collector)
+            self._run_plan(self.matrices(commit)[0], rows, options, collector)
         except (GitError, UsageError) as error:  # an input or a submodule that this commit lacks
             if isinstance(error, UsageError) and len(rows) > 1:  # it may be the fault of one alone
                 for row in rows:
-                    self._run_at(commit, [row], fresh)
+                    self._run_at(commit, [row], fresh, against)
                 return
             reason = storable(str(error))
             for variant, steps in rows:
@@ -135,15 +148,15 @@ class Lab:
         # A pass on an old build's output doesn't show that the commit passes now.
         old = {result.variant for result in results if result.step == BUILD and result.key not in self._built}
         for result in results:
-            cached = result.cached or (result.variant in old and result.status is Status.PASSED)
+            cached = result.cached or (result.variant in old and result.status.is_good)
             self.evidence.add(replace(result, commit=commit, dirty=False, cached=cached, log=None))
 
     def _run_plan(
-        self, matrix: Matrix, rows: Iterable[tuple[Variant, Collection[str]]], fresh: frozenset[str], observer: Observer
+        self, matrix: Matrix, rows: Iterable[tuple[Variant, Collection[str]]], options: Options, observer: Observer
     ) -> None:
         tasks = [task_for(variant, steps, strict=True) for variant, steps in rows]
         with self._timer():
-            run_plan(matrix, tasks, replace(self.options, fresh=fresh), observer)
+            run_plan(matrix, tasks, options, observer)
 
     def check_time(self) -> float | None:
         """The seconds that are left."""

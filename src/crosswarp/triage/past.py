@@ -9,8 +9,8 @@ import msgspec
 from crosswarp.errors import UsageError
 from crosswarp.pipeline.store import HISTORY, Store
 from crosswarp.results import Result, Status
-from crosswarp.triage.clone import Clone
 from crosswarp.triage.evidence import is_broken
+from crosswarp.triage.history import History
 
 Place = tuple[str, str]
 """A variant and a step."""
@@ -54,7 +54,7 @@ def by_place(results: Iterable[Result]) -> dict[Place, list[Result]]:
     return places
 
 
-def past_of(results: Sequence[Result], clone: Clone, line: Sequence[str], good: str | None) -> Past:
+def past_of(results: Sequence[Result], clone: History, line: Sequence[str], good: str | None) -> Past:
     """`results` are one step's, oldest first."""
     passes = {r.commit: r for r in results if r.status is Status.PASSED and r.commit and not r.dirty}
     if good is None:

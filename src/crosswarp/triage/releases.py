@@ -4,12 +4,12 @@ from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
 from crosswarp.git import GitError
-from crosswarp.triage.clone import Clone
 from crosswarp.triage.evidence import short
+from crosswarp.triage.history import History
 from crosswarp.triage.model import Commit, Condition, Rule, State
 
 
-def unreleased(clone: Clone, culprit: Commit, patterns: Sequence[str]) -> Condition:
+def unreleased(clone: History, culprit: Commit, patterns: Sequence[str]) -> Condition:
     gaps = ["the clone is shallow, and its history could not be fetched"] if clone.is_shallow else []
     gaps += _fetch_tags(clone, patterns)
     tags = {ref: name for ref, name in _tags(clone).items() if _matches(name, patterns)}
@@ -28,13 +28,13 @@ def _matches(tag: str, patterns: Sequence[str]) -> bool:
     return any(fnmatchcase(tag, pattern) for pattern in patterns)
 
 
-def _tags(clone: Clone) -> dict[str, str]:
+def _tags(clone: History) -> dict[str, str]:
     """Ref -> the tag's name. A remote's are kept apart, since a local tag of the same name may differ."""
     refs = clone.text("for-each-ref", "--format=%(refname)", "refs/tags", "refs/released").split()
     return {ref: ref.split("/", 2 if ref.startswith("refs/tags/") else 3)[-1] for ref in refs}
 
 
-def _fetch_tags(clone: Clone, patterns: Sequence[str]) -> list[str]:
+def _fetch_tags(clone: History, patterns: Sequence[str]) -> list[str]:
     """A clone may have been made without tags, or before the newest. Returns what could not be had."""
     gaps = []
     known = set(clone.text("for-each-ref", "--format=%(refname:strip=2) %(objectname)", "refs/tags").splitlines())
@@ -48,7 +48,7 @@ def _fetch_tags(clone: Clone, patterns: Sequence[str]) -> list[str]:
     return gaps
 
 
-def _released_copy(clone: Clone, culprit: Commit, tags: Iterable[str]) -> str | None:
+def _released_copy(clone: History, culprit: Commit, tags: Iterable[str]) -> str | None:
     parent = culprit.parents[0]
     since = "".join(f"{ref}\n" for ref in (*tags, f"^{parent}")).encode()
     released = clone.git("rev-list", "--stdin", stdin=since).decode().split()
@@ -65,7 +65,7 @@ def _released_copy(clone: Clone, culprit: Commit, tags: Iterable[str]) -> str | 
     return clone.git("rev-list", "-1", "-F", *greps, "--stdin", stdin=since).decode().strip() or None
 
 
-def _patch_ids(clone: Clone, commits: Sequence[str]) -> dict[str, str]:
+def _patch_ids(clone: History, commits: Sequence[str]) -> dict[str, str]:
     """Without context, which differs on a release branch."""
     listed = "".join(f"{commit}\n" for commit in commits).encode()
     patches = clone.git("diff-tree", "--stdin", "-p", "-U0", "--full-index", stdin=listed)

@@ -8,9 +8,9 @@ from crosswarp.matrix.model import AUDIT, BUILD
 from crosswarp.pipeline.plan import task_for
 from crosswarp.pipeline.sources import overlaps
 from crosswarp.storage import storable
-from crosswarp.triage.clone import Clone
 from crosswarp.triage.decision import Duty, Trial
 from crosswarp.triage.evidence import Failure, short
+from crosswarp.triage.history import History
 from crosswarp.triage.lab import Lab, step_of
 from crosswarp.triage.model import Commit, Condition, Revert, Rule, State
 from crosswarp.triage.releases import unreleased
@@ -104,11 +104,11 @@ class Reverter:
         return found and Condition(found.rule, found.state, storable(found.evidence))
 
 
-def patch(clone: Clone, revert: str) -> bytes:
+def patch(clone: History, revert: str) -> bytes:
     return clone.git("diff-tree", "-p", "--binary", "--full-index", f"{revert}^", revert, "--")
 
 
-def bundle(clone: Clone, revert: str) -> bytes:
+def bundle(clone: History, revert: str) -> bytes:
     """For another checkout of HEAD to fetch the very same commit from."""
     clone.git("update-ref", REF, revert)
     return clone.git("bundle", "create", "-q", "-", REF, f"^{revert}^")

@@ -18,12 +18,12 @@ from crosswarp.pipeline.sources import changes_since
 from crosswarp.pipeline.store import Store
 from crosswarp.results import Result, Status
 from crosswarp.storage import RESULTS_FOLDER, scratch_folder
-from crosswarp.triage.clone import Clone
 from crosswarp.triage.decision import decide
 from crosswarp.triage.evidence import Evidence, Failure, is_broken, trouble
 from crosswarp.triage.files import Record, report_id
+from crosswarp.triage.history import History
 from crosswarp.triage.investigation import Investigation
-from crosswarp.triage.lab import Lab, OutOfTime, Watcher, step_of
+from crosswarp.triage.lab import Lab, OutOfTime, Watcher
 from crosswarp.triage.model import Need, NotRun, Report, Source, Verdict
 from crosswarp.triage.past import Place, by_place, identity, is_at, past_of
 from crosswarp.triage.reverting import Reverter, bundle, patch
@@ -57,7 +57,7 @@ def triage(matrix: Matrix, request: Request, watcher: Watcher | None = None) -> 
     commit = head_of(matrix)
     top = Path(os.fsdecode(git(matrix.root, "rev-parse", "--show-toplevel").rstrip(b"\n"))).resolve()
     with scratch_folder() as scratch:
-        clone = Clone(top, scratch.resolve() / "repository")
+        clone = History(top, scratch.resolve() / "repository")
         clone.deepen()
         options = replace(request.options, results=scratch / "results")
         return _Session(Lab(matrix, clone, commit, options, request.budget, watcher or Watcher()), request).run()
@@ -92,6 +92,9 @@ class _Session:
         self.stored = by_place(sorted(stored, key=lambda result: result.time))
         self.places = [(task.variant.name, step) for task in request.tasks for step in task.steps]
         self.culprits: set[str] = set()
+        for place in self.places:
+            if (failed := self._last_failure(place)) and failed.baseline and lab.clone.has(failed.baseline):
+                lab.baselines[place] = failed.baseline
 
     def _resolve_good(self, revision: str) -> str:
         try:
@@ -163,9 +166,10 @@ class _Session:
         if uncommitted:
             reason = "HEAD passes, and the working tree fails: the break is in uncommitted changes"
             return Record(report=replace(report, reason=reason, good=lab.head))
-        definition = step_of(lab.variant(lab.head, variant, step), step)
-        failure = Failure(variant=variant, step=step, cause=broken.cause, bench=bool(definition and definition.bench))
-        past = past_of(self.stored[place], lab.clone, self.line, self.good)
+        baseline = broken.baseline if broken.cause.rule == "slower" else None
+        failure = Failure(variant=variant, step=step, cause=broken.cause, baseline=baseline)
+        good = self.good or (baseline if baseline and lab.clone.is_ancestor(baseline, lab.head) else None)
+        past = past_of(self.stored[place], lab.clone, self.line, good)
         suspects = Suspects(lab, failure, report.source, report.passing, self.culprits)
         investigation = Investigation(
             self.reverter, self.line, replace(report, good=past.good), failure, past, suspects

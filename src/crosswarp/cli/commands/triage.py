@@ -11,7 +11,7 @@ from crosswarp.cli.output import format_option, print_json
 from crosswarp.errors import Exit, UsageError
 from crosswarp.matrix import values
 from crosswarp.matrix.load import find_matrix
-from crosswarp.matrix.model import AUDIT
+from crosswarp.matrix.model import AUDIT, Matrix
 from crosswarp.pipeline.context import Options
 from crosswarp.pipeline.plan import make_plan
 from crosswarp.reports.terminal import label, paint
@@ -113,7 +113,7 @@ def command(
                 github, reports, findings.at_head, root=matrix.root, bundle=bundle, issues=issues, revert_pr=revert_pr
             ):
                 click.echo(line, err=True)
-    sys.exit(_exit_code(reports, findings.at_head))
+    sys.exit(_exit_code(reports, findings.at_head, matrix))
 
 
 def _text(reports: Sequence[Report], at_head: Sequence[Result], files: ReportFiles) -> str:
@@ -124,8 +124,9 @@ def _text(reports: Sequence[Report], at_head: Sequence[Result], files: ReportFil
     return f"No report: {passed} steps passed at HEAD" + (f"; not run: {', '.join(skipped)}" if skipped else "")
 
 
-def _exit_code(reports: Sequence[Report], at_head: Sequence[Result]) -> Exit:
-    standing = [report for report in reports if report.verdict is not Verdict.ALREADY_FIXED]
+def _exit_code(reports: Sequence[Report], at_head: Sequence[Result], matrix: Matrix) -> Exit:
+    canaries = {variant.name for variant in matrix.variants if variant.canary}
+    standing = [r for r in reports if r.verdict is not Verdict.ALREADY_FIXED and not canaries.issuperset(r.variants)]
     if any(report.cause for report in standing):
         return Exit.FAILED
     nothing_ran = at_head and all(result.status is Status.NOT_RUN for result in at_head)

@@ -1,0 +1,99 @@
+import pytest
+
+from crosswarp.triage.history import History
+from crosswarp.triage.releases import unreleased
+from tests.triage.histories import Repository, broken, states
+
+LINES = "".join(f"line {number}\n" for number in range(9))
+
+
+@pytest.fixture
+def culprit(history):
+    history.commit("Start", {"file": LINES})
+    history.git("tag", "v1.0")
+    history.git("branch", "release")
+    return history.commit("Break", {"file": LINES.replace("line 5", "broken")})
+
+
+def condition(history, culprit, patterns=("v[0-9]*",)):
+    clone = History(history.root, history.root.parent / "scratch")
+    found = unreleased(clone, *clone.describe(culprit), patterns)
+    return found.state, found.evidence
+
+
+def test_an_earlier_release_and_other_tags_do_not_count(history, culprit):
+    history.git("tag", "nightly")
+    history.git("switch", "-q", "release")
+    history.commit("Another fix", {"other": "1\n"})
+    history.git("tag", "v1.1")
+    assert condition(history, culprit)[0] == "holds"
+
+
+def test_the_projects_own_patterns(history, culprit):
+    history.git("tag", "-am", "Release", "release/2")
+    assert condition(history, culprit, ["release/*"]) == ("fails", "it was released in release/2")
+
+
+def test_a_cherry_pick_with_other_context(history, culprit):
+    history.git("switch", "-q", "release")
+    history.commit("Differ", {"file": "first\n" + LINES.replace("line 3", "changed")})
+    history.git("cherry-pick", culprit)
+    history.git("tag", "v1.1")
+    copy = history.git("rev-parse", "--short=10", "HEAD")
+    assert condition(history, culprit) == ("fails", f"it was released in v1.1, as {copy}")
+
+
+def test_a_cherry_pick_that_was_edited_but_names_its_origin(history, culprit):
+    history.git("switch", "-q", "release")
+    history.commit(f"Break\n\n(cherry picked from commit {culprit})", {"file": "quite different\n"})
+    history.git("tag", "v1.1")
+    assert condition(history, culprit)[0] == "fails"
+
+
+@pytest.mark.parametrize("how", ["tagged", "picked", "squashed"])
+def test_a_merge_whose_work_was_released(history, culprit, how):
+    tip = history.commit("More", {"more": "1\n"})
+    history.git("switch", "-qc", "trunk", "v1.0")
+    history.git("merge", "-q", "--no-ff", "--no-edit", tip)
+    merge = history.git("rev-parse", "HEAD")
+    history.git("switch", "-q", "release")
+    history.commit("Differ", {"other": "1\n"})
+    history.git(
+        *{
+            "tagged": ("merge", "--no-edit", culprit),
+            "picked": ("cherry-pick", culprit),
+            "squashed": ("cherry-pick", "-m1", merge),
+        }[how]
+    )
+    history.git("tag", "v1.1")
+    assert condition(history, merge)[0] == "fails"
+
+
+def test_a_tag_that_only_the_remote_has(history, culprit, tmp_path):
+    history.git("clone", "-q", "--no-tags", ".", str(tmp_path / "copy"))
+    history.commit("Release")
+    history.git("tag", "v2")
+    copy = Repository(tmp_path / "copy")
+    assert condition(copy, culprit) == ("fails", "it was released in v2")
+    assert copy.git("tag") == ""
+
+
+def test_a_remote_that_does_not_answer(history, culprit, tmp_path):
+    history.git("remote", "add", "origin", str(tmp_path / "gone"))
+    assert condition(history, culprit)[0] == "unknown"
+
+
+@pytest.mark.toolchain
+@pytest.mark.parametrize("picked", [False, True])
+def test_a_released_culprit_is_fixed_forward(history, picked):
+    good = history.begin()
+    history.pad()
+    culprit = history.commit("Break", {"src/a.c": broken()})
+    if picked:
+        history.git("switch", "-qc", "release", good)
+        history.git("cherry-pick", culprit)
+    history.git("tag", "v1.0.1")
+    history.git("switch", "-q", "main")
+    report = history.report("red")
+    assert (report.verdict, report.culprit, states(report)) == ("fix-forward", culprit, "HHHHHF")
+    assert "v1.0.1" in report.reason

@@ -1,0 +1,89 @@
+"""The command, and its work across machines."""
+
+import json
+import shutil
+
+import pytest
+
+from tests.reports.github.server import serve
+from tests.triage.histories import Repository, broken
+
+pytestmark = pytest.mark.toolchain
+
+
+def test_nothing_is_broken(history):
+    history.begin()
+    done = history.crosswarp("triage", "--runtime", "host")
+    assert (done.code, done.out) == (0, "No report: 4 steps passed at HEAD\n")
+
+
+def test_bad_usage(history, tmp_path):
+    history.write({"matrix.yaml": "build: make\nvariants: [{cpu: true}]\n"})
+    for arguments, said in [
+        ((), "not in a repository with a commit"),
+        (("--budget", "soon"), "not a time"),
+        (("--results", tmp_path / "none"), "no folder"),
+        (("--resume", "--good", "HEAD"), "runs nothing"),
+    ]:
+        done = history.triage(*arguments)
+        assert (done.code, said in done.err) == (2, True), done.err
+
+
+def test_a_report_is_stored_published_and_dropped_once_it_is_fixed(history):
+    history.begin()
+    culprit = history.commit("Break", {"src/a.c": broken()})
+    folder = history.root / ".crosswarp/triage"
+    with serve() as github:
+        done = history.triage("--publish", env=github.env)
+        assert (done.code, len(github.issues)) == (1, 1), done.err
+    (report,) = done.json["reports"]
+    assert (report["variants"], report["verdict"], report["culprit"]) == (["red"], "revert-verified", culprit)
+    assert json.loads((folder / "red--build.json").read_text()) == report
+    assert "revert-verified" in (folder / "red--build.md").read_text()
+    history.git("apply", "--index", str(folder / "red--build.patch"))
+    history.commit("Revert")
+    done = history.triage()
+    assert (done.code, done.json["reports"], list(folder.iterdir())) == (0, [], [])
+
+
+@pytest.mark.parametrize(("elsewhere", "verdict"), [("true", "revert-verified"), ("test -e src/a.c", "fix-forward")])
+def test_a_step_that_cannot_run_here_is_run_on_the_revert_elsewhere(history, tmp_path, elsewhere, verdict):
+    """Where the tool is missing, the check only skips."""
+    tool = tmp_path / "tool"
+    history.begin(
+        checks=f"checks:\n  special:\n    run: if [ -e {tool} ]; then {elsewhere}; else echo 1 skipped in 1s; fi"
+    )
+    history.commit("Break", {"src/a.c": broken()})
+    (report,) = history.triage().json["reports"]
+    assert report["verdict"] == "inconclusive"
+    assert {(need["commit"], need["step"]) for need in report["missing"]} == {(report["revert"]["commit"], "special")}
+
+    tool.touch()
+    other = Repository(tmp_path / "other")
+    history.git("clone", "-q", "--depth=1", f"file://{history.root}", str(other.root))
+    other.run()
+    assert history.triage("--resume", "--results", other.root).json["reports"][0]["verdict"] == "inconclusive"
+    other.git("fetch", "-q", str(history.root / ".crosswarp/triage/red--build.bundle"), "refs/crosswarp/revert")
+    other.git("checkout", "-q", "--detach", "FETCH_HEAD")
+    other.write({"src/extra.h": "\n"}).run()
+    assert history.triage("--resume", "--results", other.root).json["reports"][0]["verdict"] == "inconclusive"
+    (other.root / "src/extra.h").unlink()
+    other.run()
+    assert history.triage("--resume", "--results", other.root).json["reports"][0]["verdict"] == verdict
+
+
+def test_results_from_other_machines_say_what_to_look_at(history, tmp_path):
+    good = history.begin()
+    history.run()
+    shutil.move(history.root / ".crosswarp", tmp_path / "nights/first")
+    done = history.triage("--results", tmp_path / "nights")
+    assert (done.code, done.json["reports"], done.err) == (0, [], "")
+    history.pad()
+    culprit = history.commit("Break", {"src/a.c": broken()})
+    history.run()
+    shutil.move(history.root / ".crosswarp", tmp_path / "nights/second")
+    done = history.triage("--results", tmp_path / "nights")
+    (report,) = done.json["reports"]
+    assert (report["culprit"], report["passing"]) == (culprit, ["blue"])
+    assert "HEAD: blue" not in done.err
+    assert good not in report["tried"]
