@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from crosswarp.reports.markup import code, fence, fit, table, text
-from crosswarp.reports.secrets import redact
+from crosswarp.reports.secrets import redact, secret_values
 
 PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 PIECES = [*"`\\|*_[]()<>&#@!~$-+=:/.1a \n\r\t", "```", "@octocat", "#12", "GH-3", "<b>", "http://", "\x1b[0m", "\u2028"]
@@ -54,6 +54,7 @@ def test_fit_counts_bytes_and_drops_whole_blocks():
 )
 def test_tokens_never_appear(secret, monkeypatch):
     monkeypatch.setenv("DEPLOY_TOKEN", "value-of-a-variable")
+    secret_values.cache_clear()
     coloured = f"{secret[:6]}\x1b[1m{secret[6:]}"
     assert code(f"x {coloured} y") == "`x *** y`"
     assert secret[:5] not in code(f"x {secret}", 12)

@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import cache
 
 from crosswarp.runtimes.log import SHORTEST_SECRET
 
@@ -19,8 +20,12 @@ _SHAPES = re.compile(
 
 def redact(text: str) -> str:
     """Hides the values of this process's secret variables, and whatever has the shape of a token."""
-    values = (line.strip() for name in os.environ if _NAME.search(name) for line in os.environ[name].splitlines())
-    for value in sorted(values, key=len, reverse=True):
-        if len(value) >= SHORTEST_SECRET:
-            text = text.replace(value, "***")
+    for value in secret_values():
+        text = text.replace(value, "***")
     return _SHAPES.sub("***", text)
+
+
+@cache
+def secret_values() -> list[str]:
+    lines = (line.strip() for name in os.environ if _NAME.search(name) for line in os.environ[name].splitlines())
+    return sorted((line for line in lines if len(line) >= SHORTEST_SECRET), key=len, reverse=True)

@@ -5,6 +5,7 @@ import pytest
 
 from crosswarp.reports.github import client
 from crosswarp.reports.github.publish import publish as publish_reports
+from crosswarp.reports.secrets import secret_values
 from tests.reports.github.server import serve
 
 
@@ -22,6 +23,7 @@ def server(tmp_path, monkeypatch, waits):
     with serve(tmp_path / "remote") as server:
         for name, value in server.env.items():
             monkeypatch.setenv(name, value)
+        secret_values.cache_clear()
         yield server
 
 

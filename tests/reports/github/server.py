@@ -36,9 +36,9 @@ class FakeGitHub(Repository):
 
     @property
     def env(self):
-        """The token never comes without the address, so nothing can go to the real GitHub."""
-        api = self.address + PREFIX
-        return {"GITHUB_API_URL": api, "GITHUB_TOKEN": TOKEN, "GITHUB_REPOSITORY": REPOSITORY, "no_proxy": "127.0.0.1"}
+        """Should GITHUB_API_URL get lost, an https request comes here as to a proxy, and fails the test."""
+        settings = {"GITHUB_API_URL": self.address + PREFIX, "GITHUB_TOKEN": TOKEN, "GITHUB_REPOSITORY": REPOSITORY}
+        return settings | {"https_proxy": self.address, "no_proxy": "127.0.0.1"}
 
     def answer(self, method, target, headers, body):
         url = urlsplit(target)
@@ -86,7 +86,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.end_headers()
             self.wfile.write(content)
 
-    do_GET = do_POST = do_PATCH = do_PUT = do_DELETE = respond
+    do_GET = do_POST = do_PATCH = do_PUT = do_DELETE = do_CONNECT = respond
 
     def log_message(self, *_):
         pass

@@ -52,7 +52,7 @@ def test_only_a_real_pass_closes(server, publish, project):
     publish([report(head)])
     newer = project.commit()
     for results in (
-        *([result(newer, status=status)] for status in Status if status is not Status.PASSED),
+        *([result(newer, status=status)] for status in Status if not status.is_good),
         *([result(commit)] for commit in (older, beside, None, "f" * 40)),
         [result(newer, dirty=True)],
         [result(newer, variant="cpu"), result(newer, step="smoke")],
@@ -64,6 +64,13 @@ def test_only_a_real_pass_closes(server, publish, project):
         assert server.issues[0]["state"] == "open", results
     publish([], [result(head)])
     assert server.issues[0]["state"] == "closed"
+
+
+def test_timings_with_no_verdict_answer_a_crash_but_no_slowdown(server, publish, project):
+    head = project.commit()
+    publish([report(head, step="perf"), report(head, step="perf", cause=replace(cause("slow"), rule="slower"))])
+    publish([], [result(project.commit(), step="perf", status=Status.MEASURED)])
+    assert [issue["state"] for issue in server.issues] == ["closed", "open"]
 
 
 def test_a_variant_that_did_not_run_stays_on_the_issue(server, publish, project):

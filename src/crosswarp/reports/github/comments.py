@@ -7,6 +7,9 @@ import msgspec
 from crosswarp.reports.github.client import GitHub, GitHubError, User
 from crosswarp.reports.markup import BODY_BYTES, fit
 
+PULL_COMMENT = "results"
+"""The name of our one comment on a pull request."""
+
 
 class Post(msgspec.Struct, frozen=True, kw_only=True):
     """An issue or a comment."""

@@ -113,7 +113,8 @@ class Issues:
 
 def _with(record: Record, reports: Sequence[Report]) -> Record:
     record = record.without({(variant, report.step) for report in reports for variant in report.variants})
-    new = (Failure(report.step, report.variants, report.head, time.time()) for report in reports)
+    slower = any(report.cause and report.cause.rule == "slower" for report in reports)
+    new = (Failure(report.step, report.variants, report.head, time.time(), slower) for report in reports)
     return replace(record, failures=(*record.failures, *new))
 
 

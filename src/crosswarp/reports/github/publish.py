@@ -6,14 +6,11 @@ from pathlib import Path
 from crosswarp.reports import triage
 from crosswarp.reports.github import place
 from crosswarp.reports.github.client import GitHub
-from crosswarp.reports.github.comments import put_comment
+from crosswarp.reports.github.comments import PULL_COMMENT, put_comment
 from crosswarp.reports.github.issues import Issues
 from crosswarp.reports.github.reverts import open_revert
 from crosswarp.results import Result, Status
 from crosswarp.triage.model import Report, Verdict
-
-PULL_COMMENT = "results"
-"""The name of our one comment on a pull request."""
 
 
 def publish(

@@ -22,6 +22,8 @@ class Failure(msgspec.Struct, frozen=True):
     variants: tuple[str, ...]
     commit: Hash
     time: float
+    slower: bool = False
+    """Then timings with no verdict don't answer it."""
 
 
 class Record(msgspec.Struct, frozen=True, kw_only=True):
@@ -72,7 +74,8 @@ def real_passes(record: Record, results: Sequence[Result], root: Path) -> list[R
 
 
 def _answers(result: Result, failure: Failure, root: Path) -> bool:
-    if result.status is not Status.PASSED or result.dirty or not result.commit:
+    passed = result.status is Status.PASSED if failure.slower else result.status.is_good
+    if not passed or result.dirty or not result.commit:
         return False
     if result.commit == failure.commit:  # the environment was mended, or it is flaky: only a later run shows that
         return not result.cached and result.time > failure.time

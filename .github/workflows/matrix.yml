@@ -1,0 +1,146 @@
+# Plans the variants of matrix.yaml, runs each, and sums them up. Make `summary` the required check.
+name: matrix
+
+on:
+  workflow_call:
+    inputs:
+      crosswarp:
+        description: What to give `pip install` for crosswarp, such as a git URL with a commit.
+        type: string
+        required: true
+      tier:
+        description: Only this tier's variants. By default, all of them.
+        type: string
+        default: ""
+      nightly:
+        description: Use no cache, and keep a history between runs.
+        type: boolean
+        default: false
+      comment:
+        description: Put the summary in one comment on the pull request. Needs `pull-requests` write access.
+        type: boolean
+        default: false
+      gpu-for-forks:
+        description: Let a fork's pull request run on the GPU runners.
+        type: boolean
+        default: false
+
+env:
+  FORK: ${{ github.event_name == 'pull_request' && github.event.pull_request.head.repo.full_name != github.repository }}
+
+jobs:
+  plan:
+    name: plan
+    runs-on: ubuntu-latest
+    timeout-minutes: 15
+    permissions:
+      contents: read
+    outputs:
+      jobs: ${{ steps.plan.outputs.jobs }}
+    steps:
+      - &checkout
+        uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          fetch-depth: 2
+          submodules: recursive
+          persist-credentials: false
+      - &python
+        uses: actions/setup-python@ece7cb06caefa5fff74198d8649806c4678c61a1 # v6
+        with:
+          python-version: "3.13"
+      - &install
+        name: Install crosswarp
+        env:
+          CROSSWARP: ${{ inputs.crosswarp }}
+        run: python -m pip install --quiet "$CROSSWARP"
+      - name: Plan
+        id: plan
+        env:
+          TIER: ${{ inputs.tier }}
+          # A pull request is checked out as a merge, whose first parent is its base.
+          SINCE: ${{ github.event_name == 'pull_request' && 'HEAD^' || '' }}
+          NO_GPU: ${{ env.FORK == 'true' && !inputs.gpu-for-forks && 'yes' || '' }}
+        run: |
+          jobs=$(crosswarp plan --format github --save "$RUNNER_TEMP/plan.json" \
+            ${TIER:+--tier "$TIER"} ${SINCE:+--since "$SINCE"} ${NO_GPU:+--no-gpu-jobs})
+          echo "jobs=$jobs" >>"$GITHUB_OUTPUT"
+      - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+        with:
+          name: crosswarp-plan
+          path: ${{ runner.temp }}/plan.json
+          overwrite: true
+
+  variants:
+    name: ${{ matrix.id }}
+    needs: plan
+    if: ${{ fromJSON(needs.plan.outputs.jobs).include[0] }} # an empty matrix is an error
+    strategy:
+      fail-fast: false
+      matrix: ${{ fromJSON(needs.plan.outputs.jobs) }}
+    uses: ./.github/workflows/variant.yml
+    permissions:
+      contents: read
+    with:
+      crosswarp: ${{ inputs.crosswarp }}
+      job: ${{ toJSON(matrix) }}
+      cache: ${{ !inputs.nightly }}
+
+  # This job has the caller's permissions: one that it asked for itself, every caller would have to grant.
+  summary:
+    name: summary
+    needs: [plan, variants]
+    if: ${{ always() }} # a required check that is skipped counts as passed
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - *checkout
+      - *python
+      - *install
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          name: crosswarp-plan
+          path: ${{ runner.temp }}/run
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          pattern: crosswarp-results-*
+          path: ${{ runner.temp }}/run/jobs
+      - if: ${{ inputs.nightly }}
+        uses: actions/cache/restore@8b402f58fbc84540c8b491a91e594a4576fec3d7 # v5.0.2
+        with:
+          path: ${{ runner.temp }}/history
+          key: crosswarp-history:${{ github.ref }}:${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: "crosswarp-history:${{ github.ref }}:"
+      - name: Hand the earlier nights to triage
+        if: ${{ inputs.nightly }}
+        uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+        with:
+          name: crosswarp-results-history
+          path: ${{ runner.temp }}/history
+          if-no-files-found: ignore
+          overwrite: true
+      - name: Report
+        env:
+          NIGHTLY: ${{ inputs.nightly && 'yes' || '' }}
+        run: |
+          crosswarp report "$RUNNER_TEMP/run" --plan "$RUNNER_TEMP/run/plan.json" --output "$RUNNER_TEMP/report" \
+            --step-summary "$GITHUB_STEP_SUMMARY" ${NIGHTLY:+--history "$RUNNER_TEMP/history"}
+      - name: Fail if a job did, whatever results it left
+        if: ${{ contains(needs.*.result, 'failure') || contains(needs.*.result, 'cancelled') }}
+        run: exit 1
+      - if: ${{ !cancelled() && inputs.nightly }}
+        uses: actions/cache/save@8b402f58fbc84540c8b491a91e594a4576fec3d7 # v5.0.2
+        with:
+          path: ${{ runner.temp }}/history
+          key: crosswarp-history:${{ github.ref }}:${{ github.run_id }}-${{ github.run_attempt }}
+      - if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+        with:
+          name: crosswarp-report
+          path: ${{ runner.temp }}/report
+          overwrite: true
+      - name: Comment
+        if: ${{ !cancelled() && inputs.comment && github.event_name == 'pull_request' && env.FORK != 'true' }}
+        continue-on-error: true # the verdict is the Report step's
+        env:
+          GITHUB_TOKEN: ${{ github.token }}
+        run: crosswarp report "$RUNNER_TEMP/run" --plan "$RUNNER_TEMP/run/plan.json" --no-guards --publish

@@ -1,0 +1,118 @@
+# Call it after matrix.yml. It bisects what broke, tries the revert where that needs other runners, and publishes.
+name: triage
+
+on:
+  workflow_call:
+    inputs:
+      crosswarp:
+        description: What to give `pip install` for crosswarp.
+        type: string
+        required: true
+      runs-on:
+        description: The runner that bisects. Only one with a GPU can bisect a GPU check.
+        type: string
+        default: ubuntu-latest
+      budget:
+        description: How long to search before the verdict is `inconclusive`.
+        type: string
+        default: 3h
+      revert-pr:
+        description: Open a verified revert as a draft. Needs write access to `contents` and `pull-requests`.
+        type: boolean
+        default: false
+
+jobs:
+  bisect:
+    name: bisect
+    runs-on: ${{ inputs.runs-on }}
+    permissions:
+      contents: read
+    outputs:
+      jobs: ${{ steps.trials.outputs.jobs }}
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          fetch-depth: 0
+          submodules: recursive
+          persist-credentials: true # triage asks the remote for its release tags; this token only reads
+      - &python
+        uses: actions/setup-python@ece7cb06caefa5fff74198d8649806c4678c61a1 # v6
+        with:
+          python-version: "3.13"
+      - &install
+        name: Install crosswarp
+        env:
+          CROSSWARP: ${{ inputs.crosswarp }}
+        run: |
+          python -m pip install --quiet "$CROSSWARP" nox
+          mkdir -p "$RUNNER_TEMP/results"
+      - &results
+        uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          pattern: crosswarp-results-*
+          path: ${{ runner.temp }}/results
+      - name: Triage
+        continue-on-error: true # any verdict on a failure exits 1
+        env:
+          BUDGET: ${{ inputs.budget }}
+        run: nox -s triage -- --results "$RUNNER_TEMP/results" --budget "$BUDGET"
+      - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+        with:
+          name: crosswarp-triage
+          path: .crosswarp
+          include-hidden-files: true
+          if-no-files-found: ignore
+          overwrite: true
+      - name: List what the verdicts wait for
+        id: trials
+        run: |
+          jobs=$(crosswarp trials)
+          echo "jobs=$jobs" >>"$GITHUB_OUTPUT"
+
+  trials:
+    name: ${{ matrix.id }}
+    needs: bisect
+    if: ${{ fromJSON(needs.bisect.outputs.jobs).include[0] }} # an empty matrix is an error
+    strategy:
+      fail-fast: false
+      matrix: ${{ fromJSON(needs.bisect.outputs.jobs) }}
+    uses: ./.github/workflows/variant.yml
+    permissions:
+      contents: read
+    with:
+      crosswarp: ${{ inputs.crosswarp }}
+      job: ${{ toJSON(matrix) }}
+
+  # The only job with the caller's write access. It builds nothing, and fails while anything is broken.
+  verdict:
+    name: verdict
+    needs: [bisect, trials]
+    if: ${{ !cancelled() }}
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          fetch-depth: 0
+          persist-credentials: false
+      - *python
+      - *install
+      - *results
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          pattern: crosswarp-triage
+          merge-multiple: true
+          path: .crosswarp
+      - name: Decide and publish
+        env:
+          GITHUB_TOKEN: ${{ github.token }}
+          REVERT_PR: ${{ inputs.revert-pr && 'yes' || '' }}
+        run: crosswarp triage --resume --results "$RUNNER_TEMP/results" --publish ${REVERT_PR:+--revert-pr}
+      - if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+        with:
+          name: crosswarp-verdicts
+          path: .crosswarp/triage
+          include-hidden-files: true
+          if-no-files-found: ignore
+          overwrite: true

@@ -1,0 +1,25 @@
+from pathlib import Path
+
+import click
+
+from crosswarp.cli.options import matrix_option
+from crosswarp.git import head
+from crosswarp.matrix.load import find_matrix
+from crosswarp.reports.github.jobs import job_matrix, trial_jobs
+from crosswarp.storage import RESULTS_FOLDER
+from crosswarp.triage.files import ReportFiles, merge
+
+
+@click.command("trials")
+@matrix_option
+def command(matrix_path: Path | None) -> None:
+    """Print, as a GitHub job matrix, the runs of a trial revert that `triage` could not do on this machine.
+
+    \b
+      crosswarp trials
+      crosswarp triage --resume --results downloaded    once those jobs have run
+    """
+    matrix = find_matrix(matrix_path)
+    commit = head(matrix.root)
+    records = ReportFiles(matrix.root / RESULTS_FOLDER).load()
+    click.echo(job_matrix(trial_jobs(matrix, [report for report, _ in merge(records) if report.head == commit])))
