@@ -1,5 +1,6 @@
 """The options of a scan of sources, which `guards` and `lint` both take."""
 
+import gc
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -51,6 +52,8 @@ class ScanRequest(NamedTuple):
 
     def project(self) -> Project:
         """The project around the current folder or, where a path lies outside it, the one around that path."""
+        # A scan keeps nearly all that it allocates, so looking for cycles would only take a tenth of its time.
+        gc.set_threshold(200_000)
         start = Path.cwd()
         root = find_root(start).resolve()
         if outside := [

@@ -108,6 +108,9 @@ class Evaluator:
     def _atom(self, tokens: Tokens) -> Atom:
         """Expands it once for each way in which its macros may be defined."""
         atom = Atom(tokens)
+        if (node := parse(tokens)) and not any(map(self.meanings.may_expand, tokens)):
+            atom.precedence, atom.parses, atom.truth = node.precedence, True, self._truth(tokens, node, atom)
+            return atom
         pending: list[tuple[Truth, dict[str, Definition | None]]] = [(ALWAYS, {})]
         for _ in range(_MOST_CASES):
             if not pending:

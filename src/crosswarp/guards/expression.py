@@ -54,7 +54,7 @@ class Node:
     def walk(self) -> list["Node"]:
         nodes = [self]
         for node in nodes:
-            nodes.extend(node.args)  # noqa: B909, RUF100
+            nodes.extend(node.args)
         return nodes
 
 
@@ -63,7 +63,8 @@ def tokenize(text: str) -> Tokens:
     return tuple(_SPELLINGS.get(token, token) for token in _TOKEN.findall(lexer.unsplice(text)) if token)
 
 
-def spans(text: str) -> list[tuple[int, int]]:
+@lru_cache(maxsize=1024)
+def spans(text: str) -> Sequence[tuple[int, int]]:
     """Where each of `tokenize`'s tokens lies in the text as written."""
     spliced = {at for match in re.finditer(lexer.SPLICE, text) for at in range(*match.span())}
     offsets = [at for at in range(len(text)) if at not in spliced]

@@ -14,6 +14,13 @@ from crosswarp.matrix.model import Matrix
 COMPILED = (".c", ".cc", ".cpp", ".cxx", ".c++", ".cu", ".hip", ".mm")
 _HEADERS = (".h", ".hh", ".hpp", ".hxx", ".h++", ".cuh", ".inl", ".inc", ".ipp", ".tpp", ".tcc")
 C_FAMILY = (*COMPILED, *_HEADERS, ".h.in", ".hpp.in", ".cuh.in")
+CMAKE = ("CMakeLists.txt", ".cmake", ".cmake.in")
+_SCRIPTS = (*CMAKE, ".py", ".toml", ".sh", ".mk", "Makefile", "meson.build", ".bzl", ".bazel", "BUILD", ".yaml", ".yml")
+
+
+def is_script(path: str) -> bool:
+    """Whether it may say how the sources are compiled."""
+    return path.endswith(_SCRIPTS)
 
 
 def list_files(root: Path) -> list[str]:

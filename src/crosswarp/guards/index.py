@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from itertools import accumulate
 
 from crosswarp.guards.limits import BadInput
@@ -15,7 +15,7 @@ _DEFINE = re.compile(_HASH + rb"(?:define|undef|pragma[ \t]+pop_macro)(?:/\*.*?\
 _CONDITION = re.compile(_HASH + rb"(?:el)?if" + _REST)
 _NESTING = re.compile(rb"#[ \t]*+(?:(i)f|e(?:l(?:se|if)|(n)dif))")
 _INCLUDE = re.compile(_HASH + rb'(?:include(?:_next)?|import)\b[ \t]*+([<"][^>"\n]++)?')
-_GFX = (b"__g", b"__G")
+_GFX = re.compile(GFX.encode())
 _WORDS = bytes(byte if re.match(rb"\w", bytes([byte])) else 32 for byte in range(256))
 
 
@@ -27,10 +27,14 @@ class Index:
     def __init__(self, paths: Iterable[str], read: Callable[[str], bytes]) -> None:
         self.lines: dict[str, bytes] = {}
         """Each file's lines from a `#` on."""
+        self.naming_versions: set[str] = set()
+        """The files that may name a version macro anywhere."""
         self.unreadable: dict[str, BadInput] = {}
         for path in paths:
             try:
-                self.lines[path] = b"\n".join([*_LINE.findall(read(path)), b"\n"])
+                self.lines[path] = b"\n".join([*_LINE.findall(data := read(path)), b"\n"])
+                if b"_VER" in data or b"_ARCH__" in self.lines[path]:
+                    self.naming_versions.add(path)
             except BadInput as error:
                 self.unreadable[path] = error
         self._paths = list(self.lines)
@@ -46,6 +50,9 @@ class Index:
         offsets = self._defines.get(name.encode("latin-1"), ())
         return list(dict.fromkeys(self._paths[bisect_right(self._ends, offset)] for offset in offsets))
 
+    def is_defined(self, name: str) -> bool:
+        return name.encode("latin-1") in self._defines
+
     def includes(self, path: str) -> list[bytes]:
         """Each with its opening quote or bracket; empty for a computed one."""
         return _INCLUDE.findall(self.lines.get(path, b""))
@@ -57,21 +64,30 @@ class Index:
             self._bodies[name] = _words(b" ".join(bodies))
         return self._bodies[name]
 
-    def leads_to(self, words: set[bytes], targets: frozenset[bytes]) -> bool:
-        """Whether one of these words is a target or a gfx macro, or may expand to one."""
+    def _expansions(self, words: set[bytes]) -> Iterator[set[bytes]]:
+        """These words, then those that they may expand to, and so on."""
         seen = set(words)
         while words:
-            if not targets.isdisjoint(words) or any(re.fullmatch(GFX.encode(), w) for w in words if w[:3] in _GFX):
-                return True
+            yield words
             words = set().union(*map(self._body_words, self._defines.keys() & words)) - seen
             seen |= words
-        return False
+
+    def leads_to(self, words: set[bytes], targets: frozenset[bytes]) -> bool:
+        """Whether one of these words is a target or a gfx macro, or may expand to one."""
+        return any(not targets.isdisjoint(some) or _GFX.search(b" ".join(some)) for some in self._expansions(words))
+
+    def tests_any(self, prefix: bytes) -> bool:
+        """Whether any condition may depend on a macro that starts like this."""
+        words = _words(b" ".join(_CONDITION.findall(self.all_lines))) if prefix in self.all_lines else set()
+        return any(word.startswith(prefix) for some in self._expansions(words) for word in some)
 
     def deserves_lexing(self, path: str, targets: frozenset[bytes]) -> bool:
         """Whether a condition may depend on one of these macros, or the file's nesting looks broken."""
         lines = self.lines[path]
+        if not (nesting := _NESTING.findall(lines)):
+            return False
         depth = 0
-        for opens, closes in _NESTING.findall(lines):
+        for opens, closes in nesting:
             if not (depth or opens):
                 return True
             depth += len(opens) - len(closes)

@@ -5,8 +5,9 @@ NESTING = 100
 """Of `#if`, of brackets in a condition, and of macros in macros."""
 TOKENS = 10_000
 """In one condition, with its macros expanded."""
-CASES = 200_000
+CASES = 50_000
 """Steps spent on combinations of unknown macros, in one file."""
+TOO_DEEP = "conditions, macros or includes depend on each other too deeply"
 
 
 class BadInput(Exception):

@@ -10,13 +10,14 @@ from crosswarp.guards.arithmetic import ONE, Number, Values
 from crosswarp.guards.axes import LAST, Span
 from crosswarp.guards.expansion import Definition
 from crosswarp.guards.expression import tokenize
+from crosswarp.guards.logic import ALWAYS
 from crosswarp.guards.space import Axis, Space, union
 from crosswarp.matrix.archs import Backend
 from crosswarp.matrix.model import Hipify
 from crosswarp.matrix.versions import ANY, Range
 
 USE_ROCM, TORCH_HIP_VERSION = "USE_ROCM", "TORCH_HIP_VERSION"
-GFX = r"__gfx[0-9]{1,2}[0-9a-f]{2}__|__GFX[0-9]{1,2}__"
+GFX = r"__(?:gfx[0-9]{1,2}[0-9a-f]{2}|GFX[0-9]{1,2})__"
 
 
 @cache
@@ -95,6 +96,7 @@ class Macros:
         self.headers = frozenset(header for row in rows.values() for header in row.get("headers", ()))
         self.gpu_headers = tuple({h for row in rows.values() if "backend" in row for h in row.get("headers", ())})
         self.renamed = {name: row["hipified"] for name, row in rows.items() if "hipified" in row}
+        self._twins = self.renamed | {new: old for old, new in self.renamed.items()}
         self.evaluated: dict[object, tuple[int, int]] = {}
         """Arithmetic on these macros, which comes out the same in every file."""
         self.listed: set[str] = set()
@@ -149,5 +151,5 @@ class Macros:
 
     def spellings(self, name: str) -> list[tuple[str, int]]:
         """The names that are this macro in the source, and where: hipify makes one of two."""
-        pairs = [*self.renamed.items(), *((new, old) for old, new in self.renamed.items())]
-        return [(name, self.space.everything), *((other, self.space.hipified) for one, other in pairs if one == name)]
+        other = self._twins.get(name)
+        return [(name, ALWAYS), (other, self.space.hipified)] if other else [(name, ALWAYS)]

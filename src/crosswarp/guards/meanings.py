@@ -108,6 +108,12 @@ class Meanings:
                 found += [(directive, m) for m in Special if directive.keyword == "pragma" or m is Special.UNDEFINED]
         return found
 
+    def may_expand(self, name: str) -> bool:
+        """False if nothing gives it a definition that we can read."""
+        macros, index = self.project.macros, self.project.index
+        names = (spelling for spelling, _ in macros.spellings(name))
+        return any(one in self._changes or one in macros.listed or index.is_defined(one) for one in names)
+
     def at(self, name: str, offset: int, called: bool = False) -> Cases:
         """`called`: brackets follow it, so that it must be defined for the line to compile at all."""
         spellings = self.project.macros.spellings(name)

@@ -1,14 +1,14 @@
 """A tree of files under one matrix. Everything is worked out when it is first asked for."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 from crosswarp.guards import files
 from crosswarp.guards.includes import Includes, header_node
 from crosswarp.guards.index import Index
-from crosswarp.guards.limits import BadInput
+from crosswarp.guards.limits import TOO_DEEP, BadInput
 from crosswarp.guards.logic import ALWAYS, NEVER, may, must
 from crosswarp.guards.macros import Macros
 from crosswarp.guards.meanings import Site, Special, Wanted
@@ -18,13 +18,15 @@ from crosswarp.guards.space import Space
 from crosswarp.matrix.model import Matrix
 
 
-@contextmanager
-def bounded() -> Iterator[None]:
-    """Turns input that is too deep for the stack into BadInput."""
-    try:
-        yield
-    except RecursionError:
-        raise BadInput("its conditions, macros or includes depend on each other too deeply") from None
+class bounded:
+    """A context that turns input that is too deep for the stack into BadInput."""
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind is RecursionError:
+            raise BadInput(TOO_DEEP) from None
 
 
 class Project:
@@ -46,14 +48,20 @@ class Project:
         """Raises BadInput for what is no source text."""
         return self.overlay[path] if path in self.overlay else files.read(self.root, path)
 
+    def read_or_skip(self, path: str) -> bytes:
+        """For a look into other files than the one that is judged: a bad one is reported under its own name."""
+        with suppress(BadInput):
+            return self.read(path)
+        return b""
+
     @cached_property
     def index(self) -> Index:
         return Index((path for path in self.paths if path.endswith(files.C_FAMILY)), self.read)
 
     @cached_property
     def space(self) -> Space:
-        """Tells torch versions apart only if a directive names torch's macros."""
-        return Space(self.matrix, torch=b"TORCH_VERSION_" in self.index.all_lines)
+        """Tells torch versions apart only if a condition may depend on them."""
+        return Space(self.matrix, torch=lambda: self.index.tests_any(b"TORCH_VERSION_"))
 
     @cached_property
     def macros(self) -> Macros:

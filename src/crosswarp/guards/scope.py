@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from crosswarp.guards.conditions import Evaluator, Term
 from crosswarp.guards.expression import Tokens, tokenize
-from crosswarp.guards.limits import TOKENS, BadInput
+from crosswarp.guards.limits import TOKENS, TOO_DEEP, BadInput
 from crosswarp.guards.logic import ALWAYS, NEVER, Logic, Truth, may
 from crosswarp.guards.meanings import Meanings, Wanted
 from crosswarp.guards.source import Branch, Chain, Source
@@ -50,6 +50,8 @@ class Scope:
                 if len(tokens := self.tokens(branch)) > TOKENS:
                     raise BadInput(f"this condition has over {TOKENS:,} tokens")
                 term = Evaluator(self, branch.directive.start).term(tokens)
+            except RecursionError:
+                raise BadInput(TOO_DEEP, branch.directive.line) from None
             except BadInput as error:
                 error.line = branch.directive.line if error.line == 1 else error.line
                 raise

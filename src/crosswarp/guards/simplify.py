@@ -27,21 +27,22 @@ def simplify(scope: Scope, branch: Branch, comparisons: list[Settled]) -> Outcom
     space, offset = scope.project.space, branch.directive.start
     asked = scope.tested(branch) & scope.viable_at(offset)
     term = original = scope.condition(branch)
-
-    def differs(candidate: Term) -> int:
-        return may((candidate.truth ^ original.truth) & asked)
-
     removed, kept = [], []
     for comparison in comparisons:
-        candidates = [_put(term, comparison, stand_in) for stand_in in _stand_ins(scope, comparison, offset)]
-        # A branch for old versions that another backend takes is that backend's code, however the test is spelled.
-        foreign = 0 if comparison.verdict.answer else differs(candidates[0]) & ~home(comparison.macros)
-        fitting = (candidate for candidate in candidates if not differs(candidate) & space.required)
-        if not foreign & space.required and (found := next(fitting, None)):
-            term = found
-            removed.append(comparison)
+        differences: list[int] = []
+        for stand_in in _stand_ins(scope, comparison, offset):
+            candidate = _put(term, comparison, stand_in)
+            differences.append(may((candidate.truth ^ original.truth) & asked) & space.required)
+            # A branch for old versions that another backend takes is that backend's code, however its test is spelled.
+            foreign = 0 if comparison.verdict.answer else differences[0] & ~home(comparison.macros)
+            if not differences[-1] | foreign:
+                term = candidate
+                removed.append(comparison)
+                break
         else:
-            kept.append((comparison, _who_needs(scope, comparison, foreign, list(map(differs, candidates)), offset)))
+            kept.append(
+                (comparison, _who_needs(scope, comparison, foreign, min(differences, key=int.bit_count), offset))
+            )
     if not removed:
         return Outcome(term, removed, kept)
 
@@ -63,19 +64,20 @@ def _stand_ins(scope: Scope, comparison: Settled, offset: int) -> Iterator[Term]
     answer = comparison.verdict.answer
     yield TRUE if answer else FALSE
     expanded = [name for term in comparison.terms for atom in term.atoms() for name in atom.expanded]
-    for name in (*filter(scope.project.is_derived, expanded[:1]), *(macro.name for macro in comparison.macros)):
-        yield fresh(f"defined({name})" if answer else f"!defined({name})")
+    names = (*filter(scope.project.is_derived, expanded[:1]), *(macro.name for macro in comparison.macros))
+    tests = [f"defined({name})" for name in names]
+    for test in (*tests, " && ".join(tests)) if answer else (f"!{test}" for test in tests):
+        yield fresh(test)
         if answer and scope.project.space.hipified:
-            yield fresh(f"defined({name}) && !defined({USE_ROCM})")
+            yield fresh(f"{test} && !defined({USE_ROCM})")
 
 
 def _unplaced(term: Term) -> Term:
     return term._replace(args=tuple(map(_unplaced, term.args)), node=None, changed=True)
 
 
-def _who_needs(scope: Scope, comparison: Settled, foreign: int, differences: list[int], offset: int) -> str:
+def _who_needs(scope: Scope, comparison: Settled, foreign: int, least: int, offset: int) -> str:
     space = scope.project.space
-    least = min(differences, key=lambda mask: (mask & space.required).bit_count())
     takers = [f"downstream build {name}" for name, mask in space.downstream.items() if mask & (least | foreign)]
     elsewhere = (foreign | least & ~home(comparison.macros)) & space.supported
     takers += [{"cpu": "the CPU build"}.get(backend, backend.label) for backend in backends_in(space, elsewhere)]

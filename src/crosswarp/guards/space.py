@@ -4,7 +4,7 @@ The space holds all versions and archs there are, and a matrix only picks masks 
 matrix, and a comparison can be told apart from one that never meant anything.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property, reduce
 from operator import or_
 from typing import NamedTuple
@@ -19,7 +19,6 @@ from crosswarp.matrix.model import Hipify, Matrix, Support, Variant
 from crosswarp.matrix.versions import ANY, Range, Version
 
 GPUS = (Backend.CUDA, Backend.ROCM)
-_TORCH_1 = tuple(Version((1, minor)) for minor in range(8, 14))
 
 
 class Axis(NamedTuple):
@@ -36,15 +35,15 @@ class Space:
     """A configuration is a toolkit version, a pass, whether hipify ran, a torch version, and the libraries' ranges.
 
     A pass is the plain host compiler's, the GPU compiler's host pass, or its device pass for one arch.
-    With `torch=False` all torch versions are one step, which makes masks 25 times shorter.
+    Unless `torch()` says that they matter, all torch versions are one step, which makes masks 20 times shorter.
     """
 
-    def __init__(self, matrix: Matrix, *, torch: bool = True) -> None:
+    def __init__(self, matrix: Matrix, *, torch: Callable[[], bool] = lambda: True) -> None:
         self.matrix = matrix
         self._builds = [matrix.support, *matrix.downstream.values(), *map(self._as_support, matrix.variants)]
         self._torches = [Span("any", (0, 0, 0), (axes.LAST,) * 3, known=False)]
-        if torch and (ranges := {build.torch for build in self._builds}) != {ANY}:
-            self._torches = axes.version_spans((*_TORCH_1, *facts.torch_releases()), ranges)
+        if (ranges := {build.torch for build in self._builds}) != {ANY} and torch():
+            self._torches = axes.version_spans(facts.torch_releases(), ranges)
         self._libraries: list[dict[str, Range]] = [{}]
         for build in self._builds:
             if build.macros not in self._libraries:
@@ -70,6 +69,7 @@ class Space:
         first = union(((1 << block) - 1) << size * index for index in range(len(slabs)))
         self.torch = Axis("torch", {span: first << block * index for index, span in enumerate(self._torches)})
 
+        self._masks: dict[tuple[str, object], int] = {}
         self.supported = self.mask(matrix.support)
         self.downstream = {name: self.mask(build) for name, build in matrix.downstream.items()}
         self.required = union([self.supported, *self.downstream.values()])
@@ -120,12 +120,18 @@ class Space:
         found = self.backends[Backend.CPU] if build.cpu else 0
         for gpu in GPUS:
             if toolkit := build.toolkit(gpu):
-                versions = union(mask for span, mask in self.toolkits[gpu].steps.items() if span.first in toolkit)
-                chips = union(m for span, m in self.archs[gpu].steps.items() if axes.supports_arch(build, gpu, span))
-                found |= versions & (chips | ~self.device)
+                if (gpu, build.archs) not in self._masks:
+                    chips = (m for span, m in self.archs[gpu].steps.items() if axes.supports_arch(build, gpu, span))
+                    self._masks[gpu, build.archs] = union(chips) | ~self.device
+                found |= self._within(self.toolkits[gpu], toolkit) & self._masks[gpu, build.archs]
         if len(self._torches) > 1:
-            found &= union(mask for span, mask in self.torch.steps.items() if span.first in build.torch)
+            found &= self._within(self.torch, build.torch)
         return found & self.libraries[self._libraries.index(build.macros)][1]
+
+    def _within(self, axis: Axis, versions: Range) -> int:
+        if (axis.label, versions) not in self._masks:
+            self._masks[axis.label, versions] = union(m for span, m in axis.steps.items() if span.first in versions)
+        return self._masks[axis.label, versions]
 
     @cached_property
     def variants(self) -> dict[str, int]:

@@ -11,7 +11,14 @@ from crosswarp.matrix.archs import Backend
 
 def missing_variant(scope: Scope, branch: Branch) -> str | None:
     """A row for matrix.yaml's `variants` that would compile the branch, if none does."""
-    space, offset = scope.project.space, branch.directive.start
+    space, found = scope.project.space, when_taken(scope, branch)
+    takers = may(found[0] & found[1]) & space.supported if found else 0
+    return _row(space, takers) if takers and not takers & space.built else None
+
+
+def when_taken(scope: Scope, branch: Branch) -> tuple[Truth, Truth] | None:
+    """Where it is compiled, and where its macros are defined if they can be. None if it is blank, or no guard's."""
+    offset = branch.directive.start
     earlier = branch.chain.branches[: branch.index + 1]
     macros = compared(scope, [atom for one in earlier for atom in scope.condition(one).atoms()])
     if not macros or scope.source.is_blank(branch.directive.end, branch.closer.start):
@@ -21,8 +28,7 @@ def missing_variant(scope: Scope, branch: Branch) -> str | None:
     for macro in macros:
         defined = is_defined(scope.meanings.at(macro.name, offset))
         usual &= defined | ~may(defined)
-    takers = may(scope.taken(branch) & scope.viable_at(offset) & usual) & space.supported
-    return _row(space, takers) if takers and not takers & space.built else None
+    return scope.taken(branch) & scope.viable_at(offset), usual
 
 
 def _row(space: Space, takers: int) -> str:

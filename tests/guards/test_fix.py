@@ -1,0 +1,49 @@
+import pytest
+
+from crosswarp.guards import simplify
+from crosswarp.guards.fix import fix
+from crosswarp.guards.project import Project
+from tests.guards import oracle
+from tests.guards.support import load
+
+
+def check_against_cpp(tmp_path, setting, seed, count, every=1):
+    old = oracle.generate(seed, count)
+    project = load(tmp_path / "project", {name: text.encode() for name, text in old.items()}, setting.matrix)
+    fixes = fix(project)
+    new = old | {name: rewrite.new.decode() for name, rewrite in fixes.files.items()}
+    assert len(fixes.files) > count / 8
+    for build in oracle.builds(setting)[::every]:
+        before, after = (oracle.preprocess(tmp_path / "stubs", files, setting, build, seed) for files in (old, new))
+        for name, tokens in before.items():
+            assert after[name] == tokens, f"{build}\n{old[name]}\n---- became\n{new[name]}"
+    assert not [finding for finding in fixes.left if finding.kind == "unreadable"]
+    assert not fix(Project(project.matrix, overlay={name: text.encode() for name, text in new.items()})).files
+    return fixes
+
+
+@pytest.mark.toolchain
+@pytest.mark.parametrize("index", range(len(oracle.SETTINGS)))
+def test_cpp_sees_no_difference(tmp_path, index):
+    check_against_cpp(tmp_path, oracle.SETTINGS[index], index, 40, every=4)
+
+
+@pytest.mark.slow
+@pytest.mark.toolchain
+@pytest.mark.parametrize("seed", range(100, 120))
+def test_cpp_sees_no_difference_in_10000_files(tmp_path, seed):
+    fixes = check_against_cpp(tmp_path, oracle.SETTINGS[seed % len(oracle.SETTINGS)], seed, 500)
+    unproved = sum(finding.kind == "dead" for finding in fixes.left)
+    print(f"{len(fixes.fixed)} guards fixed in {len(fixes.files)} files; {unproved} not proved")
+
+
+def test_an_edit_that_breaks_the_rule_is_not_made(tmp_path, monkeypatch):
+    """The simplifier is made to forget that the macro may be undefined, for one of two guards."""
+    real = simplify.Layout.text
+    monkeypatch.setattr(simplify.Layout, "text", lambda *args: real(*args).replace("defined(CUDA_VERSION)", "1"))
+    text = "#if CUDA_VERSION >= 11000\na\n#endif\n#if __CUDA_ARCH__ >= 700\nb\n#endif\n"
+    fixes = fix(load(tmp_path, {"a.h": text}))
+    assert fixes.files["a.h"].new == b"#if CUDA_VERSION >= 11000\na\n#endif\n#if defined(__CUDA_ARCH__)\nb\n#endif\n"
+    (left,) = fixes.left
+    assert (left.line, left.kind, left.fixable) == (1, "dead", False)
+    assert "could not be proved" in left.message

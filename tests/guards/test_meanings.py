@@ -1,0 +1,110 @@
+"""Macros across a project's headers."""
+
+import pytest
+
+from tests.guards.support import BOTH, findings, fixed, load
+
+BODY = "\nfresh\n#else\nstale\n#endif\n"
+COMPAT = """
+    #ifndef COMPAT_H
+    #define COMPAT_H
+    #include <cuda.h>
+    #define CAT(a, b) a##b
+    #define MY_CUDA CUDA_VERSION
+    #define AT_LEAST(major, minor) (MY_CUDA >= (major) * 1000 + (minor) * 10)
+    #define CUDA_11_0 11000
+    #ifndef FLOOR
+    #define FLOOR 11000
+    #endif
+    #define LOOSE defined(A) || defined(B)
+    #endif
+"""
+FILES = {"include/lib/compat.h": COMPAT, "src/middle.h": "#pragma once\n#include <lib/compat.h>\n"}
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        "CUDA_VERSION >= 11000",
+        "MY_CUDA > 9000",
+        "AT_LEAST(11, 4)",
+        "MY_CUDA >= CUDA_11_0",
+        "MY_CUDA >= CAT(CUDA_, 11_0)",
+    ],
+)
+def test_definitions_come_through_includes(tmp_path, condition):
+    include = '#include "middle.h"\n'
+    assert fixed(tmp_path, {"src/a.cu": f"{include}#if {condition}{BODY}", **FILES}) == f"{include}fresh\n"
+
+
+@pytest.mark.parametrize("condition", ["AT_LEAST(12, 4)", "CUDA_VERSION >= FLOOR", "LOOSE && CUDA_VERSION < 11000"])
+def test_what_may_vary_stays(tmp_path, condition):
+    assert not findings(tmp_path, {"src/a.cu": f'#include "middle.h"\n#if {condition}{BODY}', **FILES})
+
+
+def test_a_header_that_is_not_included_may_be_missing(tmp_path):
+    files = {"b.cu": f"#include <cuda.h>\n#if MY_CUDA >= 11000{BODY}", **FILES}
+    assert fixed(tmp_path, files) == f"#include <cuda.h>\n#if defined(MY_CUDA){BODY}"
+    files = {"b.h": f"#if MY_CUDA >= 11000{BODY}"}
+    assert fixed(tmp_path, files) == f"#if defined(MY_CUDA) && defined(CUDA_VERSION){BODY}"
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"x.h": "#ifdef WITH_CUDA\n#include <cuda.h>\n#endif\n"},
+        {"x.h": "// #include <cuda.h>\n"},
+        {"x.h": '#pragma once\n#include "a.h"\n#include <cuda.h>\n'},
+        {"one/x.h": "#include <cuda.h>\n", "two/x.h": ""},
+        {"third_party/x.h": "#include <cuda.h>\n"},
+    ],
+    ids=["conditional", "comment", "cycle", "ambiguous", "far"],
+)
+def test_an_include_that_may_not_define_it(tmp_path, files):
+    start = '#pragma once\n#include "x.h"\n'
+    text = fixed(tmp_path, {"a.h": f"{start}#if CUDA_VERSION >= 11000{BODY}", **files})
+    assert text == f"{start}#if defined(CUDA_VERSION){BODY}"
+
+
+def test_a_project_that_redefines_the_macro_keeps_its_guards(tmp_path):
+    files = {"a.h": f"#include <cuda.h>\n#if CUDA_VERSION >= 11000{BODY}"}
+    files["stub.h"] = "#ifdef NO_CUDA\n#define CUDA_VERSION 0\n#endif\n"
+    (found,) = findings(tmp_path, files)
+    assert found.kind == "kept"
+    assert found.message.endswith("stub.h:2 redefines the macro")
+
+
+def test_a_redefinition_counts_only_where_it_can_be_seen(tmp_path):
+    files = {"a.cu": f"#include <cuda.h>\n#if CUDA_VERSION >= 11000{BODY}", "test.cu": "#define CUDA_VERSION 9000\n"}
+    files["rocm.h"] = "#ifdef __HIPCC__\n#define CUDA_VERSION 0\n#endif\n"
+    assert fixed(tmp_path, files) == "#include <cuda.h>\nfresh\n"
+
+
+@pytest.mark.parametrize(
+    ("lines", "is_dead"),
+    [
+        ("#define V CUDART_VERSION\n", True),
+        ("#define V 0\n#undef V\n#define V CUDART_VERSION\n", True),
+        ("#define V CUDART_VERSION\n#undef V\n", False),
+        ("#define V CUDART_VERSION\n#ifdef A\n#undef V\n#define V 0\n#endif\n", False),
+        ('#pragma push_macro("V")\n#define V CUDART_VERSION\n#pragma pop_macro("V")\n', False),
+        ("#define V W\n#define W V\n", False),
+    ],
+)
+def test_the_files_own_lines_count_in_order(tmp_path, lines, is_dead):
+    text = f"{lines}#if V >= 11000{BODY}"
+    assert fixed(tmp_path, {"a.cu": text}) == (f"{lines}fresh\n" if is_dead else text)
+
+
+def test_an_include_may_change_a_flag(tmp_path):
+    text = "#ifdef A\n#include <x.h>\n#if defined(A) && CUDART_VERSION >= 11000\na\n#endif\n#endif\n"
+    assert fixed(tmp_path, {"a.cu": text}) == text.replace(" && CUDART_VERSION >= 11000", "")
+
+
+def test_where_a_line_is_compiled(tmp_path):
+    files = {"a.cu": '#include "b.h"\n#if ON_AMD\namd\n#elif __CUDA_ARCH__\ndevice\n#endif\n'}
+    files["b.h"] = "#ifdef __HIPCC__\n#define ON_AMD 1\n#else\n#define ON_AMD 0\n#endif\n"
+    project = load(tmp_path, files, BOTH)
+    space, scope = project.space, project.scope("a.cu")
+    assert scope.may_compile(3) == space.supported & space.compiler & ~space.cuda
+    assert scope.may_compile(5) == space.supported & space.device & space.cuda
