@@ -6,12 +6,14 @@ from typing import NamedTuple
 from crosswarp.findings import Finding, Kind
 from crosswarp.guards import files
 from crosswarp.guards.limits import BadInput
+from crosswarp.guards.misspellings import lone_near_misses
+from crosswarp.guards.outside import guards_outside
 from crosswarp.guards.project import Project, bounded
 from crosswarp.guards.review import Edit, Review
 from crosswarp.guards.suppression import Baseline, Silencer
 
 Rule = Callable[[Project, str], Iterable[Finding]]
-RULES: list[Rule] = []
+RULES: list[Rule] = [guards_outside, lone_near_misses]
 """Rules beyond `#if` chains. Each is given every selected path, in any language, and may raise BadInput.
 
 They only report. A rule that must also stop `--fix` from touching a chain belongs in `wrong.RULES`.

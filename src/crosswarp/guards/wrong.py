@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
 
-from crosswarp.guards import files
+from crosswarp.guards import files, misspellings, parts, passes
 from crosswarp.guards.axes import MAJORS_AHEAD
 from crosswarp.guards.conditions import Comparison
+from crosswarp.guards.expansion import Definition
+from crosswarp.guards.expression import is_name
+from crosswarp.guards.formulas import Mistake
 from crosswarp.guards.includes import UNRESOLVED, header_node
 from crosswarp.guards.logic import may
 from crosswarp.guards.macros import Macro
+from crosswarp.guards.meanings import Wanted
 from crosswarp.guards.scope import Scope
 from crosswarp.guards.source import Branch
 from crosswarp.matrix import facts
@@ -20,17 +23,17 @@ _ENCODINGS = ((1000, 10), (10000, 100), (1000, 100), (100, 1), (100, 10), (10, 1
 _LAST_MINOR = 19
 
 
-class Mistake(NamedTuple):
-    rule: str
-    message: str
-    suggestion: str | None = None
-
-
 def impossible_versions(scope: Scope, branch: Branch) -> Iterator[Mistake]:
     comparisons = (one for atom in scope.condition(branch).atoms() for one in atom.comparisons)
     for comparison in dict.fromkeys(comparisons):
-        if not scope.meanings.redefinitions(comparison.macro.name, branch.directive.start):
-            yield from impossible_version(comparison)
+        yield from impossible_at(scope, comparison, branch.directive.start)
+
+
+def impossible_at(scope: Scope, comparison: Comparison, offset: int) -> Iterator[Mistake]:
+    # A project that gives the macro values of its own may have an encoding of its own.
+    meanings = scope.meanings.at(comparison.macro.name, offset)
+    if all(meaning.body == ("0",) for meaning in meanings if isinstance(meaning, Definition)):
+        yield from impossible_version(comparison)
 
 
 def impossible_version(comparison: Comparison) -> Iterator[Mistake]:
@@ -100,5 +103,41 @@ def missing_includes(scope: Scope, branch: Branch) -> Iterator[Mistake]:
             yield Mistake("missing-include", message, f"#include <{macro.headers[0]}>")
 
 
-RULES: list[Callable[[Scope, Branch], Iterable[Mistake]]] = [impossible_versions, missing_includes]
+def late_includes(scope: Scope, branch: Branch) -> Iterator[Mistake]:
+    """A macro is tested, and only further down does the file include the header that defines it."""
+    project, meanings, offset = scope.project, scope.meanings, branch.directive.start
+    later = [pair for pair in zip(meanings.includes, meanings.targets, strict=True) if pair[0].start > offset]
+    if not later or any(missing_includes(scope, branch)):
+        return
+    graph = project.includes
+    reached = graph.reach(node for target in meanings.targets_before(offset) for node in target.nodes)
+    for name in dict.fromkeys(filter(is_name, scope.tokens(branch))):
+        macro = project.macros.get(name)
+        if macro and macro.follows and not macro.always and not meanings.redefinitions(name, offset):
+            wanted = Wanted(headers=macro.headers)
+            providers = [UNRESOLVED, *map(header_node, project.macros.leading_to(macro))]
+        elif project.is_derived(name) and not meanings.changes(name):
+            wanted, providers = Wanted(name), project.index.definers(name)
+        else:
+            continue
+        if reached & graph.bits(providers):
+            continue
+        for directive, target in later:
+            is_past = directive.start > branch.chain.endif.start
+            if is_past and target.sure and project.provides(target.sure, wanted) & may(scope.tested(branch)):
+                message = f"{name} is tested before line {directive.line} includes the header that defines it"
+                yield Mistake("late-include", message, f"move `{scope.source.quote(directive)}` above this line")
+                break
+
+
+RULES: list[Callable[[Scope, Branch], Iterable[Mistake]]] = [
+    impossible_versions,
+    missing_includes,
+    late_includes,
+    parts.split_versions,
+    misspellings.near_misses,
+    passes.arch_in_host_code,
+    passes.arch_without_family,
+    passes.flipped_by_hipify,
+]
 """Each is asked about every condition that a supported build may come to, in files that have a version guard."""

@@ -1,0 +1,74 @@
+"""A near miss of a version or arch macro. Nothing defines it, so it counts as 0 in every build."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+from crosswarp.findings import Finding
+from crosswarp.guards import files
+from crosswarp.guards.formulas import Mistake
+from crosswarp.guards.macros import GFX, tables
+from crosswarp.guards.places import Place
+from crosswarp.guards.project import Project
+from crosswarp.guards.scope import Scope
+from crosswarp.guards.source import Branch
+
+_CANDIDATE = re.compile(rb"[ (!&|\t](_*+(?:CU|UC|CD|HI|RO|TOR|gfx|GFX|cuda|hip_|rocm_)\w{2,20}+)")
+
+
+@lru_cache(maxsize=4096)
+def _meant(word: str) -> str | None:
+    """The macro that this is but for underscores and case, or one slip past its first word."""
+    names = {name: row for name, row in tables()["macros"].items() if "follows" in row}
+    if word in tables()["macros"] or re.fullmatch(GFX, word):
+        return None
+    plain = word.replace("_", "").upper()
+    if plain.startswith("GFX"):
+        spellings = (f"__{plain.lower()}__", f"__{plain}__") if word.startswith("_") else ()
+        return next((name for name in spellings if re.fullmatch(GFX, name)), None)
+    return next((name for name in names if _is_slip(plain, name.replace("_", ""))), None)
+
+
+def _is_slip(word: str, name: str) -> bool:
+    at = next((at for at, pair in enumerate(zip(word, name, strict=False)) if pair[0] != pair[1]), None)
+    if at is None:
+        return abs(len(word) - len(name)) < 2
+    word, name = word[at:], name[at:]
+    is_swap = word[:2] == name[1::-1] and word[2:] == name[2:]
+    # ROCR_VERSION and CUB_VERSION are other products' macros.
+    return is_swap or (at > 3 and (word[1:] in (name, name[1:]) or word == name[1:]))
+
+
+def near_misses(scope: Scope, branch: Branch) -> Iterator[Mistake]:
+    for word in dict.fromkeys(scope.tokens(branch)):
+        if _CANDIDATE.fullmatch(f" {word}".encode("latin-1")) and (name := _misspelled(scope.project, word)):
+            yield Mistake("misspelled-macro", f"nothing defines {word}, so it counts as 0 in every build", name)
+
+
+def _misspelled(project: Project, word: str) -> str | None:
+    name = _meant(word)
+    return None if not name or project.macros.get(word) or may_be_defined(project, word) else name
+
+
+@lru_cache(maxsize=256)
+def may_be_defined(project: Project, name: str) -> bool:
+    """By a `#define`, or by the build: any script that names it may pass it to the compiler."""
+    word = re.compile(rb"(?:\b|(?<=-D))" + name.encode() + rb"\b")
+    scripts = (path for path in project.paths if files.is_script(path))
+    return project.index.is_defined(name) or any(word.search(project.read_or_skip(path)) for path in scripts)
+
+
+def lone_near_misses(project: Project, path: str) -> Iterator[Finding]:
+    """In the chains that have no version guard, and that `wrong.RULES` are therefore not asked about."""
+    lines = project.index.lines.get(path, b"") if path.endswith(files.C_FAMILY) else b""
+    words = {word.decode() for word in _CANDIDATE.findall(lines)} if b"if" in lines else ()
+    if not any(_meant(word) and _misspelled(project, word) for word in words):
+        return
+    scope = project.scope(path)
+    for chain in scope.source.chains:
+        tests = [branch for branch in chain.branches if not branch.is_else]
+        if not project.leads_to_version(token for branch in tests for token in scope.tokens(branch)):
+            for branch in tests:
+                place = Place(path, branch.directive.line, scope.source.quote(branch.directive))
+                if scope.taken(chain.parent):
+                    yield from place.wrong(near_misses(scope, branch))

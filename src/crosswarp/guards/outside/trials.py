@@ -1,0 +1,64 @@
+"""Where a comparison in Python or CMake holds, found by trying it on each version."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import NamedTuple
+
+from crosswarp.guards.axes import Point
+from crosswarp.guards.formulas import Formula, Mistake
+from crosswarp.guards.logic import NEVER, Logic, Truth
+from crosswarp.guards.project import Project
+from crosswarp.guards.space import Axis, Space
+from crosswarp.matrix.archs import Backend
+from crosswarp.matrix.versions import ANY
+
+TORCH = "torch"
+
+
+class Trials(NamedTuple):
+    space: Space
+    logic: Logic
+
+    def axis(self, subject: str) -> Axis:
+        """`subject` is `cuda`, `rocm` or `torch`."""
+        return self.space.torch if subject == TORCH else self.space.toolkits[Backend(subject)]
+
+    def leaf(self, text: str, subject: str, answer: Callable[[Point | None], bool | None]) -> Formula:
+        """`answer` is given None for a build without that toolkit, and returns None where the test fails to run."""
+        axis, true, false, home = self.axis(subject), NEVER, NEVER, NEVER
+        for span, mask in axis.steps.items():
+            answers = {answer(span.first), answer(span.last)}
+            # Two ends say little about the many versions between them, such as whether one equals 14.2.
+            if not span.known and len(answers) == 1:
+                answers |= {answer(point) for point in _named(text) if span.first <= point <= span.last}
+            home |= mask
+            true |= mask * (answers != {False})
+            false |= mask * (answers != {True})
+        absent = None if subject == TORCH else answer(None)
+        elsewhere = NEVER if absent is None else self.space.everything & ~home
+        truth: Truth = true & ~false | elsewhere * bool(absent) | true & false & self.logic.unknown(text)
+        return Formula(text, axis=axis, truth=truth, home=home, elsewhere=elsewhere)
+
+
+@lru_cache(maxsize=256)
+def _named(text: str) -> list[Point]:
+    """The versions that the numbers in a comparison may spell."""
+    words = "".join(character if character in "0123456789" else " " for character in text).split()
+    numbers = [int(word) for word in words if len(word) < 4]
+    return [(*numbers[at : at + size], 0, 0)[:3] for at in range(len(numbers)) for size in (1, 2, 3)]
+
+
+@lru_cache(maxsize=1)
+def _with_torch(project: Project) -> Space:
+    return Space(project.matrix)
+
+
+def trials(project: Project, *, torch: bool) -> Trials:
+    """The project's own space may not tell torch versions apart."""
+    is_merged = torch and len(project.space.torch.steps) == 1 and project.matrix.support.torch != ANY
+    return Trials(_with_torch(project) if is_merged else project.space, Logic())
+
+
+def as_strings(text: str, suggestion: str) -> Mistake:
+    message = f'`{text}` compares versions as strings, and as strings "9" is above "10"'
+    return Mistake("string-version", message, suggestion)
