@@ -36,7 +36,7 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
     """None while there are too few pairs to bound it."""
     verdict: Speed
     ratios: tuple[float, ...] = ()
-    """One for each pair that the verdict rests on. None were needed if the builds are identical."""
+    """One for each pair that the verdict rests on. Identical builds need none."""
 
     @property
     def change(self) -> str:
@@ -75,10 +75,10 @@ def compare(name: str, ratios: Sequence[float], threshold: float, benchmarks: in
     goal = math.log(2 * benchmarks / RISK)
     low, high = _lower_bound(logs, limit, goal), -_lower_bound([-x for x in logs], limit, goal)
     middle = min(max(statistics.median(logs), low), high)
-    # Half the threshold, so that a change that is sure but trivial fails nobody.
-    if low > 0 and middle >= limit / 2:
+    # Two builds of equal merit still differ a little, by layout alone: a change that is sure but trivial fails nobody.
+    if low > limit / 6 and middle >= limit / 2:
         verdict = Speed.SLOWER
-    elif high < 0 and middle <= -limit / 2:
+    elif high < -limit / 6 and middle <= -limit / 2:
         verdict = Speed.FASTER
     else:
         verdict = Speed.SAME if -limit < low and high < limit else Speed.INCONCLUSIVE

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from crosswarp.git import GitError, git_paths
-from crosswarp.triage.clone import Clone
+from crosswarp.pipeline.clone import Clone
 from crosswarp.triage.model import Commit
 
 

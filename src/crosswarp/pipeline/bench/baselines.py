@@ -9,12 +9,12 @@ import msgspec
 from msgspec.structs import replace
 
 from crosswarp.errors import UnavailableError, UsageError
-from crosswarp.git import resolve
+from crosswarp.git import git_text, resolve
 from crosswarp.matrix.load import load_matrix
 from crosswarp.matrix.model import Matrix, Step, Variant
 from crosswarp.pipeline.artifacts import Artifacts
 from crosswarp.pipeline.bench.revision import NoBaseline, baseline_commit
-from crosswarp.pipeline.checkout import check_out
+from crosswarp.pipeline.clone import Clone
 from crosswarp.pipeline.context import Context, Options
 from crosswarp.pipeline.export import MANIFEST, open_export
 from crosswarp.pipeline.plan import Task, task_for
@@ -92,8 +92,12 @@ class Baselines:
         matrix = self._context.matrix
         assert matrix.path
         if commit not in self._checkouts:
-            self._checkouts[commit] = check_out(matrix.root, commit, self._scratch()).resolve()
-        root = self._checkouts[commit]
+            top = (matrix.root / git_text(matrix.root, "rev-parse", "--show-cdup")).resolve()
+            clone = Clone(top, self._scratch().resolve())
+            clone.check_out(commit)
+            self._checkouts[commit] = clone.folder / matrix.root.relative_to(top)
+        if not (root := self._checkouts[commit]).is_dir():
+            raise UsageError(f"it has no folder {root.name}")
         with suppress(UsageError):
             earlier = load_matrix(root / matrix.path.name).variants
             variant = next((row for row in earlier if row.name == variant.name and row.build), variant)

@@ -55,7 +55,7 @@ class Pairs:
         sources = {
             name: old.get("site/" + name.removeprefix("src/"), path)
             for name, path in job.files.items()
-            if name.startswith("src/")
+            if not name.startswith(("site/", "out/"))
         }
         self._files = {NEW: job.files, OLD: {**sources, **old}}
 
