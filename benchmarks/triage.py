@@ -37,9 +37,13 @@ ELSEWHERE = [
     ("src/vendor/blas.h", "#define HIPBLAS_V2", "#define HIPBLAS_V1"),
     ("src/vendor/blas.h", "Product* prepare_hipblas(", "Product* prepare_plain("),
     ("src/vendor/blas.h", "using Stream = hipStream_t;", "using Stream = hipEvent_t;"),
-    ("cmake/rocm.cmake", " -DUSE_ROCM ", " "),
-    ("cmake/rocm.cmake", "-std=c++17", "-std=c++11"),
-    ("cmake/rocm.cmake", "target_sources(pgemm_blas PRIVATE src/vendor/hipblas.cpp)\n", ""),
+    ("cmake/rocm.cmake", "hidden -DUSE_ROCM", "hidden -DROCM"),
+    ("cmake/rocm.cmake", '_DIR}/src" -MD', '_DIR}/include" -MD'),
+    (
+        "cmake/rocm.cmake",
+        "target_sources(pgemm_blas PRIVATE src/vendor/hip",
+        "# target_sources(pgemm_blas PRIVATE src/vendor/hip",
+    ),
     ("cmake/rocm.cmake", "USE_ROCM __HIP_PLATFORM_AMD__", "__HIP_PLATFORM_AMD__"),
 ]
 
@@ -69,9 +73,21 @@ def start(root, revision, variants):
     return commit(root, "Start")
 
 
-def harmless_edit(csrc, number, rng):
-    """To any source or build file. A third of the C++ edits are for ROCm alone, as the break is."""
+def harmless_edit(csrc, number, rng, fault):
+    """To any source or build file: a line rewritten, or new code, a third of which is for ROCm alone."""
     path = rng.choice(sorted(p for p in csrc.rglob("*") if p.suffix in (".h", ".cpp", ".cu", ".cuh", ".cmake", ".py")))
+    lines = path.read_text().split("\n")
+    at = rng.randrange(len(lines) - 1)
+    # A change beside the break would make its revert conflict.
+    near = "\n".join(lines[max(0, at - 1) : at + 2])
+    if (
+        rng.random() < 0.4
+        and not lines[at].endswith("\\")
+        and not any(text.strip() in near for text in fault if text.strip())
+    ):
+        lines[at] += " "
+        path.write_text("\n".join(lines))
+        return
     if path.suffix == ".cmake":
         text = f"set(note_{number} {number})\n"
     elif path.suffix == ".py":
@@ -95,7 +111,7 @@ def plant(root, seed):
             (root / "csrc" / name).write_text(text.replace(old, new, 1))
             culprit = commit(root, f"Change {number}")
         else:
-            harmless_edit(root / "csrc", number, rng)
+            harmless_edit(root / "csrc", number, rng, (old, new))
             commit(root, f"Change {number}")
     return culprit, f"csrc/{name}"
 

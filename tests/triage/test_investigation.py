@@ -312,3 +312,38 @@ def test_a_slowdown_is_compared_with_one_baseline_throughout(history):
     culprit = history.commit("Slow down", {"src/api.h": "#define ANSWER 84\n"})
     report = history.report("red")
     assert (report.verdict, report.culprit, report.step) == ("revert-verified", culprit, "perf")
+
+
+def test_an_error_that_moves_to_another_file_is_the_same_failure(history):
+    use = '#include "size.h"\nint {} = SIZE;\n'
+    good = history.write({"src/size.h": "#define SIZE 1\n", "src/b.c": use.format("b")}).begin()
+    culprit = history.commit("Rename", {"src/size.h": "#define LENGTH 1\n"})
+    history.commit("Use the old name again", {"src/a.c": use.format("a")})
+    report = history.report("red", good=good)
+    assert (report.verdict, report.culprit, report.cause.file) == ("revert-verified", culprit, "src/a.c")
+
+
+def test_a_parallel_build_that_meets_its_errors_in_any_order(history, tmp_path):
+    (script := tmp_path / "order").write_text("abbaba")
+    first = f"[ ! -e src/a.c ] || {{ next=$(cut -c1 {script}); sed -i s/.// {script}; gcc -DRED -c src/$next.c; }}"
+    good = history.begin(build=f"{first} && {BUILD}")
+    culprit = history.commit("Break twice", {"src/a.c": broken(), "src/b.c": broken(name="other")})
+    history.pad()
+    report = history.report("red", good=good)
+    assert (report.verdict, report.culprit) == ("revert-verified", culprit)
+
+
+def test_a_revert_that_brings_back_a_broken_variant(history):
+    green = "  - {cpu: true, name: green, env: {FLAVOUR: GREEN}}\n"
+    history.begin(rows=green)
+    history.commit("Drop green", {"matrix.yaml": matrix(), "src/a.c": broken()})
+    history.commit("Use the freedom", {"src/b.c": broken("GREEN", "other")})
+    report = history.report("red")
+    assert (report.verdict, states(report)) == ("fix-forward", "HHHHFH")
+    assert "green build fails on reverted HEAD" in report.reason
+
+
+def test_a_new_check_that_never_worked(history):
+    good = history.begin()
+    history.commit("Check", {"matrix.yaml": matrix(checks="checks: {new: {run: sh t/x, inputs: [t]}}"), "t/x": "false"})
+    assert history.report("red", good=good).verdict == "never-worked"

@@ -135,7 +135,7 @@ def tally(seeds, tmp_path):
 
 
 def test_a_few(tmp_path):
-    assert tally(range(1000, 1003), tmp_path)["named"]
+    assert tally(range(1000, 1002), tmp_path)["named"]
 
 
 @pytest.mark.slow

@@ -47,7 +47,7 @@ def test_a_report_is_stored_published_and_dropped_once_it_is_fixed(history):
 
 
 @pytest.mark.parametrize(("elsewhere", "verdict"), [("true", "revert-verified"), ("test -e src/a.c", "fix-forward")])
-def test_a_step_that_cannot_run_here_is_run_on_the_revert_elsewhere(history, tmp_path, elsewhere, verdict):
+def test_a_step_that_cannot_run_here_is_run_on_the_revert_elsewhere(history, tmp_path, monkeypatch, elsewhere, verdict):
     """Where the tool is missing, the check only skips."""
     tool = tmp_path / "tool"
     history.begin(
@@ -59,6 +59,9 @@ def test_a_step_that_cannot_run_here_is_run_on_the_revert_elsewhere(history, tmp
     assert {(need["commit"], need["step"]) for need in report["missing"]} == {(report["revert"]["commit"], "special")}
 
     tool.touch()
+    (tmp_path / "site/extra-1.dist-info").mkdir(parents=True)
+    (tmp_path / "site/extra-1.dist-info/METADATA").write_text("Name: extra\nVersion: 1\n")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))  # the other machine's environment is its own
     other = Repository(tmp_path / "other")
     history.git("clone", "-q", "--depth=1", f"file://{history.root}", str(other.root))
     other.run()

@@ -45,8 +45,8 @@ class Bisection:
         found, failure, stale = {}, self.failure, self._cache_is_stale
         for at, results in self._tried.items():
             telling = [r for r in results if failure.is_told_by(r) and not (stale and r.cached)]
-            failures = (result for result in telling if not result.status.is_good)
-            if best := next(failures, None) or next(iter(telling), None) or obstacle(results, failure):
+            best = min(telling, key=lambda r: (r.status.is_good, not failure.shows_in(r)), default=None)
+            if best := best or obstacle(results, failure):
                 found[at] = best
         return found
 

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 import msgspec
 from msgspec.structs import replace
 
+from crosswarp.matrix.model import BUILD
 from crosswarp.results import Result, Status
-from crosswarp.triage.evidence import Evidence, Failure, Mark, obstacle, short, times, trouble
+from crosswarp.triage.evidence import REPEATS, Evidence, Failure, Mark, obstacle, short, times, trouble
 from crosswarp.triage.model import Commit, Condition, Need, NotRun, Report, Revert, Rule, State, Verdict
 
 
@@ -109,6 +110,9 @@ def _steady(failure: Failure, evidence: Evidence, commit: str, name: str, mark: 
     """Whether the step gives `mark` at this commit `count` times, and never anything else."""
     results = evidence.of(commit, failure.variant, failure.step)
     telling = [r for r in results if failure.is_told_by(r) and not r.cached]
+    if mark is Mark.SAME and failure.step == BUILD:  # a parallel build may meet another of its errors first
+        others = [result for result in telling if failure.mark(result) is Mark.OTHER]
+        telling = [r for r in telling if r not in others or len(others) > REPEATS]
     for result in telling:
         if (seen := failure.mark(result)) is not mark:
             how = {Mark.PASSES: "passes", Mark.SAME: "fails in the same way"}

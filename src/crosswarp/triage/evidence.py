@@ -6,7 +6,7 @@ from enum import Enum, auto
 
 import msgspec
 
-from crosswarp.checks.explain.cause import Cause, CauseKind
+from crosswarp.checks.explain.cause import Cause, CauseKind, essence
 from crosswarp.matrix.model import AUDIT, BUILD
 from crosswarp.results import Result, Status
 
@@ -14,6 +14,7 @@ REPEATS = 3
 """With one run, a flaky step gets an innocent commit blamed."""
 
 _REPEATABLE = (CauseKind.COMPILE, CauseKind.LINK, CauseKind.TOOLCHAIN)
+_ECHOING = ("undeclared", "missing-header", "no-matching-call", "argument-count")
 
 
 class Mark(Enum):
@@ -42,7 +43,9 @@ class Failure(msgspec.Struct, frozen=True, kw_only=True):
     def shows_in(self, result: Result) -> bool:
         if not result.cause or result.step != self.step:
             return False
-        return result.cause.fingerprint == self.cause.fingerprint or (self.is_memory and ran_out_of_memory(result))
+        if self.is_memory:
+            return ran_out_of_memory(result)
+        return result.cause.fingerprint == self.cause.fingerprint or _is_echo(result.cause, self.cause)
 
     def is_absent_in(self, result: Result) -> bool:
         """Timings with no verdict, or against another baseline, don't show that a slowdown has gone."""
@@ -56,6 +59,11 @@ class Failure(msgspec.Struct, frozen=True, kw_only=True):
 
     def mark(self, result: Result) -> Mark:
         return Mark.PASSES if self.is_absent_in(result) else Mark.SAME if self.shows_in(result) else Mark.OTHER
+
+
+def _is_echo(one: Cause, other: Cause) -> bool:
+    """A lost name or header breaks every file that uses it, and which a parallel build meets first is chance."""
+    return one.rule == other.rule in _ECHOING and essence(one.message) == essence(other.message)
 
 
 def ran_out_of_memory(result: Result) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from crosswarp.checks.explain.cause import CauseKind
+from crosswarp.matrix.model import BUILD
 from crosswarp.results import Result, Status
 from crosswarp.triage.bisection import Bisection
 from crosswarp.triage.decision import Case, decide, unsteady
@@ -111,7 +112,10 @@ class Investigation:
                 if ending := self._no_pass():
                     return ending
             elif high - low > 1:
-                return self._hidden(low, high)
+                if self.failure.step == BUILD:  # a parallel build may have met another of its errors first
+                    self._repeat(self.line[low + 1], REPEATS)
+                if bisection.bounds() == bounds:
+                    return self._hidden(low, high)
             else:
                 report = self._confirm(high)
                 # A cached pass that didn't hold up sends the search on.
@@ -134,6 +138,11 @@ class Investigation:
             results = self._repeat(good, failure.repeats if self.drift else REPEATS)
             if flake := self._flake():
                 return flake
+            then = lab.own_matrix(good)
+            is_new = then and not self.past.passed and not find_variant(then, failure.variant, failure.step)
+            if is_new and not any(result.status.is_good or result.status is Status.ERROR for result in results):
+                reason = f"it was added to {lab.matrix_name} after {short(good)}, and doesn't pass there either"
+                return self._verdict(Verdict.NEVER_WORKED, reason)
             if all(map(is_broken, results)):
                 return self._good_fails(good, results[-1])
             if self.bisection.bounds()[0] >= self.bisection.start:
@@ -155,13 +164,9 @@ class Investigation:
         return self._verdict(Verdict.NEVER_WORKED, reason)
 
     def _good_fails(self, good: str, result: Result) -> Report:
-        failure, name, lab = self.failure, short(good), self.lab
+        failure, name = self.failure, short(good)
         if result.status is Status.ERROR:
             return self._verdict(Verdict.INFRASTRUCTURE, f"the last good commit, {name}, now gives: {trouble(result)}")
-        then = lab.own_matrix(good)
-        if not self.past.passed and then and not find_variant(then, failure.variant, failure.step):
-            reason = f"it was added to {lab.matrix_name} after {name}, and fails there too"
-            return self._verdict(Verdict.NEVER_WORKED, reason)
         how = "in the same way" if failure.mark(result) is Mark.SAME else f"with another error ({trouble(result)})"
         moved = ", ".join(difference.name for difference in self.drift[:5])
         unseen = "nothing that is recorded has changed" if self.past.passed else "its environment was not recorded"
@@ -178,7 +183,7 @@ class Investigation:
 
     def _with_range(self, report: Report) -> Report:
         low, high = self.bisection.bounds()
-        first = low + 1 if low >= self.bisection.start else self.bisection.start + bool(self.past.good)
+        first = low + 1 if low >= self.bisection.start else self.bisection.start + 1 if self.past.good else 0
         left = self.line[min(first, high) : high + 1]
         listed = [*left[: MOST_LISTED // 2], *left[-MOST_LISTED // 2 :]] if len(left) > MOST_LISTED else left
         good = self.line[low] if low >= self.bisection.start else self.past.good

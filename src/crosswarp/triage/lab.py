@@ -87,7 +87,8 @@ class Lab:
         return [matrix for matrix in (self.own_matrix(commit), self.own_matrix(self.head), users) if matrix]
 
     def variant(self, commit: str, name: str, step: str) -> Variant:
-        return next(found for matrix in self.matrices(commit) if (found := find_variant(matrix, name, step)))
+        known = [*self.matrices(commit), *self._matrices.values()]  # a revert may bring back a row that HEAD lacks
+        return next(found for matrix in known if (found := find_variant(matrix, name, step)))
 
     def run(self, needs: Iterable[Need]) -> None:
         """Adds at least one result for each need. Raises OutOfTime."""

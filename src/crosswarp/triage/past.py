@@ -54,6 +54,11 @@ def by_place(results: Iterable[Result]) -> dict[Place, list[Result]]:
     return places
 
 
+def newest_at(commit: str, results: Sequence[Result]) -> list[Result]:
+    ordered = sorted(results, key=lambda result: (result.status is not Status.NOT_RUN, result.time))
+    return [found[-1] for found in by_place(result for result in ordered if is_at(result, commit)).values()]
+
+
 def past_of(results: Sequence[Result], clone: History, line: Sequence[str], good: str | None) -> Past:
     """`results` are one step's, oldest first."""
     passes = {r.commit: r for r in results if r.status is Status.PASSED and r.commit and not r.dirty}

@@ -18,14 +18,13 @@ from crosswarp.pipeline.sources import changes_since
 from crosswarp.pipeline.store import Store
 from crosswarp.results import Result, Status
 from crosswarp.storage import RESULTS_FOLDER, scratch_folder
-from crosswarp.triage.decision import decide
-from crosswarp.triage.evidence import Evidence, Failure, is_broken, trouble
+from crosswarp.triage.evidence import Failure, is_broken, trouble
 from crosswarp.triage.files import Record, report_id
 from crosswarp.triage.history import History
 from crosswarp.triage.investigation import Investigation
 from crosswarp.triage.lab import Lab, OutOfTime, Watcher
 from crosswarp.triage.model import Need, NotRun, Report, Source, Verdict
-from crosswarp.triage.past import Place, by_place, identity, is_at, past_of
+from crosswarp.triage.past import Place, by_place, is_at, newest_at, past_of
 from crosswarp.triage.reverting import Reverter, bundle, patch
 from crosswarp.triage.source import source_at
 from crosswarp.triage.suspects import Suspects
@@ -63,25 +62,6 @@ def triage(matrix: Matrix, request: Request, watcher: Watcher | None = None) -> 
         return _Session(Lab(matrix, clone, commit, options, request.budget, watcher or Watcher()), request).run()
 
 
-def resume(records: Sequence[Record], imported: Sequence[Result], commit: str) -> Findings:
-    """Runs nothing: decides the stored reports of this commit again, with results from elsewhere."""
-    clean = [result for result in imported if result.commit and not result.dirty]
-    decided = []
-    for record in records:
-        if record.report.head == commit:
-            results = tuple({identity(result): result for result in (*record.results, *clean)}.values())
-            reopen = record.case and record.report.verdict in (Verdict.INCONCLUSIVE, Verdict.REVERT_VERIFIED)
-            report = decide(record.report, record.case, Evidence(results)) if record.case and reopen else record.report
-            decided.append(replace(record, report=report, results=results))
-    known = [*(result for record in decided for result in record.results), *clean]
-    return Findings(decided, _newest_at(commit, known), [(r.report.variants[0], r.report.step) for r in decided])
-
-
-def _newest_at(commit: str, results: Sequence[Result]) -> list[Result]:
-    ordered = sorted(results, key=lambda result: (result.status is not Status.NOT_RUN, result.time))
-    return [found[-1] for found in by_place(result for result in ordered if is_at(result, commit)).values()]
-
-
 class _Session:
     def __init__(self, lab: Lab, request: Request) -> None:
         self.lab, self.request = lab, request
@@ -116,7 +96,7 @@ class _Session:
         except OutOfTime:
             late = True
         records = [record for place in self.places if (record := self._examine(place, uncommitted.get(place), late))]
-        at_head = _newest_at(self.lab.head, [*self.lab.evidence.results, *self.request.imported])
+        at_head = newest_at(self.lab.head, [*self.lab.evidence.results, *self.request.imported])
         return Findings(records, at_head, [place for place in self.places if self._now(place)])
 
     def _now(self, place: Place) -> Sequence[Result]:

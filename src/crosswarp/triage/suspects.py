@@ -9,6 +9,7 @@ from functools import cached_property
 
 from crosswarp.errors import CrosswarpError
 from crosswarp.git import GitError
+from crosswarp.matrix.archs import Backend
 from crosswarp.pipeline.affected import find_impact
 from crosswarp.triage.evidence import Failure
 from crosswarp.triage.lab import Lab
@@ -27,7 +28,8 @@ _EDITS_NAME_IN_ERROR = 30
 _EDITS_NAME_ON_LINE = 10
 _BROKE_ANOTHER_STEP = 1000
 
-_NAME = re.compile(rb"[A-Za-z_]\w{2,}")
+_NAME = re.compile(rb"(?:-D)?([A-Za-z_]\w{2,})")
+_BACKEND_WORDS = {Backend.CUDA: "cuda|cublas|nvidia|nvcc", Backend.ROCM: "rocm|hip|amd", Backend.CPU: "cpu"}
 _QUOTED = re.compile("['\"`\u2018]([^'\"`\u2019]+)['\"`\u2019]")
 _INCLUDE = re.compile(rb"^[ \t]*#[ \t]*include[ \t]*[\"<]([^\">]+)", re.MULTILINE)
 
@@ -55,7 +57,7 @@ class Suspects:
 
     @cached_property
     def _clue_names(self) -> dict[bytes, int]:
-        on_line = _NAME.findall(self.source.text.encode()) if self.source else []
+        on_line = _NAME.findall(" ".join([self.source.text, *self.source.guards]).encode()) if self.source else []
         quoted = _NAME.findall(" ".join(_QUOTED.findall(self.failure.cause.message)).encode())
         return dict.fromkeys(on_line, _EDITS_NAME_ON_LINE) | dict.fromkeys(quoted, _EDITS_NAME_IN_ERROR)
 
@@ -101,4 +103,7 @@ class Suspects:
         reached = {name for name, effect in effects.items() if failure.step in effect.steps}
         if failure.variant not in reached:
             return _UNSEEN_BY_VARIANT
-        return _SPARES_PASSING_VARIANTS if self.passing and len(reached) == 1 else 1
+        # A build file has no guards to go by, but its name may tell.
+        paths = " ".join(self.clone.changed(f"{commit}^", commit)).lower()
+        named = re.search(_BACKEND_WORDS[variants[0].backend], paths)
+        return _SPARES_PASSING_VARIANTS if self.passing and (len(reached) == 1 or named) else 1

@@ -20,7 +20,7 @@ from crosswarp.results import Result, Status
 from crosswarp.runtimes.log import printable
 from crosswarp.runtimes.model import RuntimeName
 from crosswarp.storage import RESULTS_FOLDER
-from crosswarp.triage import session
+from crosswarp.triage import resuming, session
 from crosswarp.triage.files import ReportFiles
 from crosswarp.triage.lab import Watcher
 from crosswarp.triage.model import Report, Verdict
@@ -90,7 +90,7 @@ def command(
         github = GitHub.from_environment()  # a missing token is better found before the search
     with github or nullcontext():
         if resume:
-            findings = session.resume(files.load(), imported, session.head_of(matrix))
+            findings = resuming.resume(files.load(), imported, session.head_of(matrix))
         else:
             flags = {"--runtime": runtime, "--matrix": matrix_path}
             words = tuple(word for flag, value in flags.items() if value for word in (flag, str(value)))

@@ -1,0 +1,37 @@
+"""Decides stored reports again, with results from other machines. It runs nothing."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from crosswarp.results import Result, Status
+from crosswarp.triage.decision import decide
+from crosswarp.triage.evidence import Evidence
+from crosswarp.triage.files import Record
+from crosswarp.triage.model import Verdict
+from crosswarp.triage.past import identity, newest_at
+from crosswarp.triage.session import Findings
+
+
+def resume(records: Sequence[Record], imported: Sequence[Result], head: str) -> Findings:
+    clean = [result for result in imported if result.commit and not result.dirty]
+    decided = [_with_results(record, clean) for record in records if record.report.head == head]
+    known = [*(result for record in decided for result in record.results), *clean]
+    return Findings(decided, newest_at(head, known), [(r.report.variants[0], r.report.step) for r in decided])
+
+
+def _with_results(record: Record, imported: Sequence[Result]) -> Record:
+    report = record.report
+    if not record.case or not report.revert or report.verdict not in (Verdict.INCONCLUSIVE, Verdict.REVERT_VERIFIED):
+        return record
+    # Each machine has an environment of its own, so another's results only fill gaps, or speak against the revert.
+    answered = {(r.commit, r.variant, r.step) for r in record.results if r.status.is_good or r.status is Status.FAILED}
+    commits = (report.head, report.revert.commit, *record.case.suspect.parents[:1])
+    new = [
+        result
+        for result in imported
+        if (result.commit in commits and (result.commit, result.variant, result.step) not in answered)
+        or (result.commit == report.revert.commit and result.status is Status.FAILED)
+    ]
+    results = tuple({identity(result): result for result in (*record.results, *new)}.values())
+    return replace(record, report=decide(report, record.case, Evidence(results)), results=results)
