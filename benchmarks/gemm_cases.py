@@ -116,7 +116,7 @@ UNTUNED = {
     "bf16-12x197x64x200": partial(product, BF16, 197, 64, 200, batch=(12,)),
     **_shapes("bias-gelu", layer, FP16, (384, 640, 320), (3000, 3072, 768)),
     **_shapes("split", split, "normal", (1500, 1100, 1300), (5001, 3003, 7007), (16384, 1024, 2048)),
-    **_shapes("quantize-bf16", quantize, BF16, (1_000_000, 128), (30000, 5120), (25000, 4099), (5000, 28672)),
+    **_shapes("quantize-bf16", quantize, BF16, (700_000, 200), (40000, 3333), (11000, 14336), (3000, 50257)),
     **_shapes("quantize-float32", quantize, FP32, (20000, 3584)),
 }
 FULL |= {f"untuned-{name}": case for name, case in UNTUNED.items()}

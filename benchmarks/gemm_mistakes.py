@@ -60,7 +60,7 @@ def failures(site: Path, tests: str) -> list[str]:
     )
     if done.returncode not in {0, 1} or "\nERROR " in done.stdout or not (site / "pgemm").is_dir():
         sys.exit(f"the tests could not run on {site}:\n{done.stdout}{done.stderr}")
-    return re.findall(r"^FAILED \S*::(\S+)", done.stdout, re.MULTILINE)
+    return re.findall(r"^FAILED \S*::(.+?)(?: - .*)?$", done.stdout, re.MULTILINE)
 
 
 def check(folder: Path) -> None:

@@ -21,13 +21,13 @@ def one_peak_per_row(length, device, dtype=torch.float32):
 
 
 @dtypes
-@pytest.mark.parametrize("length", [1, 7, 33, 250, 1024, 2048, 4099, 40001])
+@pytest.mark.parametrize("length", [1, 7, 33, 250, 1024, 2048, 4099, 6000, 70001])
 def test_absmax_finds_the_peak_wherever_it_is(device, dtype, length):
     assert pgemm.row_absmax(one_peak_per_row(length, device, dtype)).unique().tolist() == [7]
 
 
 @pytest.mark.parametrize("wave", [32, 64])
-@pytest.mark.parametrize("length", [100, 1024, 2048, 8192, 40000])
+@pytest.mark.parametrize("length", [100, 1024, 2048, 6000, 40000])
 def test_the_reduction_on_a_model_of_each_wave_width(wave, length):
     assert reduce(one_peak_per_row(length, "cpu"), None, wave).unique().tolist() == [7]
 
@@ -49,7 +49,7 @@ def test_absmax_of_views_and_special_values(rand, dtype):
 
 @formats
 @dtypes
-@pytest.mark.parametrize("shape", [(37, 5), (9, 1024), (2, 3, 4099), (3, 40001)], ids=str)
+@pytest.mark.parametrize("shape", [(37, 5), (9, 1024), (2, 3, 4099), (3, 70001)], ids=str)
 def test_quantisation_matches_torch_bit_for_bit(rand, record, fp8, dtype, shape):
     x = (rand(*shape) * torch.exp2(rand(*shape) * 3).clamp(max=4096)).to(dtype)
     codes, scale = (part.cpu() for part in pgemm.quantize(x, fp8))

@@ -2,10 +2,12 @@
 #pragma once
 
 #include "common/approx.h"
+#include "common/problem.h"
 
 namespace pgemm {
 
-enum class Function : int { erf, exp, exp2, expm1, cbrt, tanh };  // in the order of FUNCTIONS in _math.py
+// In the order of FUNCTIONS in _math.py. gelu serves products only.
+enum class Function : int { erf, exp, exp2, expm1, cbrt, tanh, gelu };
 
 // out[i] = function(x[i]). Both are contiguous and start on a multiple of 16 bytes.
 struct Map {
@@ -29,8 +31,10 @@ PGEMM_INLINE float evaluate(Function function, bool approximate, float x) {
       return approximate ? approx::expm1(x) : expm1f(x);
     case Function::cbrt:
       return approximate ? approx::cbrt(x) : cbrtf(x);
-    default:
+    case Function::tanh:
       return approximate ? approx::tanh(x) : tanhf(x);
+    default:
+      return gelu(x);
   }
 }
 

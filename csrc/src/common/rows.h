@@ -1,7 +1,7 @@
 // Row-wise abs-max and FP8 quantisation: the parts that the GPU kernel and its model on the CPU share.
 #pragma once
 
-#include "common/formats.h"
+#include "common/problem.h"
 
 namespace pgemm {
 
@@ -17,12 +17,18 @@ struct Rows {
 };
 
 constexpr int kMaxGroup = 1024;
-constexpr int kHeldPerThread = 32;
 
-// The threads that share a row: a power of two, and if possible enough to hold it in registers.
-inline int group_size(int64_t length) {
+// The vectors of eight elements that a thread holds in registers.
+PGEMM_INLINE constexpr int held_vectors(DType type) { return type == DType::f32 ? 4 : 8; }
+
+// The threads that share a row, if possible enough to hold it: a power of two within a wave, or whole waves.
+inline int group_size(const Rows& rows) {
+  const int64_t vectors = rows.length / 8;
+  // Four neighbours write a whole 32-byte sector of codes between them; fewer would waste bandwidth.
+  const int64_t wanted =
+      vectors < 4 * held_vectors(rows.type) ? (vectors < 4 ? vectors : 4) : ceil_div(vectors, held_vectors(rows.type));
   int group = 1;
-  while (group < kMaxGroup && group * kHeldPerThread < length) group *= 2;
+  while (group < wanted && group < kMaxGroup) group += group < rows.wave ? group : rows.wave;
   return group;
 }
 
@@ -40,7 +46,7 @@ __device__
   for (int offset = lanes / 2; offset > 0; offset /= 2) value = larger(value, block.exchange(value, offset));
   if (group > lanes) {
     block.publish(value);
-    for (int wave = 0; wave < group / lanes; ++wave) value = larger(value, block.published(group, wave));
+    for (int wave = 0; wave < group / lanes; ++wave) value = larger(value, block.published(wave));
   }
   return value;
 }

@@ -27,7 +27,7 @@ struct ModelBlock {
 
   void publish(const Threads& own) { shared = own; }
 
-  Threads published(int, int wave) const {
+  Threads published(int wave) const {
     Threads seen = shared;
     for (int t = 0; t < seen.count; ++t) seen.values[t] = shared.values[wave * width];
     return seen;
@@ -40,14 +40,14 @@ struct ModelBlock {
 }  // namespace
 
 void reduce(const Rows& rows) {
-  const int group = group_size(rows.length);
+  const int group = group_size(rows);
   const Minifloat format = minifloat(rows.format);
   ModelBlock block{rows.wave, {}};
   for (int64_t row = 0; row < rows.count; ++row) {
     const int64_t start = row * rows.length;
     Threads peaks{group, {}};
     for (int64_t i = 0; i < rows.length; ++i) {
-      uint32_t& peak = peaks.values[i & (group - 1)];
+      uint32_t& peak = peaks.values[i % group];
       peak = pgemm::larger(peak, magnitude(load(rows.x, rows.type, start + i)));
     }
     const uint32_t peak = group_max(block, peaks, group).values[0];

@@ -13,8 +13,7 @@ __global__ __launch_bounds__(kThreads) void finish_sums(Problem p, Buffers io, c
                                                         int width) {
   const int64_t index = thread_index() * width;
   if (index >= p.batch * p.m * p.n) return;
-  // Division is most of this kernel's work, and often nothing needs its result.
-  const int64_t line = p.bias || p.scaled ? index / p.n : 0, batch = p.scaled ? line / p.m : 0;
+  const int64_t line = index / p.n, batch = line / p.m;
   if (width == 8) {
     write8(p, io, batch, line - batch * p.m, index - line * p.n, load8(sums, type, index));
   } else {
@@ -47,16 +46,17 @@ __global__ __launch_bounds__(kThreads) void map_values(Map map) {
 
 void finish(const Problem& p, const Buffers& io, const void* sums, DType type) {
   const int64_t count = p.batch * p.m * p.n;
-  const int width = (p.bias || p.scaled ? p.n : count) % 8 ? 1 : 8;
+  if (!p.bias && !p.scaled) return apply({Function::gelu, false, type, count, sums, io.out, io.stream});
+  const int width = p.n % 8 ? 1 : 8;
   finish_sums<<<grid_size(ceil_div(count / width, kThreads)), kThreads, 0, Stream(io.stream)>>>(p, io, sums, type,
                                                                                                 width);
   check_launch();
 }
 
 void apply(const Map& map) {
-  static void (*const kernels[])(Map) = {map_values<Function::erf>,  map_values<Function::exp>,
-                                         map_values<Function::exp2>, map_values<Function::expm1>,
-                                         map_values<Function::cbrt>, map_values<Function::tanh>};
+  static void (*const kernels[])(Map) = {
+      map_values<Function::erf>,  map_values<Function::exp>,  map_values<Function::exp2>, map_values<Function::expm1>,
+      map_values<Function::cbrt>, map_values<Function::tanh>, map_values<Function::gelu>};
   const unsigned blocks = grid_size(ceil_div(map.count / 8 + map.count % 8, kThreads));
   kernels[int(map.function)]<<<blocks, kThreads, 0, Stream(map.stream)>>>(map);
   check_launch();

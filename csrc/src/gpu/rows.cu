@@ -5,8 +5,8 @@ namespace pgemm::gpu {
 namespace {
 
 constexpr int kMinBlock = 128;
-constexpr int kHeld = kHeldPerThread / 8;
 
+// x counts the threads of a group, and y the groups.
 struct DeviceBlock {
   __device__ int wave() const { return warpSize; }
 
@@ -23,9 +23,9 @@ struct DeviceBlock {
     __syncthreads();
   }
 
-  __device__ uint32_t published(int group, int index) const { return slots[(threadIdx.x & -group) / wave() + index]; }
+  __device__ uint32_t published(int index) const { return slots[index]; }
 
-  uint32_t* slots;  // one for each wave
+  uint32_t* slots;  // one for each wave of this group
 };
 
 __device__ __attribute__((noinline)) uint32_t encode_in_software(float low, float high, DType type) {
@@ -87,10 +87,11 @@ struct Stored<DType::f32> {
 };
 
 template <DType type>
-__global__ __launch_bounds__(kMaxGroup) void reduce_rows(Rows rows, int group) {
+__global__ __launch_bounds__(kMaxGroup) void reduce_rows(Rows rows) {
+  constexpr int kHeld = held_vectors(type);
   extern __shared__ uint32_t slots[];
-  const int member = threadIdx.x & (group - 1);
-  const int64_t row = (int64_t(blockIdx.x) * blockDim.x + threadIdx.x) >> (__ffs(group) - 1);
+  const int group = blockDim.x, member = threadIdx.x;
+  const int64_t row = int64_t(blockIdx.x) * blockDim.y + threadIdx.y;
   // Threads past the last row get an empty one: they must still take part in the reduction.
   const int64_t start = row * rows.length;
   const int length = row < rows.count ? rows.length : 0;
@@ -113,7 +114,7 @@ __global__ __launch_bounds__(kMaxGroup) void reduce_rows(Rows rows, int group) {
 #pragma unroll
   for (int i = 0; i < kHeld; ++i) peak = larger(peak, held[i].peak());
 
-  DeviceBlock block{slots};
+  DeviceBlock block{slots + threadIdx.y * group / warpSize};
   peak = group_max(block, peak, group);
   const float result = rows.codes ? scale_for(peak, minifloat(rows.format)) : from_bits(peak);
   if (member == 0 && row < rows.count) rows.result[row] = result;
@@ -138,12 +139,11 @@ __global__ __launch_bounds__(kMaxGroup) void reduce_rows(Rows rows, int group) {
 }  // namespace
 
 void reduce(const Rows& rows) {
-  static void (*const kernels[])(Rows, int) = {reduce_rows<DType::f32>, reduce_rows<DType::f16>,
-                                               reduce_rows<DType::bf16>};
-  const int group = group_size(rows.length), threads = group < kMinBlock ? kMinBlock : group;
-  const unsigned blocks = grid_size(ceil_div(rows.count, threads / group));
-  kernels[int(rows.type)]<<<blocks, threads, threads / rows.wave * sizeof(uint32_t), Stream(rows.stream)>>>(rows,
-                                                                                                            group);
+  static void (*const kernels[])(Rows) = {reduce_rows<DType::f32>, reduce_rows<DType::f16>, reduce_rows<DType::bf16>};
+  const int group = group_size(rows), groups = ceil_div(kMinBlock, group);
+  const size_t shared = group * groups / rows.wave * sizeof(uint32_t);
+  kernels[int(
+      rows.type)]<<<grid_size(ceil_div(rows.count, groups)), dim3(group, groups), shared, Stream(rows.stream)>>>(rows);
   check_launch();
 }
 
