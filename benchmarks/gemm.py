@@ -28,12 +28,17 @@ def time_round(call: Callable[[], object], calls: int, wait: Callable[[], None])
     return (time.perf_counter() - start) / calls
 
 
+def calls_per_round(seconds: float) -> int:
+    return max(3, round(ROUND_SECONDS / seconds))
+
+
 def measure(calls: dict[str, Callable[[], object]], rounds: int, wait: Callable[[], None]) -> dict[str, list[float]]:
     counts, data = {}, {name: [] for name in calls}
     for name, call in calls.items():
         time_round(call, 3, wait)
-        estimate = time_round(call, max(1, int(ROUND_SECONDS / time_round(call, 3, wait))), wait)
-        counts[name] = max(3, round(ROUND_SECONDS / estimate))
+        rough = max(1, int(ROUND_SECONDS / min(time_round(call, 3, wait) for _ in range(3))))
+        estimate = min(time_round(call, rough, wait) for _ in range(3))  # a pause in one must not shorten every round
+        counts[name] = calls_per_round(estimate)
     for index in range(rounds):
         for name in sorted(calls, reverse=index % 2 == 1):  # neither side always meets a chip that the other warmed
             data[name].append(time_round(calls[name], counts[name], wait))
@@ -47,6 +52,7 @@ def summary(data: list[float]) -> dict[str, object]:
         "mean": statistics.fmean(data),
         **spread,
         "rounds": len(data),
+        "iterations": calls_per_round(statistics.median(data)),
         "data": data,
     }
 

@@ -1,5 +1,6 @@
 """Products of torch tensors, and the custom ops through which torch compiles and differentiates them."""
 
+from enum import Enum
 from typing import Any
 
 import torch
@@ -22,7 +23,7 @@ def matmul(
     provider: Provider | str = Provider.AUTO,
 ) -> Tensor:
     """activation(a @ b + bias), summed in float32. Leading dimensions broadcast as in torch.matmul."""
-    if not watched(a, b, bias):
+    if not (watched(a, b) if bias is None else watched(a, b, bias)):
         return multiply(a, b, bias, activation, precision, provider)
     # The backward pass runs outside the caller's scope. Compiled code reads the default each time that it runs.
     if precision is None and not torch.compiler.is_compiling():
@@ -42,7 +43,7 @@ def scaled_matmul(
     provider: Provider | str = Provider.AUTO,
 ) -> Tensor:
     """activation((a * scale_a) @ (b * scale_b) + bias) for FP8, with a float32 scale per row of a and column of b."""
-    if watched(a, b, scale_a, scale_b, bias):
+    if watched(a, b, scale_a, scale_b, a if bias is None else bias):
         return _scaled_op(a, b, scale_a, scale_b, bias, _text(activation), out_dtype, _text(provider))
     return _scaled(a, b, scale_a, scale_b, bias, activation, out_dtype, provider)
 
@@ -58,14 +59,14 @@ def explain(
     out_dtype: torch.dtype = torch.bfloat16,
 ) -> Choice | None:
     """The kernel and precision that `matmul`, or for FP8 `scaled_matmul`, would use. None if the output is empty."""
-    watched(a, b, bias)  # for its check of their type
+    watched(a, b, a if bias is None else bias)  # for its check of their type
     scaled_to = out_dtype if a.dtype.itemsize == 1 else None
     plan = multiply(a, b, bias, activation, precision, provider, scaled_to, plan_only=True)
     return plan and plan.choice
 
 
 def _text(option: str | None) -> str | None:
-    return option.value if isinstance(option, Activation | Precision | Provider) else option
+    return option.value if isinstance(option, Enum) else option
 
 
 def _spread(scale: Tensor, shape: tuple[int, ...], device: torch.device, name: str) -> Tensor:

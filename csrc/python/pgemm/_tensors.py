@@ -22,14 +22,12 @@ gpu_stream = getattr(_C, "_cuda_getCurrentRawStream", None)
 _compiling, _tracing, _modes = torch.compiler.is_dynamo_compiling, _C._is_tracing, _C._len_torch_dispatch_stack
 
 
-def watched(*tensors: Tensor | None) -> bool:
+def watched(*tensors: Tensor) -> bool:
     """Must torch see this call, to compile, trace or differentiate it? Then it goes through a custom op."""
     if _compiling():
         return True
     seen = _tracing() or _modes() > 0
     for tensor in tensors:
-        if tensor is None:
-            continue
         if type(tensor) is not Tensor and type(tensor) is not Parameter:
             if not isinstance(tensor, Tensor):
                 raise TypeError(f"expected a tensor, not {type(tensor).__name__}")
