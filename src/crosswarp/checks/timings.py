@@ -20,8 +20,8 @@ class Timing(msgspec.Struct, frozen=True, omit_defaults=True):
 
 class _Stats(msgspec.Struct):
     median: float
-    rounds: int = 0
-    iterations: int = 0
+    rounds: float = 0
+    iterations: float = 0
 
 
 class _Entry(msgspec.Struct):
@@ -32,7 +32,7 @@ class _Entry(msgspec.Struct):
     aggregate_name: str | None = None
     real_time: float = 0
     time_unit: str = "ns"
-    iterations: int = 0
+    iterations: float = 0
     skipped: bool = False
     error_message: str | None = None
 
