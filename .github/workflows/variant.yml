@@ -52,8 +52,8 @@ jobs:
           CROSSWARP: ${{ inputs.crosswarp }}
           PYTHON: ${{ steps.python.outputs.python-path }}
         run: |
-          "$PYTHON" -m venv "$RUNNER_TEMP/tools"
-          "$RUNNER_TEMP/tools/bin/pip" install --quiet "$CROSSWARP" nox
+          "$PYTHON" -m venv --without-pip "$RUNNER_TEMP/tools"
+          "$PYTHON" -m pip --python "$RUNNER_TEMP/tools" install --quiet "$CROSSWARP" nox
       - &download-trial
         if: ${{ env.BUNDLE }}
         uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1

@@ -52,6 +52,7 @@ onload = () => document.body.textContent = JSON.stringify([...document.querySele
   });
   return {
     overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
+    hidden_steps: all(".grid .pill").filter(node => node.getBoundingClientRect().right > frame.width).length,
     dark: luminance(behind(page.body)) < .2,
     contrast: Math.min(...contrasts),
     sections: all("section").map(node => node.id),
@@ -116,4 +117,5 @@ def test_it_reads_on_a_phone_and_a_desk_in_light_and_dark(project, tmp_path):
     for (_, scheme), seen in zip(views, json.loads(html.unescape(re.search("<body>(.*)</body>", dom)[1])), strict=True):
         assert seen.pop("contrast") >= 4.5
         sections = ["variants", "errors", "coverage", "history", "timings", "accuracy", "guards"]
-        assert seen == {"overflow": 0, "dark": scheme == "dark", "sections": sections, "foreign": 0, "dead_links": 0}
+        faults = dict.fromkeys(("overflow", "hidden_steps", "foreign", "dead_links"), 0)
+        assert seen == {"dark": scheme == "dark", "sections": sections, **faults}

@@ -1,0 +1,91 @@
+"""Runs this repository's workflows under act, on this machine, for another project."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.reports.github.repository import REPOSITORY as NAME
+from tests.reports.github.server import TOKEN
+from tests.support import REPOSITORY
+from tests.workflows.standins import write_actions
+
+WORKFLOWS = REPOSITORY / ".github/workflows"
+NOXFILE = "import crosswarp.nox\n\ncrosswarp.nox.register()\n"
+
+
+@dataclass
+class Run:
+    code: int
+    log: str
+    artifacts: Path
+
+    @property
+    def names(self):
+        return {path.name.removeprefix("crosswarp-") for path in self.artifacts.iterdir()}
+
+    @property
+    def summary(self):
+        return (self.artifacts / "crosswarp-report/summary.md").read_text()
+
+    def result(self, artifact, step):
+        (path,) = self.artifacts.glob(f"crosswarp-results-{artifact}/results/*/{step}.json")
+        return json.loads(path.read_text())
+
+
+class Act:
+    def __init__(self, project, folder, server):
+        self.project, self.folder, self.server = project, folder, server
+        self.runs = 0
+        write_actions(folder / "actions")
+        for path in WORKFLOWS.iterdir():
+            # The crosswarp under test is installed already, so pip, with no index, has nothing to fetch.
+            project.write(
+                {f".github/workflows/{path.name}": path.read_text().replace("crosswarp: .", "crosswarp: crosswarp")}
+            )
+        project.write({"noxfile.py": NOXFILE, ".gitignore": "__pycache__\n"})
+
+    def pull_request(self, source=NAME, **env):
+        pull = {"number": 7, "head": {"ref": "topic", "repo": {"full_name": source}}, "base": {"ref": "main"}}
+        return self._run("pull_request", "pull-request.yml", {"number": 7, "pull_request": pull}, env)
+
+    def carry_on_after_failures(self):
+        """act ends a run when a called workflow fails, even for `if: always()`. So in this copy, those don't fail."""
+        for path in self.project.root.glob(".github/workflows/*"):
+            steps = r"- name: (Build, audit and check|Check on the GPU|Report)\n"
+            path.write_text(re.sub(steps, r"\g<0>        continue-on-error: true\n", path.read_text()))
+
+    def nightly(self, **env):
+        return self._run("schedule", "nightly.yml", {"repository": {"default_branch": "main"}}, env)
+
+    def _run(self, event, workflow, payload, more):
+        self.runs += 1
+        shutil.rmtree(self.folder / "artifacts", ignore_errors=True)
+        (self.folder / "event.json").write_text(json.dumps(payload))
+        env = {name: value for name, value in self.server.env.items() if name != "GITHUB_TOKEN"}
+        env |= {"STANDIN_STATE": self.folder, "STANDIN_ORIGIN": self.project.root, "GITHUB_RUN_ID": self.runs}
+        env |= {"PIP_NO_INDEX": 1, "PYTHONPATH": os.pathsep.join([str(REPOSITORY / "src"), *_site_packages()])}
+        env |= {"CROSSWARP_RUNTIME": "host", **more}
+        pins = {
+            pin for path in WORKFLOWS.iterdir() for pin in re.findall(r"actions/([\w-]+)\S*@(\w+)", path.read_text())
+        }
+        command = ["act", event, "-W", f".github/workflows/{workflow}", "-e", self.folder / "event.json"]
+        command += ["--no-skip-checkout", "--action-offline-mode", "--no-cache-server", "--concurrent-jobs=1"]
+        command += ["--container-daemon-socket=-", f"--action-cache-path={self.folder / 'act'}"]
+        command += [f"--platform={label}=-self-hosted" for label in ("ubuntu-latest", "gpu")]
+        command += [f"--local-repository=actions/{name}@{pin}={self.folder / 'actions' / name}" for name, pin in pins]
+        command += [f"--secret=GITHUB_TOKEN={TOKEN}", *(f"--env={name}={value}" for name, value in env.items())]
+        own = {**os.environ, **self.server.env, "HOME": str(self.folder), "ACT_DISABLE_VERSION_CHECK": "1"}
+        del own["GITHUB_TOKEN"]
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        done = subprocess.run(command, cwd=self.project.root, env=own, text=True, check=False, **pipes)
+        print(done.stdout)
+        return Run(done.returncode, done.stdout, self.folder / "artifacts")
+
+
+def _site_packages():
+    return [path for path in sys.path if path.endswith("site-packages")]

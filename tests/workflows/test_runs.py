@@ -1,0 +1,92 @@
+"""The workflows as they are, under act. GitHub's own actions are stand-ins, and its API is the local server."""
+
+import pytest
+
+MATRIX = """
+    build: {run: 'sh src/build.sh > "$CROSSWARP_OUT/built"', inputs: [src]}
+    checks:
+      smoke: {run: 'grep -q fine "$CROSSWARP_OUT/built"', inputs: [src]}
+    variants:
+      - {cpu: true, name: one}
+      - {cpu: true, name: two, tiers: [nightly], requires: {build: [only-on-builders]}}
+"""
+GOOD = {"src/build.sh": "echo fine\n"}
+BAD = {"src/build.sh": 'echo fine; [ "$CROSSWARP_VARIANT" = two ] || ! echo "src/a.cpp:3:1: error: planted" >&2\n'}
+
+
+@pytest.fixture(autouse=True)
+def first_commit(act, project):
+    package = act.folder / "packages/build/only_on_builders-1.dist-info"
+    package.mkdir(parents=True)
+    (package / "METADATA").write_text("Name: only-on-builders\nVersion: 1\n")
+    return project.commit("start", {"matrix.yaml": MATRIX, **GOOD})
+
+
+def test_pull_requests(act, project, server):
+    project.commit("docs", {"README.md": "words\n"})
+    run = act.pull_request()
+    assert (run.code, run.names) == (0, {"plan", "report"})
+    assert "Nothing needed to run" in run.summary
+
+    project.commit("code", {"src/more": "x\n"})
+    run = act.pull_request()
+    assert (run.code, run.names) == (0, {"plan", "results-one-build", "report"})
+    assert "All that ran passed" in run.summary
+    assert [comment["body"].partition("\n\n")[2] for comment in server.comments] == [run.summary]
+
+
+def test_the_summary_fails_when_a_job_leaves_no_result(act, project, server):
+    project.commit("code", {"src/more": "x\n"})
+    run = act.pull_request(source="stranger/kernels", STANDIN_LOSE="crosswarp-results-*")
+    assert run.code
+    assert "its job left no result" in run.summary
+    assert not server.requests
+
+
+def test_a_nightly_break_ends_in_an_issue_and_its_fix_closes_it(act, project, server):
+    act.carry_on_after_failures()
+    project.commit("workflows")
+    culprit = project.commit("break one", BAD)
+    project.commit("unrelated", {"src/more": "x\n"})
+    run = act.nightly()
+    assert run.code
+    assert "Failed: 1 of 2 variants" in run.summary
+    # The runner that bisects can't build `two`, so the verdict rests on the trial job.
+    trial = run.result("two-at-*-build", "smoke")
+    assert trial["status"] == "passed"
+    assert trial["commit"] not in project.git("log", "--format=%H")
+    (issue,) = server.issues
+    assert "## `revert-verified`" in issue["body"]
+    assert culprit in issue["body"]
+
+    project.commit("fix", GOOD)
+    run = act.nightly()
+    assert run.code == 0
+    assert [issue["state"] for issue in server.issues] == ["closed"]
+    assert 'id="history"' in (run.artifacts / "crosswarp-report/index.html").read_text()
+
+
+@pytest.mark.slow
+@pytest.mark.engine
+def test_a_nightly_in_containers_with_a_gpu_runner_that_has_no_gpu(act, project, server):
+    matrix = """
+        build: {run: 'nvcc -shared -Xcompiler -fPIC -arch=sm_80 src/k.cu -o "$CROSSWARP_OUT/k.so"', inputs: [src]}
+        checks: {accuracy: {run: "true", gpu: true}}
+        variants:
+          - {cuda: 12.4, archs: [sm_80], gpu-runs-on: gpu}
+          - rocm: 6.4
+            archs: [gfx942]
+            build: {run: 'hipcc -shared -fPIC --offload-arch=gfx942 src/k.cu -o "$CROSSWARP_OUT/k.so"', inputs: [src]}
+    """
+    kernel = "#ifdef __HIPCC__\n#include <hip/hip_runtime.h>\nint mode = {};\n#endif\n__global__ void k() {{}}\n"
+    act.carry_on_after_failures()
+    project.commit("kernels", {"matrix.yaml": matrix, "src/k.cu": kernel.format(0)})
+    culprit = project.commit("break ROCm", {"src/k.cu": kernel.format("CUBLAS_DEFAULT_MATH")})
+    run = act.nightly(CROSSWARP_RUNTIME="container")
+    assert "| `rocm6.4` | ❌ failed" in run.summary
+    for job in ("cuda12.4-gpu", "cuda12.4-at-*-gpu"):  # each has taken the build of its own commit
+        assert run.result(job, "build")["status"] == "passed"
+        assert "no NVIDIA GPU" in run.result(job, "accuracy")["reason"]
+    (issue,) = server.issues
+    assert culprit in issue["body"]
+    assert "cuda12.4 accuracy has no result on reverted HEAD" in issue["body"]
