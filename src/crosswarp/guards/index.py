@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 from itertools import accumulate
 
 from crosswarp.guards.limits import BadInput
@@ -76,9 +77,14 @@ class Index:
         """Whether one of these words is a target or a gfx macro, or may expand to one."""
         return any(not targets.isdisjoint(some) or _GFX.search(b" ".join(some)) for some in self._expansions(words))
 
+    @cached_property
+    def tested(self) -> set[bytes]:
+        """The words of all conditions."""
+        return _words(b" ".join(_CONDITION.findall(self.all_lines)))
+
     def tests_any(self, prefix: bytes) -> bool:
         """Whether any condition may depend on a macro that starts like this."""
-        words = _words(b" ".join(_CONDITION.findall(self.all_lines))) if prefix in self.all_lines else set()
+        words = self.tested if prefix in self.all_lines else set()
         return any(word.startswith(prefix) for some in self._expansions(words) for word in some)
 
     def deserves_lexing(self, path: str, targets: frozenset[bytes]) -> bool:

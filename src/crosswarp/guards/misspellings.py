@@ -13,15 +13,12 @@ from crosswarp.guards.project import Project
 from crosswarp.guards.scope import Scope
 from crosswarp.guards.source import Branch
 
-_CANDIDATE = re.compile(rb"[ (!&|\t](_*+(?:CU|UC|CD|HI|RO|TOR|gfx|GFX|cuda|hip_|rocm_)\w{2,20}+)")
+_CANDIDATE = re.compile(r"_*(?:CU|UC|CD|HI|RO|TOR|GFX)[A-Z0-9_]{2,20}", re.IGNORECASE)
 
 
-@lru_cache(maxsize=4096)
 def _meant(word: str) -> str | None:
     """The macro that this is but for underscores and case, or one slip past its first word."""
     names = {name: row for name, row in tables()["macros"].items() if "follows" in row}
-    if word in tables()["macros"] or re.fullmatch(GFX, word):
-        return None
     plain = word.replace("_", "").upper()
     if plain.startswith("GFX"):
         spellings = (f"__{plain.lower()}__", f"__{plain}__") if word.startswith("_") else ()
@@ -40,14 +37,16 @@ def _is_slip(word: str, name: str) -> bool:
 
 
 def near_misses(scope: Scope, branch: Branch) -> Iterator[Mistake]:
-    for word in dict.fromkeys(scope.tokens(branch)):
-        if _CANDIDATE.fullmatch(f" {word}".encode("latin-1")) and (name := _misspelled(scope.project, word)):
+    for word, name in _misspelled(scope.project).items():
+        if word in scope.tokens(branch):
             yield Mistake("misspelled-macro", f"nothing defines {word}, so it counts as 0 in every build", name)
 
 
-def _misspelled(project: Project, word: str) -> str | None:
-    name = _meant(word)
-    return None if not name or project.macros.get(word) or may_be_defined(project, word) else name
+@lru_cache(maxsize=1)
+def _misspelled(project: Project) -> dict[str, str]:
+    words = sorted(filter(_CANDIDATE.fullmatch, map(bytes.decode, project.index.tested)))
+    near = {word: name for word in words if not project.macros.get(word) and (name := _meant(word))}
+    return {word: name for word, name in near.items() if not may_be_defined(project, word)}
 
 
 @lru_cache(maxsize=256)
@@ -60,9 +59,7 @@ def may_be_defined(project: Project, name: str) -> bool:
 
 def lone_near_misses(project: Project, path: str) -> Iterator[Finding]:
     """In the chains that have no version guard, and that `wrong.RULES` are therefore not asked about."""
-    lines = project.index.lines.get(path, b"") if path.endswith(files.C_FAMILY) else b""
-    words = {word.decode() for word in _CANDIDATE.findall(lines)} if b"if" in lines else ()
-    if not any(_meant(word) and _misspelled(project, word) for word in words):
+    if not any(word.encode() in project.index.lines.get(path, b"") for word in _misspelled(project)):
         return
     scope = project.scope(path)
     for chain in scope.source.chains:

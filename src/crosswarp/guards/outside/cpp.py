@@ -76,8 +76,7 @@ class _Reader:
 
     def _is_tested(self, name: str) -> bool:
         """A macro that a directive tests is judged there."""
-        pattern = rb"#[ \t]*(?:el)?if\b(?:[^\n\\]|\\\s*)*?\b" + name.encode() + rb"\b"
-        return bool(re.search(pattern, self.scope.project.index.all_lines))
+        return name.encode() in self.scope.project.index.tested
 
     def _around(self, offset: int, directive: lexer.Directive | None) -> tuple[int, int]:
         """The widest stretch of names, numbers, operators and paired brackets."""
