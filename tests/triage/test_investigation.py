@@ -269,6 +269,7 @@ def test_a_culprit_under_another_failure_leaves_a_range(history):
     report = history.report(good=good)
     assert (report.verdict, report.culprit) == ("inconclusive", None)
     assert [commit.hash for commit in report.remaining] == [typo, culprit, mended]
+    assert f"reverting {culprit[:10]} on HEAD" in report.reason
 
 
 def test_two_culprits(history):

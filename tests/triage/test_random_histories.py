@@ -116,7 +116,7 @@ def tally(seeds, tmp_path):
     counts = Counter()
     for seed in seeds:
         history = Repository.create(tmp_path / str(seed))
-        truth = generate(history, random.Random(seed), tmp_path / "coins")
+        truth = generate(history, random.Random(seed), tmp_path / f"coins{seed}")
         report = history.report("red", good=truth.good)
         counts[report.verdict.value] += 1
         if report.verdict == "revert-verified":

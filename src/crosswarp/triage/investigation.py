@@ -18,6 +18,7 @@ from crosswarp.triage.reverting import Reverter
 from crosswarp.triage.suspects import Suspects
 
 MOST_LISTED = 100
+MOST_LEADS = 3
 
 
 class Investigation:
@@ -179,7 +180,18 @@ class Investigation:
             f"it first shows at {short(self.line[high])}, but it may be older, or one of two breaks: "
             f"from {short(self.line[low + 1])} to its parent, another error comes first ({trouble(first)})"
         )
+        if cure := self._cure(self.line[low + 1 : high + 1]):
+            reason += f"; reverting {short(cure)} on HEAD made this step pass once, which makes it the likeliest"
         return self._with_range(self._verdict(Verdict.INCONCLUSIVE, reason))
+
+    def _cure(self, commits: Sequence[str]) -> str | None:
+        """A lead, not a culprit: where its parent fails too, conditions 1 and 2 can't hold."""
+        weights = dict(zip(commits, self.bisection.suspects.weigh(commits), strict=True))
+        for commit in self.lab.clone.describe(*sorted(commits, key=lambda commit: -weights[commit])[:MOST_LEADS]):
+            revert = self.reverter.trial(commit).revert
+            if revert and all(map(self.failure.is_absent_in, self._repeat(revert.commit, 1))):
+                return commit.hash
+        return None
 
     def _with_range(self, report: Report) -> Report:
         low, high = self.bisection.bounds()
