@@ -52,7 +52,9 @@ def task_for(
     for check in variant.checks:
         if check.name in steps:
             expected = not variant.needs_gpu(check) or (bool(variant.gpu_runs_on) and not exporting)
-            required[check.name] = check.name in named or (strict and expected)
+            # An export names a GPU benchmark so as to hold its baseline, which is timed elsewhere.
+            elsewhere = exporting and check.bench and variant.needs_gpu(check)
+            required[check.name] = (check.name in named and not elsewhere) or (strict and expected)
     return Task(variant, required)
 
 
