@@ -10,7 +10,6 @@ else()
   set(archs $ENV{CUDAARCHS})
 endif()
 set(CMAKE_CUDA_ARCHITECTURES OFF) # CMake's own probes need no device code for every arch
-set(CMAKE_CUDA_STANDARD 17)
 set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
 enable_language(CUDA)
 find_package(CUDAToolkit 11.8 REQUIRED)
@@ -23,7 +22,9 @@ if(NOT archs)
 endif()
 
 target_sources(_core PRIVATE ${kernels} src/nvidia/mma.cu src/nvidia/split.cu)
-set_target_properties(_core PROPERTIES CUDA_ARCHITECTURES "${archs}" CUDA_VISIBILITY_PRESET hidden)
+# _core is older than the language, so it has missed CMake's defaults for it.
+set_target_properties(_core PROPERTIES CUDA_ARCHITECTURES "${archs}" CUDA_STANDARD 17 CUDA_VISIBILITY_PRESET hidden
+                                       CUDA_COMPILER_LAUNCHER "${CMAKE_CUDA_COMPILER_LAUNCHER}")
 target_link_libraries(_core PRIVATE CUDA::cudart_static)
 
 target_sources(pgemm_blas PRIVATE src/vendor/lt.cpp)
