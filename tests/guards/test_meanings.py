@@ -108,3 +108,8 @@ def test_where_a_line_is_compiled(tmp_path):
     space, scope = project.space, project.scope("a.cu")
     assert scope.may_compile(3) == space.supported & space.compiler & ~space.cuda
     assert scope.may_compile(5) == space.supported & space.device & space.cuda
+
+
+def test_a_fallback_does_not_make_a_librarys_version_impossible(tmp_path):
+    text = "#include <cuda.h>\n#ifndef LIB_VERSION\n#define LIB_VERSION CUDA_VERSION\n#endif\n"
+    assert not findings(tmp_path, {"a.h": f"{text}#if LIB_VERSION < 11500{BODY}"})

@@ -1,5 +1,6 @@
 """The options of a scan of sources, which `guards` and `lint` both take."""
 
+import atexit
 import gc
 from collections.abc import Sequence
 from pathlib import Path
@@ -54,6 +55,7 @@ class ScanRequest(NamedTuple):
         """The project around the current folder or, where a path lies outside it, the one around that path."""
         # A scan keeps nearly all that it allocates, so looking for cycles would only take a tenth of its time.
         gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
         start = Path.cwd()
         root = find_root(start).resolve()
         if outside := [

@@ -116,6 +116,7 @@ class Evaluator:
             if not pending:
                 return atom
             when, chosen = pending.pop()
+            known = len(atom.comparisons)
 
             def resolve(name: str, called: bool, chosen: dict[str, Definition | None] = chosen) -> Definition | None:
                 nonlocal when
@@ -139,6 +140,9 @@ class Evaluator:
             atom.precedence = min(atom.precedence, node.precedence if node else -1)
             atom.parses |= node is not None
             atom.truth |= when & (self._truth(expansion, node, atom) if node else self._opaque(tokens))
+            # A fallback for a library's own macro says nothing of what the comparison is meant for.
+            if any(body and Special.UNKNOWN in self.meanings.at(name, self.offset) for name, body in chosen.items()):
+                del atom.comparisons[known:]
         if pending:
             atom.truth, atom.precedence = self._opaque(tokens), -1
         return atom

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from functools import cached_property
 from itertools import accumulate
 
@@ -24,23 +24,30 @@ def _words(text: bytes) -> set[bytes]:
     return set(text.translate(_WORDS).split())
 
 
+def _hash_lines(data: bytes) -> bytes:
+    # Most files have their directives at the top, and the last `#` is found far faster than by a pattern.
+    last = _LINE.match(data, data.rfind(b"#"))
+    return b"\n".join([*_LINE.findall(data, 0, last.end() if last else 0), b"\n"])
+
+
 class Index:
-    def __init__(self, paths: Iterable[str], read: Callable[[str], bytes]) -> None:
+    def __init__(self, paths: Iterable[str], read: Callable[[str], bytes], selected: Container[str]) -> None:
         self.lines: dict[str, bytes] = {}
         """Each file's lines from a `#` on."""
         self.naming_versions: set[str] = set()
-        """The files that may name a version macro anywhere."""
+        """The selected files that may name a version macro anywhere."""
         self.unreadable: dict[str, BadInput] = {}
         for path in paths:
             try:
-                self.lines[path] = b"\n".join([*_LINE.findall(data := read(path)), b"\n"])
-                if b"_VER" in data or b"_ARCH__" in self.lines[path]:
+                self.lines[path] = _hash_lines(data := read(path))
+                if path in selected and (b"_VER" in data or b"_ARCH__" in self.lines[path]):
                     self.naming_versions.add(path)
             except BadInput as error:
                 self.unreadable[path] = error
         self._paths = list(self.lines)
         self._ends = list(accumulate(map(len, self.lines.values())))
         self.all_lines = b"".join(self.lines.values())
+        self._definers: dict[str, list[str]] = {}
         self._bodies: dict[bytes, set[bytes]] = {}
         self._defines: dict[bytes, list[int]] = {}
         for match in _DEFINE.finditer(self.all_lines):
@@ -48,8 +55,10 @@ class Index:
 
     def definers(self, name: str) -> list[str]:
         """The files that may define or undefine a macro."""
-        offsets = self._defines.get(name.encode("latin-1"), ())
-        return list(dict.fromkeys(self._paths[bisect_right(self._ends, offset)] for offset in offsets))
+        if name not in self._definers:
+            offsets = self._defines.get(name.encode("latin-1"), ())
+            self._definers[name] = list(dict.fromkeys(self._paths[bisect_right(self._ends, at)] for at in offsets))
+        return self._definers[name]
 
     def is_defined(self, name: str) -> bool:
         return name.encode("latin-1") in self._defines

@@ -11,6 +11,8 @@ from typing import TypeAlias
 from crosswarp.guards import limits
 
 ALWAYS, NEVER = -1, 0
+_ROUTINE_STEPS = 50
+"""For each unknown, free of the limit: a file is not refused just for being long."""
 Truth: TypeAlias = "int | Choice"
 
 
@@ -62,7 +64,7 @@ class Logic:
     def apply(self, operator: Callable[[Truth, Truth], Truth], left: Choice, right: Truth) -> Truth:
         if (result := self._results.get((operator, left, right))) is not None:
             return result
-        if len(self._results) > limits.CASES:
+        if len(self._results) > limits.CASES + _ROUTINE_STEPS * len(self._unknowns):
             raise limits.BadInput(f"its conditions combine unknown macros in over {limits.CASES:,} ways")
         # The newest unknown is the root, so that a long `#elif` chain grows by one node a branch.
         if isinstance(right, int) or left.rank > right.rank:

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from crosswarp.guards.expansion import Definition, read_definition
-from crosswarp.guards.expression import UNARY, parse
+from crosswarp.guards.expression import parse
 from crosswarp.guards.includes import Target, header_node
 from crosswarp.guards.lexer import COMMENT, Directive, readable, unsplice
 from crosswarp.guards.logic import ALWAYS, NEVER, Truth
@@ -81,6 +81,7 @@ class Meanings:
             self._events.append(directive.start)
         self._include_starts = [directive.start for directive in self.includes]
         self._eras = self._include_starts
+        self._local: dict[str, list[tuple[Directive, int]]] = {}
         self._cases: dict[tuple[str, bool, int, int], Cases] = {}
         self._history: dict[tuple[str, bool], list[Cases]] = {}
         self._provided: dict[Wanted, list[Truth]] = {}
@@ -116,9 +117,10 @@ class Meanings:
 
     def at(self, name: str, offset: int, called: bool = False) -> Cases:
         """`called`: brackets follow it, so that it must be defined for the line to compile at all."""
-        spellings = self.project.macros.spellings(name)
-        local = [(d, where) for spelling, where in spellings for d in self._changes.get(spelling, ())]
-        local.sort(key=lambda change: change[0].start)
+        if (local := self._local.get(name)) is None:
+            spellings = self.project.macros.spellings(name)
+            changes = [(d, where) for spelling, where in spellings for d in self._changes.get(spelling, ())]
+            local = self._local[name] = sorted(changes, key=lambda change: change[0].start)
         done = bisect_left(local, offset, key=lambda change: change[0].start)
         key = (name, called, done, bisect_left(self._include_starts, offset))
         if key not in self._cases:
@@ -194,11 +196,12 @@ class Meanings:
         if self.project.is_derived(name):
             closed |= union(self.project.provides(path, wanted) for path in {site.path for site in sites})
         if len(choices) > _MOST_DEFINITIONS:
-            choices = {meaning: where for meaning, where in choices.items() if _may_split(meaning)}
             cases, closed = overlay(cases, sure, {Special.UNKNOWN: ALWAYS}), NEVER
         undecided = closed
         for meaning, where in choices.items():
-            cases = overlay(cases, where & (undecided | self.unknown(name, meaning, era)), {meaning: ALWAYS})
+            # Where it may be anything anyway, a definition matters only if it can change how a condition is parsed.
+            picked = self.unknown(name, meaning, era) & (ALWAYS if _may_split(meaning) else closed)
+            cases = overlay(cases, where & (undecided | picked), {meaning: ALWAYS})
             undecided &= ~where
         if called:
             return cases
@@ -267,4 +270,4 @@ def _may_split(meaning: Meaning) -> bool:
     if not isinstance(meaning, Definition) or not meaning.body:
         return False
     node = parse(meaning.body)
-    return node is None or node.precedence < UNARY
+    return node is None or node.op not in ("()", "literal")

@@ -56,7 +56,7 @@ class Project:
 
     @cached_property
     def index(self) -> Index:
-        return Index((path for path in self.paths if path.endswith(files.C_FAMILY)), self.read)
+        return Index((path for path in self.paths if path.endswith(files.C_FAMILY)), self.read, set(self.selected))
 
     @cached_property
     def space(self) -> Space:

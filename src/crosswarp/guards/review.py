@@ -108,42 +108,38 @@ class Review:
                 continue
             term = outcome.term
             condition = term.op == "true" if term.op in ("true", "false") else layout.text(term)
-            finding = self._dead(branch, outcome, layout, conditions, condition)
+            finding = self._dead(branch, outcome, layout, condition)
             if self.silencer.silences(finding):
                 continue
-            splices = edits.rewrite(self.source, chain, conditions | {branch: condition})
-            if any(asks_to_keep(self.source.data[start:end]) for start, end, _ in splices):
+            if asks_to_keep(self.source.data[slice(*_doomed(branch, condition))]):
                 self._report(self._finding(branch, Kind.KEPT, f"{finding.message}, but a comment keeps part of it"))
                 continue
             conditions[branch] = condition
             findings.append(finding)
             if condition is True:
                 break
-        if conditions:
-            self.findings += findings
-            self.edits.append(Edit(splices := edits.rewrite(self.source, chain, conditions), findings))
-            self._closed.update(b for b in chain.branches if Splice(b.directive.start, b.closer.start) in splices)
+        if not conditions:
+            return
+        splices = edits.rewrite(self.source, chain, conditions)
+        # Lines that no one branch frees, such as the `#endif`, count for the last.
+        freed = sum(self.source.text.count("\n", start, end) - text.count("\n") for start, end, text in splices)
+        findings[-1] = replace(findings[-1], frees=freed - sum(finding.frees for finding in findings[:-1]))
+        self.findings += findings
+        self.edits.append(Edit(splices, findings))
+        cut = set(splices)
+        self._closed.update(one for one in chain.branches if Splice(one.directive.start, one.closer.start) in cut)
 
-    def _dead(
-        self, branch: Branch, outcome: Outcome, layout: Layout, earlier: dict[Branch, bool | str], condition: bool | str
-    ) -> Finding:
+    def _dead(self, branch: Branch, outcome: Outcome, layout: Layout, condition: bool | str) -> Finding:
         message = "; ".join(_reason(layout, comparison) for comparison in outcome.removed)
-        before, after = (self._freed(branch.chain, some) for some in (earlier, earlier | {branch: condition}))
+        frees = self.source.text.count("\n", *_doomed(branch, condition))
         if isinstance(condition, str):
             suggestion = f"#{'elif' if branch.index else 'if'} {layout.quote(outcome.term)}"
+            frees = max(self.source.body(branch.directive).count("\n") - condition.count("\n"), 0)
         elif condition:
-            suggestion = "keep this branch without its test" + ", and remove those after it" * (
-                branch is not branch.chain.branches[-1]
-            )
+            suggestion = "keep this branch without its test" + ", and remove those after it" * bool(frees)
         else:
             suggestion = "remove this branch"
-        return replace(
-            self._finding(branch, Kind.DEAD, message), suggestion=suggestion, fixable=True, frees=after - before
-        )
-
-    def _freed(self, chain: Chain, conditions: dict[Branch, bool | str]) -> int:
-        splices = edits.rewrite(self.source, chain, conditions)
-        return sum(self.source.text.count("\n", start, end) - text.count("\n") for start, end, text in splices)
+        return replace(self._finding(branch, Kind.DEAD, message), suggestion=suggestion, fixable=True, frees=frees)
 
     def _find_untested(self, chain: Chain) -> None:
         if not self.scope.project.matrix.variants:
@@ -160,3 +156,10 @@ def _reason(layout: Layout, comparison: Settled) -> str:
     if len(quoted) > 1:
         quoted = [f"({text})" if term.args else text for term, text in zip(comparison.terms, quoted, strict=True)]
     return f"`{f' {comparison.op} '.join(quoted)}` is {comparison.verdict.reason}"
+
+
+def _doomed(branch: Branch, condition: bool | str) -> tuple[int, int]:
+    """The branches that go if this one gets a new condition."""
+    if condition is True:
+        return branch.closer.start, branch.chain.endif.start
+    return branch.directive.start, branch.closer.start if condition is False else branch.directive.start
