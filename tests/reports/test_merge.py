@@ -76,7 +76,8 @@ def test_a_whole_run_passes_and_shows_what_did_not_run(shards, tmp_path):
         ({"commit": None}, "is of no commit"),
         ({"time": 1}, "older than the plan"),
         ({"dirty": True}, "uncommitted"),
-        ({"status": Status.NOT_RUN, "required": False, "reason": "no GPU"}, "no GPU"),
+        ({"status": Status.NOT_RUN, "required": False, "reason": "no GPU"}, "left no result"),
+        ({"status": Status.NOT_RUN, "reason": "no GPU"}, "no GPU"),
     ],
 )
 def test_a_missing_or_stale_result_is_no_pass(shards, fields, reason):

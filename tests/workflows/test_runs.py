@@ -71,7 +71,7 @@ def test_a_nightly_break_ends_in_an_issue_and_its_fix_closes_it(act, project, se
 def test_a_nightly_in_containers_with_a_gpu_runner_that_has_no_gpu(act, project, server):
     matrix = """
         build: {run: 'nvcc -shared -Xcompiler -fPIC -arch=sm_80 src/k.cu -o "$CROSSWARP_OUT/k.so"', inputs: [src]}
-        checks: {accuracy: {run: "true", gpu: true}}
+        checks: {accuracy: {run: "true", gpu: true}, perf: {bench: "true", gpu: true, baseline: HEAD~}}
         variants:
           - {cuda: 12.4, archs: [sm_80], gpu-runs-on: gpu}
           - rocm: 6.4
@@ -84,6 +84,7 @@ def test_a_nightly_in_containers_with_a_gpu_runner_that_has_no_gpu(act, project,
     culprit = project.commit("break ROCm", {"src/k.cu": kernel.format("CUBLAS_DEFAULT_MATH")})
     run = act.nightly(CROSSWARP_RUNTIME="container")
     assert "| `rocm6.4` | ❌ failed" in run.summary
+    assert list(run.artifacts.glob("crosswarp-export-cuda12.4/*/baselines/perf/*/manifest.json"))
     for job in ("cuda12.4-gpu", "cuda12.4-at-*-gpu"):  # each has taken the build of its own commit
         assert run.result(job, "build")["status"] == "passed"
         assert "no NVIDIA GPU" in run.result(job, "accuracy")["reason"]

@@ -81,6 +81,8 @@ def merge(expected: Expected, stored: Sequence[Result]) -> list[Result]:
     ranked = sorted(stored, key=lambda r: (not _staleness(r, expected), gravity(r), not r.cached, r.time))
     for key, result in {(result.variant, result.step): result for result in ranked}.items():
         blank = owed.get(key)
+        if blank and blank.required and result.status is Status.NOT_RUN and not result.required:
+            continue  # it is from a job that did not owe it
         if not (staleness := _staleness(result, expected)):
             merged[key] = replace(result, required=blank.required) if blank and expected.time is not None else result
         elif expected.time is None and (blank or not owed):

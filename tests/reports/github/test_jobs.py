@@ -45,6 +45,12 @@ def test_gpu_checks_get_a_job_only_where_the_row_has_a_runner(project):
     assert (cuda["runs-on"], cuda["gpu-runs-on"]) == (["big"], ["self-hosted", "h100"])
 
 
+def test_the_build_job_makes_a_gpu_benchmarks_baseline(project):
+    jobs, _ = plan(project.write({"matrix.yaml": MATRIX.replace("run: b", "bench: b")}))
+    assert jobs["cuda12.4"] == ("build(cuda12.4),smoke(cuda12.4),accuracy(cuda12.4)", "accuracy(cuda12.4)")
+    assert jobs["rocm6.4"] == ("build(rocm6.4),smoke(rocm6.4)", "")
+
+
 def test_without_gpu_jobs_their_checks_stay_required(project):
     jobs, required = plan(project, "--no-gpu-jobs")
     assert jobs["cuda12.4"][1] == ""

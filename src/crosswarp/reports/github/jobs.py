@@ -110,13 +110,15 @@ def _stranded(variant: Variant, gpu_jobs: bool) -> dict[str, str]:
 
 def _job(variant: Variant, steps: Collection[str]) -> Job:
     on_gpu = _gpu_steps(variant)
-    checks = [check.name for check in variant.checks if check.name in steps]
+    checks = [check for check in variant.checks if check.name in steps]
+    # A GPU benchmark is in both jobs: the first builds its baseline.
+    first = [BUILD, *(check.name for check in checks if check.bench or check.name not in on_gpu)]
     return Job(
         id=variant.name,
         variant=variant.name,
         canary=variant.canary,
         runs_on=variant.runs_on or DEFAULT_RUNNER,
-        sessions=",".join(f"{step}({variant.name})" for step in (BUILD, *checks) if step not in on_gpu),
+        sessions=",".join(f"{step}({variant.name})" for step in first),
         gpu_runs_on=variant.gpu_runs_on or DEFAULT_RUNNER,  # even a job that is skipped must name a runner
-        gpu_sessions=",".join(f"{step}({variant.name})" for step in checks if step in on_gpu),
+        gpu_sessions=",".join(f"{check.name}({variant.name})" for check in checks if check.name in on_gpu),
     )
