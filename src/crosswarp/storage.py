@@ -6,7 +6,7 @@ import shutil
 import tempfile
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
@@ -37,8 +37,10 @@ def cache_limit() -> int:
 def own_folder(root: Path, *parts: str) -> Path:
     """Makes a folder that git ignores, wherever it lies. One that already holds other files is left as it is."""
     root.mkdir(parents=True, exist_ok=True)
-    if not any(root.iterdir()):
-        (root / ".gitignore").write_text("*\n")
+    marker = root / ".gitignore"
+    # An empty one is ours too: a kill or a full disk cut it short.
+    if not any(root.iterdir()) or (marker.is_file() and not marker.lstat().st_size):
+        marker.write_text("*\n")
     folder = root.joinpath(*parts)
     folder.mkdir(parents=True, exist_ok=True)
     return folder
@@ -70,15 +72,25 @@ def file_digest(path: Path) -> str:
         return ("x:" if executable else "") + hashlib.file_digest(stream, "sha256").hexdigest()
 
 
-def write_json(path: Path, value: object) -> None:
-    """A reader sees the old file or the new one, never half of one."""
+def _beside(path: Path) -> Path:
+    return path.with_name(f".{uuid.uuid4().hex}.partial")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Gives a file to write. A reader sees the old one or the new one, never half of one; a link is not followed."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    partial = _beside(path)
     try:
-        partial.write_bytes(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
+        yield partial
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, value: object) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
 
 
 def copy_file(source: Path, target: Path) -> None:
@@ -94,6 +106,12 @@ def remove_tree(folder: Path) -> None:
             if child.is_dir():
                 remove_tree(child)
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def discard(folder: Path) -> None:
+    """Removes a folder at one stroke, so that a kill leaves no half of it under its name."""
+    with suppress(FileNotFoundError):
+        remove_tree(folder.rename(_beside(folder)))
 
 
 @contextmanager

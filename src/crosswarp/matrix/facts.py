@@ -40,6 +40,10 @@ def default_arch(backend: Backend) -> Arch:
     return Arch(_tables()[backend]["default-arch"])
 
 
+def usual_release(backend: Backend) -> Version:
+    return Version.parse(_tables()[backend]["usual"])
+
+
 @cache
 def newest_gcc(cuda: Version) -> int:
     return next(int(gcc) for text, gcc in _tables()["cuda"]["newest-gcc"].items() if cuda in Range.parse(text))
@@ -54,6 +58,12 @@ def torch_toolkits(torch: Version, backend: Backend) -> tuple[Version, ...] | No
     """The toolkit versions that this torch is published for; None where the tables don't say."""
     row = _tables()["torch"].get(str(torch.release))
     return tuple(map(Version.parse, row[backend])) if row else None
+
+
+def torch_python(torch: Version) -> str | None:
+    """Its newest Python, where that is older than our default."""
+    python: str | None = _tables()["torch"].get(str(torch.release), {}).get("python")
+    return python
 
 
 def plain_torch_cuda(torch: Version) -> Version | None:

@@ -34,7 +34,7 @@ def find_matrix(path: Path | None = None, *, start: Path | None = None, required
                 raise UsageError(f"{path.with_suffix('.yml')} must be named {FILE_NAME}")
             if not required:
                 return Matrix(root=root)
-            raise UsageError(f"there is no {FILE_NAME} in {root}; write one, or name yours with --matrix")
+            raise UsageError(f"there is no {FILE_NAME} in {root}; run `crosswarp init`, or name yours with --matrix")
     return load_matrix(path)
 
 

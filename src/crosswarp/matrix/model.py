@@ -41,6 +41,7 @@ class Support(msgspec.Struct, frozen=True, kw_only=True):
 
 class Requires(msgspec.Struct, frozen=True, kw_only=True):
     system: tuple[str, ...] = ()
+    cuda: tuple[str, ...] = ()
     build: tuple[str, ...] = ()
     checks: tuple[str, ...] = ()
 
@@ -56,6 +57,7 @@ class Step(msgspec.Struct, frozen=True, kw_only=True):
     timeout: float = 3600.0
     memory: int | None = None
     network: bool = False
+    git: bool = False
     pass_env: tuple[str, ...] = ()
     baseline: str | None = None
     threshold: float = 0.03

@@ -30,6 +30,10 @@ SUPPORT = Record(
 REQUIRES = Record(
     {
         "system": (ListOf(Scalar(values.system_package)), "apt packages; installed in containers only."),
+        "cuda": (
+            ListOf(Scalar(values.conda_package)),
+            "conda-forge packages, like `libcufft-dev`, to add to the CUDA 12 and later that crosswarp installs.",
+        ),
         "build": (_REQUIREMENTS, "Python packages for the build."),
         "checks": (_REQUIREMENTS, "Python packages for every check, the wheel's own dependencies among them."),
     }
@@ -42,6 +46,7 @@ _STEP: dict[str, tuple[Shape, str]] = {
     "timeout": (Scalar(values.seconds, "number"), "Like `90s`, `20m` or `2h`. Default: `1h`."),
     "memory": (Scalar(values.size), "Like `8G`. Default: the machine's."),
     "network": (_FLAG, "Whether the step's container has a network. Default: no."),
+    "git": (_FLAG, "Whether the step gets HEAD's history and tags, to take a version from. Default: no."),
     "pass-env": (ListOf(Scalar(values.identifier)), "Variables of the caller that the step gets too."),
 }
 BUILD_STEP = Record({**_STEP, "compiler-cache": (_FLAG, "Whether object files are reused. Default: yes.")}, short="run")

@@ -24,6 +24,7 @@ name = _matching(r"[A-Za-z0-9][\w.+-]{0,99}", "can't be a name; use up to 100 AS
 identifier = _matching(r"[A-Za-z_]\w*", "can't be the name of a variable or macro; use letters, digits and _")
 define = _matching(r"[A-Za-z_]\w*(=.*)?", "is not a macro; write NAME or NAME=VALUE")
 system_package = _matching(r"[a-zA-Z0-9][\w.+:=~*-]*", "is not a package name; list each package on its own")
+conda_package = _matching(r"[a-z0-9][\w.-]*(=[\w.*]+)?", "is not a conda package; write it like libcufft-dev")
 image = _matching(r"\w[\w.:/@-]*", "is not an image name; write it like repository/name:tag")
 command = _matching(r"(?s).+", "is empty; give the command to run")
 

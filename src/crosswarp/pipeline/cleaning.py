@@ -4,7 +4,7 @@ from filelock import FileLock
 
 from crosswarp.errors import UnavailableError
 from crosswarp.runtimes.choice import engine_address
-from crosswarp.storage import cache_dir, is_in_use, remove_tree
+from crosswarp.storage import cache_dir, discard, is_in_use
 
 
 def clean(*, toolchains: bool) -> int | None:
@@ -15,8 +15,8 @@ def clean(*, toolchains: bool) -> int | None:
         if any(map(is_in_use, runs)):
             raise UnavailableError("another crosswarp run is using the cache; try again when it has ended")
         kept = {"scratch"} if toolchains else {"scratch", "prefixes", "conda", "probes"}
-        for folder in [*runs, *(folder for folder in cache_dir().iterdir() if folder.name not in kept)]:
-            remove_tree(folder)
+        for folder in [*runs, *(path for path in cache_dir().iterdir() if path.is_dir() and path.name not in kept)]:
+            discard(folder)
         if not engine_address():
             return None
         from crosswarp.runtimes import engine, images

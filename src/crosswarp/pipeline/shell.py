@@ -31,13 +31,14 @@ def prepare_shell(
         raise UnavailableError(choice.obstacle)
     runtime = runtimes[choice.runtime]
     device = None
+    git = bool(variant.build and variant.build.git)
     with Log(runtimes.scratch / "log") as log:
         observer.started(variant.name, "shell", log)
         runtime.prepare(variant, Step(name=BUILD, run=""), log)
         if variant.version:
             with suppress(UnavailableError):
                 device = usable_device(runtime, variant, log)
-        step = Step(name="shell", run=command or workspace.PROMPT, gpu=bool(device))
+        step = Step(name="shell", run=command or workspace.PROMPT, gpu=bool(device), git=git)
         sandbox = runtime.prepare(variant, step, log)
     variables = {"TERM": os.environ.get("TERM", "dumb"), "MAX_JOBS": str(Machine(1).jobs), **variant_variables(variant)}
     return sandbox, Job(

@@ -1,6 +1,7 @@
 """The project's files, and the frozen copy of them that a run works from."""
 
 import os
+import tempfile
 from collections.abc import Collection, Iterable, Iterator
 from fnmatch import fnmatchcase
 from functools import cache
@@ -12,6 +13,8 @@ import msgspec
 from crosswarp.errors import UsageError
 from crosswarp.git import GitError, git_paths, head
 from crosswarp.matrix.model import Step
+from crosswarp.pipeline.history import History, write_repository
+from crosswarp.runtimes import workspace
 from crosswarp.storage import RESULTS_FOLDER, copy_file, file_digest
 
 if TYPE_CHECKING:
@@ -115,6 +118,14 @@ def changes_since(root: Path, commit: str) -> list[Change]:
     return changes + [Change(path, "added") for path in untracked]
 
 
+def _why_missing(root: Path, pattern: str) -> str:
+    if pattern == ".git":
+        return "no step gets that folder; give it `git: true` instead"
+    if any(path.is_dir() and not any(path.iterdir()) for path in (root / pattern, *(root / pattern).parents)):
+        return "its folder is empty; if that is a submodule, run `git submodule update --init --recursive`"
+    return ("git ignores it" if (root / pattern).exists() else "there is no such file") + "; correct matrix.yaml"
+
+
 class Snapshot:
     """Taken once, so that every variant builds the same sources, and the user can go on editing theirs."""
 
@@ -126,27 +137,47 @@ class Snapshot:
         self._changed = [change.path for change in changes if not is_input(change.path, foreign)]
         self.names = [name for name in project_files(root) if not is_input(name, foreign)]
         self._inputs: dict[tuple[str, ...] | None, dict[str, str]] = {}
-        digests: dict[str, str] = {}
+        self._digests: dict[str, str] = {}
+        self._history: History | None = None
+        self._repositories: dict[tuple[str, ...] | None, Path] = {}
         for step in steps:
-            if step.inputs in self._inputs:
-                continue
-            names = [name for name in self.names if is_input(name, step.inputs)]
-            for pattern in step.inputs or ():
-                if not any(is_input(name, [pattern]) for name in names):
-                    why = "git ignores it, or it is empty" if (root / pattern).exists() else "there is no such file"
-                    raise UsageError(f"`{pattern}` is in the `inputs` of `{step.name}`, but {why}; correct matrix.yaml")
-            for name in names:
-                if name not in digests:
-                    copy_file(root / name, folder / name)
-                    digests[name] = file_digest(folder / name)
-            self._inputs[step.inputs] = {name: digests[name] for name in names}
+            if step.inputs not in self._inputs:
+                self._inputs[step.inputs] = self._copy(root, step)
+            if step.git and self.commit and step.inputs not in self._repositories:
+                self._history = self._history or History.read(root, self.commit)
+                top = self._repositories[step.inputs] = Path(tempfile.mkdtemp(dir=folder.parent))
+                edited = [name for name in self._changed if is_input(name, step.inputs)]
+                write_repository(root, self._history, self.digests(step), edited, top)
+                (top / workspace.START).write_bytes(self._history.prefix)
+
+    def _copy(self, root: Path, step: Step) -> dict[str, str]:
+        names = [name for name in self.names if is_input(name, step.inputs)]
+        for pattern in step.inputs or ():
+            if not any(is_input(name, [pattern]) for name in names):
+                raise UsageError(f"`{pattern}` is in the `inputs` of `{step.name}`, but {_why_missing(root, pattern)}")
+        for name in names:
+            if name not in self._digests:
+                copy_file(root / name, self.folder / name)
+                self._digests[name] = file_digest(self.folder / name)
+        return {name: self._digests[name] for name in names}
+
+    def history(self, step: Step) -> History | None:
+        """What the step sees of git."""
+        return self._history if step.git else None
 
     def digests(self, step: Step) -> dict[str, str]:
         return self._inputs[step.inputs]
 
     def files(self, step: Step) -> dict[str, Path]:
         """As a job takes them."""
-        return {f"src/{name}": self.folder / name for name in self.digests(step)}
+        history = self.history(step)
+        prefix = os.fsdecode(history.prefix) if history else ""
+        files = {f"src/{prefix}{name}": self.folder / name for name in self.digests(step)}
+        if history:
+            top = self._repositories[step.inputs]
+            files |= {f"src/{path.relative_to(top)}": path for path in (top / ".git").rglob("*") if path.is_file()}
+            files[workspace.START] = top / workspace.START
+        return files
 
     def is_dirty(self, step: Step, matrix_file: str) -> bool:
         return any(name == matrix_file or overlaps(name, step.inputs) for name in self._changed)

@@ -8,10 +8,11 @@ import msgspec
 
 from crosswarp.errors import UsageError
 from crosswarp.results import FORMAT, Result, Status
-from crosswarp.storage import copy_file, own_folder, write_json
+from crosswarp.storage import copy_file, own_folder, replacing, write_json
 
 HISTORY = "history.jsonl"
 HISTORY_BYTES = 32 << 20
+_LOCK = "history.lock"
 
 
 class Store:
@@ -20,10 +21,14 @@ class Store:
 
     def save(self, result: Result, log: Path | None = None) -> Result:
         """Returns the result with its log's place filled in."""
+        self._refuse_links("results", f"results/{result.variant}")
         folder = own_folder(self.folder, "results", result.variant)
         kept = folder / f"{result.step}.log"
+        # First, so that a save that fails leaves no earlier pass to speak for this run.
+        (folder / f"{result.step}.json").unlink(missing_ok=True)
         if log and log.exists() and log.stat().st_size:
-            copy_file(log, kept)
+            with replacing(kept) as partial:
+                copy_file(log, partial)
             result = msgspec.structs.replace(result, log=str(kept.relative_to(self.folder)))
         else:
             kept.unlink(missing_ok=True)
@@ -35,15 +40,21 @@ class Store:
     def remember(self, *results: Result) -> None:
         from filelock import FileLock
 
+        self._refuse_links(HISTORY, _LOCK)
         path = own_folder(self.folder) / HISTORY
-        with FileLock(path.with_suffix(".lock")):
+        with FileLock(self.folder / _LOCK):
             with path.open("ab") as history:
                 # The newline comes first, so that a line that was cut short can't spoil the next.
                 history.writelines(b"\n" + msgspec.json.encode(result) for result in results)
             if path.stat().st_size > HISTORY_BYTES:
-                newer = path.with_suffix(".partial")
-                newer.write_bytes(path.read_bytes()[-HISTORY_BYTES // 2 :].partition(b"\n")[2])
-                newer.replace(path)
+                with replacing(path) as newer:
+                    newer.write_bytes(path.read_bytes()[-HISTORY_BYTES // 2 :].partition(b"\n")[2])
+
+    def _refuse_links(self, *names: str) -> None:
+        """A commit can hold a link, so one here need not be the user's own."""
+        for path in (self.folder / name for name in ("", *names)):
+            if path.is_symlink():
+                raise UsageError(f"{path} is a link, and results are never written through one; remove it")
 
     def latest(self) -> list[Result]:
         return [_read(path) for path in sorted(self.folder.glob("results/*/*.json"))]

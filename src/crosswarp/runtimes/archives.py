@@ -1,6 +1,5 @@
 """Files go into and out of containers as tar streams, so the engine may be anywhere."""
 
-import os
 import posixpath
 import shutil
 import tarfile
@@ -10,11 +9,11 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 
-def pack(stream: IO[bytes], top: str, folders: Iterable[str], files: Mapping[str, Path]) -> None:
-    """Everything belongs to the caller, and lies under `top`."""
+def pack(stream: IO[bytes], top: str, folders: Iterable[str], files: Mapping[str, Path], user: tuple[int, int]) -> None:
+    """Everything belongs to that user and group, and lies under `top`."""
 
     def own(member: tarfile.TarInfo) -> tarfile.TarInfo:
-        member.uid, member.gid, member.uname, member.gname = os.getuid(), os.getgid(), "", ""
+        member.uid, member.gid, member.uname, member.gname = *user, "", ""
         member.mtime = int(member.mtime)
         return member
 

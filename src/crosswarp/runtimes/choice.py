@@ -15,7 +15,6 @@ from crosswarp.runtimes.model import RuntimeName
 
 PACKAGED_ROCM = (6, 4)
 PACKAGED_CUDA_11 = (11, 8)
-_NO_ENGINE = "no container engine answers; start Docker or Podman, or set DOCKER_HOST"
 
 
 class Choice(msgspec.Struct, frozen=True):
@@ -23,22 +22,31 @@ class Choice(msgspec.Struct, frozen=True):
     obstacle: str | None = None
 
 
+def _sockets() -> list[str]:
+    if named := os.environ.get("DOCKER_HOST"):
+        return [named.removeprefix("unix://")]
+    own = os.environ.get("XDG_RUNTIME_DIR", "/run")
+    paths = ["/var/run/docker.sock", f"{own}/docker.sock", f"{own}/podman/podman.sock", "/run/podman/podman.sock"]
+    return paths + [os.path.expanduser(f"~/.docker/{folder}/docker.sock") for folder in ("run", "desktop")]  # noqa: PTH111
+
+
+def _no_engine() -> str:
+    for path in _sockets():
+        if os.access(path, os.F_OK) and not os.access(path, os.W_OK):
+            return f"this user may not use the container engine at {path}; join its group, or use rootless Podman"
+    return "no container engine answers; start Docker or Podman, or set DOCKER_HOST"
+
+
 @cache
 def engine_address() -> str | None:
     if not importlib.util.find_spec("docker"):
         return None
-    if named := os.environ.get("DOCKER_HOST"):
-        if not named.startswith("unix://"):
-            return named
-        paths = [named.removeprefix("unix://")]
-    else:
-        own = os.environ.get("XDG_RUNTIME_DIR", "/run")
-        paths = ["/var/run/docker.sock", f"{own}/docker.sock", f"{own}/podman/podman.sock"]
-        paths += [os.path.expanduser(f"~/.docker/{folder}/docker.sock") for folder in ("run", "desktop")]  # noqa: PTH111
-    for path in paths:
+    if (named := os.environ.get("DOCKER_HOST")) and not named.startswith("unix://"):
+        return named
+    for path in _sockets():
         with socket.socket(socket.AF_UNIX) as connection:
             connection.settimeout(2)
-            if len(path) < 104 and not connection.connect_ex(path):
+            if len(os.fsencode(path)) < 108 and not connection.connect_ex(path):
                 return f"unix://{path}"
     return None
 
@@ -63,29 +71,36 @@ def choose(variant: Variant, wanted: RuntimeName | None = None, *, prebuilt: boo
     obstacle = None
     if name is RuntimeName.CONTAINER:
         obstacle = _container_obstacle(variant)
-    elif name is RuntimeName.PREFIX and (needs := _beyond_prefix(variant)):
-        advice = "use --runtime container" if wanted else _NO_ENGINE
+    elif name is RuntimeName.PREFIX and (needs := needs_container(variant)):
+        advice = "use --runtime container" if wanted else _no_engine()
         obstacle = f"{needs} needs a container: {advice}; or use --runtime host where it is installed"
     return Choice(None if obstacle else name, obstacle)
 
 
 def _container_obstacle(variant: Variant) -> str | None:
     if not engine_address():
-        return _NO_ENGINE
-    if variant.image or not variant.version:
+        return _no_engine()
+    if variant.image or has_recipe(variant):
         return None
-    cuda = variant.backend is Backend.CUDA
-    if variant.version >= PACKAGED_CUDA_11 if cuda else variant.version == PACKAGED_ROCM:
-        return None
-    example = (
-        f"nvidia/cuda:{variant.version}.Z-devel-ubuntu22.04"
-        if cuda
-        else f"rocm/dev-ubuntu-22.04:{variant.version}-complete"
+    return (
+        f"crosswarp has no image recipe for {variant.toolkit}; give the row an `image`, like {example_image(variant)}"
     )
-    return f"crosswarp has no image recipe for {variant.toolkit}; give the row an `image`, like {example}"
 
 
-def _beyond_prefix(variant: Variant) -> str | None:
+def has_recipe(variant: Variant) -> bool:
+    if variant.backend is Backend.CUDA and variant.version:
+        return variant.version >= PACKAGED_CUDA_11
+    return variant.version in (None, PACKAGED_ROCM)
+
+
+def example_image(variant: Variant) -> str:
+    if variant.backend is Backend.CUDA:
+        return f"nvidia/cuda:{variant.version}.Z-devel-ubuntu22.04"
+    return f"rocm/dev-ubuntu-22.04:{variant.version}-complete"
+
+
+def needs_container(variant: Variant) -> str | None:
+    """What it has that a prefix can't serve."""
     if variant.image:
         return "a row with `image`"
     if variant.version and (variant.backend is Backend.ROCM or variant.version.major < 12):

@@ -50,6 +50,9 @@ class ContainerRuntime(Runtime):
         self._closed = False
         with engine.engine_errors():
             engine.remove_orphans(self.client)
+            self._user = engine.user(self.client)
+        # A remote engine has other folders than ours.
+        self._can_mount = engine_is_local()
 
     def _install(self, variant: Variant, step: Step, log: Log) -> Sandbox:
         with engine.engine_errors():
@@ -116,7 +119,7 @@ class ContainerRuntime(Runtime):
                 container = self._create(sandbox, job, options)
                 try:
                     with tempfile.TemporaryFile(dir=self.scratch) as archive:
-                        archives.pack(archive, WORKSPACE, workspace.FOLDERS, job.files)
+                        archives.pack(archive, WORKSPACE, workspace.FOLDERS, job.files, self._user)
                         self.client.put_archive(container, "/", archive)
                     yield container
                 finally:
@@ -127,10 +130,17 @@ class ContainerRuntime(Runtime):
                 raise Interrupted
 
     def _create(self, sandbox: Sandbox, job: Job, options: dict[str, Any]) -> str:
-        # A remote engine has other folders than ours.
-        shared = job.compiler_cache if engine_is_local() else None
+        if job.compiler_cache and self._can_mount:
+            try:
+                return self._create_with(sandbox, job, job.compiler_cache, options)
+            except docker.errors.APIError:  # a local socket may be a forwarded one, or that of the machine around us
+                self._can_mount = False
+        return self._create_with(sandbox, job, None, options)
+
+    def _create_with(self, sandbox: Sandbox, job: Job, shared: Path | None, options: dict[str, Any]) -> str:
         limits = self.client.create_host_config(
-            binds={str(shared): {"bind": _COMPILER_CACHE, "mode": "rw"}} if shared and ":" not in str(shared) else None,
+            # Not `binds`, which would make the folder on an engine that lacks it.
+            mounts=[docker.types.Mount(_COMPILER_CACHE, str(shared), type="bind")] if shared else None,
             network_mode=(engine.network() or "default") if job.network else "none",
             mem_limit=job.memory,
             memswap_limit=job.memory,
@@ -151,7 +161,7 @@ class ContainerRuntime(Runtime):
                 sandbox.environment.image,
                 arguments,
                 entrypoint=[program],
-                user=f"{os.getuid()}:{os.getgid()}",
+                user="{}:{}".format(*self._user),
                 working_dir=f"/{WORKSPACE}",
                 environment={
                     **sandbox.variables,

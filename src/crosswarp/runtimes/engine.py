@@ -5,21 +5,25 @@ import socket
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import docker
 import docker.errors
+import docker.transport
 import docker.utils
 import requests
 import urllib3
 
 from crosswarp.errors import InfrastructureError
 from crosswarp.runtimes.choice import engine_address
+from crosswarp.runtimes.ssh import Tunnel
 from crosswarp.storage import is_in_use
 
 IMAGE_LABEL = "crosswarp.image"
 OWNER_LABEL = "crosswarp.owner"
 RUN_LABEL = "crosswarp.run"
 REPOSITORY = "crosswarp"
+GREETING_SECONDS = 30
 
 
 @contextmanager
@@ -34,13 +38,51 @@ def engine_errors() -> Iterator[None]:
         urllib3.exceptions.HTTPError,
         ConnectionError,
     ) as error:
-        raise InfrastructureError(f"the container engine at {engine_address()} stopped answering: {error}") from None
+        cause: BaseException = error
+        while deeper := cause.__cause__ or cause.__context__:  # the outer ones only repeat it, in layers of brackets
+            cause = deeper
+        raise InfrastructureError(f"the container engine at {engine_address()} does not answer: {cause}") from None
+
+
+class _OnePool(docker.transport.UnixHTTPAdapter):
+    """The SDK keeps a pool for each URL, so nearly every request would log in again."""
+
+    def get_connection(self, url: Any, proxies: Any = None) -> Any:
+        return super().get_connection("http+docker://localhost")
+
+
+class _Client(docker.APIClient):
+    def __init__(self, address: str) -> None:
+        self._tunnel = Tunnel(address) if address.startswith("ssh://") else None
+        # As in the docker command, TLS is for TCP alone.
+        settings = docker.utils.kwargs_from_env({**os.environ, "DOCKER_HOST": address})
+        if address.startswith(("unix://", "ssh://")):
+            settings = {"base_url": self._tunnel.address if self._tunnel else address}
+        super().__init__(**settings, timeout=GREETING_SECONDS, max_pool_size=64)
+        self.timeout = 600
+        if self._tunnel:
+            self.mount(
+                "http+docker://", _OnePool(self._tunnel.address.replace("unix", "http+unix", 1), max_pool_size=64)
+            )
+
+    def _set_auth_headers(self, headers: dict[str, str]) -> None:
+        """The SDK sends every registry's password with a build. Ours start from images that are already there."""
+
+    def close(self) -> None:
+        super().close()
+        if self._tunnel:
+            self._tunnel.close()
 
 
 def connect() -> docker.APIClient:
     with engine_errors():
-        settings = docker.utils.kwargs_from_env({**os.environ, "DOCKER_HOST": engine_address() or ""})
-        return docker.APIClient(**settings, timeout=600, use_ssh_client=True, max_pool_size=64)
+        return _Client(engine_address() or "")
+
+
+def user(client: docker.APIClient) -> tuple[int, int]:
+    """The caller's ids in a container. Under a rootless engine, those are root's."""
+    rootless = "name=rootless" in (client.info().get("SecurityOptions") or ())
+    return (0, 0) if rootless else (os.getuid(), os.getgid())
 
 
 def network() -> str | None:

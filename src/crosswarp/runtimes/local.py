@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -32,6 +33,7 @@ exec "$@" 3<&-
 """
 _GPU_SETTINGS = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
 _TICK = 0.2
+_MARK = "CROSSWARP_JOB"
 
 
 def inherited(*names: str) -> dict[str, str]:
@@ -90,13 +92,14 @@ class LocalRuntime(Runtime):
         timeout: float | None = None,
         memory: int | None = None,
     ) -> Outcome:
+        mark = uuid.uuid4().hex
         with self._lock:
             if self._closed:
                 raise Interrupted
             process = subprocess.Popen(
                 ["sh", "-c", _LEASH, "sh", *arguments],
                 cwd=cwd,
-                env=variables,
+                env={**variables, _MARK: mark},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
@@ -110,6 +113,7 @@ class LocalRuntime(Runtime):
                 with self._lock:
                     self._groups.remove(process.pid)
                 _kill(process.pid)
+                _kill_daemons(mark)
         if self._closed:
             raise Interrupted
         return outcome
@@ -149,6 +153,14 @@ def _family(leader: int) -> dict[int, int]:
             if os.getsid(pid) == leader:
                 members[pid] = psutil.Process(pid).memory_info().rss
     return members
+
+
+def _kill_daemons(mark: str) -> None:
+    """A daemon has left the job's session, but still has its variables."""
+    for path in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if f"{_MARK}={mark}".encode() in (path / "environ").read_bytes():
+                os.kill(int(path.name), signal.SIGKILL)
 
 
 def _kill(leader: int) -> None:

@@ -1,9 +1,11 @@
 """A step's log: bounded in size, and free of the secrets that the step was given."""
 
+import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Self
+from urllib.parse import unquote
 
 HEAD_BYTES = 32 << 20
 TAIL_BYTES = 1 << 20
@@ -16,11 +18,25 @@ def printable(text: str) -> str:
     return _NOISE.sub("", text)
 
 
+def _mirror_logins() -> list[str]:
+    """Installers print their mirror's address, and not all of them hide the password or token in it."""
+    addresses = " ".join(value for name, value in os.environ.items() if name.startswith(("CROSSWARP_", "PIP_")))
+    logins = re.findall(r"://([^/\s]+)@", addresses) + re.findall(r"://[^/\s]+/t/([^/\s]+)/", addresses)
+    return [form for login in logins for form in (login, unquote(login), login.rpartition(":")[2])]
+
+
+def masked(text: str) -> str:
+    for secret in _mirror_logins():
+        text = text.replace(secret, "***") if len(secret) >= SHORTEST_SECRET else text
+    return text
+
+
 class Log:
     def __init__(self, path: Path, secrets: Iterable[str] = ()) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         self.path = path
         self._file = path.open("wb", buffering=0)
+        secrets = [*secrets, *_mirror_logins()]
         lines = (line.encode(errors="surrogateescape") for secret in secrets for line in secret.splitlines())
         self._secrets = sorted((line for line in lines if len(line) >= SHORTEST_SECRET), key=len, reverse=True)
         self._pending = b""

@@ -1,6 +1,7 @@
 """Toolchains from conda-forge, installed into the cache: builds with no container engine."""
 
 import os
+import shutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,12 +12,13 @@ from crosswarp.errors import InfrastructureError
 from crosswarp.matrix.archs import Backend
 from crosswarp.matrix.model import Step, Variant
 from crosswarp.runtimes.local import LocalRuntime, inherited
-from crosswarp.runtimes.log import Log
+from crosswarp.runtimes.log import Log, masked
 from crosswarp.runtimes.model import CONTAINERS, Environment, RuntimeName, Sandbox
 from crosswarp.runtimes.recipe import cuda_specs, gcc_version, recipe
-from crosswarp.storage import cache_dir, digest, file_digest, remove_tree
+from crosswarp.storage import cache_dir, digest, file_digest, remove_tree, replacing
 
 _INSTALLER = CONTAINERS / "conda_install.py"
+_READY = "ready"
 
 
 class PrefixRuntime(LocalRuntime):
@@ -38,16 +40,17 @@ class PrefixRuntime(LocalRuntime):
         variables["PATH"] = _path(prefixes, os.defpath)
         variables["LD_LIBRARY_PATH"] = ":".join([*libraries, *inherited("LD_LIBRARY_PATH").values()])
         variables |= inherited("SSL_CERT_FILE", "PIP_CERT")
-        contents = [(prefix / "ready").read_text() for prefix in prefixes]
+        contents = [(prefix / _READY).read_text() for prefix in prefixes]
         return Sandbox(Environment(runtime=self.name, id=digest(contents)), variables)
 
     def _prefix(self, specs: Sequence[str], layers: Sequence[str], log: Log, tools: Sequence[Path] = ()) -> Path:
         """A prefix counts only once it holds `ready`: one that was cut short is made again."""
         prefix = cache_dir("prefixes") / digest(specs, layers, file_digest(_INSTALLER))[:16]
         with FileLock(prefix.with_suffix(".lock")):
-            if (prefix / "ready").exists():
+            if (prefix / _READY).exists():
                 return prefix
             remove_tree(prefix)
+            parent = self._prefix(specs, layers[:-1], log, tools) if layers else None
             variables = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
             variables |= {"PATH": _path([prefix, *tools], os.defpath), "PYTHONNOUSERSITE": "1", "PIP_USER": "0"}
             if index := os.environ.get("CROSSWARP_INDEX_URL"):
@@ -58,17 +61,36 @@ class PrefixRuntime(LocalRuntime):
             def install(what: str, *arguments: str | Path, **more: str) -> None:
                 log.say(f"crosswarp: installing {what}")
                 if self._execute(arguments, self.scratch, variables | more, log).code:
-                    raise InfrastructureError(f"could not install {what}: {' '.join(log.last_lines(2))}")
+                    raise InfrastructureError(f"could not install {masked(what)}: {' '.join(log.last_lines(2))}")
 
-            conda: list[str | Path] = [sys.executable, _INSTALLER, cache_dir("conda"), prefix, *specs]
-            install(" ".join(specs), *conda, **inherited("PYTHONPATH"), PYTHONNOUSERSITE="")
-            for layer in layers:
-                (listing := prefix / "requirements.txt").write_text(layer)
+            if parent:
+                _clone(parent, prefix)
+                (listing := prefix / "requirements.txt").write_text(layers[-1])
                 pip = (prefix / "bin/python", "-m", "pip", "install", "--root-user-action=ignore", "--no-input")
-                install(" ".join(layer.split()), *pip, "-r", listing)
+                install(" ".join(layers[-1].split()), *pip, "--no-cache-dir", "-r", listing)
+                listing.unlink()
+            else:
+                conda: list[str | Path] = [sys.executable, _INSTALLER, cache_dir("conda"), prefix, *specs]
+                install(" ".join(specs), *conda, **inherited("PYTHONPATH"), PYTHONNOUSERSITE="")
             patterns = ("conda-meta/*.json", "lib/python3*/site-packages/*.dist-info")
-            (prefix / "ready").write_text("\n".join(sorted(p.name for glob in patterns for p in prefix.glob(glob))))
+            with replacing(prefix / _READY) as ready:
+                ready.write_text("\n".join(sorted(path.name for glob in patterns for path in prefix.glob(glob))))
         return prefix
+
+
+def _clone(parent: Path, prefix: Path) -> None:
+    """By hard links, so that prefixes share one torch, as images do. pip replaces a file, and never writes into it."""
+
+    def link(source: str, target: str) -> None:
+        if Path(source) != parent / _READY:
+            os.link(source, target)
+
+    shutil.copytree(parent, prefix, symlinks=True, copy_function=link)
+    for script in (prefix / "bin").iterdir():
+        if not script.is_symlink() and script.is_file() and (content := script.read_bytes()).startswith(b"#!"):
+            with replacing(script) as moved:
+                moved.write_bytes(content.replace(os.fsencode(parent), os.fsencode(prefix)))
+                shutil.copymode(script, moved)
 
 
 def _path(prefixes: Sequence[Path], rest: str) -> str:

@@ -1,14 +1,16 @@
 """What to install for a step. Containers and prefixes follow the same recipe."""
 
 import os
+import re
+from collections.abc import Iterable
 
 import msgspec
 
-from crosswarp.errors import UnavailableError
+from crosswarp.errors import UnavailableError, UsageError
 from crosswarp.matrix import facts
 from crosswarp.matrix.archs import Backend
 from crosswarp.matrix.model import BUILD, Step, Variant
-from crosswarp.matrix.versions import Version
+from crosswarp.matrix.versions import ANY, Range, Version
 
 DEFAULT_PYTHON = "3.12"
 TORCH_INDEX = "https://download.pytorch.org/whl"
@@ -35,58 +37,71 @@ def gcc_version(variant: Variant) -> int:
 
 def cuda_specs(variant: Variant) -> tuple[str, ...]:
     specs = (f"cuda-version={variant.version}", "cuda-nvcc-impl", "cuda-cudart-dev", "cuda-driver-dev", "libcublas-dev")
-    builds_with_torch = variant.torch or (variant.build and _torch_specifier(requirements(variant, variant.build)[0]))
+    builds_with_torch = variant.torch or (variant.build and torch_range(requirements(variant, variant.build)[0]))
     # torch's CUDA headers include these.
-    return (*specs, "libcusparse-dev", "libcusolver-dev", "libcurand-dev") if builds_with_torch else specs
+    for_torch = ("libcusparse-dev", "libcusolver-dev", "libcurand-dev") if builds_with_torch else ()
+    return tuple(dict.fromkeys((*specs, *for_torch, *variant.requires.cuda)))
 
 
 def recipe(variant: Variant, step: Step) -> Recipe:
-    python: tuple[str, ...] = (f"python={variant.python or DEFAULT_PYTHON}", "pip", "ccache")
     build, check = requirements(variant, step)
     layers = [list(build), list(check)]
-    if specifier := _torch_specifier(build + check + ((_pin(variant.torch),) if variant.torch else ())):
-        on_gpu = variant.torch or _torch_specifier(build) or variant.needs_gpu(step)
-        if variant.backend is not Backend.CPU and on_gpu:
-            layers.insert(0, _gpu_torch(variant, specifier))
+    torch, more = variant.torch, []
+    if wanted := torch_range(build + check + ((_pin(torch),) if torch else ())):
+        if variant.backend is not Backend.CPU and (torch or torch_range(build) or variant.needs_gpu(step)):
+            torch, index = _gpu_torch(variant, wanted)
+            # A later layer would take another patch release from the default index, and so for another toolkit.
+            limits = [f"torch{part}" for part in str(wanted).split(",") if re.fullmatch(r"[<=!]=?\d+\.\d+\.\d+", part)]
+            layers.insert(0, [*index, _pin(torch), *limits])
         else:
-            python += (f"pytorch-cpu{specifier.strip('*') and specifier}",)
+            more = [f"pytorch-cpu{wanted if wanted != ANY else ''}"]
         # Repeated, so that no later package can swap it for another build.
-        layers = [[*layer, _pin(variant.torch)] if layer and variant.torch else layer for layer in layers]
-    return Recipe(python, tuple("\n".join(dict.fromkeys(layer)) + "\n" for layer in layers if layer))
+        layers = [[*layer, _pin(torch)] if layer and torch else layer for layer in layers]
+    python = variant.python or (torch and facts.torch_python(torch)) or DEFAULT_PYTHON
+    texts = tuple("\n".join(dict.fromkeys(layer)) + "\n" for layer in layers if layer)
+    return Recipe((f"python={python}", "pip", "ccache", *more), texts)
 
 
 def _pin(torch: Version) -> str:
     return f"torch=={torch}" + ".*" * (len(torch) < 3)
 
 
-def _torch_specifier(texts: tuple[str, ...]) -> str | None:
-    """Such as `>=2.4`; `*` for any version, and None if torch isn't asked for."""
+def torch_range(texts: Iterable[str]) -> Range | None:
+    """The versions that these requirements allow on Linux, less marks like `a0` or `+cpu`; None if none is torch."""
     from packaging.requirements import Requirement
 
-    wanted = [item for text in texts if "torch" in text.lower() and (item := Requirement(text)).name.lower() == "torch"]
-    return (",".join(str(clause) for item in wanted for clause in item.specifier) or "*") if wanted else None
+    named = [item for text in texts if "torch" in text.lower() and (item := Requirement(text)).name.lower() == "torch"]
+    target = {"sys_platform": "linux", "platform_system": "Linux", "python_version": DEFAULT_PYTHON}
+    if not (wanted := [item for item in named if not item.marker or item.marker.evaluate(target)]):
+        return None
+    clauses = (re.match(r"[<>~!]?=?=?\d+(\.\d+){0,2}(\.\*)?", str(part)) for item in wanted for part in item.specifier)
+    text = ",".join(dict.fromkeys(clause[0] for clause in clauses if clause))
+    try:
+        return Range.parse(text or "*")
+    except ValueError:
+        raise UsageError(f"no torch is {text}; make the row's `torch` and `requires` agree") from None
 
 
-def _gpu_torch(variant: Variant, specifier: str) -> list[str]:
-    """The row's torch, or else the newest that was built for its toolkit, or for the nearest minor version."""
-    from crosswarp.matrix.versions import Range
-
+def _gpu_torch(variant: Variant, wanted: Range) -> tuple[Version, list[str]]:
+    """The row's torch, or else the newest built for its toolkit or the nearest minor version; and its index."""
     assert variant.version
     version = variant.version
     builds = [
         (-abs(toolkit.minor - version.minor), torch, toolkit)
         for torch in facts.torch_releases()
         for toolkit in facts.torch_toolkits(torch, variant.backend) or ()
-        if toolkit.major == version.major and torch in Range.parse(specifier)
+        if toolkit.major == version.major and torch in wanted
     ]
     if builds:
         _, torch, toolkit = max(builds)
     elif variant.torch:
         torch, toolkit = variant.torch, version
     else:
-        raise UnavailableError(f"no torch{specifier.strip('*')} is known for {variant.toolkit}; give the row a `torch`")
-    pin = _pin(variant.torch or torch)
+        raise UnavailableError(
+            f"no torch{str(wanted).strip('*')} is known for {variant.toolkit}; give the row a `torch`"
+        )
     if variant.backend is Backend.CUDA and toolkit == facts.plain_torch_cuda(torch):
-        return [pin]
+        return variant.torch or torch, []
     tag = f"cu{toolkit.major}{toolkit.minor}" if variant.backend is Backend.CUDA else f"rocm{toolkit}"
-    return [f"--index-url {os.environ.get('CROSSWARP_TORCH_INDEX') or TORCH_INDEX}/{tag}", pin]
+    index = (os.environ.get("CROSSWARP_TORCH_INDEX") or TORCH_INDEX).rstrip("/")
+    return variant.torch or torch, [f"--index-url {index}/{tag}"]

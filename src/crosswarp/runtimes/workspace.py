@@ -4,6 +4,8 @@ FOLDERS = ("src", "out", "site", "evidence", "home", "tmp")
 BENCH_JSON = "bench.json"
 METRICS_JSON = "metrics.json"
 COMPILER_CACHE = "CROSSWARP_COMPILER_CACHE"
+START = "start"
+"""If a job has this file, it names the folder below `src` where the command starts."""
 
 _ENTER = f"""
 export HOME="$PWD/home" TMPDIR="$PWD/tmp" CROSSWARP_OUT="$PWD/out" GIT_CEILING_DIRECTORIES="$PWD"
@@ -16,7 +18,7 @@ if [ -n "${COMPILER_CACHE}" ]; then
   export PYTORCH_NVCC="$(printf '%q %q' "$PWD/tools/compile" "$CUDA_HOME/bin/nvcc")"
   [ "$CROSSWARP_BACKEND" = cuda ] || unset PYTORCH_NVCC
 fi
-cd src && exec bash -e -o pipefail -c "$1"
+cd src && if [ -f ../{START} ]; then cd "./$(<../{START})"; fi && exec bash -e -o pipefail -c "$1"
 """
 
 PROMPT = 'PS1="($CROSSWARP_VARIANT) \\W> " exec bash --norc -i'
