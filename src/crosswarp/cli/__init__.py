@@ -1,6 +1,8 @@
 """The `crosswarp` command."""
 
+import errno
 import importlib
+import os
 import signal
 import sys
 
@@ -22,6 +24,10 @@ class LazyGroup(click.Group):
         if cmd_name not in self.list_commands(ctx):
             return None
         command: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name}").command
+        if ctx.resilient_parsing:
+            from crosswarp.cli.completion import offer_names
+
+            offer_names(command)
         return command
 
     def invoke(self, ctx: click.Context) -> object:
@@ -30,6 +36,10 @@ class LazyGroup(click.Group):
         except KeyboardInterrupt:  # click would exit 1, which means a failure
             click.echo("interrupted", err=True)
             ctx.exit(128 + signal.SIGINT)
+        except BrokenPipeError:  # likewise
+            for stream in (sys.stdout, sys.stderr):  # or Python would try to flush them again as it ends
+                os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+            ctx.exit(128 + signal.SIGPIPE)
 
 
 @click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -48,5 +58,7 @@ def main() -> None:
         click.echo(f"error: {error}", err=True)
         sys.exit(error.exit_code)
     except OSError as error:
-        click.echo(f"error: {error}", err=True)
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        advice = ". Free some space: `crosswarp clean` empties the cache, and CROSSWARP_CACHE_DIR moves it"
+        click.echo(f"error: {error}{advice * full}", err=True)
         sys.exit(Exit.UNAVAILABLE)
