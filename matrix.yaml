@@ -24,6 +24,7 @@ checks:
     run: pytest tests/extension
     inputs: [tests/extension]
     requires: [torch, numpy]
+    pass-env: [PYTEST_ADDOPTS]  # -m "not vendor" checks our kernels where only another version's BLAS is installed
     gpu: true
   perf:
     bench: python benchmarks/gemm.py --json "$CROSSWARP_BENCH_JSON"
