@@ -134,3 +134,12 @@ def test_since_sees_new_and_deleted_files(project):
     (project.root / "old.hip").rename(project.root / "new.h")
     changed = project.crosswarp("guards", "--since", "HEAD", "--format", "json").json["changed"]
     assert {one["path"]: one["variants"] for one in changed} == {"new.h": ["cpu", "rocm6.4"], "old.hip": ["rocm6.4"]}
+
+
+def test_sources_are_never_silently_empty(project):
+    project.write({"matrix.yaml": "support: {cuda: '>=12'}\nsources: [kernels]"})
+    assert project.crosswarp("guards").code == 2
+    inner = type(project).create(project.root / "kernels")
+    inner.commit(files={"a.cu": DEAD})
+    project.git("add", "kernels")
+    assert project.crosswarp("guards").code == 1

@@ -180,3 +180,8 @@ def test_untested_names_the_variant_that_would_compile_it(tmp_path, condition, e
     found = findings(tmp_path, {"a.h": guard(condition, "// the includer may have cuda.h\n")}, matrix)
     assert [(one.kind, one.line) for one in found] == [("untested", line) for line, _ in expected]
     assert all(row in one.message for one, (_, row) in zip(found, expected, strict=True))
+
+
+def test_a_cu_file_that_is_included_may_meet_the_plain_compiler(tmp_path):
+    files = {"src/part.cu": guard("__CUDACC_VER_MAJOR__ >= 11"), "all.cpp": '#include "src/part.cu"\n'}
+    assert fixed(tmp_path, files) == guard("defined(__CUDACC_VER_MAJOR__)")

@@ -63,6 +63,9 @@ class ScanRequest(NamedTuple):
         ]:
             start = outside[0] if outside[0].is_dir() else outside[0].parent
         matrix = find_matrix(self.matrix_path, start=start, required=False)
+        for source in matrix.sources:
+            if not (matrix.root / source).exists():
+                raise UsageError(f"`{source}` is in matrix.yaml's `sources`, but there is no such file or folder")
         return Project(override(matrix, support=self.support, hipify=self.hipify, defines=self.defines), self.paths)
 
     def baseline(self, project: Project, section: str) -> Baseline:

@@ -63,7 +63,9 @@ def relative(root: Path, path: Path) -> str:
 def unlisted(root: Path, named: Iterable[str], listed: Sequence[str]) -> list[str]:
     """The files under names that the listing left out whole: what is asked for is scanned, ignored or not."""
     known = set(listed)
-    missing = [name for name in named if name not in known and not under(listed, [name])]
+    # git lists a submodule as if it were a file.
+    absent = (name for name in dict.fromkeys(named) if name not in known or (root / name).is_dir())
+    missing = [name for name in absent if name != "." and not any(path.startswith(f"{name}/") for path in listed)]
     return [path for name in missing for path in (_walk(root, f"{name}/") if (root / name).is_dir() else [name])]
 
 

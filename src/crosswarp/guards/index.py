@@ -1,5 +1,6 @@
 """A rough, quick look at every file, to tell which few deserve the lexer. It may see too much, but never too little."""
 
+import os
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Container, Iterable, Iterator
@@ -59,6 +60,12 @@ class Index:
             offsets = self._defines.get(name.encode("latin-1"), ())
             self._definers[name] = list(dict.fromkeys(self._paths[bisect_right(self._ends, at)] for at in offsets))
         return self._definers[name]
+
+    @cached_property
+    def included_device_sources(self) -> set[str]:
+        """The names of the `.cu` and `.hip` files that something may include."""
+        ends = (match.end() - 1 for match in re.finditer(rb'\.(?:cu|hip)[">]', self.all_lines))
+        return {os.fsdecode(re.split(rb'[/"<]', self.all_lines[max(end - 256, 0) : end])[-1]) for end in ends}
 
     def is_defined(self, name: str) -> bool:
         return name.encode("latin-1") in self._defines

@@ -37,7 +37,7 @@ class Project:
         self.overlay = overlay or {}
         self.names = names = [files.relative(self.root, path) for path in named]
         self.paths = files.list_files(self.root)
-        self.paths += files.unlisted(self.root, names, self.paths)
+        self.paths = list(dict.fromkeys(self.paths + files.unlisted(self.root, [*matrix.sources, *names], self.paths)))
         self.selected = files.select(matrix, self.paths, names)
         """The files to report on, in any language."""
         self._scopes: dict[str, Scope] = {}

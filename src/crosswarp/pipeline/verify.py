@@ -13,7 +13,6 @@ from crosswarp.matrix import facts
 from crosswarp.matrix.archs import Backend
 from crosswarp.matrix.model import BUILD, Hipify, Step, Variant
 from crosswarp.pipeline.plan import select
-from crosswarp.reports.findings import count
 from crosswarp.runtimes.base import Runtime
 from crosswarp.runtimes.choice import choose
 from crosswarp.runtimes.log import Log
@@ -70,8 +69,8 @@ def verify_rewrites(
             for one in passes:
                 if not one.error:
                     unverified.pop(one.path, None)
-            rest = f"; {len(failed)} could not be compared, such as {failed[0].error}" if failed else ""
-            yield f"{variant.name}: the same in {count(len(passes) - len(failed), 'preprocessor run')}{rest}"
+            rest = f"; the rest fail before the fix too, as with {failed[0].error}" if failed else ""
+            yield f"{variant.name}: the same in {len(passes) - len(failed)} of {len(passes)} preprocessor runs{rest}"
     for path, error in unverified.items():
         raise UnavailableError(f"{path} could not be verified, so nothing was changed: {error}")
 
