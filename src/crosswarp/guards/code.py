@@ -12,7 +12,10 @@ from crosswarp.guards.source import OPENING, Source
 
 _LONGEST = 4000
 """Of a condition, a call or a function's head. Longer ones are not looked into."""
-_CONTAINER = re.compile(r'\s*(?:(?:inline\s+)?namespace\b[^(]*|extern[\s"]*|(?:struct|class|union)\b[^(]*)')
+_OPENS = re.compile("[/\"']")
+_CONTAINER = re.compile(
+    r'\s*(?:(?:inline\s+)?namespace\b[^(]*|extern[\s"]*|(?:struct|class|union)\b.*[^)\s]\s*|struct\s*)', re.DOTALL
+)
 _ON_DEVICE = re.compile(r"__device__|__global__|DEVICE|GPU_LAMBDA")
 # What may hide a `__device__`, or be called from the device without one.
 _UNCLEAR = re.compile(r"\b(?:[A-Z_][A-Z0-9_]{2,}|_(?!_host__)\w+|constexpr)\b")
@@ -45,11 +48,19 @@ def _blank(text: str, spans: Iterator[tuple[int, int]]) -> str:
     return "".join([*parts, text[done:]])
 
 
+def _hidden(text: str) -> Iterator[tuple[int, int]]:
+    """Comments and literals."""
+    position = 0
+    while start := _OPENS.search(text, position):
+        kind, first, position = next(lexer.pieces(text, start.start(), len(text)), ("break", 0, len(text)))
+        if kind != "break":
+            yield first, position
+
+
 class Code:
     def __init__(self, source: Source) -> None:
         self.source = source
-        pieces = lexer.pieces(source.text, 0, len(source.text))
-        text = _blank(source.text, ((start, end) for kind, start, end in pieces if kind != "break"))
+        text = _blank(source.text, _hidden(source.text))
         self.text = re.sub(lexer.SPLICE, lambda splice: " " * len(splice[0]), text)
         """With spaces for comments, literals and line splices, so that offsets stay as they are."""
 

@@ -25,10 +25,14 @@ def arch_in_host_code(scope: Scope, branch: Branch) -> Iterator[Mistake]:
         return
     if not may(scope.tested(branch)) & space.cuda & ~space.device & space.required:
         return
+    # `!defined(__CUDA_ARCH__) ||` gives the host its branch on purpose.
+    on_host = may(scope.taken(branch)) & space.cuda & space.host
+    if on_host and any(atom.tested == _ARCH for atom in condition.atoms()):
+        return
     code, start = code_of(scope.source), branch.directive.start
     side = code.block_at(start).side
     launches = (match.start() for match in re.compile("<<<").finditer(code.text, start, branch.closer.start))
-    loses_launch = not may(scope.taken(branch)) & space.cuda & space.host and any(
+    loses_launch = not on_host and any(
         code.block_at(offset).side is Side.HOST and not code.directive_at(offset) for offset in launches
     )
     if side is Side.HOST or loses_launch:
@@ -64,7 +68,9 @@ def flipped_by_hipify(scope: Scope, branch: Branch) -> Iterator[Mistake]:
     if project.matrix.hipify is not Hipify.TORCH or not (names and toolkits):
         return
     # hipify may never see a header that serves every compiler.
-    if not (scope.path.endswith((".cu", ".cuh")) or _USES_CUDA.search(scope.source.text)):
+    untouched = project.space.backends[Backend.ROCM] & ~project.space.hipified
+    needs_it = (may(scope.compiled_at(use.start())) & untouched for use in _USES_CUDA.finditer(scope.source.text))
+    if not (scope.path.endswith((".cu", ".cuh")) or any(needs_it)):
         return
     as_written = _as_written(condition, names)
     flips = may(scope.tested(branch) & (condition.truth ^ as_written)) & project.space.hipified

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Iterator
 
 from crosswarp.guards import files, misspellings, parts, passes
 from crosswarp.guards.axes import MAJORS_AHEAD
-from crosswarp.guards.conditions import Comparison
+from crosswarp.guards.conditions import Comparison, Term
 from crosswarp.guards.expansion import Definition
-from crosswarp.guards.expression import is_name
+from crosswarp.guards.expression import Tokens, is_name
 from crosswarp.guards.formulas import Mistake
 from crosswarp.guards.includes import UNRESOLVED, header_node
 from crosswarp.guards.logic import may
@@ -24,16 +24,34 @@ _LAST_MINOR = 19
 
 
 def impossible_versions(scope: Scope, branch: Branch) -> Iterator[Mistake]:
-    comparisons = (one for atom in scope.condition(branch).atoms() for one in atom.comparisons)
-    for comparison in dict.fromkeys(comparisons):
-        yield from impossible_at(scope, comparison, branch.directive.start)
+    return impossible_in(scope, scope.condition(branch), branch.directive.start)
 
 
-def impossible_at(scope: Scope, comparison: Comparison, offset: int) -> Iterator[Mistake]:
-    # A project that gives the macro values of its own may have an encoding of its own.
-    meanings = scope.meanings.at(comparison.macro.name, offset)
-    if all(meaning.body == ("0",) for meaning in meanings if isinstance(meaning, Definition)):
-        yield from impossible_version(comparison)
+def impossible_in(scope: Scope, condition: Term, offset: int) -> Iterator[Mistake]:
+    found = {one: atom for atom in condition.atoms() for one in atom.comparisons}
+    for comparison, atom in found.items():
+        if not (mistakes := list(impossible_version(comparison))):
+            continue
+        name = comparison.macro.name
+        # A project that gives the macro, or its own name for it, other values may have an encoding of its own.
+        aliases = [other for other in atom.expanded if (name,) in _bodies(scope, other, offset)]
+        is_own = any(_bodies(scope, other, offset) - {("0",), (name,)} for other in (name, *aliases))
+        if not (is_own or _is_old_hip(comparison)):
+            yield from mistakes
+
+
+def _bodies(scope: Scope, name: str, offset: int) -> set[Tokens]:
+    return {meaning.body for meaning in scope.meanings.at(name, offset) if isinstance(meaning, Definition)}
+
+
+def _is_old_hip(comparison: Comparison) -> bool:
+    """Up to ROCm 4.2, HIP_VERSION was 402. Verdicts don't know that, so a floor among those releases stays reported."""
+    macro, _, number = comparison
+    if macro.name != "HIP_VERSION" or not 100 <= number <= 403:
+        return False
+    space = macro.space
+    old = [mask & space.required for span, mask in space.toolkits[Backend.ROCM].steps.items() if span.first < (4, 3)]
+    return all(old) or not any(old)
 
 
 def impossible_version(comparison: Comparison) -> Iterator[Mistake]:
@@ -115,12 +133,12 @@ def late_includes(scope: Scope, branch: Branch) -> Iterator[Mistake]:
         macro = project.macros.get(name)
         if macro and macro.follows and not macro.always and not meanings.redefinitions(name, offset):
             wanted = Wanted(headers=macro.headers)
-            providers = [UNRESOLVED, *map(header_node, project.macros.leading_to(macro))]
+            providers = list(map(header_node, project.macros.leading_to(macro)))
         elif project.is_derived(name) and not meanings.changes(name):
             wanted, providers = Wanted(name), project.index.definers(name)
         else:
             continue
-        if reached & graph.bits(providers):
+        if reached & graph.bits([UNRESOLVED, *providers]):
             continue
         for directive, target in later:
             is_past = directive.start > branch.chain.endif.start

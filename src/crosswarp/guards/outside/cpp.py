@@ -14,7 +14,7 @@ from crosswarp.guards.parts import of_term
 from crosswarp.guards.places import Place
 from crosswarp.guards.project import Project
 from crosswarp.guards.scope import Scope
-from crosswarp.guards.wrong import impossible_at
+from crosswarp.guards.wrong import impossible_in
 
 _IF = r"\bif\s*(?:constexpr\s*)?\("
 _MACRO_HEAD = re.compile(r"\s*\w+(?:\([^)]*\))?")
@@ -26,7 +26,7 @@ _CONDITION = re.compile(rb"\s*#\s*(?:if|el|endif)|\s*//")
 
 
 def findings(project: Project, path: str) -> Iterator[Finding]:
-    if path not in project.index.naming_versions or not _may_compare(project, project.read(path)):
+    if not _may_compare(project, project.read(path)):
         return
     reader = _Reader(project.scope(path))
     code, space = reader.code, project.space
@@ -128,7 +128,6 @@ class _Reader:
         elsewhere = reached & ~verdicts.home(macros)
         for macro in macros:
             elsewhere &= is_defined(scope.meanings.at(macro.name, offset))
-        comparisons = (one for atom in atoms for one in atom.comparisons)
-        mistakes = tuple(mistake for one in comparisons for mistake in impossible_at(scope, one, offset))
+        mistakes = tuple(impossible_in(scope, term, offset))
         axis = macros[0].axis if may(home & reached) else None
         return Formula(text, "", (), axis, term.truth, home, elsewhere, of_term(term).part, mistakes=mistakes)

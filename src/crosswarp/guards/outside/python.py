@@ -28,10 +28,7 @@ _PROBE = (71, 83, 0)
 _MOST_NAMES = 50
 
 
-def findings(project: Project, path: str) -> Iterator[Finding]:
-    data = project.read(path)
-    if b"torch.version." not in data and b"torch.__version__" not in data:
-        return iter(())
+def findings(project: Project, path: str, data: bytes) -> Iterator[Finding]:
     text = data.decode("utf-8-sig", errors="replace")
     return _Reader(project, path, re.sub(r"\r\n?", "\n", text) if "\r" in text else text).findings()
 
@@ -46,6 +43,7 @@ class _Reader:
         self.ends: dict[str, int] = {}
         """A name is followed to the end of the block that binds it, or until it is bound again."""
         self.source = ""
+        self._seen: dict[tuple[object, ...], Formula] = {}
 
     def findings(self) -> Iterator[Finding]:
         text, position, line = self.text, 0, 1
@@ -96,7 +94,9 @@ class _Reader:
             return Formula(text, "!", (self._formula(node.operand),))
         if _is_test(node):
             with suppress(Unknown, *FAILURES):
-                return self._comparison(text, node)
+                if (key := (text, *self.names.items())) not in self._seen:
+                    self._seen[key] = self._comparison(text, node)
+                return self._seen[key]
         return Formula(f"({text})" if isinstance(node, ast.IfExp | ast.NamedExpr | ast.Lambda) else text)
 
     def _comparison(self, text: str, node: ast.expr) -> Formula:

@@ -1,0 +1,1 @@
+"""Portability hazards outside guards. `scan.lint` finds them all."""

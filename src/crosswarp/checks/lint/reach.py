@@ -1,0 +1,122 @@
+"""Whether ROCm builds a file at all. Only the build knows, so this goes by what the sources show."""
+
+import re
+from contextlib import suppress
+from functools import cached_property
+
+from crosswarp.checks.lint import hipify, lanes
+from crosswarp.checks.lint.file import File
+from crosswarp.findings import Finding
+from crosswarp.guards import files
+from crosswarp.guards.limits import BadInput
+from crosswarp.guards.logic import may
+from crosswarp.guards.project import Project
+from crosswarp.guards.space import union
+from crosswarp.matrix.archs import Backend
+from crosswarp.matrix.model import Hipify, Support
+from crosswarp.matrix.versions import ANY
+
+_ROCM_WORDS = (b"ROCM", b"__HIP", b"hip/", b"AMDGCN", b"__gfx", b"__GFX")
+_PORTED = 10
+"""A tree with this many files that name ROCm is taken to build there today."""
+_MARK = re.compile(rb"crosswarp:[ \t]*cuda-only\b")
+_CUDA_ALONE = re.compile(
+    r'asm\s*(?:_*volatile_*\s*)?\(\s*"[^;]{0,200}?\.(?:[busf](?:16|32|64)|sync|async|global|shared)\b'
+    r'|#[ \t]*include[ \t]*[<"](?:cutlass/|cute/|cuda/|cudnn)'
+)
+"""PTX, or a library that ROCm lacks."""
+
+
+def _names_rocm(lines: bytes) -> bool:
+    return any(word in lines for word in _ROCM_WORDS)
+
+
+class Reach:
+    def __init__(self, project: Project) -> None:
+        self.project, self.matrix = project, project.matrix
+        self._unreached: dict[str, bool] = {}
+        self._needing_cuda: dict[str, bool] = {}
+
+    @property
+    def is_meant(self) -> bool:
+        """With no `support`, ROCm is possible rather than promised."""
+        matrix, support = self.matrix, self.matrix.support
+        is_promised = (matrix.path and support != Support()) or matrix.variants or matrix.downstream
+        is_named = support.rocm != ANY or any(archs.first.backend is Backend.ROCM for archs in support.archs)
+        is_hipified = matrix.hipify is Hipify.TORCH
+        return bool(is_promised or is_named or is_hipified or _names_rocm(self.project.index.all_lines))
+
+    @cached_property
+    def _builds_today(self) -> bool:
+        """A ROCm variant says that the sources are meant for it; without one, a file that can't compile is left out."""
+        has_variant = any(variant.backend is Backend.ROCM for variant in self.matrix.variants)
+        return not has_variant and sum(map(_names_rocm, self.project.index.lines.values())) >= _PORTED
+
+    def seems_left_out(self, file: File, hazards: list[Finding]) -> bool:
+        if self._is_unreached(file.path):
+            return True
+        # An unknown name stops the compiler anywhere; a narrow mask only in a template that is used.
+        rules = {hazard.rule for hazard in hazards}
+        is_shared = _names_rocm(self.project.index.lines[file.path])
+        return (lanes.NARROW_MASK in rules or (hipify.RULE in rules and not is_shared)) and self._builds_today
+
+    def _is_unreached(self, path: str) -> bool:
+        """It needs CUDA, or all that include it do so only for CUDA."""
+        if path not in self._unreached:
+            self._unreached[path] = False
+            includers = [] if path.endswith(files.COMPILED) else self._includers(path)
+            self._unreached[path] = self._needs_cuda(path) or (
+                bool(includers)
+                and all(not self._may_include(one, path) or self._is_unreached(one) for one in includers)
+            )
+        return self._unreached[path]
+
+    def _includers(self, header: str) -> list[str]:
+        index, name = self.project.index, header.rpartition("/")[2].encode(errors="replace")
+        resolve = self.project.includes.resolve
+        return [
+            path
+            for path, lines in index.lines.items()
+            if name in lines
+            and any(
+                header in resolve(path, spelling.decode(errors="replace")).nodes for spelling in index.includes(path)
+            )
+        ]
+
+    def _may_include(self, path: str, header: str) -> bool:
+        space = self.project.space
+        with suppress(BadInput):
+            scope = self.project.scope(path)
+            pairs = zip(scope.meanings.includes, scope.meanings.targets, strict=True)
+            masks = (may(scope.compiled_at(line.start)) for line, target in pairs if header in target.nodes)
+            return bool(union(masks) & space.backends[Backend.ROCM] & space.required)
+        return True
+
+    def _needs_cuda(self, path: str) -> bool:
+        """In itself, or in a header that it includes on ROCm."""
+        if path not in self._needing_cuda:
+            self._needing_cuda[path] = False
+            with suppress(BadInput):
+                file = File(self.project, path)
+                meanings = file.scope.meanings
+                is_marked = "/nvidia/" in f"/{path}" or _MARK.search(file.data)
+                starts = (match.start() for match in _CUDA_ALONE.finditer(file.scope.source.text))
+                pairs = zip(meanings.includes, meanings.targets, strict=True)
+                headers = (
+                    t.sure for line, t in pairs if t.sure in self.project.index.lines and file.on_rocm(line.start)
+                )
+                self._needing_cuda[path] = (
+                    bool(is_marked)
+                    or any(
+                        file.code.text[start] != " " and file.on_rocm(start) and not _is_defining(file, start)
+                        for start in starts
+                    )
+                    or any(self._needs_cuda(header) for header in headers if header)
+                )
+        return self._needing_cuda[path]
+
+
+def _is_defining(file: File, offset: int) -> bool:
+    """A macro may never be used."""
+    directive = file.code.directive_at(offset)
+    return bool(directive and directive.keyword == "define")

@@ -1,0 +1,31 @@
+import pytest
+
+from tests.checks.lint.support import ROCM, hazards, rules
+
+VARIANTS = """variants:
+  - {cpu: true}
+  - {cuda: 12.4, env: {NVCC_APPEND_FLAGS: --use_fast_math}}
+  - {rocm: 6.4, env: {HIPFLAGS: "%s"}}
+"""
+
+
+def test_variants_differ(tmp_path):
+    (finding,) = hazards(tmp_path, {}, VARIANTS % "-O3")
+    assert (finding.path, finding.line) == ("matrix.yaml", 3)
+    assert finding.message == "cuda12.4 is built with --use_fast_math, and rocm6.4 without fast math"
+    assert rules(tmp_path, {}, VARIANTS % "-O3 -ffast-math") == []
+
+
+@pytest.mark.parametrize(
+    ("cuda", "hip", "expected"),
+    [
+        ("--use_fast_math", "", 1),
+        ("", "-ffast-math", 1),
+        ("--use_fast_math", "-ffast-math", 0),
+        ("# --use_fast_math", "", 0),
+    ],
+)
+def test_a_script_builds_both_backends(tmp_path, cuda, hip, expected):
+    files = {"CMakeLists.txt": f"set(CMAKE_CUDA_FLAGS {cuda}\n)\nset(CMAKE_HIP_FLAGS {hip})\n"}
+    assert len(hazards(tmp_path, files, ROCM)) == expected
+    assert rules(tmp_path, files, 'support: {cuda: ">=12.0"}\n') == []
