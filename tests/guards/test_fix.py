@@ -1,3 +1,5 @@
+import random
+
 import pytest
 
 from crosswarp.guards import simplify
@@ -7,13 +9,14 @@ from tests.guards import oracle
 from tests.guards.support import load
 
 
-def check_against_cpp(tmp_path, setting, seed, count, every=1):
+def check_against_cpp(tmp_path, setting, seed, count, most=None):
     old = oracle.generate(seed, count)
     project = load(tmp_path / "project", {name: text.encode() for name, text in old.items()}, setting.matrix)
     fixes = fix(project)
     new = old | {name: rewrite.new.decode() for name, rewrite in fixes.files.items()}
     assert len(fixes.files) > count / 8
-    for build in oracle.builds(setting)[::every]:
+    builds = oracle.builds(setting)
+    for build in random.Random(seed).sample(builds, min(most or len(builds), len(builds))):
         before, after = (oracle.preprocess(tmp_path / "stubs", files, setting, build, seed) for files in (old, new))
         for name, tokens in before.items():
             assert after[name] == tokens, f"{build}\n{old[name]}\n---- became\n{new[name]}"
@@ -25,7 +28,7 @@ def check_against_cpp(tmp_path, setting, seed, count, every=1):
 @pytest.mark.toolchain
 @pytest.mark.parametrize("index", range(len(oracle.SETTINGS)))
 def test_cpp_sees_no_difference(tmp_path, index):
-    check_against_cpp(tmp_path, oracle.SETTINGS[index], index, 40, every=4)
+    check_against_cpp(tmp_path, oracle.SETTINGS[index], index, 40, most=24)
 
 
 @pytest.mark.slow
