@@ -86,6 +86,7 @@ def main(command: list[str]) -> None:
     compiler = os.path.realpath(shutil.which(command[0]) or command[0])
     # Another cache, or a wrapper of the project's own, could do anything.
     plain = "ccache" not in os.path.basename(compiler) and not compiler.startswith(workspace + os.sep)
+    plain &= "$" not in folder + workspace  # ccache would expand it
     if plain and os.path.isfile(compiler) and shutil.which("ccache") and os.access(folder, os.W_OK):
         settings = {
             "DIR": folder,
