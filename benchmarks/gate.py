@@ -84,12 +84,13 @@ def live(record: Path, budget: float, row: str | None) -> None:
             shutil.copy(Path(__file__).with_name(name), folder)
         for words in (["init", "-q"], ["add", "."], ["commit", "-qm", "baseline"]):
             run(["git", "-c", "user.name=gate", "-c", "user.email=gate@example.invalid", *words])
-        source = (package / "_matmul.py").read_text()
+        source, deadline = (package / "_matmul.py").read_text(), time.monotonic() + budget
         # The comment keeps the gate from passing an identical build untimed.
         for case, text in {"planted": plant(source, count), "unchanged": f"{source}# unchanged\n"}.items():
             (package / "_matmul.py").write_text(text)
             started = time.monotonic()
-            gate = ["bench", "--against=HEAD", "--runtime=host", f"--budget={budget:.0f}", "--format=json"]
+            left = max(1, deadline - started)
+            gate = ["bench", "--against=HEAD", "--runtime=host", f"--budget={left:.0f}", "--format=json"]
             answer = json.loads(
                 run([sys.executable, "-m", "crosswarp", *gate], stdout=subprocess.PIPE, check=False).stdout
             )
@@ -142,7 +143,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("action", choices=["live", "resample"])
     parser.add_argument("record", type=Path)
-    parser.add_argument("--budget", type=float, default=600, help="live: seconds for each of the two gates")
+    parser.add_argument("--budget", type=float, default=1200, help="live: seconds for the two gates together")
     parser.add_argument("--row", help="live: the row of `variants`; default: torch's CUDA version and GPU")
     parser.add_argument("--trials", type=int, default=1000)
     parser.add_argument("--most-pairs", type=int, default=100, help="resample: as many as the default budget buys")

@@ -3,13 +3,14 @@
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from crosswarp.errors import UsageError
 from crosswarp.matrix.model import Variant
 from crosswarp.pipeline.artifacts import Artifacts
 from crosswarp.results import FORMAT, Result
 from crosswarp.runtimes.variables import variant_variables
-from crosswarp.storage import digest, file_digest, own_folder, remove_tree, storable, storable_keys, write_json
+from crosswarp.storage import digest, discard, file_digest, own_folder, storable, storable_keys, write_json
 
 MANIFEST = "manifest.json"
 
@@ -31,16 +32,19 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
 def _settings(variant: Variant) -> str:
     build = variant.build and (variant.build.run, variant.build.inputs, variant.build.requires)
     axes = (variant.torch, variant.gcc, variant.python, variant.image, variant.libraries)
-    return digest(variant_variables(variant), axes, variant.requires.system, variant.requires.build, build)
+    return digest(variant_variables(variant), axes, replace(variant.requires, checks=()), build)
 
 
 def clear_export(folder: Path, variant: Variant) -> None:
     """So that a build that fails leaves no older one to be checked in its place."""
     target = folder / variant.name
-    if (target / MANIFEST).exists() or (target / "partial").exists():
-        remove_tree(target)
-    elif target.exists():
+    if not target.exists():
+        return
+    names = {path.name for path in target.iterdir()} if target.is_dir() else None
+    # A run that was killed may have left no more than `own_folder` makes.
+    if names is None or (names - {".gitignore"} and names.isdisjoint((MANIFEST, "partial"))):
         raise UsageError(f"{target} exists and is not an export; choose another folder for --export")
+    discard(target)
 
 
 def write_export(

@@ -186,7 +186,8 @@ class VariantRun:
 
     def _reuse(self, attempt: Attempt, *more: object) -> Verdict | None:
         sources = storable_keys(self.context.snapshot.digests(attempt.step))
-        return attempt.reuse(sources, variant_variables(self.variant), attempt.known["environment"].id, *more)
+        history = self.context.snapshot.history(attempt.step)
+        return attempt.reuse(sources, history, variant_variables(self.variant), attempt.known["environment"].id, *more)
 
     def _job(self, attempt: Attempt, files: Mapping[str, Path], jobs: int) -> Job:
         step = attempt.step

@@ -190,3 +190,17 @@ def test_turns_in_a_container(project, timed):
     assert done.json["comparisons"][0]["ratio"] == pytest.approx(1.03)
     assert "in turns" in log(project)
     assert "in sequence" not in log(project)
+
+
+def test_a_project_below_the_top_whose_check_sees_git(project, timed):
+    timed("git: true, budget: 0.01s")
+    (project.root / "inner").mkdir()
+    project.git("mv", "matrix.yaml", "bench.py", "speed.json", "inner")
+    project.commit()
+    project.write({"inner/speed.json": SLOW["speed.json"]})
+    done = bench(project, "--matrix", "inner/matrix.yaml", "--against", "HEAD")
+    assert done.json["comparisons"][0]["ratio"] == pytest.approx(1.03)
+    assert "in sequence" not in (project.root / "inner/.crosswarp/results/cpu/perf.log").read_text()
+    assert (
+        "has no folder inner" in perf(bench(project, "--matrix", "inner/matrix.yaml", "--against", "HEAD~"))["reason"]
+    )
