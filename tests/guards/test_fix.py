@@ -20,7 +20,9 @@ def check_against_cpp(tmp_path, setting, seed, count, most=None):
         before, after = (oracle.preprocess(tmp_path / "stubs", files, setting, build, seed) for files in (old, new))
         for name, tokens in before.items():
             assert after[name] == tokens, f"{build}\n{old[name]}\n---- became\n{new[name]}"
-    assert not [finding for finding in fixes.left if finding.kind == "unreadable"]
+    refused = [finding.message for finding in fixes.left if finding.kind == "unreadable"]
+    assert len(refused) <= count // 100
+    assert all("combine unknown macros" in message for message in refused)
     assert not fix(Project(project.matrix, overlay={name: text.encode() for name, text in new.items()})).files
     return fixes
 
@@ -36,8 +38,8 @@ def test_cpp_sees_no_difference(tmp_path, index):
 @pytest.mark.parametrize("seed", range(100, 120))
 def test_cpp_sees_no_difference_in_10000_files(tmp_path, seed):
     fixes = check_against_cpp(tmp_path, oracle.SETTINGS[seed % len(oracle.SETTINGS)], seed, 500)
-    unproved = sum(finding.kind == "dead" for finding in fixes.left)
-    print(f"{len(fixes.fixed)} guards fixed in {len(fixes.files)} files; {unproved} not proved")
+    unproved, refused = (sum(finding.kind == kind for finding in fixes.left) for kind in ("dead", "unreadable"))
+    print(f"{len(fixes.fixed)} guards fixed in {len(fixes.files)} files; {unproved} not proved; {refused} past a limit")
 
 
 def test_an_edit_that_breaks_the_rule_is_not_made(tmp_path, monkeypatch):

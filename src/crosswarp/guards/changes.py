@@ -69,6 +69,9 @@ def compare(project: Project, path: str, before: Source, after: Source, *, cauti
     old, new = (_compiled(scope, lines, cautious) for scope, lines in zip(sides, every, strict=True))
     pairs = list(_pair([line.text for line in old], [line.text for line in new]))
 
+    for scope in sides:
+        scope.logic.close()
+
     logic = Logic()
     was, now = (Scope(project, path, source, logic) for source in (before, after))
     was.meanings.count_only({old[i].start for i, j in pairs if i is not None and j is not None})
@@ -82,6 +85,7 @@ def compare(project: Project, path: str, before: Source, after: Source, *, cauti
         if in_old != in_new and (differing := may(in_old ^ in_new) & required):
             found[line] = found.get(line, 0) | differing
         place = place if j is None else min(line + 1, len(after.line_starts))
+    logic.close()
     return [Change(*item) for item in sorted(found.items())]
 
 

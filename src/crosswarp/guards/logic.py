@@ -21,8 +21,8 @@ class Choice:
 
     def __init__(self, logic: "Logic", rank: int, no: Truth, yes: Truth) -> None:
         self.logic, self.rank, self.no, self.yes = logic, rank, no, yes
-        self.may: int = may(no) | may(yes)
-        self.must: int = must(no) & must(yes)
+        self.may: int | None = None
+        self.must: int | None = None
 
     def __and__(self, other: Truth) -> Truth:
         return self if other == ALWAYS else other and self.logic.apply(and_, self, other)
@@ -41,12 +41,20 @@ class Choice:
 
 def may(truth: Truth) -> int:
     """The configurations where it holds for some value of the unknowns."""
-    return truth if isinstance(truth, int) else truth.may
+    if isinstance(truth, int):
+        return truth
+    if truth.may is None:
+        truth.may = may(truth.no) | may(truth.yes)
+    return truth.may
 
 
 def must(truth: Truth) -> int:
     """The configurations where it holds for every value of the unknowns."""
-    return truth if isinstance(truth, int) else truth.must
+    if isinstance(truth, int):
+        return truth
+    if truth.must is None:
+        truth.must = must(truth.no) & must(truth.yes)
+    return truth.must
 
 
 class Logic:
@@ -60,6 +68,13 @@ class Logic:
         if key not in self._unknowns:
             self._unknowns[key] = self._node(len(self._unknowns), NEVER, ALWAYS)
         return self._unknowns[key]
+
+    def close(self) -> None:
+        """Frees its masks now: the collector counts objects, not bytes, and would come far too late."""
+        for node in self._nodes.values():
+            del node.no, node.yes, node.may, node.must
+        self._nodes.clear()
+        self._results.clear()
 
     def apply(self, operator: Callable[[Truth, Truth], Truth], left: Choice, right: Truth) -> Truth:
         if (result := self._results.get((operator, left, right))) is not None:

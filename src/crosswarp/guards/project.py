@@ -92,6 +92,12 @@ class Project:
             self._scopes[path] = Scope(self, path, Source(self.read(path)))
         return self._scopes[path]
 
+    def release(self, path: str) -> None:
+        """Frees what was worked out for a file. Its old scope, and the truths from that, must not be used again."""
+        if scope := self._scopes.get(path):
+            scope.logic.close()
+            self._scopes[path] = Scope(self, path, scope.source)
+
     def sites(self, name: str, seen_from: str) -> list[Site]:
         """The `#define`s and `#undef`s of a macro that may have been read before a file, or through its includes."""
         found = []

@@ -40,6 +40,7 @@ def scan(project: Project, baseline: Baseline | None = None) -> Scan:
             findings += _shown([unreadable(path, error)], b"", baseline)
         else:
             findings += apply_rules(project, path, RULES, baseline)
+        project.release(path)
     findings.sort(key=lambda finding: (finding.path, finding.line or 0))
     return Scan(findings, {path: some for path, some in edits.items() if some})
 
