@@ -123,8 +123,13 @@ def _cause(error: _Error, project: Project) -> Cause:
         rule=name,
         identity=f"{source_name(place.file) if place and in_file else ''} {about}",
     )
-    excerpt = "\n".join(text[:LONGEST_MESSAGE] for text in report.excerpt[:EXCERPT_LINES]).strip()
+    excerpt = "\n".join(_aligned(text[:LONGEST_MESSAGE]) for text in report.excerpt[:EXCERPT_LINES]).strip()
     return msgspec.structs.replace(cause, test=report.test, excerpt=excerpt, log_line=error.log_line)
+
+
+def _aligned(line: str) -> str:
+    """Lines have lost their indentation, and gcc's and clang's carets must stay under what they point at."""
+    return re.sub(r"^(\d*) ?\|(?= |$)", lambda gutter: f"{gutter[1]:>5} |", line)
 
 
 def _plain(subject: str) -> str:
