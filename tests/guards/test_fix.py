@@ -9,14 +9,14 @@ from tests.guards import oracle
 from tests.guards.support import load
 
 
-def check_against_cpp(tmp_path, setting, seed, count, most=None):
+def check_against_cpp(tmp_path, setting, seed, count):
     old = oracle.generate(seed, count)
     project = load(tmp_path / "project", {name: text.encode() for name, text in old.items()}, setting.matrix)
     fixes = fix(project)
     new = old | {name: rewrite.new.decode() for name, rewrite in fixes.files.items()}
     assert len(fixes.files) > count / 8
     builds = oracle.builds(setting)
-    for build in random.Random(seed).sample(builds, min(most or len(builds), len(builds))):
+    for build in random.Random(seed).sample(builds, min(24, len(builds))):
         before, after = (oracle.preprocess(tmp_path / "stubs", files, setting, build, seed) for files in (old, new))
         for name, tokens in before.items():
             assert after[name] == tokens, f"{build}\n{old[name]}\n---- became\n{new[name]}"
@@ -30,7 +30,7 @@ def check_against_cpp(tmp_path, setting, seed, count, most=None):
 @pytest.mark.toolchain
 @pytest.mark.parametrize("index", range(len(oracle.SETTINGS)))
 def test_cpp_sees_no_difference(tmp_path, index):
-    check_against_cpp(tmp_path, oracle.SETTINGS[index], index, 40, most=24)
+    check_against_cpp(tmp_path, oracle.SETTINGS[index], index, 40)
 
 
 @pytest.mark.slow
