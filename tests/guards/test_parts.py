@@ -17,6 +17,7 @@ def source(text):
         ("#if defined(FAST) && (M > 11) && (3 < m)", "13.0 counts as older than 12.4"),
         ("#if M < 12 || m < 4", "13.0 counts as older than 12.4"),
         ("#if M >= 12\n#if m >= 4", "13.0 counts as older than 12.4"),
+        ("#define SINCE(a, b) (M >= (a) && m >= (b))\n#if SINCE(12, 4)", "13.0 counts as older than 12.4"),
         ("#if M <= 12 && m < 4", "11.4 counts as newer than 12.3"),
     ],
 )
@@ -40,6 +41,7 @@ def test_a_minor_bound_that_reaches_other_majors(tmp_path, text, reading):
     [
         "#if M > 12 || (M == 12 && m >= 4)",
         "#if M >= 13 || (M >= 12 && m >= 4 && defined(FAST))",
+        "#define SINCE(a, b) (M > a || (M == a && m >= b))\n#if SINCE(12, 4)",
         "#if M == 12 && m >= 4",
         "#if M >= 12 && m >= 0",
         "#if M * 100 + m >= 1204",

@@ -12,6 +12,8 @@ from crosswarp.guards.source import OPENING, Source
 
 _LONGEST = 4000
 """Of a condition, a call or a function's head. Longer ones are not looked into."""
+_DEEPEST_TEMPLATE = 8
+_QUOTED = 240
 _OPENS = re.compile("[/\"']")
 _CONTAINER = re.compile(
     r'\s*(?:(?:inline\s+)?namespace\b[^(]*|extern[\s"]*|(?:struct|class|union)\b.*[^)\s]\s*|struct\s*)', re.DOTALL
@@ -92,25 +94,27 @@ class Code:
         return directives[index - 1] if index and offset < directives[index - 1].end else None
 
     def quote(self, start: int, end: int) -> str:
-        """The whole lines that hold these offsets."""
+        """The lines that hold these offsets, or of a long line the part around them."""
         text = self.source.text
-        stop = text.find("\n", end)
-        lines = text[text.rfind("\n", 0, start) + 1 : stop if stop >= 0 else None]
+        before, after = text[max(start - _QUOTED, 0) : start], text[end : end + _QUOTED]
+        lines = before.rpartition("\n")[2] + text[start:end] + after.partition("\n")[0]
         return lexer.readable(lines).replace("\r", "").strip()
 
     def block_at(self, offset: int) -> Block:
         starts, blocks = self._blocks
         return blocks[bisect_right(starts, offset) - 1]
 
-    def function_at(self, offset: int) -> str:
-        """The body of the function around an offset, or the directive that holds it, or else nothing."""
+    def function_at(self, offset: int) -> tuple[int, int]:
+        """The span of the directive that holds an offset, or of the body of the function that does, or an empty one."""
         if directive := self.directive_at(offset):
-            return self.text[directive.start : directive.end]
-        if (opening := self.block_at(offset).function) is None:
-            return ""
+            return directive.start, directive.end
+        opening = self.block_at(offset).function
+        return (offset, offset) if opening is None else (opening, self._function_ends[opening])
+
+    @cached_property
+    def _function_ends(self) -> dict[int | None, int]:
         starts, blocks = self._blocks
-        later = range(bisect_right(starts, offset), len(starts))
-        return self.text[opening : next((starts[i] for i in later if blocks[i].function != opening), None)]
+        return {block.function: end for block, end in zip(blocks, (*starts[1:], len(self.text)), strict=True)}
 
     @cached_property
     def _blocks(self) -> tuple[list[int], list[Block]]:
@@ -148,9 +152,8 @@ def _enter(outer: Block, offset: int, head: str) -> Block:
         return Block(offset, Side.DEVICE if _ON_DEVICE.search(head) else side, outer.function)
     if _ON_DEVICE.search(head):
         return Block(offset, Side.DEVICE, offset)
-    count = 1
-    while count:
-        head, count = re.subn(r"(?:template\s*)?<[^<>]*>|\b(?:public|private|protected)\s*:", " ", head)
+    for _ in range(min(head.count("<"), _DEEPEST_TEMPLATE) + 1):
+        head = re.sub(r"(?:template\s*)?<[^<>]*>|\b(?:public|private|protected)\s*:", " ", head)
     if _CONTAINER.fullmatch(head):
         return Block(offset, Side.OUTSIDE, None)
     function = _FUNCTION.fullmatch(head)

@@ -1,8 +1,11 @@
 """A major and a minor that are tested apart, so that 13.0 fails "12.4 or later"."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from crosswarp.guards.conditions import Term
+from crosswarp.guards.expansion import Definition, expand
+from crosswarp.guards.expression import NotAnExpression
 from crosswarp.guards.formulas import OPERATORS, C, Formula, Language, Mistake, Part
 from crosswarp.guards.scope import Scope
 from crosswarp.guards.source import Branch
@@ -12,17 +15,31 @@ _MAJORS = 30
 
 
 def split_versions(scope: Scope, branch: Branch) -> Iterator[Mistake]:
-    condition = scope.condition(branch)
-    if not any(macro.is_part for atom in condition.atoms() for macro in atom.versions.values()):
+    atoms = scope.condition(branch).atoms()
+    if not any(macro.is_part for atom in atoms for macro in atom.versions.values()):
         return
     around = []
     inner: Branch | None = branch
     while inner:
         earlier = inner.chain.branches[: inner.index]
-        around += [Formula("", "!", (of_term(scope.condition(other)),)) for other in earlier]
+        around += [Formula("", "!", (_of_branch(scope, other),)) for other in earlier]
         if inner := inner.chain.parent:
-            around.append(of_term(scope.condition(inner)))
-    yield from bounded_apart(of_term(condition), scope.project.space.required, C, tuple(around))
+            around.append(_of_branch(scope, inner))
+    yield from bounded_apart(_of_branch(scope, branch), scope.project.space.required, C, tuple(around))
+
+
+def _of_branch(scope: Scope, branch: Branch) -> Formula:
+    """With the project's macros written out, where each has one definition."""
+    condition, offset = scope.condition(branch), branch.directive.start
+
+    def definition(name: str, called: bool) -> Definition | None:
+        found = [meaning for meaning in scope.meanings.at(name, offset, called) if isinstance(meaning, Definition)]
+        return found[0] if len(found) == 1 else None
+
+    if any(atom.expanded and len(atom.versions) > 1 for atom in condition.atoms()):
+        with suppress(NotAnExpression):
+            condition = scope.evaluate(" ".join(expand(scope.tokens(branch), definition)), offset)
+    return of_term(condition)
 
 
 def of_term(term: Term) -> Formula:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from crosswarp.guards.code import Side, code_of
 from crosswarp.guards.conditions import Term, connect
@@ -9,7 +10,7 @@ from crosswarp.guards.formulas import Mistake
 from crosswarp.guards.logic import NEVER, Truth, may
 from crosswarp.guards.macros import USE_ROCM
 from crosswarp.guards.scope import Scope
-from crosswarp.guards.source import Branch
+from crosswarp.guards.source import Branch, Source
 from crosswarp.matrix import facts
 from crosswarp.matrix.archs import Backend
 from crosswarp.matrix.model import Hipify
@@ -44,12 +45,13 @@ def arch_without_family(scope: Scope, branch: Branch) -> Iterator[Mistake]:
     """`== 1200` leaves out sm_121, which runs all that is built for sm_120's family."""
     space, condition = scope.project.space, scope.condition(branch)
     comparisons = (one for atom in condition.atoms() for one in atom.comparisons)
-    named = (number for macro, op, number in comparisons if (macro.name, op) == (_ARCH, "=="))
-    for number in dict.fromkeys(named):
+    named = {number for macro, op, number in comparisons if (macro.name, op) == (_ARCH, "==")}
+    # A list of chips is meant as it stands.
+    for number in named if len(named) == 1 else ():
         family = [a for a in facts.arch_releases(Backend.CUDA) if a.suffix == "f" and a.number // 10 == number // 100]
         # Code that names a sibling or an arch-specific feature has made its choice.
         aware = "|".join([*(f"{arch.number}0" for arch in family[1:]), "__CUDA_ARCH_FEAT", "__CUDA_ARCH_SPECIFIC__"])
-        if not family or family[0].number * 10 != number or re.search(aware, scope.source.text):
+        if not family or family[0].number * 10 != number or _mentions(scope.source, aware):
             continue
         chips = {span.first[0]: mask for span, mask in space.archs[Backend.CUDA].steps.items() if span.known}
         supported = may(scope.tested(branch)) & space.supported
@@ -57,6 +59,11 @@ def arch_without_family(scope: Scope, branch: Branch) -> Iterator[Mistake]:
         if left_out and chips[number // 10] & may(scope.taken(branch)):
             message = f"`{_ARCH} == {number}` leaves out sm_{left_out[-1].number}, a supported chip of the same family"
             yield Mistake("arch-without-family", message, f"{_ARCH} >= {number} && {_ARCH} < {number + 100}")
+
+
+@lru_cache(maxsize=8)
+def _mentions(source: Source, pattern: str) -> bool:
+    return bool(re.search(pattern, source.text))
 
 
 def flipped_by_hipify(scope: Scope, branch: Branch) -> Iterator[Mistake]:

@@ -124,11 +124,8 @@ def missing_includes(scope: Scope, branch: Branch) -> Iterator[Mistake]:
 def late_includes(scope: Scope, branch: Branch) -> Iterator[Mistake]:
     """A macro is tested, and only further down does the file include the header that defines it."""
     project, meanings, offset = scope.project, scope.meanings, branch.directive.start
-    later = [pair for pair in zip(meanings.includes, meanings.targets, strict=True) if pair[0].start > offset]
-    if not later or any(missing_includes(scope, branch)):
+    if not meanings.includes or meanings.includes[-1].start < offset:
         return
-    graph = project.includes
-    reached = graph.reach(node for target in meanings.targets_before(offset) for node in target.nodes)
     for name in dict.fromkeys(filter(is_name, scope.tokens(branch))):
         macro = project.macros.get(name)
         if macro and macro.follows and not macro.always and not meanings.redefinitions(name, offset):
@@ -138,9 +135,13 @@ def late_includes(scope: Scope, branch: Branch) -> Iterator[Mistake]:
             wanted, providers = Wanted(name), project.index.definers(name)
         else:
             continue
-        if reached & graph.bits([UNRESOLVED, *providers]):
+        if meanings.provided(wanted, offset) or not meanings.provided(wanted, len(scope.source.text)):
             continue
-        for directive, target in later:
+        graph = project.includes
+        reached = graph.reach(node for target in meanings.targets_before(offset) for node in target.nodes)
+        if reached & graph.bits([UNRESOLVED, *providers]) or any(missing_includes(scope, branch)):
+            continue
+        for directive, target in zip(meanings.includes, meanings.targets, strict=True):
             is_past = directive.start > branch.chain.endif.start
             if is_past and target.sure and project.provides(target.sure, wanted) & may(scope.tested(branch)):
                 message = f"{name} is tested before line {directive.line} includes the header that defines it"

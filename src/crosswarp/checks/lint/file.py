@@ -16,6 +16,9 @@ from crosswarp.guards.space import Space, union
 from crosswarp.matrix.archs import Backend
 
 HAZARD = "hazard"
+CONSTANT = r"\bconst(?:expr)?\b[\w: ]{0,60} "
+"""What stands before a constant's name where it is declared."""
+_CONSTANT = re.compile(rf"{CONSTANT}(\w++)\s*+=([^;,]{{0,60}});")
 
 
 def wide_archs(space: Space) -> int:
@@ -67,10 +70,19 @@ class File:
             return word if integer(word) else None
         cases = self.scope.meanings.at(word, offset).items()
         bodies = {" ".join(case.body) for case, when in cases if isinstance(case, Definition) and may(when) & where}
-        constants = re.compile(rf"\bconst(?:expr)?\b[\w: ]*\b{word}\s*=([^;,]*);").finditer(self.code.text)
-        bodies |= {match[1] for match in constants if may(self.scope.compiled_at(match.start())) & where}
+        constants = self._constants.get(word, {}).items()
+        bodies |= {body for body, declared in constants if declared & where}
         body = bodies.pop().strip("() ") if len(bodies) == 1 else ""
         return body if integer(body) else None
+
+    @cached_property
+    def _constants(self) -> dict[str, dict[str, int]]:
+        """Each one's values, with where it has them."""
+        found: dict[str, dict[str, int]] = {}
+        for match in _CONSTANT.finditer(self.code.text):
+            values = found.setdefault(match[1], {})
+            values[match[2]] = values.get(match[2], 0) | may(self.scope.compiled_at(match.start()))
+        return found
 
     def hazard(self, offset: int, rule: str, message: str, suggestion: str) -> Finding:
         place = Place(self.path, self.scope.source.line_at(offset), self.code.quote(offset, offset))

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from importlib.util import find_spec
-from itertools import chain
 from pathlib import Path
 
 from crosswarp.checks.lint.file import File
@@ -28,10 +27,11 @@ _NAMES = (
     r"__nv_(?<!\w__nv_)(?:bfloat|fp)\w+",
 )
 _IN_BYTES = [re.compile(pattern.encode()) for pattern in _NAMES]
+_USE = re.compile(rf"(?<!\.)(?<!->)(?<!\w::)(?:{'|'.join(_NAMES)})")
 _NEVER_TRANSLATED = frozenset(("CUBLAS_DEFAULT_MATH", "CUBLAS_PEDANTIC_MATH", "CUDART_VERSION"))
 """What we can tell without a torch."""
 # Names of the project's own look like the toolkit's. These are what stands before one where it is declared.
-_DECLARES = re.compile(r"(?:\b(\w+)|>)(?:\s+[*&]*|[*&]+\s+)$|\benum\b[^;{]*\{(?:[^{}]*,)?\s*$")
+_DECLARES = re.compile(r"(?:\b(\w++)|\S>)(?:\s+[*&]*|[*&]+\s+)$|\benum\b[^;{]*\{(?:[^{}]*,)?\s*$")
 _NO_TYPES = frozenset(("return", "case", "else", "throw", "new", "and", "or", "not", "sizeof", "do"))
 
 
@@ -53,6 +53,7 @@ class Translations:
     def __init__(self, project: Project, table: Path | None) -> None:
         self.project, self.table = project, table
         self._left: dict[str, set[str]] = {}
+        self._declared: dict[str, set[str]] = {}
         is_possible = project.space.hipified & project.space.required
         self.apply = bool(is_possible) and (project.matrix.hipify is Hipify.TORCH or self._uses_torch())
 
@@ -79,34 +80,50 @@ class Translations:
     def leftovers(self, file: File) -> Iterator[Finding]:
         if not self.apply or file.path.endswith(".hip") or not (names := set(self._left_in(file.path, file.data))):
             return
-        pattern = re.compile(rf"\b(?<!\.)(?<!->)(?<!\w::)(?:{'|'.join(sorted(names))})\b")
-        for match, _ in file.matches(pattern, file.space.hipified):
+        expanded = None
+        for match, _ in file.matches(_USE, file.space.hipified):
             name, offset = match[0], match.start()
-            if name in names and self._is_expanded(file, offset):
-                names.remove(name)
-                if not self._is_declared(name, file.path):
-                    message = f"hipify leaves {name} as it is, and ROCm has no such name"
-                    suggestion = "give its HIP name under `#ifdef USE_ROCM`, or keep this line from ROCm"
-                    yield file.hazard(offset, RULE, message, suggestion)
+            if name not in names:
+                continue
+            # A directive may name anything, and a macro does no harm until it is used.
+            if directive := file.code.directive_at(offset):
+                expanded = _used_macros(file) if expanded is None else expanded
+                if directive.keyword != "define" or directive.name not in expanded:
+                    continue
+            names.remove(name)
+            if not self._is_declared(name, file.path):
+                message = f"hipify leaves {name} as it is, and ROCm has no such name"
+                suggestion = "give its HIP name under `#ifdef USE_ROCM`, or keep this line from ROCm"
+                yield file.hazard(offset, RULE, message, suggestion)
 
     def _is_declared(self, name: str, user: str) -> bool:
-        headers = (path for path in self.project.index.lines if not path.endswith(files.COMPILED))
-        for path in (path for path in chain([user], headers) if name in self._left_in(path)):
+        return name in self._declared_in(user) or any(name in self._declared_in(h) for h in self._headers.get(name, ()))
+
+    @cached_property
+    def _headers(self) -> dict[str, list[str]]:
+        """Those that hold each name."""
+        found: dict[str, list[str]] = {}
+        for path in self.project.index.lines:
+            for name in () if path.endswith(files.COMPILED) else self._left_in(path):
+                found.setdefault(name, []).append(path)
+        return found
+
+    def _declared_in(self, path: str) -> set[str]:
+        if path not in self._declared:
+            self._declared[path] = set()
             with suppress(BadInput):
                 text = code_of(self.project.scope(path).source).text
-                for use in re.finditer(rf"{name}(?<!\w{name})\s*[(;=,)\[{{}}]", text):
-                    before = _DECLARES.search(text, max(use.start() - 200, 0), use.start())
-                    if (
-                        before
-                        and before[1] not in _NO_TYPES
-                        and (before[0][0] != ">" or text[before.start() - 1] != " ")
-                    ):
-                        return True
-        return False
+                uses = (use for use in _USE.finditer(text) if use[0] in self._left_in(path))
+                self._declared[path] = {use[0] for use in uses if _is_declaration(text, *use.span())}
+        return self._declared[path]
 
-    def _is_expanded(self, file: File, offset: int) -> bool:
-        """A directive may name anything, and a macro does no harm until it is used."""
-        if not (directive := file.code.directive_at(offset)):
-            return True
-        uses = file.matches(re.compile(rf"\b{directive.name}\b")) if directive.keyword == "define" else ()
-        return any(not file.code.directive_at(use.start()) for use, _ in uses)
+
+def _is_declaration(text: str, start: int, end: int) -> bool:
+    before = _DECLARES.search(text, max(start - 200, 0), start)
+    return bool(before and before[1] not in _NO_TYPES and re.compile(r"\s*[(;=,)\[{}]").match(text, end))
+
+
+def _used_macros(file: File) -> set[str]:
+    own = {directive.name for directive in file.scope.source.directives if directive.keyword == "define"}
+    uses = (word for word in re.finditer(r"\w+", file.code.text) if word[0] in own)
+    return {use[0] for use in uses if not file.code.directive_at(use.start()) and file.on_rocm(use.start())}

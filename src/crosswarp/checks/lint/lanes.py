@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from crosswarp.checks.lint.file import File, arch_in, wide_archs
 from crosswarp.findings import Finding
@@ -20,7 +21,7 @@ _NARROW = r"(?:unsigned(?:\s+int)?|u?int(?:32_t)?)"
 _NARROWED = re.compile(
     rf"(?:(?<![\w])(?<!long ){_NARROW}\s+(?:const\s+)?\w+\s*=|\b__(?:popc|ffs|clz|brev)\s*\()\s*{_BALLOT}"
 )
-_LANE_BIT = re.compile(r"(?<![\w)])(?<!\w\()1[uU]?\s*<<\s*\(?\s*(\w*[lL]ane\w*)")
+_LANE_BIT = re.compile(r"(?<![\w)])(?<!\w\()1[uU]?\s*<<\s*\(?\s*(\w{0,30}[lL]ane\w*)")
 
 
 def short_shuffles(file: File) -> Iterator[Finding]:
@@ -35,9 +36,9 @@ def short_shuffles(file: File) -> Iterator[Finding]:
         if not step or (width and not _is_wave(file, width[0], offset, where)):
             continue
         function = code.function_at(offset)
-        if function not in reported and _longest_step(file, function, step, offset, where) == 16:
+        if function not in reported and _longest_step(file, step, offset, where) == 16:
             reported.add(function)
-            if not _works_in_halves(file, offset, where):
+            if not _works_in_halves(file, where):
                 message = f"these shuffles reach across 32 lanes, and a wave on {arch_in(file.space, where)} has 64"
                 suggestion = "start at `warpSize / 2`; or, for groups of 32 lanes, pass 32 as the width"
                 yield file.hazard(offset, "short-shuffle", message, suggestion)
@@ -51,11 +52,11 @@ def _is_wave(file: File, word: str, offset: int, where: int) -> bool:
     return bool(_REAL_WIDTH.search(word)) and _number(file, word, offset, where) in (None, 64)
 
 
-def _longest_step(file: File, function: str, step: str, offset: int, where: int) -> int | None:
+def _longest_step(file: File, step: str, offset: int, where: int) -> int | None:
     """Of the loop that gives a shuffle its step, or of an unrolled ladder."""
     if step.isdigit():
-        is_ladder = all(re.search(rf",\s*{size}\s*[,)]", function) for size in (8, 4))
-        return 16 if step == "16" and is_ladder and not re.search(r",\s*32\s*[,)]", function) else None
+        steps = _last_arguments(file, *file.code.function_at(offset))
+        return 16 if step == "16" and steps >= {"8", "4"} and "32" not in steps else None
     loops = [loop for loop in _LOOP.finditer(file.code.text, max(offset - 600, 0), offset) if loop[1] == step]
     if not loops:
         return None
@@ -68,11 +69,22 @@ def _longest_step(file: File, function: str, step: str, offset: int, where: int)
     return None
 
 
-def _works_in_halves(file: File, offset: int, where: int) -> bool:
+@lru_cache(maxsize=1)
+def _last_arguments(file: File, start: int, end: int) -> set[str]:
+    return set(re.compile(r",\s*+([0-9]++)\s*+[,)]").findall(file.code.text, start, end))
+
+
+@lru_cache(maxsize=1)
+def _has_ballot(file: File, start: int, end: int) -> bool:
+    return bool(re.compile(_BALLOT).search(file.code.text, start, end))
+
+
+@lru_cache(maxsize=8)
+def _works_in_halves(file: File, where: int) -> bool:
     """Code that numbers its own lanes by 32, and never by the wave's width, is right on either half of a wave."""
     by_32 = by_wave = False
     for match, _ in file.matches(_OPERAND, where):
-        op, word, less_one = match.groups()
+        (op, word, less_one), offset = match.groups(), match.start()
         if word[0].isdigit():
             by_32 |= (op, word.lower().rstrip("u")) in (
                 ("%", "32"),
@@ -115,6 +127,6 @@ def narrow_ballots(file: File) -> Iterator[Finding]:
         yield file.hazard(match.start(), "narrow-ballot", message, suggestion)
     for match, where in file.matches(_LANE_BIT, wide):
         offset = match.start()
-        if re.search(_BALLOT, file.code.function_at(offset)) and not _works_in_halves(file, offset, where):
+        if _has_ballot(file, *file.code.function_at(offset)) and not _works_in_halves(file, where):
             message = f"this 32-bit shift overflows from lane 32 on, and {arch_in(file.space, where)} has 64 lanes"
             yield file.hazard(offset, "narrow-ballot", message, f"1ull << {match[1]}")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from crosswarp.checks.lint.file import File, arch_in, wide_archs
+from crosswarp.checks.lint.file import CONSTANT, File, arch_in, wide_archs
 from crosswarp.findings import Finding
 from crosswarp.guards.code import Side
 from crosswarp.guards.limits import BadInput
@@ -11,9 +11,8 @@ from crosswarp.guards.project import Project
 from crosswarp.guards.space import union
 from crosswarp.matrix.archs import Backend
 
-_NAME = r"(\w*(?i:warp|wave)\w*)"
-_VALUE = r"[ \t(]+(32|64|__AMDGCN_WAVEFRONT_SIZE(?:__)?)[uU]?[ \t)]*[;\r\n]"
-_DEFINITION = re.compile(rf"(?:#[ \t]*define[ \t]+{_NAME}|\bconst(?:expr)?\b[\w: ]* {_NAME}[ \t]*=){_VALUE}")
+_VALUE = r"[ \t(]++(32|64|__AMDGCN_WAVEFRONT_SIZE(?:__)?)[uU]?[ \t)]*+[;\r\n]"
+_DEFINITION = re.compile(rf"(?:#[ \t]*define[ \t]+(\w++)|{CONSTANT}(\w++)[ \t]*+=){_VALUE}")
 _PER_PASS = (b"__GFX", b"__gfx", b"_DEVICE_COMPILE__", b"__AMDGCN_")
 
 
@@ -25,10 +24,11 @@ def split_warp_sizes(file: File) -> Iterator[Finding]:
     narrow = union(mask for chip, mask in space.archs[Backend.ROCM].steps.items() if chip.known) & ~wide
     sizes: dict[str, list[tuple[int, int, int]]] = {}
     for match, where in file.matches(_DEFINITION):
-        if file.code.block_at(match.start()).function is None:
+        name = match[1] or match[2]
+        if re.search("warp|wave", name, re.IGNORECASE) and file.code.block_at(match.start()).function is None:
             # clang's own macro says 64 in the host pass, whatever the arch.
             cases = [(int(match[3]), where)] if match[3].isdigit() else [(64, where & ~narrow), (32, where & narrow)]
-            sizes.setdefault(match[1] or match[2], []).extend((match.start(), *case) for case in cases)
+            sizes.setdefault(name, []).extend((match.start(), *case) for case in cases)
     for name, cases_of in sizes.items():
         for offset, size, _ in (case for case in cases_of if case[2] & space.host):
             others = union(where for _, other, where in cases_of if other != size) & (wide | narrow)

@@ -22,7 +22,7 @@ _BOUNDARY = re.compile(r"[;{},?:#]|(?<![<>=!])=(?!=)|\breturn\b")
 _REACH = 400
 _STOPS = re.compile(r"[\s{]*(?:throw\b|static_assert\b|(?:std::)?(?:abort|exit)\s*\()")
 _TAIL = re.compile(rb"_VER(?:SION|_M)\w*|_ARCH__")
-_CONDITION = re.compile(rb"\s*#\s*(?:if|el|endif)|\s*//")
+_CONDITION = re.compile(rb"[ \t]*(?:#[ \t]*(?:if|el|endif)|//)(?:[^\n\\]++|\\\r?\n?)*+")
 
 
 def findings(project: Project, path: str) -> Iterator[Finding]:
@@ -43,13 +43,15 @@ def findings(project: Project, path: str) -> Iterator[Finding]:
 def _may_compare(project: Project, data: bytes) -> bool:
     """Whether a version macro stands anywhere but in a conditional directive or a line of comment."""
     names = tuple(name.encode() for name in project.macros.version_names)
+    done = 0
     for match in _TAIL.finditer(data):
-        if data.endswith(names, 0, match.end()):
+        if match.start() >= done and data.endswith(names, 0, match.end()):
             start = data.rfind(b"\n", 0, match.start()) + 1
             while data.endswith((b"\\\n", b"\\\r\n"), 0, start):
                 start = data.rfind(b"\n", 0, start - 1) + 1
-            if not _CONDITION.match(data, start):
+            if not (line := _CONDITION.match(data, start)):
                 return True
+            done = line.end()
     return False
 
 

@@ -23,6 +23,7 @@ _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
     ast.IsNot: operator.is_not,
 }
 _ARITHMETIC = {ast.Add: operator.add, ast.Mult: operator.mul, ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod}
+_MOST_STEPS, _LONGEST = 1000, 1000
 _METHODS = frozenset(("split", "rsplit", "partition", "startswith", "strip", "replace"))
 
 
@@ -90,9 +91,16 @@ def _plain(value: Any) -> Any:
 class _Evaluator:
     def __init__(self, known: Mapping[str, tuple[str, Value]], version: Point | None) -> None:
         self.known, self.version = known, version
+        self.steps = 0
         self.locals: dict[str, Any] = {}
 
     def value(self, node: ast.expr | None) -> Any:
+        self.steps += 1
+        if self.steps > _MOST_STEPS or len(repr(result := self._value(node))) > _LONGEST:
+            raise Unknown
+        return result
+
+    def _value(self, node: ast.expr | None) -> Any:
         value = self.value
         match node:
             case None:

@@ -25,6 +25,7 @@ _STOPS = re.compile(r"(?:\s|#[^\n]*+)*+(?:raise\b|sys\.exit\b)")
 _MAY_MATTER = re.compile(r"[<>=]|\b(?:in|startswith|return|def|import|as|global)\b")
 _PROBE = (71, 83, 0)
 """A version whose major and minor can be told apart."""
+_QUOTED = 1000
 _MOST_NAMES = 50
 
 
@@ -42,7 +43,8 @@ class _Reader:
         self.names: dict[str, tuple[str, Value]] = {}
         self.ends: dict[str, int] = {}
         """A name is followed to the end of the block that binds it, or until it is bound again."""
-        self.source = ""
+        self.lines: list[bytes] = []
+        """Of the statement at hand, as its tree counts them."""
         self._seen: dict[tuple[object, ...], Formula] = {}
 
     def findings(self) -> Iterator[Finding]:
@@ -53,7 +55,7 @@ class _Reader:
             self.names = {name: value for name, value in self.names.items() if self.ends[name] > offset}
             written = text[statement.start : statement.end]
             if _MAY_MATTER.search(written) and (parsed := statements.parse(written)):
-                tree, self.source = parsed
+                tree, self.lines = parsed[0], parsed[1].encode().split(b"\n")
                 yield from self._review(tree, statement, line)
                 self._bind(tree, statement)
             position = statement.end + 1
@@ -79,15 +81,15 @@ class _Reader:
             children = list(ast.iter_child_nodes(node))
             if isinstance(node, ast.expr) and _is_test(node):
                 formula = self._formula(node)
-                source = "\n".join(lines[node.lineno - 1 : node.end_lineno]).strip()
+                source = "\n".join(lines[node.lineno - 1 : node.end_lineno]).strip()[:_QUOTED]
                 place = Place(self.path, line + node.lineno - 1, source)
                 yield from review(formula, place, self.tried.space, _PYTHON, enforces=enforces)
                 children = [child for operand in _operands(node) for child in ast.iter_child_nodes(operand)]
             pending += [(child, enforces or isinstance(node, ast.Assert)) for child in reversed(children)]
 
     def _formula(self, node: ast.expr) -> Formula:
-        text = ast.get_source_segment(self.source, node) if node.lineno == node.end_lineno else None
-        text = text or ast.unparse(node)
+        written = self.lines[node.lineno - 1][node.col_offset : node.end_col_offset]
+        text = written.decode() if node.lineno == node.end_lineno else ast.unparse(node)
         if isinstance(node, ast.BoolOp):
             return Formula(text, "&&" if isinstance(node.op, ast.And) else "||", tuple(map(self._formula, node.values)))
         if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):

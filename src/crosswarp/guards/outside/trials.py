@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
-from crosswarp.guards.axes import Point
+from crosswarp.guards.axes import LAST, Point
 from crosswarp.guards.formulas import Formula, Mistake
 from crosswarp.guards.logic import NEVER, Logic, Truth
 from crosswarp.guards.project import Project
@@ -13,6 +13,7 @@ from crosswarp.matrix.archs import Backend
 from crosswarp.matrix.versions import ANY
 
 TORCH = "torch"
+_LAST_BUILD = 999_999
 
 
 class Trials(NamedTuple):
@@ -26,11 +27,11 @@ class Trials(NamedTuple):
     def leaf(self, text: str, subject: str, answer: Callable[[Point | None], bool | None]) -> Formula:
         """`answer` is given None for a build without that toolkit, and returns None where the test fails to run."""
         axis, true, false, home = self.axis(subject), NEVER, NEVER, NEVER
+        named = _named(text)
         for span, mask in axis.steps.items():
-            answers = {answer(span.first), answer(span.last)}
-            # Two ends say little about the many versions between them, such as whether one equals 14.2.
-            if not span.known and len(answers) == 1:
-                answers |= {answer(point) for point in _named(text) if span.first <= point <= span.last}
+            # A patch may be a build number, as in 12.4.131. And two ends don't say whether one between equals 2.5.1.
+            last = (*span.last[:2], _LAST_BUILD) if span.last[2] == LAST else span.last
+            answers = set(map(answer, {span.first, last, *(point for point in named if span.first < point < last)}))
             home |= mask
             true |= mask * (answers != {False})
             false |= mask * (answers != {True})
@@ -40,11 +41,10 @@ class Trials(NamedTuple):
         return Formula(text, axis=axis, truth=truth, home=home, elsewhere=elsewhere)
 
 
-@lru_cache(maxsize=256)
 def _named(text: str) -> list[Point]:
     """The versions that the numbers in a comparison may spell."""
     words = "".join(character if character in "0123456789" else " " for character in text).split()
-    numbers = [int(word) for word in words if len(word) < 4]
+    numbers = [int(word) for word in words if len(word) < 7]
     return [(*numbers[at : at + size], 0, 0)[:3] for at in range(len(numbers)) for size in (1, 2, 3)]
 
 
