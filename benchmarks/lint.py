@@ -29,6 +29,10 @@ TREES = {
     "sglang-1.0.1": "--support cuda>=12.4 --support rocm>=6.3 --support archs=sm_80+,gfx942,gfx950 --hipify false",
     "torchsort-0.1.10": TORCH,
     "torch-memory-saver-0.0.10": "--support cuda>=12.0 --support rocm>=6.2 --hipify false",
+    "vllm-0.10.0": TORCH,
+    "deepspeed-0.16.4": TORCH,
+    "mamba-ssm-2.2.4": TORCH,
+    "causal-conv1d-1.5.0": TORCH,
 }
 
 

@@ -47,6 +47,7 @@ def test_one_chip_where_its_family_was_meant(tmp_path):
     assert wrong(tmp_path, text, "support: {cuda: '>=12.8', archs: [sm_90, sm_120]}\n") == []
     assert wrong(tmp_path, text.replace("1200", "1200 || __CUDA_ARCH__ == 1210")) == []
     assert wrong(tmp_path, text.replace("1200", "1200 || __CUDA_ARCH__ == 900")) == []
+    assert wrong(tmp_path, text, BOTH) == []
     assert wrong(tmp_path, text.replace("1200", "900")) == []
 
 

@@ -44,6 +44,8 @@ def arch_in_host_code(scope: Scope, branch: Branch) -> Iterator[Mistake]:
 def arch_without_family(scope: Scope, branch: Branch) -> Iterator[Mistake]:
     """`== 1200` leaves out sm_121, which runs all that is built for sm_120's family."""
     space, condition = scope.project.space, scope.condition(branch)
+    if not any(archs.first.backend is Backend.CUDA for archs in space.matrix.support.archs):
+        return
     comparisons = (one for atom in condition.atoms() for one in atom.comparisons)
     named = {number for macro, op, number in comparisons if (macro.name, op) == (_ARCH, "==")}
     # A list of chips is meant as it stands.

@@ -47,6 +47,7 @@ def test_32_lanes_are_assumed(tmp_path, source, rule):
         + device("__shfl_sync(0xffffffff, x, 0);"),
         device("x = __shfl_sync(0xffffffffffffffff, x, 0) + __shfl_sync(0xffffffffull, x, 0);"),
         device("unsigned long long int votes = __ballot(x) & ((1ull << lane) - 1);"),
+        device(LADDER.replace("__shfl", "tile.shfl")),
         device("int bit = 1 << lane;"),
     ],
 )

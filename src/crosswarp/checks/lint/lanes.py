@@ -33,7 +33,12 @@ def short_shuffles(file: File) -> Iterator[Finding]:
         offset, arguments = match.start(), code.arguments(match.end() - 1)
         is_masked = "sync" in match[0].lower()
         step, *width = arguments[1 + is_masked :] or [""]
-        if not step or (width and not _is_wave(file, width[0], offset, where)):
+        # A cooperative group's shuffle has the group's width.
+        if (
+            code.text.endswith((".", "->"), 0, offset)
+            or not step
+            or (width and not _is_wave(file, width[0], offset, where))
+        ):
             continue
         function = code.function_at(offset)
         if function not in reported and _longest_step(file, step, offset, where) == 16:
