@@ -41,6 +41,7 @@ def pack_root(path):
     with tarfile.open(path, "w", dereference=True) as archive:
         for name, tool in tools.items():
             archive.add(tool, f"usr/{name}")
+        archive.add(program("true"), "opt/python/true")  # so that it can stand in for a Python layer
         for name in set(re.findall(r"\s(/\S+) \(", linked)):
             archive.add(name)
         archive.add(library, filter=lambda item: None if re.search(r"/(config-|test|sitecustom)", item.name) else item)
@@ -77,7 +78,7 @@ class Engine(ExitStack):
         # In a mount namespace, which takes the engine's mounts away with it.
         command = ["unshare", "--mount", program(self.kind), *self._arguments()]
         self.process = self.enter_context(
-            running(*command, env={**os.environ, "CONTAINERS_CONF": f"{self.folder}/config"})
+            running(*command, cwd=self.folder, env={**os.environ, "CONTAINERS_CONF": f"{self.folder}/config"})
         )
         self.client = self.enter_context(wait_until(self._connect))
 

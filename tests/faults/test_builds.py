@@ -49,7 +49,7 @@ def test_spaces_quotes_and_accents_in_every_path(tmp_path, runtime):
     project = Project.create(tmp_path / AWKWARD).write({"matrix.yaml": matrix, f"{AWKWARD}.c": "int a;"})
     with (project.root / "matrix.yaml").open("a") as stream:
         stream.write(f"env:\n  NAME: >-\n    {AWKWARD}\n")
-    env = {"CROSSWARP_CACHE_DIR": str(tmp_path / f"cache {AWKWARD}".replace("$", ""))}
+    env = {"CROSSWARP_CACHE_DIR": str(tmp_path / f"cache {AWKWARD}")}
     assert project.run("--export", f"{AWKWARD} out", runtime=runtime, env=env).code == 0
     assert project.run("--from", f"{AWKWARD} out", "--no-cache", runtime=runtime, env=env).code == 0
 

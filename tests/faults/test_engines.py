@@ -6,9 +6,11 @@ import subprocess
 
 import pytest
 
+from crosswarp.runtimes.images import Images
+from crosswarp.runtimes.log import Log
 from tests.faults.engines import IMAGE, free_port, listens, program, running
 from tests.faults.support import under
-from tests.support import wait_until
+from tests.support import Project, wait_until
 
 pytestmark = pytest.mark.engine
 DONE = "touch $CROSSWARP_OUT/a"
@@ -61,6 +63,24 @@ def test_steps_and_the_shell_work_on_it(project, elsewhere):
     assert (shell.code, shell.out, engine.client.containers(all=True)) == (4, "typed 7", [])
 
 
+def test_a_memory_kill_under_podman_is_not_the_codes_failure(project, podman):
+    write(project, """{run: 'python3 -c "b\\"x\\" * 900_000_000"', memory: 50M}""")
+    done = project.run(runtime="container", env={"DOCKER_HOST": podman.address})
+    assert (done.code, done.results["it", "build"]["cause"]["rule"]) == (3, "out-of-memory")
+
+
+@pytest.mark.parametrize("kind", ["dockerd", "podman"])
+def test_clean_removes_the_layers_and_leaves_other_images(project, request, kind, tmp_path):
+    engine = request.getfixturevalue(kind)
+    before = {image["Id"] for image in engine.client.images()}
+    images = Images(engine.client)
+    with Log(tmp_path / "log") as log:
+        image = images._layer("python", IMAGE, log, PYTHON=IMAGE)
+        assert images._layer("python", image, log, PYTHON=IMAGE) != image
+    done = project.crosswarp("clean", env={"DOCKER_HOST": engine.address})
+    assert ({image["Id"] for image in engine.client.images()}, "removed 2 images" in done.out) == (before, True)
+
+
 def test_a_local_socket_of_an_engine_that_cannot_see_our_folders(project, dockerd, tmp_path):
     (hidden := tmp_path / "hidden").mkdir()
     write(project, DONE)
@@ -68,6 +88,20 @@ def test_a_local_socket_of_an_engine_that_cannot_see_our_folders(project, docker
     env = {"DOCKER_HOST": dockerd.address, "CROSSWARP_CACHE_DIR": str(hidden)}
     done = under(["unshare", "--mount", "sh", "-c", script, "sh"], project, "run", env=env)
     assert (done.code, list(hidden.iterdir())) == (0, [])
+
+
+def test_a_build_sends_no_registry_password_to_the_engine(project, tmp_path):
+    """The SDK would ask the credential helper for them all; this one leaves a trace."""
+    helper = {
+        "docker-credential-trace": f"#!/bin/sh\ntouch {tmp_path}/asked; echo {{}}",
+        "config.json": '{"credsStore": "trace"}',
+    }
+    (Project(tmp_path).write(helper).root / "docker-credential-trace").chmod(0o755)
+    project.write({"matrix.yaml": f"build: {DONE}\nvariants: {{cpu: true}}"}).run(runtime="container")
+    project.write({"matrix.yaml": "requires: {build: 'absent @ file:///absent'}\nbuild: x\nvariants: {cpu: true}"})
+    done = project.run(runtime="container", env={"DOCKER_CONFIG": str(tmp_path), "PATH": f"{tmp_path}:/usr/bin"})
+    assert "could not build the `requires` layer" in done.results["cpu", "build"]["cause"]["message"]
+    assert not (tmp_path / "asked").exists()
 
 
 def test_the_engine_dies_in_mid_build(project, dockerd):

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from crosswarp.pipeline.sources import is_input, overlaps, project_files
+from crosswarp.pipeline.sources import changes_since, is_input, overlaps, project_files
 from tests.support import Project
 
 
@@ -24,6 +24,12 @@ def test_inputs(pattern, name, expected):
 def test_a_changed_submodule_overlaps_the_inputs_inside_it():
     patterns = ["third/lib/include", "third/*/include", "**/*.h", "third/other", "src"]
     assert [overlaps("third/lib/", [pattern]) for pattern in patterns] == [True, True, True, False, False]
+
+
+def test_what_no_step_can_see_is_not_a_change(project):
+    commit = project.commit("start")
+    project.write({"__pycache__/noxfile.pyc": "", ".nox/a": "", "new": ""})
+    assert [change.path for change in changes_since(project.root, commit)] == ["new"]
 
 
 def test_the_same_files_are_found_with_and_without_git(project, tmp_path):

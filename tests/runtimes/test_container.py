@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from crosswarp.init.extras import NOXFILE
 from crosswarp.runtimes.container import gpu_settings
 from tests.support import wait_until
 
@@ -54,6 +55,15 @@ def test_nothing_is_left_after_ctrl_c_or_by_the_run_after_a_kill(project, number
     if number == signal.SIGKILL:
         assert build(project, DONE).code == 0
     assert containers() == []
+
+
+def test_a_cancelled_nox_leaves_no_container(project):
+    project.write({"matrix.yaml": "build: sleep 600\nvariants: {cpu: true}", "noxfile.py": NOXFILE})
+    with project.start("--", "--runtime", "container", module="nox") as run:
+        wait_until(lambda: any(" Up " in line for line in containers()))
+        run.terminate()
+        run.communicate()
+    assert (run.returncode, containers()) == (130, [])
 
 
 def test_a_gpu_build_with_no_device_code_fails(project):

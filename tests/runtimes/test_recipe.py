@@ -39,6 +39,23 @@ def test_a_build_that_needs_torch_gets_one_for_its_toolkit_and_so_do_its_checks(
     assert recipe(variant, variant.build).layers[0] == recipe(variant, variant.checks[0]).layers[0] == "torch==2.5.*\n"
 
 
+@pytest.mark.parametrize(
+    ("needs", "python", "first"),
+    [
+        ("'torch>=2.1.0a0'", "3.12", "torch==2.4.*\n"),
+        ("'torch==2.3.0+cu121'", "3.12", "torch==2.3.*\ntorch==2.3.0\n"),
+        ("'torch<2.2', \"torch>3; sys_platform == 'darwin'\"", "3.11", "torch==2.1.*\n"),
+    ],
+)
+def test_torch_requirements_as_projects_write_them(project, needs, python, first):
+    variant = variant_of(
+        project, "{cuda: 12.1, torch: 2.4}" if "a0" in needs else "{cuda: 12.1}", f"{{build: [{needs}]}}"
+    )
+    wanted = recipe(variant, variant.build)
+    assert (wanted.python[0], wanted.layers[0]) == (f"python={python}", first)
+    assert all(first.split()[0] in layer.split() for layer in wanted.layers)
+
+
 def test_archs_in_each_ecosystems_spelling(project):
     variables = variant_variables(variant_of(project, "{cuda: 12.8, archs: [sm_80, sm_90a, sm_120+PTX]}"))
     assert (variables["TORCH_CUDA_ARCH_LIST"], variables["CUDAARCHS"]) == ("8.0;9.0a;12.0+PTX", "80-real;90a-real;120")

@@ -10,6 +10,7 @@ import click
 
 from crosswarp.cli import commands
 from crosswarp.errors import CrosswarpError, Exit
+from crosswarp.runtimes.interrupts import interruptible
 
 
 class LazyGroup(click.Group):
@@ -49,11 +50,9 @@ def group() -> None:
 
 
 def main() -> None:
-    for number in (signal.SIGTERM, signal.SIGHUP):  # clean up as after Ctrl-C
-        if signal.getsignal(number) is signal.SIG_DFL:
-            signal.signal(number, signal.default_int_handler)
     try:
-        group(prog_name="crosswarp")
+        with interruptible():
+            group(prog_name="crosswarp")
     except CrosswarpError as error:
         click.echo(f"error: {error}", err=True)
         sys.exit(error.exit_code)

@@ -20,7 +20,7 @@ from crosswarp.storage import RESULTS_FOLDER, copy_file, file_digest
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
 
-_NEVER = (".git", ".nox", "__pycache__", RESULTS_FOLDER)
+_NEVER = {".git", ".nox", "__pycache__", RESULTS_FOLDER}
 
 
 def project_files(root: Path) -> list[str]:
@@ -32,7 +32,7 @@ def project_files(root: Path) -> list[str]:
     files = []
     for name in dict.fromkeys(listed or _walk(root, "", [])):
         path = root / name
-        if any(part in _NEVER for part in name.split("/")):
+        if not _NEVER.isdisjoint(name.split("/")):
             continue
         if path.is_symlink() or path.is_file():
             files.append(name)
@@ -115,7 +115,8 @@ def changes_since(root: Path, commit: str) -> list[Change]:
             )
         )
     untracked = git_paths(root, "ls-files", "-z", "--others", "--exclude-standard")
-    return changes + [Change(path, "added") for path in untracked]
+    changes += [Change(path, "added") for path in untracked]
+    return [change for change in changes if _NEVER.isdisjoint(change.path.split("/"))]
 
 
 def _why_missing(root: Path, pattern: str) -> str:

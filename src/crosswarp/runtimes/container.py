@@ -1,6 +1,7 @@
 """Runs each job in a container of its own, as the caller. Nothing but the compiler cache is mounted."""
 
 import os
+import signal
 import tempfile
 import threading
 from collections.abc import Iterator
@@ -87,21 +88,29 @@ class ContainerRuntime(Runtime):
                 timer.start()
                 for chunk in output:
                     log.write(chunk)
-                code = self.client.wait(container, timeout=None)["StatusCode"]
+                code = self._wait(container)
             finally:
                 timer.cancel()
                 output._response.close()  # type: ignore[attr-defined]  # its own close() refuses SSH
             state = self.client.inspect_container(container)["State"]
             for name, target in job.take.items():
                 self._take(container, name, target)
-            return Outcome(code, bool(code) and timed_out.is_set(), bool(code and state["OOMKilled"]))
+            # Podman can leave the flag unset.
+            starved = state["OOMKilled"] or (job.memory and code == 128 + signal.SIGKILL and not timed_out.is_set())
+            return Outcome(code, bool(code) and timed_out.is_set(), bool(code and starved))
 
     def interact(self, sandbox: Sandbox, job: Job) -> int:
         from crosswarp.runtimes.terminal import attach_terminal
 
         with self._container(sandbox, job, stdin_open=True, tty=os.isatty(0)) as container:
             attach_terminal(self.client, container)
-            return int(self.client.wait(container, timeout=None)["StatusCode"])
+            return self._wait(container)
+
+    def _wait(self, container: str) -> int:
+        ending = self.client.wait(container, timeout=None)
+        if (error := ending.get("Error")) and error.get("Message"):  # the code is then not the command's
+            raise InfrastructureError(f"the container engine lost the step's container: {error['Message']}")
+        return int(ending["StatusCode"])
 
     def close(self) -> None:
         with self._lock:

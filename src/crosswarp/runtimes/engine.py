@@ -81,7 +81,8 @@ def connect() -> docker.APIClient:
 
 def user(client: docker.APIClient) -> tuple[int, int]:
     """The caller's ids in a container. Under a rootless engine, those are root's."""
-    rootless = "name=rootless" in (client.info().get("SecurityOptions") or ())
+    info = client.info()
+    rootless = info.get("Rootless") or "name=rootless" in (info.get("SecurityOptions") or ())  # Podman, and Docker
     return (0, 0) if rootless else (os.getuid(), os.getgid())
 
 

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import tarfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -16,7 +17,7 @@ from crosswarp.matrix.archs import Backend
 from crosswarp.matrix.model import IMAGE_PYTHON, Step, Variant
 from crosswarp.runtimes import engine
 from crosswarp.runtimes.choice import PACKAGED_CUDA_11
-from crosswarp.runtimes.log import Log
+from crosswarp.runtimes.log import Log, masked
 from crosswarp.runtimes.model import CONTAINERS
 from crosswarp.runtimes.recipe import cuda_specs, gcc_version, recipe
 from crosswarp.storage import cache_dir, digest
@@ -128,10 +129,11 @@ def _context(files: Mapping[str, bytes]) -> io.BytesIO:
 
 def _follow(events: Iterable[dict[str, Any]], log: Log, failure: str) -> None:
     for event in events:
-        if "error" in event:
+        # The engine's API deprecates `error` since version 1.48.
+        if error := event.get("errorDetail", {}).get("message") or event.get("error"):
             errors = [line for line in log.last_lines(12) if line.lower().startswith(("e: ", "error"))]
-            log.say(event["error"])
-            raise InfrastructureError(f"{failure}: {errors[0] if errors else event['error']}")
+            log.say(error)
+            raise InfrastructureError(f"{failure}: {errors[0] if errors else masked(error)}")
         if "stream" in event:
             log.write(event["stream"].encode(errors="replace"))
         elif not event.get("progressDetail") and "status" in event:
@@ -142,8 +144,9 @@ def remove_images(client: docker.APIClient) -> int:
     """Removes crosswarp's own layers, newest first, and leaves those that a container or another image uses."""
     before = client.images(filters={"label": engine.IMAGE_LABEL})
     for image in sorted(before, key=lambda image: -image["Created"]):
-        tags = [tag for tag in image["RepoTags"] or () if tag != "<none>:<none>"]
-        ours = [tag for tag in tags if tag.removeprefix("localhost/").startswith(f"{engine.REPOSITORY}/")]
+        tags = [tag for tag in image.get("RepoTags") or () if tag != "<none>:<none>"]
+        # Podman puts a registry's name in front.
+        ours = [tag for tag in tags if re.match(rf"(localhost/|docker\.io/)?{engine.REPOSITORY}/", tag)]
         for name in ours if tags else [image["Id"]]:
             try:
                 client.remove_image(name)

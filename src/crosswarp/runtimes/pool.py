@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from crosswarp.runtimes.base import Runtime
+from crosswarp.runtimes.interrupts import interruptible
 from crosswarp.runtimes.model import Interrupted, RuntimeName
 from crosswarp.storage import scratch_folder
 
@@ -48,7 +49,7 @@ def _implementation(name: RuntimeName) -> type[Runtime]:
 
 @contextmanager
 def open_runtimes() -> Iterator[Runtimes]:
-    with scratch_folder() as scratch:
+    with interruptible(), scratch_folder() as scratch:  # nox itself just dies of SIGTERM
         runtimes = Runtimes(scratch)
         try:
             yield runtimes
