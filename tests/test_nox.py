@@ -1,3 +1,4 @@
+import json
 import re
 
 import pytest
@@ -71,3 +72,11 @@ def test_a_mistake_in_the_matrix_exits_2(nox, project):
     project.write({"matrix.yaml": "varients: []"})
     done = nox()
     assert (done.code, "matrix.yaml:1: unknown key" in done.err) == (2, True)
+
+
+def test_a_session_that_is_named_must_run_also_beside_a_tag(nox, project):
+    project.write(
+        {"matrix.yaml": "build: make\nchecks: {smoke: {run: a, gpu: true}}\nvariants: [{cuda: [12.4, 12.6]}]"}
+    )
+    nox("-s", "smoke", "-t", "cuda")
+    assert json.loads((project.root / ".crosswarp/results/cuda12.4/smoke.json").read_text())["required"]

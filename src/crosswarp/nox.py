@@ -113,7 +113,7 @@ class _Sessions:
         selected = {other.friendly_name for other, queued in runner.manifest.list_all_sessions() if queued}
         selected.add(runner.friendly_name)
         by_filter = bool(config.tags or config.keywords)
-        by_name = not by_filter and config.sessions not in (None, nox.options.sessions)
+        by_name = bool(config.sessions) and config.sessions != nox.options.sessions
         tasks = []
         for variant in self.matrix.variants:
             if steps := [step for step in variant.step_names if f"{step}({variant.name})" in selected]:

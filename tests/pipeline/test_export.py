@@ -56,3 +56,16 @@ def test_a_failed_build_leaves_no_older_export(small):
 def test_export_overwrites_nothing_of_the_users(small):
     done = small.write({"dist/one/notes": "mine"}).run("--export", "dist")
     assert (done.code, (small.root / "dist/one/notes").read_text()) == (2, "mine")
+
+
+def test_another_tools_manifest_does_not_make_a_folder_ours(small):
+    done = small.write({"dist/one/manifest.json": "{}", "dist/one/app.js": ""}).run("--export", "dist")
+    assert (done.code, "is not an export" in done.err, (small.root / "dist/one/app.js").exists()) == (2, True, True)
+
+
+def test_an_exported_variant_may_lack_the_step_that_is_asked_for(project):
+    rows = "[{cpu: true, name: one, checks: {unit: 'true'}}, {cpu: true, name: two}]"
+    project.commit("start", {"matrix.yaml": f"build: touch $CROSSWARP_OUT/a\nvariants: {rows}"})
+    assert project.run("--step", "build", "--export", "builds").code == 0
+    done = project.run("--from", "builds", "--step", "unit")
+    assert (done.code, done.statuses["one", "unit"]) == (0, "passed")

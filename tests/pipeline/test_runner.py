@@ -1,3 +1,4 @@
+import json
 import os
 import re
 
@@ -77,6 +78,27 @@ def test_a_check_that_skipped_everything_is_not_a_pass(project):
     project.write({"test_a.py": "import pytest\ndef test_a(): pytest.skip()"})
     done = one_step(project, "touch $CROSSWARP_OUT/a", "{unit: pytest -q}", CI="true")
     assert (done.code, done.statuses["cpu", "unit"]) == (3, "not-run")
+
+
+def test_other_runners_that_tested_nothing_are_no_pass_either(project):
+    case = "import unittest\nclass A(unittest.TestCase):\n    def test_a(self): self.skipTest('no')\n"
+    project.write({"all.py": case, "some.py": case + "    def test_b(self): pass\n"})
+    checks = {
+        "all": "python3 -m unittest all",
+        "some": "python3 -m unittest some",
+        "ctest": "echo 'No tests were found!!!' >&2",
+        "gtest": "echo '[  PASSED  ] 0 tests.'; echo '[  SKIPPED ] 1 test, listed below:'; echo '[  SKIPPED ] A.B'",
+        "later": "echo '[  PASSED  ] 0 tests.'; echo '[  PASSED  ] 10 tests.'",
+    }
+    done = one_step(project, "touch $CROSSWARP_OUT/a; echo 1 skipped in 1s", json.dumps(checks), CI="true")
+    assert done.code == 3
+    assert [step for (_, step), status in done.statuses.items() if status != "passed"] == ["all", "ctest", "gtest"]
+
+
+def test_metrics_that_are_not_finite_are_left_out(project):
+    project.write({"m.json": b'\xef\xbb\xbf{"a": NaN, "b": Infinity, "c": 2}'})
+    done = one_step(project, "touch $CROSSWARP_OUT/a", "{unit: cp m.json $CROSSWARP_METRICS_JSON}")
+    assert (done.code, done.results["cpu", "unit"]["metrics"]) == (0, {"c": 2})
 
 
 def test_timings_are_measured_and_never_reused(project):

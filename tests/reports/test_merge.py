@@ -6,6 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from crosswarp.pipeline.store import Store
+from crosswarp.reports.overview import Overview
 from crosswarp.results import Status
 from crosswarp.runtimes.model import Device
 from crosswarp.storage import write_json
@@ -152,3 +153,17 @@ def test_bad_input_is_named(shards, project):
     done = shards.report()
     assert done.code == 2
     assert "is no plan" in done.err
+
+
+def test_timings_with_no_verdict_are_not_called_a_pass(shards):
+    shards.gpu(status=Status.MEASURED, reason="the baseline does not build")
+    assert shards.report().code == 0
+    for name in ("summary.md", "index.html"):
+        assert "no verdict on the timings of 1 step" in shards.read(name)
+        assert "the baseline does not build" in shards.read(name)
+
+
+def test_a_needed_check_with_no_runner_is_not_called_unneeded():
+    spared = result("a", status=Status.NOT_RUN, required=False, unaffected=True)
+    assert Overview("a", [spared]).headline == "Nothing needed to run"
+    assert Overview("a", [spared, replace(spared, step="accuracy", unaffected=False)]).headline == "Nothing ran"

@@ -24,3 +24,11 @@ runtime_option = click.option(
     callback=lambda context, option, name: None if name == "auto" else RuntimeName(name),
     help="Where the toolchain comes from. auto takes a container if an engine answers, else a prefix.",
 )
+
+
+def repeat_flags(
+    runtime: RuntimeName | None, matrix_path: Path | None, prebuilt: Path | None = None
+) -> tuple[str, ...]:
+    """These options as they were given, for the command that repeats a step."""
+    flags = {"--from": prebuilt, "--runtime": runtime, "--matrix": matrix_path}
+    return tuple(word for flag, value in flags.items() if value for word in (flag, str(value)))

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 import msgspec
 
-from crosswarp.cli.options import runtime_option
+from crosswarp.cli.options import repeat_flags, runtime_option
 from crosswarp.cli.output import F
 from crosswarp.errors import UsageError
 from crosswarp.matrix.model import Matrix
@@ -55,14 +55,13 @@ class Request(msgspec.Struct, frozen=True):
             tasks = [impact.narrow(task) for task in tasks]
             for warning in impact.warnings:
                 click.echo(f"warning: {warning}", err=True)
-        flags = {"--from": self.prebuilt, "--runtime": self.runtime, "--matrix": self.matrix_path}
         options = Options(
             runtime=self.runtime,
             export=self.export,
             prebuilt=self.prebuilt,
             fresh=frozenset(step for task in tasks for step in task.steps if self.no_cache),
             jobs=self.jobs,
-            flags=tuple(word for flag, value in flags.items() if value for word in (flag, str(value))),
+            flags=repeat_flags(self.runtime, self.matrix_path, self.prebuilt),
         )
         with progress() as observer:
             return run_plan(matrix, tasks, options, observer)

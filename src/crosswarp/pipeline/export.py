@@ -40,11 +40,19 @@ def clear_export(folder: Path, variant: Variant) -> None:
     target = folder / variant.name
     if not target.exists():
         return
-    names = {path.name for path in target.iterdir()} if target.is_dir() else None
-    # A run that was killed may have left no more than `own_folder` makes.
-    if names is None or (names - {".gitignore"} and names.isdisjoint((MANIFEST, "partial"))):
+    if not _is_export(target):
         raise UsageError(f"{target} exists and is not an export; choose another folder for --export")
     discard(target)
+
+
+def _is_export(target: Path) -> bool:
+    """Or what a killed run left of one. Other tools write a manifest.json too, so its name is not enough."""
+    if not target.is_dir():
+        return False
+    names = {path.name for path in target.iterdir()} - {".gitignore"}
+    if not names or "partial" in names:
+        return True
+    return {MANIFEST, "out"} <= names <= {MANIFEST, "out", "baselines"}
 
 
 def write_export(

@@ -1,5 +1,6 @@
 """From how a step's command ended, and what it left, to a status."""
 
+import json
 import math
 import re
 from pathlib import Path
@@ -9,18 +10,25 @@ import msgspec
 
 from crosswarp.checks.explain.cause import Cause, CauseKind, make_cause
 from crosswarp.checks.timings import Timing, read_timings
-from crosswarp.matrix.model import Step
+from crosswarp.matrix.model import BUILD, Step
 from crosswarp.pipeline.sources import Snapshot
 from crosswarp.results import Status
 from crosswarp.runtimes import workspace
 from crosswarp.runtimes.log import Log
 from crosswarp.runtimes.model import Outcome
+from crosswarp.storage import storable
 
 Verdict = dict[str, Any]
 """Fields of a Result."""
 
 MAX_EVIDENCE_BYTES = 256 << 20
-_ONLY_SKIPS = re.compile(r"=* ?\d+ skipped(, \d+ (deselected|warnings?))* in [\d.]+s.*")
+# How each runner's output ends when it exits 0 without having tested anything.
+_NO_TESTS = {
+    "pytest skipped every test": r"=* ?\d+ skipped(, \d+ (deselected|warnings?))* in [\d.]+s.*",
+    "unittest skipped every test, or found none": r"Ran (0 tests.*\nOK.*|(\d+) tests? .*\nOK \(skipped=\2\))",
+    "ctest found no tests": r"No tests were found!!!",
+    "GoogleTest passed no test": r"\[  PASSED  \] 0 tests\.(\n\[  SKIPPED \].*)*",
+}
 
 
 def not_run(reason: str) -> Verdict:
@@ -54,8 +62,10 @@ def judge(step: Step, outcome: Outcome, log: Log, evidence: Path, snapshot: Snap
         if cause := explain(log.path, snapshot.digests(step), snapshot.folder):
             return from_cause(cause)
         return failed("exit-status", ": ".join([f"`{step.name}` exited with status {outcome.code}", *log.last_lines()]))
-    if any(map(_ONLY_SKIPS.fullmatch, log.last_lines())):
-        return not_run("pytest skipped every test")
+    ending = "\n".join(log.last_lines(200))
+    for reason, pattern in _NO_TESTS.items():
+        if step.name != BUILD and re.search(rf"^{pattern}\Z", ending, re.MULTILINE):
+            return not_run(reason)
     return _with_evidence(step, evidence)
 
 
@@ -67,9 +77,10 @@ def _with_evidence(step: Step, folder: Path) -> Verdict:
             verdict["timings"] = timings_in(folder)
         if (folder / workspace.METRICS_JSON).exists():
             variable = "CROSSWARP_METRICS_JSON"
-            metrics = msgspec.json.decode(_read(folder / workspace.METRICS_JSON), type=dict[str, float])
-            verdict["metrics"] = {name: value for name, value in metrics.items() if math.isfinite(value)}
-    except ValueError as error:
+            # Not msgspec's parser: Python writes NaN and Infinity, which that refuses.
+            metrics = msgspec.convert(json.loads(_read(folder / workspace.METRICS_JSON)), dict[str, float])
+            verdict["metrics"] = {storable(name): value for name, value in metrics.items() if math.isfinite(value)}
+    except (ValueError, RecursionError) as error:
         return failed("bad-evidence", f"`{step.name}` left nothing usable in ${variable}: {error}")
     return verdict
 

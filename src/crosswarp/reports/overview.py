@@ -50,6 +50,15 @@ class Overview:
         return dict(sorted(groups.items(), key=lambda group: not group[0][1]))
 
     @property
+    def undecided(self) -> dict[str, list[Result]]:
+        """Benchmarks that gave timings and no verdict, by reason."""
+        groups = defaultdict(list)
+        for result in self.results:
+            if result.status is Status.MEASURED:
+                groups[result.reason or "they were not compared"].append(result)
+        return dict(groups)
+
+    @property
     def headline(self) -> str:
         blocking = [result for result in self.results if not result.canary]
         if self.exit is Exit.FAILED:
@@ -58,7 +67,9 @@ class Overview:
         if owed := sum(is_missed(result) or result.status is Status.ERROR for result in blocking):
             return f"Incomplete: no verdict on {count(owed, 'step')}"
         if all(result.status is Status.NOT_RUN for result in self.results):
-            return "Nothing needed to run" if self.exit is Exit.OK else "Nothing ran"
+            return "Nothing needed to run" if all(result.unaffected for result in self.results) else "Nothing ran"
+        if measured := sum(result.status is Status.MEASURED for result in self.results):
+            return f"No blocking failure, and no verdict on the timings of {count(measured, 'step')}"
         return "No blocking failure" if self.failures else "All that ran passed"
 
     @property

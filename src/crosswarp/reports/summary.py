@@ -29,6 +29,9 @@ def summary_blocks(overview: Overview) -> Iterator[str]:
             for (reason, missed), results in left_out.items()
         )
         yield "### Not run\n\n" + "\n".join(lines)
+    if undecided := overview.undecided:
+        lines = (f"- {names(titles(results))}: {text(reason)}" for reason, results in undecided.items())
+        yield "### Timings with no verdict\n\n" + "\n".join(lines)
     for group in overview.failures:
         first = group[0]
         blocks = [f"### {_MARKS[first.status]} {names(titles(group), 8)}"]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import click
 
+from crosswarp.checks.explain.cause import Cause
 from crosswarp.reports.columns import columns
 from crosswarp.results import Result, Status
 from crosswarp.runtimes.log import printable
@@ -33,12 +34,16 @@ def label(result: Result) -> str:
     return result.status.replace("-", " ") + (f" ({', '.join(notes)})" if notes else "")
 
 
+def place(cause: Cause) -> str:
+    return f"{cause.file}:{cause.line}" if cause.file and cause.line else cause.file or ""
+
+
 def why(result: Result) -> str:
     """One line."""
     if not (cause := result.cause):
         return printable(result.reason or "")
-    place = f"{cause.file}{f':{cause.line}' if cause.line else ''}: " if cause.file else ""
-    return " ".join(printable(place + cause.message).splitlines())
+    where = f"{place(cause)}: " if cause.file else ""
+    return " ".join(printable(where + cause.message).splitlines())
 
 
 def summary(results: Sequence[Result], folder: Path) -> str:

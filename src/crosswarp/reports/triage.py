@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from crosswarp.checks.explain.cause import Cause
 from crosswarp.reports.markup import clean, code, fence, names, table, text
+from crosswarp.reports.terminal import place
 from crosswarp.triage.model import Commit, Report, State, Verdict
 
 _HEADLINES = {
@@ -56,10 +57,6 @@ def patch_blocks(report: Report) -> Iterator[str]:
     if report.verdict is not Verdict.REVERT_VERIFIED:
         advice = f"**This revert is not known to be safe.** {advice}"
     yield f"### The revert\n\n{advice}\n\n{fence(patch, 'diff')}"
-
-
-def place(cause: Cause) -> str:
-    return f"{cause.file}:{cause.line}" if cause.file and cause.line else cause.file or ""
 
 
 def cause_blocks(cause: Cause) -> Iterator[str]:

@@ -6,7 +6,7 @@ import click
 from msgspec.structs import asdict, replace
 
 from crosswarp.checks.comparison import Speed
-from crosswarp.cli.options import matrix_option, runtime_option, tier_option, variant_option
+from crosswarp.cli.options import matrix_option, repeat_flags, runtime_option, tier_option, variant_option
 from crosswarp.cli.output import format_option, print_json
 from crosswarp.errors import Exit, UsageError
 from crosswarp.git import resolve
@@ -70,13 +70,12 @@ def command(
     exported = [exported_names(folder) for folder in (prebuilt, against_from) if folder]
     if exported and not (patterns or tier):
         patterns = tuple(exported[0])
-    flags = {"--from": prebuilt, "--runtime": runtime, "--matrix": matrix_path}
     options = Options(
         runtime=runtime,
         prebuilt=prebuilt,
         against=resolve(matrix.root, against) if against is not None else None,
         against_from=against_from,
-        flags=tuple(word for flag, value in flags.items() if value for word in (flag, str(value))),
+        flags=repeat_flags(runtime, matrix_path, prebuilt),
     )
     tasks, left_out = bench_plan(matrix, patterns, tier, steps, options, threshold=threshold, budget=budget)
     with progress() as observer:

@@ -39,6 +39,9 @@ def command(
     matrix = find_matrix(request.matrix_path)
     if request.prebuilt and not (patterns or tier):
         patterns = tuple(exported_names(request.prebuilt))
+        # Nobody named these variants, so one that lacks the step is no mistake.
+        lacking = {item.name for item in matrix.variants if steps and set(steps).isdisjoint(item.step_names)}
+        patterns = tuple(name for name in patterns if name not in lacking) or patterns
     results = request.run(matrix, make_plan(matrix, patterns, tier, steps, exporting=bool(request.export)))
     if output_format == "json":
         print_json(results=results)

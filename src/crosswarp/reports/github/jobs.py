@@ -14,12 +14,11 @@ from crosswarp.pipeline.plan import task_for
 from crosswarp.reports.merge import NO_RESULT, Expected
 from crosswarp.results import Result, Status
 from crosswarp.storage import storable
+from crosswarp.triage.evidence import REPEATS
 from crosswarp.triage.model import Need, Report
 
 MOST_JOBS = 256
 DEFAULT_RUNNER = ("ubuntu-latest",)
-FRESH_RUNS = 3
-"""How often a check must pass on a trial revert."""
 
 
 class Job(msgspec.Struct, frozen=True, kw_only=True, rename="kebab"):
@@ -90,7 +89,7 @@ def trial_jobs(matrix: Matrix, reports: Sequence[Report]) -> list[Job]:
         if not (variant := variants.get(name)):
             raise UsageError(f"a stored report waits for {name}, which matrix.yaml lacks; run triage again")
         if steps := {need.step for need in group} - _stranded(variant, gpu_jobs=True).keys():
-            runs = FRESH_RUNS if any(need.fresh and need.step not in (BUILD, AUDIT) for need in group) else 1
+            runs = REPEATS if any(need.fresh and need.step not in (BUILD, AUDIT) for need in group) else 1
             place = {"id": f"{name}-at-{commit[:12]}", "commit": commit, "bundle": bundles.get(commit, "")}
             jobs.append(replace(_job(variant, steps), runs=runs, **place))
     return jobs

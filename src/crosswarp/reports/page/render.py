@@ -9,7 +9,7 @@ import jinja2
 
 from crosswarp.findings import Finding
 from crosswarp.matrix.model import Matrix
-from crosswarp.reports import findings, terminal, triage
+from crosswarp.reports import findings, terminal
 from crosswarp.reports.markup import clean
 from crosswarp.reports.overview import Overview, is_missed, titles
 from crosswarp.reports.page import trends
@@ -30,7 +30,7 @@ def render(overview: Overview, matrix: Matrix, past: Sequence[Result], guards: S
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"label": terminal.label, "place": triage.place, "titles": titles, "level": findings.level}
+    environment.filters |= {"label": terminal.label, "place": terminal.place, "titles": titles, "level": findings.level}
     environment.filters |= {"hardware": trends.hardware, "tally": findings.summary, "count": findings.count}
     environment.filters["clean"] = clean
     environment.tests["missed"] = is_missed
