@@ -79,9 +79,17 @@ def test_a_build_in_a_subfolder_with_an_awkward_name(project):
     folder = 'gpu: "it\'s" #1 $(né)'
     files = {f"{folder}/{name}": text for name, text in CMAKE.items()} | {"pyproject.toml": "[tool.ruff]"}
     matrix = init(project, files | {"third_party/a/CMakeLists.txt": "project(a CUDA)"})
-    assert (matrix.sources, matrix.exclude) == ((folder,), ("third_party/",))
+    assert (matrix.sources, matrix.exclude) == ((folder,), ("/third_party/",))
     assert matrix.variants[0].build.inputs == (f"{folder}/CMakeLists.txt", f"{folder}/src")
     assert "cmake -S './gpu: \"it'\"'\"'s\" #1 $(né)' -B" in matrix.variants[0].build.run
+
+
+def test_hipify_and_defines_are_stated_only_where_they_are_plain(project):
+    matrix = init(project, CMAKE | {"src/gpu/vendor/blas.h": ""})
+    assert (matrix.hipify, matrix.defines, matrix.exclude) == ("false", {Backend.ROCM: ("USE_HIP",)}, ())
+    (project.root / "matrix.yaml").unlink()
+    matrix = init(project, {"tools/hipify.py": ""})
+    assert (matrix.hipify, matrix.defines) == ("unknown", {})
 
 
 def test_several_builds_need_a_name(project):

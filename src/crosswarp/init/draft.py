@@ -60,12 +60,12 @@ def _guess(survey: Survey) -> Matrix:
     # Under torch, USE_CUDA may be defined for ROCm too.
     defines = {
         backend: tuple(name for name in _MACROS[backend] if _is_passed(survey, name))
-        for backend in (backends if len(backends) > 1 and not survey.hipifies else ())
+        for backend in (backends if len(backends) > 1 and survey.hipify is Hipify.NO else ())
     }
     return replace(
         survey.project.matrix,
         support=support,
-        hipify=Hipify.TORCH if survey.hipifies else Hipify.NO,
+        hipify=survey.hipify,
         defines={backend: names for backend, names in defines.items() if names},
     )
 
@@ -90,7 +90,8 @@ def _scanning(matrix: Matrix) -> Iterator[str]:
         yield f"sources: {_list(matrix.sources)}"
     if matrix.exclude:
         yield f"exclude: {_list(matrix.exclude)}  # their guards are someone else's"
-    yield f"hipify: {matrix.hipify}  # whether ROCm builds pass through torch's hipify"
+    setting = "# hipify: torch or false" if matrix.hipify is Hipify.UNKNOWN else f"hipify: {matrix.hipify}"
+    yield f"{setting}  # whether ROCm builds pass through torch's hipify"
     if matrix.defines:
         pairs = ", ".join(f"{backend}: {_list(names)}" for backend, names in matrix.defines.items())
         yield f"defines: {{{pairs}}}  # always defined on that backend, and never on another"

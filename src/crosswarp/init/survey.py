@@ -15,10 +15,10 @@ from crosswarp.guards.project import Project
 from crosswarp.init import cmake
 from crosswarp.init.python import Package, read_package
 from crosswarp.matrix.archs import Arch, Backend
-from crosswarp.matrix.model import Matrix
+from crosswarp.matrix.model import Hipify, Matrix
 
 _BUILD_FILES = ("setup.py", "pyproject.toml", "CMakeLists.txt")
-_VENDORED = {"third_party", "third-party", "thirdparty", "3rdparty", "extern", "external", "vendor"}
+_VENDORED = re.compile(r"(?:[\w.-]+/)??(?:third[_-]?party|3rdparty|extern(?:al)?|vendor)/")
 _MENTIONS = {Backend.CUDA: r"(?i:cuda|nvcc|\.cu\b)", Backend.ROCM: r"(?i:(?<![a-z])(?:hip|rocm))"}
 _HEADERS = {Backend.CUDA: r"cuda|cublas|(ATen|c10)/cuda/", Backend.ROCM: r"hip|roc"}
 _SUFFIXES = {Backend.CUDA: (".cu", ".cuh"), Backend.ROCM: (".hip",)}
@@ -38,9 +38,9 @@ class Survey:
     def __init__(self, root: Path, folder: str | None) -> None:
         self.root = root
         self.paths = files.list_files(root)
-        vendored = {path: _VENDORED.intersection(path.split("/")[:-1]) for path in self.paths}
-        self.exclude = tuple(sorted({f"{name}/" for names in vendored.values() for name in names}))
-        own = {path for path, names in vendored.items() if not names}
+        vendored = {path: _VENDORED.match(path) for path in self.paths}
+        self.exclude = tuple(sorted({f"/{match[0]}" for match in vendored.values() if match}))
+        own = {path for path, match in vendored.items() if not match}
         self.folder = folder or self._find_build(own)
         self.own = files.under(sorted(own), [self.folder])
         self.cmake = cmake.without_comments(self._text(p for p in self.own if p.endswith(("CMakeLists.txt", ".cmake"))))
@@ -89,8 +89,11 @@ class Survey:
         )
 
     @property
-    def hipifies(self) -> bool:
-        return "CUDAExtension" in self.scripts or (self.with_torch and "hipify" in self.build_text)
+    def hipify(self) -> Hipify:
+        if "CUDAExtension" in self.scripts:
+            return Hipify.TORCH
+        unsure = self.with_torch or "hipify" in self.build_text.lower() or any("hipify" in path for path in self.paths)
+        return Hipify.UNKNOWN if unsure else Hipify.NO
 
     @property
     def from_git(self) -> bool:
@@ -109,7 +112,9 @@ class Survey:
             written = any(path.endswith(_SUFFIXES[backend]) for path in self.code)
             written |= any(re.match(_HEADERS[backend], header) for header in self.headers)
             built = bool(re.search(mention, self.build_text))
-            if backend is Backend.ROCM and self.hipifies:  # hipify writes the sources, and torch the build
+            if (
+                backend is Backend.ROCM and self.hipify is Hipify.TORCH
+            ):  # hipify writes the sources, and torch the build
                 written = built = built or written or bool(re.search(r"USE_ROCM|__HIP", self.source_text))
             if written and (built or not readable):
                 found.append(backend)
