@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from crosswarp.findings import Finding
 from crosswarp.guards import files
@@ -18,18 +18,25 @@ _CANDIDATE = re.compile(r"_*(?:CU|UC|CD|HI|RO|TOR|GFX)[A-Z0-9_]{2,20}", re.IGNOR
 
 def _meant(word: str) -> str | None:
     """The macro that this is but for underscores and case, or one slip past its first word."""
-    names = {name: row for name, row in tables()["macros"].items() if "follows" in row}
     plain = word.replace("_", "").upper()
     if plain.startswith("GFX"):
         spellings = (f"__{plain.lower()}__", f"__{plain}__") if word.startswith("_") else ()
         return next((name for name in spellings if re.fullmatch(GFX, name)), None)
-    return next((name for name in names if _is_slip(plain, name.replace("_", ""))), None)
+    return next(
+        (name for bare, name in _names().items() if abs(len(bare) - len(plain)) < 2 and _is_slip(plain, bare)), None
+    )
+
+
+@cache
+def _names() -> dict[str, str]:
+    """The version macros, by their letters alone."""
+    return {name.replace("_", ""): name for name, row in tables()["macros"].items() if "follows" in row}
 
 
 def _is_slip(word: str, name: str) -> bool:
     at = next((at for at, pair in enumerate(zip(word, name, strict=False)) if pair[0] != pair[1]), None)
     if at is None:
-        return abs(len(word) - len(name)) < 2
+        return True
     word, name = word[at:], name[at:]
     is_swap = word[:2] == name[1::-1] and word[2:] == name[2:]
     # ROCR_VERSION and CUB_VERSION are other products' macros.
@@ -59,7 +66,8 @@ def may_be_defined(project: Project, name: str) -> bool:
 
 def lone_near_misses(project: Project, path: str) -> Iterator[Finding]:
     """In the chains that have no version guard, and that `wrong.RULES` are therefore not asked about."""
-    if not any(word.encode() in project.index.lines.get(path, b"") for word in _misspelled(project)):
+    lines = project.index.lines.get(path) if path.endswith(files.C_FAMILY) else None
+    if not (lines and any(word.encode() in lines for word in _misspelled(project))):
         return
     scope = project.scope(path)
     for chain in scope.source.chains:

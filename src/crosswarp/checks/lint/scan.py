@@ -58,7 +58,9 @@ def lint(
         elif has_rocm:
             file = File(project, path)
             hazards = [found for rule in (*_RULES, translations.leftovers) for found in rule(file)]
-            if hazards and not all_files and reach.seems_left_out(file, hazards):
+            is_left_out = hazards and not all_files and reach.seems_left_out(file, hazards)
+            project.release(path)
+            if is_left_out:
                 left_out.append(files.shown(path))
             else:
                 yield from hazards
