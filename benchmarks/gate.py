@@ -58,7 +58,7 @@ def calibrate(device: str) -> tuple[int, float]:
     return count, costs({count}, 300)[count]
 
 
-def live(record: Path, budget: float, row: str | None) -> None:
+def live(record: Path, budget: float, row: str | None, only: str | None) -> None:
     import pgemm
     import torch
 
@@ -87,6 +87,8 @@ def live(record: Path, budget: float, row: str | None) -> None:
         source, deadline = (package / "_matmul.py").read_text(), time.monotonic() + budget
         # The comment keeps the gate from passing an identical build untimed.
         for case, text in {"planted": plant(source, count), "unchanged": f"{source}# unchanged\n"}.items():
+            if only not in (None, case):
+                continue
             (package / "_matmul.py").write_text(text)
             started = time.monotonic()
             left = max(1, deadline - started)
@@ -145,10 +147,11 @@ if __name__ == "__main__":
     parser.add_argument("record", type=Path)
     parser.add_argument("--budget", type=float, default=1200, help="live: seconds for the two gates together")
     parser.add_argument("--row", help="live: the row of `variants`; default: torch's CUDA version and GPU")
+    parser.add_argument("--only", choices=["planted", "unchanged"], help="live: just this gate")
     parser.add_argument("--trials", type=int, default=1000)
     parser.add_argument("--most-pairs", type=int, default=100, help="resample: as many as the default budget buys")
     args = parser.parse_args()
     if args.action == "live":
-        live(args.record.resolve(), args.budget, args.row)
+        live(args.record.resolve(), args.budget, args.row, args.only)
     else:
         resample(args.record, args.trials, args.most_pairs)
