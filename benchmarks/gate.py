@@ -5,6 +5,7 @@ python benchmarks/gate.py resample pairs.json   # replays the gate on pairs draw
 """
 
 import argparse
+import ast
 import importlib
 import inspect
 import json
@@ -23,13 +24,14 @@ from pathlib import Path
 from crosswarp.checks.comparison import Speed, Tally
 
 OVERHEAD = 0.03
-_FIRST_LINE = "    if not watched(a, b, bias):\n"
 
 
 def plant(source: str, count: int) -> str:
     """String comparisons before every product, as in pytorch#161823."""
-    assert source.count(_FIRST_LINE) == 1
-    return source.replace(_FIRST_LINE, '    if __name__ == "tf32":\n        pass\n' * count + _FIRST_LINE)
+    matmul = next(node for node in ast.parse(source).body if getattr(node, "name", "") == "matmul")
+    lines = source.splitlines(keepends=True)
+    lines.insert(matmul.body[0].end_lineno, '    if __name__ == "tf32":\n        pass\n' * count)  # after its docstring
+    return "".join(lines)
 
 
 def calibrate(device: str) -> tuple[int, float]:
