@@ -54,6 +54,12 @@ def test_spaces_quotes_and_accents_in_every_path(tmp_path, runtime):
     assert project.run("--from", f"{AWKWARD} out", "--no-cache", runtime=runtime, env=env).code == 0
 
 
+@pytest.mark.parametrize(("runtime", "name"), [("prefix", "a b"), ("host", "a:b")])
+def test_a_cache_path_that_a_toolchain_would_trip_on_is_refused(copying, tmp_path, runtime, name):
+    done = copying.run(runtime=runtime, env={"CROSSWARP_CACHE_DIR": str(tmp_path / name)})
+    assert (done.code, "set CROSSWARP_CACHE_DIR" in done.results["cpu", "build"]["reason"]) == (3, True)
+
+
 @pytest.mark.parametrize("runtime", RUNTIMES)
 def test_a_user_who_is_not_root(project, runtime):
     as_user = ["unshare", "--map-user=4321", "--map-group=4321"]

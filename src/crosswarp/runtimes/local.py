@@ -1,6 +1,7 @@
 """Runs jobs as processes of this machine, for the prefix and host runtimes."""
 
 import os
+import re
 import select
 import signal
 import subprocess
@@ -11,13 +12,15 @@ import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import ClassVar
 
+from crosswarp.errors import UnavailableError
 from crosswarp.matrix.model import Variant
 from crosswarp.runtimes import workspace
 from crosswarp.runtimes.base import Runtime
 from crosswarp.runtimes.log import Log
 from crosswarp.runtimes.model import Device, Environment, Interrupted, Job, Outcome, Sandbox
-from crosswarp.storage import copy_file, temporary_folder
+from crosswarp.storage import cache_dir, copy_file, temporary_folder
 
 # Standard input is a pipe from crosswarp. When that closes, however crosswarp ended, the whole session is killed.
 _LEASH = """
@@ -41,7 +44,15 @@ def inherited(*names: str) -> dict[str, str]:
 
 
 class LocalRuntime(Runtime):
+    unfit: ClassVar[str] = ":"
+    """Matches what the cache's path can't hold. A job's folders are on PATH."""
+
     def __init__(self, scratch: Path) -> None:
+        if found := re.search(self.unfit, str(scratch)):
+            raise UnavailableError(
+                f"the {self.name} runtime can't work under {cache_dir()}, as that path holds {found[0]!r}; "
+                "set CROSSWARP_CACHE_DIR to a plainer one"
+            )
         super().__init__(scratch)
         self._groups: set[int] = set()
         self._lock = threading.Lock()

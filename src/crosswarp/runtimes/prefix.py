@@ -23,6 +23,7 @@ _READY = "ready"
 
 class PrefixRuntime(LocalRuntime):
     name = RuntimeName.PREFIX
+    unfit = r"""[\s:;,'"`$%&|<>()\\]"""  # conda-forge's gcc passes its own path on without quotes
 
     def _install(self, variant: Variant, step: Step, log: Log) -> Sandbox:
         wanted = recipe(variant, step)
