@@ -18,7 +18,7 @@ from crosswarp.pipeline.plan import task_for
 from crosswarp.pipeline.runner import run_plan
 from crosswarp.results import Result, Status
 from crosswarp.storage import storable
-from crosswarp.triage.evidence import Evidence
+from crosswarp.triage.evidence import Evidence, short
 from crosswarp.triage.history import History
 from crosswarp.triage.model import Need
 
@@ -127,7 +127,7 @@ class Lab:
         builds = [self.evidence.of(commit, variant.name, BUILD) for variant, _ in rows]
         if fresh and not all(results and results[-1].key in self._built for results in builds):
             again.add(BUILD)
-        collector = _Collector(self.watcher, self.names.get(commit, commit))
+        collector = _Collector(self.watcher, self.names.get(commit, short(commit)))
         options = replace(self.options, fresh=frozenset(again), against=against)
         try:
             self.clone.check_out(commit)

@@ -20,7 +20,9 @@ def unreleased(clone: History, culprit: Commit, patterns: Sequence[str]) -> Cond
         return Condition(Rule.UNRELEASED, State.FAILS, f"it was released in {tag}{how}")
     if gaps:
         return Condition(Rule.UNRELEASED, State.UNKNOWN, f"it may have been released: {gaps[0]}")
-    evidence = f"no tag matching {', '.join(patterns)} holds it or an equal patch ({len(set(tags.values()))} such tags)"
+    evidence = (
+        f"no tag matching {', '.join(patterns)} holds it or an equal patch (tags checked: {len(set(tags.values()))})"
+    )
     return Condition(Rule.UNRELEASED, State.HOLDS, evidence)
 
 
