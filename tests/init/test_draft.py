@@ -136,8 +136,26 @@ def test_nothing_is_overwritten(project):
     assert {name: (project.root / name).read_text() for name in mine} == mine
 
 
+OTHER_WAYS = """
+    cmake_minimum_required(VERSION 3.21)
+    project(twice CXX)
+    set(GPU_RUNTIME "CUDA" CACHE STRING "CUDA or HIP")
+    if(GPU_RUNTIME STREQUAL "CUDA")
+      enable_language(CUDA)
+    else()
+      find_package(hip REQUIRED)
+      set_source_files_properties(src/twice.cu PROPERTIES LANGUAGE CXX)
+      add_definitions(-DUSE_HIP)
+      link_libraries(hip::device)
+    endif()
+    add_library(twice STATIC src/twice.cu)
+    install(TARGETS twice)
+"""
+
+
 @pytest.mark.engine
-def test_a_cmake_project_builds_for_both_vendors_as_it_is(project):
-    init(project, CMAKE, "--nox")
+@pytest.mark.parametrize("files", [{}, pytest.param({"CMakeLists.txt": OTHER_WAYS}, marks=pytest.mark.slow)])
+def test_a_cmake_project_builds_for_both_vendors_as_it_is(project, files):
+    init(project, CMAKE | files, "--nox")
     done = project.nox("-t", "pr")
     assert (done.code, "steps: 4 passed" in done.out) == (0, True), done.out + done.err

@@ -25,6 +25,12 @@ def arguments(text: str, backend: Backend) -> str:
             found[name] = values[0]
         elif own and any(value.upper() in words for value in (default, *tested) for words in _WORDS.values()):
             found[name] = own[0].lower() if "".join([default, *tested]).islower() else own[0]
+    if (
+        backend is Backend.ROCM
+        and "hip::device" in text
+        and not re.search(r"LANGUAGES?[^)]*\bHIP|_language\s*\(\s*HIP", text)
+    ):
+        found["CMAKE_CXX_COMPILER"] = "hipcc"  # the way from before CMake knew HIP
     return " ".join(f"-D{name}={value}" for name, value in found.items())
 
 
@@ -47,5 +53,7 @@ def commands(text: str, folder: str, *, rocm: bool) -> list[str]:
     if not re.search(r"\binstall\s*\(\s*TARGETS\b", text, re.IGNORECASE):
         options.append(" ".join(f'-DCMAKE_{kind}_OUTPUT_DIRECTORY="$CROSSWARP_OUT"' for kind in ("LIBRARY", "RUNTIME")))
         last = []
+    if re.search(r"\badd_library\s*\(\s*\S+\s+(STATIC|OBJECT)\b", text):  # the audit reads objects, and not archives
+        last.append("""(cd "$TMPDIR/build"; find . -path '*.dir/*.o' -exec cp --parents -t "$CROSSWARP_OUT" {} +)""")
     configure = f'cmake -S {shlex.quote(folder)} -B "$TMPDIR/build" -G Ninja {options[0]}'
     return [*" \\\n  ".join([configure, *options[1:]]).split("\n"), 'cmake --build "$TMPDIR/build"', *last]

@@ -71,7 +71,9 @@ def _guess(survey: Survey) -> Matrix:
 
 
 def _is_passed(survey: Survey, macro: str) -> bool:
-    passed = re.search(rf"(?:-D|[\"']|_definitions\s*\([^)]{{0,500}}?)\b{macro}\b|-D{macro}\b", survey.build_text)
+    """As a flag, as a pair of `define_macros`, or through CMake; not as a variable that the build reads."""
+    forms = rf"-D{macro}\b|(?<!\w)\(\s*[\"']{macro}[\"']\s*,|_definitions\s*\([^)]{{0,500}}?\b{macro}\b"
+    passed = re.search(forms, survey.build_text)
     return bool(passed) and macro in survey.source_text
 
 
