@@ -86,6 +86,14 @@ def test_a_culprit_that_only_adds_the_failing_test(history):
     assert "test_odd" in report.reason
 
 
+def test_a_build_that_runs_the_tests_is_not_mended_by_removing_one(history):
+    history.write({"src/test_it.py": TESTS})
+    history.begin(build=f"{BUILD} && PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 python3 -m pytest -q src")
+    culprit = history.commit("Test more", {"src/test_it.py": TESTS + "\ndef test_odd():\n    assert OUTPUT % 2\n"})
+    report = history.report("red", good="HEAD~")
+    assert (report.verdict, report.culprit, states(report)) == ("fix-forward", culprit, "HHHF?H")
+
+
 def test_a_check_is_confirmed_three_times_uncached(history):
     good = history.begin(checks=ANSWER)
     assert history.run().code == 0
@@ -313,6 +321,22 @@ def test_a_slowdown_is_compared_with_one_baseline_throughout(history):
     culprit = history.commit("Slow down", {"src/api.h": "#define ANSWER 84\n"})
     report = history.report("red")
     assert (report.verdict, report.culprit, report.step) == ("revert-verified", culprit, "perf")
+
+    assert history.run("-v", "red").code == 1
+    accepted = (history.root / "matrix.yaml").read_text().replace("baseline: start", f"baseline: '{culprit}'")
+    history.commit("Accept it", {"matrix.yaml": accepted})
+    assert history.reports("red") == []
+
+
+def test_a_required_benchmark_that_loses_its_verdict_on_the_revert(history):
+    """Against its baseline, the same build needs no sampling, and any other has no time for it."""
+    timing = '{"benchmarks": [{"name": "it", "real_time": 1}]}'
+    bench = f"echo '{timing}' > $CROSSWARP_BENCH_JSON"
+    history.begin(checks=f"checks:\n  perf:\n    baseline: main\n    budget: 0.001s\n    bench: |\n      {bench}")
+    culprit = history.commit("Break", {"src/a.c": broken(), "src/api.h": "#define ANSWER 41\n"})
+    report = history.report(good="HEAD~")
+    assert (report.verdict, report.culprit, states(report)) == ("inconclusive", culprit, "HHHH?H")
+    assert "blue perf passes without the revert" in report.reason
 
 
 def test_an_error_that_moves_to_another_file_is_the_same_failure(history):

@@ -4,7 +4,9 @@ import json
 import shutil
 
 import pytest
+from msgspec.structs import replace
 
+from crosswarp.pipeline.store import Store
 from tests.reports.github.server import serve
 from tests.triage.histories import Repository, broken
 
@@ -90,3 +92,24 @@ def test_results_from_other_machines_say_what_to_look_at(history, tmp_path):
     assert (report["culprit"], report["passing"]) == (culprit, ["blue"])
     assert "HEAD: blue" not in done.err
     assert good not in report["tried"]
+
+
+def test_a_failure_whose_triage_left_no_report_still_fails_and_is_published(history):
+    history.begin()
+    history.commit("Break", {"src/a.c": broken()})
+    history.run()
+    with serve() as github:
+        done = history.triage("--resume", "--results", ".crosswarp", "--publish", env=github.env)
+        assert (done.code, len(github.issues)) == (1, 1), done.err
+    assert [(report["variants"], report["verdict"]) for report in done.json["reports"]] == [(["red"], "inconclusive")]
+
+
+def test_a_failure_at_head_that_another_machine_does_not_repeat_was_not_fixed(history, tmp_path):
+    history.begin(checks=f"checks:\n  coin:\n    run: test -e {tmp_path}/heads")
+    history.run("-v", "red")
+    results = Store(history.root / ".crosswarp").latest()
+    shutil.rmtree(history.root / ".crosswarp")
+    (tmp_path / "heads").touch()
+    elsewhere = [replace(r, key=None, environment=replace(r.environment, id="other", image="other")) for r in results]
+    report = history.report("red", imported=elsewhere)
+    assert (report.verdict, "may be flaky" in report.reason) == ("inconclusive", True)

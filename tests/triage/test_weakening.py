@@ -15,12 +15,18 @@ class TestGroup:
         assert 1
 """
 SUM, INNER = "tests/test_a.py::test_sum[2]", "tests/test_a.py::TestGroup::test_inner"
+PYTEST = "[tool.pytest.ini_options]\n"
 CODE = {"src/a.c": ("new", "old")}
 
 
 def edited(old, new):
     assert old in MODULE
     return CODE | {"tests/test_a.py": (MODULE, MODULE.replace(old, new))}
+
+
+def rests(top, old, new):
+    module = top + "\n    def test_inner(self): assert X\n"
+    return CODE | {"tests/test_a.py": (module, module.replace(old, new))}
 
 
 @pytest.mark.parametrize(
@@ -47,6 +53,14 @@ def edited(old, new):
         (SUM, edited("SIZES =", "pytest.importorskip('gone')\nSIZES ="), "unknown"),
         (SUM, CODE | {"conftest.py": ("", "collect_ignore = ['tests']")}, "unknown"),
         (None, CODE | {"src/GemmTest.cpp": ("two", "one")}, "unknown"),
+        (SUM, {"pyproject.toml": (PYTEST, PYTEST + "addopts = '-k \"not sum\"'\n")}, "unknown"),
+        (SUM, {"pyproject.toml": (PYTEST + "[project]\nname = 'a'", PYTEST + "[project]\nname = 'b'")}, None),
+        ("sum", {"CMakeLists.txt": ("add_test(NAME sum\n COMMAND sum)", "")}, "unknown"),
+        ("sum", {"CMakeLists.txt": ("set(A 1)\nadd_test(sum sum)", "add_test(sum sum)")}, None),
+        (INNER, rests("from exact import X\nclass TestGroup:", "exact", "loose"), "unknown"),
+        (INNER, rests("N = [1, 2]\n@mark.parametrize('n', N)\nclass TestGroup:", "1, 2", "1"), "unknown"),
+        (INNER, rests("class Base: X = 1\nclass TestGroup(Base):", "= 1", "= 2"), "unknown"),
+        (INNER, rests("def setup_module(): seed(1)\nclass TestGroup:", "(1)", "(2)"), "unknown"),
     ],
 )
 def test_what_counts_as_taking_the_test_away(test, files, state):

@@ -182,6 +182,10 @@ def _breaks_nothing(case: Case, trial: Trial, revert: str, evidence: Evidence) -
                 found[State.UNKNOWN].append(f"{duty.variant} {duty.step} has no result on reverted HEAD ({why})")
         elif outcome.status is Status.MEASURED:
             answer.not_run.append(NotRun(duty.variant, duty.step, f"it ran, with no verdict: {trouble(outcome)}"))
+            before = (r for _, _, earlier in _before(case, duty.variant, duty.step, evidence) for r in earlier)
+            if duty.required and any(result.status is Status.PASSED for result in before):
+                what = f"{duty.variant} {duty.step} passes without the revert, and has no verdict on reverted HEAD"
+                found[State.UNKNOWN].append(f"{what} ({trouble(outcome)})")
         elif outcome.status is Status.PASSED:
             passed += 1
         elif outcome.step == duty.step or not _is_blamed(case, duty.variant, outcome.step, evidence):

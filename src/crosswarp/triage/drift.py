@@ -3,6 +3,8 @@
 from crosswarp.results import Result
 from crosswarp.triage.model import Difference
 
+IMAGE, DIGEST = "image", "environment digest"
+
 
 def differences(before: Result, after: Result) -> tuple[Difference, ...]:
     if not before.environment or not after.environment:
@@ -10,7 +12,7 @@ def differences(before: Result, after: Result) -> tuple[Difference, ...]:
     old, new = _facts(before), _facts(after)
     found = [Difference(name, old.get(name), new.get(name)) for name in old | new if old.get(name) != new.get(name)]
     if not found and before.environment.id != after.environment.id:
-        found.append(Difference("environment digest", before.environment.id[:16], after.environment.id[:16]))
+        found.append(Difference(DIGEST, before.environment.id[:16], after.environment.id[:16]))
     return tuple(found)
 
 
@@ -25,5 +27,5 @@ def _facts(result: Result) -> dict[str, str | None]:
         "GPU": device.name if device else None,
         "GPU driver": device.driver if device else None,
         **environment.packages,
-        "image": environment.image,
+        IMAGE: environment.image,
     }

@@ -9,7 +9,7 @@ from crosswarp.matrix.model import BUILD
 from crosswarp.results import Result, Status
 from crosswarp.triage.bisection import Bisection
 from crosswarp.triage.decision import Case, decide, unsteady
-from crosswarp.triage.drift import differences
+from crosswarp.triage.drift import DIGEST, IMAGE, differences
 from crosswarp.triage.evidence import REPEATS, Failure, Mark, is_broken, obstacle, short, times, trouble
 from crosswarp.triage.lab import Lab, OutOfTime, find_variant
 from crosswarp.triage.model import Need, Report, Verdict
@@ -100,7 +100,13 @@ class Investigation:
             self._repeat(broken.commit, self.failure.repeats)  # a flaky step would look fixed too
         reason = f"it failed at {short(broken.commit)}, and HEAD passed {times(count)}"
         report = self._flake() or self._verdict(Verdict.ALREADY_FIXED, reason)
-        return replace(report, good=self.lab.head, environment=differences(broken, self._at(self.lab.head)[-1]))
+        moved = differences(broken, self._at(self.lab.head)[-1])
+        # Each machine builds its own image, so another digest alone is no sign that anything was mended.
+        unexplained = broken.commit == self.lab.head and all(difference.name in (IMAGE, DIGEST) for difference in moved)
+        if unexplained and report.verdict is Verdict.ALREADY_FIXED:
+            why = "with the same toolchain and packages, in another copy of the environment, so it may be flaky"
+            return replace(self._verdict(Verdict.INCONCLUSIVE, f"{reason}, {why}"), environment=moved)
+        return replace(report, good=self.lab.head, environment=moved)
 
     def _search(self) -> Report:
         bisection = self.bisection

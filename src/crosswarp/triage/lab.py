@@ -94,7 +94,7 @@ class Lab:
         """Adds at least one result for each need. Raises OutOfTime."""
         batches: dict[tuple[str, bool, str | None], list[Need]] = defaultdict(list)
         for need in needs:
-            batches[need.commit, need.fresh, self._baseline(need.variant, need.step)].append(need)
+            batches[need.commit, need.fresh, self.baseline(need.variant, need.step)].append(need)
         for (commit, fresh, against), batch in batches.items():
             rows: list[tuple[Variant, set[str]]] = []
             for need in batch:
@@ -107,7 +107,7 @@ class Lab:
                 rows = [row for row in rows if row not in together]
                 self._run_at(commit, together, fresh, against)
 
-    def _baseline(self, name: str, step: str) -> str | None:
+    def baseline(self, name: str, step: str) -> str | None:
         if (name, step) not in self.baselines:
             self.baselines[name, step] = None
             variant = find_variant(self.matrix, name, step)

@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from crosswarp.results import Result, Status
 from crosswarp.triage.decision import decide
-from crosswarp.triage.evidence import Evidence
-from crosswarp.triage.files import Record
-from crosswarp.triage.model import Verdict
+from crosswarp.triage.evidence import Evidence, is_broken
+from crosswarp.triage.files import Record, report_id
+from crosswarp.triage.model import Report, Verdict
 from crosswarp.triage.past import identity, newest_at
 from crosswarp.triage.session import Findings
 
@@ -17,7 +17,26 @@ def resume(records: Sequence[Record], imported: Sequence[Result], head: str) -> 
     clean = [result for result in imported if result.commit and not result.dirty]
     decided = [_with_results(record, clean) for record in records if record.report.head == head]
     known = [*(result for record in decided for result in record.results), *clean]
-    return Findings(decided, newest_at(head, known), [(r.report.variants[0], r.report.step) for r in decided])
+    at_head = newest_at(head, known)
+    # Its triage may have crashed, or never have looked. That must not read as nothing being broken.
+    covered = {(record.report.variants[0], record.report.step) for record in decided}
+    failures = (result for result in at_head if is_broken(result) and result in clean)
+    decided += [_unexamined(result, head) for result in failures if (result.variant, result.step) not in covered]
+    return Findings(decided, at_head, [(r.report.variants[0], r.report.step) for r in decided])
+
+
+def _unexamined(result: Result, head: str) -> Record:
+    report = Report(
+        id=report_id(result.variant, result.step),
+        variants=(result.variant,),
+        step=result.step,
+        verdict=Verdict.INCONCLUSIVE,
+        reason="it is broken at HEAD, and no triage of it is stored; run `crosswarp triage`",
+        head=head,
+        cause=result.cause,
+        repeat=result.repeat,
+    )
+    return Record(report=report)
 
 
 def _with_results(record: Record, imported: Sequence[Result]) -> Record:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
+from crosswarp.checks.explain.cause import CauseKind
 from crosswarp.git import GitError, git_paths
 from crosswarp.matrix.model import AUDIT, BUILD
 from crosswarp.pipeline.plan import task_for
@@ -91,7 +92,8 @@ class Reverter:
         if lab.own_matrix(lab.head) and not lab.own_matrix(revert):
             return Condition(Rule.FIXES, State.FAILS, f"the revert leaves no usable {lab.matrix_name}")
         variant = lab.variant(lab.head, failure.variant, failure.step)
-        if failure.step in (BUILD, AUDIT) or not (step := step_of(variant, failure.step)) or not variant.build:
+        runs_tests = failure.step not in (BUILD, AUDIT) or failure.cause.kind is CauseKind.TEST  # a build may, too
+        if not runs_tests or not (step := step_of(variant, failure.step)) or not variant.build:
             return None
         prefix = lab.path("x")[:-1]
         ours = [path.removeprefix(prefix) for path in self.clone.changed(lab.head, revert) if path.startswith(prefix)]

@@ -74,7 +74,10 @@ class _Session:
         self.culprits: set[str] = set()
         for place in self.places:
             if (failed := self._last_failure(place)) and failed.baseline and lab.clone.has(failed.baseline):
-                lab.baselines[place] = failed.baseline
+                if failed.commit == lab.head or lab.baseline(*place) in (None, failed.baseline):
+                    lab.baselines[place] = failed.baseline
+                else:  # the baseline has been moved since, which is how a slowdown is accepted
+                    self.stored[place] = [result for result in self.stored[place] if result.baseline != failed.baseline]
 
     def _resolve_good(self, revision: str) -> str:
         try:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from crosswarp.cli.options import matrix_option, runtime_option, tier_option, variant_option
+from crosswarp.cli.options import matrix_option, repeat_flags, runtime_option, tier_option, variant_option
 from crosswarp.cli.output import format_option, print_json
 from crosswarp.errors import Exit, UsageError
 from crosswarp.matrix import values
@@ -92,10 +92,8 @@ def command(
         if resume:
             findings = resuming.resume(files.load(), imported, session.head_of(matrix))
         else:
-            flags = {"--runtime": runtime, "--matrix": matrix_path}
-            words = tuple(word for flag, value in flags.items() if value for word in (flag, str(value)))
             tasks = make_plan(matrix, patterns, tier, steps)
-            options = Options(runtime=runtime, flags=words)
+            options = Options(runtime=runtime, flags=repeat_flags(runtime, matrix_path))
             request = session.Request(tasks=tasks, good=good, imported=imported, budget=budget, options=options)
             findings = session.triage(matrix, request, _Progress())
         reports = files.save(findings.records, findings.examined, markdown)
