@@ -26,13 +26,13 @@ def small_root(tmp_path_factory):
     return pack_root(tmp_path_factory.mktemp("image") / "root.tar")
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def dockerd(small_root):
     with Engine("dockerd", small_root) as engine:
         yield engine
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def podman(small_root):
     with Engine("podman", small_root) as engine:
         yield engine

@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import docker
+import psutil
 import pytest
 
 from tests.support import wait_until
@@ -81,6 +82,13 @@ class Engine(ExitStack):
             running(*command, cwd=self.folder, env={**os.environ, "CONTAINERS_CONF": f"{self.folder}/config"})
         )
         self.client = self.enter_context(wait_until(self._connect))
+
+    def kill(self):
+        for process in (self.process, *psutil.Process(self.process.pid).children()):
+            process.kill()
+        self.process.wait()
+        # Until someone reaps the old containerd, a new dockerd would take it for alive.
+        (self.folder / "exec-root/containerd/containerd.pid").unlink()
 
     def _arguments(self):
         folder = self.folder

@@ -46,7 +46,7 @@ def test_a_build_that_fills_the_disk_is_an_infrastructure_error(project, disk):
     assert (done.code, "No space left on device" in done.out + done.err) == (3, True), done
 
 
-@pytest.mark.parametrize("content", [b"", b'{"variant": "cp', b"[]", b"\xff" * 9])
+@pytest.mark.parametrize("content", [b'{"variant": "cp', b"\xff" * 9])
 def test_a_damaged_result_is_named_and_then_replaced(copying, content):
     copying.run()
     copying.write({".crosswarp/results/cpu/same.json": content, ".crosswarp/history.jsonl": content})

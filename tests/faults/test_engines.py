@@ -108,8 +108,7 @@ def test_the_engine_dies_in_mid_build(project, dockerd):
     env = {"DOCKER_HOST": dockerd.address}
     with write(project, f"echo started; sleep 600; {DONE}").start("run", "--runtime", "container", env=env) as run:
         wait_until(lambda: any("sleep" in item["Command"] for item in dockerd.client.containers()))
-        dockerd.process.kill()
-        dockerd.process.wait()
+        dockerd.kill()
         out, err = run.communicate()
     dockerd.start()
     assert (run.returncode, "Traceback" in err) == (3, False)

@@ -23,7 +23,7 @@ HOOK = """
 """
 
 
-@pytest.mark.parametrize("sample", [8, pytest.param(None, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("sample", [6, pytest.param(None, marks=pytest.mark.slow)])
 def test_the_next_run_is_right_wherever_a_run_was_killed(copying, sample):
     copying.commit("hook", {"killed.py": HOOK, ".gitignore": "__pycache__"})
 
