@@ -22,6 +22,7 @@ def test_workflows_call_only_each_other_and_never_install_the_users_project_as_c
     texts = {path.name: path.read_text() for path in (written.root / ".github/workflows").iterdir()}
     called = re.findall(r"uses: \./(\S+)", "".join(texts.values()))
     assert called
+    assert (written.root / "noxfile.py").read_text() == extras.NOXFILE
     assert all((written.root / name).is_file() for name in called)
     jobs = [job for text in texts.values() for job in yaml.safe_load(text)["jobs"].values() if "uses" in job]
     assert {job["with"]["crosswarp"] for job in jobs} == {"${{ vars.CROSSWARP }}", "${{ inputs.crosswarp }}"}

@@ -12,7 +12,7 @@ from crosswarp.matrix.load import FILE_NAME
 @click.argument("folder", required=False, type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option("--support", multiple=True, metavar="SPEC", help="Instead of a guess: 'cuda>=12.0', 'rocm=none'.")
 @click.option("--nox", "--noxfile", "noxfile", is_flag=True, help="Also write a noxfile.")
-@click.option("--workflows", is_flag=True, help="Also write GitHub workflows, for pull requests and the nightly.")
+@click.option("--workflows", is_flag=True, help="Also write GitHub workflows, and the noxfile that they run.")
 @click.option("--print", "only_print", is_flag=True, help="Print the matrix, and write nothing.")
 def command(folder: Path | None, support: tuple[str, ...], noxfile: bool, workflows: bool, only_print: bool) -> None:
     """Write a first matrix.yaml here, from setup.py, pyproject.toml or CMake and the sources' guards.
@@ -22,7 +22,7 @@ def command(folder: Path | None, support: tuple[str, ...], noxfile: bool, workfl
     \b
       crosswarp init
       crosswarp init kernels --support 'cuda>=12.4'
-      crosswarp init --nox --workflows
+      crosswarp init --workflows
     """
     from crosswarp.guards.files import relative
     from crosswarp.init import extras, steps
@@ -44,7 +44,7 @@ def command(folder: Path | None, support: tuple[str, ...], noxfile: bool, workfl
         if rows.need_image:
             notes.append("Some branches need a vendor's image; their rows are there as comments.")
         notes.append(f"Check `support` in {FILE_NAME}, then: crosswarp run")
-    if noxfile:
+    if noxfile or workflows:
         files["noxfile.py"] = extras.NOXFILE
         if os.path.lexists("noxfile.py"):
             notes.append("In your noxfile, add: import crosswarp.nox; crosswarp.nox.register()")
