@@ -111,6 +111,7 @@ def test_a_whole_branch_goes(tmp_path, matrix, before, condition, left):
         (CUDA, guard("CUDA_VERSION >= 14020", INCLUDE), []),
         (CUDA, guard("__CUDACC_VER_MAJOR__ == 14 && __CUDACC_VER_MINOR__ == 25"), []),
         (BOTH, guard("ROCM_VERSION >= 60201"), []),
+        ("support: {rocm: '>=4.0'}", guard("HIP_VERSION >= 40000000"), []),
         ("", guard("CUDA_VERSION >= 11080", INCLUDE), []),
         (
             "support: {cuda: '>=12,<13'}",

@@ -3,6 +3,8 @@
 FILE_BYTES = 16 * 2**20
 NESTING = 100
 """Of `#if`, of brackets in a condition, and of macros in macros."""
+COMPARISONS = 100
+"""With a verdict, in one condition."""
 TOKENS = 10_000
 """In one condition, with its macros expanded."""
 CASES = 50_000

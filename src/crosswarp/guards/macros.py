@@ -41,6 +41,7 @@ class Macro:
         self.follows: str | None = row.get("follows")
         self.weights: tuple[int, ...] = tuple(row.get("weights", ()))
         self._build: int = row.get("build", 0)
+        self._since: tuple[int, ...] = tuple(row.get("since", ()))
         self._is_one = "always" in row
         self.given: list[tuple[int, Definition]] = []
         """Values from `defines`, each with its backend."""
@@ -78,7 +79,7 @@ class Macro:
     def _number(self, span: Span) -> Number:
         if self.is_part and span.first[: (part := self.weights.index(1))] != span.last[:part]:
             return Number(0, LAST)
-        return Number(self.encode(span.first), self.encode(span.last) + self._build)
+        return Number(self.encode(span.first) if span.first >= self._since else 0, self.encode(span.last) + self._build)
 
 
 def _bounds(allowed: Range) -> Number:

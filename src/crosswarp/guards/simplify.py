@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from crosswarp.guards import expression, lexer
+from crosswarp.guards import expression, lexer, limits
 from crosswarp.guards.conditions import Term, connect
 from crosswarp.guards.logic import ALWAYS, NEVER, Truth, may
 from crosswarp.guards.macros import USE_ROCM
@@ -24,6 +24,9 @@ class Outcome(NamedTuple):
 
 
 def simplify(scope: Scope, branch: Branch, comparisons: list[Settled]) -> Outcome:
+    if len(comparisons) > limits.COMPARISONS:
+        message = f"this condition has over {limits.COMPARISONS} dead comparisons"
+        raise limits.BadInput(message, branch.directive.line)
     space, offset = scope.project.space, branch.directive.start
     asked = scope.tested(branch) & scope.viable_at(offset)
     term = original = scope.condition(branch)
