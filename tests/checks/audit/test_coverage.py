@@ -1,3 +1,5 @@
+import zipfile
+
 import pytest
 
 from crosswarp.matrix.archs import Backend
@@ -28,7 +30,7 @@ def test_a_row_may_say_what_a_library_is_for(host, gpu, tmp_path):
     assert said([host], "gfx942", libraries={"host.*": ()}) == []
     assert said([wheel(tmp_path / "pure.whl")], "gfx942", libraries={"*": ()}) == []
     assert said(both, "gfx90a gfx942") == ["wrong missing-arch"]
-    assert said(both, "gfx90a gfx942", libraries={"gpu.so": archs("gfx942 sm_90")}) == []
+    assert said([gpu], "gfx90a gfx942", libraries={"gpu.so": archs("gfx942 sm_90")}) == []
     assert said(both, "gfx942", libraries={"pkg/host.so": archs("gfx942")}) == ["wrong no-device-code"]
     assert said(both, "gfx942", libraries={"gpu.so": ()}) == ["note unexpected-device-code"]
     assert said(both, "gfx942", libraries={"typo.so": ()}) == ["note unused-exception"]
@@ -38,6 +40,37 @@ def test_one_wheel_does_not_vouch_for_its_twin(host, gpu, tmp_path):
     good = wheel(tmp_path / "p-1-cp311.whl", gpu)
     assert said([good, wheel(tmp_path / "helper-1-py3.whl", host)], "gfx942") == []
     assert said([good, wheel(tmp_path / "p-1-cp312.whl", host)], "gfx942") == ["wrong no-device-code"]
+
+
+def test_a_library_for_one_arch_does_not_vouch_for_the_others(host, gpu, tmp_path):
+    both, special = [wheel(tmp_path / "a.whl", host, gpu)], {"gpu.so": archs("gfx942")}
+    assert said(both, "gfx90a gfx942", libraries=special) == ["wrong missing-arch"]
+    assert said(both, "gfx942", libraries=special) == []
+    assert said(both, "gfx90a gfx942", libraries=special | {"host.so": ()}) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "found"), [("librocblas-1a2b.so.4", ["wrong no-device-code"]), ("libown-1a2b.so", [])]
+)
+def test_a_vendors_kernels_are_not_the_builds(host, gpu, tmp_path, name, found):
+    with zipfile.ZipFile(wheel(tmp_path / "a.whl", host), "a") as archive:
+        archive.write(gpu, f"pkg.libs/{name}")
+    assert said([tmp_path / "a.whl"], "gfx942") == found
+
+
+@pytest.mark.parametrize(
+    ("content", "found"),
+    [
+        (b"", ["wrong unreadable"]),
+        (b"oid sha256:4d7a\nsize 12345\n", ["wrong unreadable"]),
+        (b"\xcf\xfa\xed\xfe", ["unchecked unreadable"]),
+        (b"INPUT(libk.so.1)\n", []),
+        (b"libk.so.1", []),
+    ],
+)
+def test_a_file_that_is_only_named_like_a_library(gpu, tmp_path, content, found):
+    (tmp_path / "libk.so").write_bytes(content)
+    assert said([wheel(tmp_path / "a.whl", gpu, tmp_path / "libk.so")], "gfx942") == found
 
 
 def test_no_archs_is_not_a_pass(gpu):

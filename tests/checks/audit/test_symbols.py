@@ -124,3 +124,11 @@ def test_a_probe_that_fails_is_no_pass(tmp_path):
 
 def test_the_probe_is_python_3_9():
     assert ast.parse(Path(probe_module.__file__).read_text(encoding="utf-8"), feature_version=(3, 9)).body
+
+
+def test_an_op_listed_in_the_wrong_extension_module(tmp_path):
+    module = compile_library(tmp_path / "_moe.abi3.so", DEFINITION + 'extern "C" void PyInit__moe() {}')
+    caller = compile_library(tmp_path / "_C.abi3.so", CALLER)
+    assert said([wheel(tmp_path / "a.whl", caller, module)]) == ["wrong undefined-symbol"]
+    linked = compile_library(caller, CALLER, *linking(tmp_path, module.name))
+    assert said([wheel(tmp_path / "a.whl", linked, module)]) == []

@@ -1,5 +1,6 @@
 """Does the build hold device code, and for the archs that were promised?"""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
@@ -10,11 +11,14 @@ import msgspec
 from crosswarp.checks.audit.compatibility import Fit, backend_of, best_fit, has_ptx
 from crosswarp.checks.audit.images import Format, Image
 from crosswarp.checks.audit.libraries import Library
+from crosswarp.checks.audit.symbols import VENDOR_LIBRARIES
 from crosswarp.checks.audit.verdicts import NOTE, UNCHECKED, WRONG, finding
 from crosswarp.findings import Finding
 from crosswarp.matrix.archs import Arch, Backend
 from crosswarp.matrix.model import Variant
 
+# auditwheel copies the libraries that a build links into NAME.libs.
+_COPIED_IN = re.compile(rf"[^/]+\.libs/lib(?:{'|'.join(VENDOR_LIBRARIES)})", re.IGNORECASE)
 _FLAGS = {
     Backend.CUDA: "have the build read TORCH_CUDA_ARCH_LIST, CUDAARCHS or CROSSWARP_ARCHS",
     Backend.ROCM: "have the build read PYTORCH_ROCM_ARCH or CROSSWARP_ARCHS",
@@ -55,8 +59,10 @@ def describe(images: Iterable[Image]) -> str:
 
 def check_coverage(files: Sequence[Path], libraries: Sequence[Library], expect: Expectation) -> Iterator[Finding]:
     where = str(files[0]) if files else "."
+    own = [library for library in libraries if not _COPIED_IN.match(library.name)]
     for backend in expect.backends:
-        yield from _presence(files, libraries, expect, backend)
+        yield from _presence(files, own, expect, backend)
+        yield from _unserved(where, own, expect, backend)
     for library in libraries:
         yield from _library(library, expect)
     for pattern in expect.libraries:
@@ -93,6 +99,20 @@ def _presence(
             + (f", only {held}" if not holders and held != describe(()) else ""),
             "a build may fall back to the CPU where it sees no GPU; if it has no kernels, say `libraries: {'*': []}`",
         )
+
+
+def _unserved(where: str, libraries: Sequence[Library], expect: Expectation, backend: Backend) -> Iterator[Finding]:
+    """Libraries for only some archs don't vouch for a main one that was built without its kernels."""
+    holders = [library for library in libraries if _holds(library, backend)]
+    general = [library for library in libraries if expect.exception(library.name) is None]
+    if not holders or not general or any(one.unread or one.damaged or _holds(one, backend) for one in general):
+        return
+    for arch in expect.archs:
+        is_judged = any(arch in (expect.exception(library.name) or ()) for library in libraries)
+        if arch.backend is backend and not is_judged and not any(best_fit(one.images, arch) for one in holders):
+            message = f"no library has code that runs on {arch.name}"
+            advice = f"if {general[0].name} is meant to hold no device code, list it under `libraries:` with []"
+            yield finding(where, WRONG, "missing-arch", message, advice)
 
 
 def _library(library: Library, expect: Expectation) -> Iterator[Finding]:

@@ -1,6 +1,7 @@
 """What wheels, shared libraries and executables hold and need."""
 
 import os
+import re
 import shutil
 import struct
 import tempfile
@@ -25,7 +26,10 @@ _SYMBOL = struct.Struct("<IBxH16x")  # name, binding and type, section
 _GLOBAL = 1
 _DEVICE_MACHINES = ("EM_CUDA", "EM_AMDGPU")
 _LOOSE_CODE = (".cubin", ".ptx", ".fatbin", ".hsaco")
-_LIBRARIES = (".so", ".pyd", ".dll", ".dylib")
+_FOREIGN = (".pyd", ".dll", ".dylib")
+_MACH_O = (b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
+# A linker script, or a symlink that was zipped as its target's name.
+_ALIAS = re.compile(rb"\b(?:INPUT|GROUP) *\(|\A[\w./+-]+\.so[.\d]*\Z")
 
 
 class Library(msgspec.Struct, frozen=True, kw_only=True):
@@ -46,6 +50,11 @@ class Library(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def path(self) -> str:
         return f"{self.wheel}/{self.name}" if self.wheel else self.name
+
+    @property
+    def is_module(self) -> bool:
+        """Whether Python imports it, which keeps its symbols from the libraries that don't link it."""
+        return f"PyInit_{Path(self.name).name.partition('.')[0]}" in self.exports
 
     @property
     def code(self) -> list[Unit]:
@@ -85,7 +94,7 @@ def _read_wheel(file: Path) -> Iterator[Library]:
         for member in wheel.infolist():
             library = Library(name=member.filename, wheel=str(file))
             with wheel.open(member) as stream:
-                if stream.read(4) == _ELF:
+                if (magic := stream.read(4)) == _ELF:
                     # ELF is read back to front, and a zip member can only seek by inflating again.
                     with tempfile.TemporaryFile() as copy:
                         copy.write(_ELF)
@@ -94,8 +103,10 @@ def _read_wheel(file: Path) -> Iterator[Library]:
                         yield _read_elf(copy, library)
                 elif member.filename.endswith(_LOOSE_CODE):
                     yield msgspec.structs.replace(library, unread="it is device code outside a library")
-                elif member.filename.endswith(_LIBRARIES):
+                elif member.filename.endswith(_FOREIGN) or (member.filename.endswith(".so") and magic in _MACH_O):
                     yield msgspec.structs.replace(library, unread="it is not a Linux library")
+                elif member.filename.endswith(".so") and not _ALIAS.search(magic + stream.read(4096)):
+                    yield msgspec.structs.replace(library, damaged="it is empty, or is no library at all")
 
 
 def _read_elf(stream: IO[bytes], library: Library) -> Library:

@@ -16,6 +16,10 @@ _CXX = r"_Z(?:T[VISTHW]|GV|Thn?\d+_|Z)*N?[KRO]*"
 TORCH_LIBRARY = re.compile(r"lib(?:c10|torch|shm|caffe2)(?:_\w+)?\.so")
 TORCH_SYMBOL = re.compile(rf"{_CXX}(?:2at|3c10|4c10d|5torch|6caffe2)\d|aoti_torch_")
 SYSTEM_LIBRARY = re.compile(r"lib(?:c|m|dl|rt|util|pthread|gcc_s|stdc\+\+|gomp|atomic)\.so|ld-linux")
+VENDOR_LIBRARIES = (
+    *("cublas", "cudnn", "cufft", "curand", "cusolver", "cusparse", "nccl", "nvrtc", "nvjitlink", "nvjpeg"),
+    *("hipblas", "hipfft", "hiprand", "hiprtc", "hipsolver", "hipsparse", "rocblas", "miopen"),
+)
 _DRIVER = re.compile(r"libcuda\.so")
 _PYTHON = re.compile(r"_?Py")
 _LANGUAGE = re.compile(
@@ -37,10 +41,7 @@ _EXPORTS = [
     (re.compile(r"libamdhip64\.so"), re.compile(r"(?:__)?hip[A-Z]")),
     *(
         (re.compile(rf"lib{name}\w*\.so", re.IGNORECASE), re.compile(rf"(?:{_CXX}\d+)?(?i:{name})"))
-        for name in (
-            *("cublas", "cudnn", "cufft", "curand", "cusolver", "cusparse", "nccl", "nvrtc", "nvjitlink", "nvjpeg"),
-            *("hipblas", "hipfft", "hiprand", "hiprtc", "hipsolver", "hipsparse", "rocblas", "miopen"),
-        )
+        for name in VENDOR_LIBRARIES
     ),
     (re.compile(r"libpython3"), _PYTHON),
     (SYSTEM_LIBRARY, _LANGUAGE),
@@ -53,18 +54,35 @@ def unresolved(library: Library, build: Sequence[Library]) -> list[str]:
         return []
     names = {name for name, version in library.imports.items() if version is None}
     for other in build:
-        names -= other.exports
+        if names.isdisjoint(other.exports):
+            continue
+        if not other.is_module or _links(library, other, build) or _links(other, library, build):
+            names -= other.exports
     return sorted(names)
 
 
-def outside(library: Library, build: Sequence[Library]) -> list[str]:
-    """The libraries that it needs, at first hand or through the build's others, which the build doesn't hold."""
-    own = {name: other for other in build for name in (PurePosixPath(other.name).name, other.soname)}
+def _names(library: Library) -> tuple[str, str | None]:
+    return PurePosixPath(library.name).name, library.soname
+
+
+def _needs(library: Library, build: Sequence[Library]) -> list[str]:
+    """At first hand or through the build's others."""
+    own = {name: other for other in build for name in _names(other)}
     needed = list(library.needed)
     for name in needed:
         if name in own:
             needed += [more for more in own[name].needed if more not in needed]
-    return [name for name in needed if name not in own]
+    return needed
+
+
+def _links(library: Library, other: Library, build: Sequence[Library]) -> bool:
+    return any(PurePosixPath(name).name in _names(other) for name in _needs(library, build))
+
+
+def outside(library: Library, build: Sequence[Library]) -> list[str]:
+    """The libraries that it needs, and the build doesn't hold."""
+    own = {name for other in build for name in _names(other)}
+    return [name for name in _needs(library, build) if name not in own]
 
 
 def _may_export(library: str, symbol: str) -> bool:
