@@ -193,3 +193,13 @@ def test_back_through_hipify(run, header, place):
     files = {"ext/cuda/k.cu": KERNEL, "ext/cuda/util.cuh": header, "stub/hip/hip_runtime.h": "#define __global__\n"}
     command = f"{PYTHON} -c {shlex.quote(hipify)} && g++ -Istub -fsyntax-only -x c++ $PWD/ext/hip/k.hip"
     assert summary(run(command, files, ["g++"])) == ("compile", "undeclared", *place)
+
+
+@pytest.mark.parametrize(
+    ("setup", "line"),
+    [("def find():\n    raise RuntimeError('no kernels')\n\nfind()\n", 2), ("import os\nx = = 1\n", 2)],
+)
+def test_an_exception_in_setup_py(run, setup, line):
+    pytest.importorskip("setuptools")
+    cause = run(f"{PYTHON} -c 'import setuptools.build_meta as m; m.build_wheel(\".\")'", {"setup.py": setup})
+    assert (cause.kind, cause.file, cause.line) == ("compile", "setup.py", line)

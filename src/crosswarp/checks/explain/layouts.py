@@ -137,6 +137,15 @@ _CHAINED = ("The above exception was the direct cause", "During handling of the 
 _BUILD_FRAME = re.compile(r"(?:^|/)(?:setup|build_meta|_in_process)\.py$")
 
 
+def _with_setup_named(frames: list[Place]) -> list[Place]:
+    """setuptools runs the text of setup.py, so its frames are of `<string>`. The innermost comes first."""
+    runner = next((at for at, frame in enumerate(frames) if frame.file.endswith("setuptools/build_meta.py")), 0)
+    if not runner or frames[runner - 1].file != "<string>":
+        return frames
+    named = [replace(frame, file="setup.py") if frame.file == "<string>" else frame for frame in frames[:runner]]
+    return named + frames[runner:]
+
+
 def _traceback(line: Line, match: re.Match[str]) -> Report:
     after = line.after(2000)
     if line.text.startswith("Fatal"):
@@ -156,7 +165,7 @@ def _traceback(line: Line, match: re.Match[str]) -> Report:
         last = max((at for at, text in enumerate(after[:200]) if _FRAME.match(text)), default=0)
         end = next((at for at in range(last, len(after)) if re.match(r"[\w.]+: ", after[at])), last)
     told = after[start : end + 1]
-    frames = list(_places(_FRAME, reversed(told)))
+    frames = _with_setup_named(list(_places(_FRAME, reversed(told))))
     building = any(_BUILD_FRAME.search(frame.file) for frame in frames)
     message = told[-1] if told else line.text
     if message.endswith(":"):
