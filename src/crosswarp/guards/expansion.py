@@ -26,7 +26,7 @@ Resolver = Callable[[str, bool], Definition | None]
 def read_definition(text: str) -> Definition:
     """From what follows `#define`."""
     tokens = tokenize(text)
-    if not re.match(r"(?:\s|/\*.*?\*/)*+[\w$]++\(", lexer.unsplice(text), re.DOTALL) or ")" not in tokens:
+    if not re.match(r"(?>\s|/\*.*?\*/)*+[\w$]++\(", lexer.unsplice(text), re.DOTALL) or ")" not in tokens:
         return Definition(tokens[1:])
     close = tokens.index(")")
     listed = tokens[2:close]

@@ -10,10 +10,10 @@ from itertools import accumulate
 from crosswarp.guards.limits import BadInput
 from crosswarp.guards.macros import GFX
 
-_REST = rb"[^\n]*+(?:(?:(?<=\\)|(?<=\\\r)|(?<=\\ ))\n[^\n]*+)*+"
-_HASH = rb"#(?:[ \t]++|/\*.*?\*/|\\\r?\n)*+"
+_REST = rb"[^\n]*+(?>(?:(?<=\\)|(?<=\\\r)|(?<=\\ ))\n[^\n]*+)*+"
+_HASH = rb"#(?>[ \t]++|/\*.*?\*/|\\\r?\n)*+"
 _LINE = re.compile(b"#" + _REST)
-_DEFINE = re.compile(_HASH + rb"(?:define|undef|pragma[ \t]+pop_macro)(?:/\*.*?\*/|\W)++(\w++)")
+_DEFINE = re.compile(_HASH + rb"(?:define|undef|pragma[ \t]+pop_macro)(?>/\*.*?\*/|\W)++(\w++)")
 _CONDITION = re.compile(_HASH + rb"(?:el)?if" + _REST)
 _NESTING = re.compile(rb"#[ \t]*+(?:(i)f|e(?:l(?:se|if)|(n)dif))")
 _INCLUDE = re.compile(_HASH + rb'(?:include(?:_next)?|import)\b[ \t]*+([<"][^>"\n]++)?')

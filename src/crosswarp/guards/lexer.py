@@ -7,19 +7,19 @@ from functools import cache
 from crosswarp.guards.limits import BadInput
 
 SPLICE = r"\\[ \t]*+\r?\n"
-_SPLICES = rf"(?:{SPLICE})*+"
-_BLOCK_COMMENT = rf"/{_SPLICES}\*(?:[^*]++|\*(?!{_SPLICES}/))*+\*{_SPLICES}/"
-COMMENT = rf"{_BLOCK_COMMENT}|/{_SPLICES}/(?:[^\n\\]++|{SPLICE}|\\)*+"
+_SPLICES = rf"(?>{SPLICE})*+"
+_BLOCK_COMMENT = rf"/{_SPLICES}\*(?>[^*]++|\*(?!{_SPLICES}/))*+\*{_SPLICES}/"
+COMMENT = rf"{_BLOCK_COMMENT}|/{_SPLICES}/(?>[^\n\\]++|{SPLICE}|\\)*+"
 # A quote that is never closed runs to the end of its line, as in gcc and clang.
-_STRING = rf'"(?:[^"\\\n]++|{SPLICE}|\\{_SPLICES}[^\n]?)*+"?'
+_STRING = rf'"(?>[^"\\\n]++|{SPLICE}|\\{_SPLICES}[^\n]?)*+"?'
 _CHARACTER = _STRING.replace('"', "'")
-_GAP = rf"(?:[ \t\f\v]++|{_BLOCK_COMMENT}|{SPLICE})*+"
+_GAP = rf"(?>[ \t\f\v]++|{_BLOCK_COMMENT}|{SPLICE})*+"
 # Stops at a line end, at an unclosed comment, and at a quote that may be a raw string or a digit separator.
 _PLAIN = rf"""[^"'/\\\n]++|{COMMENT}|/(?!{_SPLICES}\*)|(?<!R){_STRING}|(?<![\w.]){_CHARACTER}|{SPLICE}|\\"""
 
-_TO_LINE_END = re.compile(rf"(?:{_PLAIN})*+", re.ASCII)
-_TO_DIRECTIVE = re.compile(rf"(?:\n(?![ \t\f\v]*+[#%/\\])|\n(?!{_GAP}(?:#|%:))|{_PLAIN})*+", re.ASCII)
-_HEAD = re.compile(rf"{_GAP}(?:#|%:){_GAP}((?:\w++|{SPLICE}(?=\w))*+)(?:{_GAP}(?:<[^>\n]*+>|(\w++)))?", re.ASCII)
+_TO_LINE_END = re.compile(rf"(?>{_PLAIN})*+", re.ASCII)
+_TO_DIRECTIVE = re.compile(rf"(?>\n(?![ \t\f\v]*+[#%/\\])|\n(?!{_GAP}(?:#|%:))|{_PLAIN})*+", re.ASCII)
+_HEAD = re.compile(rf"{_GAP}(?:#|%:){_GAP}((?>\w++|{SPLICE}(?=\w))*+)(?:{_GAP}(?:<[^>\n]*+>|(\w++)))?", re.ASCII)
 _RAW_OPENING = re.compile(r'(?:(?<=\WR)|(?<=^R)|(?<=\W[uUL]R)|(?<=\Wu8R))"([^\s()\\]{0,16})\(', re.ASCII)
 _NUMBER_BEFORE = re.compile(r"(?<![\w.])\.?\d[\w.']*$", re.ASCII)
 _BOM = "\xef\xbb\xbf"

@@ -232,7 +232,7 @@ class Meanings:
     def targets(self) -> list[Target]:
         """What each of `includes` means."""
         bodies = (unsplice(self.scope.source.body(directive)) for directive in self.includes)
-        spellings = (re.match(rf'(?:\s|{COMMENT})*+([<"][^>"]+)', body) for body in bodies)
+        spellings = (re.match(rf'(?>\s|{COMMENT})*+([<"][^>"]+)', body) for body in bodies)
         return [self.project.includes.resolve(self.scope.path, readable(m[1]) if m else "") for m in spellings]
 
     def targets_before(self, offset: int) -> list[Target]:

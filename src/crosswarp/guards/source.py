@@ -105,7 +105,7 @@ class Source:
 
     def is_blank(self, start: int, end: int) -> bool:
         """Whether there is nothing but space and comments here."""
-        return bool(re.compile(rf"(?:\s++|{lexer.COMMENT})*+", re.ASCII).fullmatch(self.text, start, end))
+        return bool(re.compile(rf"(?>\s++|{lexer.COMMENT})*+", re.ASCII).fullmatch(self.text, start, end))
 
     @cached_property
     def include_guard(self) -> Branch | None:

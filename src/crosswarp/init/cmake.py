@@ -12,7 +12,7 @@ _SETTING = re.compile(r'\bset\s*\(\s*(\w+)\s+"?(\w*)"?\s+CACHE\s+STRING', re.IGN
 
 
 def without_comments(text: str) -> str:
-    return re.sub(r'("(?:[^"\\\n]|\\.)*+")|#[^\n]*', lambda match: match[1] or "", text)
+    return re.sub(r'("(?>[^"\\\n]|\\.)*+")|#[^\n]*', lambda match: match[1] or "", text)
 
 
 def arguments(text: str, backend: Backend) -> str:

@@ -29,11 +29,11 @@ _VARIABLES = {
     "TORCH_VERSION": (TORCH, 3),
 }
 _VARIABLE = re.compile(rf"(?:\$\{{)?({'|'.join(_VARIABLES)})(?:_(MAJOR|MINOR))?\}}?")
-_QUOTED = r'"(?:[^"\\]++|\\.)*+"?|\[(?P<level>=*+)\[.*?(?:\](?P=level)\]|\Z)'
+_QUOTED = r'"(?>[^"\\]++|\\.)*+"?|\[(?P<level>=*+)\[.*?(?:\](?P=level)\]|\Z)'
 _COMMENT = r"#\[(?P<depth>=*+)\[.*?(?:\](?P=depth)\]|\Z)|#[^\n]*+"
 _COMMAND = re.compile(rf"{_COMMENT}|{_QUOTED}|\\.|\n[ \t]*+(?P<name>(?i:if|elseif|while))[ \t]*+\(", re.DOTALL)
-_TOKEN = re.compile(rf'{_COMMENT}|(?P<token>{_QUOTED}|[()]|(?:[^\s()#"\\]++|\\.)++)', re.DOTALL)
-_STOPS = re.compile(r"(?:\s|#[^\n]*+)*+(?i:message)\s*\(\s*(?:FATAL|SEND)_ERROR")
+_TOKEN = re.compile(rf'{_COMMENT}|(?P<token>{_QUOTED}|[()]|(?>[^\s()#"\\]++|\\.)++)', re.DOTALL)
+_STOPS = re.compile(r"(?>\s|#[^\n]*+)*+(?i:message)\s*\(\s*(?:FATAL|SEND)_ERROR")
 
 
 def findings(project: Project, path: str) -> Iterator[Finding]:

@@ -22,7 +22,7 @@ _BOUNDARY = re.compile(r"[;{},?:#]|(?<![<>=!])=(?!=)|\breturn\b")
 _REACH = 400
 _STOPS = re.compile(r"[\s{]*(?:throw\b|static_assert\b|(?:std::)?(?:abort|exit)\s*\()")
 _TAIL = re.compile(rb"_VER(?:SION|_M)\w*|_ARCH__")
-_CONDITION = re.compile(rb"[ \t]*(?:#[ \t]*(?:if|el|endif)|//)(?:[^\n\\]++|\\\r?\n?)*+")
+_CONDITION = re.compile(rb"[ \t]*(?:#[ \t]*(?:if|el|endif)|//)(?>[^\n\\]++|\\\r?\n?)*+")
 
 
 def findings(project: Project, path: str) -> Iterator[Finding]:

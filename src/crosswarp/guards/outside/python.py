@@ -20,7 +20,7 @@ from crosswarp.guards.project import Project
 
 _PYTHON = Language("and", "or", "not ")
 _SEED = r"torch\.(?:version\.|__version__)"
-_STOPS = re.compile(r"(?:\s|#[^\n]*+)*+(?:raise\b|sys\.exit\b)")
+_STOPS = re.compile(r"(?>\s|#[^\n]*+)*+(?:raise\b|sys\.exit\b)")
 # A line that neither compares a version nor gives one a name needs no parsing.
 _MAY_MATTER = re.compile(r"[<>=]|\b(?:in|startswith|return|def|import|as|global)\b")
 _PROBE = (71, 83, 0)

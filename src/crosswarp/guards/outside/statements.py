@@ -7,11 +7,11 @@ from functools import cache
 from typing import NamedTuple
 
 _STRING = "|".join(
-    rf"{quote * 3}(?:[^{quote}\\]++|\\.|{quote}(?!{quote * 2}))*+{quote * 3}|{quote}(?:[^{quote}\\\n]++|\\.)*+{quote}"
+    rf"{quote * 3}(?>[^{quote}\\]++|\\.|{quote}(?!{quote * 2}))*+{quote * 3}|{quote}(?>[^{quote}\\\n]++|\\.)*+{quote}"
     for quote in "\"'"
 )
 _SKIPPED = rf"{_STRING}|#[^\n]*+|\\."
-_TOKEN = re.compile(rf"(?:[^\"'#\\()\[\]{{}}\n]++|{_SKIPPED}|[\"'])*+(.|\Z)", re.DOTALL)
+_TOKEN = re.compile(rf"(?>[^\"'#\\()\[\]{{}}\n]++|{_SKIPPED}|[\"'])*+(.|\Z)", re.DOTALL)
 # What makes a statement that parses out of the first line of a compound one.
 _HEADS = re.compile(r"\s*(?:(@)|(el)(?=if\b))?")
 
@@ -28,10 +28,10 @@ def _whole_lines() -> re.Pattern[str]:
     """Lines that close all the brackets that they open. It leaves the few others to `_line_end`."""
     plain = r"[^\"'#\\()\[\]{}\n]++"
     short = r"\"(?!\"\")[^\"\\\n]*+\"|'(?!'')[^'\\\n]*+'"
-    inside = rf"(?:{plain}|{short})*+"
+    inside = rf"(?>{plain}|{short})*+"
     for _ in range(3):
-        inside = rf"(?:{plain}|[(\[{{]{inside}[)\]}}]|{short})*+"
-    return re.compile(rf"(?:{inside}(?:#[^\n]*+)?\n)*+")
+        inside = rf"(?>{plain}|[(\[{{]{inside}[)\]}}]|{short})*+"
+    return re.compile(rf"(?>{inside}(?:#[^\n]*+)?\n)*+")
 
 
 def _line_end(text: str, position: int) -> int:
