@@ -72,15 +72,11 @@ def file_digest(path: Path) -> str:
         return ("x:" if executable else "") + hashlib.file_digest(stream, "sha256").hexdigest()
 
 
-def _beside(path: Path) -> Path:
-    return path.with_name(f".{uuid.uuid4().hex}.partial")
-
-
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Gives a file to write. A reader sees the old one or the new one, never half of one; a link is not followed."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = _beside(path)
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         yield partial
         partial.replace(path)
@@ -109,9 +105,12 @@ def remove_tree(folder: Path) -> None:
 
 
 def discard(folder: Path) -> None:
-    """Removes a folder at one stroke, so that a kill leaves no half of it under its name."""
+    """Removes a folder at one stroke. What a kill leaves is hidden from git, and goes with the next call."""
+    trash = folder.with_name(f".{folder.name}.discarded")
+    remove_tree(trash / "old")
     with suppress(FileNotFoundError):
-        remove_tree(folder.rename(_beside(folder)))
+        remove_tree(folder.rename(own_folder(trash) / "old"))
+    remove_tree(trash)
 
 
 @contextmanager

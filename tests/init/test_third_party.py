@@ -34,7 +34,8 @@ def test_torchsort_builds_and_imports_on_two_toolkits(tmp_path):
     """This installs two CUDA builds of torch."""
     download = ["download", "-q", "--no-deps", "--no-binary=torchsort", "torchsort==0.1.10"]
     download += ["--no-build-isolation"] * bool(importlib.util.find_spec("torch"))  # its setup.py imports torch
-    subprocess.run([sys.executable, "-m", "pip", *download], cwd=tmp_path, check=True)
+    no_nvcc = {**os.environ, "PATH": str(Path(sys.executable).parent)}  # or it would want a CUDA build of torch
+    subprocess.run([sys.executable, "-m", "pip", *download], cwd=tmp_path, env=no_nvcc, check=True)
     with tarfile.open(tmp_path / "torchsort-0.1.10.tar.gz") as archive:
         archive.extractall(tmp_path, filter="data")
     project = Project(tmp_path / "torchsort-0.1.10")
