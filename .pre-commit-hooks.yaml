@@ -13,3 +13,11 @@
   language: python
   files: *sources
   require_serial: true
+
+- id: crosswarp-lint
+  name: crosswarp lint
+  description: Report portability hazards between CUDA and ROCm.
+  entry: crosswarp lint
+  language: python
+  files: *sources
+  require_serial: true

@@ -99,3 +99,15 @@ def test_no_variant_that_cpp_sees_change_is_spared(tmp_path):
         for build in oracle.builds(setting):
             before, after = (oracle.preprocess(tmp_path / "stubs", files, setting, build, 0) for files in (old, new))
             assert not [name for name in before if before[name] != after[name] and variant not in said[name]]
+
+
+@pytest.mark.parametrize("archs", ["sm_80+", "sm_80"])
+def test_a_variant_also_compiles_for_the_archs_of_its_libraries(tmp_path, archs):
+    matrix = f"""
+        support: {{cuda: ">=12.0", archs: [{archs}]}}
+        variants:
+          - {{name: plain, cuda: 12.4, archs: [sm_80]}}
+          - {{name: both, cuda: 12.4, archs: [sm_80], libraries: {{"_hopper*.so": [sm_90a]}}}}
+    """
+    new = OLD.replace("hopper", "h100")
+    assert impact(load(tmp_path, {"a.cu": new}, matrix), "a.cu", OLD.encode(), new.encode()).variants == ("both",)

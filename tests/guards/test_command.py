@@ -91,7 +91,7 @@ def test_assumptions_are_stated(project):
 def test_the_pre_commit_hooks_run(project):
     project.write({"a.cu": DEAD, "matrix.yaml": "support: {cuda: '>=12'}"})
     hooks = yaml.safe_load((REPOSITORY / ".pre-commit-hooks.yaml").read_text())
-    assert [project.crosswarp(*hook["entry"].split()[1:], "a.cu").code for hook in hooks] == [1, 0]
+    assert [project.crosswarp(*hook["entry"].split()[1:], "a.cu").code for hook in hooks] == [1, 0, 0]
     assert (project.root / "a.cu").read_text() == FIXED
 
 

@@ -45,3 +45,8 @@ def test_all_other_bytes_stay(tmp_path, start, line_end):
 def test_kept_line_breaks_are_the_files_own(tmp_path):
     long = f"{'A' * 50} && \\\r\n  {'B' * 50}"
     assert fixed(tmp_path, {"a.cu": f"#if {NEW} && {long}\r\n#endif\r\n".encode()}) == f"#if {long}\r\n#endif\r\n"
+
+
+def test_a_continued_condition_keeps_lone_carriage_returns(tmp_path):
+    rest = f"{'A' * 50} && \\\r  {'B' * 50}\rx\r#endif\r"
+    assert fixed(tmp_path, {"a.cu": f"#if __CUDACC_VER_MAJOR__ >= 11 && {rest}".encode()}) == f"#if {rest}"

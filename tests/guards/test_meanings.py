@@ -113,3 +113,29 @@ def test_where_a_line_is_compiled(tmp_path):
 def test_a_fallback_does_not_make_a_librarys_version_impossible(tmp_path):
     text = "#include <cuda.h>\n#ifndef LIB_VERSION\n#define LIB_VERSION CUDA_VERSION\n#endif\n"
     assert not findings(tmp_path, {"a.h": f"{text}#if LIB_VERSION < 11500{BODY}"})
+
+
+@pytest.mark.parametrize("name", ["ops.def", "compat.cuinc", "lib/config"])
+def test_an_included_file_of_any_name_may_redefine_a_macro(tmp_path, name):
+    source = f'#include <cuda.h>\n#include "first.list"\n#if CUDA_VERSION >= 11080{BODY}'
+    override = "#ifdef LEGACY\n#undef CUDA_VERSION\n#define CUDA_VERSION 11000\n#endif\n"
+    assert fixed(tmp_path, {"a.cu": source, "first.list": f'#include "{name}"\n', name: override}) == source
+
+
+UTIL = "#ifndef UTIL_H\n#define UTIL_H{}\n#include <cuda.h>\n#endif\n"
+
+
+@pytest.mark.parametrize(
+    ("value", "other", "is_sure"),
+    [
+        ("", "", True),
+        (" 1", "", True),
+        (" UTIL_H", "", True),
+        (" 0", "", False),
+        ("", "#ifndef UTIL_H\n#define UTIL_H\nint other;\n#endif\n", False),
+    ],
+)
+def test_a_header_that_may_be_skipped_provides_nothing(tmp_path, value, other, is_sure):
+    includes = '#include "a/util.h"\n#include "b/util.h"\n'
+    files = {"k.cu": f"{includes}#if CUDA_VERSION >= 11080{BODY}", "a/util.h": other, "b/util.h": UTIL.format(value)}
+    assert fixed(tmp_path, files) == includes + ("fresh\n" if is_sure else f"#if defined(CUDA_VERSION){BODY}")

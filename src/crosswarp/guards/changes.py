@@ -62,7 +62,7 @@ def impact(project: Project, path: str, old: bytes, new: bytes) -> Impact:
 
 def compare(project: Project, path: str, before: Source, after: Source, *, cautious: bool = False) -> list[Change]:
     """`cautious` also counts indentation, and compilers that the file's name and includes rule out. Raises BadInput."""
-    required = project.space.required
+    required = _concerned(project, cautious)
     sides = [Scope(project, path, source) for source in (before, after)]
     every = [_lines(scope, cautious) for scope in sides]
     # Lines that nothing compiles would only tempt the pairing.
@@ -89,13 +89,17 @@ def compare(project: Project, path: str, before: Source, after: Source, *, cauti
     return [Change(*item) for item in sorted(found.items())]
 
 
+def _concerned(project: Project, cautious: bool) -> int:
+    return project.space.required | (project.space.built if cautious else 0)
+
+
 def _where(scope: Scope, line: Line, cautious: bool) -> Truth:
     taken = scope.taken(line.branch)
     return taken if cautious else taken & scope.viable_at(line.start)
 
 
 def _compiled(scope: Scope, lines: list[Line], cautious: bool) -> list[Line]:
-    required = scope.project.space.required & (-1 if cautious else scope.passes)
+    required = _concerned(scope.project, cautious) & (-1 if cautious else scope.passes)
     live = {branch: may(scope.taken(branch)) & required for branch in dict.fromkeys(line.branch for line in lines)}
     return [line for line in lines if live[line.branch]]
 

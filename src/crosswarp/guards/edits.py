@@ -75,6 +75,8 @@ def _retest(source: Source, branch: Branch, condition: str | None, is_first: boo
         splices.append(Splice(_keyword_start(directive), _keyword_start(directive) + len("el")))
     if condition:
         start, end = _test_span(source, branch)
+        if b"\n" not in source.data:  # the lexer's text has one for each lone carriage return
+            condition = condition.replace("\n", "\r")
         splices.append(Splice(start, end, " " * (start == directive.body) + condition))
     return splices
 

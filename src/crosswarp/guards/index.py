@@ -3,10 +3,11 @@
 import os
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate
 
+from crosswarp.guards.files import C_FAMILY
 from crosswarp.guards.limits import BadInput
 from crosswarp.guards.macros import GFX
 
@@ -17,6 +18,8 @@ _DEFINE = re.compile(_HASH + rb"(?:define|undef|pragma[ \t]+pop_macro)(?>/\*.*?\
 _CONDITION = re.compile(_HASH + rb"(?:el)?if" + _REST)
 _NESTING = re.compile(rb"#[ \t]*+(?:(i)f|e(?:l(?:se|if)|(n)dif))")
 _INCLUDE = re.compile(_HASH + rb'(?:include(?:_next)?|import)\b[ \t]*+([<"][^>"\n]++)?')
+# The usual suffixes and the standard library's headers are left out, for speed alone.
+_ODD_INCLUDE = re.compile(rb'include[ \t]*+(?:"|<(?!\w++>))([^">\n]++)(?<!\.h)(?<!\.hpp)(?<!\.cuh)')
 _GFX = re.compile(GFX.encode())
 _WORDS = bytes(byte if re.match(rb"\w", bytes([byte])) else 32 for byte in range(256))
 
@@ -32,19 +35,30 @@ def _hash_lines(data: bytes) -> bytes:
 
 
 class Index:
-    def __init__(self, paths: Iterable[str], read: Callable[[str], bytes], selected: Container[str]) -> None:
+    def __init__(self, paths: Sequence[str], read: Callable[[str], bytes], selected: Container[str]) -> None:
+        """Of `paths` it takes the C family, and any other file that one of those may include, such as an `ops.def`."""
         self.lines: dict[str, bytes] = {}
         """Each file's lines from a `#` on."""
         self.naming_versions: set[str] = set()
         """The selected files that may name a version macro anywhere."""
         self.unreadable: dict[str, BadInput] = {}
+        others: dict[str, list[str]] = {}
+        pending = []
         for path in paths:
-            try:
-                self.lines[path] = _hash_lines(data := read(path))
-                if path in selected and (b"_VER" in data or b"_ARCH__" in self.lines[path]):
-                    self.naming_versions.add(path)
-            except BadInput as error:
-                self.unreadable[path] = error
+            if path.endswith(C_FAMILY):
+                pending.append(path)
+            else:
+                others.setdefault(path.rpartition("/")[2], []).append(path)
+        while pending:
+            for path in pending:
+                try:
+                    self.lines[path] = _hash_lines(data := read(path))
+                    if path in selected and (b"_VER" in data or b"_ARCH__" in self.lines[path]):
+                        self.naming_versions.add(path)
+                except BadInput as error:
+                    self.unreadable[path] = error
+            included = dict.fromkeys(_ODD_INCLUDE.findall(b"".join(self.lines.get(path, b"") for path in pending)))
+            pending = [path for name in included for path in others.pop(os.fsdecode(name).rpartition("/")[2], ())]
         self._paths = list(self.lines)
         self._ends = list(accumulate(map(len, self.lines.values())))
         self.all_lines = b"".join(self.lines.values())

@@ -56,7 +56,7 @@ class Project:
 
     @cached_property
     def index(self) -> Index:
-        return Index((path for path in self.paths if path.endswith(files.C_FAMILY)), self.read, set(self.selected))
+        return Index(self.paths, self.read, set(self.selected))
 
     @cached_property
     def space(self) -> Space:
@@ -132,5 +132,9 @@ class Project:
         if (node, wanted) not in self._provided:
             self._provided[node, wanted] = NEVER
             with suppress(BadInput):
-                self._provided[node, wanted] = must(self.scope(node).meanings.provided_at_end(wanted))
+                scope = self.scope(node)
+                # Two headers with one include guard: whichever comes second is skipped.
+                guard = scope.source.include_guard
+                if not guard or self.index.definers(guard.directive.name) == [node]:
+                    self._provided[node, wanted] = must(scope.meanings.provided_at_end(wanted))
         return self._provided[node, wanted]

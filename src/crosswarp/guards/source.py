@@ -117,6 +117,9 @@ class Source:
         define = self.directives_in(opening.end, branch.closer.end)[0]
         if define.keyword != "define" or self.is_blank(define.end, branch.closer.start):
             return None
+        # `#define FLOOR 11080` is a default, which the build may set instead.
+        if re.match(r"\s*\w+\s+(?!1\b)[\w(]", self.body(define)) and self.body(define).split()[1] != define.name:
+            return None
         test = f"#{opening.keyword} {self.body(opening)}"
         tested = re.match(r"#ifndef\s+(\w+)|#if\s+!\s*defined[\s(]+(\w+)[\s)]*(?:/[/*]|$)", test)
         if not tested or define.name not in tested.groups():

@@ -78,12 +78,14 @@ class Space:
     def _as_support(self, variant: Variant) -> Support:
         support = self.matrix.support
         toolkit = Range.parse(str(variant.version)) if variant.version else ANY
+        # A library for other archs than the row's is compiled for them all the same.
+        extra = [arch for archs in variant.libraries.values() for arch in archs if arch.backend is variant.backend]
         return replace(
             support,
             cuda=toolkit if variant.backend is Backend.CUDA else None,
             rocm=toolkit if variant.backend is Backend.ROCM else None,
             cpu=variant.backend is Backend.CPU,
-            archs=tuple(map(ArchRange, variant.archs)) or support.archs,
+            archs=tuple(map(ArchRange, (*variant.archs, *extra))) if variant.archs else support.archs,
             torch=Range.parse(str(variant.torch)) if variant.torch else support.torch,
         )
 
