@@ -39,6 +39,7 @@ def test_what_a_build_forks_ends_with_it(project, runtime, ending, code):
 
 
 @pytest.mark.parametrize("runtime", RUNTIMES)
+@pytest.mark.toolchain
 def test_spaces_quotes_and_accents_in_every_path(tmp_path, runtime):
     matrix = """
         build: |

@@ -2,6 +2,7 @@
 
 import pytest
 
+from crosswarp.guards.fix import fix
 from tests.guards.support import BOTH, findings, fixed, load
 
 BODY = "\nfresh\n#else\nstale\n#endif\n"
@@ -139,3 +140,16 @@ def test_a_header_that_may_be_skipped_provides_nothing(tmp_path, value, other, i
     includes = '#include "a/util.h"\n#include "b/util.h"\n'
     files = {"k.cu": f"{includes}#if CUDA_VERSION >= 11080{BODY}", "a/util.h": other, "b/util.h": UTIL.format(value)}
     assert fixed(tmp_path, files) == includes + ("fresh\n" if is_sure else f"#if defined(CUDA_VERSION){BODY}")
+
+
+@pytest.mark.parametrize(
+    "undo", ["# /* old\n toolkits */ undef CUDA_VERSION", "#undef /* old\n toolkits */ CUDA_VERSION"]
+)
+def test_a_comment_over_two_lines_hides_no_directive(tmp_path, undo):
+    source = f'#include <cuda.h>\n#include "old.h"\n#if CUDA_VERSION >= 11080{BODY}'
+    assert "#if" in fixed(tmp_path, {"a.cu": source, "old.h": f"#ifdef OLD\n{undo}\n#endif\n"})
+
+
+def test_a_condition_that_advances_the_counter_stays(tmp_path):
+    source = f"#include <cuda.h>\n#define NEXT __COUNTER__\n#if CUDA_VERSION >= 11080 || NEXT{BODY}"
+    assert fix(load(tmp_path, {"a.cu": source})).files == {}

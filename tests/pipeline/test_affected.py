@@ -80,3 +80,18 @@ def test_a_step_that_is_left_out_is_not_run_with_the_reason(small):
     assert (done.code, set(done.statuses.values())) == (0, {"not-run"})
     assert done.results["one", "build"]["reason"] == "none of its inputs has changed since HEAD"
     assert small.write({"checks/unit.sh": "false"}).run("--since", "HEAD").statuses["one", "unit"] == "failed"
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        {"src/setup.py": 'flags = ["-gencode=arch=compute_90,code=sm_90"]'},
+        {"src/setup.py": 'os.environ["TORCH_CUDA_ARCH_LIST"] = "8.0;9.0+PTX"'},
+        {"src/CMakeLists.txt": "set(CMAKE_CUDA_ARCHITECTURES 80-real 90)"},
+        {"matrix.yaml": MATRIX.replace("run: x, inputs: [src]", "run: nvcc -arch=sm_90, inputs: [src]")},
+    ],
+)
+def test_an_arch_that_the_build_itself_names_counts(kernels, script):
+    kernels.commit("name an arch", script)
+    kernels.write({"src/a.cu": SOURCE.replace("hopper", "other")})
+    assert needing(kernels, "build") == ["cuda11.8", "cuda12.4"]

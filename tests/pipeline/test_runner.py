@@ -162,3 +162,33 @@ def test_odd_file_names_and_output(project):
     assert done.code == 0
     assert project.run("--export", "e").results["cpu", "a"]["cached"]
     assert project.run("--from", "e").code == 0
+
+
+def test_an_audit_that_could_not_look_for_device_code_is_no_pass(project):
+    fake = {
+        "cuda/bin/nvcc": "#!/bin/sh\necho 'release 12.4, V12.4.1'",
+        "cuda/include/cuda_runtime.h": "",
+        "a.dll": "MZ",
+    }
+    build = "python -m zipfile -c $CROSSWARP_OUT/a-1-py3-none-any.whl a.dll"
+    project.write({"matrix.yaml": f"build: {build}\nvariants: [{{cuda: 12.4}}]", **fake})
+    (project.root / "cuda/bin/nvcc").chmod(0o755)
+    done = project.run("-v", "cuda12.4", env={"CUDA_HOME": str(project.root / "cuda")})
+    assert (done.code, done.statuses["cuda12.4", "build"], done.statuses["cuda12.4", "audit"]) == (
+        3,
+        "passed",
+        "not-run",
+    )
+
+
+def test_a_baseline_that_the_machine_failed_to_build_is_an_error(project):
+    matrix = """
+        build: bash build.sh
+        checks: {perf: {bench: cp t.json $CROSSWARP_BENCH_JSON, baseline: HEAD~1}}
+        variants: {cpu: true}
+    """
+    files = {"matrix.yaml": matrix, "t.json": '{"benchmarks": [{"name": "a", "stats": {"median": 0.5}}]}'}
+    project.commit("old", {**files, "build.sh": "echo 'cp: error writing a: No space left on device'; false"})
+    project.commit("new", {"build.sh": "touch $CROSSWARP_OUT/a"})
+    done = project.run()
+    assert (done.code, done.statuses["cpu", "perf"]) == (3, "error")

@@ -51,6 +51,8 @@ def _apply(data: bytes, chosen: Iterable[Edit]) -> bytes:
 
 def _proved(project: Project, path: str, proposed: list[Edit], accepted: tuple[Edit, ...] = ()) -> list[Edit]:
     """As many of the edits as hold together: all at once if they do, else by halves."""
+    if project.index.counts_in_conditions(path):  # removing one would change every later value
+        return []
     before = project.scope(path).source
     try:
         with bounded():

@@ -12,9 +12,11 @@ from crosswarp.guards.limits import BadInput
 from crosswarp.guards.macros import GFX
 
 _REST = rb"[^\n]*+(?>(?:(?<=\\)|(?<=\\\r)|(?<=\\ ))\n[^\n]*+)*+"
-_HASH = rb"#(?>[ \t]++|/\*.*?\*/|\\\r?\n)*+"
-_LINE = re.compile(b"#" + _REST)
-_DEFINE = re.compile(_HASH + rb"(?:define|undef|pragma[ \t]+pop_macro)(?>/\*.*?\*/|\W)++(\w++)")
+_COMMENT = rb"/\*(?s:.{0,4096}?)\*/"
+_HASH = rb"#(?>[ \t]++|" + _COMMENT + rb"|\\\r?\n)*+"
+# A comment before the macro's name may span lines.
+_LINE = re.compile(rb"#(?>[ \ta-z]*+" + _COMMENT + rb")*+" + _REST)
+_DEFINE = re.compile(_HASH + rb"(?:define|undef|pragma[ \t]+pop_macro)(?>" + _COMMENT + rb"|\W)++(\w++)")
 _CONDITION = re.compile(_HASH + rb"(?:el)?if" + _REST)
 _NESTING = re.compile(rb"#[ \t]*+(?:(i)f|e(?:l(?:se|if)|(n)dif))")
 _INCLUDE = re.compile(_HASH + rb'(?:include(?:_next)?|import)\b[ \t]*+([<"][^>"\n]++)?')
@@ -116,6 +118,11 @@ class Index:
         """Whether any condition may depend on a macro that starts like this."""
         words = self.tested if prefix in self.all_lines else set()
         return any(word.startswith(prefix) for some in self._expansions(words) for word in some)
+
+    def counts_in_conditions(self, path: str) -> bool:
+        """Whether one of the file's conditions may advance `__COUNTER__`."""
+        words = _words(b" ".join(_CONDITION.findall(self.lines.get(path, b""))))
+        return any(b"__COUNTER__" in some for some in self._expansions(words))
 
     def deserves_lexing(self, path: str, targets: frozenset[bytes]) -> bool:
         """Whether a condition may depend on one of these macros, or the file's nesting looks broken."""

@@ -12,6 +12,7 @@ from crosswarp.git import GitError, git, resolve
 from crosswarp.guards.files import C_FAMILY
 from crosswarp.matrix.load import load_matrix
 from crosswarp.matrix.model import AUDIT, BUILD, Matrix, Step, Variant
+from crosswarp.pipeline.named_archs import with_named_archs
 from crosswarp.pipeline.plan import Task
 from crosswarp.pipeline.sources import Change, changes_since, is_input, overlaps
 
@@ -103,7 +104,7 @@ def _unseen_edits(matrix: Matrix, edits: Sequence[Change]) -> tuple[dict[str, se
     from crosswarp.guards.changes import impact
     from crosswarp.guards.project import Project
 
-    project = Project(matrix)
+    project = Project(with_named_archs(matrix))
     unseen, warnings = {}, []
     for edit in edits:
         old = git(matrix.root, "cat-file", "blob", edit.old_blob) if edit.old_blob else b""

@@ -48,4 +48,9 @@ def audit_build(
     for first in failures(findings):
         cause = make_cause(CauseKind.LINK, first.message, file=first.path, hint=first.suggestion, rule=first.rule)
         return {**verdicts.from_cause(cause), "findings": findings}
+    if any(item.rule == "no-device-code" for item in findings):
+        reason = (
+            "no device code was found, and some files could not be read; if that is meant, list them in `libraries`"
+        )
+        return {**verdicts.not_run(reason), "findings": findings}
     return {"status": Status.PASSED, "findings": findings}

@@ -1,8 +1,11 @@
 """GitHub's OpenAPI description, which npm downloads into a cache on first use."""
 
 import json
+import os
 import re
+import shutil
 import subprocess
+import sys
 import tarfile
 import tempfile
 from dataclasses import dataclass
@@ -13,6 +16,8 @@ from urllib.parse import unquote
 import platformdirs
 from jsonschema import Draft4Validator
 
+from crosswarp.runtimes.model import CONTAINERS
+
 VERSION = "24.0.0"
 _PATHS = re.compile(r"/user$|/repos/\{owner\}/\{repo\}($|/(issues|pulls|git)\b)")
 
@@ -22,7 +27,18 @@ def _document():
     path = platformdirs.user_cache_path("crosswarp-tests", ensure_exists=True) / f"github-openapi-{VERSION}.json"
     if not path.exists():
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            subprocess.run(["npm", "pack", "--silent", f"@octokit/openapi@{VERSION}"], cwd=folder, check=True)
+            env = {**os.environ, "PATH": f"{os.environ['PATH']}:{folder}/node/bin"}
+            if not shutil.which("npm"):
+                install = [
+                    sys.executable,
+                    CONTAINERS / "conda_install.py",
+                    f"{folder}/conda",
+                    f"{folder}/node",
+                    "nodejs=22",
+                ]
+                subprocess.run(install, cwd=folder, check=True)
+                env["NODE_OPTIONS"] = "--use-openssl-ca"  # the machine's authorities, as for pip and conda
+            subprocess.run(["npm", "pack", f"@octokit/openapi@{VERSION}"], cwd=folder, env=env, check=True)
             with tarfile.open(next(Path(folder).glob("*.tgz"))) as archive:
                 whole = Path(folder, "whole")
                 whole.write_bytes(archive.extractfile("package/generated/api.github.com.json").read())

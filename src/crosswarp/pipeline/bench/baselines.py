@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from crosswarp.errors import UnavailableError, UsageError
+from crosswarp.errors import InfrastructureError, UnavailableError, UsageError
 from crosswarp.git import git_text, resolve
 from crosswarp.matrix.load import load_matrix
 from crosswarp.matrix.model import Matrix, Step, Variant
@@ -18,7 +18,7 @@ from crosswarp.pipeline.clone import Clone
 from crosswarp.pipeline.context import Context, Options
 from crosswarp.pipeline.export import MANIFEST, open_export
 from crosswarp.pipeline.plan import Task, task_for
-from crosswarp.results import Result
+from crosswarp.results import Result, Status
 from crosswarp.runtimes.log import Log
 from crosswarp.storage import storable
 
@@ -85,6 +85,8 @@ class Baselines:
             raise NoBaseline(f"the baseline, {commit[:12]}, can't be built: {error}") from None
         if not (folder / variant.name / MANIFEST).exists():
             why = build.cause.message if build.cause else build.reason
+            if build.status is Status.ERROR:  # no fault of that commit's, and no reason to let the change through
+                raise InfrastructureError(f"the baseline, {commit[:12]}, could not be built: {why}")
             raise NoBaseline(f"the baseline, {commit[:12]}, does not build: {why}")
 
     def _as_it_was(self, commit: str, variant: Variant) -> tuple[Matrix, Variant]:
