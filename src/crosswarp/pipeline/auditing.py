@@ -1,16 +1,20 @@
 """The audit that follows every build."""
 
+from contextlib import suppress
 from pathlib import Path
 
+import msgspec
+from msgspec.structs import replace
+
 from crosswarp.checks.explain.cause import CauseKind, make_cause
-from crosswarp.matrix.model import Variant
+from crosswarp.matrix.model import AUDIT, Variant
 from crosswarp.pipeline import verdicts
 from crosswarp.pipeline.attempt import Attempt
 from crosswarp.results import Status
 from crosswarp.runtimes.base import Runtime
 from crosswarp.runtimes.log import Log
 from crosswarp.runtimes.model import Job, Sandbox
-from crosswarp.storage import digest, file_digest
+from crosswarp.storage import cache_dir, digest, file_digest, write_json
 
 _CHECKS = Path(__file__).parents[1] / "checks/audit"
 
@@ -23,18 +27,23 @@ def rules_digest() -> str:
 def audit_build(
     attempt: Attempt, variant: Variant, paths: list[Path], runtime: Runtime, sandbox: Sandbox
 ) -> verdicts.Verdict:
-    from msgspec.structs import replace
-
     from crosswarp.checks.audit.libraries import is_binary
     from crosswarp.checks.audit.rules import Expectation, audit, failures
 
     def probe(script: str) -> str:
+        # Most edits leave a build's outside symbols as they were, and the answer with them.
+        memo = cache_dir("probes") / digest(sandbox, variant.env, script)
+        if runtime.unchanging and AUDIT not in attempt.context.options.fresh:
+            with suppress(FileNotFoundError, msgspec.DecodeError):
+                return msgspec.json.decode(memo.read_bytes(), type=str)
         (path := attempt.folder / "probe.py").write_text(script, encoding="utf-8")
+        job = Job(command="python3 probe.py", files={"src/probe.py": path}, variables=variant.env)
         with Log(attempt.folder / "probe.log") as log:
-            runtime.run(
-                sandbox, Job(command="python3 probe.py", files={"src/probe.py": path}, variables=variant.env), log
-            )
-        return log.path.read_text(errors="replace")
+            outcome = runtime.run(sandbox, job, log)
+        answer = log.path.read_text(errors="replace")
+        if runtime.unchanging and not outcome.code:
+            write_json(memo, answer)
+        return answer
 
     binaries = [path for path in paths if not path.is_symlink() and is_binary(path)]
     found = audit(binaries, Expectation.of(variant), probe)
