@@ -37,6 +37,7 @@ class Runtime(ABC):
 
     def __init__(self, scratch: Path) -> None:
         self.scratch = scratch
+        self._toolchains: dict[Path, _Toolchain] = {}
 
     @abstractmethod
     def _install(self, variant: Variant, step: Step, log: Log) -> Sandbox: ...
@@ -88,9 +89,13 @@ class Runtime(ABC):
 
     def _toolchain(self, sandbox: Sandbox, backend: Backend, log: Log) -> _Toolchain:
         memo = cache_dir("probes") / digest(sandbox, backend, file_digest(_PROBE))
+        if memo in self._toolchains:  # the host is asked once in each run
+            return self._toolchains[memo]
         with suppress(FileNotFoundError, msgspec.DecodeError):
             return msgspec.json.decode(memo.read_bytes(), type=_Toolchain)
-        found = msgspec.json.decode(self._ask(sandbox, "toolchain", backend, log), type=_Toolchain)
+        found = self._toolchains[memo] = msgspec.json.decode(
+            self._ask(sandbox, "toolchain", backend, log), type=_Toolchain
+        )
         if self.unchanging and (found.compiler or backend is Backend.CPU):
             write_json(memo, found)
         return found
