@@ -8,7 +8,7 @@ from tests.support import REPOSITORY
 
 PACKAGE = REPOSITORY / "src/crosswarp"
 LAYERS = [
-    ["errors", "findings", "containers"],
+    ["errors", "findings", "words", "containers"],
     ["git"],
     ["matrix"],
     ["storage"],

@@ -11,6 +11,7 @@ from crosswarp.pipeline.artifacts import Artifacts
 from crosswarp.results import FORMAT, Result
 from crosswarp.runtimes.variables import variant_variables
 from crosswarp.storage import digest, discard, file_digest, own_folder, storable, storable_keys, write_json
+from crosswarp.words import some
 
 MANIFEST = "manifest.json"
 
@@ -121,7 +122,7 @@ def read_export(
     known = [name for name in manifest.sources if (root / name).is_file() and root in (root / name).resolve().parents]
     here = _contents({name: file_digest(root / name) for name in {*inputs, *known}})
     if different := sorted({name for name, _ in here ^ _contents(manifest.sources)}):
-        listed = ", ".join(different[:3]) + f" and {len(different) - 3} more" * (len(different) > 3)
+        listed = some(different, 3)
         raise UsageError(f"{place} was built from other sources: {listed} differ here; {advice}")
     return found
 

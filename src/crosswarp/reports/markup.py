@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from crosswarp.reports.secrets import redact
 from crosswarp.runtimes.log import printable
+from crosswarp.words import some
 
 BODY_BYTES = 65_536
 """Of an issue or a comment. GitHub counts characters, which are never more."""
@@ -59,7 +60,7 @@ def fence(raw: str, language: str = "text", limit: int | None = None) -> str:
 
 
 def names(items: Sequence[str], most: int = 40) -> str:
-    return ", ".join(map(code, items[:most])) + f" and {len(items) - most} more" * (len(items) > most)
+    return some([code(item) for item in items], most)
 
 
 def table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -9,8 +9,9 @@ from pathlib import PurePosixPath
 from crosswarp.checks.audit.environment import Environment
 from crosswarp.checks.audit.libraries import Library
 from crosswarp.checks.audit.mangling import qualified_name
-from crosswarp.checks.audit.verdicts import UNCHECKED, WRONG, finding, some
+from crosswarp.checks.audit.verdicts import UNCHECKED, WRONG, finding
 from crosswarp.findings import Finding
+from crosswarp.words import some
 
 _CXX = r"_Z(?:T[VISTHW]|GV|Thn?\d+_|Z)*N?[KRO]*"
 TORCH_LIBRARY = re.compile(r"lib(?:c10|torch|shm|caffe2)(?:_\w+)?\.so")
@@ -125,16 +126,16 @@ def check_symbols(
         if any(_may_export(other, name) for other in unseen) or (blind and _may_be_loaded_already(name))
     }
     if missing := [name for name in names if name not in unknown]:
-        message = f"nothing provides {some([_readable(name) for name in missing])}"
+        message = f"nothing provides {some([_readable(name) for name in missing], 5)}"
         yield finding(library.path, WRONG, "undefined-symbol", message, _advice(missing))
     if unknown:
         sources = [other for other in unseen if any(_may_export(other, name) for name in unknown)]
         reason = "could not load" if environment else "did not have"
         message = f"{len(unknown)} of its symbols, such as {qualified_name(min(unknown))}, were not looked up: "
-        message += f"the audit {reason} {some(sources) or 'what provides them'}"
+        message += f"the audit {reason} {some(sources, 5) or 'what provides them'}"
         yield finding(library.path, UNCHECKED, "undefined-symbol", message)
     elif environment and (absent := [name for name in unseen if not _DRIVER.match(name)]):
-        message = f"it needs {some(absent)}, which the audit could not load"
+        message = f"it needs {some(absent, 5)}, which the audit could not load"
         yield finding(library.path, UNCHECKED, "missing-library", message, "the wheel must hold it, or depend on it")
 
 

@@ -1,6 +1,6 @@
 """The three things that an audit can say."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from crosswarp.findings import Finding
 
@@ -15,7 +15,3 @@ def finding(path: str, kind: str, rule: str, message: str, suggestion: str | Non
 
 def failures(findings: Iterable[Finding]) -> list[Finding]:
     return [item for item in findings if item.kind == WRONG]
-
-
-def some(names: Sequence[str], limit: int = 5) -> str:
-    return ", ".join(names[:limit]) + (f" and {len(names) - limit} more" if len(names) > limit else "")

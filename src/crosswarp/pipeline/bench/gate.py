@@ -1,7 +1,7 @@
 """Samples pairs until every benchmark has a verdict or the budget ends, and gives the check its status."""
 
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from crosswarp.checks.comparison import Comparison, Speed, Tally
 from crosswarp.checks.explain.cause import CauseKind, make_cause
@@ -14,6 +14,7 @@ from crosswarp.pipeline.bench.revision import NoBaseline
 from crosswarp.pipeline.verdicts import Verdict
 from crosswarp.results import Status
 from crosswarp.runtimes.log import Log
+from crosswarp.words import some
 
 _SHARPEN = "raise the check's `budget`, or use a quieter machine"
 
@@ -35,13 +36,13 @@ def gate(step: Step, pairs: Pairs, timings: Sequence[Timing], baseline: Baseline
     for item in comparisons:
         log.say(f"crosswarp: {item.name}: {item.verdict}, {item.change}")
     notes = [
-        f"not compared, as only {who} has timings: {_some(only)}"
+        f"not compared, as only {who} has timings: {some(sorted(only), 3)}"
         for who, only in (("this build", new.keys() - old), (baseline.label, old.keys() - new))
         if only
     ]
     if undecided := [item.name for item in comparisons if item.verdict is Speed.INCONCLUSIVE]:
         advice = _SHARPEN if turn else f"the sides could not take turns (see docs/bench.md); {_SHARPEN}"
-        notes.insert(0, f"inconclusive after {count} pair{'s' * (count != 1)}: {_some(undecided)}; {advice}")
+        notes.insert(0, f"inconclusive after {count} pair{'s' * (count != 1)}: {some(sorted(undecided), 3)}; {advice}")
     verdict: Verdict = {"comparisons": comparisons, "reason": "; ".join(notes) or None}
     if slower := [item for item in comparisons if item.verdict is Speed.SLOWER]:
         return verdict | _regression(step, slower, baseline)
@@ -57,7 +58,7 @@ def _sample(
         times = pairs.in_turns(turn) if turn else pairs.in_sequence()
         if missing := _missing(names, times):
             if not turn:
-                raise NoBaseline(f"the benchmarks differ from run to run: {_some(missing)} came and went")
+                raise NoBaseline(f"the benchmarks differ from run to run: {some(sorted(missing), 3)} came and went")
             turn = None  # they may need all of the GPU's memory, a port or a lock
             log.say("crosswarp: the two builds can't be alive at once; they now run in sequence")
             continue
@@ -78,7 +79,3 @@ def _regression(step: Step, slower: list[Comparison], baseline: Baseline) -> Ver
     hint = "If it is meant to be, merge it, then move the check's `baseline` past it."
     # Which benchmarks are caught can vary from run to run, so they are no part of the fingerprint.
     return verdicts.from_cause(make_cause(CauseKind.TEST, message, rule="slower", hint=hint, identity=step.name))
-
-
-def _some(names: Collection[str]) -> str:
-    return ", ".join(sorted(names)[:3]) + f" and {len(names) - 3} more" * (len(names) > 3)
