@@ -7,6 +7,7 @@ import msgspec
 
 from crosswarp.checks.comparison import Comparison
 from crosswarp.checks.explain.cause import Cause
+from crosswarp.checks.testing.model import Cases
 from crosswarp.checks.timings import Timing
 from crosswarp.errors import Exit
 from crosswarp.findings import Finding
@@ -59,6 +60,8 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     """Relative to the results folder."""
     repeat: str = ""
     findings: tuple[Finding, ...] = ()
+    tests: Cases | None = None
+    """None if the step used no test runner that crosswarp can read."""
     timings: tuple[Timing, ...] = ()
     """Of this build, run alone."""
     baseline: str | None = None

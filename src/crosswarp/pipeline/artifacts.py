@@ -57,6 +57,12 @@ def folder_files(folder: Path, prefix: str = "") -> dict[str, Path]:
     return {prefix + str(path.relative_to(folder)): path for path in paths}
 
 
+def installed_files(artifacts: Artifacts, site: Path) -> dict[str, Path]:
+    """Install the wheels into `site`, and list the build as a job takes it. Raises ValueError for a broken wheel."""
+    install_wheels(artifacts, site)
+    return folder_files(site, "site/") | folder_files(artifacts.folder, "out/")
+
+
 def install_wheels(artifacts: Artifacts, site: Path) -> None:
     """Unpacks the wheels as `pip install --no-deps --target` would. Raises ValueError for a broken one."""
     import installer

@@ -1,23 +1,20 @@
 """Takes one variant through its build, its audit and its checks."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from msgspec.structs import asdict, replace
 
-from crosswarp.checks.timings import Timing
 from crosswarp.errors import InfrastructureError, UnavailableError, UsageError
 from crosswarp.matrix.model import AUDIT, BUILD, Step
 from crosswarp.pipeline import export, verdicts
-from crosswarp.pipeline.artifacts import Artifacts, folder_files, install_wheels
+from crosswarp.pipeline.artifacts import Artifacts, installed_files
 from crosswarp.pipeline.attempt import Attempt
 from crosswarp.pipeline.auditing import audit_build, rules_digest
-from crosswarp.pipeline.bench import gate
 from crosswarp.pipeline.bench.baselines import Baselines
-from crosswarp.pipeline.bench.pairs import Pairs, Stopped
+from crosswarp.pipeline.bench.check import BenchCheck
 from crosswarp.pipeline.bench.quiet import use_machine
-from crosswarp.pipeline.bench.revision import NoBaseline
 from crosswarp.pipeline.context import Context
 from crosswarp.pipeline.devices import usable_device
 from crosswarp.pipeline.plan import Task
@@ -28,7 +25,7 @@ from crosswarp.runtimes.choice import choose
 from crosswarp.runtimes.compiler_cache import with_compiler_cache
 from crosswarp.runtimes.model import Job, Sandbox
 from crosswarp.runtimes.variables import variant_variables
-from crosswarp.storage import digest, storable, storable_keys
+from crosswarp.storage import storable_keys
 
 _FROM_EXPORT = ("status", "cause", "reason", "seconds", "findings", "environment")
 
@@ -142,40 +139,16 @@ class VariantRun:
         if verdict := self._reuse(attempt, self.artifacts.content(), device):
             return verdict
         try:
-            files = _installed(self.artifacts, attempt.folder / "site")
+            files = installed_files(self.artifacts, attempt.folder / "site")
         except ValueError as error:
             return verdicts.failed("bad-artifact", str(error))
         verdict = self._execute(attempt, sandbox, files)
         if verdict["status"] is Status.MEASURED:
-            try:
-                verdict |= self._compare(attempt, sandbox, files, verdict["timings"])
-            except NoBaseline as error:
-                verdict["reason"] = storable(str(error))
-            except Stopped as stop:
-                return stop.verdict
+            build = self._manifest.build if self._manifest else self.results[BUILD]
+            job = self._job(attempt, files, self.context.machine.jobs)
+            check = BenchCheck(attempt, self.baselines, self.runtime, sandbox, job, self.artifacts, build.key)
+            return check.compare(verdict)
         return verdict
-
-    def _compare(
-        self, attempt: Attempt, sandbox: Sandbox, files: Mapping[str, Path], timings: Sequence[Timing]
-    ) -> Verdict:
-        assert self.artifacts
-        baseline = self.baselines.find(self.variant, attempt.step, attempt.log)
-        content = baseline.artifacts.content()
-        attempt.known |= {"baseline": baseline.commit, "key": digest(attempt.known["key"], content)}
-        build = self._manifest.build if self._manifest else self.results[BUILD]
-        if build.key == baseline.key or content == self.artifacts.content():
-            return gate.identical(timings, baseline)
-        try:
-            old = _installed(baseline.artifacts, attempt.folder / "baseline")
-        except ValueError as error:
-            raise NoBaseline(f"the baseline's {error}") from None
-        with use_machine(attempt.log, alone=True):
-            started = time.monotonic()
-            pairs = Pairs(attempt, self.runtime, sandbox, self._job(attempt, files, self.context.machine.jobs), old)
-            try:
-                return gate.gate(attempt.step, pairs, timings, baseline, attempt.log)
-            finally:
-                attempt.known["seconds"] += time.monotonic() - started
 
     def _prepare(self, attempt: Attempt) -> Sandbox:
         with use_machine(attempt.log):
@@ -216,9 +189,3 @@ class VariantRun:
         if outcome.code or not step.bench:  # the comparison has more to say in it
             attempt.log.close()
         return verdicts.judge(step, outcome, attempt.log, evidence, self.context.snapshot)
-
-
-def _installed(artifacts: Artifacts, site: Path) -> dict[str, Path]:
-    """A build as a job takes it. Raises ValueError for a broken wheel."""
-    install_wheels(artifacts, site)
-    return folder_files(site, "site/") | folder_files(artifacts.folder, "out/")

@@ -1,0 +1,1 @@
+"""Reads which tests a check ran, and how each one ended."""
