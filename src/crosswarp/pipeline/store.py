@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from crosswarp.errors import UsageError
 from crosswarp.results import FORMAT, Result, Status
@@ -29,7 +30,7 @@ class Store:
         if log and log.exists() and log.stat().st_size:
             with replacing(kept) as partial:
                 copy_file(log, partial)
-            result = msgspec.structs.replace(result, log=str(kept.relative_to(self.folder)))
+            result = replace(result, log=str(kept.relative_to(self.folder)))
         else:
             kept.unlink(missing_ok=True)
         write_json(folder / f"{result.step}.json", result)
@@ -45,7 +46,7 @@ class Store:
         with FileLock(self.folder / _LOCK):
             with path.open("ab") as history:
                 # The newline comes first, so that a line that was cut short can't spoil the next.
-                history.writelines(b"\n" + msgspec.json.encode(result) for result in results)
+                history.writelines(b"\n" + msgspec.json.encode(_without_test_names(result)) for result in results)
             if path.stat().st_size > HISTORY_BYTES:
                 with replacing(path) as newer:
                     newer.write_bytes(path.read_bytes()[-HISTORY_BYTES // 2 :].partition(b"\n")[2])
@@ -66,6 +67,13 @@ class Store:
             for line in history:
                 with suppress(ValueError):
                     yield decoder.decode(line)
+
+
+def _without_test_names(result: Result) -> Result:
+    """Keep only the counts: the names of a large suite would crowd older outcomes out of the history."""
+    if result.tests is None:
+        return result
+    return replace(result, tests=replace(result.tests, by_name={}))
 
 
 def _read(path: Path) -> Result:
