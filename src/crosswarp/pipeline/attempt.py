@@ -18,7 +18,9 @@ from crosswarp.results import FORMAT, Result, Status
 from crosswarp.runtimes.log import Log
 from crosswarp.storage import digest
 
-_REUSED = ("status", "seconds", "findings", "metrics")
+_REUSED = ("status", "seconds", "findings", "tests", "metrics")
+_JUDGING = 2
+"""Part of every key. Raise it when a step that used to pass may now not, so that older passes are not reused."""
 
 
 class Attempt:
@@ -39,7 +41,7 @@ class Attempt:
     def reuse(self, *inputs: object) -> Verdict | None:
         """Keys the step by all that it depends on, and looks for an earlier pass."""
         passed_on = {name: os.fsencode(value) for name, value in self.passed_on.items()}
-        key = self.known["key"] = digest(FORMAT, self.name, self.step, passed_on, inputs)
+        key = self.known["key"] = digest(FORMAT, _JUDGING, self.name, self.step, passed_on, inputs)
         if self.name in self.context.options.fresh or self.step.bench:
             return None
         if not (earlier := self.context.cache.get(key, self.log.path, self.out)):

@@ -25,6 +25,7 @@ from crosswarp.runtimes.choice import choose
 from crosswarp.runtimes.compiler_cache import with_compiler_cache
 from crosswarp.runtimes.model import Job, Sandbox
 from crosswarp.runtimes.variables import variant_variables
+from crosswarp.runtimes.watching import with_test_reports
 from crosswarp.storage import storable_keys
 
 _FROM_EXPORT = ("status", "cause", "reason", "seconds", "findings", "environment")
@@ -181,7 +182,9 @@ class VariantRun:
         with share as jobs, use_machine(attempt.log, alone=step.bench):
             take = {"evidence": evidence, **({"out": attempt.out} if step.name == BUILD else {})}
             job = replace(self._job(attempt, files, jobs), take=take)
-            if step.name == BUILD and step.compiler_cache and BUILD not in self.context.options.fresh:
+            if step.name != BUILD:
+                job = with_test_reports(job)
+            elif step.compiler_cache and BUILD not in self.context.options.fresh:
                 job = with_compiler_cache(job, sandbox.environment)
             started = time.monotonic()
             outcome = self.runtime.run(sandbox, job, attempt.log)

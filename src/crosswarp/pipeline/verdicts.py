@@ -2,33 +2,30 @@
 
 import json
 import math
-import re
 from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from crosswarp.checks.explain.cause import Cause, CauseKind, make_cause
+from crosswarp.checks.testing.model import Cases, CaseStatus
 from crosswarp.checks.timings import Timing, read_timings
 from crosswarp.matrix.model import BUILD, Step
 from crosswarp.pipeline.sources import Snapshot
 from crosswarp.results import Status
-from crosswarp.runtimes import workspace
-from crosswarp.runtimes.log import Log
+from crosswarp.runtimes import watching, workspace
+from crosswarp.runtimes.log import Log, printable
 from crosswarp.runtimes.model import Outcome
 from crosswarp.storage import storable
+from crosswarp.words import some
 
 Verdict = dict[str, Any]
 """Fields of a Result."""
 
 MAX_EVIDENCE_BYTES = 256 << 20
-# How each runner's output ends when it exits 0 without having tested anything.
-_NO_TESTS = {
-    "pytest skipped every test": r"=* ?\d+ skipped(, \d+ (deselected|warnings?))* in [\d.]+s.*",
-    "unittest skipped every test, or found none": r"Ran (0 tests.*\nOK.*|(\d+) tests? .*\nOK \(skipped=\2\))",
-    "ctest found no tests": r"No tests were found!!!",
-    "GoogleTest passed no test": r"\[  PASSED  \] 0 tests\.(\n\[  SKIPPED \].*)*",
-}
+_PYTEST_FOUND_NO_TESTS = 5
+"""Its exit status, also when every file was skipped as a whole."""
 
 
 def not_run(reason: str) -> Verdict:
@@ -48,6 +45,45 @@ def broken(error: Exception) -> Verdict:
 
 
 def judge(step: Step, outcome: Outcome, log: Log, evidence: Path, snapshot: Snapshot) -> Verdict:
+    if step.name == BUILD:
+        return _by_exit_status(step, outcome, log, snapshot) or _with_evidence(step, evidence)
+    try:
+        tests = _read_tests(evidence, outcome, log)
+    except ValueError as error:
+        damaged = failed("bad-evidence", f"`{step.name}` left a test report that can't be read: {error}")
+        return _by_exit_status(step, outcome, log, snapshot) or damaged
+    verdict = _by_tests(step, outcome, tests) or _by_exit_status(step, outcome, log, snapshot)
+    return (verdict or _with_evidence(step, evidence)) | {"tests": tests}
+
+
+def _read_tests(evidence: Path, outcome: Outcome, log: Log) -> Cases | None:
+    from crosswarp.checks.testing.reader import read_tests
+
+    output = printable(log.path.read_text(encoding="utf-8", errors="replace"))
+    tests = read_tests(evidence / watching.FOLDER, output, succeeded=not outcome.code)
+    if not tests:
+        return None
+    # A test's parameters are part of its name, and may come from a secret.
+    return replace(tests, by_name={log.hide_secrets(name): status for name, status in tests.by_name.items()})
+
+
+def _by_tests(step: Step, outcome: Outcome, tests: Cases | None) -> Verdict | None:
+    """Give the verdict where the tests say more than the exit status does."""
+    if not tests:
+        return None
+    if not tests.passed and not tests.failed and outcome.code in (0, _PYTEST_FOUND_NO_TESTS):
+        return not_run("every test was skipped" if tests.skipped else "its test runner found no tests")
+    failures = tests.named(CaseStatus.FAILED)
+    if not outcome.code and (failures or (tests.failed and not tests.passed)):
+        which = some(failures, 3) or "every test that ran"
+        hint = "The command hides its runner's exit status. Let that through, or mark the test as expected to fail."
+        message = f"`{step.name}` exited with status 0, but {which} failed"
+        return from_cause(make_cause(CauseKind.TEST, message, rule="hidden-failure", hint=hint))
+    return None
+
+
+def _by_exit_status(step: Step, outcome: Outcome, log: Log, snapshot: Snapshot) -> Verdict | None:
+    """Say why the command failed. None if it exited 0."""
     if outcome.timed_out:
         hint = "If it needs longer, raise the step's `timeout`."
         return failed("timeout", f"`{step.name}` was stopped at its time limit of {step.timeout:g} s", hint)
@@ -62,11 +98,7 @@ def judge(step: Step, outcome: Outcome, log: Log, evidence: Path, snapshot: Snap
         if cause := explain(log.path, snapshot.digests(step), snapshot.folder):
             return from_cause(cause)
         return failed("exit-status", ": ".join([f"`{step.name}` exited with status {outcome.code}", *log.last_lines()]))
-    ending = "\n".join(log.last_lines(200))
-    for reason, pattern in _NO_TESTS.items():
-        if step.name != BUILD and re.search(rf"^{pattern}\Z", ending, re.MULTILINE):
-            return not_run(reason)
-    return _with_evidence(step, evidence)
+    return None
 
 
 def _with_evidence(step: Step, folder: Path) -> Verdict:

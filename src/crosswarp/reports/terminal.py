@@ -31,6 +31,8 @@ def label(result: Result) -> str:
         notes.append("cached")
     elif result.seconds >= 1:
         notes.append(f"{result.seconds:.0f} s")
+    if result.tests:
+        notes.append(f"tests: {result.tests.tally}")
     return result.status.replace("-", " ") + (f" ({', '.join(notes)})" if notes else "")
 
 

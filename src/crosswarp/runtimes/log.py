@@ -43,10 +43,17 @@ class Log:
         self._size = 0
         self._tail = bytearray()
 
-    def write(self, data: bytes) -> None:
-        data = self._pending + data
+    def hide_secrets(self, text: str) -> str:
+        """Mask text that leaves the step by another way than this log."""
+        return self._mask(text.encode(errors="replace")).decode(errors="replace")
+
+    def _mask(self, data: bytes) -> bytes:
         for secret in self._secrets:
             data = data.replace(secret, b"***")
+        return data
+
+    def write(self, data: bytes) -> None:
+        data = self._mask(self._pending + data)
         # Hold back what could be the start of a secret that the next chunk completes.
         cut = max(data.rfind(b"\n") + 1, len(data) - len(self._secrets[0])) if self._secrets else len(data)
         self._keep(data[:cut])

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from enum import StrEnum
+from typing import NamedTuple
 
 import msgspec
 
@@ -16,6 +17,11 @@ class CaseStatus(StrEnum):
 
 # When one test ran more than once, the gravest status stands.
 _GRAVITY = {CaseStatus.SKIPPED: 0, CaseStatus.PASSED: 1, CaseStatus.FAILED: 2}
+
+
+class Case(NamedTuple):
+    name: str
+    status: CaseStatus
 
 
 class Cases(msgspec.Struct, frozen=True, kw_only=True):
@@ -42,6 +48,34 @@ class Cases(msgspec.Struct, frozen=True, kw_only=True):
             skipped=totals[CaseStatus.SKIPPED],
             by_name=by_name,
         )
+
+    @classmethod
+    def total(cls, parts: Iterable["Cases | None"]) -> "Cases | None":
+        """Add up several runs, counting a named test once. None if there was no run."""
+        runs = [part for part in parts if part is not None]
+        if not runs:
+            return None
+        named = cls.count(case for run in runs for case in run.by_name.items())
+        unnamed: Counter[CaseStatus] = Counter()
+        for run in runs:
+            unnamed[CaseStatus.PASSED] += run.passed
+            unnamed[CaseStatus.FAILED] += run.failed
+            unnamed[CaseStatus.SKIPPED] += run.skipped
+            unnamed.subtract(run.by_name.values())
+        return cls(
+            passed=named.passed + unnamed[CaseStatus.PASSED],
+            failed=named.failed + unnamed[CaseStatus.FAILED],
+            skipped=named.skipped + unnamed[CaseStatus.SKIPPED],
+            by_name=named.by_name,
+        )
+
+    @property
+    def tally(self) -> str:
+        """Such as `12 passed, 3 skipped`."""
+        counts = f"{self.passed} passed, {self.skipped} skipped"
+        if self.failed:
+            return f"{self.failed} failed, {counts}"
+        return counts
 
     def named(self, status: CaseStatus) -> list[str]:
         """List the tests that ended with `status`."""

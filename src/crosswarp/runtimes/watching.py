@@ -1,0 +1,19 @@
+"""Sends a check's command through containers/watch_tests.py."""
+
+import shlex
+
+from msgspec.structs import replace
+
+from crosswarp.runtimes.model import CONTAINERS, Job
+
+FOLDER = "tests"
+"""Where in the job's evidence the reports are."""
+
+
+def with_test_reports(job: Job) -> Job:
+    script = '"$CROSSWARP_OUT/../tools/watch_tests.py"'
+    return replace(
+        job,
+        command=f"exec python3 -IS {script} evidence/{FOLDER} {shlex.quote(job.command)}",
+        files={**job.files, "tools/watch_tests.py": CONTAINERS / "watch_tests.py"},
+    )
