@@ -12,6 +12,8 @@ BUILD = "build"
 AUDIT = "audit"
 IMAGE_PYTHON = "system"
 """As a row's `python`: use the one that its image has."""
+RELEASE_TAGS = ("v[0-9]*", "[0-9]*.[0-9]*")
+"""The default of `release-tags`: `v1.2.3` and `1.2.3`."""
 
 
 class Hipify(StrEnum):
@@ -111,4 +113,4 @@ class Matrix(msgspec.Struct, frozen=True, kw_only=True):
     support: Support = Support()
     downstream: dict[str, Support] = {}
     variants: tuple[Variant, ...] = ()
-    release_tags: tuple[str, ...] = ("v[0-9]*",)
+    release_tags: tuple[str, ...] = RELEASE_TAGS

@@ -116,7 +116,7 @@ MATRIX = Record(
         "checks": (MapOf(CHECK, values.check_name), "Named steps that run with the build's wheels installed."),
         "libraries": _LIBRARIES,
         "variants": (ListOf(ROW), "Rows. Each list of versions in a row multiplies out."),
-        "release-tags": (_TEXTS, "Globs of the tags that mark a release. Default: `v[0-9]*`."),
+        "release-tags": (_TEXTS, "Globs of the tags that mark a release. Default: `v[0-9]*` and `[0-9]*.[0-9]*`."),
     }
 )
 
