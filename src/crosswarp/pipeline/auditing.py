@@ -28,7 +28,7 @@ def audit_build(
     attempt: Attempt, variant: Variant, paths: list[Path], runtime: Runtime, sandbox: Sandbox
 ) -> verdicts.Verdict:
     from crosswarp.checks.audit.libraries import is_binary
-    from crosswarp.checks.audit.rules import Expectation, audit, failures
+    from crosswarp.checks.audit.rules import Expectation, audit, failures, saw_no_device_code
 
     def probe(script: str) -> str:
         # Most edits leave a build's outside symbols as they were, and the answer with them.
@@ -57,7 +57,7 @@ def audit_build(
     for first in failures(findings):
         cause = make_cause(CauseKind.LINK, first.message, file=first.path, hint=first.suggestion, rule=first.rule)
         return {**verdicts.from_cause(cause), "findings": findings}
-    if any(item.rule == "no-device-code" for item in findings):
+    if saw_no_device_code(findings):
         reason = (
             "no device code was found, and some files could not be read; if that is meant, list them in `libraries`"
         )

@@ -29,11 +29,15 @@ from crosswarp.matrix.archs import Arch
     ],
 )
 def test_what_runs_where(form, built, runs_on, not_on):
-    fit = Fit.JIT if form == "PTX" else Fit.NATIVE
-    expected = dict.fromkeys(runs_on.split(), fit) | dict.fromkeys(not_on.split(), Fit.NONE)
+    expected = dict.fromkeys(not_on.split(), Fit.NONE)
+    for name in runs_on.split():
+        is_its_own = name.partition(":")[0].rstrip("af") == built.partition(":")[0].rstrip("af")
+        expected[name] = Fit.NATIVE if is_its_own else Fit.COMPATIBLE
+        if form == "PTX":
+            expected[name] = Fit.JIT
     assert {name: best_fit([Image(Format(form), built)], Arch.parse(name)) for name in expected} == expected
 
 
-@pytest.mark.parametrize(("built", "enough"), [("sm_90", True), ("sm_80", True), ("sm_90a", False), ("sm_100", False)])
+@pytest.mark.parametrize(("built", "enough"), [("sm_90", True), ("sm_80", False), ("sm_90a", False), ("sm_100", False)])
 def test_ptx_for_later_chips(built, enough):
     assert has_ptx([Image(Format.PTX, built), Image(Format.SASS, "sm_90")], Arch.parse("sm_90+PTX")) is enough

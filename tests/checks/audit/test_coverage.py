@@ -3,7 +3,7 @@ import zipfile
 import pytest
 
 from crosswarp.matrix.archs import Backend
-from tests.checks.audit.builds import archs, bundle, compile_library, said, wheel, with_section
+from tests.checks.audit.builds import aligned, archs, bundle, compile_library, said, wheel, with_section
 
 pytestmark = pytest.mark.toolchain
 
@@ -86,3 +86,26 @@ def test_the_command(gpu, project):
     project.write({"matrix.yaml": "build: make\nvariants:\n  - {rocm: 6.4, archs: [gfx90a]}\n"})
     assert project.crosswarp("audit", gpu, "-v", "rocm6.4").code == 1
     assert project.crosswarp("audit", gpu, "-v", "rocm6.5").code == 2
+
+
+@pytest.mark.parametrize(
+    ("files", "wanted", "found"),
+    [
+        (["amdgcnspirv"], "gfx942", ["wrong jit-only"]),
+        (["amdgcnspirv gfx942"], "gfx942", []),
+        (["gfx942", "amdgcnspirv"], "gfx942", ["wrong partial-arch"]),
+        (["gfx942", "gfx906"], "gfx942", ["wrong partial-arch"]),
+        (["gfx90a gfx942", "gfx942"], "gfx90a gfx942", ["note partial-arch"]),
+        (["gfx11-generic"], "gfx1100", ["wrong compatible-only"]),
+        (["gfx11-generic"], "gfx11-generic", []),
+    ],
+)
+def test_a_rocm_arch_that_was_never_compiled(tmp_path, files, wanted, found):
+    section = aligned(*(bundle(*targets.split()) for targets in files))
+    library = with_section(tmp_path / "k.so", ".hip_fatbin", section)
+    assert said([library], wanted, compiled_for_archs=True) == found
+
+
+def test_a_wheel_that_could_not_be_read_is_no_pass(project, tmp_path):
+    (tmp_path / "k.pyd").write_bytes(b"MZ")
+    assert project.crosswarp("audit", wheel(tmp_path / "a.whl", tmp_path / "k.pyd"), "--archs", "sm_80").code == 3

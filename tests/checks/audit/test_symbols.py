@@ -1,12 +1,15 @@
 import ast
 import os
+import re
 from pathlib import Path
 
 import pytest
 
 from crosswarp.checks.audit import probe as probe_module
+from crosswarp.checks.audit.libraries import Library, read_libraries
 from crosswarp.checks.audit.mangling import has_old_string
 from crosswarp.checks.audit.rules import Expectation, audit
+from crosswarp.checks.audit.symbols import check_symbols
 from crosswarp.errors import UnavailableError
 from tests.checks.audit.builds import compile_library, probe, said, wheel
 
@@ -31,7 +34,10 @@ def test_an_op_left_out_of_the_source_list(tmp_path, how):
     assert (found.kind, found.rule) == ("wrong", "undefined-symbol")
     assert "ops::gemm" in found.message
     assert said([compile_library(tmp_path / "b.so", CALLER + DEFINITION)], probe=how) == []
-    assert said([wheel(tmp_path / "a.whl", library, compile_library(tmp_path / "c.so", DEFINITION))], probe=how) == []
+    other = compile_library(tmp_path / "c.so", DEFINITION)
+    assert said([wheel(tmp_path / "a.whl", library, other)], probe=how) == ["unchecked undefined-symbol"]
+    linked = compile_library(tmp_path / "d.so", CALLER, *linking(tmp_path, "c.so"))
+    assert said([wheel(tmp_path / "a.whl", linked, other)], probe=how) == []
     assert said([library], probe=how, provided=("*gemm*",)) == []
 
 
@@ -132,3 +138,45 @@ def test_an_op_listed_in_the_wrong_extension_module(tmp_path):
     assert said([wheel(tmp_path / "a.whl", caller, module)]) == ["wrong undefined-symbol"]
     linked = compile_library(caller, CALLER, *linking(tmp_path, module.name))
     assert said([wheel(tmp_path / "a.whl", linked, module)]) == []
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "struct S {}; int operator<<(int, S); int f() { return 1 << S(); }",
+        "struct S { S& operator+=(int); operator bool() const; }; bool f(S s) { return s += 1; }",
+        "struct S { void g() volatile; }; void f(S s) { s.g(); }",
+        "struct B { virtual void g(); int x; }; struct S : virtual B { void g(); }; struct D : S { D(); }; D::D() {}",
+        "extern thread_local int x; int f() { return x; }",
+        "struct S { virtual ~S(); }; void f() { throw (S*)0; }",
+    ],
+)
+def test_every_form_of_a_name_is_known_by_its_namespace(tmp_path, source):
+    theirs = compile_library(tmp_path / "a.so", f"namespace c10 {{ {source} }}")
+    assert said([theirs]) == ["unchecked torch-abi", "unchecked undefined-symbol"]
+    ours = compile_library(tmp_path / "b.so", f"namespace c10x {{ {source} }}")
+    assert said([ours]) == ["wrong undefined-symbol"]
+
+
+def test_all_that_a_real_c10_exports_is_known_as_torchs():
+    torch = pytest.importorskip("torch")
+    (c10,) = read_libraries(Path(torch.__file__).parent / "lib/libc10.so")
+    # Every library makes its own copy of a function type's type_info.
+    names = [name for name in c10.exports if not re.match("_ZT[IS]P?(Do)?F", name)]
+    user = Library(name="a.so", needed=("libc10.so",), imports=dict.fromkeys(names))
+    assert [found.kind for found in check_symbols(user, [user], (), None)] == ["unchecked"]
+
+
+def test_a_version_that_the_environment_lacks(tmp_path):
+    def there(script):
+        return probe(script, os.environ | {"LD_LIBRARY_PATH": str(tmp_path)})
+
+    def dependency(version):
+        (tmp_path / "map").write_text(f"{version} {{ global: *; }};")
+        compile_library(tmp_path / "libdep.so", DEFINITION, f"-Wl,--version-script={tmp_path}/map")
+
+    dependency("DEP_2")
+    library = compile_library(tmp_path / "a.so", CALLER, *linking(tmp_path, "libdep.so"))
+    assert said([library], probe=there) == []
+    dependency("DEP_1")
+    assert said([library], probe=there) == ["wrong undefined-symbol"]

@@ -19,9 +19,14 @@ _GENERIC = {
 
 
 class Fit(IntEnum):
+    """How well device code serves a chip, worst first."""
+
     NONE = 0
     JIT = 1
-    NATIVE = 2
+    """The driver must compile it first."""
+    COMPATIBLE = 2
+    """It runs as it is, but was compiled for another target, and so without the chip's own branches."""
+    NATIVE = 3
 
 
 def backend_of(image: Image) -> Backend:
@@ -34,9 +39,8 @@ def best_fit(images: Iterable[Image], wanted: Arch) -> Fit:
 
 
 def has_ptx(images: Iterable[Image], wanted: Arch) -> bool:
-    """`+PTX` promises later chips, which PTX for an `a` or `f` target doesn't reach."""
-    ptx = (image for image in images if image.format is Format.PTX)
-    return any(_cuda_fit(image, wanted) and (wanted.suffix or not Arch(image.arch).suffix) for image in ptx)
+    """Whether there is PTX for the arch itself. Older PTX lacks its branches, and `a` or `f` PTX its reach."""
+    return any(image.format is Format.PTX and image.arch == wanted.name for image in images)
 
 
 def _cuda_fit(image: Image, wanted: Arch) -> Fit:
@@ -50,7 +54,11 @@ def _cuda_fit(image: Image, wanted: Arch) -> Fit:
     same_family = built.number // 10 == wanted.number // 10 and not {built.number, wanted.number} & _TEGRA
     carries_over = built.suffix != "a" and (same_family or (image.format is Format.PTX and not built.suffix))
     if built.number == wanted.number or (built.number < wanted.number and carries_over):
-        return Fit.NATIVE if image.format is Format.SASS else Fit.JIT
+        if image.format is Format.PTX:
+            return Fit.JIT
+        if built.number < wanted.number or image.compiled_as:
+            return Fit.COMPATIBLE
+        return Fit.NATIVE
     return Fit.NONE
 
 
@@ -62,4 +70,6 @@ def _rocm_fit(image: Image, wanted: Arch) -> Fit:
         return Fit.NONE
     # Code with a feature set runs only in that mode, and xnack is off unless someone turns it on.
     mode = {"xnack": "-"} | {feature[:-1]: feature[-1] for feature in wanted.name.split(":")[1:]}
-    return Fit.NATIVE if all(mode.get(feature[:-1], feature[-1:]) == feature[-1:] for feature in features) else Fit.NONE
+    if any(mode.get(feature[:-1], feature[-1:]) != feature[-1:] for feature in features):
+        return Fit.NONE
+    return Fit.NATIVE if processor == wanted.processor else Fit.COMPATIBLE

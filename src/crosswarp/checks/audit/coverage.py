@@ -1,7 +1,6 @@
 """Does the build hold device code, and for the archs that were promised?"""
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -9,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from crosswarp.checks.audit.compatibility import Fit, backend_of, best_fit, has_ptx
-from crosswarp.checks.audit.images import Format, Image
+from crosswarp.checks.audit.images import Format, Image, Unit
 from crosswarp.checks.audit.libraries import Library
 from crosswarp.checks.audit.symbols import VENDOR_LIBRARIES
 from crosswarp.checks.audit.verdicts import NOTE, UNCHECKED, WRONG, finding
@@ -19,6 +18,7 @@ from crosswarp.matrix.model import Variant
 
 # auditwheel copies the libraries that a build links into NAME.libs.
 _COPIED_IN = re.compile(rf"[^/]+\.libs/lib(?:{'|'.join(VENDOR_LIBRARIES)})", re.IGNORECASE)
+_NOT_COMPILED = ("jit-only", "compatible-only", "partial-arch")
 _FLAGS = {
     Backend.CUDA: "have the build read TORCH_CUDA_ARCH_LIST, CUDAARCHS or CROSSWARP_ARCHS",
     Backend.ROCM: "have the build read PYTORCH_ROCM_ARCH or CROSSWARP_ARCHS",
@@ -33,10 +33,12 @@ class Expectation(msgspec.Struct, frozen=True, kw_only=True):
     """Libraries, by glob, that are meant for only these archs; with none, for no device code."""
     provided: tuple[str, ...] = ()
     """Globs of symbols that the program which loads the build provides."""
+    compiled_for_archs: bool = False
+    """The build was told to compile for each arch, so code that merely runs there is not enough."""
 
     @classmethod
     def of(cls, variant: Variant) -> "Expectation":
-        return cls(backend=variant.backend, archs=variant.archs, libraries=variant.libraries)
+        return cls(backend=variant.backend, archs=variant.archs, libraries=variant.libraries, compiled_for_archs=True)
 
     @property
     def backends(self) -> list[Backend]:
@@ -50,9 +52,15 @@ def _matches(name: str, pattern: str) -> bool:
     return fnmatchcase(name, pattern) or fnmatchcase(name, f"*/{pattern}")
 
 
+def _label(image: Image) -> str:
+    if image.compiled_as:
+        return f"{image.arch} (compiled as {image.compiled_as})"
+    return image.arch
+
+
 def describe(images: Iterable[Image]) -> str:
     ordered = sorted(set(images), key=lambda image: (len(image.arch.partition(":")[0].rstrip("af")), image.arch))
-    by_format = {form: " ".join(image.arch for image in ordered if image.format is form) for form in Format}
+    by_format = {form: " ".join(_label(image) for image in ordered if image.format is form) for form in Format}
     parts = [archs if form is Format.GFX else f"{form} {archs}" for form, archs in by_format.items() if archs]
     return "; ".join(parts) or "no device code"
 
@@ -64,7 +72,12 @@ def check_coverage(files: Sequence[Path], libraries: Sequence[Library], expect: 
         yield from _presence(files, own, expect, backend)
         yield from _unserved(where, own, expect, backend)
     for library in libraries:
-        yield from _library(library, expect)
+        for found in _library(library, expect):
+            # A vendor chose its library's archs. It has to run on ours, and need not be compiled for them.
+            if _COPIED_IN.match(library.name) and found.rule in _NOT_COMPILED:
+                yield msgspec.structs.replace(found, kind=NOTE)
+            else:
+                yield found
     for pattern in expect.libraries:
         if libraries and not any(_matches(library.name, pattern) for library in libraries):
             yield finding(where, NOTE, "unused-exception", f"no library matches {pattern!r}")
@@ -128,7 +141,7 @@ def _library(library: Library, expect: Expectation) -> Iterator[Finding]:
         yield finding(library.path, WRONG, "no-device-code", message)
     elif wanted:
         for arch in wanted:
-            yield from _arch(library, arch, held)
+            yield from _arch(library, arch, expect)
     elif library.code and (exception == () or expect.backend is Backend.CPU):
         yield finding(
             library.path, NOTE, "unexpected-device-code", f"is meant to hold no device code, and holds {held}"
@@ -137,22 +150,63 @@ def _library(library: Library, expect: Expectation) -> Iterator[Finding]:
         yield finding(library.path, UNCHECKED, "missing-arch", f"no archs were given to compare with its {held}")
 
 
-def _arch(library: Library, arch: Arch, held: str) -> Iterator[Finding]:
-    units = [unit for unit in library.loaded if any(backend_of(image) is arch.backend for image in unit.images)]
-    # The driver can link relocatable code again, if every part has something for the chip.
-    relinked = min((best_fit(unit.images, arch) for unit in library.code if unit.relocatable), default=Fit.NONE)
-    fits = Counter(max(best_fit(unit.images, arch), min(relinked, Fit.JIT)) for unit in units)
-    total, path = fits.total(), library.path
-    if fits[Fit.NONE] == total:
-        advice = f"{_FLAGS[arch.backend]}; if the library is meant for fewer archs, list them under `libraries:`"
+def _arch(library: Library, arch: Arch, expect: Expectation) -> Iterator[Finding]:
+    """Judge how a library serves one arch."""
+    path, held = library.path, describe(library.images)
+    advice = f"{_FLAGS[arch.backend]}; if the library is meant for fewer archs, list them under `libraries:`"
+    fits = _fits(library, arch)
+    best = max((fit for _, fit in fits), default=Fit.NONE)
+    if best is Fit.NONE:
         yield finding(path, WRONG, "missing-arch", f"nothing in it runs on {arch.name}; it holds {held}", advice)
         return
-    if fits[Fit.NONE]:
-        message = f"{fits[Fit.NONE]} of its {total} compiled files have nothing that runs on {arch.name}"
-        yield finding(path, NOTE, "partial-arch", message, "their kernels must never be launched on that chip")
-    if fits[Fit.JIT]:
-        message = f"{fits[Fit.JIT]} of its {total} compiled files run on {arch.name} only once the driver compiles them"
-        yield finding(path, NOTE, "jit-only", f"{message}; it holds {held}", _FLAGS[arch.backend])
+    if best is Fit.JIT:
+        message = f"nothing in it was compiled for {arch.name}, which only the driver's JIT can serve; it holds {held}"
+        yield finding(path, WRONG, "jit-only", message, advice)
+        return
+    if best is Fit.COMPATIBLE:
+        kind = WRONG if expect.compiled_for_archs else NOTE
+        message = f"it runs on {arch.name}, but that arch's own branches were never compiled; it holds {held}"
+        yield finding(path, kind, "compatible-only", message, advice)
+    lesser = [(unit, fit) for unit, fit in fits if fit < best]
+    if lesser:
+        yield _partial(library, arch, lesser, len(fits), expect)
     if arch.ptx and not has_ptx(library.images, arch):
-        message = f"{arch} asks for PTX that later chips can run; it holds {held}"
+        message = f"{arch} asks for {arch.name} PTX, which later chips compile; it holds {held}"
         yield finding(path, WRONG, "missing-ptx", message, _FLAGS[arch.backend])
+
+
+def _fits(library: Library, arch: Arch) -> list[tuple[Unit, Fit]]:
+    """Pair each of a library's compiled files for the backend with how well it serves the arch."""
+    # The driver can link relocatable code again, if every part has something for the chip.
+    relinked = min((best_fit(unit.images, arch) for unit in library.code if unit.relocatable), default=Fit.NONE)
+    fits = []
+    for unit in library.loaded:
+        if any(backend_of(image) is arch.backend for image in unit.images):
+            fits.append((unit, max(best_fit(unit.images, arch), min(relinked, Fit.JIT))))
+    return fits
+
+
+def _partial(library: Library, arch: Arch, lesser: list[tuple[Unit, Fit]], total: int, expect: Expectation) -> Finding:
+    """Report the files that serve an arch less well than the library's others."""
+    held = describe(image for unit, _ in lesser for image in unit.images)
+    message = f"{len(lesser)} of its {total} compiled files were not compiled for {arch.name}; they hold {held}"
+    is_declared = expect.exception(library.name) is not None
+    if not is_declared and any(_ignored_archs(unit, arch, expect) for unit, _ in lesser):
+        advice = f"{_FLAGS[arch.backend]}; if that is meant, list the library with its archs under `libraries:`"
+        return finding(library.path, WRONG, "partial-arch", message, advice)
+    if any(fit is Fit.NONE for _, fit in lesser):
+        return finding(library.path, NOTE, "partial-arch", message, "launch only those that can run on that chip")
+    return finding(library.path, NOTE, "partial-arch", message)
+
+
+def _ignored_archs(unit: Unit, arch: Arch, expect: Expectation) -> bool:
+    """Tell a file that the build's archs never reached from one that is written for particular chips."""
+    # The files beside an sm_90a one are often compiled for plain sm_90.
+    chip = Arch(arch.name.removesuffix(arch.suffix))
+    fit = best_fit(unit.images, chip)
+    if fit is not Fit.NONE:
+        return fit is Fit.JIT
+    if arch.backend is Backend.ROCM:
+        return not any(best_fit(unit.images, other) for other in expect.archs)
+    targets = [Arch(image.arch) for image in unit.images if backend_of(image) is Backend.CUDA]
+    return any(not target.suffix and target.number < arch.number for target in targets)

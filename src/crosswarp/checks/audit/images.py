@@ -23,10 +23,12 @@ class Format(StrEnum):
     GFX = "gfx"
 
 
-class Image(msgspec.Struct, frozen=True, order=True):
+class Image(msgspec.Struct, frozen=True, order=True, omit_defaults=True):
     format: Format
     arch: str
     """Such as `sm_90a`, for PTX too, or `gfx90a:xnack-`."""
+    compiled_as: str = ""
+    """The older arch whose branches SASS holds, as with `-gencode arch=compute_80,code=sm_90`."""
 
 
 class Unit(msgspec.Struct, frozen=True):

@@ -46,12 +46,19 @@ def answer(request: str) -> None:
     asked = json.loads(request)
     torch = _torch() if asked["torch"] else None
     process = ctypes.CDLL(None)
-    dlsym = ctypes.CDLL("libdl.so.2").dlsym
-    dlsym.restype, dlsym.argtypes = ctypes.c_void_p, [ctypes.c_void_p, ctypes.c_char_p]
+    loader = ctypes.CDLL("libdl.so.2")
+    loader.dlsym.restype = loader.dlvsym.restype = ctypes.c_void_p
     loaded = {name: _load(name) for name in asked["libraries"]}
 
+    def has(library: ctypes.CDLL, symbol: str) -> bool:
+        handle = ctypes.c_void_p(library._handle)
+        name, _, version = symbol.encode().partition(b"@")
+        if version:
+            return bool(loader.dlvsym(handle, name, version))
+        return bool(loader.dlsym(handle, name))
+
     def provided(library: ctypes.CDLL) -> list[str]:
-        return [symbol for symbol in asked["symbols"] if dlsym(library._handle, symbol.encode())]
+        return [symbol for symbol in asked["symbols"] if has(library, symbol)]
 
     libraries = {name: provided(library) for name, library in loaded.items() if library}
     python = f"{sys.version_info.major}{sys.version_info.minor}"

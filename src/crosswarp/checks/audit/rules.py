@@ -6,12 +6,12 @@ from pathlib import Path
 from crosswarp.checks.audit.coverage import Expectation, check_coverage
 from crosswarp.checks.audit.environment import Probe, ask
 from crosswarp.checks.audit.libraries import Library, read_libraries
-from crosswarp.checks.audit.symbols import SYSTEM_LIBRARY, check_symbols, outside, unresolved
+from crosswarp.checks.audit.symbols import SYSTEM_LIBRARY, check_symbols, outside, unresolved, versioned
 from crosswarp.checks.audit.torch_abi import check_torch, uses_torch
-from crosswarp.checks.audit.verdicts import UNCHECKED, WRONG, failures, finding
+from crosswarp.checks.audit.verdicts import UNCHECKED, WRONG, failures, finding, saw_no_device_code
 from crosswarp.findings import Finding
 
-__all__ = ["Expectation", "Probe", "audit", "failures", "judge"]
+__all__ = ["Expectation", "Probe", "audit", "failures", "judge", "saw_no_device_code"]
 
 
 def audit(files: Sequence[Path], expect: Expectation, probe: Probe | None = None) -> list[Finding]:
@@ -26,6 +26,7 @@ def judge(files: Sequence[Path], build: Sequence[Library], expect: Expectation, 
     needed = {name for library in build for name in outside(library, build)}
     environment = None
     if probe and (symbols or torch or not all(map(SYSTEM_LIBRARY.match, needed))):
+        symbols.update(name for library in build for name in versioned(library, build))
         environment = ask(probe, needed, symbols, torch=torch)
     for library in build:
         if library.damaged:

@@ -8,14 +8,14 @@ from pathlib import PurePosixPath
 
 from crosswarp.checks.audit.environment import Environment
 from crosswarp.checks.audit.libraries import Library
-from crosswarp.checks.audit.mangling import qualified_name
+from crosswarp.checks.audit.mangling import PREFIX, qualified_name
 from crosswarp.checks.audit.verdicts import UNCHECKED, WRONG, finding
 from crosswarp.findings import Finding
 from crosswarp.words import some
 
-_CXX = r"_Z(?:T[VISTHW]|GV|Thn?\d+_|Z)*N?[KRO]*"
 TORCH_LIBRARY = re.compile(r"lib(?:c10|torch|shm|caffe2)(?:_\w+)?\.so")
-TORCH_SYMBOL = re.compile(rf"{_CXX}(?:2at|3c10|4c10d|5torch|6caffe2)\d|aoti_torch_")
+# A name's length ends it, so anything may follow a namespace: a name, an operator or a template's arguments.
+TORCH_SYMBOL = re.compile(rf"{PREFIX}(?:2at|3c10|4c10d|5torch|6caffe2)|aoti_torch_")
 SYSTEM_LIBRARY = re.compile(r"lib(?:c|m|dl|rt|util|pthread|gcc_s|stdc\+\+|gomp|atomic)\.so|ld-linux")
 VENDOR_LIBRARIES = (
     *("cublas", "cudnn", "cufft", "curand", "cusolver", "cusparse", "nccl", "nvrtc", "nvjitlink", "nvjpeg"),
@@ -24,24 +24,25 @@ VENDOR_LIBRARIES = (
 _DRIVER = re.compile(r"libcuda\.so")
 _PYTHON = re.compile(r"_?Py")
 _LANGUAGE = re.compile(
-    rf"{_CXX}(?:S[tabsiod]|9__gnu_cxx|10__cxxabiv1)|_Z(?:n[wa]|d[la])|_Unwind_|__(?!cuda|hip|device)"
+    rf"{PREFIX}(?:S[tabsiod]|9__gnu_cxx|10__cxxabiv1)|_Z(?:n[wa]|d[la])|_Unwind_|__(?!cuda|hip|device)"
 )
 
 # What well-known libraries export without a version. One that is not listed may export anything.
 _EXPORTS = [
     (
         TORCH_LIBRARY,
-        # Its own namespaces, those that it bundles, and C names: it holds a whole BLAS.
+        # Its own namespaces, those that it bundles, C names (it holds a whole BLAS), and its few global C++ names.
         re.compile(
-            rf"{TORCH_SYMBOL.pattern}|(?!_Z|__cuda|__hip)|{_CXX}\d+"
-            r"(?:TH|Packed|pybind11|fmt|google|onnx|fbgemm|gloo|tensorpipe|libkineto|ao\d|qnnpack|cutlass|fL[BIS])"
+            rf"{TORCH_SYMBOL.pattern}|(?!_Z|__cuda|__hip)|_ZGV\w+_Sleef_|{PREFIX}\d+"
+            r"(?:TH|Packed|pybind11|fmt|google|onnx|fbgemm|gloo|tensorpipe|libkineto|ideep|ao\d|qnnpack|cutlass|fL[BIS]"
+            r"|register_conv_params|activateGPUTrace|getPyInterpreter|registerPythonTensorClass|libshm_)"
         ),
     ),
     (_DRIVER, re.compile(r"cu[A-Z]")),
     (re.compile(r"libcudart\.so"), re.compile(r"cuda[A-Z]|__cuda(?!RegisterLinkedBinary)")),
     (re.compile(r"libamdhip64\.so"), re.compile(r"(?:__)?hip[A-Z]")),
     *(
-        (re.compile(rf"lib{name}\w*\.so", re.IGNORECASE), re.compile(rf"(?:{_CXX}\d+)?(?i:{name})"))
+        (re.compile(rf"lib{name}\w*\.so", re.IGNORECASE), re.compile(rf"(?:{PREFIX}\d+)?(?i:{name})"))
         for name in VENDOR_LIBRARIES
     ),
     (re.compile(r"libpython3"), _PYTHON),
@@ -60,6 +61,15 @@ def unresolved(library: Library, build: Sequence[Library]) -> list[str]:
         if not other.is_module or _links(library, other, build) or _links(other, library, build):
             names -= other.exports
     return sorted(names)
+
+
+def versioned(library: Library, build: Sequence[Library]) -> list[str]:
+    """List, as `name@version`, what the linker found outside the build. An older environment may lack it."""
+    symbols = []
+    for name, version in library.imports.items():
+        if version and not any(name in other.exports for other in build):
+            symbols.append(f"{name}@{version}")
+    return sorted(symbols)
 
 
 def _names(library: Library) -> tuple[str, str | None]:
@@ -106,6 +116,7 @@ def _in_c_library(symbol: str) -> bool:
 def check_symbols(
     library: Library, build: Sequence[Library], provided: Sequence[str], environment: Environment | None
 ) -> Iterator[Finding]:
+    yield from _unlinked(library, build)
     names = [name for name in unresolved(library, build) if not any(fnmatchcase(name, glob) for glob in provided)]
     unseen = outside(library, build)
     tag = re.search(r"\.cpython-(\d+)", library.name)
@@ -116,6 +127,9 @@ def check_symbols(
         found = environment.process.union(*(environment.libraries.get(name, ()) for name in unseen))
         names = [name for name in names if name not in found]
         unseen = [name for name in unseen if name not in environment.libraries]
+        # An executable has a search path of its own, where the probe's Python would not look.
+        if not library.executable and all(map(_DRIVER.match, unseen)):
+            names += [name for name in versioned(library, build) if name not in found]
     else:
         names = [name for name in names if not _in_c_library(name)]
     # A library that we could not load may bring others along. The driver's brings none.
@@ -139,11 +153,35 @@ def check_symbols(
         yield finding(library.path, UNCHECKED, "missing-library", message, "the wheel must hold it, or depend on it")
 
 
+def _unlinked(library: Library, build: Sequence[Library]) -> Iterator[Finding]:
+    """Report symbols that only a library of the build defines which nothing loads along with this one."""
+    names = {name for name, version in library.imports.items() if version is None}
+    providers = [other for other in build if not other.is_module and not names.isdisjoint(other.exports)]
+    if library.executable or not providers:
+        return
+    loaders = [library, *(other for other in build if _links(other, library, build))]
+    unlinked = []
+    for other in providers:
+        if other in loaders or any(_links(loader, other, build) for loader in loaders):
+            names -= other.exports
+        else:
+            unlinked.append(other)
+    for other in unlinked:
+        shared = [name for name in names & other.exports if not _may_be_loaded_already(name)]
+        if shared:
+            message = f"it takes {_readable(min(shared))} from {other.name}, and is not linked with it"
+            advice = "link it, or load that library first with RTLD_GLOBAL"
+            yield finding(library.path, UNCHECKED, "undefined-symbol", message, advice)
+            return
+
+
 def _advice(missing: list[str]) -> str:
     if any(name.startswith("__cudaRegisterLinkedBinary") for name in missing):
         return "code compiled with -rdc=true needs a device link (nvcc -dlink)"
     if any(TORCH_SYMBOL.match(name) for name in missing):
         return "build against the torch that will load it, with the same _GLIBCXX_USE_CXX11_ABI"
+    if all("@" in name for name in missing):
+        return "it was linked with a newer library than this environment has"
     return "is its source in this backend's list and outside any guard, and is its library linked?"
 
 

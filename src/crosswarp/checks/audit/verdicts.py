@@ -15,3 +15,8 @@ def finding(path: str, kind: str, rule: str, message: str, suggestion: str | Non
 
 def failures(findings: Iterable[Finding]) -> list[Finding]:
     return [item for item in findings if item.kind == WRONG]
+
+
+def saw_no_device_code(findings: Iterable[Finding]) -> bool:
+    """Whether device code was expected and not seen. Even where files could not be read, that is no pass."""
+    return any(item.rule == "no-device-code" for item in findings)

@@ -9,7 +9,7 @@ import msgspec
 
 from crosswarp.checks.audit.coverage import Expectation, describe
 from crosswarp.checks.audit.libraries import Library, read_libraries
-from crosswarp.checks.audit.rules import failures, judge
+from crosswarp.checks.audit.rules import failures, judge, saw_no_device_code
 from crosswarp.cli.findings import findings_format_option, print_findings
 from crosswarp.cli.options import matrix_option
 from crosswarp.errors import Exit, UsageError
@@ -36,7 +36,8 @@ def command(
 ) -> None:
     """Check a wheel or library's device code, symbols and ABI, with no GPU.
 
-    FILES are the wheels, shared libraries, objects and executables of one build. Exits 1 on a `wrong` finding.
+    FILES are the wheels, shared libraries, objects and executables of one build. Exits 1 on a `wrong` finding,
+    and 3 if the only files that could hold the device code can't be read.
 
     \b
     Examples:
@@ -51,7 +52,9 @@ def command(
         click.echo(_inventory(libraries))
     listed = [{"path": library.path, "images": sorted(library.images)} for library in libraries]
     print_findings(findings, output_format, libraries=listed)
-    raise SystemExit(Exit.FAILED if failures(findings) else Exit.OK)
+    if failures(findings):
+        raise SystemExit(Exit.FAILED)
+    raise SystemExit(Exit.UNAVAILABLE if saw_no_device_code(findings) else Exit.OK)
 
 
 def _parse(text: str) -> tuple[Arch, ...]:
