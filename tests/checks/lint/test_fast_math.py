@@ -29,3 +29,17 @@ def test_a_script_builds_both_backends(tmp_path, cuda, hip, expected):
     files = {"CMakeLists.txt": f"set(CMAKE_CUDA_FLAGS {cuda}\n)\nset(CMAKE_HIP_FLAGS {hip})\n"}
     assert len(hazards(tmp_path, files, ROCM)) == expected
     assert rules(tmp_path, files, 'support: {cuda: ">=12.0"}\n') == []
+
+
+@pytest.mark.parametrize(
+    ("script", "expected"),
+    [
+        ("if rocm:\n    flags = [\n" + "        '-g',\n" * 20 + "        '-ffast-math']", ["ROCm"]),
+        ("if rocm: pass\nflags = {'cxx': ['-ffast-math'], 'nvcc': ['--use_fast_math']}", ["CUDA"]),
+        ("if rocm: pass\nflags = {'cxx': ['-ffast-math']}", []),
+        ("if rocm: pass\ncxx_flags = ['-ffast-math']", []),
+    ],
+)
+def test_the_compiler_named_last_gets_the_flag(tmp_path, script, expected):
+    found = hazards(tmp_path, {"setup.py": f"import cuda\n{script}\n"})
+    assert [finding.message.split()[0] for finding in found] == expected

@@ -53,3 +53,35 @@ def test_32_lanes_are_assumed(tmp_path, source, rule):
 )
 def test_right_at_both_widths(tmp_path, source):
     assert rules(tmp_path, source) == []
+
+
+LONG = "long" * 30
+OTHER = "__device__ void g() { const unsigned long long all = ~0ull; }\n"
+
+
+@pytest.mark.parametrize(
+    ("source", "rule"),
+    [
+        (device(f"for (int o = 16; o; o /= 2) {{ {'x += 1;' * 200} x += __shfl_down(x, o); }}"), "short-shuffle"),
+        (device(LADDER.replace("__shfl_down", f"shfl_down_{LONG}<{LONG}>")), "short-shuffle"),
+        (device(f"int word = bit / 32; {LADDER}"), "short-shuffle"),
+        (device(f"x = fminf(x, 32); {UNROLLED}"), "short-shuffle"),
+        (device(f"auto below = __ballot(x) & (1u << {LONG}_lane);"), "narrow-ballot"),
+        (f"constexpr {LONG} kAll = 0xffffffff;\n" + device("__any_sync(kAll, x);"), "narrow-mask"),
+        (OTHER + device("const unsigned all = 0xffffffff; __any_sync(all, x);"), "narrow-mask"),
+        (
+            "#if ROCM_VERSION >= 70000\n#define ALL ~0ull\n#else\n#define ALL ~0u\n#endif\n"
+            + device("__any_sync(ALL, x);"),
+            "narrow-mask",
+        ),
+        (device(f"constexpr int n = {'1 + ' * 100} warpSize;"), "removed-macro"),
+    ],
+    ids=range(9),
+)
+def test_no_length_or_count_turns_a_finding_off(tmp_path, source, rule):
+    assert rules(tmp_path, source) == [rule]
+
+
+def test_a_functions_own_constant_hides_the_files(tmp_path):
+    source = "const unsigned all = 0xffffffff;\n" + device("const auto all = ~0ull; __any_sync(all, x);")
+    assert rules(tmp_path, source) == []

@@ -1,6 +1,8 @@
 import pytest
 
+from crosswarp.checks.lint.scan import lint
 from tests.checks.lint.support import ROCM, hazards, rules
+from tests.guards.support import load
 
 MASK = "__device__ int f(int x) { return __shfl_sync(0xffffffff, x, 0); }\n"
 PTX = '__device__ void g() { asm volatile("cp.async.commit_group;"); }\n'
@@ -32,10 +34,27 @@ def test_a_file_that_rocm_builds(tmp_path, files):
     assert rules(tmp_path, files) == ["narrow-mask"]
 
 
-def test_a_ported_tree_leaves_out_what_would_not_compile_unless_a_variant_builds_it(tmp_path):
-    files = {f"{number}.h": "#ifdef USE_ROCM\n#endif\n" for number in range(10)} | {"a.cu": MASK}
-    assert rules(tmp_path, files) == []
-    assert rules(tmp_path, files, ROCM + "variants: [{rocm: 6.4, archs: [gfx942]}]\n") == ["narrow-mask"]
+@pytest.mark.parametrize("ported", [0, 9, 10, 50])
+def test_the_number_of_ported_files_turns_nothing_off(tmp_path, ported):
+    files = {f"{number}.h": "#ifdef USE_ROCM\n#endif\n" for number in range(ported)}
+    files |= {"a.cu": MASK, "b.cu": "int mode = CUBLAS_DEFAULT_MATH;"}
+    assert rules(tmp_path, files, ROCM + "hipify: torch\n") == ["narrow-mask", "untranslated-name"]
+
+
+@pytest.mark.parametrize(
+    "opening", ["#ifdef FAST", "#ifndef SLOW", "#if LEVEL > 2\n#else", "#if defined(USE_ROCM) && defined(FAST)"]
+)
+def test_code_under_a_feature_flag_is_read(tmp_path, opening):
+    assert rules(tmp_path, f"{opening}\n{MASK}#endif\n") == ["narrow-mask"]
+
+
+def test_defines_keep_a_flag_from_rocm(tmp_path):
+    assert rules(tmp_path, f"#ifdef FAST\n{MASK}#endif\n", ROCM + "defines: {cuda: [FAST]}\n") == []
+
+
+def test_a_projects_own_backend_switch_leaves_it_undecided(tmp_path):
+    project = load(tmp_path, {"a.cu": f"#ifdef MY_USE_HIP\n#else\n{MASK}#endif\n"}, ROCM)
+    assert [(found.kind, found.rule) for found in lint(project).findings] == [("unchecked", "narrow-mask")]
 
 
 def test_hazards_are_notes_where_nothing_names_rocm(tmp_path):

@@ -17,6 +17,11 @@ _FLAGS = {Backend.CUDA: r"--?use[_-]fast[_-]math\b", Backend.ROCM: r"-ffast-math
 _ANY_FLAG = re.compile("|".join(_FLAGS.values()))
 _BUILDS = (*files.CMAKE, "setup.py", "Makefile")
 _NAMES = {Backend.CUDA: re.compile("nvcc|cuda", re.IGNORECASE), Backend.ROCM: re.compile(r"(?i:hipcc|rocm)|HIP|\bhip")}
+_COMPILER = re.compile(
+    rf"(?P<rocm>{_NAMES[Backend.ROCM].pattern}|[\"']nvcc[\"'])"  # torch hands its "nvcc" flags to hipcc
+    r"|(?P<host>[\"']cxx[\"']|-Xcompiler|COMPILE_LANGUAGE:CXX)"
+    r"|(?P<either>(?i:\b(?:cmake_)?c(?:xx)?_?(?:flags|args)))"
+)
 
 
 def in_variants(project: Project, path: str) -> Iterator[Finding]:
@@ -44,20 +49,23 @@ def in_build_script(project: Project, path: str) -> Iterator[Finding]:
     code = [line.partition("#")[0] for line in lines]
     if not all(name.search("\n".join(code)) for name in _NAMES.values()):
         return
-    found: dict[Backend, tuple[int, str]] = {}
-    for number, line in enumerate(code):
-        # gcc spells it as hipcc does, so that one counts only just below a mention of ROCm.
-        above = "\n".join(code[max(number - 5, 0) : number + 1]) if "-" in line and "fast" in line else ""
-        for backend, flag in _FLAGS.items():
-            if (
-                above
-                and (match := re.search(flag, line))
-                and (backend is Backend.CUDA or _NAMES[backend].search(above))
-            ):
-                found.setdefault(backend, (number, match[0]))
-    if len(found) == 1:
-        ((backend, (number, flag)),) = found.items()
-        (other,) = _FLAGS.keys() - {backend}
-        if not re.search(_FLAGS[other], "\n".join(code)):
-            message = f"{backend.label} builds get {flag}, and {other.label} builds get no fast math"
-            yield Place(path, number + 1, lines[number].strip()).finding(HAZARD, _RULE, message, _SUGGESTION)
+    text = "\n".join(code)
+    cuda = re.search(_FLAGS[Backend.CUDA], text)
+    # gcc spells it as hipcc does, so the compiler that was named last before such a flag is taken to get it.
+    shared = [(flag, _last_compiler(text, flag.start())) for flag in re.finditer(_FLAGS[Backend.ROCM], text)]
+    rocm = [flag for flag, compiler in shared if compiler == "rocm"]
+    if cuda and all(compiler == "host" for _, compiler in shared):
+        flag, backend, other = cuda, Backend.CUDA, Backend.ROCM
+    elif rocm and not cuda:
+        flag, backend, other = rocm[0], Backend.ROCM, Backend.CUDA
+    else:
+        return
+    number = text.count("\n", 0, flag.start())
+    message = f"{backend.label} builds get {flag[0]}, and {other.label} builds get no fast math"
+    yield Place(path, number + 1, lines[number].strip()).finding(HAZARD, _RULE, message, _SUGGESTION)
+
+
+def _last_compiler(text: str, offset: int) -> str | None:
+    """Name the group of `_COMPILER` that matches last before an offset."""
+    mentions = list(_COMPILER.finditer(text, 0, offset))
+    return mentions[-1].lastgroup if mentions else None

@@ -1,14 +1,15 @@
 """One C-family file as ROCm's compilers see it."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cached_property
 
 from crosswarp.findings import Finding
 from crosswarp.guards.code import Code, code_of
 from crosswarp.guards.expansion import Definition
-from crosswarp.guards.expression import integer
 from crosswarp.guards.logic import may, must
+from crosswarp.guards.macros import USE_ROCM
 from crosswarp.guards.places import Place
 from crosswarp.guards.project import Project
 from crosswarp.guards.scope import Scope
@@ -16,9 +17,14 @@ from crosswarp.guards.space import Space, union
 from crosswarp.matrix.archs import Backend
 
 HAZARD = "hazard"
-CONSTANT = r"\bconst(?:expr)?\b[\w: ]{0,60} "
+UNCHECKED = "unchecked"
+ON_ROCM = (USE_ROCM, "__HIP_PLATFORM_AMD__", "ROCM_VERSION", "TORCH_HIP_VERSION")
+"""The macros that every ROCm build is taken to define."""
+CONSTANT = r"\bconst(?:expr)?\b[\w: ]* "
 """What stands before a constant's name where it is declared."""
-_CONSTANT = re.compile(rf"{CONSTANT}(\w++)\s*+=([^;,]{{0,60}});")
+_CONSTANT = re.compile(rf"{CONSTANT}(\w++)\s*+=([^;,=]*+);")
+_BACKEND_SWITCH = re.compile(r"CUDA|ROCM|NVCC|NVIDIA|(?<![A-Z])(?:HIP|AMD|NV)", re.IGNORECASE)
+"""An unknown macro with such a name is likely the project's own way to tell the backends apart."""
 
 
 def wide_archs(space: Space) -> int:
@@ -57,33 +63,94 @@ class File:
             return rocm & must(self.scope.taken(branch.chain.parent)) & may(self.scope.tested(branch))
         return rocm & must(self.scope.taken(branch))
 
-    def matches(self, pattern: re.Pattern[str], within: int = -1) -> Iterator[tuple[re.Match[str], int]]:
-        """Each match in code that ROCm compiles, with the configurations that do."""
+    def maybe_on_rocm(self, offset: int) -> int:
+        """Those that compile this for some value of the unknown macros, such as a feature flag."""
+        rocm = self.space.backends[Backend.ROCM] & self.space.required & self.scope.passes
+        branch = self.scope.source.branch_at(offset)
+        if branch and offset < branch.directive.end:
+            return rocm & may(self.scope.tested(branch))
+        return rocm & may(self.scope.taken(branch))
+
+    def matches(
+        self, pattern: re.Pattern[str], within: int = -1, *, surely: bool = False
+    ) -> Iterator[tuple[re.Match[str], int]]:
+        """Yield each match in code that ROCm may compile, or surely does, with those configurations."""
+        compiled = self.on_rocm if surely else self.maybe_on_rocm
         for match in pattern.finditer(self.code.text):
-            if where := self.on_rocm(match.start()) & within:
+            if where := compiled(match.start()) & within:
                 yield match, where
 
-    def literal(self, word: str, offset: int, where: int) -> str | None:
-        """The integer literal that a word is in all these configurations: itself, or as a macro or a constant."""
+    def values(self, word: str, offset: int, where: int) -> dict[str, int]:
+        """Find what a word may stand for, as itself, a macro or a constant, with the configurations where it does."""
         word = word.strip("() ")
         if not word.isidentifier():
-            return word if integer(word) else None
-        cases = self.scope.meanings.at(word, offset).items()
-        bodies = {" ".join(case.body) for case, when in cases if isinstance(case, Definition) and may(when) & where}
-        constants = self._constants.get(word, {}).items()
-        bodies |= {body for body, declared in constants if declared & where}
-        body = bodies.pop().strip("() ") if len(bodies) == 1 else ""
-        return body if integer(body) else None
+            return {word: where}
+        cases = self._declarations(word, offset, where)
+        for case, when in self.scope.meanings.at(word, offset).items():
+            if isinstance(case, Definition):
+                cases.append((" ".join(case.body), may(when)))
+        values: dict[str, int] = {}
+        for body, when in cases:
+            if when & where:
+                value = body.strip("() ")
+                values[value] = values.get(value, 0) | (when & where)
+        return values
+
+    def _declarations(self, name: str, offset: int, where: int) -> list[tuple[str, int]]:
+        """List the values of the constant that a name means here. The function's own hides any other."""
+        declared = self._constants.get(name, [])
+        function = self.code.block_at(offset).function
+        # A macro's body may be expanded in any function.
+        if not self.code.directive_at(offset):
+            declared = [one for one in declared if self.code.block_at(one.start()).function in (None, function)]
+        cases = []
+        for one in reversed(declared):
+            is_local = self.code.block_at(one.start()).function == function and function is not None
+            if is_local and one.start() > offset:
+                continue
+            compiled = self.scope.compiled_at(one.start())
+            cases.append((one[2], may(compiled) & where))
+            if is_local:
+                where &= ~must(compiled)
+        return cases
 
     @cached_property
-    def _constants(self) -> dict[str, dict[str, int]]:
-        """Each one's values, with where it has them."""
-        found: dict[str, dict[str, int]] = {}
+    def _constants(self) -> dict[str, list[re.Match[str]]]:
+        """Each constant's declarations, in order."""
+        found: dict[str, list[re.Match[str]]] = {}
         for match in _CONSTANT.finditer(self.code.text):
-            values = found.setdefault(match[1], {})
-            values[match[2]] = values.get(match[2], 0) | may(self.scope.compiled_at(match.start()))
+            found.setdefault(match[1], []).append(match)
         return found
 
+    def statement_start(self, offset: int) -> int:
+        """Find where the statement that holds an offset begins."""
+        return self._statements[bisect_right(self._statements, offset) - 1]
+
+    @cached_property
+    def _statements(self) -> list[int]:
+        return [0, *(end.end() for end in re.finditer("[;{}]", self.code.text))]
+
     def hazard(self, offset: int, rule: str, message: str, suggestion: str) -> Finding:
+        """Make a finding. Under a flag that may be the project's switch between backends, it is only `unchecked`."""
         place = Place(self.path, self.scope.source.line_at(offset), self.code.quote(offset, offset))
-        return place.finding(HAZARD, rule, message, suggestion)
+        if self.on_rocm(offset):
+            return place.finding(HAZARD, rule, message, suggestion)
+        kind = UNCHECKED if self._is_under_backend_switch(offset) else HAZARD
+        suggestion += "; if ROCm never compiles this line, list the flag that decides it under `defines`"
+        return place.finding(kind, rule, message, suggestion)
+
+    def _is_under_backend_switch(self, offset: int) -> bool:
+        """Whether a condition around an offset is undecided on ROCm, and is named after a backend."""
+        rocm = self.maybe_on_rocm(offset)
+        branch = self.scope.source.branch_at(offset)
+        while branch:
+            for one in branch.chain.branches[: branch.index + 1]:
+                truth = self.scope.condition(one).truth
+                if rocm & may(truth) & ~must(truth) and any(map(self._may_be_switch, self.scope.tokens(one))):
+                    return True
+            branch = branch.chain.parent
+        return False
+
+    @staticmethod
+    def _may_be_switch(name: str) -> bool:
+        return name not in ON_ROCM and bool(_BACKEND_SWITCH.search(name))

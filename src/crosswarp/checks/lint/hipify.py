@@ -90,7 +90,9 @@ class Translations:
                 expanded = _used_macros(file) if expanded is None else expanded
                 if directive.keyword != "define" or directive.name not in expanded:
                     continue
-            names.remove(name)
+            # A use under a flag must not stand in for one that is always compiled.
+            if file.on_rocm(offset):
+                names.remove(name)
             if not self._is_declared(name, file.path):
                 message = f"hipify leaves {name} as it is, and ROCm has no such name"
                 suggestion = "give its HIP name under `#ifdef USE_ROCM`, or keep this line from ROCm"
@@ -126,4 +128,4 @@ def _is_declaration(text: str, start: int, end: int) -> bool:
 def _used_macros(file: File) -> set[str]:
     own = {directive.name for directive in file.scope.source.directives if directive.keyword == "define"}
     uses = (word for word in re.finditer(r"\w+", file.code.text) if word[0] in own)
-    return {use[0] for use in uses if not file.code.directive_at(use.start()) and file.on_rocm(use.start())}
+    return {use[0] for use in uses if not file.code.directive_at(use.start()) and file.maybe_on_rocm(use.start())}

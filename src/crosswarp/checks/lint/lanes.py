@@ -7,11 +7,13 @@ from functools import lru_cache
 from crosswarp.checks.lint.file import File, arch_in, wide_archs
 from crosswarp.findings import Finding
 from crosswarp.guards.expression import integer
+from crosswarp.guards.space import union
 
-NARROW_MASK = "narrow-mask"
-_SHUFFLE = re.compile(r"(?:shfl_(?:xor|down|up)|SHFL_(?:XOR|DOWN|UP))\w{0,30}\s*(?:<[^<>()]{0,80}>\s*)?\(")
+_SHUFFLE = re.compile(r"(?:shfl_(?:xor|down|up)|SHFL_(?:XOR|DOWN|UP))\w*+\s*(?:<[^<>()]*+>\s*)?\(")
 _LOOP = re.compile(r"\bfor\s*\([\w\s]*?(\w+)\s*=\s*(\w+(?:\s*/\s*2)?)\s*;([^;]*);([^;()]*)\)")
 _OPERAND = re.compile(r"(%|/|&|>>|<<|\*)\s*\(?\s*(\w+)(\s*-\s*1\b)?")
+_BY_32 = (("%", "32"), ("/", "32"), ("&", "31"), ("&", "0x1f"), (">>", "5"))
+_ABOUT_THREADS = re.compile(r"thread|tid|lane|warp|wave", re.IGNORECASE)
 _REAL_WIDTH = re.compile(r"warp_?size|wave(?:front)?_?size", re.IGNORECASE)
 _SYNC = re.compile(
     r"(__(?<!\w__)(?:shfl(?:_xor|_down|_up)?|ballot|any|all|match_any|match_all|reduce_[a-z]+)_sync)\s*\("
@@ -21,7 +23,7 @@ _NARROW = r"(?:unsigned(?:\s+int)?|u?int(?:32_t)?)"
 _NARROWED = re.compile(
     rf"(?:(?<![\w])(?<!long ){_NARROW}\s+(?:const\s+)?\w+\s*=|\b__(?:popc|ffs|clz|brev)\s*\()\s*{_BALLOT}"
 )
-_LANE_BIT = re.compile(r"(?<![\w)])(?<!\w\()1[uU]?\s*<<\s*\(?\s*(\w{0,30}[lL]ane\w*)")
+_LANE_BIT = re.compile(r"(?<![\w)])(?<!\w\()1[uU]?\s*<<\s*\(?\s*(\w*[lL]ane\w*)")
 
 
 def short_shuffles(file: File) -> Iterator[Finding]:
@@ -30,9 +32,8 @@ def short_shuffles(file: File) -> Iterator[Finding]:
         return
     code, reported = file.code, set()
     for match, where in file.matches(_SHUFFLE, wide_archs(file.space)):
-        offset, arguments = match.start(), code.arguments(match.end() - 1)
-        is_masked = "sync" in match[0].lower()
-        step, *width = arguments[1 + is_masked :] or [""]
+        offset = match.start()
+        step, *width = _step_and_width(file, match)
         # A cooperative group's shuffle has the group's width.
         if (
             code.text.endswith((".", "->"), 0, offset)
@@ -42,15 +43,25 @@ def short_shuffles(file: File) -> Iterator[Finding]:
             continue
         function = code.function_at(offset)
         if function not in reported and _longest_step(file, step, offset, where) == 16:
-            reported.add(function)
+            if file.on_rocm(offset):
+                reported.add(function)
             if not _works_in_halves(file, where):
                 message = f"these shuffles reach across 32 lanes, and a wave on {arch_in(file.space, where)} has 64"
                 suggestion = "start at `warpSize / 2`; or, for groups of 32 lanes, pass 32 as the width"
                 yield file.hazard(offset, "short-shuffle", message, suggestion)
 
 
+def _step_and_width(file: File, shuffle: re.Match[str]) -> list[str]:
+    """List a shuffle's arguments after its mask and its value. A missing step is empty."""
+    first = 2 if "sync" in shuffle[0].lower() else 1
+    return file.code.arguments(shuffle.end() - 1)[first:] or [""]
+
+
 def _number(file: File, word: str, offset: int, where: int) -> int | None:
-    return value[0] if (literal := file.literal(word, offset, where)) and (value := integer(literal)) else None
+    """Find the integer that a word is in all these configurations."""
+    numbers = {integer(value) for value in file.values(word, offset, where)}
+    number = numbers.pop() if len(numbers) == 1 else None
+    return number[0] if number else None
 
 
 def _is_wave(file: File, word: str, offset: int, where: int) -> bool:
@@ -60,9 +71,10 @@ def _is_wave(file: File, word: str, offset: int, where: int) -> bool:
 def _longest_step(file: File, step: str, offset: int, where: int) -> int | None:
     """Of the loop that gives a shuffle its step, or of an unrolled ladder."""
     if step.isdigit():
-        steps = _last_arguments(file, *file.code.function_at(offset))
+        steps = _steps(file, *file.code.function_at(offset))
         return 16 if step == "16" and steps >= {"8", "4"} and "32" not in steps else None
-    loops = [loop for loop in _LOOP.finditer(file.code.text, max(offset - 600, 0), offset) if loop[1] == step]
+    start, _ = file.code.function_at(offset)
+    loops = [loop for loop in _LOOP.finditer(file.code.text, start, offset) if loop[1] == step]
     if not loops:
         return None
     _, first, test, change = loops[-1].groups()
@@ -75,8 +87,9 @@ def _longest_step(file: File, step: str, offset: int, where: int) -> int | None:
 
 
 @lru_cache(maxsize=1)
-def _last_arguments(file: File, start: int, end: int) -> set[str]:
-    return set(re.compile(r",\s*+([0-9]++)\s*+[,)]").findall(file.code.text, start, end))
+def _steps(file: File, start: int, end: int) -> set[str]:
+    """Collect the steps of a function's shuffles."""
+    return {_step_and_width(file, shuffle)[0] for shuffle in _SHUFFLE.finditer(file.code.text, start, end)}
 
 
 @lru_cache(maxsize=1)
@@ -91,13 +104,9 @@ def _works_in_halves(file: File, where: int) -> bool:
     for match, _ in file.matches(_OPERAND, where):
         (op, word, less_one), offset = match.groups(), match.start()
         if word[0].isdigit():
-            by_32 |= (op, word.lower().rstrip("u")) in (
-                ("%", "32"),
-                ("/", "32"),
-                ("&", "31"),
-                ("&", "0x1f"),
-                (">>", "5"),
-            )
+            if (op, word.lower().rstrip("u")) in _BY_32:
+                # Other things come in 32s too, such as the bits of a word.
+                by_32 |= bool(_ABOUT_THREADS.search(file.code.text, file.statement_start(offset), offset))
         elif re.search("warp|wave|lane", word, re.IGNORECASE) and (op in "%/" or less_one):
             by_32 |= _number(file, word, offset, where) == 32
             by_wave |= _is_wave(file, word, offset, where)
@@ -110,11 +119,19 @@ def narrow_masks(file: File) -> Iterator[Finding]:
         return
     for match, where in file.matches(_SYNC):
         mask = next(iter(file.code.arguments(match.end() - 1)), "")
-        literal = "0" if re.fullmatch(r"~0[uU]?|-1", mask) else file.literal(mask, match.start(), where)
-        value = integer(literal) if literal and "l" not in literal.lower() else None
-        if value and value[0] < 2**32 and not _is_replaced(file, match[1], where):
+        values = file.values(mask, match.start(), where)
+        narrow = union(when for value, when in values.items() if _is_narrow(value))
+        other = union(when for value, when in values.items() if not _is_narrow(value))
+        if narrow & ~other and not _is_replaced(file, match[1], where):
             message = f"`{mask}` is a mask for 32 lanes, and HIP's {match[1]} compiles only with one for 64"
-            yield file.hazard(match.start(), NARROW_MASK, message, "use a 64-bit mask on ROCm, such as `~0ull`")
+            yield file.hazard(match.start(), "narrow-mask", message, "use a 64-bit mask on ROCm, such as `~0ull`")
+
+
+def _is_narrow(mask: str) -> bool:
+    if re.fullmatch(r"~ ?0[uU]?|- ?1", mask):
+        return True
+    value = integer(mask)
+    return bool(value and value[0] < 2**32 and "l" not in mask.lower())
 
 
 def _is_replaced(file: File, name: str, where: int) -> bool:

@@ -2,11 +2,8 @@
 
 import re
 from contextlib import suppress
-from functools import cached_property
 
-from crosswarp.checks.lint import hipify, lanes
 from crosswarp.checks.lint.file import File
-from crosswarp.findings import Finding
 from crosswarp.guards import files
 from crosswarp.guards.limits import BadInput
 from crosswarp.guards.logic import may
@@ -17,11 +14,9 @@ from crosswarp.matrix.model import Hipify, Support
 from crosswarp.matrix.versions import ANY
 
 _ROCM_WORDS = (b"ROCM", b"__HIP", b"hip/", b"AMDGCN", b"__gfx", b"__GFX")
-_PORTED = 10
-"""A tree with this many files that name ROCm is taken to build there today."""
 _MARK = re.compile(rb"crosswarp:[ \t]*cuda-only\b")
 _CUDA_ALONE = re.compile(
-    r'asm\s*(?:_*volatile_*\s*)?\(\s*"[^;]{0,200}?\.(?:[busf](?:16|32|64)|sync|async|global|shared)\b'
+    r'asm\s*(?:_*volatile_*\s*)?\(\s*"[^;]*?\.(?:[busf](?:16|32|64)|sync|async|global|shared)\b'
     r'|#[ \t]*include[ \t]*[<"](?:cutlass/|cute/|cuda/|cudnn)'
 )
 """PTX, or a library that ROCm lacks."""
@@ -46,28 +41,13 @@ class Reach:
         is_hipified = matrix.hipify is Hipify.TORCH
         return bool(is_promised or is_named or is_hipified or _names_rocm(self.project.index.all_lines))
 
-    @cached_property
-    def _builds_today(self) -> bool:
-        """A ROCm variant says that the sources are meant for it; without one, a file that can't compile is left out."""
-        has_variant = any(variant.backend is Backend.ROCM for variant in self.matrix.variants)
-        return not has_variant and sum(map(_names_rocm, self.project.index.lines.values())) >= _PORTED
-
-    def seems_left_out(self, file: File, hazards: list[Finding]) -> bool:
-        if self._is_unreached(file.path):
-            return True
-        # An unknown name stops the compiler anywhere; a narrow mask only in a template that is used.
-        rules = {hazard.rule for hazard in hazards}
-        is_shared = _names_rocm(self.project.index.lines[file.path])
-        return (lanes.NARROW_MASK in rules or (hipify.RULE in rules and not is_shared)) and self._builds_today
-
-    def _is_unreached(self, path: str) -> bool:
+    def is_unreached(self, path: str) -> bool:
         """It needs CUDA, or all that include it do so only for CUDA."""
         if path not in self._unreached:
             self._unreached[path] = False
             includers = [] if path.endswith(files.COMPILED) else self._includers(path)
             self._unreached[path] = self._needs_cuda(path) or (
-                bool(includers)
-                and all(not self._may_include(one, path) or self._is_unreached(one) for one in includers)
+                bool(includers) and all(not self._may_include(one, path) or self.is_unreached(one) for one in includers)
             )
         return self._unreached[path]
 

@@ -53,7 +53,7 @@ def removed_macros(file: File) -> Iterator[Finding]:
         chain = branch.chain.branches if branch and offset < branch.directive.end else []
         if any(not set(excuses).isdisjoint(file.scope.tokens(one)) for one in chain):
             continue
-        if file.on_rocm(offset) & _from(file, since) and not may_be_defined(file.project, name):
+        if file.maybe_on_rocm(offset) & _from(file, since) and not may_be_defined(file.project, name):
             yield file.hazard(offset, _RULE, f"ROCm {since} and later don't define {name}", instead)
 
 
@@ -84,7 +84,7 @@ def removed_constants(file: File) -> Iterator[Finding]:
 def _needs_constant(file: File, match: re.Match[str]) -> bool:
     if directive := file.code.directive_at(match.start()):
         return directive.keyword in ("if", "elif") and "defined" not in file.scope.source.body(directive)
-    text, before = file.code.text, (max(match.start() - 200, 0), match.start())
+    text, before = file.code.text, (file.statement_start(match.start()), match.start())
     is_argument = _IN_TEMPLATE[0].search(text, *before) and _IN_TEMPLATE[1].match(text, match.end())
     return bool(is_argument or _NEEDS_CONSTANT.search(text, *before))
 

@@ -7,11 +7,10 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from crosswarp.checks.lint import fast_math, hipify, lanes, removed, warp_size
-from crosswarp.checks.lint.file import HAZARD, File
+from crosswarp.checks.lint.file import HAZARD, ON_ROCM, UNCHECKED, File
 from crosswarp.checks.lint.reach import Reach
 from crosswarp.findings import Finding
 from crosswarp.guards import files
-from crosswarp.guards.macros import USE_ROCM
 from crosswarp.guards.project import Project
 from crosswarp.guards.scan import apply_rules
 from crosswarp.guards.suppression import Baseline
@@ -26,7 +25,6 @@ _RULES = (
     removed.removed_macros,
     removed.removed_constants,
 )
-_ON_ROCM = (USE_ROCM, "__HIP_PLATFORM_AMD__", "ROCM_VERSION", "TORCH_HIP_VERSION")
 
 
 class Lint(NamedTuple):
@@ -37,7 +35,7 @@ class Lint(NamedTuple):
 def _with_rocm_macros(matrix: Matrix) -> Matrix:
     """Nothing is edited here, so a ROCm build is taken to define the macros that such builds do."""
     listed = {define.partition("=")[0] for defines in matrix.defines.values() for define in defines}
-    rocm = (*matrix.defines.get(Backend.ROCM, ()), *(name for name in _ON_ROCM if name not in listed))
+    rocm = (*matrix.defines.get(Backend.ROCM, ()), *(name for name in ON_ROCM if name not in listed))
     return replace(matrix, defines=matrix.defines | {Backend.ROCM: rocm})
 
 
@@ -58,7 +56,7 @@ def lint(
         elif has_rocm:
             file = File(project, path)
             hazards = [found for rule in (*_RULES, translations.leftovers) for found in rule(file)]
-            is_left_out = hazards and not all_files and reach.seems_left_out(file, hazards)
+            is_left_out = hazards and not all_files and reach.is_unreached(path)
             project.release(path)
             if is_left_out:
                 left_out.append(files.shown(path))
@@ -77,7 +75,7 @@ def lint(
         assumptions.append(f"hipify translates what {translations.table} lists; --torch can name another torch.")
     elif translations.apply:
         message = "there is no torch here, so only a few CUDA names were looked for; install it, or pass --torch"
-        findings.append(Finding(path=".", line=None, kind="unchecked", rule=hipify.RULE, message=message))
+        findings.append(Finding(path=".", line=None, kind=UNCHECKED, rule=hipify.RULE, message=message))
     if left_out:
         others = f" and {len(left_out) - 1} more" * (len(left_out) > 1)
         assumptions.append(f"Only CUDA builds {left_out[0]}{others}; --all-files shows the hazards there.")

@@ -23,7 +23,7 @@ def split_warp_sizes(file: File) -> Iterator[Finding]:
     wide = wide_archs(space)
     narrow = union(mask for chip, mask in space.archs[Backend.ROCM].steps.items() if chip.known) & ~wide
     sizes: dict[str, list[tuple[int, int, int]]] = {}
-    for match, where in file.matches(_DEFINITION):
+    for match, where in file.matches(_DEFINITION, surely=True):
         name = match[1] or match[2]
         if re.search("warp|wave", name, re.IGNORECASE) and file.code.block_at(match.start()).function is None:
             # clang's own macro says 64 in the host pass, whatever the arch.
