@@ -18,6 +18,7 @@ from crosswarp.pipeline.bench.quiet import use_machine
 from crosswarp.pipeline.context import Context
 from crosswarp.pipeline.devices import usable_device
 from crosswarp.pipeline.plan import Task
+from crosswarp.pipeline.shadowing import job_files
 from crosswarp.pipeline.verdicts import Verdict
 from crosswarp.results import Result, Status
 from crosswarp.runtimes.base import Runtime
@@ -101,7 +102,7 @@ class VariantRun:
 
     def _build(self, attempt: Attempt) -> Verdict:
         sandbox = self._build_sandbox = self._prepare(attempt)
-        verdict = self._reuse(attempt) or self._execute(attempt, sandbox, {})
+        verdict = self._reuse(attempt) or self._execute(attempt, sandbox, self.context.snapshot.files(attempt.step))
         if verdict["status"] is Status.PASSED:
             try:
                 attempt.artifacts = Artifacts.read(attempt.out)
@@ -140,9 +141,10 @@ class VariantRun:
         if verdict := self._reuse(attempt, self.artifacts.content(), device):
             return verdict
         try:
-            files = installed_files(self.artifacts, attempt.folder / "site")
+            build_files = installed_files(self.artifacts, attempt.folder / "site")
         except ValueError as error:
             return verdicts.failed("bad-artifact", str(error))
+        files = job_files(self.context.snapshot, attempt.step, build_files, sandbox.environment, attempt.log)
         verdict = self._execute(attempt, sandbox, files)
         if verdict["status"] is Status.MEASURED:
             build = self._manifest.build if self._manifest else self.results[BUILD]
@@ -168,7 +170,7 @@ class VariantRun:
         parallel = dict.fromkeys(("MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL"), str(jobs))
         return Job(
             command=step.run,
-            files={**self.context.snapshot.files(step), **files},
+            files=files,
             variables=parallel | variant_variables(self.variant) | attempt.passed_on,
             timeout=step.timeout,
             memory=step.memory,

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from crosswarp.errors import Exit
 from crosswarp.reports.markup import code, fence, names, table, text
 from crosswarp.reports.overview import Overview, is_missed, titles
-from crosswarp.reports.terminal import label
+from crosswarp.reports.terminal import audit_notes, label
 from crosswarp.reports.triage import cause_blocks
 from crosswarp.results import Result, Status
 
@@ -37,9 +37,15 @@ def summary_blocks(overview: Overview) -> Iterator[str]:
         blocks = [f"### {_MARKS[first.status]} {names(titles(group), 8)}"]
         blocks += cause_blocks(first.cause) if first.cause else []
         yield "\n\n".join(blocks + [fence(first.repeat, "sh", 1000)] * bool(first.repeat))
+    notes = audit_notes(overview.results)
+    if notes:
+        lines = (f"- {names(variants)}: {text(note)}" for note, variants in notes.items())
+        yield "### Notes from the audit\n\n" + "\n".join(lines)
 
 
 def _cell(result: Result | None) -> str:
     if not result:
         return ""
-    return "⚠️ **not run**" if is_missed(result) else f"{_MARKS[result.status]} {label(result)}"
+    if is_missed(result):
+        return f"⚠️ **{label(result)}**"
+    return f"{_MARKS[result.status]} {label(result)}"

@@ -11,7 +11,9 @@ from crosswarp.checks.explain.cause import Cause
 from crosswarp.reports.columns import columns
 from crosswarp.results import Result, Status
 from crosswarp.runtimes.log import printable
+from crosswarp.words import some
 
+MOST_NOTES = 20
 _COLOURS = {
     Status.PASSED: "green",
     Status.FAILED: "red",
@@ -51,7 +53,7 @@ def why(result: Result) -> str:
 def summary(results: Sequence[Result], folder: Path) -> str:
     """`folder` is where the results are stored."""
     blocks = [_failure(result, folder) for result in results if result.status in (Status.FAILED, Status.ERROR)]
-    blocks += [_reasons(results), _table(results)]
+    blocks += [_notes(results), _reasons(results), _table(results)]
     return "\n\n".join(text for block in blocks if (text := "\n".join(block)))
 
 
@@ -64,6 +66,24 @@ def _failure(result: Result, folder: Path) -> Iterator[str]:
     if result.log:
         yield f"  log:    {os.path.relpath(folder / result.log)}"
     yield f"  repeat: {result.repeat}"
+
+
+def _notes(results: Sequence[Result]) -> Iterator[str]:
+    notes = audit_notes(results)
+    for note, variants in list(notes.items())[:MOST_NOTES]:
+        yield f"{printable(note)} ({some(variants, 3)})"
+    if len(notes) > MOST_NOTES:
+        yield f"and {len(notes) - MOST_NOTES} more notes, in the logs of the audits"
+
+
+def audit_notes(results: Sequence[Result]) -> dict[str, list[str]]:
+    """Map each finding that fails no step to the variants that have it."""
+    notes: dict[str, list[str]] = defaultdict(list)
+    for result in results:
+        for finding in result.findings:
+            if finding.is_note:
+                notes[f"{finding.kind} [{finding.rule}] {finding.path}: {finding.message}"].append(result.variant)
+    return dict(notes)
 
 
 def _reasons(results: Sequence[Result]) -> Iterator[str]:

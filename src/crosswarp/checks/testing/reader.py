@@ -33,12 +33,12 @@ def read_tests(folder: Path, log: str, *, succeeded: bool) -> Cases | None:
     if reports or by_ctest is not None:
         runs.append(Cases.count(cases))
     # What a runner printed counts only if it left no report, which would hold the same tests.
-    if not by_pytest and not by_others:
-        runs += [output.pytest_counts(log), output.unittest_counts(log)]
-    elif not by_others:
+    if not by_others:
         runs.append(output.unittest_counts(log))
-    if not by_googletest and not by_others:
-        runs.append(output.googletest_cases(log))
+        if not by_pytest:
+            runs.append(output.pytest_counts(log))
+        if not by_googletest:
+            runs.append(output.googletest_cases(log))
     return Cases.total(runs)
 
 

@@ -47,6 +47,7 @@ def render(overview: Overview, matrix: Matrix, past: Sequence[Result], guards: S
         hidden_charts=hidden_charts,
         chart_size=(trends.WIDTH, trends.HEIGHT),
         history=trends.history(past),
+        notes=terminal.audit_notes(overview.results),
         guards=guards,
         most_findings=MOST_FINDINGS,
     )
