@@ -15,6 +15,8 @@ from crosswarp.errors import UsageError
 from crosswarp.matrix import values
 
 RESULTS_FOLDER = ".crosswarp"
+UNSEEN_FOLDERS = frozenset({".git", ".nox", "__pycache__", RESULTS_FOLDER})
+"""Never inputs of a step, whatever git says of them."""
 DEFAULT_CACHE_SIZE = "5G"
 
 
@@ -38,8 +40,9 @@ def own_folder(root: Path, *parts: str) -> Path:
     """Makes a folder that git ignores, wherever it lies. One that already holds other files is left as it is."""
     root.mkdir(parents=True, exist_ok=True)
     marker = root / ".gitignore"
-    # An empty one is ours too: a kill or a full disk cut it short.
-    if not any(root.iterdir()) or (marker.is_file() and not marker.lstat().st_size):
+    entries = list(root.iterdir())
+    # An empty one with nothing beside it is ours too: a kill or a full disk cut it short.
+    if not entries or (entries == [marker] and not marker.lstat().st_size):
         marker.write_text("*\n")
     folder = root.joinpath(*parts)
     folder.mkdir(parents=True, exist_ok=True)

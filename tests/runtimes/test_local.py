@@ -1,4 +1,5 @@
 import signal
+import sys
 
 import psutil
 import pytest
@@ -38,3 +39,36 @@ def test_shell_runs_in_a_scratch_copy(project):
     project.write({"matrix.yaml": "variants: {cpu: true}", "a": "text"})
     done = project.crosswarp("shell", "cpu", "--runtime", "host", stdin="cat a; rm a; echo $CROSSWARP_VARIANT; exit 4")
     assert (done.code, done.out, (project.root / "a").exists()) == (4, "textcpu\n", True)
+
+
+DAEMONS = ["setsid", "env -i setsid", "env -i setsid timeout 600"]
+
+
+def with_daemon(project, note, start, then, settings=""):
+    """A build whose daemon has lost its parent, and has left the session."""
+    script = f"({start} sh -c 'echo $$ >{note}; exec sleep 600' &); until [ -s {note} ]; do sleep 0.05; done; {then}"
+    matrix = f"build: {{run: . build.sh, {settings}}}\nvariants: {{cpu: true}}"
+    return project.write({"build.sh": script, "matrix.yaml": matrix})
+
+
+@pytest.mark.parametrize("start", DAEMONS)
+def test_a_daemon_does_not_outlive_a_killed_run(project, tmp_path, start):
+    note = tmp_path / "pid"
+    with with_daemon(project, note, start, "sleep 600").start("run", "--runtime", "host") as run:
+        pid = int(wait_until(lambda: note.exists() and note.read_text()))
+        assert alive(pid)
+        run.kill()
+    wait_until(lambda: not alive(pid), 10)
+
+
+@pytest.mark.parametrize(("then", "code"), [("touch $CROSSWARP_OUT/a", 0), ("sleep 600", 1), ("kill -9 0", 1)])
+def test_a_daemon_with_no_variables_ends_with_its_step(project, tmp_path, then, code):
+    note = tmp_path / "pid"
+    assert with_daemon(project, note, "env -i setsid", then, "timeout: 3").run().code == code
+    assert not alive(int(note.read_text()))
+
+
+def test_a_daemons_memory_counts(project):
+    hog = f"""(env -i setsid {sys.executable} -c 'import time; a = b"x" * 200_000_000; time.sleep(60)' &); sleep 60"""
+    project.write({"build.sh": hog, "matrix.yaml": "build: {run: . build.sh, memory: 100M}\nvariants: {cpu: true}"})
+    assert project.run().results["cpu", "build"]["cause"]["rule"] == "out-of-memory"

@@ -20,7 +20,9 @@ _INCLUDE = re.compile(
     rb"(?:(?:#|%:)" + _GAP + rb"(?:include(?:_next)?|import|embed)\b|__has_(?:include(?:_next)?|embed)" + _GAP + rb"\("
     rb"|\.incbin)" + _GAP + rb"""(?:\\?["<]([^">\\\n]+))?"""
 )
-_SETTINGS = re.compile(r"NVCC|HIP|HCC|CUDA|ROCM|GCC|CCC|CPATH|\w+_INCLUDE_PATH|COMPILER_PATH|SOURCE_DATE_EPOCH")
+_SETTINGS = re.compile(
+    r"NVCC|HIP|HCC|CUDA|ROCM|GCC|CCC|CPATH|\w+_INCLUDE_PATH|COMPILER_PATH|SOURCE_DATE_EPOCH|LD_|CROSSWARP_INHERITED"
+)
 _PRODUCTS = re.compile(
     r".*\.(o|obj|d|a|so[.\d]*|pyc|whl|log|tmp|rsp|ninja|ii|cubin|fatbin)|\.ninja_\w+|CMakeFiles|\.cmake"
 )
@@ -39,12 +41,20 @@ def expanded(arguments: list[str]) -> Iterator[str]:
 
 
 def visible_files(folders: set[str]) -> set[str]:
+    """List the files in these folders and behind their links. A link to a folder is listed too."""
     found: set[str] = set()
-    for folder in folders:
-        if not any(folder.startswith(other + os.sep) for other in folders):
-            for parent, children, names in os.walk(folder):
-                children[:] = [name for name in children if not _PRODUCTS.fullmatch(name)]
-                found.update(os.path.join(parent, name) for name in names if not _PRODUCTS.fullmatch(name))
+    entered: set[str] = set()
+    for folder in sorted(folders):
+        for parent, children, names in os.walk(folder, followlinks=True):
+            if os.path.islink(parent):
+                found.add(parent)
+            real = os.path.realpath(parent)
+            if real in entered:
+                children.clear()
+                continue
+            entered.add(real)
+            children[:] = sorted(name for name in children if not _PRODUCTS.fullmatch(name))
+            found.update(os.path.join(parent, name) for name in names if not _PRODUCTS.fullmatch(name))
     return found
 
 
@@ -76,8 +86,9 @@ def key(workspace: str, arguments: list[str]) -> str:
     files = visible_files({os.path.join(workspace, "src"), *(paths - sources), *map(os.path.dirname, sources)})
     digests = reachable(sources, files)
     listing = sorted((os.path.relpath(path), digests.get(path)) for path in files | sources)
+    links = sorted((os.path.relpath(path), os.readlink(path)) for path in files if os.path.islink(path))
     host = [os.path.realpath(shutil.which(name) or os.sep) for name in ("gcc", "g++")]
-    return hashlib.sha256(ascii((listing, settings, host)).replace(workspace, "").encode()).hexdigest()
+    return hashlib.sha256(ascii((listing, links, settings, host)).replace(workspace, "").encode()).hexdigest()
 
 
 def main(command: list[str]) -> None:

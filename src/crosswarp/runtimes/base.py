@@ -1,5 +1,6 @@
 """What every runtime does in the same way: ask an environment what it holds, and refuse the wrong compiler."""
 
+import os
 import re
 import shlex
 from abc import ABC, abstractmethod
@@ -88,7 +89,8 @@ class Runtime(ABC):
             yield f"{where} has {environment.host_compiler or 'no g++'}, and {variant.name} needs gcc {variant.gcc}"
 
     def _toolchain(self, sandbox: Sandbox, backend: Backend, log: Log) -> _Toolchain:
-        memo = cache_dir("probes") / digest(sandbox, backend, file_digest(_PROBE))
+        variables = {name: os.fsencode(value) for name, value in sandbox.variables.items()}  # they need not be UTF-8
+        memo = cache_dir("probes") / digest(sandbox.environment, variables, backend, file_digest(_PROBE))
         if memo in self._toolchains:  # the host is asked once in each run
             return self._toolchains[memo]
         with suppress(FileNotFoundError, msgspec.DecodeError):

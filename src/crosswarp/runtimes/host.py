@@ -3,29 +3,39 @@
 import os
 import shlex
 from collections.abc import Iterator
+from functools import cached_property
 
 from crosswarp.matrix.model import BUILD, Step, Variant
-from crosswarp.runtimes.local import LocalRuntime, inherited
+from crosswarp.runtimes.inheritance import INHERITED_HASH, inherited, with_hash
+from crosswarp.runtimes.local import GPU_SETTINGS, LocalRuntime
 from crosswarp.runtimes.log import Log
 from crosswarp.runtimes.model import Environment, RuntimeName, Sandbox
 from crosswarp.runtimes.recipe import requirements
+from crosswarp.storage import digest
 
 _TOOLCHAIN_SETTINGS = (
     *("PATH", "LD_LIBRARY_PATH", "LIBRARY_PATH", "CPATH", "CMAKE_PREFIX_PATH", "PKG_CONFIG_PATH", "PYTHONPATH"),
     *("CC", "CXX", "CUDA_HOME", "CUDA_PATH", "CUDAHOSTCXX", "ROCM_PATH", "HIP_PATH", "VIRTUAL_ENV", "CONDA_PREFIX"),
     *("PYENV_ROOT", "PYENV_VERSION", "SSL_CERT_FILE"),
 )
+# Searched without any variable naming them. Installing a library or its headers changes these.
+_SYSTEM_FILES = ("/etc/ld.so.cache", "/usr/include", "/usr/local/include", "/usr/local/lib")
 
 
 class HostRuntime(LocalRuntime):
     name = RuntimeName.HOST
     unchanging = False
 
-    def _install(self, variant: Variant, step: Step, log: Log) -> Sandbox:
+    @cached_property
+    def _inherited(self) -> dict[str, str]:
         # Steps get a HOME of their own, which would hide what `pip install --user` put in the real one.
         user_packages = os.environ.get("PYTHONUSERBASE") or os.path.expanduser("~/.local")  # noqa: PTH111
-        variables = {"PYTHONUSERBASE": user_packages, **inherited(*_TOOLCHAIN_SETTINGS)}
-        return Sandbox(Environment(runtime=self.name, id=os.uname().nodename), variables)
+        variables = {"PYTHONUSERBASE": user_packages, **inherited(*_TOOLCHAIN_SETTINGS, *GPU_SETTINGS)}
+        return with_hash(variables, _SYSTEM_FILES)
+
+    def _install(self, variant: Variant, step: Step, log: Log) -> Sandbox:
+        identity = digest(os.uname().nodename, self._inherited[INHERITED_HASH])
+        return Sandbox(Environment(runtime=self.name, id=identity), self._inherited)
 
     def _problems(self, variant: Variant, step: Step, environment: Environment) -> Iterator[str]:
         from packaging.requirements import Requirement

@@ -1,14 +1,13 @@
 """Runs jobs as processes of this machine, for the prefix and host runtimes."""
 
+import json
 import os
 import re
 import select
-import signal
 import subprocess
 import sys
 import threading
 import time
-import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -18,29 +17,14 @@ from crosswarp.errors import UnavailableError
 from crosswarp.matrix.model import Variant
 from crosswarp.runtimes import workspace
 from crosswarp.runtimes.base import Runtime
+from crosswarp.runtimes.inheritance import inherited
 from crosswarp.runtimes.log import Log
 from crosswarp.runtimes.model import Device, Environment, Interrupted, Job, Outcome, Sandbox
 from crosswarp.storage import cache_dir, copy_file, temporary_folder
 
-# Standard input is a pipe from crosswarp. When that closes, however crosswarp ended, the whole session is killed.
-_LEASH = """
-exec 3<&0 </dev/null
-(
-  read -r _ <&3
-  for stat in /proc/[0-9]*/stat; do
-    read -r line <"$stat" && set -- ${line##*) } && [ "$4" = $$ ] && [ "$3" != $$ ] && kill -9 "-$3"
-  done
-  kill -9 0
-) >/dev/null 2>&1 &
-exec "$@" 3<&-
-"""
-_GPU_SETTINGS = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
+_SUPERVISOR = Path(__file__).with_name("supervisor.py")
+GPU_SETTINGS = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
 _TICK = 0.2
-_MARK = "CROSSWARP_JOB"
-
-
-def inherited(*names: str) -> dict[str, str]:
-    return {name: os.environ[name] for name in names if name in os.environ}
 
 
 class LocalRuntime(Runtime):
@@ -54,12 +38,15 @@ class LocalRuntime(Runtime):
                 "set CROSSWARP_CACHE_DIR to a plainer one"
             )
         super().__init__(scratch)
-        self._groups: set[int] = set()
+        self._supervisors: set[subprocess.Popen[bytes]] = set()
         self._lock = threading.Lock()
         self._closed = False
 
     def device(self, variant: Variant, log: Log) -> Device | None:
-        variables = {"PATH": f"{Path(sys.executable).parent}:{os.defpath}", **inherited("LD_LIBRARY_PATH")}
+        variables = {
+            "PATH": f"{Path(sys.executable).parent}:{os.defpath}",
+            **inherited("LD_LIBRARY_PATH", *GPU_SETTINGS),
+        }
         return self._device(Sandbox(Environment(runtime=self.name, id=""), variables), variant.backend, log)
 
     def run(self, sandbox: Sandbox, job: Job, log: Log) -> Outcome:
@@ -78,12 +65,12 @@ class LocalRuntime(Runtime):
     def close(self) -> None:
         with self._lock:
             self._closed = True
-            for group in self._groups:
-                _kill(group)
+            for supervisor in self._supervisors:
+                _stop(supervisor)
 
     def _variables(self, sandbox: Sandbox, job: Job) -> dict[str, str]:
         cache = {workspace.COMPILER_CACHE: str(job.compiler_cache or "")}
-        return {"LANG": "C.UTF-8", **inherited(*_GPU_SETTINGS), **sandbox.variables, **job.variables, **cache}
+        return {"LANG": "C.UTF-8", **sandbox.variables, **job.variables, **cache}
 
     @contextmanager
     def _workspace(self, job: Job) -> Iterator[Path]:
@@ -103,28 +90,30 @@ class LocalRuntime(Runtime):
         timeout: float | None = None,
         memory: int | None = None,
     ) -> Outcome:
-        mark = uuid.uuid4().hex
+        order = json.dumps([[str(argument) for argument in arguments], dict(variables)])
         with self._lock:
             if self._closed:
                 raise Interrupted
-            process = subprocess.Popen(
-                ["sh", "-c", _LEASH, "sh", *arguments],
+            # It keeps our own variables, since the job's could stop this Python from starting.
+            supervisor = subprocess.Popen(
+                [sys.executable, "-IS", _SUPERVISOR],
                 cwd=cwd,
-                env={**variables, _MARK: mark},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 start_new_session=True,
             )
-            self._groups.add(process.pid)
-        with process:
+            self._supervisors.add(supervisor)
+            assert supervisor.stdin
+            supervisor.stdin.write(f"{order}\n".encode())
+            supervisor.stdin.flush()
+        with supervisor:
             try:
-                outcome = _follow(process, log, timeout, memory)
+                outcome = _follow(supervisor, log, timeout, memory)
             finally:
+                _stop(supervisor)
                 with self._lock:
-                    self._groups.remove(process.pid)
-                _kill(process.pid)
-                _kill_daemons(mark)
+                    self._supervisors.remove(supervisor)
         if self._closed:
             raise Interrupted
         return outcome
@@ -135,8 +124,6 @@ def _follow(process: subprocess.Popen[bytes], log: Log, timeout: float | None, m
     started = checked = time.monotonic()
     while True:
         code = process.poll()
-        if code is not None:
-            _kill(process.pid)  # what it left in the background would hold the pipe open
         if select.select([process.stdout], [], [], _TICK if code is None else 0)[0]:
             if data := os.read(process.stdout.fileno(), 1 << 16):
                 log.write(data)
@@ -150,33 +137,24 @@ def _follow(process: subprocess.Popen[bytes], log: Log, timeout: float | None, m
             checked = now
             if timeout and now - started > timeout:
                 return Outcome(137, timed_out=True)
-            if memory and sum(_family(process.pid).values()) > memory:
+            if memory and _memory_used(process.pid) > memory:
                 return Outcome(137, out_of_memory=True)
 
 
-def _family(leader: int) -> dict[int, int]:
-    """The memory of each process of a job. ninja gives its children groups of their own, but not sessions."""
+def _memory_used(supervisor: int) -> int:
+    """Add up the memory of a job's processes. Its daemons are among them, since the supervisor adopts those."""
     import psutil
 
-    members = {}
-    for pid in psutil.pids():
-        with suppress(psutil.Error, OSError):
-            if os.getsid(pid) == leader:
-                members[pid] = psutil.Process(pid).memory_info().rss
-    return members
+    total = 0
+    with suppress(psutil.NoSuchProcess):
+        for process in psutil.Process(supervisor).children(recursive=True):
+            with suppress(psutil.Error):
+                total += process.memory_info().rss
+    return total
 
 
-def _kill_daemons(mark: str) -> None:
-    """A daemon has left the job's session, but still has its variables."""
-    for path in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError):
-            if f"{_MARK}={mark}".encode() in (path / "environ").read_bytes():
-                os.kill(int(path.name), signal.SIGKILL)
-
-
-def _kill(leader: int) -> None:
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(leader, signal.SIGKILL)
-    for pid in _family(leader):
-        with suppress(ProcessLookupError, PermissionError):
-            os.kill(pid, signal.SIGKILL)
+def _stop(supervisor: subprocess.Popen[bytes]) -> None:
+    """End a job, and wait until none of its processes is left."""
+    assert supervisor.stdin
+    supervisor.stdin.close()
+    supervisor.wait()

@@ -4,6 +4,7 @@ import os
 import shutil
 import sys
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 
 from filelock import FileLock
@@ -11,7 +12,8 @@ from filelock import FileLock
 from crosswarp.errors import InfrastructureError
 from crosswarp.matrix.archs import Backend
 from crosswarp.matrix.model import Step, Variant
-from crosswarp.runtimes.local import LocalRuntime, inherited
+from crosswarp.runtimes.inheritance import INHERITED_HASH, inherited, with_hash
+from crosswarp.runtimes.local import GPU_SETTINGS, LocalRuntime
 from crosswarp.runtimes.log import Log, masked
 from crosswarp.runtimes.model import CONTAINERS, Environment, RuntimeName, Sandbox
 from crosswarp.runtimes.recipe import cuda_specs, gcc_version, recipe
@@ -25,13 +27,17 @@ class PrefixRuntime(LocalRuntime):
     name = RuntimeName.PREFIX
     unfit = r"""[\s:;,'"`$%&|<>()\\]"""  # conda-forge's gcc passes its own path on without quotes
 
+    @cached_property
+    def _inherited(self) -> dict[str, str]:
+        return with_hash(inherited("LD_LIBRARY_PATH", "SSL_CERT_FILE", "PIP_CERT", *GPU_SETTINGS))
+
     def _install(self, variant: Variant, step: Step, log: Log) -> Sandbox:
         wanted = recipe(variant, step)
         # An old C library to link against, so that what is built loads on this machine whatever its age.
         gcc = self._prefix((f"gxx={gcc_version(variant)}", "binutils", "make", "sysroot_linux-64=2.17"), (), log)
         prefixes = [gcc]
         # As in a container, a step's own `pip install` goes to its HOME, and leaves the cached prefix alone.
-        variables = {"PIP_USER": "1"}
+        variables = {**self._inherited, "PIP_USER": "1"}
         libraries = []
         if variant.backend is Backend.CUDA:
             prefixes.append(cuda := self._prefix(cuda_specs(variant), (), log))
@@ -40,9 +46,8 @@ class PrefixRuntime(LocalRuntime):
         prefixes.insert(0, self._prefix(wanted.python, wanted.layers, log, tools=prefixes))
         variables["PATH"] = _path(prefixes, os.defpath)
         variables["LD_LIBRARY_PATH"] = ":".join([*libraries, *inherited("LD_LIBRARY_PATH").values()])
-        variables |= inherited("SSL_CERT_FILE", "PIP_CERT")
         contents = [(prefix / _READY).read_text() for prefix in prefixes]
-        return Sandbox(Environment(runtime=self.name, id=digest(contents)), variables)
+        return Sandbox(Environment(runtime=self.name, id=digest(contents, variables[INHERITED_HASH])), variables)
 
     def _prefix(self, specs: Sequence[str], layers: Sequence[str], log: Log, tools: Sequence[Path] = ()) -> Path:
         """A prefix counts only once it holds `ready`: one that was cut short is made again."""
