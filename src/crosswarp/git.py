@@ -14,9 +14,11 @@ class GitError(UnavailableError):
     pass
 
 
-def git(cwd: Path, *args: str, stdin: bytes = b"") -> bytes:
+def git(cwd: Path, *args: str, stdin: bytes = b"", index: Path | None = None) -> bytes:
     env = {name: value for name, value in os.environ.items() if name not in _REDIRECTS}
     env |= {"GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C"}
+    if index:
+        env["GIT_INDEX_FILE"] = str(index)
     try:
         done = subprocess.run(["git", *args], cwd=cwd, env=env, input=stdin, capture_output=True, check=False)
     except FileNotFoundError as error:
@@ -30,9 +32,9 @@ def git_text(cwd: Path, *args: str) -> str:
     return git(cwd, *args).decode(errors="replace").strip()
 
 
-def git_paths(cwd: Path, *args: str) -> list[str]:
+def git_paths(cwd: Path, *args: str, index: Path | None = None) -> list[str]:
     """The output of a command that was given -z."""
-    return [os.fsdecode(path) for path in git(cwd, *args).split(b"\0") if path]
+    return [os.fsdecode(path) for path in git(cwd, *args, index=index).split(b"\0") if path]
 
 
 def head(cwd: Path) -> str | None:

@@ -2,6 +2,7 @@ import pytest
 
 from crosswarp.matrix.load import load_matrix
 from crosswarp.pipeline.affected import find_impact
+from tests.support import Project
 
 MATRIX = """
     defines: {rocm: [USE_ROCM]}
@@ -95,3 +96,60 @@ def test_an_arch_that_the_build_itself_names_counts(kernels, script):
     kernels.commit("name an arch", script)
     kernels.write({"src/a.cu": SOURCE.replace("hopper", "other")})
     assert needing(kernels, "build") == ["cuda11.8", "cuda12.4"]
+
+
+@pytest.mark.parametrize("mark", ["--assume-unchanged", "--skip-worktree"])
+def test_an_edit_that_git_is_told_to_overlook_counts(kernels, mark):
+    kernels.git("update-index", mark, "src/a.cu", "src/a.py")
+    index = (kernels.root / ".git/index").read_bytes()
+    assert needing(kernels, "build") == []
+    assert needing(kernels.write({"src/a.cu": SOURCE.replace("amd", "other")}), "build") == ["rocm6.4"]
+    (kernels.root / "src/a.py").unlink()
+    assert needing(kernels, "build") == ALL
+    assert (kernels.root / ".git/index").read_bytes() == index
+
+
+def test_an_overlooked_edit_counts_in_a_subfolder_and_in_a_submodule(project, tmp_path):
+    inner = Project.create(tmp_path / "inner")
+    inner.commit("inner", {"lib.h": ""})
+    project.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", str(inner.root), "ext/src/third")
+    project.commit("start", {"ext/matrix.yaml": MATRIX, "ext/tests/t.py": ""})
+    extension = Project(project.root / "ext")
+    extension.git("update-index", "--assume-unchanged", "tests/t.py")
+    extension.git("-C", "src/third", "update-index", "--skip-worktree", "lib.h")
+    assert needing(extension, "unit") == []
+    extension.write({"tests/t.py": "new"})
+    assert (needing(extension, "build"), needing(extension, "unit")) == ([], ALL)
+    assert needing(extension.write({"src/third/lib.h": "new"}), "build") == ALL
+
+
+def test_what_a_sparse_checkout_leaves_out_is_no_change(kernels):
+    kernels.git("sparse-checkout", "set", "src")
+    assert needing(kernels, "unit") == []
+
+
+def test_an_overlooked_edit_behind_a_link_makes_a_result_dirty(small):
+    (small.root / "checks/notes").symlink_to("../README")
+    small.commit()
+    small.git("update-index", "--assume-unchanged", "README")
+    done = small.write({"README": "new"}).run("-v", "one")
+    assert [result["dirty"] for result in done.results.values()] == [False, False, True]
+
+
+@pytest.mark.parametrize("target", ["../shared/a.h", "../shared", "../alias/a.h", "../alias"])
+def test_an_edit_behind_a_link_counts(kernels, target):
+    (kernels.root / "alias").symlink_to("shared")
+    (kernels.root / "src/link").symlink_to(target)
+    kernels.commit("link", {"shared/a.h": ""})
+    assert needing(kernels.write({"README": "new"}), "build") == []
+    assert needing(kernels.write({"shared/a.h": "int a;"}), "build") == ALL
+
+
+def test_a_link_out_of_the_project_is_trusted_only_where_git_tracks_its_target(project, tmp_path):
+    extension = Project(project.root / "ext").write({"matrix.yaml": MATRIX, "src/a.py": "", "tests/t.py": ""})
+    (extension.root / "src/LICENSE").symlink_to("../../LICENSE")
+    (extension.root / "tests/data").symlink_to(tmp_path)
+    project.commit("start", {"LICENSE": ""})
+    assert (needing(extension, "build"), needing(extension, "unit")) == ([], ALL)
+    project.write({"LICENSE": "new"})
+    assert needing(extension, "build") == ALL

@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import Project
+
 
 def rerun(project, *arguments, **options):
     """The steps of the variant `one` that really ran."""
@@ -75,3 +77,47 @@ def test_clean_empties_the_cache(small):
     rerun(small)
     assert small.crosswarp("clean", env={"DOCKER_HOST": f"unix://{small.root}/none"}).code == 0
     assert entries() == []
+
+
+@pytest.mark.parametrize("name", ["CC", "LD_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES"])
+def test_an_inherited_variable_is_in_the_key_and_is_not_stored(small, name):
+    values = ["hunter2-first", "hunter2-first", "hunter2-\udcff"]
+    assert ["build" in rerun(small, env={name: value}) for value in values] == [True, False, True]
+    for folder in (small.root / ".crosswarp", Path(os.environ["CROSSWARP_CACHE_DIR"])):
+        assert [path for path in folder.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()] == []
+
+
+def edit_keeping_size_and_date(path, text):
+    before = path.stat()
+    path.write_text(text)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+@pytest.mark.toolchain
+@pytest.mark.parametrize("way", ["CPATH", "link to the folder", "link to the file", "link in a linked folder"])
+def test_an_edit_to_a_header_outside_the_project_is_seen(small, tmp_path, way):
+    header = Project(tmp_path / "outside").write({"lib/dep.h": "int a;"}).root / "lib/dep.h"
+    small.write({"src/build.sh": 'gcc -Isrc -c src/a.c -o "$CROSSWARP_OUT/data"', "src/a.c": "#include <lib/dep.h>"})
+    env = {}
+    if way == "CPATH":
+        env["CPATH"] = str(header.parents[1])
+    elif way == "link to the folder":
+        (small.root / "src/lib").symlink_to(header.parent)
+    elif way == "link to the file":
+        (small.root / "src/lib").mkdir()
+        (small.root / "src/lib/dep.h").symlink_to(header)
+    else:
+        (tmp_path / "between").mkdir()
+        (tmp_path / "between/dep.h").symlink_to(header)
+        (tmp_path / "between/loop").symlink_to(".")
+        (small.root / "src/lib").symlink_to(tmp_path / "between")
+    assert [len(rerun(small, env=env)) for _ in range(2)] == [3, 0]
+    edit_keeping_size_and_date(header, "int 1;")
+    assert small.run("-v", "one", env=env).statuses["one", "build"] == "failed"
+
+
+def test_a_link_within_the_project_is_keyed_by_the_content_behind_it(small):
+    (small.root / "src/top").symlink_to("..")
+    rerun(small)
+    assert rerun(small.write({"README": ""})) == []
+    assert rerun(small.write({"README": "new"})) == ["build"]

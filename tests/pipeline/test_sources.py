@@ -2,7 +2,8 @@ import shutil
 
 import pytest
 
-from crosswarp.pipeline.sources import changes_since, is_input, overlaps, project_files
+from crosswarp.pipeline.changes import changes_since
+from crosswarp.pipeline.sources import is_input, overlaps, project_files
 from tests.support import Project
 
 
@@ -53,3 +54,17 @@ def test_the_same_files_are_found_with_and_without_git(project, tmp_path):
     assert project_files(project.root) == expected
     shutil.rmtree(project.root / ".git")
     assert project_files(project.root) == expected
+
+
+@pytest.mark.parametrize("line", ["sm[80-90]_[a-Z].o", "build\\", "!"])
+def test_a_bad_line_of_a_gitignore_outside_git_is_refused_with_its_place(small, line):
+    shutil.rmtree(small.root / ".git")
+    done = small.write({"src/.gitignore": f"# [z-a]\n{line}\n"}).run()
+    assert (done.code, f"src/.gitignore:2: {line!r}" in done.err) == (2, True)
+
+
+def test_a_class_in_a_gitignore_means_the_same_without_git(project):
+    project.write({".gitignore": "v[[:digit:]].o", "v1.o": "", "vx.o": ""})
+    assert project_files(project.root) == [".gitignore", "vx.o"]
+    shutil.rmtree(project.root / ".git")
+    assert project_files(project.root) == [".gitignore", "vx.o"]

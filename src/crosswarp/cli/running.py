@@ -49,9 +49,9 @@ class Request(msgspec.Struct, frozen=True):
 
     def run(self, matrix: Matrix, tasks: Sequence[Task]) -> list[Result]:
         if self.since:
-            from crosswarp.pipeline.affected import find_impact
+            from crosswarp.pipeline.affected import needed_since
 
-            impact = find_impact(matrix, [task.variant for task in tasks], self.since)
+            impact = needed_since(matrix, [task.variant for task in tasks], self.since)
             tasks = [impact.narrow(task) for task in tasks]
             for warning in impact.warnings:
                 click.echo(f"warning: {warning}", err=True)

@@ -12,9 +12,12 @@ from crosswarp.git import GitError, git, resolve
 from crosswarp.guards.files import C_FAMILY
 from crosswarp.matrix.load import load_matrix
 from crosswarp.matrix.model import AUDIT, BUILD, Matrix, Step, Variant
+from crosswarp.pipeline.changes import Change, changes_since
+from crosswarp.pipeline.failures import known_failures
+from crosswarp.pipeline.links import find_links, links_beyond_git, links_to
 from crosswarp.pipeline.named_archs import with_named_archs
 from crosswarp.pipeline.plan import Task
-from crosswarp.pipeline.sources import Change, changes_since, is_input, overlaps
+from crosswarp.pipeline.sources import is_input, overlaps, project_files
 
 
 class Effect(msgspec.Struct, frozen=True):
@@ -42,7 +45,26 @@ class Impact(msgspec.Struct, frozen=True):
         return replace(task, unaffected={step: effect.spared for step in task.steps if step not in needed})
 
 
+def needed_since(matrix: Matrix, variants: Sequence[Variant], since: str) -> Impact:
+    """Find the steps that `--since` runs: those that the changes can affect, and those known to have failed."""
+    impact = find_impact(matrix, variants, since)
+    effects = dict(impact.variants)
+    step_names = {variant.name: variant.step_names for variant in variants}
+    for failure in known_failures(matrix.root, variants, resolve(matrix.root, since)):
+        reason = f"`{failure.step}` did not pass when it last ran"
+        if failure.commit:
+            reason += f" at {failure.commit[:12]}"
+        steps: Sequence[str] = [failure.step]
+        if failure.step in (BUILD, AUDIT):  # then no check has passed on a sound build
+            steps = step_names[failure.variant]
+        effect = effects[failure.variant]
+        more = {step: reason for step in steps if step not in effect.steps}
+        effects[failure.variant] = replace(effect, steps=effect.steps | more)
+    return replace(impact, variants=effects)
+
+
 def find_impact(matrix: Matrix, variants: Sequence[Variant], since: str) -> Impact:
+    """Find the steps that the changes from a commit to the working tree can affect."""
     commit = resolve(matrix.root, since)
     changes = changes_since(matrix.root, commit)
     before = _earlier_variants(matrix, commit)
@@ -53,6 +75,7 @@ def find_impact(matrix: Matrix, variants: Sequence[Variant], since: str) -> Impa
         if (edit.old_blob or edit.how == "added") and any(is_input(edit.path, inputs) for inputs in builds)
     ]
     unseen, warnings = _unseen_edits(matrix, edits)
+    changes += _changes_behind_links(matrix.root, commit, changes)
     effects = {}
     for variant in variants:
         hidden = {path for path, names in unseen.items() if variant.name in names}
@@ -61,6 +84,17 @@ def find_impact(matrix: Matrix, variants: Sequence[Variant], since: str) -> Impa
         why = "only code that it doesn't compile has" if inactive else "none of its inputs has"
         effects[variant.name] = Effect(steps, f"{why} changed since {since}")
     return Impact(effects, warnings)
+
+
+def _changes_behind_links(root: Path, commit: str, changes: Sequence[Change]) -> list[Change]:
+    """Count a link as changed when its target may have. Under the link's name, a file can be compiled another way."""
+    links = find_links(root, project_files(root))
+    unknown = links_beyond_git(root, commit, links)
+    changed = links_to([*unknown, *(change.path for change in changes)], links)
+    return [
+        *(Change(name, "changed through its target") for name in changed),
+        *(Change(name, "linked to something that git can't show to be unchanged") for name in unknown),
+    ]
 
 
 def _needed_steps(

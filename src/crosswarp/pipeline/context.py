@@ -10,6 +10,7 @@ import msgspec
 from crosswarp.errors import UsageError
 from crosswarp.matrix.model import Matrix
 from crosswarp.pipeline.cache import StepCache
+from crosswarp.pipeline.export import exported_files
 from crosswarp.pipeline.machine import Machine
 from crosswarp.pipeline.plan import Task
 from crosswarp.pipeline.sources import Snapshot
@@ -74,7 +75,10 @@ def open_context(matrix: Matrix, tasks: Sequence[Task], options: Options, observ
         steps += [task.variant.build, *(check for check in task.variant.checks if check.name in task.steps)]
     store = Store(options.results or matrix.root / RESULTS_FOLDER)
     with open_runtimes() as runtimes:
-        ours = [folder for folder in (options.export, options.prebuilt, options.against_from, store.folder) if folder]
+        ours = [store.folder.resolve()]
+        for folder in (options.export, options.prebuilt, options.against_from):
+            if folder:  # it may hold sources too
+                ours += exported_files(folder.resolve())
         snapshot = Snapshot(matrix.root, runtimes.scratch / "sources", steps, ours)
         cache = StepCache(runtimes.scratch)
         yield Context(matrix, options, observer, snapshot, runtimes, cache, Machine(len(tasks), options.jobs), store)

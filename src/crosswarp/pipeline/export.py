@@ -1,5 +1,8 @@
 """A build, with a manifest, for checking on another machine. Each variant has a folder, so exports can be merged."""
 
+import os
+import tarfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
@@ -7,13 +10,17 @@ from msgspec.structs import replace
 
 from crosswarp.errors import UsageError
 from crosswarp.matrix.model import Variant
-from crosswarp.pipeline.artifacts import Artifacts
+from crosswarp.pipeline.artifacts import Artifacts, folder_files
+from crosswarp.pipeline.links import without_targets
 from crosswarp.results import FORMAT, Result
+from crosswarp.runtimes import archives
 from crosswarp.runtimes.variables import variant_variables
-from crosswarp.storage import digest, discard, file_digest, own_folder, storable, storable_keys, write_json
+from crosswarp.storage import copy_file, digest, discard, file_digest, own_folder, storable, storable_keys, write_json
 from crosswarp.words import some
 
 MANIFEST = "manifest.json"
+_FRAGILE = "links-and-hidden.tar"
+"""A second copy of the build's links and hidden files. A zip or a CI artifact follows the one and drops the other."""
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
@@ -37,32 +44,66 @@ def _settings(variant: Variant) -> str:
 
 
 def clear_export(folder: Path, variant: Variant) -> None:
-    """So that a build that fails leaves no older one to be checked in its place."""
+    """Remove the variant's export, so that a build that fails leaves no older one to be checked in its place."""
     target = folder / variant.name
-    if not target.exists():
+    if not os.path.lexists(target):
         return
-    if not _is_export(target):
-        raise UsageError(f"{target} exists and is not an export; choose another folder for --export")
+    refusal = f"{target} exists and is not an export"
+    if target.is_symlink() or not target.is_dir():
+        raise UsageError(f"{refusal}; choose another folder for --export")
+    foreign = sorted(set(folder_files(target).values()) - set(_own_files(target)))
+    if foreign:
+        listed = some([str(path.relative_to(target)) for path in foreign], 3)
+        raise UsageError(f"{refusal}, since it holds {listed}; remove it, or choose another folder for --export")
     discard(target)
 
 
-def _is_export(target: Path) -> bool:
-    """Or what a killed run left of one. Other tools write a manifest.json too, so its name is not enough."""
-    if not target.is_dir():
-        return False
-    names = {path.name for path in target.iterdir()} - {".gitignore"}
-    if not names or "partial" in names:
-        return True
-    return {MANIFEST, "out"} <= names <= {MANIFEST, "out", "baselines"}
+def exported_files(folder: Path) -> Iterator[Path]:
+    """List what exports have put into a folder. All else there is the user's."""
+    for manifest in folder.glob(f"*/{MANIFEST}"):
+        yield from _own_files(manifest.parent)
+
+
+class _Listing(msgspec.Struct, frozen=True):
+    """Enough of a manifest to tell it from another tool's manifest.json, and to know its files."""
+
+    source_hash: str
+    artifacts: dict[str, str]
+
+
+def _own_files(target: Path) -> Iterator[Path]:
+    """List the files that are part of one variant's export. If the folder is no export, there are none."""
+    try:
+        artifacts = msgspec.json.decode((target / MANIFEST).read_bytes(), type=_Listing).artifacts
+    except (OSError, ValueError):
+        return
+    yield from (target / MANIFEST, target / _FRAGILE, target / ".gitignore")
+    # On its way here, a link to a folder may have become a copy of that folder.
+    links = tuple(f"{name}/" for name, value in artifacts.items() if value.startswith("link:"))
+    for name, path in folder_files(target / "out").items():
+        if storable(name) in artifacts or storable(name).startswith(links):
+            yield path
+    # Each `bench` check has a folder with an export of its baseline, or the reason that there is none.
+    for baselines in target.glob("baselines/*"):
+        yield baselines / "missing.txt"
+        yield from exported_files(baselines)
+        for leftover in (*baselines.glob(".*.partial"), *baselines.glob(".*.discarded")):
+            yield from folder_files(leftover).values()
 
 
 def write_export(
     folder: Path, variant: Variant, sources: dict[str, str], artifacts: Artifacts, build: Result, audit: Result
 ) -> None:
     assert build.environment
-    target = own_folder(folder / variant.name)
-    (target / "partial").touch()
-    artifacts.copy_to(target / "out")
+    sources = without_targets(sources)
+    # Made aside and then renamed, so that a kill leaves nothing that would have to be told from the user's files.
+    staging = folder / f".{variant.name}.partial"
+    discard(staging)
+    artifacts.copy_to(own_folder(staging, "out"))
+    fragile = {name: artifacts.folder / name for name in artifacts.digests if _is_fragile(artifacts.folder, name)}
+    if fragile:
+        with (staging / _FRAGILE).open("wb") as stream:
+            archives.pack(stream, "out", (), fragile, (0, 0))
     manifest = Manifest(
         commit=build.commit,
         source_hash=digest(storable_keys(sources)),
@@ -74,12 +115,17 @@ def write_export(
         build=build,
         audit=audit,
     )
-    write_json(target / MANIFEST, manifest)
-    (target / "partial").unlink()
+    write_json(staging / MANIFEST, manifest)
+    staging.rename(folder / variant.name)
+
+
+def _is_fragile(folder: Path, name: str) -> bool:
+    return (folder / name).is_symlink() or any(part.startswith(".") for part in name.split("/"))
 
 
 def exported_names(folder: Path) -> list[str]:
-    if not (names := sorted(path.parent.name for path in folder.glob(f"*/{MANIFEST}"))):
+    names = sorted(path.parent.name for path in folder.glob(f"[!.]*/{MANIFEST}"))
+    if not names:
         raise UsageError(f"{folder} holds no export; make one with `crosswarp run --export`")
     return names
 
@@ -91,18 +137,31 @@ def open_export(folder: Path, variant: Variant, scratch: Path) -> tuple[Manifest
         return None
     try:
         manifest = msgspec.json.decode(path.read_bytes(), type=Manifest)
-        artifacts = Artifacts.read(path.with_name("out"))
-    except ValueError as error:
+        if manifest.schema > FORMAT:
+            raise UsageError(f"{path} was written by a newer crosswarp; upgrade")
+        copy = _restore(path.parent, scratch / "out")
+    except (ValueError, tarfile.TarError) as error:
         raise UsageError(f"{path.parent} is damaged ({error}); export it again") from None
-    if manifest.schema > FORMAT:
-        raise UsageError(f"{path} was written by a newer crosswarp; upgrade")
-    if _contents(artifacts.digests) != _contents(manifest.artifacts):
-        raise UsageError(f"the files in {artifacts.folder} are not those that were exported; copy them again")
-    copy = artifacts.copy_to(scratch)
-    for name in copy.digests:
-        if manifest.artifacts[storable(name)].startswith("x:"):
-            (scratch / name).chmod(0o755)
-    return manifest, copy
+    if _contents(copy.digests) != _contents(manifest.artifacts):
+        raise UsageError(f"the files in {path.with_name('out')} are not those that were exported; copy them again")
+    digests = {name: manifest.artifacts[storable(name)] for name in copy.digests}
+    for name, value in digests.items():
+        if value.startswith("x:"):
+            (copy.folder / name).chmod(0o755)
+    return manifest, Artifacts(copy.folder, digests)
+
+
+def _restore(export: Path, out: Path) -> Artifacts:
+    """Copy an export's build to `out`, with its links and hidden files as they were made."""
+    out.parent.mkdir(parents=True, exist_ok=True)
+    if (export / _FRAGILE).exists():
+        with (export / _FRAGILE).open("rb") as stream:
+            archives.unpack(stream, out)
+    restored = tuple(f"{name}/" for name in folder_files(out))
+    for name, path in folder_files(export / "out").items():
+        if not f"{name}/".startswith(restored):
+            copy_file(path, out / name)
+    return Artifacts.read(out)
 
 
 def read_export(

@@ -8,19 +8,18 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import msgspec
-
 from crosswarp.errors import UsageError
 from crosswarp.git import GitError, git_paths, head
+from crosswarp.matrix.globs import ignore_pattern
 from crosswarp.matrix.model import Step
+from crosswarp.pipeline.changes import changes_since
 from crosswarp.pipeline.history import History, write_repository
+from crosswarp.pipeline.links import find_links, link_digest, links_to
 from crosswarp.runtimes import workspace
-from crosswarp.storage import RESULTS_FOLDER, copy_file, file_digest
+from crosswarp.storage import UNSEEN_FOLDERS, copy_file, file_digest
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
-
-_NEVER = {".git", ".nox", "__pycache__", RESULTS_FOLDER}
 
 
 def project_files(root: Path) -> list[str]:
@@ -32,7 +31,7 @@ def project_files(root: Path) -> list[str]:
     files = []
     for name in dict.fromkeys(listed or _walk(root, "", [])):
         path = root / name
-        if not _NEVER.isdisjoint(name.split("/")):
+        if not UNSEEN_FOLDERS.isdisjoint(name.split("/")):
             continue
         if path.is_symlink() or path.is_file():
             files.append(name)
@@ -42,21 +41,30 @@ def project_files(root: Path) -> list[str]:
 
 
 def _walk(folder: Path, prefix: str, ignores: list[tuple[str, "GitIgnoreSpec"]]) -> Iterator[str]:
-    from pathspec import GitIgnoreSpec
-
-    if (own := folder / ".gitignore").is_file():
-        lines = own.read_text(encoding="utf-8-sig", errors="surrogateescape").splitlines()
-        ignores = [(prefix, GitIgnoreSpec.from_lines(lines)), *ignores]
+    if (folder / ".gitignore").is_file():
+        ignores = [(prefix, _read_gitignore(folder / ".gitignore")), *ignores]
     for entry in os.scandir(folder):
         is_folder = entry.is_dir(follow_symlinks=False)
         name = prefix + entry.name + "/" * is_folder
         verdicts = (spec.check_file(name.removeprefix(base)).include for base, spec in ignores)
-        if entry.name in _NEVER or next((verdict for verdict in verdicts if verdict is not None), False):
+        if entry.name in UNSEEN_FOLDERS or next((verdict for verdict in verdicts if verdict is not None), False):
             continue
         if not is_folder:
             yield name
         elif not Path(entry, "pyvenv.cfg").exists():
             yield from _walk(Path(entry), name, ignores)
+
+
+def _read_gitignore(path: Path) -> "GitIgnoreSpec":
+    from pathspec import GitIgnoreSpec
+
+    patterns = []
+    for number, line in enumerate(path.read_text(encoding="utf-8-sig", errors="surrogateescape").split("\n"), 1):
+        try:
+            patterns.append(ignore_pattern(line))
+        except ValueError as error:
+            raise UsageError(f"{os.path.relpath(path)}:{number}: {error}") from None
+    return GitIgnoreSpec.from_lines(patterns)
 
 
 @cache
@@ -90,35 +98,6 @@ def _may_lie_under(pattern: list[str], folder: list[str]) -> bool:
     return len(pattern) > len(folder)
 
 
-class Change(msgspec.Struct, frozen=True):
-    path: str
-    """A submodule's ends in `/`."""
-    how: str
-    """`added`, `deleted` or `changed`. A rename is a deletion and an addition."""
-    old_blob: str | None = None
-    """Set only where a plain file's content changed, and nothing else about it did."""
-
-
-def changes_since(root: Path, commit: str) -> list[Change]:
-    """From the commit to the working tree, with paths relative to `root`."""
-    options = ("-z", "--raw", "--no-abbrev", "--no-renames", "--relative", "--ignore-submodules=none")
-    words = git_paths(root, "diff", *options, commit, "--")
-    changes = []
-    for record, path in zip(words[::2], words[1::2], strict=True):
-        old_mode, new_mode, blob, _, status = record.lstrip(":").split()
-        plain = status == "M" and old_mode == new_mode and old_mode.startswith("100")
-        changes.append(
-            Change(
-                path + "/" * ("160000" in (old_mode, new_mode)),
-                {"A": "added", "D": "deleted"}.get(status, "changed"),
-                blob if plain else None,
-            )
-        )
-    untracked = git_paths(root, "ls-files", "-z", "--others", "--exclude-standard")
-    changes += [Change(path, "added") for path in untracked]
-    return [change for change in changes if _NEVER.isdisjoint(change.path.split("/"))]
-
-
 def _why_missing(root: Path, pattern: str) -> str:
     if pattern == ".git":
         return "no step gets that folder; give it `git: true` instead"
@@ -127,16 +106,26 @@ def _why_missing(root: Path, pattern: str) -> str:
     return ("git ignores it" if (root / pattern).exists() else "there is no such file") + "; correct matrix.yaml"
 
 
+def _outside(paths: Collection[str], names: Iterable[str]) -> list[str]:
+    """List the names that are none of these paths, and lie in none of them."""
+    folders = tuple(f"{path}/" for path in paths)
+    return [name for name in names if name not in paths and not name.startswith(folders)]
+
+
 class Snapshot:
     """Taken once, so that every variant builds the same sources, and the user can go on editing theirs."""
 
     def __init__(self, root: Path, folder: Path, steps: Iterable[Step], leave_out: Iterable[Path] = ()) -> None:
+        """`leave_out` holds the files and folders that crosswarp wrote, by their real paths."""
         self.folder = folder
         self.commit = head(root)
-        foreign = [str(path.resolve().relative_to(root)) for path in leave_out if root in path.resolve().parents]
-        changes = changes_since(root, self.commit) if self.commit else []
-        self._changed = [change.path for change in changes if not is_input(change.path, foreign)]
-        self.names = [name for name in project_files(root) if not is_input(name, foreign)]
+        ours = {str(path.relative_to(root)) for path in leave_out if root in path.parents}
+        self.names = _outside(ours, project_files(root))
+        self._changed: list[str] = []
+        if self.commit:
+            self._changed = _outside(ours, [change.path for change in changes_since(root, self.commit)])
+        if self._changed:
+            self._changed += links_to(self._changed, find_links(root, self.names))
         self._inputs: dict[tuple[str, ...] | None, dict[str, str]] = {}
         self._digests: dict[str, str] = {}
         self._history: History | None = None
@@ -157,8 +146,12 @@ class Snapshot:
             if not any(is_input(name, [pattern]) for name in names):
                 raise UsageError(f"`{pattern}` is in the `inputs` of `{step.name}`, but {_why_missing(root, pattern)}")
         for name in names:
-            if name not in self._digests:
-                copy_file(root / name, self.folder / name)
+            if name in self._digests:
+                continue
+            copy_file(root / name, self.folder / name)
+            if (self.folder / name).is_symlink():
+                self._digests[name] = link_digest(root, name, self.names)
+            else:
                 self._digests[name] = file_digest(self.folder / name)
         return {name: self._digests[name] for name in names}
 

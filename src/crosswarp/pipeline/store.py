@@ -24,6 +24,8 @@ class Store:
         """Returns the result with its log's place filled in."""
         self._refuse_links("results", f"results/{result.variant}")
         folder = own_folder(self.folder, "results", result.variant)
+        if _says_less(result, self.stored(result.variant, result.step)):
+            return result
         kept = folder / f"{result.step}.log"
         # First, so that a save that fails leaves no earlier pass to speak for this run.
         (folder / f"{result.step}.json").unlink(missing_ok=True)
@@ -57,6 +59,13 @@ class Store:
             if path.is_symlink():
                 raise UsageError(f"{path} is a link, and results are never written through one; remove it")
 
+    def stored(self, variant: str, step: str) -> Result | None:
+        """Read the newest result of a step, if there is one that can be read."""
+        try:
+            return _read(self.folder / "results" / variant / f"{step}.json")
+        except (OSError, UsageError):
+            return None
+
     def latest(self) -> list[Result]:
         return [_read(path) for path in sorted(self.folder.glob("results/*/*.json"))]
 
@@ -67,6 +76,15 @@ class Store:
             for line in history:
                 with suppress(ValueError):
                     yield decoder.decode(line)
+
+
+def _says_less(new: Result, stored: Result | None) -> bool:
+    """Whether a step that didn't have to run would wipe out what is known of the same sources."""
+    if stored is None or new.status is not Status.NOT_RUN or new.required:
+        return False
+    if not new.commit or new.commit != stored.commit or new.dirty or stored.dirty:
+        return False
+    return stored.status is Status.FAILED or (new.unaffected and stored.status.is_good)
 
 
 def _without_test_names(result: Result) -> Result:

@@ -7,7 +7,7 @@ from crosswarp.cli.options import matrix_option, runtime_option, tier_option, va
 from crosswarp.cli.output import format_option, print_json
 from crosswarp.git import head
 from crosswarp.matrix.load import find_matrix
-from crosswarp.pipeline.affected import Effect, Impact, find_impact
+from crosswarp.pipeline.affected import Effect, Impact, needed_since
 from crosswarp.pipeline.plan import select
 from crosswarp.pipeline.preview import Preview, preview
 from crosswarp.reports.columns import columns
@@ -50,7 +50,7 @@ def command(
     matrix = find_matrix(matrix_path)
     variants = select(matrix, patterns, tier)
     if since:
-        impact = find_impact(matrix, variants, since)
+        impact = needed_since(matrix, variants, since)
     else:
         impact = Impact({variant.name: Effect(dict.fromkeys(variant.step_names, ""), "") for variant in variants})
     warnings = tuple(map(storable, impact.warnings))
