@@ -49,6 +49,14 @@ def without_plan(matrix: Matrix, commit: str | None) -> Expected:
     return Expected(commit=commit, results=results)
 
 
+def deleted_steps(matrix: Matrix, stored: Iterable[Result]) -> set[tuple[str, str]]:
+    """Find the steps that have a stored result, and that the matrix no longer has."""
+    if not matrix.variants:  # then there is nothing to go by
+        return set()
+    present = {(variant.name, step) for variant in matrix.variants for step in variant.step_names}
+    return {(result.variant, result.step) for result in stored} - present
+
+
 def find_stores(folders: Iterable[Path]) -> Iterator[Store]:
     """At any depth, since downloaded artifacts are nested or not, by how many there are."""
     for top in folders:

@@ -13,6 +13,7 @@ from crosswarp.matrix.load import find_matrix
 from crosswarp.matrix.model import Matrix
 from crosswarp.pipeline.store import Store
 from crosswarp.reports import merge, terminal
+from crosswarp.reports.findings import printable
 from crosswarp.reports.github import place
 from crosswarp.reports.junit import junit
 from crosswarp.reports.markup import fit
@@ -20,6 +21,7 @@ from crosswarp.reports.overview import Overview
 from crosswarp.reports.summary import SUMMARY_BYTES, summary_blocks
 from crosswarp.results import Result
 from crosswarp.storage import RESULTS_FOLDER, own_folder
+from crosswarp.words import some
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -64,6 +66,9 @@ def command(
     stores = list(merge.find_stores(folders)) if folders else [Store(matrix.root / RESULTS_FOLDER)]
     stored = merge.stored_results(stores)
     expected = merge.read_plan(plan) if plan else merge.without_plan(matrix, _commit(matrix, commit, stored))
+    # A plan lists its own steps, and today's matrix.yaml says nothing of another commit's.
+    if not plan and (not commit or expected.commit == head(matrix.root)):
+        stored = _without_deleted_steps(matrix, stored, expected.commit)
     overview = Overview(expected.commit, merge.merge(expected, stored), expected.warnings)
     keep = Store(history) if history else None
     past = merge.past_results([keep] if keep else stores, overview.results, keep)
@@ -93,6 +98,14 @@ def _commit(matrix: Matrix, named: str | None, stored: list[Result]) -> str | No
     if named:
         return resolve(matrix.root, named)
     return head(matrix.root) or max(stored, key=lambda result: result.time).commit
+
+
+def _without_deleted_steps(matrix: Matrix, stored: list[Result], commit: str | None) -> list[Result]:
+    deleted = merge.deleted_steps(matrix, stored)
+    names = [f"{r.step}({r.variant})" for r in stored if (r.variant, r.step) in deleted and r.commit == commit]
+    if names:
+        click.echo(printable(f"note: left out {some(names, 3)}, which matrix.yaml no longer has"), err=True)
+    return [result for result in stored if (result.variant, result.step) not in deleted]
 
 
 def _guards(matrix: Matrix) -> list[Finding]:
