@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from crosswarp.git import GitError, git, git_paths, git_text
+from crosswarp.pipeline.filters import checkout_settings, lfs_files, lfs_includes
 from crosswarp.storage import remove_tree
 
 # Against whatever the user's global settings would otherwise do here.
@@ -45,6 +46,8 @@ class Clone:
         self.source = source
         self.folder = folder
         self._at: str | None = None
+        self._attributes: list[str] = []
+        """The .gitattributes files of the last checkout, as `ls-tree` lists them."""
         self._submodules: dict[str, str] = {}
         folder.mkdir(parents=True, exist_ok=True)
         self.git(
@@ -56,6 +59,7 @@ class Clone:
         (own / "objects/info/alternates").write_bytes(os.fsencode(_git_path(source, "objects").resolve()) + b"\n")
         with suppress(FileNotFoundError):
             (own / "shallow").write_bytes(_git_path(source, "shallow").read_bytes())
+        self._copy_filters()
         refs = ("refs/heads", "refs/remotes", "refs/tags")
         self.git(
             "update-ref",
@@ -66,6 +70,16 @@ class Clone:
             self.git("config", f"remote.{name}.url", url)
             if git_text(source, "config", "--type=bool", "--default=false", f"remote.{name}.promisor") == "true":
                 self.git("config", f"remote.{name}.promisor", "true")  # a partial clone fetches files as it goes
+
+    def _copy_filters(self) -> None:
+        """Make a checkout here hold what it would hold in the user's repository."""
+        git_folder = _git_path(self.source, "config").resolve().parent
+        for key, value in checkout_settings(self.source, git_folder).items():
+            self.git("config", "--", key, value)
+        attributes = _git_path(self.source, "info/attributes")
+        if attributes.is_file():
+            (self.folder / ".git/info").mkdir(exist_ok=True)
+            (self.folder / ".git/info/attributes").write_bytes(attributes.read_bytes())
 
     def git(self, *arguments: str, stdin: bytes = b"") -> bytes:
         return git(self.folder, "--literal-pathspecs", *arguments, stdin=stdin)
@@ -86,27 +100,38 @@ class Clone:
         return {name.removeprefix("refs/tags/"): at for at, name in map(str.split, listed.splitlines())}
 
     def fetch(self, remote: str, *refspecs: str, flags: tuple[str, ...] = ()) -> None:
-        settings = ("-c", f"include.path={_git_path(self.source, 'config').resolve()}")  # it may hold the credentials
-        safety = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.bare=false", *_PATIENCE)
         quiet = ("-q", "--no-tags", "--no-recurse-submodules", "--no-auto-gc", "--stdin")
         stdin = "".join(f"{refspec}\n" for refspec in refspecs).encode()
-        self.git(*settings, *safety, "fetch", *quiet, *flags, "--", self.remotes[remote], stdin=stdin)
+        self.git(*self._credentials, "fetch", *quiet, *flags, "--", self.remotes[remote], stdin=stdin)
+
+    @cached_property
+    def _credentials(self) -> tuple[str, ...]:
+        """Options for a command that may download: the user's config, with ours read last so that ours wins."""
+        theirs = _git_path(self.source, "config").resolve()
+        ours = (self.folder / ".git/config").resolve()
+        return ("-c", f"include.path={theirs}", "-c", f"include.path={ours}", *_PATIENCE)
 
     def has(self, commit: str) -> bool:
         return self.git("cat-file", "--batch-check", stdin=f"{commit}\n".encode()).split()[1:2] == [b"commit"]
 
     def check_out(self, commit: str) -> None:
-        """With its submodules. Raises GitError if one of them can't be had."""
+        """Check out a commit, with its submodules and LFS files. Raises GitError if one of them can't be had."""
         if commit == self._at:
             return
+        listed = git_paths(self.folder, "ls-tree", "-r", "-z", commit)
+        attributes = [entry for entry in listed if entry.endswith(".gitattributes")]
+        if self._at is None or attributes != self._attributes:
+            self._empty()  # git would leave a file alone when only its attributes change
         self._at = None
-        entries = (entry.split("\t", 1) for entry in git_paths(self.folder, "ls-tree", "-r", "-z", commit))
+        self._attributes = attributes
+        entries = (entry.split("\t", 1) for entry in listed)
         wanted = {path: about.split()[2] for about, path in entries if about.startswith(_GITLINK)}
         for path, at in list(self._submodules.items()):
             if wanted.get(path) != at:
                 remove_tree(self.folder / path)
                 del self._submodules[path]
-        self.git("checkout", "-q", "--force", "--detach", commit)
+        self.git(*self._credentials, "checkout", "-q", "--force", "--detach", commit)
+        self._fill_lfs_files()
         self.git("clean", "-q", "-ffdx")
         for path, at in wanted.items():
             if path not in self._submodules and (source := self._submodule_source(path)):
@@ -115,6 +140,33 @@ class Clone:
                 Clone(source, self.folder / path).obtain(at)
                 self._submodules[path] = at
         self._at = commit
+
+    def _empty(self) -> None:
+        """Remove the index and every checked-out file."""
+        (self.folder / ".git/index").unlink(missing_ok=True)
+        self.git("clean", "-q", "-ffdx")
+        self._submodules.clear()
+
+    @cached_property
+    def _users_lfs_files(self) -> tuple[set[str], set[str]]:
+        if not (self.source / ".git").exists():  # a removed submodule has no working tree
+            return set(), set()
+        return lfs_files(self.source)
+
+    def _fill_lfs_files(self) -> None:
+        """Pull what the user has pulled, where their checkouts skip the LFS filter."""
+        filled, left_out = self._users_lfs_files
+        if not filled:
+            return
+        _, pointers = lfs_files(self.folder)
+        wanted = pointers - left_out
+        if not wanted:
+            return
+        for include in lfs_includes(sorted(wanted)):
+            git(self.folder, *self._credentials, "lfs", "pull", f"--include={include}", "--exclude=")
+        _, pointers = lfs_files(self.folder)
+        if wanted & pointers:
+            raise GitError(f"Git LFS gave no content for {min(wanted & pointers)}; try `git lfs fetch --all`")
 
     def obtain(self, commit: str) -> None:
         for remote in self.remotes:
