@@ -3,9 +3,11 @@ import sys
 from importlib.util import find_spec
 
 import pytest
+from click.testing import CliRunner
 
 from crosswarp.checks.lint import hipify
 from crosswarp.checks.lint.scan import lint
+from crosswarp.cli.commands.lint import command
 from crosswarp.errors import UsageError
 from tests.checks.lint.support import ROCM, hazards, rules
 from tests.guards.support import load
@@ -35,6 +37,7 @@ def test_the_projects_own_torch_decides(tmp_path):
         "#define UNUSED() cudaNew()",
         'int x = stream.cudaNew + p->cudaNew + my::cudaNew("cudaOld");  // cudaOld',
         "void f(Stream& cudaStream) { int cudaStatus = g(cudaStream); }",
+        "void f() { for (const Stream& cudaStream : all) g(cudaStream); }",
         "enum Mode { CU_FAST, CU_SLOW }; Mode mode = CU_SLOW;",
         '#include "own.h"\nint x = cudaOwn();',
     ],
@@ -63,3 +66,14 @@ def test_the_hipify_incident_against_the_real_hipify(tmp_path):
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True, capture_output=True)
     left = {name for name in names if f" {name};" in (tmp_path / "a.hip").read_text()}
     assert {finding.message.split()[2] for finding in found} == left == hipify._NEVER_TRANSLATED
+
+
+@pytest.mark.parametrize(
+    ("source", "code"),
+    [("int x = cudaNew();", 3), ("#ifndef USE_ROCM\nint x = cudaNew();\n#endif", 0), ("int x = CUDART_VERSION;", 1)],
+)
+def test_names_that_could_not_be_looked_up_are_no_pass(tmp_path, monkeypatch, source, code):
+    monkeypatch.setattr(hipify, "find_table", lambda project, torch: None)
+    load(tmp_path, {"a.cu": source}, MATRIX)
+    monkeypatch.chdir(tmp_path)
+    assert CliRunner().invoke(command).exit_code == code

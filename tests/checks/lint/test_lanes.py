@@ -85,3 +85,14 @@ def test_no_length_or_count_turns_a_finding_off(tmp_path, source, rule):
 def test_a_functions_own_constant_hides_the_files(tmp_path):
     source = "const unsigned all = 0xffffffff;\n" + device("const auto all = ~0ull; __any_sync(all, x);")
     assert rules(tmp_path, source) == []
+
+
+@pytest.mark.parametrize(
+    ("guard", "mask", "expected"),
+    [("ifdef", "unsigned", []), ("ifndef", "unsigned", ["narrow-mask"]), ("ifdef", "unsigned long", ["narrow-mask"])],
+)
+def test_a_projects_own_overload(tmp_path, guard, mask, expected):
+    shim = f"#{guard} USE_ROCM\n__device__ int __any_sync({mask} mask, int x);\n#endif\n"
+    use = device("__any_sync(0xffffffff, x);")
+    assert rules(tmp_path, {"shim.h": shim, "a.cu": f'#include "shim.h"\n{use}'}) == expected
+    assert rules(tmp_path, {"shim.h": shim, "a.cu": use}) == ["narrow-mask"]

@@ -8,7 +8,7 @@ from functools import cached_property
 from crosswarp.findings import Finding
 from crosswarp.guards.code import Code, code_of
 from crosswarp.guards.expansion import Definition
-from crosswarp.guards.logic import may, must
+from crosswarp.guards.logic import Truth, may, must
 from crosswarp.guards.macros import USE_ROCM
 from crosswarp.guards.places import Place
 from crosswarp.guards.project import Project
@@ -23,6 +23,7 @@ ON_ROCM = (USE_ROCM, "__HIP_PLATFORM_AMD__", "ROCM_VERSION", "TORCH_HIP_VERSION"
 CONSTANT = r"\bconst(?:expr)?\b[\w: ]* "
 """What stands before a constant's name where it is declared."""
 _CONSTANT = re.compile(rf"{CONSTANT}(\w++)\s*+=([^;,=]*+);")
+_WORD = re.compile(r"\w")
 _BACKEND_SWITCH = re.compile(r"CUDA|ROCM|NVCC|NVIDIA|(?<![A-Z])(?:HIP|AMD|NV)", re.IGNORECASE)
 """An unknown macro with such a name is likely the project's own way to tell the backends apart."""
 
@@ -71,6 +72,19 @@ class File:
             return rocm & may(self.scope.tested(branch))
         return rocm & may(self.scope.taken(branch))
 
+    @cached_property
+    def code_conditions(self) -> set[Truth]:
+        """Where each stretch of code between the directives is compiled."""
+        directives = self.scope.source.directives
+        starts = [0, *(directive.end for directive in directives)]
+        ends = [*(directive.start for directive in directives), len(self.code.text)]
+        conditions = set()
+        for start, end in zip(starts, ends, strict=True):
+            word = _WORD.search(self.code.text, start, end)
+            if word:
+                conditions.add(self.scope.compiled_at(word.start()))
+        return conditions
+
     def matches(
         self, pattern: re.Pattern[str], within: int = -1, *, surely: bool = False
     ) -> Iterator[tuple[re.Match[str], int]]:
@@ -98,28 +112,30 @@ class File:
 
     def _declarations(self, name: str, offset: int, where: int) -> list[tuple[str, int]]:
         """List the values of the constant that a name means here. The function's own hides any other."""
-        declared = self._constants.get(name, [])
-        function = self.code.block_at(offset).function
+        by_function = self._constants.get(name, {})
         # A macro's body may be expanded in any function.
-        if not self.code.directive_at(offset):
-            declared = [one for one in declared if self.code.block_at(one.start()).function in (None, function)]
+        if self.code.directive_at(offset):
+            declared = [one for some in by_function.values() for one in some]
+            return [(one[2], may(self.scope.compiled_at(one.start()))) for one in declared]
+        function = self.code.block_at(offset).function
+        local = [] if function is None else by_function.get(function, [])
         cases = []
-        for one in reversed(declared):
-            is_local = self.code.block_at(one.start()).function == function and function is not None
-            if is_local and one.start() > offset:
-                continue
-            compiled = self.scope.compiled_at(one.start())
-            cases.append((one[2], may(compiled) & where))
-            if is_local:
+        for one in reversed(local):
+            if one.start() < offset:
+                compiled = self.scope.compiled_at(one.start())
+                cases.append((one[2], may(compiled) & where))
                 where &= ~must(compiled)
+        for one in by_function.get(None, []):
+            cases.append((one[2], may(self.scope.compiled_at(one.start())) & where))
         return cases
 
     @cached_property
-    def _constants(self) -> dict[str, list[re.Match[str]]]:
-        """Each constant's declarations, in order."""
-        found: dict[str, list[re.Match[str]]] = {}
+    def _constants(self) -> dict[str, dict[int | None, list[re.Match[str]]]]:
+        """Each constant's declarations, by the function that holds them, if one does."""
+        found: dict[str, dict[int | None, list[re.Match[str]]]] = {}
         for match in _CONSTANT.finditer(self.code.text):
-            found.setdefault(match[1], []).append(match)
+            function = self.code.block_at(match.start()).function
+            found.setdefault(match[1], {}).setdefault(function, []).append(match)
         return found
 
     def statement_start(self, offset: int) -> int:

@@ -77,10 +77,17 @@ class Translations:
             self._left[path] = {name.decode() for name in found if self._is_left(name)}
         return self._left[path]
 
+    def cannot_judge(self, file: File) -> bool:
+        """Whether ROCm compiles a CUDA name here, and there is no table to look it up in."""
+        if self.table or not self.apply or file.path.endswith(".hip"):
+            return False
+        return any(file.matches(_USE, file.space.hipified))
+
     def leftovers(self, file: File) -> Iterator[Finding]:
         if not self.apply or file.path.endswith(".hip") or not (names := set(self._left_in(file.path, file.data))):
             return
         expanded = None
+        under_flag: set[str] = set()
         for match, _ in file.matches(_USE, file.space.hipified):
             name, offset = match[0], match.start()
             if name not in names:
@@ -93,6 +100,9 @@ class Translations:
             # A use under a flag must not stand in for one that is always compiled.
             if file.on_rocm(offset):
                 names.remove(name)
+            elif name in under_flag:
+                continue
+            under_flag.add(name)
             if not self._is_declared(name, file.path):
                 message = f"hipify leaves {name} as it is, and ROCm has no such name"
                 suggestion = "give its HIP name under `#ifdef USE_ROCM`, or keep this line from ROCm"
@@ -122,7 +132,7 @@ class Translations:
 
 def _is_declaration(text: str, start: int, end: int) -> bool:
     before = _DECLARES.search(text, max(start - 200, 0), start)
-    return bool(before and before[1] not in _NO_TYPES and re.compile(r"\s*[(;=,)\[{}]").match(text, end))
+    return bool(before and before[1] not in _NO_TYPES and re.compile(r"\s*(?:[(;=,)\[{}]|:(?!:))").match(text, end))
 
 
 def _used_macros(file: File) -> set[str]:

@@ -1,12 +1,15 @@
 """Shuffles, masks and ballots that assume 32 lanes."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 
 from crosswarp.checks.lint.file import File, arch_in, wide_archs
 from crosswarp.findings import Finding
 from crosswarp.guards.expression import integer
+from crosswarp.guards.limits import BadInput
 from crosswarp.guards.space import union
 
 _SHUFFLE = re.compile(r"(?:shfl_(?:xor|down|up)|SHFL_(?:XOR|DOWN|UP))\w*+\s*(?:<[^<>()]*+>\s*)?\(")
@@ -73,17 +76,26 @@ def _longest_step(file: File, step: str, offset: int, where: int) -> int | None:
     if step.isdigit():
         steps = _steps(file, *file.code.function_at(offset))
         return 16 if step == "16" and steps >= {"8", "4"} and "32" not in steps else None
-    start, _ = file.code.function_at(offset)
-    loops = [loop for loop in _LOOP.finditer(file.code.text, start, offset) if loop[1] == step]
-    if not loops:
+    loops = _loops(file, *file.code.function_at(offset)).get(step, [])
+    before = bisect_right(loops, offset, key=re.Match.end)
+    if not before:
         return None
-    _, first, test, change = loops[-1].groups()
+    _, first, test, change = loops[before - 1].groups()
     if re.search(r">>|/", change) and re.fullmatch(r"\s*\w+\s*(?:(?:>|!=)\s*0|>=\s*1)?\s*", test):
         word, *halved = first.split("/")
         return (_number(file, word, offset, where) or 0) >> len(halved)
     if re.search(r"<<|\*", change) and (bound := re.fullmatch(r"\s*\w+\s*<(=?)\s*(\w+)\s*", test)):
         return (_number(file, bound[2], offset, where) or 0) >> (not bound[1])
     return None
+
+
+@lru_cache(maxsize=1)
+def _loops(file: File, start: int, end: int) -> dict[str, list[re.Match[str]]]:
+    """Collect a function's loops, by their variable."""
+    loops: dict[str, list[re.Match[str]]] = {}
+    for loop in _LOOP.finditer(file.code.text, start, end):
+        loops.setdefault(loop[1], []).append(loop)
+    return loops
 
 
 @lru_cache(maxsize=1)
@@ -122,7 +134,7 @@ def narrow_masks(file: File) -> Iterator[Finding]:
         values = file.values(mask, match.start(), where)
         narrow = union(when for value, when in values.items() if _is_narrow(value))
         other = union(when for value, when in values.items() if not _is_narrow(value))
-        if narrow & ~other and not _is_replaced(file, match[1], where):
+        if narrow & ~other and not _is_replaced(file, match[1], where) and not _is_overloaded(file, match[1], where):
             message = f"`{mask}` is a mask for 32 lanes, and HIP's {match[1]} compiles only with one for 64"
             yield file.hazard(match.start(), "narrow-mask", message, "use a 64-bit mask on ROCm, such as `~0ull`")
 
@@ -137,6 +149,21 @@ def _is_narrow(mask: str) -> bool:
 def _is_replaced(file: File, name: str, where: int) -> bool:
     """By a macro of the project's, which may drop the mask."""
     return any(site.where & where for site in file.project.sites(name, "")) or bool(file.scope.meanings.changes(name))
+
+
+@lru_cache(maxsize=16)
+def _is_overloaded(file: File, name: str, where: int) -> bool:
+    """Whether the file, or a header that it includes, gives ROCm a function of this name with a 32-bit mask."""
+    project = file.project
+    declaration = re.compile(rf"\b__device__\b[^;{{}}()=]*\b{name}\s*\(\s*(?:const\s+)?{_NARROW}\b(?!\s+long\b)")
+    included = project.includes.reach([file.path])
+    headers = [path for path in project.index.lines if included & project.includes.bits([path])]
+    for path in dict.fromkeys([file.path, *headers]):
+        if declaration.search(project.read_or_skip(path).decode("latin-1")):
+            with suppress(BadInput):
+                if any(File(project, path).matches(declaration, where)):
+                    return True
+    return False
 
 
 def narrow_ballots(file: File) -> Iterator[Finding]:

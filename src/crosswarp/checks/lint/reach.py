@@ -83,17 +83,32 @@ class Reach:
                 starts = (match.start() for match in _CUDA_ALONE.finditer(file.scope.source.text))
                 pairs = zip(meanings.includes, meanings.targets, strict=True)
                 headers = (
-                    t.sure for line, t in pairs if t.sure in self.project.index.lines and file.on_rocm(line.start)
+                    t.sure
+                    for line, t in pairs
+                    if t.sure in self.project.index.lines and _goes_with_the_code(file, line.start)
                 )
                 self._needing_cuda[path] = (
                     bool(is_marked)
                     or any(
-                        file.code.text[start] != " " and file.on_rocm(start) and not _is_defining(file, start)
+                        file.code.text[start] != " "
+                        and _goes_with_the_code(file, start)
+                        and not _is_defining(file, start)
                         for start in starts
                     )
                     or any(self._needs_cuda(header) for header in headers if header)
                 )
         return self._needing_cuda[path]
+
+
+def _goes_with_the_code(file: File, offset: int) -> bool:
+    """Whether ROCm compiles a line always, or under a flag that stands around all of the file's code."""
+    if file.on_rocm(offset):
+        return True
+    if not file.maybe_on_rocm(offset):
+        return False
+    line = file.scope.compiled_at(offset)
+    rocm = file.space.backends[Backend.ROCM] & file.space.required
+    return not any(rocm & may(code & ~line) for code in file.code_conditions)
 
 
 def _is_defining(file: File, offset: int) -> bool:
