@@ -102,3 +102,10 @@ def test_one_file_that_ignored_the_archs(tmp_path, code):
     library = nvcc(tmp_path / "k.so", "-arch=sm_90", tmp_path / "a.o")
     assert said([library], "sm_90") == ["wrong partial-arch"]
     assert said([library], "sm_90", libraries={"k.so": archs("sm_90")}) == ["note partial-arch"]
+
+
+def test_one_files_ptx_does_not_vouch_for_the_others(tmp_path):
+    nvcc(tmp_path / "a.o", "-c", "-gencode=arch=compute_90,code=sm_90", source="__global__ void no_ptx() {}")
+    library = nvcc(tmp_path / "k.so", "-arch=sm_90", tmp_path / "a.o")
+    assert said([library], "sm_90") == []
+    assert said([library], "sm_90+PTX") == ["wrong missing-ptx"]

@@ -19,6 +19,7 @@ from crosswarp.matrix.model import Variant
 # auditwheel copies the libraries that a build links into NAME.libs.
 _COPIED_IN = re.compile(rf"[^/]+\.libs/lib(?:{'|'.join(VENDOR_LIBRARIES)})", re.IGNORECASE)
 _NOT_COMPILED = ("jit-only", "compatible-only", "partial-arch")
+_PARTIAL_ADVICE = "{}; if that is meant, list the library with its archs under `libraries:`"
 _FLAGS = {
     Backend.CUDA: "have the build read TORCH_CUDA_ARCH_LIST, CUDAARCHS or CROSSWARP_ARCHS",
     Backend.ROCM: "have the build read PYTORCH_ROCM_ARCH or CROSSWARP_ARCHS",
@@ -173,6 +174,20 @@ def _arch(library: Library, arch: Arch, expect: Expectation) -> Iterator[Finding
     if arch.ptx and not has_ptx(library.images, arch):
         message = f"{arch} asks for {arch.name} PTX, which later chips compile; it holds {held}"
         yield finding(path, WRONG, "missing-ptx", message, _FLAGS[arch.backend])
+    elif arch.ptx and expect.exception(library.name) is None and _lacks_ptx_in_part(library, arch):
+        message = f"{arch} asks for PTX, and some of its compiled files have {arch.name} machine code and no PTX"
+        yield finding(path, WRONG, "missing-ptx", message, _PARTIAL_ADVICE.format(_FLAGS[arch.backend]))
+
+
+def _lacks_ptx_in_part(library: Library, arch: Arch) -> bool:
+    """Whether a file that was compiled for the arch will have nothing to run on later chips."""
+    # Linked code keeps its PTX with its relocatable parts.
+    units = [unit for unit in library.code if unit.relocatable] or library.code
+    for unit in units:
+        is_for_arch = any(image.arch == arch.name for image in unit.images)
+        if is_for_arch and not any(image.format is Format.PTX for image in unit.images):
+            return True
+    return False
 
 
 def _fits(library: Library, arch: Arch) -> list[tuple[Unit, Fit]]:
@@ -192,7 +207,7 @@ def _partial(library: Library, arch: Arch, lesser: list[tuple[Unit, Fit]], total
     message = f"{len(lesser)} of its {total} compiled files were not compiled for {arch.name}; they hold {held}"
     is_declared = expect.exception(library.name) is not None
     if not is_declared and any(_ignored_archs(unit, arch, expect) for unit, _ in lesser):
-        advice = f"{_FLAGS[arch.backend]}; if that is meant, list the library with its archs under `libraries:`"
+        advice = _PARTIAL_ADVICE.format(_FLAGS[arch.backend])
         return finding(library.path, WRONG, "partial-arch", message, advice)
     if any(fit is Fit.NONE for _, fit in lesser):
         return finding(library.path, NOTE, "partial-arch", message, "launch only those that can run on that chip")
