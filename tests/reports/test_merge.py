@@ -157,7 +157,7 @@ def test_bad_input_is_named(shards, project):
 
 def test_timings_with_no_verdict_are_not_called_a_pass(shards):
     shards.gpu(status=Status.MEASURED, reason="the baseline does not build")
-    assert shards.report().code == 0
+    assert shards.report().code == 3
     for name in ("summary.md", "index.html"):
         assert "no verdict on the timings of 1 step" in shards.read(name)
         assert "the baseline does not build" in shards.read(name)

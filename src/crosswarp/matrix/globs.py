@@ -4,7 +4,7 @@ import re
 
 from crosswarp.matrix.values import relative_path
 
-_ESCAPE_OR_SET = re.compile(r"\\.|\[[!^]?+(?P<members>\]?+(?:\[:\w+:\]|[^\]])*+)\]")
+_ESCAPE_OR_SET = re.compile(r"\\.|\[[!^]?+(?P<members>\]?+(?>\[:\w+:\]|[^\]])*+)\]")
 _RANGE = re.compile(r"(.)-(.)")
 _CLASS = re.compile(r"\[:(\w+):\]")
 _CLASSES = {

@@ -24,7 +24,7 @@ def known_failures(root: Path, variants: Sequence[Variant], commit: str) -> list
 
     failures = []
     for outcomes in _outcomes(Store(root / RESULTS_FOLDER), variants):
-        if all(result.status.is_good for result in outcomes):
+        if not any(map(_is_bad, outcomes)):
             continue
         by_commit = {result.commit: result for result in outcomes if not result.dirty}
         deciding = [outcomes[-1]]
@@ -32,9 +32,13 @@ def known_failures(root: Path, variants: Sequence[Variant], commit: str) -> list
             nearest = next((ancestor for ancestor in ancestry(revision) if ancestor in by_commit), None)
             if nearest:
                 deciding.append(by_commit[nearest])
-        bad = [result for result in deciding if not result.status.is_good]
+        bad = [result for result in deciding if _is_bad(result)]
         failures += bad[:1]
     return failures
+
+
+def _is_bad(result: Result) -> bool:
+    return result.is_missed or not result.status.is_good
 
 
 def _outcomes(store: Store, variants: Sequence[Variant]) -> Iterator[list[Result]]:
@@ -49,6 +53,6 @@ def _outcomes(store: Store, variants: Sequence[Variant]) -> Iterator[list[Result
             if stored:
                 results.append(stored)
             # A required step that didn't run failed its run too.
-            outcomes = [result for result in results if result.status is not Status.NOT_RUN or result.required]
+            outcomes = [result for result in results if result.status is not Status.NOT_RUN or result.is_missed]
             if outcomes:
                 yield sorted(outcomes, key=lambda result: result.time)
