@@ -315,15 +315,15 @@ def test_a_machine_that_fails_between_repeats_ends_the_triage(history, tmp_path)
 def test_a_slowdown_is_compared_with_one_baseline_throughout(history):
     timing = '{"benchmarks": [{"name": "it", "real_time": %s, "time_unit": "ms"}]}'
     bench = f"printf '{timing}' $(cat $CROSSWARP_OUT/output) > $CROSSWARP_BENCH_JSON"
-    history.begin(checks=f"checks:\n  perf:\n    baseline: start\n    bench: |\n      {bench}")
-    history.git("tag", "start")
+    history.begin(checks=f"checks:\n  perf:\n    baseline: v1\n    bench: |\n      {bench}")
+    history.git("tag", "v1")
     history.pad(2)
     culprit = history.commit("Slow down", {"src/api.h": "#define ANSWER 84\n"})
     report = history.report("red")
     assert (report.verdict, report.culprit, report.step) == ("revert-verified", culprit, "perf")
 
     assert history.run("-v", "red").code == 1
-    accepted = (history.root / "matrix.yaml").read_text().replace("baseline: start", f"baseline: '{culprit}'")
+    accepted = (history.root / "matrix.yaml").read_text().replace("baseline: v1", f"baseline: '{culprit}'")
     history.commit("Accept it", {"matrix.yaml": accepted})
     assert history.reports("red") == []
 

@@ -1,5 +1,6 @@
 import pytest
 
+from crosswarp.matrix.model import RELEASE_TAGS
 from crosswarp.triage.history import History
 from crosswarp.triage.releases import unreleased
 from tests.triage.histories import Repository, broken, states
@@ -15,7 +16,7 @@ def culprit(history):
     return history.commit("Break", {"file": LINES.replace("line 5", "broken")})
 
 
-def condition(history, culprit, patterns=("v[0-9]*",)):
+def condition(history, culprit, patterns=RELEASE_TAGS):
     clone = History(history.root, history.root.parent / "scratch")
     found = unreleased(clone, *clone.describe(culprit), patterns)
     return found.state, found.evidence
@@ -32,6 +33,34 @@ def test_an_earlier_release_and_other_tags_do_not_count(history, culprit):
 def test_the_projects_own_patterns(history, culprit):
     history.git("tag", "-am", "Release", "release/2")
     assert condition(history, culprit, ["release/*"]) == ("fails", "it was released in release/2")
+
+
+@pytest.mark.parametrize("tag", ["1.1.0", "2025.01", "1.1rc1"])
+def test_a_plain_version_is_a_release(history, culprit, tag):
+    history.git("tag", tag)
+    assert condition(history, culprit) == ("fails", f"it was released in {tag}")
+
+
+@pytest.mark.parametrize("only_on_the_remote", [False, True])
+def test_tags_of_which_none_matches_leave_it_unknown(history, culprit, tmp_path, only_on_the_remote):
+    history.git("tag", "-d", "v1.0")
+    history.git("tag", "stable")
+    if only_on_the_remote:
+        history.git("clone", "-q", "--no-tags", ".", str(tmp_path / "copy"))
+        history = Repository(tmp_path / "copy")
+    state, evidence = condition(history, culprit)
+    assert (state, "stable" in evidence, "release-tags" in evidence) == ("unknown", True, True)
+
+
+def test_a_project_with_no_tag_has_released_nothing(history, culprit):
+    history.git("tag", "-d", "v1.0")
+    assert condition(history, culprit)[0] == "holds"
+
+
+@pytest.mark.parametrize(("patterns", "state"), [(RELEASE_TAGS, "unknown"), (["v*"], "holds")])
+def test_a_version_in_a_new_style_is_doubted_until_the_project_says(history, culprit, patterns, state):
+    history.git("tag", "kernels-1.1")
+    assert condition(history, culprit, patterns)[0] == state
 
 
 def test_a_cherry_pick_with_other_context(history, culprit):

@@ -15,7 +15,6 @@ class TestGroup:
         assert 1
 """
 SUM, INNER = "tests/test_a.py::test_sum[2]", "tests/test_a.py::TestGroup::test_inner"
-PYTEST = "[tool.pytest.ini_options]\n"
 CODE = {"src/a.c": ("new", "old")}
 
 
@@ -53,10 +52,13 @@ def rests(top, old, new):
         (SUM, edited("SIZES =", "pytest.importorskip('gone')\nSIZES ="), "unknown"),
         (SUM, CODE | {"conftest.py": ("", "collect_ignore = ['tests']")}, "unknown"),
         (None, CODE | {"src/GemmTest.cpp": ("two", "one")}, "unknown"),
-        (SUM, {"pyproject.toml": (PYTEST, PYTEST + "addopts = '-k \"not sum\"'\n")}, "unknown"),
-        (SUM, {"pyproject.toml": (PYTEST + "[project]\nname = 'a'", PYTEST + "[project]\nname = 'b'")}, None),
-        ("sum", {"CMakeLists.txt": ("add_test(NAME sum\n COMMAND sum)", "")}, "unknown"),
-        ("sum", {"CMakeLists.txt": ("set(A 1)\nadd_test(sum sum)", "add_test(sum sum)")}, None),
+        (None, {"src/bounds_check.cu": ("1", "2")}, "unknown"),
+        ("Gemm.Small", {"src/gemm.cpp": ("TEST(Gemm, Small) { FAIL(); }", "TEST(Gemm, Small) {}")}, "unknown"),
+        (
+            SUM,
+            CODE | {"tests/test_utils.py": ("1", "2"), "tests/test_a.py": (MODULE + "import test_utils\n",) * 2},
+            "unknown",
+        ),
         (INNER, rests("from exact import X\nclass TestGroup:", "exact", "loose"), "unknown"),
         (INNER, rests("N = [1, 2]\n@mark.parametrize('n', N)\nclass TestGroup:", "1, 2", "1"), "unknown"),
         (INNER, rests("class Base: X = 1\nclass TestGroup(Base):", "= 1", "= 2"), "unknown"),
@@ -67,7 +69,7 @@ def test_what_counts_as_taking_the_test_away(test, files, state):
     cause = Cause(kind=CauseKind.TEST, file=None, line=None, message="", fingerprint="", test=test)
 
     def versions(path):
-        return tuple(text and text.encode() for text in files[path])
+        return tuple(text and text.encode() for text in files.get(path, (None, None)))
 
-    found = objection(cause, "sh ./verify.sh", list(files), versions)
+    found = objection(cause, [], "sh ./verify.sh", list(files), versions)
     assert (found and found.state) == state

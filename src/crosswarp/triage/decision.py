@@ -6,10 +6,12 @@ from dataclasses import dataclass, field
 import msgspec
 from msgspec.structs import replace
 
-from crosswarp.matrix.model import BUILD
+from crosswarp.matrix.model import AUDIT, BUILD
 from crosswarp.results import Result, Status
 from crosswarp.triage.evidence import REPEATS, Evidence, Failure, Mark, obstacle, short, times, trouble
+from crosswarp.triage.lost_tests import failing_tests, fate, fewer_run, names_every_failure, not_passed, silenced
 from crosswarp.triage.model import Commit, Condition, Need, NotRun, Report, Revert, Rule, State, Verdict
+from crosswarp.words import some
 
 
 class Duty(msgspec.Struct, frozen=True):
@@ -31,6 +33,8 @@ class Trial(msgspec.Struct, frozen=True, kw_only=True):
     """The revert with HEAD's matrix.yaml put back; the revert itself unless it changes that file."""
     objection: Condition | None = None
     """Against condition 4, whatever the step then does."""
+    drivers_read: bool = False
+    """Whether `objection` covers the files that drive the tests. It doesn't in the cases of the first release."""
     duties: tuple[Duty, ...] = ()
 
 
@@ -102,7 +106,7 @@ def _answers(case: Case, evidence: Evidence) -> dict[Rule, _Answer]:
         if trial.revert:
             answers[Rule.FIXES] = fixes = _fixes(case, trial, trial.revert.commit, evidence)
             if fixes.state is State.HOLDS:
-                answers[Rule.BREAKS_NOTHING] = _breaks_nothing(case, trial, trial.revert.commit, evidence)
+                answers[Rule.BREAKS_NOTHING] = _breaks_nothing(case, trial, trial.revert, evidence)
     return answers
 
 
@@ -151,13 +155,72 @@ def _fixes(case: Case, trial: Trial, revert: str, evidence: Evidence) -> _Answer
         return _Answer(State.FAILS, trial.objection.evidence)
     failure, pinned = case.failure, trial.under_head_matrix or revert
     names = {pinned: "reverted HEAD, under HEAD's matrix.yaml,", revert: "reverted HEAD"}
+    if failure.is_of_tests and not trial.drivers_read:
+        return _Answer(State.UNKNOWN, "an older crosswarp did not see whether the failing test ran; run triage again")
     for commit, name in names.items():
+        lost = _loses_failing_test(case, commit, evidence)
+        if lost:
+            return lost
         answer = _steady(failure, evidence, commit, name, Mark.PASSES, failure.repeats)
         if answer.state is not State.HOLDS:
             return answer
     if not _one_environment(failure, evidence, case.head, pinned):
         return _Answer(State.UNKNOWN, "the environment changed between the runs on HEAD and on reverted HEAD")
-    return _Answer(State.UNKNOWN, trial.objection.evidence) if trial.objection else answer
+    if trial.objection:
+        return _Answer(State.UNKNOWN, trial.objection.evidence)
+    failing = failing_tests(evidence.showing(failure, case.head))
+    if failing:
+        answer.evidence += f"; {some(failing, 3)} ran and passed each time"
+    return answer
+
+
+def _loses_failing_test(case: Case, revert: str, evidence: Evidence) -> _Answer | None:
+    """Detect a revert on which the step stops failing because the failing test no longer runs."""
+    failure = case.failure
+    failed = evidence.showing(failure, case.head)
+    failing = failing_tests(failed)
+    unnamed = [result for result in failed if not names_every_failure(result)]
+    for result in evidence.of(revert, failure.variant, failure.step):
+        ran_no_test = result.status is Status.NOT_RUN and result.tests is not None
+        if not result.status.is_good and not ran_no_test:
+            continue
+        lost = not_passed(failing, result)
+        if lost:
+            # If some of them do pass, the revert may be right, and the others may be the culprit's own new tests.
+            # If the result names no test, it may only have lost its names on the way here.
+            state = State.UNKNOWN
+            if lost == failing and result.tests and result.tests.by_name:
+                state = State.FAILS
+            return _Answer(state, f"on reverted HEAD, the failing test {fate(lost, result)}")
+        for before in unnamed:
+            fewer = fewer_run(before, result)
+            if fewer:
+                return _Answer(State.UNKNOWN, f"the failing test may not run on reverted HEAD, where {fewer}")
+    return None
+
+
+def _loses_passing_tests(case: Case, duty: Duty, revert: Revert, evidence: Evidence) -> _Answer | None:
+    """Detect a step that stays green on the revert, but without tests that pass at HEAD."""
+    results = evidence.of(revert.commit, duty.variant, duty.step)
+    ran = [r for r in results if r.status is Status.PASSED or (r.status is Status.NOT_RUN and r.tests)]
+    if not ran or duty.step in (BUILD, AUDIT):
+        return None
+    after = max(ran, key=lambda result: (result.status is Status.PASSED, result.time))
+    what = f"{duty.variant} {duty.step}"
+    at_head = evidence.of(case.head, duty.variant, duty.step)
+    compared = [result for result in at_head if result.tests or result.status not in (Status.NOT_RUN, Status.ERROR)]
+    if not compared:
+        # Only a skip is worth another run on a second machine.
+        runs_here = all(result.status is not Status.NOT_RUN for result in results)
+        if after.status is Status.PASSED and after.tests and (runs_here or after.tests.skipped):
+            why = f"{what} gives {after.tests.tally} on reverted HEAD, and has no result at HEAD to compare"
+            return _Answer(State.UNKNOWN, why, [Need(case.head, duty.variant, duty.step)])
+        return None
+    for before in compared:
+        lost = silenced(before, after, revert.patch)
+        if lost:
+            return _Answer(State.UNKNOWN, f"{what} may lose tests that pass at HEAD: on reverted HEAD, {lost}")
+    return None
 
 
 def _outcome(results: Sequence[Result]) -> Result | None:
@@ -166,19 +229,23 @@ def _outcome(results: Sequence[Result]) -> Result | None:
     return next(failures, None) or next((result for result in results if result.status.is_good), None)
 
 
-def _breaks_nothing(case: Case, trial: Trial, revert: str, evidence: Evidence) -> _Answer:
+def _breaks_nothing(case: Case, trial: Trial, revert: Revert, evidence: Evidence) -> _Answer:
     answer = _Answer(State.HOLDS, "")
     found: dict[State, list[str]] = {state: [] for state in State}
     passed = 0
     for duty in trial.duties:
-        results = evidence.of(revert, duty.variant, duty.step)
+        results = evidence.of(revert.commit, duty.variant, duty.step)
+        lost = _loses_passing_tests(case, duty, revert, evidence)
+        if lost and not duty.canary:
+            found[lost.state].append(lost.evidence)
+            answer.needs += lost.needs
         if duty.canary:
             answer.not_run.append(NotRun(duty.variant, duty.step, "a canary never blocks"))
         elif not (outcome := _outcome(results)):
             why = trouble(results[-1]) if results else "not tried"
             answer.not_run.append(NotRun(duty.variant, duty.step, why))
             if duty.required or not obstacle(results):
-                answer.needs.append(Need(revert, duty.variant, duty.step))
+                answer.needs.append(Need(revert.commit, duty.variant, duty.step))
                 found[State.UNKNOWN].append(f"{duty.variant} {duty.step} has no result on reverted HEAD ({why})")
         elif outcome.status is Status.MEASURED:
             answer.not_run.append(NotRun(duty.variant, duty.step, f"it ran, with no verdict: {trouble(outcome)}"))

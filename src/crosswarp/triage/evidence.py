@@ -1,5 +1,6 @@
 """What the results so far say about a step at a commit. Pure."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from enum import Enum, auto
@@ -14,6 +15,8 @@ REPEATS = 3
 """With one run, a flaky step gets an innocent commit blamed."""
 
 _REPEATABLE = (CauseKind.COMPILE, CauseKind.LINK, CauseKind.TOOLCHAIN)
+_TEST_TARGET = re.compile(r"(?<![a-z])(?:tests?|check)(?![a-z])")
+"""As in `make: *** [Makefile:3: check] Error 1`."""
 _ECHOING = ("undeclared", "missing-header", "no-matching-call", "argument-count")
 
 
@@ -34,6 +37,13 @@ class Failure(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def is_memory(self) -> bool:
         return self.cause.rule == "out-of-memory"
+
+    @property
+    def is_of_tests(self) -> bool:
+        """Whether a test may be what failed. A build may run tests too."""
+        if self.step not in (BUILD, AUDIT) or self.cause.kind is CauseKind.TEST:
+            return True
+        return self.cause.kind is CauseKind.UNKNOWN and bool(_TEST_TARGET.search(self.cause.message))
 
     @property
     def repeats(self) -> int:
@@ -104,6 +114,10 @@ class Evidence:
     def of(self, commit: str, variant: str, step: str) -> Sequence[Result]:
         """Oldest first. Where its build kept a step from running, that build's result stands for it."""
         return self._by_place[commit, variant, step] or self._broken_build(commit, variant)
+
+    def showing(self, failure: Failure, commit: str) -> list[Result]:
+        """List the results at a commit that have this failure."""
+        return [result for result in self.of(commit, failure.variant, failure.step) if failure.shows_in(result)]
 
     def _broken_build(self, commit: str | None, variant: str) -> list[Result]:
         return list(filter(is_broken, self._by_place[commit, variant, BUILD][-1:]))

@@ -39,6 +39,9 @@ class History(Clone):
         except GitError:
             return None
 
+    def files(self, commit: str) -> list[str]:
+        return git_paths(self.folder, "ls-tree", "-r", "-z", "--name-only", commit)
+
     def changed(self, old: str, new: str) -> list[str]:
         return git_paths(self.folder, "diff-tree", "-r", "-z", "--name-only", old, new, "--")
 

@@ -12,6 +12,7 @@ from crosswarp.triage.decision import Case, decide, unsteady
 from crosswarp.triage.drift import DIGEST, IMAGE, differences
 from crosswarp.triage.evidence import REPEATS, Failure, Mark, is_broken, obstacle, short, times, trouble
 from crosswarp.triage.lab import Lab, OutOfTime, find_variant
+from crosswarp.triage.lost_tests import still_unproven
 from crosswarp.triage.model import Need, Report, Verdict
 from crosswarp.triage.past import Past
 from crosswarp.triage.reverting import Reverter
@@ -38,8 +39,22 @@ class Investigation:
             report = self._at_head() or self._search()
         except OutOfTime:
             report = self._out_of_time()
+        report = self._doubt_checkout(report)
         tried = tuple(self.line[at] for at in sorted(self.bisection.results) if self.line[at] != self.lab.head)
         return replace(report, tried=tried, environment=report.environment or self.drift)
+
+    def _doubt_checkout(self, report: Report) -> Report:
+        """Withhold a verdict that rests on no commit passing, if the scratch clone itself may be why none does."""
+        if report.verdict not in (Verdict.ENVIRONMENT, Verdict.NEVER_WORKED):
+            return report
+        name = self.lab.checked_out_differently(self.failure.variant, self.failure.step)
+        if not name:
+            return report
+        reason = (
+            f"{report.reason}; but a fresh checkout of {name} differs from your copy, which may be why: "
+            "see the git filters and attributes that apply to it"
+        )
+        return replace(report, verdict=Verdict.INCONCLUSIVE, reason=reason)
 
     def _at(self, commit: str) -> Sequence[Result]:
         return self.lab.evidence.of(commit, self.failure.variant, self.failure.step)
@@ -94,6 +109,9 @@ class Investigation:
 
     def _fixed(self, count: int) -> Report:
         broken = self.past.failures[-1] if self.past.failures else None
+        lost = broken and still_unproven(broken, self._at(self.lab.head)[-1])
+        if lost:
+            return self._verdict(Verdict.INCONCLUSIVE, f"the step passes at HEAD, but may not be fixed: {lost}")
         if not broken or not broken.commit or broken.dirty:
             return self._verdict(Verdict.ALREADY_FIXED, "it failed with uncommitted changes, and passes now")
         if broken.commit != self.lab.head and self.lab.clone.has(broken.commit):
@@ -216,9 +234,7 @@ class Investigation:
         while True:
             report = decide(self.report, self.case, lab.evidence)
             if report.culprit and not self.case.trial:
-                trial = self.reverter.trial(suspect)
-                objection = trial.revert and self.reverter.objection(self.failure, trial.revert.commit)
-                self.case = replace(self.case, trial=replace(trial, objection=objection))
+                self.case = replace(self.case, trial=self.reverter.examine(suspect, self.failure))
             elif needs := [need for need in report.missing if self._can_run(need)]:
                 lab.run(needs)
             else:

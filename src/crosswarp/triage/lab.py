@@ -1,5 +1,6 @@
 """Runs steps at any commit of a scratch clone, within a time budget, and keeps what they showed."""
 
+import filecmp
 import signal
 import time
 from collections import defaultdict
@@ -13,9 +14,11 @@ from crosswarp.git import GitError
 from crosswarp.matrix.load import load_matrix
 from crosswarp.matrix.model import AUDIT, BUILD, Matrix, Step, Variant
 from crosswarp.pipeline.bench.revision import NoBaseline, baseline_commit
+from crosswarp.pipeline.changes import changes_since
 from crosswarp.pipeline.context import Observer, Options
 from crosswarp.pipeline.plan import task_for
 from crosswarp.pipeline.runner import run_plan
+from crosswarp.pipeline.sources import is_input, project_files
 from crosswarp.results import Result, Status
 from crosswarp.storage import storable
 from crosswarp.triage.evidence import Evidence, short
@@ -115,6 +118,23 @@ class Lab:
                 with suppress(NoBaseline, UsageError):  # it depends on the user's branch, which the clone is not on
                     self.baselines[name, step] = baseline_commit(self.matrix.root, check)
         return self.baselines[name, step]
+
+    def checked_out_differently(self, name: str, step: str) -> str | None:
+        """Find an input of a step that the user has not edited, and that the clone still holds other bytes for.
+
+        A filter does that if it needs a key or a script that only the user's repository has.
+        """
+        variant = self.variant(self.head, name, step)
+        steps = [found for found in (variant.build, step_of(variant, step)) if found]
+        edited = [change.path.rstrip("/") for change in changes_since(self.matrix.root, self.head)]
+        self.clone.check_out(self.head)
+        for path in project_files(self.root):
+            if is_input(path, edited) or not any(is_input(path, found.inputs) for found in steps):
+                continue
+            ours, theirs = self.root / path, self.matrix.root / path
+            if ours.is_file() and theirs.is_file() and not filecmp.cmp(ours, theirs, shallow=False):
+                return storable(path)
+        return None
 
     def run_working_tree(self, steps: Mapping[str, Collection[str]]) -> list[Result]:
         rows = [(variant, steps[variant.name]) for variant in self.matrix.variants if variant.name in steps]

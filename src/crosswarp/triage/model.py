@@ -35,7 +35,7 @@ class Rule(IntEnum):
             "The same failure repeats at the culprit",
             "Its parent passes, in the same environment",
             "The revert applies cleanly to HEAD",
-            "Reverted HEAD passes the failed step, and keeps the failing test",
+            "Reverted HEAD passes the failed step, and the failing test runs and passes",
             "The revert breaks no other required step",
             "No release holds the culprit",
         )[self - 1]

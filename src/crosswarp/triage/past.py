@@ -34,8 +34,15 @@ def read_results(folders: Iterable[Path]) -> list[Result]:
         if not folder.is_dir():
             raise UsageError(f"--results: there is no folder {folder}")
         for path in sorted(folder.rglob(HISTORY)):
-            found |= {identity(result): result for result in Store(path.parent).history()}
+            found |= {identity(result): result for result in stored_results(path.parent)}
     return sorted(found.values(), key=lambda result: result.time)
+
+
+def stored_results(folder: Path) -> list[Result]:
+    """Read a results folder's history. The newest result of each step is whole, with the names of its tests."""
+    store = Store(folder)
+    whole = {identity(result): result for result in store.latest()}
+    return [whole.get(identity(result), result) for result in store.history()]
 
 
 def identity(result: Result) -> tuple[object, ...]:

@@ -1,29 +1,89 @@
 """Condition 6: whether a release holds a commit, or a copy of it."""
 
+import re
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
+from pathlib import Path
 
-from crosswarp.git import GitError
+from crosswarp.git import GitError, git_text
+from crosswarp.matrix.model import RELEASE_TAGS
 from crosswarp.triage.evidence import short
 from crosswarp.triage.history import History
 from crosswarp.triage.model import Commit, Condition, Rule, State
 
+_VERSION = re.compile(r"\d[._]\d")
+_ADVICE = "set `release-tags` in matrix.yaml to the tags that mark a release"
+
 
 def unreleased(clone: History, culprit: Commit, patterns: Sequence[str]) -> Condition:
-    gaps = ["the clone is shallow, and its history could not be fetched"] if clone.is_shallow else []
-    gaps += _fetch_tags(clone, patterns)
-    tags = {ref: name for ref, name in _tags(clone).items() if _matches(name, patterns)}
-    if holder := _released_copy(clone, culprit, tags):
-        holding = clone.text("for-each-ref", "--format=%(refname)", "--sort=version:refname", "--contains", holder)
-        tag = next(tags[ref] for ref in holding.split() if ref in tags)
-        how = "" if holder == culprit.hash else f", as {short(holder)}"
-        return Condition(Rule.UNRELEASED, State.FAILS, f"it was released in {tag}{how}")
+    gaps = []
+    if clone.is_shallow:
+        gaps.append("the clone is shallow, and its history could not be fetched")
+    remote_names, unanswered = _fetch_tags(clone, patterns)
+    gaps += unanswered
+    tags = _tags(clone)
+
+    releases = {ref: name for ref, name in tags.items() if _matches(name, patterns)}
+    holder = _holder(clone, culprit, releases)
+    if holder:
+        return _released(holder)
     if gaps:
-        return Condition(Rule.UNRELEASED, State.UNKNOWN, f"it may have been released: {gaps[0]}")
-    evidence = (
-        f"no tag matching {', '.join(patterns)} holds it or an equal patch (tags checked: {len(set(tags.values()))})"
-    )
+        return _unknown(gaps[0])
+    names = remote_names | set(tags.values())
+    if names and not releases:
+        return _none_matches(names, patterns)
+
+    doubtful = {ref: name for ref, name in tags.items() if _is_doubtful(name, patterns)}
+    holder = _holder(clone, culprit, doubtful)
+    if holder:
+        return _unknown(f"it is in {holder}, which looks like a version; {_ADVICE}")
+    checked = len(set(releases.values()))
+    evidence = f"no tag matching {', '.join(patterns)} holds it or an equal patch (tags checked: {checked})"
     return Condition(Rule.UNRELEASED, State.HOLDS, evidence)
+
+
+def tagged_since(root: Path, culprit: str, patterns: Sequence[str]) -> Condition | None:
+    """Check a stored verdict against the tags that this repository has now. None if they don't speak against it."""
+    try:
+        holding = git_text(root, "tag", "--no-column", "--sort=version:refname", "--contains", culprit).split()
+    except GitError:  # a shallow clone lacks the culprit, and triage has already asked the remotes
+        return None
+    for name in holding:
+        if _matches(name, patterns):
+            return _released(name)
+    names = git_text(root, "tag", "--no-column").split()
+    if holding and not any(_matches(name, patterns) for name in names):
+        return _none_matches(holding, patterns)
+    return None
+
+
+def _released(holder: str) -> Condition:
+    return Condition(Rule.UNRELEASED, State.FAILS, f"it was released in {holder}")
+
+
+def _unknown(why: str) -> Condition:
+    return Condition(Rule.UNRELEASED, State.UNKNOWN, f"it may have been released: {why}")
+
+
+def _none_matches(names: Iterable[str], patterns: Sequence[str]) -> Condition:
+    return _unknown(f"there are tags, such as {max(names)}, and none matches {', '.join(patterns)}; {_ADVICE}")
+
+
+def _is_doubtful(tag: str, patterns: Sequence[str]) -> bool:
+    """Tell whether the default patterns may have missed a release, as when a project went from `v1.0` to `lib-1.1`."""
+    return tuple(patterns) == RELEASE_TAGS and not _matches(tag, patterns) and bool(_VERSION.search(tag))
+
+
+def _holder(clone: History, culprit: Commit, tags: dict[str, str]) -> str | None:
+    """Name the first of these tags that holds the culprit, or a copy of it."""
+    commit = _released_copy(clone, culprit, tags)
+    if not commit:
+        return None
+    holding = clone.text("for-each-ref", "--format=%(refname)", "--sort=version:refname", "--contains", commit)
+    tag = next(tags[ref] for ref in holding.split() if ref in tags)
+    if commit == culprit.hash:
+        return tag
+    return f"{tag}, as {short(commit)}"
 
 
 def _matches(tag: str, patterns: Sequence[str]) -> bool:
@@ -36,18 +96,25 @@ def _tags(clone: History) -> dict[str, str]:
     return {ref: ref.split("/", 2 if ref.startswith("refs/tags/") else 3)[-1] for ref in refs}
 
 
-def _fetch_tags(clone: History, patterns: Sequence[str]) -> list[str]:
-    """A clone may have been made without tags, or before the newest. Returns what could not be had."""
+def _fetch_tags(clone: History, patterns: Sequence[str]) -> tuple[set[str], list[str]]:
+    """Fetch the tags that may mark a release: a clone may have been made without tags, or before the newest.
+
+    Returns the names of all the remotes' tags, and what could not be had.
+    """
+    names: set[str] = set()
     gaps = []
     known = set(clone.text("for-each-ref", "--format=%(refname:strip=2) %(objectname)", "refs/tags").splitlines())
     for index, remote in enumerate(clone.remotes):
         try:
             theirs = clone.remote_tags(remote)
-            if new := [tag for tag, at in theirs.items() if _matches(tag, patterns) and f"{tag} {at}" not in known]:
+            names.update(theirs)
+            wanted = [tag for tag in theirs if _matches(tag, patterns) or _is_doubtful(tag, patterns)]
+            new = [tag for tag in wanted if f"{tag} {theirs[tag]}" not in known]
+            if new:
                 clone.fetch(remote, *(f"+refs/tags/{tag}:refs/released/{index}/{tag}" for tag in new))
         except GitError:  # its message may hold a URL with a password
             gaps.append(f"the tags of `{remote}` could not be fetched; try `git ls-remote --tags {remote}`")
-    return gaps
+    return names, gaps
 
 
 def _released_copy(clone: History, culprit: Commit, tags: Iterable[str]) -> str | None:

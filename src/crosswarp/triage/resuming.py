@@ -4,18 +4,21 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from crosswarp.matrix.model import Matrix
 from crosswarp.results import Result, Status
 from crosswarp.triage.decision import decide
 from crosswarp.triage.evidence import Evidence, is_broken
 from crosswarp.triage.files import Record, report_id
-from crosswarp.triage.model import Report, Verdict
+from crosswarp.triage.model import Report, State, Verdict
 from crosswarp.triage.past import identity, newest_at
-from crosswarp.triage.session import Findings
+from crosswarp.triage.releases import tagged_since
+from crosswarp.triage.session import Findings, head_of
 
 
-def resume(records: Sequence[Record], imported: Sequence[Result], head: str) -> Findings:
+def resume(records: Sequence[Record], imported: Sequence[Result], matrix: Matrix) -> Findings:
+    head = head_of(matrix)
     clean = [result for result in imported if result.commit and not result.dirty]
-    decided = [_with_results(record, clean) for record in records if record.report.head == head]
+    decided = [_with_results(_with_tags(record, matrix), clean) for record in records if record.report.head == head]
     known = [*(result for record in decided for result in record.results), *clean]
     at_head = newest_at(head, known)
     # Its triage may have crashed, or never have looked. That must not read as nothing being broken.
@@ -37,6 +40,17 @@ def _unexamined(result: Result, head: str) -> Record:
         repeat=result.repeat,
     )
     return Record(report=report)
+
+
+def _with_tags(record: Record, matrix: Matrix) -> Record:
+    """Take account of a release that the stored case doesn't know of."""
+    case = record.case
+    if not case or not case.trial or case.trial.unreleased.state is State.FAILS:
+        return record
+    condition = tagged_since(matrix.root, case.suspect.hash, matrix.release_tags)
+    if not condition:
+        return record
+    return replace(record, case=replace(case, trial=replace(case.trial, unreleased=condition)))
 
 
 def _with_results(record: Record, imported: Sequence[Result]) -> Record:

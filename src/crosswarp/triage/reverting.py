@@ -1,18 +1,22 @@
 """Makes the trial revert, in the scratch clone, and gathers what git can say about it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 
-from crosswarp.checks.explain.cause import CauseKind
+from msgspec.structs import replace
+
 from crosswarp.git import GitError, git_paths
-from crosswarp.matrix.model import AUDIT, BUILD
+from crosswarp.matrix.model import Step
 from crosswarp.pipeline.plan import task_for
 from crosswarp.pipeline.sources import overlaps
 from crosswarp.storage import storable
 from crosswarp.triage.decision import Duty, Trial
+from crosswarp.triage.drivers import changed_meaning, find_drivers
 from crosswarp.triage.evidence import Failure, short
 from crosswarp.triage.history import History
 from crosswarp.triage.lab import Lab, step_of
+from crosswarp.triage.lost_tests import failing_tests, names_every_failure
 from crosswarp.triage.model import Commit, Condition, Revert, Rule, State
 from crosswarp.triage.releases import unreleased
 from crosswarp.triage.weakening import objection
@@ -87,23 +91,53 @@ class Reverter:
                 duties |= {(variant.name, s): Duty(variant.name, s, must, variant.canary) for s, must in steps.items()}
         yield from duties.values()
 
-    def objection(self, failure: Failure, revert: str) -> Condition | None:
+    def examine(self, culprit: Commit, failure: Failure) -> Trial:
+        """Make the trial revert, and read its changes for what would make a pass of the failed step meaningless."""
+        trial = self.trial(culprit)
+        if not trial.revert:
+            return trial
+        found = self._objection(failure, trial.revert.commit)
+        if found:
+            found = Condition(found.rule, found.state, storable(found.evidence))
+        return replace(trial, objection=found, drivers_read=True)
+
+    def _objection(self, failure: Failure, revert: str) -> Condition | None:
         lab = self.lab
         if lab.own_matrix(lab.head) and not lab.own_matrix(revert):
             return Condition(Rule.FIXES, State.FAILS, f"the revert leaves no usable {lab.matrix_name}")
         variant = lab.variant(lab.head, failure.variant, failure.step)
-        runs_tests = failure.step not in (BUILD, AUDIT) or failure.cause.kind is CauseKind.TEST  # a build may, too
-        if not runs_tests or not (step := step_of(variant, failure.step)) or not variant.build:
+        step = step_of(variant, failure.step)
+        if not failure.is_of_tests or not step or not variant.build:
             return None
         prefix = lab.path("x")[:-1]
-        ours = [path.removeprefix(prefix) for path in self.clone.changed(lab.head, revert) if path.startswith(prefix)]
-        seen = [p for p in ours if p != lab.matrix_name and any(overlaps(p, s.inputs) for s in (step, variant.build))]
 
+        def inputs(paths: Iterable[str], steps: Sequence[Step] = (step, variant.build)) -> list[str]:
+            ours = [path.removeprefix(prefix) for path in paths if path.startswith(prefix)]
+            return [path for path in ours if path != lab.matrix_name and any(overlaps(path, s.inputs) for s in steps)]
+
+        @cache
         def versions(path: str) -> tuple[bytes | None, bytes | None]:
             return self.clone.read(lab.head, prefix + path), self.clone.read(revert, prefix + path)
 
-        found = objection(failure.cause, step.run, seen, versions)
-        return found and Condition(found.rule, found.state, storable(found.evidence))
+        changed = inputs(self.clone.changed(lab.head, revert))
+        failed = lab.evidence.showing(failure, lab.head)
+        failing = failing_tests(failed)
+        found = objection(failure.cause, failing, step.run, changed, versions)
+        if found:
+            return found
+
+        files = {*inputs(self.clone.files(lab.head)), *changed}
+        drivers = sorted(find_drivers(step.run, variant.build.run, files, versions).intersection(changed))
+        if drivers and not all(map(names_every_failure, failed)):
+            why = (
+                f"the revert changes {drivers[0]}, which may decide which tests run, and the step doesn't report "
+                "its tests one by one; have it write a JUnit file"
+            )
+            return Condition(Rule.FIXES, State.UNKNOWN, why)
+        driver = changed_meaning(failing, drivers, versions)
+        if driver:
+            return Condition(Rule.FIXES, State.UNKNOWN, f"the revert changes how the tests are run, in {driver}")
+        return None
 
 
 def patch(clone: History, revert: str) -> bytes:

@@ -12,10 +12,9 @@ from msgspec.structs import replace
 from crosswarp.errors import UsageError
 from crosswarp.git import git, head, resolve
 from crosswarp.matrix.model import AUDIT, BUILD, Matrix
+from crosswarp.pipeline.changes import changes_since
 from crosswarp.pipeline.context import Options
 from crosswarp.pipeline.plan import Task
-from crosswarp.pipeline.sources import changes_since
-from crosswarp.pipeline.store import Store
 from crosswarp.results import Result, Status
 from crosswarp.storage import RESULTS_FOLDER, scratch_folder
 from crosswarp.triage.evidence import Failure, is_broken, trouble
@@ -24,7 +23,7 @@ from crosswarp.triage.history import History
 from crosswarp.triage.investigation import Investigation
 from crosswarp.triage.lab import Lab, OutOfTime, Watcher
 from crosswarp.triage.model import Need, NotRun, Report, Source, Verdict
-from crosswarp.triage.past import Place, by_place, is_at, newest_at, past_of
+from crosswarp.triage.past import Place, by_place, is_at, newest_at, past_of, stored_results
 from crosswarp.triage.reverting import Reverter, bundle, patch
 from crosswarp.triage.source import source_at
 from crosswarp.triage.suspects import Suspects
@@ -68,7 +67,7 @@ class _Session:
         self.reverter = Reverter(lab)
         self.line = lab.clone.line(lab.head)
         self.good = self._resolve_good(request.good) if request.good else None
-        stored = [*Store(lab.matrix.root / RESULTS_FOLDER).history(), *request.imported]
+        stored = [*stored_results(lab.matrix.root / RESULTS_FOLDER), *request.imported]
         self.stored = by_place(sorted(stored, key=lambda result: result.time))
         self.places = [(task.variant.name, step) for task in request.tasks for step in task.steps]
         self.culprits: set[str] = set()

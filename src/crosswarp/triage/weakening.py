@@ -1,75 +1,93 @@
-"""Condition 4's second half: a revert that passes by taking the failing test away has fixed nothing."""
+"""Detects reverts that change the failing test itself, so that its pass on the revert would show nothing."""
 
 import ast
 import copy
 import posixpath
 import re
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from crosswarp.checks.explain.cause import Cause
+from crosswarp.triage.drivers import Versions
 from crosswarp.triage.model import Condition, Rule, State
 
-Versions = Callable[[str], tuple[bytes | None, bytes | None]]
-"""A file at HEAD, and on reverted HEAD."""
-
-_TEST_WORD = re.compile(
-    r"(?<![a-z])(?:(?:conf|py|unit|g)?test(?:s|ing|data)?|specs?|checks?|bench(?:marks?)?)(?![a-z])"
-)
+_TEST_WORD = re.compile(r"(?<![a-z])(?:(?:conf|py|unit|g)?test(?:s|ing|data)?|benchmarks?)(?![a-z])")
+# Product code has these too, as in bounds_check.cu.
+_DOUBTFUL_WORD = re.compile(r"(?<![a-z])(?:specs?|checks?|bench)(?![a-z])")
+_TEST_MACRO = re.compile(rb"^\s*(?:TYPED_)?TEST(?:_[FP]|_CASE)?\s*\(", re.MULTILINE)
 _MODULE = re.compile(r"test_.*\.py|.*_test\.py")
-_CONFIGURATION = re.compile(r"pyproject\.toml|setup\.cfg|tox\.ini|CMakeLists\.txt|.*\.cmake")
-_SELECTION = re.compile(
-    rb"^(?:\xef\xbb\xbf)?\[(?:tool[.:])?pytest.*?(?=^\[\w|\Z)"
-    rb"|\b(?:add_test|set_tests_properties|gtest_\w+_tests)\s*\([^)]*\)",
-    re.DOTALL | re.IGNORECASE | re.MULTILINE,
-)
 _HOOKS = {"pytestmark", "pytest_generate_tests", "setUp", "setUpClass", "setUpModule", "tearDown", "*"}
 _HOOKS |= {f"{verb}_{scope}" for verb in ("setup", "teardown") for scope in ("method", "function", "class", "module")}
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
-def objection(cause: Cause, command: str, changed: Sequence[str], versions: Versions) -> Condition | None:
-    """`changed` are the step's inputs that the revert changes. None if the failing test is as it was."""
-    return _to_tests(cause, command, changed, versions) or _to_selection(changed, versions)
+def objection(
+    cause: Cause, failing: Sequence[str], command: str, changed: Sequence[str], versions: Versions
+) -> Condition | None:
+    """Object to a revert that edits the `failing` tests, or what they rest on. None if they are as they were.
 
-
-def _to_selection(changed: Sequence[str], versions: Versions) -> Condition | None:
-    for path in changed:
-        if _CONFIGURATION.fullmatch(posixpath.basename(path)):
-            before, after = (b" ".join(_SELECTION.findall(source or b"")).split() for source in versions(path))
-            if before != after:
-                return _unsure(f"the revert changes which tests run, or how, in {path}")
-    return None
-
-
-def _to_tests(cause: Cause, command: str, changed: Sequence[str], versions: Versions) -> Condition | None:
-    file, _, name = (cause.test or "").partition("::")
+    `changed` are the step's inputs that the revert changes.
+    """
     named = {posixpath.normpath(word) for word in re.findall(r"[\w./+-]+", command)}
-    own = [path for path in changed if file and f"/{path}".endswith(f"/{posixpath.normpath(file)}")]
-    tests = [path for path in changed if path in named or path in own or _is_test(path)]
-    if not tests:
-        return None
-    test = cause.test or "the failing test"
-    if len(tests) == len(changed):
-        return _fails(f"the revert changes nothing but tests ({tests[0]}), so it would only remove or weaken {test}")
+    certain = [path for path in changed if path in named or _has_word(_TEST_WORD, path)]
+    names = list(dict.fromkeys(test.partition("[")[0] for test in failing)) or [cause.test or "the failing test"]
+    if changed and len(certain) == len(changed):
+        return _fails(f"the revert changes nothing but tests ({certain[0]}), so it would only weaken {names[0]}")
+    if cause.file in certain and "::" not in names[0]:
+        return _fails(f"the revert changes {cause.file}, which holds the failing test")
+    tests = [path for path in changed if path in certain or _may_be_test(path, versions)]
+    doubt = None
+    for test in names:
+        found = _to_test(test, changed, tests, versions)
+        if found and found.state is State.FAILS:
+            return found
+        doubt = doubt or found
+    return doubt
+
+
+def _to_test(test: str, changed: Sequence[str], tests: Sequence[str], versions: Versions) -> Condition | None:
+    file, _, name = test.partition("[")[0].partition("::")
+    own = [path for path in changed if f"/{path}".endswith(f"/{posixpath.normpath(file)}")]
     if not name:
-        if blamed := own or [path for path in tests if path == cause.file]:
-            return _fails(f"the revert changes {blamed[0]}, which holds the failing test")
-        return _unsure(f"the revert changes {tests[0]}, and the log doesn't say which test failed")
-    names = name.partition("[")[0].split("::")
+        if own:
+            return _fails(f"the revert changes {own[0]}, which holds the failing test")
+        if tests:
+            return _unsure(f"the revert changes {tests[0]}, which may hold {test}, or what it expects")
+        return None
+    names = name.split("::")
     for path in own:
         before, after = (_definition(source, names) for source in versions(path))
-        if before is None or before != after:
-            return _fails(f"the revert {'changes' if after else 'removes'} the failing test, {test}")
-    for path in tests:
-        is_other_module = path not in own and _MODULE.fullmatch(posixpath.basename(path))
-        if not is_other_module and (path not in own or len({_footing(source, names) for source in versions(path)}) > 1):
+        if before is None:  # it is inherited or generated, or it is a doctest
+            return _unsure(f"the revert changes {path}, which holds {test}")
+        if after is None:
+            return _fails(f"the revert removes the failing test, {test}")
+        if before != after:
+            return _fails(f"the revert changes the failing test, {test}")
+    for path in [*own, *tests]:
+        if path in own:
+            before_footing, after_footing = (_footing(source, names) for source in versions(path))
+            matters = before_footing != after_footing
+        else:
+            matters = not _MODULE.fullmatch(posixpath.basename(path)) or _is_imported(path, file, versions)
+        if matters:
             return _unsure(f"the revert changes {path}, which may decide whether {test} runs, or what it expects")
     return None
 
 
-def _is_test(path: str) -> bool:
-    return bool(_TEST_WORD.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", path).lower()))
+def _is_imported(module: str, test_file: str, versions: Versions) -> bool:
+    """Tell whether a test may take helpers from another test module, such as test_utils.py."""
+    stem = posixpath.basename(module).removesuffix(".py")
+    source, _ = versions(test_file)
+    return bool(re.search(rf"\b{re.escape(stem)}\b", (source or b"").decode(errors="replace")))
+
+
+def _has_word(words: re.Pattern[str], path: str) -> bool:
+    return bool(words.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", path).lower()))
+
+
+def _may_be_test(path: str, versions: Versions) -> bool:
+    source, _ = versions(path)
+    return _has_word(_DOUBTFUL_WORD, path) or bool(_TEST_MACRO.search(source or b""))
 
 
 def _fails(evidence: str) -> Condition:

@@ -90,7 +90,7 @@ def command(
         github = GitHub.from_environment()  # a missing token is better found before the search
     with github or nullcontext():
         if resume:
-            findings = resuming.resume(files.load(), imported, session.head_of(matrix))
+            findings = resuming.resume(files.load(), imported, matrix)
         else:
             tasks = make_plan(matrix, patterns, tier, steps)
             options = Options(runtime=runtime, flags=repeat_flags(runtime, matrix_path))
