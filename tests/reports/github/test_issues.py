@@ -1,6 +1,8 @@
 import pytest
 from msgspec.structs import replace
 
+from crosswarp.checks.testing.model import Cases, CaseStatus
+from crosswarp.reports.github.client import GitHubError
 from crosswarp.reports.github.record import Failure, Record
 from crosswarp.results import Status
 from crosswarp.triage.model import Revert, Verdict
@@ -66,6 +68,31 @@ def test_only_a_real_pass_closes(server, publish, project):
     assert server.issues[0]["state"] == "closed"
 
 
+def test_a_pass_that_skips_the_failing_test_closes_nothing(server, publish, project):
+    def ending(commit, status, test):
+        cases = Cases.count([("test_a", CaseStatus.PASSED), *test, (f"test_login[{TOKEN}]", CaseStatus(status))])
+        return [result(commit, step="unit", status=status, tests=cases)]
+
+    head = project.commit()
+    publish([report(head, step="unit")], ending(head, Status.FAILED, [("test_b", CaseStatus.FAILED)]))
+    (failure,) = Record.read(server.issues[0]["body"].partition("\n")[0]).failures
+    assert failure.tests == ("test_b",)
+    for test in ([("test_b", CaseStatus.SKIPPED)], []):
+        publish([], ending(project.commit(), Status.PASSED, test))
+        assert server.issues[0]["state"] == "open"
+    publish([], ending(project.commit(), Status.PASSED, [("test_b", CaseStatus.PASSED)]))
+    assert server.issues[0]["state"] == "closed"
+
+
+def test_a_detached_head_off_the_default_branch_closes_nothing(server, publish, project, monkeypatch):
+    publish([report(project.commit())])
+    monkeypatch.delenv("GITHUB_REF_NAME", raising=False)
+    project.git("checkout", "-q", "--detach")
+    with pytest.raises(GitHubError, match="is not on main"):
+        publish([], [result(project.commit("a fix that was never merged"))])
+    assert server.issues[0]["state"] == "open"
+
+
 def test_timings_with_no_verdict_answer_a_crash_but_no_slowdown(server, publish, project):
     head = project.commit()
     publish([report(head, step="perf"), report(head, step="perf", cause=replace(cause("slow"), rule="slower"))])
@@ -100,8 +127,9 @@ def test_branches_keep_apart(server, publish, project, monkeypatch):
 
 def test_a_detached_head_stands_for_the_default_branch(server, publish, project):
     publish([report(project.commit())])
+    fixed = project.commit()
     project.git("checkout", "-q", "--detach")
-    publish([], [result(project.commit())])
+    publish([], [result(fixed)])
     assert server.issues[0]["state"] == "closed"
 
 

@@ -12,11 +12,14 @@ from crosswarp.reports.github.client import GitHub
 from crosswarp.reports.github.comments import Post, check_author, put_comment
 from crosswarp.reports.github.place import run_link
 from crosswarp.reports.github.record import Failure, Record, is_older, real_passes
-from crosswarp.reports.markup import BODY_BYTES, code, fit, names, plain, text
+from crosswarp.reports.markup import BODY_BYTES, clean, code, fit, names, plain, text
 from crosswarp.results import Result
+from crosswarp.triage.lost_tests import failing_tests
 from crosswarp.triage.model import Report
 
 LABEL = "crosswarp"
+_MOST_TESTS = 5
+_LONGEST_TEST = 300
 _HEAD_ROOM = 2000
 """Kept free, for the two lines that change while the rest of a body stays."""
 
@@ -50,7 +53,7 @@ class Issues:
                 issue, record = min(same, key=lambda pair: pair[0].state != "open")
                 verb = self._refresh(issue, record, group, results)
             else:
-                issue, verb = self._open(Record(fingerprint=fingerprint, branch=self.branch), group), "opened"
+                issue, verb = self._open(Record(fingerprint=fingerprint, branch=self.branch), group, results), "opened"
             self.numbers[fingerprint] = issue.number
             yield f"{verb} {issue.html_url}"
         for issue, record in known:
@@ -66,11 +69,11 @@ class Issues:
                 if record and record.branch == self.branch:
                     yield issue, record
 
-    def _open(self, record: Record, reports: Sequence[Report]) -> Issue:
+    def _open(self, record: Record, reports: Sequence[Report], results: Sequence[Result]) -> Issue:
         def find() -> Issue | None:
             return next((issue for issue, other in self._ours() if other.fingerprint == record.fingerprint), None)
 
-        fields = {**_fields(_with(record, reports), reports), "labels": [LABEL]}
+        fields = {**_fields(_with(record, reports, results), reports), "labels": [LABEL]}
         issue = self.github.create("/issues", Issue, fields, find)
         check_author(self.github, issue)
         return issue
@@ -84,7 +87,7 @@ class Issues:
         if closed and issue.state_reason in ("not_planned", "duplicate"):
             return f"left closed as {issue.state_reason.replace('_', ' ')}:"
         record = record.without({(r.variant, r.step) for r in real_passes(record, results, self.root)})
-        record = replace(_with(record, reports), passed=None, relapses=record.relapses + closed)
+        record = replace(_with(record, reports, results), passed=None, relapses=record.relapses + closed)
         fields = _fields(record, reports)
         if closed:
             news = f"It fails again, at {text(head)}. {run_link()}"
@@ -111,11 +114,25 @@ class Issues:
         self.github.call("PATCH", f"/issues/{issue.number}", Issue, fields)
 
 
-def _with(record: Record, reports: Sequence[Report]) -> Record:
+def _with(record: Record, reports: Sequence[Report], results: Sequence[Result]) -> Record:
     record = record.without({(variant, report.step) for report in reports for variant in report.variants})
     slower = any(report.cause and report.cause.rule == "slower" for report in reports)
-    new = (Failure(report.step, report.variants, report.head, time.time(), slower) for report in reports)
+    new = []
+    for report in reports:
+        tests = _shared_failing_tests(report, results)
+        new.append(Failure(report.step, report.variants, report.head, time.time(), slower, tests))
     return replace(record, failures=(*record.failures, *new))
+
+
+def _shared_failing_tests(report: Report, results: Sequence[Result]) -> tuple[str, ...]:
+    """Pick a few tests that fail on all of a report's variants, for the marker."""
+    own = [result for result in results if result.step == report.step and result.variant in report.variants]
+    shared = set(failing_tests(own))
+    for result in own:
+        shared &= set(failing_tests([result]))
+    # The marker is encoded, so a secret in a test's name would get past the redaction of the text.
+    safe = [name for name in sorted(shared) if clean(name) == name and len(name) <= _LONGEST_TEST]
+    return tuple(safe[:_MOST_TESTS])
 
 
 def _fields(record: Record, reports: Sequence[Report]) -> dict[str, str]:

@@ -22,6 +22,11 @@ def branch(root: Path) -> str | None:
     return None
 
 
+def is_on(root: Path, name: str) -> bool:
+    """Tell whether the branch of this name holds HEAD, here or on a remote."""
+    return bool(git_text(root, "for-each-ref", "--contains=HEAD", f"refs/heads/{name}", f"refs/remotes/*/{name}"))
+
+
 def run_link() -> str:
     """A sentence of Markdown; empty outside a workflow."""
     server, repository, run = (os.environ.get(f"GITHUB_{name}") for name in ("SERVER_URL", "REPOSITORY", "RUN_ID"))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from crosswarp.reports import triage
 from crosswarp.reports.github import place
-from crosswarp.reports.github.client import GitHub
+from crosswarp.reports.github.client import GitHub, GitHubError
 from crosswarp.reports.github.comments import PULL_COMMENT, put_comment
 from crosswarp.reports.github.issues import Issues
 from crosswarp.reports.github.reverts import open_revert
@@ -30,7 +30,7 @@ def publish(
         if revert_pr:
             yield "no revert is proposed from a pull request"
         return
-    branch = place.branch(root) or github.default_branch
+    branch = place.branch(root) or _default_branch(github, root)
     tracker = Issues(github, root, branch)
     if issues:
         yield from tracker.update([report for report in reports if _is_news(report, results)], results)
@@ -38,6 +38,14 @@ def publish(
     for report in verified.values() if revert_pr else ():
         issue = tracker.numbers.get(report.cause.fingerprint) if report.cause else None
         yield open_revert(github, report, root, bundle(report), branch, issue)
+
+
+def _default_branch(github: GitHub, root: Path) -> str:
+    """Take a detached HEAD for the default branch, if it is on it: a pass elsewhere must not close its issues."""
+    name = github.default_branch
+    if not place.is_on(root, name):
+        raise GitHubError(f"HEAD is detached, and is not on {name}; check out its branch, or set GITHUB_REF_NAME")
+    return name
 
 
 def _is_news(report: Report, results: Sequence[Result]) -> bool:

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from crosswarp.git import GitError, git
 from crosswarp.results import Result, Status
+from crosswarp.triage.lost_tests import not_passed
 
 Hash = Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{40,64}$")]
 
@@ -24,6 +25,8 @@ class Failure(msgspec.Struct, frozen=True):
     time: float
     slower: bool = False
     """Then timings with no verdict don't answer it."""
+    tests: tuple[str, ...] = ()
+    """Some of the tests that failed. A pass in which they did not run doesn't answer it."""
 
 
 class Record(msgspec.Struct, frozen=True, kw_only=True):
@@ -76,6 +79,8 @@ def real_passes(record: Record, results: Sequence[Result], root: Path) -> list[R
 def _answers(result: Result, failure: Failure, root: Path) -> bool:
     passed = result.status is Status.PASSED if failure.slower else result.status.is_good
     if not passed or result.dirty or not result.commit:
+        return False
+    if not_passed(failure.tests, result):
         return False
     if result.commit == failure.commit:  # the environment was mended, or it is flaky: only a later run shows that
         return not result.cached and result.time > failure.time
