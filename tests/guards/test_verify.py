@@ -43,3 +43,12 @@ int fresh;
     done = project.crosswarp("guards", "--fix", "--verify", "--runtime", "container")
     assert (done.code, f"the same in {runs} of {runs} preprocessor runs\n" in done.err) == (0, True), done.err
     assert "11080" not in (project.root / "src/a.cu").read_text()
+
+
+@pytest.mark.toolchain
+def test_a_variant_that_preprocesses_nothing_approves_nothing(project):
+    text = "#if __CUDACC_VER_MAJOR__ >= 11\nint fresh;\n#endif\n"
+    project.write({"matrix.yaml": "support: {cuda: '>=12', cpu: true}\nvariants: [{cpu: true}]\n", "a.cu": text})
+    done = project.crosswarp("guards", "--fix", "--verify", "--runtime", "host")
+    assert (done.code, (project.root / "a.cu").read_text()) == (3, text)
+    assert "cpu could not be verified" in done.err

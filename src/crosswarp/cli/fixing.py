@@ -1,15 +1,11 @@
 """`guards --fix` and `--diff`."""
 
-import difflib
-import io
-import os
-from collections.abc import Iterator
-
 import click
 
 from crosswarp.cli.output import print_json
 from crosswarp.findings import Finding
 from crosswarp.guards import files
+from crosswarp.guards.diff import unified
 from crosswarp.guards.fix import Fixes, fix
 from crosswarp.guards.limits import BadInput
 from crosswarp.guards.project import Project
@@ -35,7 +31,7 @@ def write(project: Project, fixes: Fixes) -> tuple[list[Finding], list[Finding]]
     failed = []
     for path, rewrite in fixes.files.items():
         try:
-            files.write(project.root / path, *rewrite)
+            files.write(project.root / path, rewrite.old, rewrite.new)
         except (BadInput, OSError) as error:
             failed.append(unreadable(path, BadInput(f"can't write it: {error}")))
     unwritten = {finding.path for finding in failed}
@@ -46,7 +42,7 @@ def write(project: Project, fixes: Fixes) -> tuple[list[Finding], list[Finding]]
 
 
 def print_diff(fixes: Fixes, assumptions: list[str], *, as_json: bool) -> None:
-    diff = b"".join(line for path, rewrite in sorted(fixes.files.items()) for line in _diff(path, *rewrite))
+    diff = b"".join(line for path, rewrite in sorted(fixes.files.items()) for line in unified(path, *rewrite))
     if as_json:
         text = diff.decode(errors="replace")
         print_json(findings=[*fixes.fixed, *fixes.left], diff=text, assumptions=assumptions)
@@ -58,13 +54,5 @@ def print_diff(fixes: Fixes, assumptions: list[str], *, as_json: bool) -> None:
 
 
 def _extent(fixes: Fixes) -> str:
-    freed = sum(old.count(b"\n") - new.count(b"\n") for old, new in fixes.files.values())
+    freed = sum(old.count(b"\n") - new.count(b"\n") for old, new, _ in fixes.files.values())
     return f"{count(len(fixes.fixed), 'guard')} in {count(len(fixes.files), 'file')}, freeing {count(freed, 'line')}"
-
-
-def _diff(path: str, old: bytes, new: bytes) -> Iterator[bytes]:
-    """As `git apply` takes it."""
-    name = os.fsencode(path) + b"\t" * (" " in path)
-    sides = io.BytesIO(old).readlines(), io.BytesIO(new).readlines()
-    for line in difflib.diff_bytes(difflib.unified_diff, *sides, b"a/" + name, b"b/" + name):
-        yield line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import click
 import msgspec
 
-from crosswarp.git import git, git_paths, resolve
+from crosswarp.git import GitError, git, git_paths, resolve
 from crosswarp.guards import files
 from crosswarp.guards.changes import Change, compare
 from crosswarp.guards.limits import BadInput
@@ -24,6 +24,8 @@ class Changed(msgspec.Struct, frozen=True):
 
 
 def changed_since(project: Project, revision: str, output_format: str) -> list[Changed]:
+    if project.git_refusal:
+        raise GitError(f"--since needs git, which refuses this checkout: {project.git_refusal}")
     space = project.space
     builds = space.variants | space.downstream
     # A variant covers only its own archs and torch, and its name is its toolkit's where it has no other.

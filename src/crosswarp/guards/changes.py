@@ -62,6 +62,7 @@ def impact(project: Project, path: str, old: bytes, new: bytes) -> Impact:
 
 def compare(project: Project, path: str, before: Source, after: Source, *, cautious: bool = False) -> list[Change]:
     """`cautious` also counts indentation, and compilers that the file's name and includes rule out. Raises BadInput."""
+    project = project.doubting(project.evidence.doubts(path))
     required = _concerned(project, cautious)
     sides = [Scope(project, path, source) for source in (before, after)]
     every = [_lines(scope, cautious) for scope in sides]

@@ -2,8 +2,9 @@
 
 import os
 import stat
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from crosswarp.errors import UsageError
 from crosswarp.git import GitError, git_paths
@@ -23,32 +24,51 @@ def is_script(path: str) -> bool:
     return path.endswith(_SCRIPTS)
 
 
-def list_files(root: Path) -> list[str]:
+class Listing(NamedTuple):
+    paths: list[str]
+    refusal: str | None = None
+    """What git said, if it would not list this checkout. The paths may then hold ignored files."""
+
+
+def listing(root: Path) -> Listing:
     """In a repository, all that git doesn't ignore; elsewhere, all outside hidden folders and virtual environments."""
+    refusal = None
     if any((folder / ".git").exists() for folder in (root, *root.parents)):
         try:
             if listed := git_paths(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard"):
-                return sorted(set(listed))
-        except GitError:
-            pass
-    return sorted(_walk(root, ""))
+                return Listing(sorted(set(listed)))
+        except GitError as error:
+            # A worktree that has lost its repository gets other words, and still has ignored files.
+            if "not a git repository (or any" not in str(error):
+                refusal = str(error).partition("\n")[0].rpartition("fatal: ")[2]
+    return Listing(sorted(_walk(root, "")), refusal)
+
+
+def list_files(root: Path) -> list[str]:
+    return listing(root).paths
 
 
 def _walk(root: Path, start: str) -> list[str]:
-    found: list[str] = []
+    return [path for path, _ in entries(root, start, skip=lambda name: name.startswith("."))]
+
+
+def entries(root: Path, start: str, *, skip: Callable[[str], bool]) -> Iterator[tuple[str, os.DirEntry[str]]]:
+    """Yield the files and links under a folder, outside virtual environments and the folders to skip."""
     pending = [start]
     while pending:
         prefix = pending.pop()
-        with os.scandir(f"{root}/{prefix}") as listing:
-            entries = list(listing)
-        if prefix != start and any(entry.name in ("pyvenv.cfg", "conda-meta") for entry in entries):
+        try:
+            with os.scandir(f"{root}/{prefix}") as scan:
+                children = list(scan)
+        except (PermissionError, FileNotFoundError):  # a compiler could not read it either
             continue
-        for entry in entries:
+        if prefix != start and any(entry.name in ("pyvenv.cfg", "conda-meta") for entry in children):
+            continue
+        for entry in children:
             if not entry.is_dir(follow_symlinks=False):
-                found.append(prefix + entry.name)
-            elif not entry.name.startswith("."):
+                yield prefix + entry.name, entry
+            elif not skip(entry.name):
                 pending.append(f"{prefix}{entry.name}/")
-    return found
 
 
 def relative(root: Path, path: Path) -> str:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from crosswarp.findings import Finding
 from crosswarp.guards import edits
 from crosswarp.guards.changes import compare
+from crosswarp.guards.diff import Span, untouched
 from crosswarp.guards.limits import BadInput
 from crosswarp.guards.project import Project, bounded
 from crosswarp.guards.review import Edit
@@ -19,6 +20,8 @@ from crosswarp.guards.suppression import Baseline
 class Rewrite(NamedTuple):
     old: bytes
     new: bytes
+    rounds: tuple[list[Span], ...] = ()
+    """What each round of fixing left untouched."""
 
 
 class Fixes(NamedTuple):
@@ -34,13 +37,22 @@ def fix(project: Project, baseline: Baseline | None = None) -> Fixes:
     fixed: list[Finding] = []
     while True:
         found = scan(project, baseline)
-        proved = {path: good for path, some in found.edits.items() if (good := _proved(project, path, some))}
+        proved = {}
+        refused: dict[Finding, Finding] = {}
+        for path, proposed in found.edits.items():
+            obstacle = _obstacle(project, path)
+            if not obstacle and (good := _proved(project, path, proposed)):
+                proved[path] = good
+                continue
+            for edit in proposed:
+                refused |= {finding: _not_made(finding, obstacle) for finding in edit.findings}
         if not proved:
-            refused = {finding for some in found.edits.values() for edit in some for finding in edit.findings}
-            return Fixes(rewrites, fixed, [_unproved(one) if one in refused else one for one in found.findings])
+            return Fixes(rewrites, fixed, [refused.get(finding, finding) for finding in found.findings])
         for path, good in proved.items():
             data = project.scope(path).source.data
-            rewrites[path] = Rewrite(rewrites[path].old if path in rewrites else data, _apply(data, good))
+            earlier = rewrites.get(path, Rewrite(data, data))
+            spans = untouched(len(data), (splice for edit in good for splice in edit.splices))
+            rewrites[path] = Rewrite(earlier.old, _apply(data, good), (*earlier.rounds, spans))
             fixed += [finding for edit in good for finding in edit.findings]
         project = Project(project.matrix, project.named, {path: rewrite.new for path, rewrite in rewrites.items()})
 
@@ -66,5 +78,16 @@ def _proved(project: Project, path: str, proposed: list[Edit], accepted: tuple[E
     return first + _proved(project, path, proposed[half:], (*accepted, *first))
 
 
-def _unproved(finding: Finding) -> Finding:
-    return replace(finding, fixable=False, message=f"{finding.message}; the edit could not be proved, and was not made")
+def _obstacle(project: Project, path: str) -> str | None:
+    """Say why a file must not be written, whatever the edit."""
+    if project.git_refusal:
+        return f"git can't say which files it ignores ({project.git_refusal})"
+    # Replacing the file would split it from its other names. Writing into it would change files that nobody judged.
+    if (project.root / path).stat().st_nlink > 1:
+        return "the file has other hard links; replace it with a copy, or edit it by hand"
+    return None
+
+
+def _not_made(finding: Finding, obstacle: str | None) -> Finding:
+    why = f"the edit was not made, since {obstacle}" if obstacle else "the edit could not be proved, and was not made"
+    return replace(finding, fixable=False, message=f"{finding.message}; {why}")

@@ -31,7 +31,7 @@ class Includes:
         self._closures: dict[str, int] = {}
 
     @cached_property
-    def _by_name(self) -> dict[str, list[str]]:
+    def by_name(self) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {}
         for path in self._index.lines:
             found.setdefault(path.rpartition("/")[2], []).append(path)
@@ -48,7 +48,7 @@ class Includes:
         if quoted and (beside := posixpath.normpath(posixpath.join(folder, name))) in self._index.lines:
             return Target((beside,), beside)
         tail = f"/{name}"
-        matches = tuple(path for path in self._by_name.get(name.rpartition("/")[2], ()) if f"/{path}".endswith(tail))
+        matches = tuple(path for path in self.by_name.get(name.rpartition("/")[2], ()) if f"/{path}".endswith(tail))
         if name in self._toolkit:
             # A project's own cuda.h may stand in for the toolkit's, unless it has a longer name, like torch/cuda.h.
             own = tuple(path for path in matches if "/" in name or not self._has_longer_name(path))

@@ -22,6 +22,7 @@ _NESTING = re.compile(rb"#[ \t]*+(?:(i)f|e(?:l(?:se|if)|(n)dif))")
 _INCLUDE = re.compile(_HASH + rb'(?:include(?:_next)?|import)\b[ \t]*+([<"][^>"\n]++)?')
 # The usual suffixes and the standard library's headers are left out, for speed alone.
 _ODD_INCLUDE = re.compile(rb'include[ \t]*+(?:"|<(?!\w++>))([^">\n]++)(?<!\.h)(?<!\.hpp)(?<!\.cuh)')
+_NAMING_MACRO = re.compile(rb'define[ \t]++\w++[ \t]++["<]([\w./+-]+\.\w+)[">]')
 _GFX = re.compile(GFX.encode())
 _WORDS = bytes(byte if re.match(rb"\w", bytes([byte])) else 32 for byte in range(256))
 
@@ -30,10 +31,19 @@ def _words(text: bytes) -> set[bytes]:
     return set(text.translate(_WORDS).split())
 
 
-def _hash_lines(data: bytes) -> bytes:
+def hash_lines(data: bytes) -> bytes:
     # Most files have their directives at the top, and the last `#` is found far faster than by a pattern.
     last = _LINE.match(data, data.rfind(b"#"))
     return b"\n".join([*_LINE.findall(data, 0, last.end() if last else 0), b"\n"])
+
+
+def spelled_includes(lines: bytes) -> list[str]:
+    """List the distinct includes, each with its opening quote or bracket. A computed one is empty."""
+    return [os.fsdecode(spelling) for spelling in dict.fromkeys(_INCLUDE.findall(lines))]
+
+
+def defined_names(lines: bytes) -> set[str]:
+    return {name.decode() for name in _DEFINE.findall(lines)}
 
 
 class Index:
@@ -54,7 +64,7 @@ class Index:
         while pending:
             for path in pending:
                 try:
-                    self.lines[path] = _hash_lines(data := read(path))
+                    self.lines[path] = hash_lines(data := read(path))
                     if path in selected and (b"_VER" in data or b"_ARCH__" in self.lines[path]):
                         self.naming_versions.add(path)
                 except BadInput as error:
@@ -64,6 +74,7 @@ class Index:
         self._paths = list(self.lines)
         self._ends = list(accumulate(map(len, self.lines.values())))
         self.all_lines = b"".join(self.lines.values())
+        self._included: dict[str, bool] = {}
         self._definers: dict[str, list[str]] = {}
         self._bodies: dict[bytes, set[bytes]] = {}
         self._defines: dict[bytes, list[int]] = {}
@@ -82,6 +93,27 @@ class Index:
         """The names of the `.cu` and `.hip` files that something may include."""
         ends = (match.end() - 1 for match in re.finditer(rb'\.(?:cu|hip)[">]', self.all_lines))
         return {os.fsdecode(re.split(rb'[/"<]', self.all_lines[max(end - 256, 0) : end])[-1]) for end in ends}
+
+    def is_included(self, path: str) -> bool:
+        """Whether something may include a file of this name."""
+        if path not in self._included:
+            name = re.escape(os.fsencode(path.rpartition("/")[2]))
+            self._included[path] = bool(re.search(name + rb'[">]', self.all_lines))
+        return self._included[path]
+
+    def search(self, pattern: bytes) -> list[tuple[str, str]]:
+        """Find a pattern in all directives. Each match gives its file, and the word in which it starts."""
+        found = []
+        for match in re.finditer(pattern, self.all_lines):
+            before = re.split(rb"\W", self.all_lines[max(match.start() - 40, 0) : match.start()])[-1]
+            path = self._paths[bisect_right(self._ends, match.start())]
+            found.append((path, os.fsdecode(before + match[0])))
+        return found
+
+    @cached_property
+    def quoted_in_macros(self) -> list[str]:
+        """The file names that a macro may give to a computed include."""
+        return sorted(set(map(os.fsdecode, _NAMING_MACRO.findall(self.all_lines))))
 
     def is_defined(self, name: str) -> bool:
         return name.encode("latin-1") in self._defines
@@ -113,6 +145,14 @@ class Index:
     def tested(self) -> set[bytes]:
         """The words of all conditions."""
         return _words(b" ".join(_CONDITION.findall(self.all_lines)))
+
+    @cached_property
+    def _tested_through_macros(self) -> set[bytes]:
+        return set().union(*self._expansions(self.tested))
+
+    def may_test(self, name: str) -> bool:
+        """Whether any condition may depend on this macro."""
+        return name.encode("latin-1") in self._tested_through_macros
 
     def tests_any(self, prefix: bytes) -> bool:
         """Whether any condition may depend on a macro that starts like this."""

@@ -113,7 +113,9 @@ class Meanings:
         """False if nothing gives it a definition that we can read."""
         macros, index = self.project.macros, self.project.index
         names = (spelling for spelling, _ in macros.spellings(name))
-        return any(one in self._changes or one in macros.listed or index.is_defined(one) for one in names)
+        if any(one in self._changes or one in macros.listed or index.is_defined(one) for one in names):
+            return True
+        return any(self.project.doubted_sites(spelling) for spelling, _ in macros.spellings(name))
 
     def at(self, name: str, offset: int, called: bool = False) -> Cases:
         """`called`: brackets follow it, so that it must be defined for the line to compile at all."""

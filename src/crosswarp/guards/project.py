@@ -2,10 +2,14 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from copy import copy
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from crosswarp.guards import files
+from crosswarp.guards.doubts import Doubt
+from crosswarp.guards.hidden import HiddenFiles
 from crosswarp.guards.includes import Includes, header_node
 from crosswarp.guards.index import Index
 from crosswarp.guards.limits import TOO_DEEP, BadInput
@@ -16,6 +20,9 @@ from crosswarp.guards.scope import Scope
 from crosswarp.guards.source import Source
 from crosswarp.guards.space import Space
 from crosswarp.matrix.model import Matrix
+
+if TYPE_CHECKING:
+    from crosswarp.guards.evidence import Evidence
 
 
 class bounded:
@@ -36,10 +43,14 @@ class Project:
         self.matrix, self.root, self.named = matrix, matrix.root.resolve(), named
         self.overlay = overlay or {}
         self.names = names = [files.relative(self.root, path) for path in named]
-        self.paths = files.list_files(self.root)
+        self.paths, self.git_refusal = files.listing(self.root)
         self.paths = list(dict.fromkeys(self.paths + files.unlisted(self.root, [*matrix.sources, *names], self.paths)))
         self.selected = files.select(matrix, self.paths, names)
         """The files to report on, in any language."""
+        self.doubts: tuple[Doubt, ...] = ()
+        """What this view of the project takes as possible. See `doubting`."""
+        self._views: dict[tuple[Doubt, ...], Project] = {}
+        self._sources: dict[str, Source] = {}
         self._scopes: dict[str, Scope] = {}
         self._sites: dict[tuple[str, str], list[Site]] = {}
         self._provided: dict[tuple[str, Wanted], int] = {}
@@ -72,6 +83,35 @@ class Project:
         return Includes(self.index, self.macros.headers)
 
     @cached_property
+    def hidden(self) -> HiddenFiles:
+        return HiddenFiles(self.root, self.paths)
+
+    @cached_property
+    def evidence(self) -> "Evidence":
+        """Reads the build scripts and looks beyond the project's files, so it is asked only about an edit."""
+        from crosswarp.guards.evidence import Evidence
+
+        return Evidence(self)
+
+    def doubting(self, doubts: tuple[Doubt, ...]) -> "Project":
+        """Return a view of the same files in which these doubts may come true."""
+        if not doubts:
+            return self
+        if doubts not in self._views:
+            view = self._views[doubts] = copy(self)
+            view.index, view.space, view.macros, view.includes = self.index, self.space, self.macros, self.includes
+            view.doubts = doubts
+            view._scopes, view._sites, view._provided = {}, {}, {}
+        return self._views[doubts]
+
+    def doubted_sites(self, name: str) -> list[Site]:
+        """List the meanings that only this view's doubts give a macro."""
+        found = [site for doubt in self.doubts for doubted, site in doubt.sites if doubted == name]
+        if any(doubt.any_macro for doubt in self.doubts) and (self.macros.get(name) or self.index.is_defined(name)):
+            found += [Site("", 0, ALWAYS, meaning) for meaning in Special]
+        return found
+
+    @cached_property
     def _version_words(self) -> frozenset[bytes]:
         return frozenset(name.encode() for name in self.macros.version_names)
 
@@ -89,7 +129,9 @@ class Project:
     def scope(self, path: str) -> Scope:
         """Raises BadInput. Use it, and what it returns, within `bounded()`."""
         if path not in self._scopes:
-            self._scopes[path] = Scope(self, path, Source(self.read(path)))
+            if path not in self._sources:
+                self._sources[path] = Source(self.read(path))
+            self._scopes[path] = Scope(self, path, self._sources[path])
         return self._scopes[path]
 
     def release(self, path: str) -> None:
@@ -100,20 +142,23 @@ class Project:
 
     def sites(self, name: str, seen_from: str) -> list[Site]:
         """The `#define`s and `#undef`s of a macro that may have been read before a file, or through its includes."""
-        found = []
+        found = self.doubted_sites(name)
         for path in self.index.definers(name):
             if not path.endswith(files.COMPILED) or (path != seen_from and self._are_linked(path, seen_from)):
-                found += self._sites_in(path, name) if path != seen_from or self._may_repeat(path) else []
+                found += self.sites_in(path, name) if path != seen_from or self._may_repeat(path) else []
         return found
 
     def _may_repeat(self, path: str) -> bool:
         return not self.scope(path).source.is_read_once
 
     def _are_linked(self, one: str, other: str) -> bool:
+        # Two sources that a third includes, as in a unity build, see each other's macros.
+        if self.index.is_included(one) and self.index.is_included(other):
+            return True
         graph = self.includes
         return bool(graph.reach([one]) & graph.bits([other]) or graph.reach([other]) & graph.bits([one]))
 
-    def _sites_in(self, path: str, name: str) -> list[Site]:
+    def sites_in(self, path: str, name: str) -> list[Site]:
         if (path, name) not in self._sites:
             # This is the answer while it is being worked out, and if the file can't be read.
             self._sites[path, name] = [Site(path, 1, ALWAYS, meaning) for meaning in Special]
@@ -128,6 +173,8 @@ class Project:
     def provides(self, node: str, wanted: Wanted) -> int:
         """Where a header, once included, has surely defined the wanted macro or included a wanted header."""
         if node.startswith("<"):
+            if any(node.strip("<>") in doubt.stand_ins for doubt in self.doubts):
+                return NEVER
             return ALWAYS if node in map(header_node, wanted.headers) else NEVER
         if (node, wanted) not in self._provided:
             self._provided[node, wanted] = NEVER

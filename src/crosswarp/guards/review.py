@@ -14,6 +14,7 @@ from crosswarp.guards.simplify import Layout, Outcome, simplify
 from crosswarp.guards.source import CONDITIONAL, Branch, Chain
 from crosswarp.guards.suppression import Silencer, asks_to_keep
 from crosswarp.guards.verdicts import Settled
+from crosswarp.guards.withholding import reason_to_withhold
 
 _RULES = {Kind.DEAD: "dead-guard", Kind.KEPT: "kept-guard", Kind.UNTESTED: "untested-branch"}
 
@@ -113,6 +114,9 @@ class Review:
                 continue
             if asks_to_keep(self.source.data[slice(*_doomed(branch, condition))]):
                 self._report(self._finding(branch, Kind.KEPT, f"{finding.message}, but a comment keeps part of it"))
+                continue
+            if reason := reason_to_withhold(scope, branch, condition):
+                self._report(self._finding(branch, Kind.KEPT, f"{finding.message}, but {reason}"))
                 continue
             conditions[branch] = condition
             findings.append(finding)

@@ -23,6 +23,8 @@ class Scope:
         self.passes = project.space.for_file(path)
         if self.passes != project.space.everything and path.rpartition("/")[2] in project.index.included_device_sources:
             self.passes = project.space.everything
+        if any(doubt.any_compiler for doubt in project.doubts):
+            self.passes = project.space.everything
         self.meanings = Meanings(self)
         self._conditions: dict[Branch, Term] = {}
         self._tested: dict[Chain, list[Truth]] = {}

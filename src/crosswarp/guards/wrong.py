@@ -1,6 +1,5 @@
 """Guards that don't say what their author meant. `--fix` leaves them, and all that is behind them, alone."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator
 
 from crosswarp.guards import files, misspellings, parts, passes
@@ -113,10 +112,7 @@ def missing_includes(scope: Scope, branch: Branch) -> Iterator[Mistake]:
         reached = graph.reach(node for target in scope.meanings.targets_before(offset) for node in target.nodes)
         if reached & graph.bits([UNRESOLVED, *map(header_node, project.macros.leading_to(macro))]):
             continue
-        is_included = re.escape(scope.path.rpartition("/")[2]).encode(errors="replace") + rb'[">]'
-        if may(scope.tested(branch)) & macro.home & scope.passes and not re.search(
-            is_included, project.index.all_lines
-        ):
+        if may(scope.tested(branch)) & macro.home & scope.passes and not project.index.is_included(scope.path):
             message = f"{name} is undefined here, and so counts as 0: nothing above includes <{macro.headers[0]}>"
             yield Mistake("missing-include", message, f"#include <{macro.headers[0]}>")
 

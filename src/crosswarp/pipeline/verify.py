@@ -44,7 +44,7 @@ class _Inputs(msgspec.Struct, frozen=True):
 def verify_rewrites(
     project: Project, rewrites: Mapping[str, Rewrite], patterns: Sequence[str], wanted: RuntimeName | None
 ) -> Iterator[str]:
-    """Yields a line for each variant. Raises unless all agree, and each file was preprocessed in some pass."""
+    """Yields a line for each variant. Raises unless all agree, each variant ran, and each file was preprocessed."""
     if not project.matrix.variants:
         raise UsageError("--verify uses the compilers of matrix.yaml's `variants`, and there are none")
     runtimes_of = {}
@@ -64,8 +64,8 @@ def verify_rewrites(
                     f"{bad.path} preprocesses differently after the fix, on {variant.name} ({bad.name} pass); "
                     "nothing was changed. Check `hipify` and `defines`, or mark the guard with `crosswarp: keep`"
                 )
+            _require_a_run(variant, passes)
             failed = [one for one in passes if one.error]
-            unverified |= {one.path: one.error for one in failed if one.path in unverified}
             for one in passes:
                 if not one.error:
                     unverified.pop(one.path, None)
@@ -73,6 +73,17 @@ def verify_rewrites(
             yield f"{variant.name}: the same in {len(passes) - len(failed)} of {len(passes)} preprocessor runs{rest}"
     for path, error in unverified.items():
         raise UnavailableError(f"{path} could not be verified, so nothing was changed: {error}")
+
+
+def _require_a_run(variant: Variant, passes: list[_Pass]) -> None:
+    """Refuse a variant that preprocessed nothing, or that failed in every pass of a file that it takes."""
+    advice = "so nothing was changed; name the variants to verify with -v"
+    if not passes:
+        raise UnavailableError(f"{variant.name} could not be verified: it takes none of the edited files, {advice}")
+    preprocessed = {one.path for one in passes if not one.error}
+    for one in passes:
+        if one.path not in preprocessed:
+            raise UnavailableError(f"{one.path} could not be verified on {variant.name} ({one.error}), {advice}")
 
 
 def _inputs(project: Project, edited: list[str]) -> _Inputs:
