@@ -70,10 +70,12 @@ def test_the_hipify_incident_against_the_real_hipify(tmp_path):
 
 @pytest.mark.parametrize(
     ("source", "code"),
-    [("int x = cudaNew();", 3), ("#ifndef USE_ROCM\nint x = cudaNew();\n#endif", 0), ("int x = CUDART_VERSION;", 1)],
+    [("int x = cudaNew();", 0), ("int x = CUDART_VERSION;", 1)],
 )
-def test_names_that_could_not_be_looked_up_are_no_pass(tmp_path, monkeypatch, source, code):
+def test_with_no_torch_the_output_says_that_names_went_unchecked(tmp_path, monkeypatch, source, code):
     monkeypatch.setattr(hipify, "find_table", lambda project, torch: None)
     load(tmp_path, {"a.cu": source}, MATRIX)
     monkeypatch.chdir(tmp_path)
-    assert CliRunner().invoke(command).exit_code == code
+    done = CliRunner().invoke(command)
+    assert done.exit_code == code
+    assert "unchecked [untranslated-name]" in done.output

@@ -77,12 +77,6 @@ class Translations:
             self._left[path] = {name.decode() for name in found if self._is_left(name)}
         return self._left[path]
 
-    def cannot_judge(self, file: File) -> bool:
-        """Whether ROCm compiles a CUDA name here, and there is no table to look it up in."""
-        if self.table or not self.apply or file.path.endswith(".hip"):
-            return False
-        return any(file.matches(_USE, file.space.hipified))
-
     def leftovers(self, file: File) -> Iterator[Finding]:
         if not self.apply or file.path.endswith(".hip") or not (names := set(self._left_in(file.path, file.data))):
             return

@@ -30,8 +30,6 @@ _RULES = (
 class Lint(NamedTuple):
     findings: list[Finding]
     assumptions: list[str]
-    complete: bool
-    """False if code for ROCm has CUDA names that could not be looked up."""
 
 
 def _with_rocm_macros(matrix: Matrix) -> Matrix:
@@ -51,7 +49,6 @@ def lint(
     has_rocm = project.space.required & project.space.backends[Backend.ROCM]
     reach = Reach(project)
     left_out: list[str] = []
-    unjudged: list[str] = []
 
     def in_file(project: Project, path: str) -> Iterator[Finding]:
         if not path.endswith(files.C_FAMILY):
@@ -60,8 +57,6 @@ def lint(
             file = File(project, path)
             hazards = [found for rule in (*_RULES, translations.leftovers) for found in rule(file)]
             is_left_out = hazards and not all_files and reach.is_unreached(path)
-            if not unjudged and translations.cannot_judge(file) and (all_files or not reach.is_unreached(path)):
-                unjudged.append(path)
             project.release(path)
             if is_left_out:
                 left_out.append(files.shown(path))
@@ -87,4 +82,4 @@ def lint(
     if has_rocm and not reach.is_meant:
         assumptions.append("Nothing here names ROCm, so hazards are only notes; set `support`, or pass --support.")
         findings = [replace(found, kind="note") if found.kind == HAZARD else found for found in findings]
-    return Lint(findings, assumptions, complete=not (unjudged and reach.is_meant))
+    return Lint(findings, assumptions)

@@ -13,7 +13,15 @@ from crosswarp.git import GitError, git_paths
 from crosswarp.matrix.load import find_root
 from crosswarp.reports.findings import printable
 
-_ARCHIVES = (b"PK\x03\x04", b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ")
+_ARCHIVES = (
+    b"PK\x03\x04",
+    b"\x1f\x8b",
+    b"\x28\xb5\x2f\xfd",
+    b"\xfd7zXZ",
+    b"BZh",
+    b"\x04\x22\x4d\x18",
+    b"7z\xbc\xaf",
+)  # zip, gzip, zstd, xz, bzip2, lz4, 7z
 
 
 @click.command()

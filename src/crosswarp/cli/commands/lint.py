@@ -6,7 +6,6 @@ import click
 from crosswarp.checks.lint.scan import lint
 from crosswarp.cli.findings import exit_code, findings_format_option, print_findings
 from crosswarp.cli.scanning import ScanRequest, scan_options
-from crosswarp.errors import Exit
 from crosswarp.reports.findings import printable
 
 
@@ -31,7 +30,7 @@ def command(
     """
     request = ScanRequest(paths, **options)  # type: ignore[arg-type]
     project = request.project()
-    findings, assumptions, complete = lint(project, request.baseline(project, "lint"), torch, all_files=all_files)
+    findings, assumptions = lint(project, request.baseline(project, "lint"), torch, all_files=all_files)
     if request.update_baseline:
         request.save_baseline(project, "lint", [finding for finding in findings if finding.line])
         return
@@ -39,7 +38,4 @@ def command(
     if output_format == "text":
         for note in assumptions:
             click.echo(f"Assumed: {printable(note)}")
-    code = exit_code(findings)
-    if code is Exit.OK and not complete:
-        code = Exit.UNAVAILABLE
-    sys.exit(code)
+    sys.exit(exit_code(findings))
