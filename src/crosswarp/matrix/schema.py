@@ -1,6 +1,6 @@
 """Every key of matrix.yaml. Validation, the JSON Schema and the reference tables all come from here."""
 
-from crosswarp.matrix import values
+from crosswarp.matrix import globs, values
 from crosswarp.matrix.archs import Arch, ArchRange, split_archs
 from crosswarp.matrix.shapes import ListOf, MapOf, MapOrList, OrOff, Record, Scalar, Schema, Shape, parse_flag
 from crosswarp.matrix.versions import Range, Version
@@ -9,6 +9,8 @@ _TEXTS = ListOf(Scalar())
 _FLAG = Scalar(parse_flag, "boolean")
 _RANGE = Scalar(Range.parse, "number", "boolean")
 _PATHS = ListOf(Scalar(values.relative_path))
+_INPUTS = ListOf(Scalar(globs.input_pattern))
+_GLOBS = ListOf(Scalar(globs.glob))
 _NAMES = ListOf(Scalar(values.name))
 _ARCHS = ListOf(Scalar(Arch.parse, "number"), split_archs)
 _RELEASES = ListOf(Scalar(Version.parse_release, "number"))
@@ -41,7 +43,7 @@ REQUIRES = Record(
 
 _STEP: dict[str, tuple[Shape, str]] = {
     "run": (Scalar(values.command), "The command, run by bash with `-e -o pipefail`."),
-    "inputs": (_PATHS, "Files, folders and globs: all that the step sees, and all that can invalidate it."),
+    "inputs": (_INPUTS, "Files, folders and globs: all that the step sees, and all that can invalidate it."),
     "requires": (_REQUIREMENTS, "More Python packages, for this step alone."),
     "timeout": (Scalar(values.seconds, "number"), "Like `90s`, `20m` or `2h`. Default: `1h`."),
     "memory": (Scalar(values.size), "Like `8G`. Default: the machine's."),
@@ -68,7 +70,10 @@ CHECK = Record(
     short="run",
 )
 
-_LIBRARIES = (MapOf(_ARCHS), "Libraries, by glob, that are meant for only the archs listed; `[]` for no device code.")
+_LIBRARIES = (
+    MapOf(_ARCHS, globs.glob),
+    "Libraries, by glob, that are meant for only the archs listed; `[]` for no device code.",
+)
 
 ROW = Record(
     {
@@ -102,7 +107,7 @@ ROW = Record(
 MATRIX = Record(
     {
         "sources": (_PATHS, "What is scanned for guards. Default: the whole project."),
-        "exclude": (_TEXTS, "gitignore patterns that the scan leaves out."),
+        "exclude": (ListOf(Scalar(globs.ignore_pattern)), "gitignore patterns that the scan leaves out."),
         "hipify": (Scalar(values.hipify, "boolean"), "`torch` or `false`. Left out: both are assumed possible."),
         "defines": (
             Record({backend: (_DEFINES, f"Defined on {backend} alone.") for backend in ("cuda", "rocm", "cpu")}),
@@ -116,7 +121,7 @@ MATRIX = Record(
         "checks": (MapOf(CHECK, values.check_name), "Named steps that run with the build's wheels installed."),
         "libraries": _LIBRARIES,
         "variants": (ListOf(ROW), "Rows. Each list of versions in a row multiplies out."),
-        "release-tags": (_TEXTS, "Globs of the tags that mark a release. Default: `v[0-9]*` and `[0-9]*.[0-9]*`."),
+        "release-tags": (_GLOBS, "Globs of the tags that mark a release. Default: `v[0-9]*` and `[0-9]*.[0-9]*`."),
     }
 )
 
