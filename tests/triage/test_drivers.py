@@ -40,6 +40,9 @@ def test_what_drives_the_tests(command, build, files, drivers):
         (PYTEST + "filterwarnings = ['error']", PYTEST, True),
         (PYTEST + "markers = ['slow']", PYTEST, False),
         ("check:\n\tpytest\n\tFP8=1 pytest\n", "check:\n\tpytest\n", True),
+        ("all: a b\na:\n\tpytest\nb:\n\tFP8=1 pytest\n", "all: a\na:\n\tpytest\nb:\n\tFP8=1 pytest\n", True),
+        ("all: t-8 t-16\nt-%:\n\tBITS=$* pytest\n", "all: t-16\nt-%:\n\tBITS=$* pytest\n", True),
+        ("for n in 8 16; do\n  BITS=$n pytest\ndone", "for n in 16; do\n  BITS=$n pytest\ndone", True),
         ("FLAGS = -O3\ncheck:\n\tpytest\n", "FLAGS = -O2\ncheck:\n\tpytest\n", False),
     ],
 )

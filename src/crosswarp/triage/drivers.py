@@ -22,6 +22,7 @@ _EXECUTED = re.compile(r"""(?:\b(?:(?:ba|da|z)?sh|python[\d.]*|source) +(?:-\w+ 
 _RUNNER_LINE = re.compile(
     rb"^(?![ \t]*(?:import|from) )[^#\n]*\b(?:py\.?test|ctest|unittest)(?:[ \t].*)?$", re.MULTILINE
 )
+_LOOP_VARIABLE = re.compile(rb"\$[$*@]|\$\{?[a-z]")
 _PYTEST_SETTINGS = re.compile(rb"^(?:\xef\xbb\xbf)?\[(?:tool[.:])?pytest.*?(?=^\[\w|\Z)", re.DOTALL | re.MULTILINE)
 _STRICTNESS = re.compile(rb"filterwarnings|-W|strict|timeout")
 _CTEST_CALL = re.compile(rb"\b(?:add_test|set_tests_properties|gtest_\w+_tests)\s*\([^)]*\)", re.IGNORECASE)
@@ -55,6 +56,8 @@ def changed_meaning(tests: Sequence[str], drivers: Sequence[str], versions: Vers
     for path in drivers:
         before, after = versions(path)
         if _runner_lines(before or b"") - _runner_lines(after or b""):
+            return path
+        if before != after and _may_run_a_test_twice(before or b""):
             return path
         if _ctest_calls(tests, before or b"") != _ctest_calls(tests, after or b""):
             return path
@@ -92,6 +95,12 @@ def _named(words: Sequence[str], files: Sequence[str]) -> set[str]:
 def _runner_lines(source: bytes) -> set[bytes]:
     """List the lines that start a test runner."""
     return {b" ".join(line.split()) for line in _RUNNER_LINE.findall(source)}
+
+
+def _may_run_a_test_twice(source: bytes) -> bool:
+    """Tell whether a driver starts a runner on several lines, or on one that a loop or a pattern rule fills in."""
+    lines = _RUNNER_LINE.findall(source)
+    return len(lines) > 1 or any(_LOOP_VARIABLE.search(line) for line in lines)
 
 
 def _strict_settings(source: bytes) -> list[bytes]:
