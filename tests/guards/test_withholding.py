@@ -29,6 +29,7 @@ FLAGS = ("guards", "--fix", "--support", "cuda>=12.0", "--support", "rocm=none")
         (OLD, {"Makefile": "CXXFLAGS += -DCUDA_VERSION=0\n"}, "sets CUDA_VERSION"),
         (OLD, {"setup.py": 'Extension(define_macros=[("CUDA_VERSION", "0")])\n'}, "setup.py:1"),
         (OLD, {"BUILD": 'cc_library(\n defines = [\n "CUDA_VERSION=0",\n])\n'}, "BUILD:3"),
+        (OLD, {"ci.yaml": "env: {CXXFLAGS: -DCUDA_VERSION=$V}\n"}, "ci.yaml:1"),
         (OLD, {"meson.build": "conf.set('CUDA_VERSION', 0)\n"}, "meson.build:1"),
         (OLD, {"config.in": "#cmakedefine CUDA_VERSION @V@\n"}, "config.in:1"),
         ('#include "a.h"\n' + OLD, {"a.h": '#include "b.h"\n', "b.h": "\0" + ZERO}, "b.h is unreadable"),
@@ -50,6 +51,7 @@ def test_the_branch_stays(tmp_path, guard, others, reason):
         {"build.sh": "cmake -DCUDA_VERSION=${V} .\nc++ -x c++ -E /dev/null\n# -DCUDA_VERSION=0\n"},
         {"CMakeLists.txt": "set_source_files_properties(other.cu PROPERTIES LANGUAGE CXX)\nadd_library(k k.cu)"},
         {"Makefile": "FLAGS = -DUSE_ROCM -DROCM_VERSION=$(V) -DCUDA_VERSION=12040\n"},
+        {"CMakeLists.txt": "set_property(TARGET k PROPERTY LINKER_LANGUAGE C)"},
         {"other.cu": "#ifdef __CUDACC_RTC__\n#endif\n", "unused.h": "\0"},
     ],
 )
@@ -69,6 +71,15 @@ def test_ignored_headers(project, text, header, content):
     project.write({".gitignore": "build\n", "k.cpp": text, header: content})
     assert header in project.crosswarp(*FLAGS).out
     assert (project.root / "k.cpp").read_text() == text
+
+
+@pytest.mark.parametrize("sign", ["__CUDACC_RTC__", "__HIPCC_RTC__", "__HIP_PLATFORM_NVIDIA__"])
+def test_headers_of_a_file_for_another_compiler(tmp_path, sign):
+    header = "#include <hip/hip_runtime.h>\n#if HIP_VERSION >= 50000000\nint a;\n#endif\n"
+    files = {"a.h": header, "jit.hip": f'#ifdef {sign}\n#endif\n#include "a.h"\n'}
+    fixes = fix(load(tmp_path, files, 'support: {rocm: ">=6.2"}'))
+    assert not fixes.files
+    assert "jit.hip includes the file" in fixes.left[0].message
 
 
 @pytest.mark.parametrize(("link", "reason"), [(os.symlink, "is a link"), (os.link, "hard links")])

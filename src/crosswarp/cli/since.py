@@ -11,7 +11,7 @@ from crosswarp.guards.changes import Change, compare
 from crosswarp.guards.limits import BadInput
 from crosswarp.guards.project import Project, bounded
 from crosswarp.guards.source import Source
-from crosswarp.pipeline.sources import changes_since
+from crosswarp.pipeline.changes import changes_since
 from crosswarp.reports.findings import printable
 
 

@@ -33,7 +33,7 @@ class _Setting(NamedTuple):
 def set_by_scripts(scripts: list[Script], macros: Macros) -> Iterator[Doubt]:
     names = sorted({*tables()["macros"], *macros.version_names})
     # A pattern of many names is slow, and each has one of these in it.
-    hints = ["_VER", "__", USE_ROCM, *(name for name in names if "_VER" not in name and "__" not in name)]
+    hints = {"_VERSION", "__gfx", "__GFX", *(name[:6] for name in names if "_VERSION" not in name)}
     word = re.compile(rf"(?:{'|'.join(names)}|{GFX})\b")
     for script in scripts:
         if not any(hint in script.text for hint in hints):

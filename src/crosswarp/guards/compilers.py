@@ -1,4 +1,4 @@
-"""Signs that a file goes to another compiler than its suffix says: a plain one, NVRTC, hipRTC, clang, or nvcc for HIP."""
+"""Signs that a file goes to another compiler than its suffix says: a plain one, NVRTC, clang, or nvcc for HIP."""
 
 import os
 import posixpath
@@ -65,22 +65,24 @@ _COMPILERS = (
 )
 
 _OTHER_LANGUAGE = [
-    re.compile(r"""LANGUAGE\s+"?(?:CXX|C|\$\{\w+\})(?![\w])"""),
+    re.compile(r"""LANGUAGE(?<!_LANGUAGE)\s+"?(?:CXX|C|\$\{\w+\})(?![\w])"""),
     re.compile(r"""-(?<!\w-)(?:x|-x|-language)[\s="',;]*(?:c\+\+|c)(?![\w+-])"""),
     re.compile(r"/T[Pp]\b"),
     re.compile(r"CXX_SOURCE_FILE_EXTENSIONS"),
 ]
-_AS_CUDA = [re.compile(r'LANGUAGE\s+"?CUDA\b'), re.compile(r"""-(?<!\w-)x[\s="',;]*cu\b""")]
+_AS_CUDA = [re.compile(r'LANGUAGE(?<!_LANGUAGE)\s+"?CUDA\b'), re.compile(r"""-(?<!\w-)x[\s="',;]*cu\b""")]
 _PROBE = re.compile(r"""/dev/null|[\s"']-(?:["']|\s|$)""")
+_DEVICE_SUFFIX = re.compile(r"\.(?:cu|hip)\b")
 _CXX_SUFFIX = re.compile(r"\.(?:cpp|cxx|cc|c)\b(?![.(])")
 _COPY = re.compile(
     r"(?i)\b(?:cp|ln|mv|cat|sed|link|rename|replace|with_suffix|configure_file|(?:pat)?subst)\b|copy|symlink|create_link"
     r"|\.cu=%?\.c|\.c\w*\s*:\s*\S+\.(?:cu|hip)\b"
 )
 _WRITTEN_INCLUDE = re.compile(r"#include.*\.(?:cu|hip)\b")
-_LOADER = re.compile(r"(?i:nvrtc|hiprtc|jitify)|Raw(?:Kernel|Module)|cuda\.core|_compile_kernel")
+_LOADERS = ("nvrtc", "hiprtc", "jitify", "rawkernel", "rawmodule", "cuda.core", "_compile_kernel")
+_READS_A_FILE = re.compile(r"\bopen\(|read_(?:text|bytes)|Path\(|os\.path|#include|[Ll]oad\w*\(|[Cc]ompile\w*\(")
 _EXTENSION_BUILD = re.compile(r"\bsetup\(|Extension\(")
-_QUOTED_SOURCE = re.compile(rb'\.(?:cuh?|hip)"')
+_NO_CODE = re.compile(r"#\s*include.*|(?<!\S)(?://.*|/\*(?s:.*?)\*/)")
 _STRING = re.compile(r""""[^"\n]*"|'[^'\n]*'""")
 
 
@@ -177,15 +179,13 @@ class Compilers:
     def _loaded_at_run_time(self) -> Iterator[tuple[str, str]]:
         """Yield each program that may compile a source file at run time, with that file."""
         project = self._project
-        programs = [s for s in self._scripts if s.path.endswith(".py") and not _EXTENSION_BUILD.search(s.text)]
-        loaders = [program for program in programs if _LOADER.search(program.text)]
+        loaders = [script for script in self._scripts if _is_python_loader(script)]
         in_c = {path for path, _ in project.index.search(rb"rtc\.h") + project.index.search(rb"jitify")}
         if in_c:
             # The file's name may be given to a wrapper, far from the call to the compiler.
-            for path in project.index.lines:
-                data = project.read_or_skip(path)
-                if path in in_c or _QUOTED_SOURCE.search(data):
-                    loaders.append(Script(path, re.sub(r"#\s*include.*", "", data.decode("latin-1"))))
+            for path in sorted(in_c | project.index.naming_kernels):
+                text = project.read_or_skip(path).decode("latin-1")
+                loaders.append(Script(path, _NO_CODE.sub("", text)))
         for loader in loaders:
             strings = " ".join(_STRING.findall(loader.text))
             globs = set(source_globs(strings))
@@ -204,13 +204,27 @@ class Compilers:
                     yield loader.path, path
 
 
+def _is_python_loader(script: Script) -> bool:
+    if not script.path.endswith(".py"):
+        return False
+    lowered = script.text.lower()
+    if not any(word in lowered for word in _LOADERS):
+        return False
+    # A table of names may list NVRTC's in strings, and never call it.
+    code = _STRING.sub("", lowered)
+    if not any(word in code for word in _LOADERS):
+        return False
+    # A setup.py names its sources, and may link to NVRTC, without giving them to it.
+    return bool(_READS_A_FILE.search(script.text)) and not _EXTENSION_BUILD.search(script.text)
+
+
 def _offsets(script: Script, patterns: Iterable[re.Pattern[str]]) -> list[int]:
     return [match.start() for pattern in patterns for match in pattern.finditer(script.text)]
 
 
 def _copies(script: Script) -> Iterator[tuple[list[str], str]]:
     """Yield the files that a script copies, links or renames to a C++ name."""
-    if ".cu" not in script.text and ".hip" not in script.text:
+    if not _DEVICE_SUFFIX.search(script.text):
         return
     end = 0
     for match in _CXX_SUFFIX.finditer(script.text):

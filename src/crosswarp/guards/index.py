@@ -53,6 +53,8 @@ class Index:
         """Each file's lines from a `#` on."""
         self.naming_versions: set[str] = set()
         """The selected files that may name a version macro anywhere."""
+        self.naming_kernels: set[str] = set()
+        """The files that may have the name of a `.cu` or `.hip` file in a string."""
         self.unreadable: dict[str, BadInput] = {}
         others: dict[str, list[str]] = {}
         pending = []
@@ -67,6 +69,8 @@ class Index:
                     self.lines[path] = hash_lines(data := read(path))
                     if path in selected and (b"_VER" in data or b"_ARCH__" in self.lines[path]):
                         self.naming_versions.add(path)
+                    if b'.cu"' in data or b'.hip"' in data:
+                        self.naming_kernels.add(path)
                 except BadInput as error:
                     self.unreadable[path] = error
             included = dict.fromkeys(_ODD_INCLUDE.findall(b"".join(self.lines.get(path, b"") for path in pending)))

@@ -21,11 +21,16 @@ _MORE_NAMES = ("makefile", "gnumakefile", "makevars", "make.", "dockerfile", "ju
 # Most Python has nothing to do with compiling. Each of these starts with a literal, which makes it quick to look for.
 _PYTHON_SIGNS = [
     re.compile(pattern)
-    for pattern in (rb"-(?:[DU][ A-Z_{\"']|x[ c\"']|-cuda-|include)", rb"\.(?:cuh?|hip)\b", rb"define[_ ](?:m|[A-Z_])")
+    for pattern in (
+        rb"-(?:[DU][ A-Z_{\"']|x[ c\"']|-cuda-|include)",
+        rb"\.cuh?\b",
+        rb"\.hip[\"']",
+        rb"define[_ ][mA-Z_]",
+    )
 ]
 _COMMENT = re.compile(r"#(?<!\S#)(?!\s*(?:(?:cmake|meson)?define(?:01)?|undef)\s+[A-Z_]|include).*")
 _CMAKE_COMMAND = re.compile(r"^[ \t]*\w+[ \t]*\(", re.MULTILINE)
-_SOURCE = re.compile(r"([\w*%})+.-]*)\.(cuh?|hip|cpp|cxx|cc|c|hpp|h)\b(?![.(])")
+_SOURCE = re.compile(r"([\w*%})+.-]*)\.(cuh?|hip|cpp|cxx|cc|c|hpp|h|S|asm|mm|def)\b(?![.(])")
 _VARIABLE = re.compile(r"\$[{(]?(\w+)")
 _MANY_FILES = re.compile(r"src|source|file|kernel|^arg[nv]", re.IGNORECASE)
 _INCLUDED_SCRIPT = re.compile(r"^[ \t]*(?:-?include|source)[ \t(\"]+([^\s\")]+)", re.MULTILINE)
@@ -91,7 +96,7 @@ class Script(NamedTuple):
 
 
 def source_globs(text: str) -> list[str]:
-    """List the C-family file names in a text, without their folders. A computed name becomes `*.cu`."""
+    """List the source file names in a text, without their folders. A computed name becomes `*.cu`."""
     found = []
     for stem, suffix in _SOURCE.findall(text):
         is_computed = not stem or re.search(r"[%})]", stem)
@@ -116,7 +121,10 @@ def read_scripts(project: "Project") -> list[Script]:
             scripts.append(_script(path, data))
 
     # Such as a git-ignored config.mk, or a submodule's CMake module.
-    included = {posixpath.basename(name) for script in scripts for name in _INCLUDED_SCRIPT.findall(script.text)}
+    included: set[str] = set()
+    for script in scripts:
+        if project.hidden.by_name and not script.path.endswith((".py", ".yaml", ".yml")):
+            included.update(map(posixpath.basename, _INCLUDED_SCRIPT.findall(script.text)))
     for name in sorted(included):
         for path in (*project.hidden.by_name.get(name, ()), *project.hidden.by_name.get(f"{name}.cmake", ())):
             scripts.append(_script(path, project.read_or_skip(path)))

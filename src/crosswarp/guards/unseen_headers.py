@@ -65,8 +65,12 @@ class UnseenHeaders:
         folder = posixpath.basename(posixpath.dirname(path))
         if _STUB_FOLDER.search(folder) or self._project.macros.version_names & self._defined(path):
             return True
-        on_search_path = re.compile(_SEARCH_PATH.format(re.escape(folder)))
-        return any(on_search_path.search(script.text) for script in self._scripts if not script.path.endswith(".py"))
+        for script in self._scripts:
+            # A script names the folder from its own, or from the project's root.
+            spelled = posixpath.dirname(path).removeprefix(posixpath.dirname(script.path) + "/")
+            if spelled in script.text and re.search(_SEARCH_PATH.format(re.escape(spelled)), script.text):
+                return True
+        return False
 
     def _targets(self, includer: str, spelling: str) -> list[str]:
         name = spelling[1:]
