@@ -122,7 +122,7 @@ def replay(
         for _ in range(most_pairs):
             tally.add({name: factor * ratio for name, ratio in zip(recorded, chance.choice(pairs), strict=True)})
             used += 1
-            if not tally.undecided:
+            if tally.is_settled:
                 break
         verdicts = {item.verdict for item in tally.comparisons}
         ends[next(end for end in (Speed.SLOWER, Speed.FASTER, Speed.INCONCLUSIVE, Speed.SAME) if end in verdicts)] += 1

@@ -83,9 +83,14 @@ class _Sessions:
             session.error(self.error)
         own = [self.results[variant.name, name] for name in dict.fromkeys((BUILD, AUDIT, step))]
         result = next((result for result in own if not result.status.is_good), own[0 if step == BUILD else -1])
-        if result.status.is_good:
-            session.log(label(result))
+        if result.status is Status.PASSED:
+            session.log(": ".join(filter(None, [label(result), why(result)])))
             return
+        if result.status is Status.MEASURED:
+            message = f"{label(result)}, with no verdict: {why(result)}"
+            if result.is_missed:
+                session.error(message)
+            session.skip(message)  # nox would say no more of a success than that it was one
         message = why(result) if result.step == step or result.reason else f"its {result.step}: {why(result)}"
         nothing_ran = nothing_could_run(self.results.values())
         optional = result.status is Status.NOT_RUN and not result.required and not nothing_ran

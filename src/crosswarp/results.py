@@ -24,7 +24,7 @@ class Status(StrEnum):
     """The infrastructure failed, so nothing is known about the code."""
     NOT_RUN = "not-run"
     MEASURED = "measured"
-    """Timings, with no verdict."""
+    """Timings, with no verdict. Where one is required, that fails the run unless the result is `excused`."""
 
     @property
     def is_good(self) -> bool:
@@ -67,7 +67,18 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     baseline: str | None = None
     """The commit that a `bench` check compared with."""
     comparisons: tuple[Comparison, ...] = ()
+    excused: bool = False
+    """It is `measured` and owes no more: the gate ruled out a large slowdown, or the check has `baseline: none`."""
     metrics: dict[str, float] = {}
+
+    @property
+    def is_missed(self) -> bool:
+        """Whether the run needed an answer from this step, and got none."""
+        if self.canary or not self.required:
+            return False
+        if self.status is Status.MEASURED:
+            return not self.excused
+        return self.status is Status.NOT_RUN
 
 
 def nothing_could_run(results: Iterable[Result]) -> bool:
@@ -78,7 +89,7 @@ def exit_code(results: Sequence[Result]) -> Exit:
     blocking = [result for result in results if not result.canary]
     if any(result.status is Status.FAILED for result in blocking):
         return Exit.FAILED
-    if any(r.status is Status.ERROR or (r.status is Status.NOT_RUN and r.required) for r in blocking):
+    if any(result.status is Status.ERROR or result.is_missed for result in blocking):
         return Exit.UNAVAILABLE
     if blocking and nothing_could_run(results):
         return Exit.UNAVAILABLE

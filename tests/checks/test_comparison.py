@@ -72,6 +72,21 @@ def test_a_large_unchanged_suite_raises_no_alarm():
     assert set(sample(draws, most=22).values()) <= {Speed.SAME, Speed.INCONCLUSIVE}
 
 
+@pytest.mark.parametrize(("benchmarks", "needed"), [(1, 4), (10, 6), (100, 8)])
+def test_a_gross_slowdown_is_decided_in_few_pairs(benchmarks, needed):
+    assert compare("f", [10] * needed, 0.03, benchmarks).verdict is Speed.SLOWER
+    assert compare("f", [10] * (needed - 1), 0.03, benchmarks).verdict is Speed.INCONCLUSIVE
+
+
+def test_modes_ten_times_apart_seldom_look_like_a_gross_slowdown():
+    chance = random.Random(0)
+    alarms = 0
+    for _ in range(4000):
+        ratios = [chance.choice((1, 10)) / chance.choice((1, 10)) for _ in range(4)]
+        alarms += compare("f", ratios, 0.03).verdict is Speed.SLOWER
+    assert alarms / 4000 <= RISK
+
+
 def test_a_verdict_outlasts_later_noise():
     tally = Tally(["f"], 0.03)
     for ratio in [1.1] * 9 + [0.5]:

@@ -4,6 +4,10 @@ For each supposed ratio, gamblers bet that the next pair lies above it. If a pai
 miss the true one by +d as by -d, the game is fair there, and by Ville's inequality their mean wealth ever reaches
 1/p with a chance of at most p. Ratios at which it did are ruled out. No other assumption is made of the noise,
 and an outlier costs no more than any other lost bet.
+
+That takes nine pairs at the least, however large the change. So a gross slowdown has a sign test of its own, which
+assumes that noise alone doubles a pair's ratio at most one time in four. That holds even of processes that fall
+at random into a fast and a slow mode, however far apart: the new one must be slow, and the old one fast.
 """
 
 import math
@@ -19,6 +23,9 @@ RISK = 0.01
 # Each stakes a share of its wealth, and wins or loses all of that at a distance: (share, distance in thresholds).
 _GAMBLERS = ((0.98, 1 / 8), (0.85, 0.75), (0.4, 1.5))
 _PRECISION = 1e-5
+
+_GROSS_RATIO = 2
+_GROSS_BY_CHANCE = 1 / 4
 
 
 class Speed(StrEnum):
@@ -42,6 +49,10 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
     def change(self) -> str:
         bounds = " ({:+.1%} to {:+.1%})".format(*(end - 1 for end in self.interval)) if self.interval else ""
         return f"{self.ratio - 1:+.1%}{bounds}"
+
+    def rules_out(self, slowdown: float) -> bool:
+        """Whether the interval shows that the time grew by less than this share."""
+        return self.interval is not None and self.interval[1] < 1 + slowdown
 
 
 class Tally:
@@ -68,6 +79,13 @@ class Tally:
     def undecided(self) -> int:
         return len(self._ratios) - sum(item.verdict is not Speed.INCONCLUSIVE for item in self._latest.values())
 
+    @property
+    def is_settled(self) -> bool:
+        """Whether sampling can stop: every benchmark has a verdict, or one is grossly slower."""
+        if not self.undecided:
+            return True
+        return any(_is_gross(ratios, self._threshold, len(self._ratios)) for ratios in self._ratios.values())
+
 
 def compare(name: str, ratios: Sequence[float], threshold: float, benchmarks: int = 1) -> Comparison:
     """`threshold` is the smallest slowdown that must not pass as `same`; `benchmarks` share the risk."""
@@ -76,7 +94,8 @@ def compare(name: str, ratios: Sequence[float], threshold: float, benchmarks: in
     low, high = _lower_bound(logs, limit, goal), -_lower_bound([-x for x in logs], limit, goal)
     middle = min(max(statistics.median(logs), low), high)
     # Two builds of equal merit still differ a little, by layout alone: a change that is sure but trivial fails nobody.
-    if low > limit / 6 and middle >= limit / 2:
+    surely_slower = low > limit / 6 and middle >= limit / 2
+    if surely_slower or _is_gross(ratios, threshold, benchmarks):
         verdict = Speed.SLOWER
     elif high < -limit / 6 and middle <= -limit / 2:
         verdict = Speed.FASTER
@@ -84,6 +103,14 @@ def compare(name: str, ratios: Sequence[float], threshold: float, benchmarks: in
         verdict = Speed.SAME if -limit < low and high < limit else Speed.INCONCLUSIVE
     interval = (math.exp(low), math.exp(high)) if math.isfinite(high - low) else None
     return Comparison(name=name, ratio=math.exp(middle), interval=interval, verdict=verdict, ratios=tuple(ratios))
+
+
+def _is_gross(ratios: Sequence[float], threshold: float, benchmarks: int) -> bool:
+    """Whether every pair so far took over twice the time allowed, and they are too many for that to be chance."""
+    # The interval errs towards `slower` with half of the risk, which leaves the other half for this test.
+    if _GROSS_BY_CHANCE ** len(ratios) > RISK / 2 / benchmarks:
+        return False
+    return min(ratios) > _GROSS_RATIO * (1 + threshold)
 
 
 def _lower_bound(logs: Sequence[float], limit: float, goal: float) -> float:

@@ -19,6 +19,8 @@ class Task(msgspec.Struct, frozen=True):
     """In order, each with whether it is required. The build and its audit always come first."""
     unaffected: dict[str, str] = {}
     """The steps that a change doesn't need, each with the reason."""
+    gated: bool = False
+    """Whether a `bench` check that does run is required, even one that could have gone without for want of a GPU."""
 
 
 def in_ci() -> bool:
@@ -55,7 +57,7 @@ def task_for(
             # An export names a GPU benchmark so as to hold its baseline, which is timed elsewhere.
             elsewhere = exporting and check.bench and variant.needs_gpu(check)
             required[check.name] = (check.name in named and not elsewhere) or (strict and expected)
-    return Task(variant, required)
+    return Task(variant, required, gated=strict)
 
 
 def make_plan(

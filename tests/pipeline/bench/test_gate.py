@@ -71,7 +71,7 @@ def test_the_same_build_passes_without_pairs(project, timed):
 def test_a_spent_budget_is_inconclusive(project, timed):
     timed()
     done = bench(project.write(SLOW), "--against", "HEAD", "--budget", "0.01s")
-    assert (done.code, perf(done)["status"], set(speeds(done).values())) == (0, "measured", {"inconclusive"})
+    assert (done.code, perf(done)["status"], set(speeds(done).values())) == (3, "measured", {"inconclusive"})
     assert "inconclusive after 1 pair: a, b" in perf(done)["reason"]
 
 

@@ -60,3 +60,27 @@ def test_missing_history_is_named(project, monkeypatch):
     monkeypatch.setenv("GITHUB_BASE_REF", "release")
     with pytest.raises(NoBaseline, match="fetch-depth"):
         baseline_commit(copy.root, STEP)
+
+
+@pytest.mark.parametrize(
+    ("tags", "expected"),
+    [
+        ({"v1.9": "fork", "1.10.0": "v1"}, "v1"),
+        ({"v2.0rc1": "fork"}, "v1"),
+        ({"v2.0": "topic"}, "topic"),
+        ({"v2.0": "fork", "v3.0": "tip"}, "fork"),
+    ],
+)
+def test_main_compares_with_the_newest_earlier_release(project, commits, tags, expected):
+    for tag, place in tags.items():
+        project.git("tag", tag, commits[place])
+    step = Step(name="perf", run="", bench=True)
+    assert baseline_commit(project.root, step, ["v*", "*.*"]) == commits[expected]
+    with pytest.raises(NoBaseline, match="shallow"):
+        baseline_commit(clone(project, "--depth=1").root, step, ["v*"])
+
+
+def test_in_ci_a_commit_of_main_is_not_its_own_baseline(project, commits, monkeypatch):
+    monkeypatch.setenv("CI", "true")
+    project.git("checkout", "-qb", "staging")
+    assert baseline_commit(project.root, STEP) == commits["v1"]

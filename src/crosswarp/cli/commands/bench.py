@@ -3,7 +3,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import click
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 
 from crosswarp.checks.comparison import Speed
 from crosswarp.cli.options import matrix_option, repeat_flags, runtime_option, tier_option, variant_option
@@ -29,7 +29,11 @@ _LIKE = {Speed.SLOWER: Status.FAILED, Speed.INCONCLUSIVE: Status.NOT_RUN}
 
 
 @click.command("bench")
-@click.option("--against", metavar="REV", help="The baseline. Default: the merge base, else the check's `baseline`.")
+@click.option(
+    "--against",
+    metavar="REV",
+    help="The baseline. Default: the merge base, else the check's `baseline`, else the newest release.",
+)
 @click.option("--against-from", type=_FOLDER, help="Take the baseline's builds from this export.")
 @click.option("--from", "prebuilt", type=_FOLDER, help="Take the working tree's builds from this export.")
 @variant_option
@@ -90,13 +94,10 @@ def command(
 
 def _exit_code(results: Sequence[Result]) -> Exit:
     """A comparison was asked for, so timings without one don't do."""
-    answered = [
-        replace(result, status=Status.NOT_RUN, required=True)
-        if result.status is Status.MEASURED and not result.comparisons
-        else result
-        for result in results
-    ]
-    return exit_code(answered) or (Exit.OK if any(result.comparisons for result in results) else Exit.UNAVAILABLE)
+    code = exit_code(results)
+    if code is Exit.OK and not any(result.comparisons for result in results):
+        return Exit.UNAVAILABLE
+    return code
 
 
 def _table(results: Sequence[Result]) -> Iterator[str]:

@@ -13,7 +13,7 @@ from crosswarp.git import git_text, resolve
 from crosswarp.matrix.load import load_matrix
 from crosswarp.matrix.model import Matrix, Step, Variant
 from crosswarp.pipeline.artifacts import Artifacts
-from crosswarp.pipeline.bench.revision import NoBaseline, baseline_commit
+from crosswarp.pipeline.bench.revision import WAY_OUT, NoBaseline, baseline_commit, require_comparison
 from crosswarp.pipeline.clone import Clone
 from crosswarp.pipeline.context import Context, Options
 from crosswarp.pipeline.export import MANIFEST, open_export
@@ -55,12 +55,16 @@ class Baselines:
     def find(self, variant: Variant, step: Step, log: Log) -> Baseline:
         """Raises NoBaseline."""
         options = self._context.options
+        if not (options.against or options.against_from):
+            require_comparison(step)
         if options.against_from:
             folder = options.against_from
         elif export := options.export or (None if options.against else options.prebuilt):
             folder = _inside(export, variant, step)
             with suppress(FileNotFoundError):
                 raise NoBaseline((folder / _WHY_NOT).read_text(encoding="utf-8", errors="replace"))
+            if not folder.exists():
+                raise NoBaseline(f"{export} holds no baseline for `{step.name}`; export again with that step")
         else:
             self._build(variant, step, folder := self._scratch(), log)
         try:
@@ -73,7 +77,10 @@ class Baselines:
 
     def _build(self, variant: Variant, step: Step, folder: Path, log: Log) -> None:
         root, options = self._context.matrix.root, self._context.options
-        commit = resolve(root, options.against) if options.against else baseline_commit(root, step)
+        if options.against:
+            commit = resolve(root, options.against)
+        else:
+            commit = baseline_commit(root, step, self._context.matrix.release_tags)
         log.say(f"crosswarp: building the baseline, {commit[:12]}")
         results = self._scratch()
         try:
@@ -82,12 +89,12 @@ class Baselines:
             apart = Options(runtime=options.runtime, fresh=options.fresh, jobs=options.jobs, results=results)
             build, _ = self._run_plan(matrix, [task], replace(apart, export=folder))
         except (UsageError, UnavailableError) as error:
-            raise NoBaseline(f"the baseline, {commit[:12]}, can't be built: {error}") from None
+            raise NoBaseline(f"the baseline, {commit[:12]}, can't be built: {error}; {WAY_OUT}") from None
         if not (folder / variant.name / MANIFEST).exists():
             why = build.cause.message if build.cause else build.reason
             if build.status is Status.ERROR:  # no fault of that commit's, and no reason to let the change through
                 raise InfrastructureError(f"the baseline, {commit[:12]}, could not be built: {why}")
-            raise NoBaseline(f"the baseline, {commit[:12]}, does not build: {why}")
+            raise NoBaseline(f"the baseline, {commit[:12]}, does not build: {why}; {WAY_OUT}")
 
     def _as_it_was(self, commit: str, variant: Variant) -> tuple[Matrix, Variant]:
         """Under its own matrix.yaml where that has the variant, so that a change of flags is measured too."""

@@ -11,7 +11,7 @@ from crosswarp.pipeline.bench import gate
 from crosswarp.pipeline.bench.baselines import Baselines
 from crosswarp.pipeline.bench.pairs import Pairs, Stopped
 from crosswarp.pipeline.bench.quiet import use_machine
-from crosswarp.pipeline.bench.revision import NoBaseline
+from crosswarp.pipeline.bench.revision import NoBaseline, NoComparisonWanted
 from crosswarp.pipeline.verdicts import Verdict
 from crosswarp.runtimes.base import Runtime
 from crosswarp.runtimes.model import Job, Sandbox
@@ -32,8 +32,12 @@ class BenchCheck:
 
     def compare(self, measured: Verdict) -> Verdict:
         """`measured` is the outcome of running the benchmarks once, on the new build alone."""
+        if self.attempt.task.gated:
+            self.attempt.known["required"] = True
         try:
             return measured | self._against_baseline(measured["timings"])
+        except NoComparisonWanted as choice:
+            return measured | {"reason": str(choice), "excused": True}
         except NoBaseline as error:
             return measured | {"reason": storable(str(error))}
         except Stopped as stop:

@@ -10,13 +10,15 @@ from crosswarp.matrix.model import Step
 from crosswarp.pipeline import verdicts
 from crosswarp.pipeline.bench.baselines import Baseline
 from crosswarp.pipeline.bench.pairs import NEW, OLD, Pairs, Times, by_name, turn_length
-from crosswarp.pipeline.bench.revision import NoBaseline
+from crosswarp.pipeline.bench.revision import WAY_OUT, NoBaseline
 from crosswarp.pipeline.verdicts import Verdict
 from crosswarp.results import Status
 from crosswarp.runtimes.log import Log
 from crosswarp.words import some
 
 _SHARPEN = "raise the check's `budget`, or use a quieter machine"
+_TOLERATED_THRESHOLDS = 3
+"""A gate that ends undecided must at least have ruled out a slowdown of this many times its threshold."""
 
 
 def identical(timings: Sequence[Timing], baseline: Baseline) -> Verdict:
@@ -29,7 +31,7 @@ def gate(step: Step, pairs: Pairs, timings: Sequence[Timing], baseline: Baseline
     """`timings` are the new build's, run alone. Raises NoBaseline or Stopped."""
     new, old = by_name(timings), pairs.alone(OLD)
     if not (names := [name for name in new if name in old]):
-        raise NoBaseline(f"no benchmark has the same name at {baseline.label}")
+        raise NoBaseline(f"no benchmark has the same name at {baseline.label}; {WAY_OUT}")
     turn = turn_length([side[name] for side in (new, old) for name in names])
     tally, count, turn = _sample(step, pairs, names, turn, log)
     comparisons = tally.comparisons
@@ -40,13 +42,29 @@ def gate(step: Step, pairs: Pairs, timings: Sequence[Timing], baseline: Baseline
         for who, only in (("this build", new.keys() - old), (baseline.label, old.keys() - new))
         if only
     ]
-    if undecided := [item.name for item in comparisons if item.verdict is Speed.INCONCLUSIVE]:
-        advice = _SHARPEN if turn else f"the sides could not take turns (see docs/bench.md); {_SHARPEN}"
-        notes.insert(0, f"inconclusive after {count} pair{'s' * (count != 1)}: {some(sorted(undecided), 3)}; {advice}")
     verdict: Verdict = {"comparisons": comparisons, "reason": "; ".join(notes) or None}
-    if slower := [item for item in comparisons if item.verdict is Speed.SLOWER]:
+    slower = [item for item in comparisons if item.verdict is Speed.SLOWER]
+    if slower:
         return verdict | _regression(step, slower, baseline)
-    return verdict | {"status": Status.MEASURED if undecided else Status.PASSED}
+    undecided = [item for item in comparisons if item.verdict is Speed.INCONCLUSIVE]
+    if not undecided:
+        return verdict | {"status": Status.PASSED}
+    if not turn:
+        notes.insert(0, "the sides could not take turns (see docs/bench.md)")
+    return verdict | _inconclusive(step, undecided, count, notes)
+
+
+def _inconclusive(step: Step, undecided: list[Comparison], count: int, notes: list[str]) -> Verdict:
+    tolerated = _TOLERATED_THRESHOLDS * step.threshold
+    unbounded = sorted(item.name for item in undecided if not item.rules_out(tolerated))
+    if unbounded:
+        bound = f"a slowdown of {tolerated * 100:g}% is not ruled out for {some(unbounded, 3)}"
+    else:
+        bound = f"any slowdown is under {tolerated * 100:g}%"
+    names = some(sorted(item.name for item in undecided), 3)
+    outcome = f"inconclusive after {count} pair{'s' * (count != 1)}: {names}"
+    reason = "; ".join([outcome, bound, _SHARPEN, *notes])
+    return {"status": Status.MEASURED, "excused": not unbounded, "reason": reason}
 
 
 def _sample(
@@ -54,7 +72,7 @@ def _sample(
 ) -> tuple[Tally, int, float | None]:
     tally, count, started = Tally(names, step.threshold), 0, time.monotonic()
     log.say(f"crosswarp: the two builds run {f'in turns of {turn * 1e3:.0f} ms' if turn else 'in sequence'}")
-    while tally.undecided and (not count or (time.monotonic() - started) * (count + 1) / count <= step.budget):
+    while not tally.is_settled and (not count or (time.monotonic() - started) * (count + 1) / count <= step.budget):
         times = pairs.in_turns(turn) if turn else pairs.in_sequence()
         if missing := _missing(names, times):
             if not turn:
@@ -76,6 +94,6 @@ def _regression(step: Step, slower: list[Comparison], baseline: Baseline) -> Ver
     worst = max(slower, key=lambda item: item.ratio)
     others = f", and so {'is 1 other' if len(slower) == 2 else f'are {len(slower) - 1} others'}" * (len(slower) > 1)
     message = f"{worst.name} is slower than at {baseline.label} by {worst.change}{others}"
-    hint = "If it is meant to be, merge it, then move the check's `baseline` past it."
+    hint = "If it is meant to be, merge it, then set the check's `baseline` to a commit that has it."
     # Which benchmarks are caught can vary from run to run, so they are no part of the fingerprint.
     return verdicts.from_cause(make_cause(CauseKind.TEST, message, rule="slower", hint=hint, identity=step.name))

@@ -1,5 +1,6 @@
 """Runs a benchmark command on two builds, in fresh processes each time."""
 
+import filecmp
 import random
 import shlex
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -11,7 +12,7 @@ from msgspec.structs import replace
 from crosswarp.checks.timings import Timing
 from crosswarp.pipeline import verdicts
 from crosswarp.pipeline.attempt import Attempt
-from crosswarp.pipeline.bench.revision import NoBaseline
+from crosswarp.pipeline.bench.revision import WAY_OUT, NoBaseline
 from crosswarp.results import Status
 from crosswarp.runtimes import workspace
 from crosswarp.runtimes.base import Runtime
@@ -20,6 +21,7 @@ from crosswarp.runtimes.model import CONTAINERS, Job, Outcome, Sandbox
 from crosswarp.storage import temporary_folder
 
 NEW, OLD = "new", "old"
+_BUILT = ("site/", "out/")
 _ROUNDS_PER_TURN = 10
 _SHORTEST_TURN, _LONGEST_TURN = 0.025, 1.0
 
@@ -51,13 +53,7 @@ class Pairs:
     def __init__(self, attempt: Attempt, runtime: Runtime, sandbox: Sandbox, job: Job, old: Mapping[str, Path]) -> None:
         """`job` runs the new build; `old` is the other's `site` and `out`."""
         self._attempt, self._runtime, self._sandbox, self._job = attempt, runtime, sandbox, job
-        # Python may find a package in the sources before the installed one; there too, it must be the old one.
-        sources = {
-            name: old.get("site/" + name.removeprefix("src/"), path)
-            for name, path in job.files.items()
-            if not name.startswith(("site/", "out/"))
-        }
-        self._files = {NEW: job.files, OLD: {**sources, **old}}
+        self._files = {NEW: job.files, OLD: {**_old_sources(job, old), **old}}
 
     def alone(self, side: str) -> Times:
         """Raises Stopped or NoBaseline."""
@@ -75,7 +71,7 @@ class Pairs:
         if side == NEW:
             raise Stopped(verdict)
         why = verdict["cause"].message if "cause" in verdict else verdict["reason"]
-        raise NoBaseline(f"the baseline can't run these benchmarks: {why}")
+        raise NoBaseline(f"the baseline can't run these benchmarks: {why}; {WAY_OUT}")
 
     def in_sequence(self) -> dict[str, Times]:
         return {side: self.alone(side) for side in _shuffled()}
@@ -101,6 +97,39 @@ class Pairs:
             with Log(folder / "log", self._attempt.passed_on.values()) as log:
                 outcome = self._runtime.run(self._sandbox, replace(job, take={"evidence": folder / "evidence"}), log)
             yield outcome, log, folder / "evidence"
+
+
+def _old_sources(job: Job, old: Mapping[str, Path]) -> dict[str, Path]:
+    """List the sources for the baseline's side.
+
+    The command may find a file in the sources before the build's copy of it. There too, it must be the old one.
+    """
+    sources = {}
+    for name, path in job.files.items():
+        if name.startswith(_BUILT) and path.parent != CONTAINERS:  # our own scripts serve both sides
+            continue
+        # The same path in a wheel is the same module, even if the build rewrote it.
+        sources[name] = old.get("site/" + name.removeprefix("src/"), path)
+        if name.removeprefix("src/") in job.command.split():
+            sources[name] = path  # the benchmark itself, even if the build ships it
+            continue
+        for built in _places_in_build(name):
+            if built in old and built in job.files and _same_file(path, job.files[built]):
+                sources[name] = old[built]
+                break
+    return sources
+
+
+def _places_in_build(source: str) -> Iterator[str]:
+    """Name where a build may have put a source: `src/python/pkg/ops.py` may be `site/pkg/ops.py`."""
+    parts = source.removeprefix("src/").split("/")
+    for start in range(len(parts)):
+        for folder in _BUILT:
+            yield folder + "/".join(parts[start:])
+
+
+def _same_file(one: Path, other: Path) -> bool:
+    return one.is_file() and other.is_file() and filecmp.cmp(one, other, shallow=False)
 
 
 def _shuffled() -> list[str]:

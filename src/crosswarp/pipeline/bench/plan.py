@@ -45,7 +45,8 @@ def bench_plan(
                 checks.append(replace(check, **settings))
         if names := [check.name for check in checks]:
             chosen = replace(variant, checks=tuple(checks))
-            tasks.append(task_for(chosen, names, named=names if patterns else (), strict=bool(patterns or tier)))
+            task = task_for(chosen, names, named=names if patterns else (), strict=bool(patterns or tier))
+            tasks.append(replace(task, gated=True))
     return tasks, left_out
 
 
