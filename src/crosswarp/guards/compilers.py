@@ -187,7 +187,8 @@ class Compilers:
                 text = project.read_or_skip(path).decode("latin-1")
                 loaders.append(Script(path, _NO_CODE.sub("", text)))
         for loader in loaders:
-            strings = " ".join(_STRING.findall(loader.text))
+            # A sentence that mentions a file is a message, not a path.
+            strings = " ".join(text for text in _STRING.findall(loader.text) if text.count(" ") < 2)
             globs = set(source_globs(strings))
             names = {glob for glob in globs if "*" not in glob}
             for name in sorted(names):
