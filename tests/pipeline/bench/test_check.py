@@ -31,3 +31,18 @@ def test_a_tenfold_slowdown_since_the_release_ends_the_sampling(project, timed):
     done = project.run()
     perf = done.results["cpu", "perf"]
     assert (done.code, perf["baseline"], len(perf["comparisons"][0]["ratios"])) == (1, release, 5)
+
+
+def test_a_package_that_the_build_copies_is_the_old_one_on_the_old_side(project):
+    matrix = """
+        build: cp -r python/pkg $CROSSWARP_OUT
+        checks: {perf: {bench: PYTHONPATH=python python3 -S bench.py}}
+        variants: [{cpu: true}]
+    """
+    script = """
+        import json, os, pkg
+        json.dump({"benchmarks": [{"name": "a", "real_time": pkg.TIME}]}, open(os.environ["CROSSWARP_BENCH_JSON"], "w"))
+    """
+    project.commit(files={"matrix.yaml": matrix, "bench.py": script, "python/pkg/__init__.py": "TIME = 1"})
+    project.git("tag", "v1")
+    assert project.write({"python/pkg/__init__.py": "TIME = 10"}).run().statuses["cpu", "perf"] == "failed"

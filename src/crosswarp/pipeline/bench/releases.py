@@ -20,8 +20,9 @@ def newest_release(root: Path, patterns: Sequence[str], *, edited: bool) -> str 
     # A release would always pass against itself. Its own tag counts only under edits, or if it is the first.
     if not candidates or edited:
         candidates += own
-    # The sort is stable, so among tags that name no version the latest comes last.
-    for tag in reversed(sorted(candidates, key=_rank)):
+    candidates.reverse()
+    # The sort is stable, so among tags that name no version the latest comes first.
+    for tag in sorted(candidates, key=_rank, reverse=True):
         if _shares_history(root, f"refs/tags/{tag}"):
             return resolve(root, f"refs/tags/{tag}")
     return None
