@@ -8,7 +8,7 @@ from tests.support import REPOSITORY
 
 PACKAGE = REPOSITORY / "src/crosswarp"
 LAYERS = [
-    ["errors", "findings", "words", "containers"],
+    ["errors", "findings", "words", "masking", "containers"],
     ["git"],
     ["matrix"],
     ["storage"],

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from crosswarp.masking import redact, secret_values
 from crosswarp.reports.markup import code, fence, fit, table, text
-from crosswarp.reports.secrets import redact, secret_values
 
 PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 PIECES = [*"`\\|*_[]()<>&#@!~$-+=:/.1a \n\r\t", "```", "@octocat", "#12", "GH-3", "<b>", "http://", "\x1b[0m", "\u2028"]

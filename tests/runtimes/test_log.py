@@ -9,10 +9,16 @@ def test_a_secret_is_masked_however_the_output_is_cut(tmp_path):
     seeded = random.Random(3)
     for _ in range(200):
         cuts = [0, *sorted(seeded.sample(range(len(text)), 25)), len(text)]
-        with Log(tmp_path / "log", ["secret-value"]) as log:
+        with Log(tmp_path / "log", {"A": "secret-value"}) as log:
             for start, end in zip(cuts, cuts[1:], strict=False):  # noqa: RUF007
                 log.write(text[start:end])
         assert log.path.read_bytes() == text.replace(b"secret-value", b"***")
+
+
+def test_a_short_value_is_masked_if_it_is_named_like_a_credential(tmp_path):
+    with Log(tmp_path / "log", {"DB_PASSWORD": "hunter2", "DEPLOY_KEY": "k3y5", "MODE": "Release"}) as log:
+        log.say("hunter2 k3y5 Release")
+    assert log.path.read_text() == "*** *** Release\n"
 
 
 def test_a_long_log_keeps_its_start_and_its_end(tmp_path, monkeypatch):

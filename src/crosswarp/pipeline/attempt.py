@@ -33,7 +33,7 @@ class Attempt:
         self.folder = Path(tempfile.mkdtemp(dir=context.runtimes.scratch))
         self.out = self.folder / "out"
         self.passed_on = {name: os.environ[name] for name in step.pass_env if name in os.environ}
-        self.log = Log(self.folder / "log", self.passed_on.values())
+        self.log = Log(self.folder / "log", self.passed_on)
         self.known: dict[str, Any] = {"required": task.steps[name]}
         """Fields of the result that hold however the step ends."""
         self.artifacts: Artifacts | None = None

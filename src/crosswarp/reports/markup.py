@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from crosswarp.reports.secrets import redact
+from crosswarp.masking import redact
 from crosswarp.runtimes.log import printable
 from crosswarp.words import some
 

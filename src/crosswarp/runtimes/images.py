@@ -13,11 +13,12 @@ import docker.errors
 from filelock import FileLock
 
 from crosswarp.errors import InfrastructureError
+from crosswarp.masking import redact
 from crosswarp.matrix.archs import Backend
 from crosswarp.matrix.model import IMAGE_PYTHON, Step, Variant
 from crosswarp.runtimes import engine
 from crosswarp.runtimes.choice import PACKAGED_CUDA_11
-from crosswarp.runtimes.log import Log, masked
+from crosswarp.runtimes.log import Log
 from crosswarp.runtimes.model import CONTAINERS
 from crosswarp.runtimes.recipe import cuda_specs, gcc_version, recipe
 from crosswarp.storage import cache_dir, digest
@@ -133,7 +134,7 @@ def _follow(events: Iterable[dict[str, Any]], log: Log, failure: str) -> None:
         if error := event.get("errorDetail", {}).get("message") or event.get("error"):
             errors = [line for line in log.last_lines(12) if line.lower().startswith(("e: ", "error"))]
             log.say(error)
-            raise InfrastructureError(f"{failure}: {errors[0] if errors else masked(error)}")
+            raise InfrastructureError(f"{failure}: {errors[0] if errors else redact(error)}")
         if "stream" in event:
             log.write(event["stream"].encode(errors="replace"))
         elif not event.get("progressDetail") and "status" in event:

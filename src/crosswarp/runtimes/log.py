@@ -2,14 +2,14 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Self
-from urllib.parse import unquote
+
+from crosswarp.masking import MASK, secrets_for_log
 
 HEAD_BYTES = 32 << 20
 TAIL_BYTES = 1 << 20
-SHORTEST_SECRET = 8
 _NOISE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -18,27 +18,13 @@ def printable(text: str) -> str:
     return _NOISE.sub("", text)
 
 
-def _mirror_logins() -> list[str]:
-    """Installers print their mirror's address, and not all of them hide the password or token in it."""
-    addresses = " ".join(value for name, value in os.environ.items() if name.startswith(("CROSSWARP_", "PIP_")))
-    logins = re.findall(r"://([^/\s]+)@", addresses) + re.findall(r"://[^/\s]+/t/([^/\s]+)/", addresses)
-    return [form for login in logins for form in (login, unquote(login), login.rpartition(":")[2])]
-
-
-def masked(text: str) -> str:
-    for secret in _mirror_logins():
-        text = text.replace(secret, "***") if len(secret) >= SHORTEST_SECRET else text
-    return text
-
-
 class Log:
-    def __init__(self, path: Path, secrets: Iterable[str] = ()) -> None:
+    def __init__(self, path: Path, passed_on: Mapping[str, str] = {}) -> None:
+        """`passed_on` has the variables that the step gets from the caller."""
         path.parent.mkdir(parents=True, exist_ok=True)
         self.path = path
         self._file = path.open("wb", buffering=0)
-        secrets = [*secrets, *_mirror_logins()]
-        lines = (line.encode(errors="surrogateescape") for secret in secrets for line in secret.splitlines())
-        self._secrets = sorted((line for line in lines if len(line) >= SHORTEST_SECRET), key=len, reverse=True)
+        self._secrets = [os.fsencode(secret) for secret in secrets_for_log(passed_on)]
         self._pending = b""
         self._size = 0
         self._tail = bytearray()
@@ -49,7 +35,7 @@ class Log:
 
     def _mask(self, data: bytes) -> bytes:
         for secret in self._secrets:
-            data = data.replace(secret, b"***")
+            data = data.replace(secret, MASK.encode())
         return data
 
     def write(self, data: bytes) -> None:

@@ -10,11 +10,12 @@ from pathlib import Path
 from filelock import FileLock
 
 from crosswarp.errors import InfrastructureError
+from crosswarp.masking import redact
 from crosswarp.matrix.archs import Backend
 from crosswarp.matrix.model import Step, Variant
 from crosswarp.runtimes.inheritance import INHERITED_HASH, inherited, with_hash
 from crosswarp.runtimes.local import GPU_SETTINGS, LocalRuntime
-from crosswarp.runtimes.log import Log, masked
+from crosswarp.runtimes.log import Log
 from crosswarp.runtimes.model import CONTAINERS, Environment, RuntimeName, Sandbox
 from crosswarp.runtimes.recipe import cuda_specs, gcc_version, recipe
 from crosswarp.storage import cache_dir, digest, file_digest, remove_tree, replacing
@@ -67,7 +68,7 @@ class PrefixRuntime(LocalRuntime):
             def install(what: str, *arguments: str | Path, **more: str) -> None:
                 log.say(f"crosswarp: installing {what}")
                 if self._execute(arguments, self.scratch, variables | more, log).code:
-                    raise InfrastructureError(f"could not install {masked(what)}: {' '.join(log.last_lines(2))}")
+                    raise InfrastructureError(f"could not install {redact(what)}: {' '.join(log.last_lines(2))}")
 
             if parent:
                 _clone(parent, prefix)

@@ -3,9 +3,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from crosswarp.masking import secret_values
 from crosswarp.reports.github import client
 from crosswarp.reports.github.publish import publish as publish_reports
-from crosswarp.reports.secrets import secret_values
 from tests.reports.github.server import serve
 
 

@@ -12,8 +12,8 @@ from urllib.parse import urlencode, urlsplit
 import msgspec
 
 from crosswarp.errors import UnavailableError, UsageError
+from crosswarp.masking import redact
 from crosswarp.reports.findings import printable
-from crosswarp.reports.secrets import redact
 
 if TYPE_CHECKING:
     import requests
