@@ -34,7 +34,7 @@ checks:
     baseline: 2fdadb65bccac3498f5511273445bba4d0f8d35b  # 0.1.0
 
 variants:
-  - {cpu: true, checks: {perf: {threshold: 20%, budget: 5m}}}  # CI's cores are shared, and 3% would take too long
+  - {cpu: true, checks: {perf: {baseline: none}}}  # the CPU code is a reference, and its speed is no promise
   - {cuda: 11.8, archs: [sm_80, sm_90+PTX]}
   - {cuda: 12.4, archs: [sm_80, sm_90a, sm_90+PTX]}
   - {cuda: [12.9, 13.0], archs: [sm_80, sm_90a, sm_90+PTX], tiers: [nightly]}

@@ -14,6 +14,6 @@ def test_cases_hold_test_counts_and_audit_notes():
     suites = ElementTree.fromstring(junit(Overview("a", [audit, unit])))
     assert [output.text for output in suites.iter("system-out")] == [
         "k.so: note: it also holds sm_75 [extra-arch]",
-        "tests: 3 passed, 0 failed, 2 skipped",
+        "tests: 3 passed, 2 skipped",
     ]
     assert suites.find(".//property[@name='tests-skipped']").get("value") == "2"

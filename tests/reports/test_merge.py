@@ -155,11 +155,15 @@ def test_bad_input_is_named(shards, project):
     assert "is no plan" in done.err
 
 
-def test_timings_with_no_verdict_are_not_called_a_pass(shards):
-    shards.gpu(status=Status.MEASURED, reason="the baseline does not build")
-    assert shards.report().code == 3
+@pytest.mark.parametrize(
+    ("excused", "code", "headline"),
+    [(True, 0, "no verdict on the timings of 1 step"), (False, 3, "Incomplete: no verdict on 1 step")],
+)
+def test_timings_with_no_verdict_are_not_called_a_pass(shards, excused, code, headline):
+    shards.gpu(status=Status.MEASURED, reason="the baseline does not build", excused=excused)
+    assert shards.report().code == code
     for name in ("summary.md", "index.html"):
-        assert "no verdict on the timings of 1 step" in shards.read(name)
+        assert headline in shards.read(name)
         assert "the baseline does not build" in shards.read(name)
 
 

@@ -57,7 +57,11 @@ CHECK = Record(
         **_STEP,
         "bench": (Scalar(values.command), "Instead of `run`: a command that writes `$CROSSWARP_BENCH_JSON`."),
         "gpu": (_FLAG, "The check needs the variant's GPU. On `cpu` it runs on the CPU."),
-        "baseline": (Scalar(), "The revision that a `bench` check compares with on the main branch."),
+        "baseline": (
+            Scalar(),
+            "What a `bench` check compares with on the main branch. Default: the newest release. "
+            "`none` records timings only.",
+        ),
         "threshold": (
             Scalar(values.percentage),
             "The smallest slowdown that a `bench` check must not miss. Default: `3%`.",

@@ -145,7 +145,7 @@ def _provided_modules(installed: Iterable[PurePosixPath]) -> set[str]:
 
 
 def _imported_modules(installed: Mapping[PurePosixPath, Path]) -> set[str]:
-    imported = set()
+    imported: set[str] = set()
     for inner, path in installed.items():
         if inner.suffix == ".py" and not _is_test(inner):
             imported.update(name.decode() for name in _IMPORT.findall(path.read_bytes()))

@@ -38,7 +38,7 @@ def _add_evidence(case: Element, result: Result) -> None:
         for status, count in counts.items():
             SubElement(properties, "property", name=f"tests-{status}", value=str(count))
         case.insert(0, properties)
-        lines.append("tests: " + ", ".join(f"{count} {status}" for status, count in counts.items()))
+        lines.append(f"tests: {result.tests.tally}")
     if result.status is Status.PASSED and result.reason:
         lines.append(why(result))
     for finding in result.findings:

@@ -46,7 +46,7 @@ class Overview:
         groups = defaultdict(list)
         for result in self.results:
             if result.status is Status.NOT_RUN:
-                groups[result.reason or "", is_missed(result)].append(result)
+                groups[result.reason or "", result.is_missed].append(result)
         return dict(sorted(groups.items(), key=lambda group: not group[0][1]))
 
     @property
@@ -64,7 +64,7 @@ class Overview:
         if self.exit is Exit.FAILED:
             broken = {result.variant for result in blocking if result.status is Status.FAILED}
             return f"Failed: {len(broken)} of {count(len(self.rows), 'variant')}"
-        if owed := sum(is_missed(result) or result.status is Status.ERROR for result in blocking):
+        if owed := sum(result.is_missed or result.status is Status.ERROR for result in blocking):
             return f"Incomplete: no verdict on {count(owed, 'step')}"
         if all(result.status is Status.NOT_RUN for result in self.results):
             return "Nothing needed to run" if all(result.unaffected for result in self.results) else "Nothing ran"
@@ -83,10 +83,6 @@ class Overview:
     def subject(self) -> str:
         dirty = any(result.dirty for result in self.results)
         return (self.commit or "no commit")[:12] + ", with uncommitted changes" * dirty
-
-
-def is_missed(result: Result) -> bool:
-    return result.status is Status.NOT_RUN and result.required and not result.canary
 
 
 def titles(results: Sequence[Result]) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from crosswarp.errors import Exit
 from crosswarp.reports.markup import code, fence, names, table, text
-from crosswarp.reports.overview import Overview, is_missed, titles
+from crosswarp.reports.overview import Overview, titles
 from crosswarp.reports.terminal import audit_notes, label
 from crosswarp.reports.triage import cause_blocks
 from crosswarp.results import Result, Status
@@ -46,6 +46,6 @@ def summary_blocks(overview: Overview) -> Iterator[str]:
 def _cell(result: Result | None) -> str:
     if not result:
         return ""
-    if is_missed(result):
+    if result.is_missed:
         return f"⚠️ **{label(result)}**"
     return f"{_MARKS[result.status]} {label(result)}"

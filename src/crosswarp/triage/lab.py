@@ -116,7 +116,7 @@ class Lab:
             variant = find_variant(self.matrix, name, step)
             if variant and (check := step_of(variant, step)) and check.bench:
                 with suppress(NoBaseline, UsageError):  # it depends on the user's branch, which the clone is not on
-                    self.baselines[name, step] = baseline_commit(self.matrix.root, check)
+                    self.baselines[name, step] = baseline_commit(self.matrix.root, check, self.matrix.release_tags)
         return self.baselines[name, step]
 
     def checked_out_differently(self, name: str, step: str) -> str | None:

@@ -29,16 +29,16 @@ def clone(project, *flags):
 )
 def test_merge_base_on_a_branch_and_else_the_baseline(project, commits, checkout, expected):
     project.git("checkout", "-q", *checkout.split())
-    assert baseline_commit(project.root, STEP) == commits[expected]
+    assert baseline_commit(project.root, STEP, ()) == commits[expected]
 
 
 def test_the_main_branch_is_the_remote_s_whatever_its_name(project, commits):
     project.git("branch", "-m", "trunk")
     copy = clone(project)
     copy.commit("not pushed")
-    assert baseline_commit(copy.root, STEP) == commits["v1"]
+    assert baseline_commit(copy.root, STEP, ()) == commits["v1"]
     copy.git("checkout", "-q", "topic")
-    assert baseline_commit(copy.root, STEP) == commits["fork"]
+    assert baseline_commit(copy.root, STEP, ()) == commits["fork"]
 
 
 def test_a_pull_request_compares_with_its_target(project, commits, monkeypatch):
@@ -46,20 +46,20 @@ def test_a_pull_request_compares_with_its_target(project, commits, monkeypatch):
     copy.git("checkout", "-q", "--detach", "origin/topic")
     copy.git("merge", "-q", "--no-edit", "main")
     monkeypatch.setenv("GITHUB_BASE_REF", "topic")
-    assert baseline_commit(copy.root, STEP) == commits["topic"]
+    assert baseline_commit(copy.root, STEP, ()) == commits["topic"]
 
 
 @pytest.mark.usefixtures("commits")
 def test_missing_history_is_named(project, monkeypatch):
     copy = clone(project, "--depth=1", "--no-single-branch", "--no-tags")
     with pytest.raises(NoBaseline, match="'v1' is not a commit"):
-        baseline_commit(copy.root, STEP)
+        baseline_commit(copy.root, STEP, ())
     copy.git("checkout", "-q", "topic")
     with pytest.raises(NoBaseline, match="shallow"):
-        baseline_commit(copy.root, STEP)
+        baseline_commit(copy.root, STEP, ())
     monkeypatch.setenv("GITHUB_BASE_REF", "release")
     with pytest.raises(NoBaseline, match="fetch-depth"):
-        baseline_commit(copy.root, STEP)
+        baseline_commit(copy.root, STEP, ())
 
 
 @pytest.mark.parametrize(
@@ -83,4 +83,4 @@ def test_main_compares_with_the_newest_earlier_release(project, commits, tags, e
 def test_in_ci_a_commit_of_main_is_not_its_own_baseline(project, commits, monkeypatch):
     monkeypatch.setenv("CI", "true")
     project.git("checkout", "-qb", "staging")
-    assert baseline_commit(project.root, STEP) == commits["v1"]
+    assert baseline_commit(project.root, STEP, ()) == commits["v1"]

@@ -117,9 +117,15 @@ def command(
 def _text(reports: Sequence[Report], at_head: Sequence[Result], files: ReportFiles) -> str:
     if reports:
         return "\n\n".join(f"{printable(markdown(r))}\nSaved: {os.path.relpath(files.path(r, '.md'))}" for r in reports)
-    passed = sum(result.status.is_good for result in at_head)
+    passed = sum(result.status is Status.PASSED for result in at_head)
     skipped = [f"{result.variant} {result.step}" for result in at_head if result.status is Status.NOT_RUN]
-    return f"No report: {passed} steps passed at HEAD" + (f"; not run: {', '.join(skipped)}" if skipped else "")
+    measured = [f"{result.variant} {result.step}" for result in at_head if result.status is Status.MEASURED]
+    parts = [f"No report: {passed} steps passed at HEAD"]
+    if skipped:
+        parts.append(f"not run: {', '.join(skipped)}")
+    if measured:
+        parts.append(f"timings with no verdict: {', '.join(measured)}")
+    return "; ".join(parts)
 
 
 def _exit_code(reports: Sequence[Report], at_head: Sequence[Result], matrix: Matrix) -> Exit:

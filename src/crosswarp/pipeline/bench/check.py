@@ -12,6 +12,7 @@ from crosswarp.pipeline.bench.baselines import Baselines
 from crosswarp.pipeline.bench.pairs import Pairs, Stopped
 from crosswarp.pipeline.bench.quiet import use_machine
 from crosswarp.pipeline.bench.revision import NoBaseline, NoComparisonWanted
+from crosswarp.pipeline.shadowing import job_files
 from crosswarp.pipeline.verdicts import Verdict
 from crosswarp.runtimes.base import Runtime
 from crosswarp.runtimes.model import Job, Sandbox
@@ -51,9 +52,10 @@ class BenchCheck:
         if self.build_key == baseline.key or content == self.artifacts.content():
             return gate.identical(timings, baseline)
         try:
-            old = installed_files(baseline.artifacts, attempt.folder / "baseline")
+            build_files = installed_files(baseline.artifacts, attempt.folder / "baseline")
         except ValueError as error:
             raise NoBaseline(f"the baseline's {error}") from None
+        old = job_files(attempt.context.snapshot, attempt.step, build_files, self.sandbox.environment, attempt.log)
         with use_machine(attempt.log, alone=True):
             started = time.monotonic()
             pairs = Pairs(attempt, self.runtime, self.sandbox, self.job, old)

@@ -51,9 +51,9 @@ def turn_length(timings: Collection[Timing]) -> float | None:
 
 class Pairs:
     def __init__(self, attempt: Attempt, runtime: Runtime, sandbox: Sandbox, job: Job, old: Mapping[str, Path]) -> None:
-        """`job` runs the new build; `old` is the other's `site` and `out`."""
+        """`job` runs the new build; `old` has the files that it would get with the other."""
         self._attempt, self._runtime, self._sandbox, self._job = attempt, runtime, sandbox, job
-        self._files = {NEW: job.files, OLD: {**_old_sources(job, old), **old}}
+        self._files = {NEW: job.files, OLD: _old_files(job, old)}
 
     def alone(self, side: str) -> Times:
         """Raises Stopped or NoBaseline."""
@@ -94,30 +94,28 @@ class Pairs:
     @contextmanager
     def _run(self, job: Job) -> Iterator[tuple[Outcome, Log, Path]]:
         with temporary_folder(self._attempt.folder) as folder:
-            with Log(folder / "log", self._attempt.passed_on.values()) as log:
+            with Log(folder / "log", self._attempt.passed_on) as log:
                 outcome = self._runtime.run(self._sandbox, replace(job, take={"evidence": folder / "evidence"}), log)
             yield outcome, log, folder / "evidence"
 
 
-def _old_sources(job: Job, old: Mapping[str, Path]) -> dict[str, Path]:
-    """List the sources for the baseline's side.
+def _old_files(job: Job, old: Mapping[str, Path]) -> dict[str, Path]:
+    """List the files of the baseline's side.
 
     The command may find a file in the sources before the build's copy of it. There too, it must be the old one.
     """
-    sources = {}
+    files = dict(old)
     for name, path in job.files.items():
-        if name.startswith(_BUILT) and path.parent != CONTAINERS:  # our own scripts serve both sides
+        if not name.startswith("src/"):
             continue
-        # The same path in a wheel is the same module, even if the build rewrote it.
-        sources[name] = old.get("site/" + name.removeprefix("src/"), path)
         if name.removeprefix("src/") in job.command.split():
-            sources[name] = path  # the benchmark itself, even if the build ships it
+            files[name] = path  # the benchmark itself, even if the build ships it
             continue
         for built in _places_in_build(name):
             if built in old and built in job.files and _same_file(path, job.files[built]):
-                sources[name] = old[built]
+                files[name] = old[built]
                 break
-    return sources
+    return files
 
 
 def _places_in_build(source: str) -> Iterator[str]:

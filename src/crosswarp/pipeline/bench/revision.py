@@ -28,7 +28,7 @@ def require_comparison(step: Step) -> None:
         raise NoComparisonWanted(f"`{step.name}` has `baseline: none`, so its timings were not compared")
 
 
-def baseline_commit(root: Path, step: Step, release_tags: Sequence[str] = ()) -> str:
+def baseline_commit(root: Path, step: Step, release_tags: Sequence[str]) -> str:
     """Return the merge base on a branch, else the check's `baseline`, else the newest release."""
     require_comparison(step)
     if not (commit := head(root)):

@@ -11,7 +11,7 @@ from crosswarp.findings import Finding
 from crosswarp.matrix.model import Matrix
 from crosswarp.reports import findings, terminal
 from crosswarp.reports.markup import clean
-from crosswarp.reports.overview import Overview, is_missed, titles
+from crosswarp.reports.overview import Overview, titles
 from crosswarp.reports.page import trends
 from crosswarp.reports.page.coverage import coverage
 from crosswarp.results import Result
@@ -33,7 +33,6 @@ def render(overview: Overview, matrix: Matrix, past: Sequence[Result], guards: S
     environment.filters |= {"label": terminal.label, "place": terminal.place, "titles": titles, "level": findings.level}
     environment.filters |= {"hardware": trends.hardware, "tally": findings.summary, "count": findings.count}
     environment.filters["clean"] = clean
-    environment.tests["missed"] = is_missed
     charts, hidden_charts = trends.timings(past)
     # Every cause gets a log before any gets a second.
     failed = [result for layer in itertools.zip_longest(*overview.failures) for result in layer if result]

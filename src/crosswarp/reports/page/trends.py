@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import msgspec
 
 from crosswarp.reports.merge import gravity
-from crosswarp.reports.overview import Overview, is_missed
+from crosswarp.reports.overview import Overview
 from crosswarp.results import Result, Status
 
 MOST_RUNS = 30
@@ -97,7 +97,7 @@ def duration(seconds: float) -> str:
 
 
 def _weight(result: Result) -> tuple[bool, bool, int]:
-    return result.status in (Status.FAILED, Status.ERROR), is_missed(result), gravity(result)
+    return result.status in (Status.FAILED, Status.ERROR)(result), gravity(result)
 
 
 def _run(result: Result) -> tuple[str, str]:
