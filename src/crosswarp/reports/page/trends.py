@@ -97,7 +97,7 @@ def duration(seconds: float) -> str:
 
 
 def _weight(result: Result) -> tuple[bool, bool, int]:
-    return result.status in (Status.FAILED, Status.ERROR)(result), gravity(result)
+    return result.status in (Status.FAILED, Status.ERROR), result.is_missed, gravity(result)
 
 
 def _run(result: Result) -> tuple[str, str]:
