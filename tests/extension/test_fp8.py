@@ -123,3 +123,15 @@ def test_scales_broadcast_and_any_layout_serves(rand):
         pgemm.scaled_matmul(a, b, scale, rand(48, 1))
     with pytest.raises(TypeError, match="scale_a must be float32"):
         pgemm.scaled_matmul(a, b, scale.half(), scale)
+
+
+@pytest.mark.parametrize(("m", "n"), [(256, 1), (16, 1), (1, 256), (1, 1)])
+@pytest.mark.parametrize("out_dtype", [torch.float32, torch.bfloat16], ids=name)
+@pytest.mark.vendor
+def test_one_output_row_or_column(rand, m, n, out_dtype):
+    checked(rand(m, 512) * rand(m, 1), rand(n, 512) * rand(n, 1), None, "auto", out_dtype=out_dtype)
+
+
+@pytest.mark.parametrize(("left", "right"), [(1e37, 1e-30), (1e-30, 1e37)])
+def test_our_kernel_takes_a_huge_scale_with_a_tiny_one(rand, left, right):
+    checked(rand(32, 512) * left, rand(32, 512) * right, None, "own")

@@ -8,6 +8,7 @@ import pytest
 import torch
 from bounds import check_product, name
 from pgemm import Precision
+from views import scatter
 
 MODES = [*((torch.float32, mode) for mode in Precision), (torch.float16, None), (torch.bfloat16, None)]
 modes = pytest.mark.parametrize(("dtype", "precision"), MODES, ids=[mode or name(dtype) for dtype, mode in MODES])
@@ -70,13 +71,7 @@ def test_random_views_and_batches(rand, provider, dtype, precision):
     chance = random.Random(1)
 
     def view(*shape):
-        """Padded, offset, strided, permuted or expanded, inside NaN that must never be read."""
-        order = chance.sample(range(len(shape)), len(shape)) if chance.random() < 0.4 else range(len(shape))
-        pad, start, step = chance.choice([(0, 0, 1), (0, 0, 1), (8, 0, 1), (8, 8, 1), (3, 1, 1), (0, 0, 2)])
-        store = rand(*(shape[d] * step + start + pad for d in order), dtype=dtype).fill_(torch.nan)
-        inner = store[tuple(slice(start, start + shape[d] * step, step) for d in order)]
-        inner = inner.permute([list(order).index(d) for d in range(len(shape))]).copy_(rand(*shape))
-        return inner.narrow(chance.randrange(len(shape)), 0, 1).expand(shape) if chance.random() < 0.15 else inner
+        return scatter(chance, rand(*shape, dtype=dtype))
 
     batches = [((), ()), ((3,), ()), ((), (2,)), ((3,), (3,)), ((2, 1), (3,)), ((2, 3), ()), ((1,), (1, 1))]
     for left, right in batches * 5:
@@ -136,3 +131,11 @@ def test_infinities_and_nan_land_where_float64_puts_them(rand, provider, dtype, 
 def test_bad_arguments_are_refused(rand, call, error, message):
     with pytest.raises(error, match=message):
         call(rand(2, 3))
+
+
+@pytest.mark.parametrize(("m", "n"), [(64, 64), (7, 5), (1, 64), (64, 1)])
+def test_a_sum_beyond_float16_comes_back_through_the_epilogue(device, provider, m, n):
+    a = torch.full((m, 128), -32.0, dtype=torch.float16, device=device)
+    b = torch.full((128, n), 16.0, dtype=torch.float16, device=device)
+    assert pgemm.matmul(a, b, activation="gelu", provider=provider).unique().tolist() == [0]
+    assert pgemm.matmul(a, b, b[0] * 2048, provider=provider).unique().tolist() == [-32768]

@@ -5,6 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pgemm
 import pytest
 import torch
+from torch.autograd import forward_ad
+from torch.func import jacfwd, jvp
 from torch.fx.experimental.proxy_tensor import make_fx
 
 
@@ -45,6 +47,16 @@ def test_graphs_replay_on_new_data(rand, provider):
         x.copy_(rand(256, 256) * scale)
         graph.replay()
         assert_same(captured, everything(x, w, provider))
+
+
+@pytest.mark.gpu
+def test_on_rocm_the_vendors_blas_never_plans_during_a_capture(rand, monkeypatch):
+    monkeypatch.setattr("pgemm._product.build_info", lambda: pgemm.BuildInfo("rocm", "6.4", ()))
+    x = rand(23, 29)
+    with torch.cuda.graph(torch.cuda.CUDAGraph()):
+        pgemm.matmul(x, x.T, provider="own")
+        with pytest.raises(pgemm.UnsupportedError, match="before the graph capture"):
+            pgemm.matmul(x, x.T)
 
 
 @pytest.mark.gpu
@@ -110,3 +122,59 @@ def test_a_lazily_negated_view(rand):
 def test_a_missing_gradient_is_an_error_not_a_zero(rand):
     with pytest.raises(RuntimeError, match="no autograd formula"):
         pgemm.erf(rand(4).requires_grad_()).sum().backward()
+
+
+@pytest.mark.parametrize("planned", [False, True])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+def test_a_product_may_be_the_first_thing_that_a_thread_does(rand, provider, dtype, planned):
+    x = rand(88 + 8 * planned, 2048).sign().to(dtype)
+    exact = (x.double() @ x.double().T).to(dtype)
+    if planned:
+        pgemm.matmul(x, x.T, provider=provider)
+    with ThreadPoolExecutor(1) as new_thread:
+        assert_same(new_thread.submit(pgemm.matmul, x, x.T, provider=provider).result(), exact)
+
+
+def with_dual_tensor(function, x):
+    with forward_ad.dual_level():
+        return function(forward_ad.make_dual(x, x))
+
+
+def under_an_inner_jvp(function, x):
+    """Only the outer level has a tangent for the function's input."""
+    return jvp(lambda x: jvp(lambda y: function(x) * y, (x,), (x,))[1], (x,), (x,))
+
+
+FORWARD_MODES = {
+    "jvp": lambda function, x: jvp(function, (x,), (x,)),
+    "jacfwd": lambda function, x: jacfwd(function)(x),
+    "dual": with_dual_tensor,
+    "nested": under_an_inner_jvp,
+    "traced": lambda function, x: with_dual_tensor(make_fx(function)(x), x),
+}
+FUNCTIONS = {
+    "matmul": lambda x: pgemm.matmul(x, x, provider="own"),
+    "bias": lambda x: pgemm.matmul(x.detach(), x.detach(), x[0], provider="own"),
+    "scale": lambda x: pgemm.scaled_matmul(*[x.detach().to(torch.float8_e5m2)] * 2, x[:, :1], x[:1], provider="own"),
+    "erf": lambda x: pgemm.erf(x),  # noqa: PLW0108 (make_fx can't trace keyword-only parameters)
+    "row_absmax": pgemm.row_absmax,
+    "quantize": lambda x: pgemm.quantize(x)[1],
+}
+
+
+@pytest.mark.parametrize("function", FUNCTIONS)
+@pytest.mark.parametrize("mode", FORWARD_MODES)
+def test_forward_mode_is_an_error_not_a_zero(rand, mode, function):
+    with pytest.raises(pgemm.UnsupportedError, match="no forward-mode"):
+        FORWARD_MODES[mode](FUNCTIONS[function], rand(4, 4))
+
+
+def test_forward_mode_may_use_a_product_of_constants(rand):
+    x, w = rand(2, 4, 4)
+    square = FUNCTIONS["matmul"]
+    assert_same(jvp(lambda x: x * square(w), (x,), (x,))[1], x * square(w))
+
+
+def test_vmap_gives_each_items_product(rand):
+    x, square = rand(3, 4, 4), FUNCTIONS["matmul"]
+    assert_same(torch.vmap(square)(x), square(x))

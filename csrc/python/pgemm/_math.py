@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-import torch
 from torch import Tensor
 
 from pgemm import _core
+from pgemm._ops import define_op
 from pgemm._tensors import WIDE, code_of, index_of, launch, packed, watched
 
 FUNCTIONS = ("erf", "exp", "exp2", "expm1", "cbrt", "tanh")
@@ -19,7 +19,7 @@ def _apply(x: Tensor, function: int, approximate: bool) -> Tensor:
     return out
 
 
-_op = torch.library.custom_op("pgemm::apply", _apply, mutates_args=())
+_op = define_op("apply", _apply)
 _op.register_fake(lambda x, function, approximate: x.new_empty(x.shape))
 
 

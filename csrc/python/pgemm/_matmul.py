@@ -6,9 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from pgemm import _checkpoint, _scope  # noqa: F401 (importing _checkpoint installs it)
 from pgemm._choice import Choice
 from pgemm._layout import output_shape
-from pgemm._options import Activation, Precision, Provider, default_precision
+from pgemm._ops import define_op
+from pgemm._options import Activation, Precision, Provider
 from pgemm._product import multiply
 from pgemm._tensors import packed, watched
 
@@ -25,9 +27,9 @@ def matmul(
     """activation(a @ b + bias), summed in float32. Leading dimensions broadcast as in torch.matmul."""
     if not (watched(a, b) if bias is None else watched(a, b, bias)):
         return multiply(a, b, bias, activation, precision, provider)
-    # The backward pass runs outside the caller's scope. Compiled code reads the default each time that it runs.
-    if precision is None and not torch.compiler.is_compiling():
-        precision = default_precision()
+    # The op must carry the precision: its backward pass, or a replay of its graph, runs outside the caller's scope.
+    if precision is None and a.dtype is torch.float32:
+        precision = _scope.precision
     return _matmul_op(a, b, bias, _text(activation), _text(precision), _text(provider))
 
 
@@ -96,7 +98,7 @@ def _scaled(
     return multiply(a, b, bias, activation, None, provider, out_dtype, scale_a.data_ptr(), scale_b.data_ptr())
 
 
-_scaled_op = torch.library.custom_op("pgemm::scaled_matmul", _scaled, mutates_args=())
+_scaled_op = define_op("scaled_matmul", _scaled)
 
 
 @_scaled_op.register_fake
@@ -106,11 +108,13 @@ def _(
     return a.new_empty(output_shape(a.shape, b.shape), dtype=out_dtype)
 
 
-@torch.library.custom_op("pgemm::matmul", mutates_args=())
-def _matmul_op(
+def _matmul(
     a: Tensor, b: Tensor, bias: Tensor | None, activation: str | None, precision: str | None, provider: str
 ) -> Tensor:
     return multiply(a, b, bias, activation, precision, provider)
+
+
+_matmul_op = define_op("matmul", _matmul)
 
 
 @_matmul_op.register_fake

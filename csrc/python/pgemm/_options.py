@@ -1,5 +1,7 @@
 """What a caller can choose, and the scoped default of precision."""
 
+import importlib
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -37,6 +39,8 @@ default_precision = _default.get
 @contextmanager
 def precision(mode: Precision | str) -> Iterator[None]:
     """Make `mode` the default inside the block, for this thread or task alone."""
+    if "torch" in sys.modules:  # pgemm also works without it
+        importlib.import_module("pgemm._checkpoint")
     token = _default.set(Precision(mode))
     try:
         yield

@@ -10,9 +10,9 @@ from torch import Tensor, float32
 
 from pgemm._choice import Plan, choose
 from pgemm._core import describe, run
-from pgemm._info import CPU
+from pgemm._info import CPU, build_info
 from pgemm._layout import Copies, View, contiguous_strides, lay_out, output_shape
-from pgemm._options import Activation, Precision, Provider, default_precision
+from pgemm._options import Activation, Precision, Provider, UnsupportedError, default_precision
 from pgemm._tensors import FP8, WIDE, code_of, current_gpu, empty_on_cpu, empty_on_gpu, gpu_stream, index_of
 
 MAX_CALLS = 4096
@@ -37,6 +37,12 @@ def _describe_slowly(*tensors: Tensor | None) -> tuple[object, int, int, int]:
     a, b, bias = (0 if tensor is None else tensor.data_ptr() for tensor in tensors)
     layouts = [(t.shape, t.stride(), t.dtype, t.device) for t in tensors if t is not None]
     return ((a | b | bias) % 16, *layouts), a, b, bias
+
+
+def _refuse_planning_in_capture() -> None:
+    """AMD's libraries create a handle and load code as they plan, and either can break or hang a graph capture."""
+    if build_info().backend == "rocm" and torch.cuda.is_current_stream_capturing():
+        raise UnsupportedError("on ROCm, make the same call once before the graph capture, or pass provider='own'")
 
 
 def _prepare(
@@ -70,6 +76,8 @@ def _prepare(
     alignment = math.gcd(addresses, 16)
     problem = problem._replace(bias=bias is not None, gelu=gelu, scaled=scaled, alignment=alignment)
     with torch.cuda.device(index_of(device)) if a.is_cuda else nullcontext():
+        if a.is_cuda and provider is not Provider.OWN:
+            _refuse_planning_in_capture()
         return Call(*output, plan=choose(problem, index_of(device), precision, provider))
 
 

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from pgemm import _core
 from pgemm._info import device_info
+from pgemm._ops import define_op
 from pgemm._problem import MAX_SIZE
 from pgemm._tensors import CODES, FP8, WIDE, code_of, index_of, launch, packed, watched
 
@@ -57,7 +58,7 @@ def _quantize(x: Tensor, dtype: torch.dtype | None) -> tuple[Tensor, Tensor]:
     return codes, reduce(x, codes)
 
 
-_absmax_op = torch.library.custom_op("pgemm::row_absmax", _absmax, mutates_args=())
+_absmax_op = define_op("row_absmax", _absmax)
 _absmax_op.register_fake(_per_row)
-_quantize_op = torch.library.custom_op("pgemm::quantize", _quantize, mutates_args=())
+_quantize_op = define_op("quantize", _quantize)
 _quantize_op.register_fake(lambda x, dtype: (_codes_for(x, dtype), _per_row(x)))

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 from torch.nn import Parameter
 
 from pgemm._info import CPU
@@ -20,13 +21,14 @@ empty_on_gpu: Callable[..., Tensor] = _C._dynamo.guards._empty_strided_cuda
 current_gpu = getattr(_C, "_cuda_getDevice", None)  # a CPU build of torch lacks these two
 gpu_stream = getattr(_C, "_cuda_getCurrentRawStream", None)
 _compiling, _tracing, _modes = torch.compiler.is_dynamo_compiling, _C._is_tracing, _C._len_torch_dispatch_stack
+_transforming = _C._are_functorch_transforms_active
 
 
 def watched(*tensors: Tensor) -> bool:
-    """Must torch see this call, to compile, trace or differentiate it? Then it goes through a custom op."""
+    """Must torch see this call, to compile, trace, transform or differentiate it? Then it takes a custom op."""
     if _compiling():
         return True
-    seen = _tracing() or _modes() > 0
+    seen = _tracing() or _modes() > 0 or _transforming() or forward_ad._current_level >= 0
     for tensor in tensors:
         if type(tensor) is not Tensor and type(tensor) is not Parameter:
             if not isinstance(tensor, Tensor):

@@ -35,7 +35,8 @@ PGEMM_INLINE float gelu(float x) { return 0.5f * x * (1.0f + erff(x * 0.70710678
 
 PGEMM_INLINE float linear_part(const Problem& p, const Buffers& io, int64_t batch, int64_t row, int64_t col,
                                float sum) {
-  if (p.scaled) sum = sum * io.scale_a[batch * p.m + row] * io.scale_b[batch * p.n + col];
+  // In double, since a huge scale and a tiny one may leave float32's range on the way to an ordinary result.
+  if (p.scaled) sum = double(sum) * io.scale_a[batch * p.m + row] * io.scale_b[batch * p.n + col];
   return p.bias ? sum + load(io.bias, p.out, col) : sum;
 }
 

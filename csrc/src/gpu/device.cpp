@@ -32,9 +32,13 @@ DeviceInfo device_info(int device) {
 }
 
 void use(int device) {
+  // A new thread reports device 0 but has no context. Our own launches would bind one; the vendor's BLAS doesn't.
+  static thread_local bool has_context = false;
   int current;
   check(GPU(GetDevice)(&current), "no usable device");
-  if (current != device) check(GPU(SetDevice)(device), "no usable device");
+  if (has_context && current == device) return;
+  check(GPU(SetDevice)(device), "no usable device");
+  has_context = true;
 }
 
 Plan* plan(Kernel kernel, int device, const Problem& problem) {

@@ -5,6 +5,7 @@ namespace pgemm::gpu {
 namespace {
 
 constexpr int kThreads = 256;
+constexpr float kLowestHalf = -65504.0f;
 
 __device__ int64_t thread_index() { return int64_t(blockIdx.x) * kThreads + threadIdx.x; }
 
@@ -38,6 +39,11 @@ __global__ __launch_bounds__(kThreads) void map_values(Map map) {
   const int64_t index = thread < whole ? thread * 8 : thread + whole * 7;  // the last few get a thread each
   if (index >= map.count) return;
   Vector vector = thread < whole ? load8(map.x, map.type, index) : Vector{{load(map.x, map.type, index)}};
+  if (function == Function::gelu && map.type == DType::f16) {
+    // The vendor's BLAS stores a sum under float16's range as -inf, whose GELU would be NaN and not zero.
+#pragma unroll
+    for (float& value : vector.at) value = value < kLowestHalf ? kLowestHalf : value;
+  }
   evaluate8<function>(map.approximate, vector);
   thread < whole ? store8(map.out, map.type, index, vector) : store(map.out, map.type, index, vector.at[0]);
 }

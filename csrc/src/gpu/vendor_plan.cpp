@@ -27,6 +27,17 @@ const vendor::Library& library() {
   return *loaded;
 }
 
+// Only AMD's libraries need to know, so CUDA is spared the call.
+bool is_capturing([[maybe_unused]] void* stream) {
+#if defined(USE_ROCM)
+  hipStreamCaptureStatus status;
+  check(hipStreamIsCapturing(Stream(stream), &status), "the stream can't be used");
+  return status != hipStreamCaptureStatusNone;
+#else
+  return false;
+#endif
+}
+
 // The library computes `head`; our own pass applies the rest of the epilogue.
 struct VendorPlan : Plan {
   VendorPlan(const Problem& problem, const Problem& head, vendor::Product* product)
@@ -43,7 +54,8 @@ struct VendorPlan : Plan {
     if (!head.bias) first.bias = nullptr;
     if (!head.scaled) first.scale_a = first.scale_b = nullptr;
     if (head.out != problem.out) first.out = static_cast<char*>(io.workspace) + sums_at;
-    if (const char* cause = product->run(first)) throw Error{"the vendor's BLAS failed", cause};
+    const char* cause = product->run(first, is_capturing(io.stream));
+    if (cause) throw Error{"the vendor's BLAS failed", cause};
     if (rest.bias || rest.scaled || rest.gelu) finish(rest, io, first.out, head.out);
   }
 
@@ -61,7 +73,7 @@ Plan* plan_vendor(int device, const Problem& problem) {
   head.gelu = false;
   vendor::Product* product = library().prepare(device, head);
   if (!product && (head.bias || head.scaled)) {
-    if (head.scaled) head.out = DType::f32;  // unscaled sums of FP8 would overflow float16
+    head.out = DType::f32;  // a sum may overflow float16 until its scales or its bias bring it back
     head.bias = head.scaled = false;
     product = library().prepare(device, head);
   }
