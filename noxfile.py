@@ -27,10 +27,11 @@ def slow(session: nox.Session) -> None:
 
 @nox.session(venv_backend="none", default=False)
 def lint(session: nox.Session) -> None:
-    """Run ruff on all code, and strict mypy on the source."""
+    """Run ruff on all code, and strict mypy and import-linter on the source."""
     python(session, "-m", "ruff", "check")
     python(session, "-m", "ruff", "format", "--check")
     python(session, "-m", "mypy")
+    session.run(os.path.join(os.path.dirname(sys.executable), "lint-imports"), "--no-cache")  # noqa: PTH118, PTH120
 
 
 @nox.session(venv_backend="none", default=False)

@@ -16,8 +16,8 @@ import zipfile
 from collections import Counter
 from pathlib import Path
 
-from crosswarp.checks.audit.images import Format
-from crosswarp.checks.audit.libraries import read_libraries
+from crosswarp.audit.libraries import read_libraries
+from crosswarp.backends.device_code import Format
 
 
 def output(command, *arguments):

@@ -21,7 +21,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from crosswarp.checks.comparison import Speed, Tally
+from crosswarp.bench.comparison import Speed, Tally
 
 OVERHEAD = 0.03
 

@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from crosswarp.git import git
+from crosswarp.git.calls import git
 from crosswarp.reports.columns import columns
 
 # Source files, variants and commits; a log has 1,000 lines, and a library 100 kB, for each source file.

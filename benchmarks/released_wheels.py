@@ -13,10 +13,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-from crosswarp.checks.audit.images import Format
-from crosswarp.checks.audit.libraries import Library, read_libraries
-from crosswarp.checks.audit.rules import Expectation, failures, judge
-from crosswarp.matrix.archs import Arch
+from crosswarp.audit.libraries import Library, read_libraries
+from crosswarp.audit.rules import Expectation, failures, judge
+from crosswarp.backends import Arch
+from crosswarp.backends.device_code import Format
 
 WHEELS = [
     "torchvision==0.21.0",

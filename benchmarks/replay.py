@@ -19,10 +19,10 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
-from crosswarp.git import git
+from crosswarp.git.calls import git
 from crosswarp.matrix.load import load_matrix
 from crosswarp.matrix.model import Variant
-from crosswarp.pipeline.plan import select
+from crosswarp.matrix.selection import select
 from crosswarp.reports.columns import columns
 from crosswarp.runtimes.variables import variant_variables
 

@@ -10,9 +10,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from crosswarp.checks.explain.cause import CauseKind, make_cause
-from crosswarp.checks.timings import Timing
-from crosswarp.git import git, head
+from crosswarp.bench.timings import Timing
+from crosswarp.explain.cause import CauseKind, make_cause
+from crosswarp.git.calls import git, head
 from crosswarp.matrix.load import load_matrix
 from crosswarp.pipeline.store import Store
 from crosswarp.results import Result, Status

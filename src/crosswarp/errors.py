@@ -30,3 +30,11 @@ class UnavailableError(CrosswarpError):
 
 class InfrastructureError(UnavailableError):
     """It should have run, but the engine, a download or the disk failed."""
+
+
+class BadInput(Exception):
+    """A source file that can't be read. It is reported with this line, and the scan goes on."""
+
+    def __init__(self, message: str, line: int = 1) -> None:
+        super().__init__(message)
+        self.line = line

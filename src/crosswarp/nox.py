@@ -9,13 +9,14 @@ from typing import Any
 import click
 import nox
 
-from crosswarp.cli.running import Request, run_options
+from crosswarp.cli.running import RunRequest, run_options
 from crosswarp.errors import CrosswarpError
 from crosswarp.matrix.load import find_matrix
 from crosswarp.matrix.model import AUDIT, BUILD, Matrix, Variant
-from crosswarp.pipeline.plan import Task, in_ci, task_for
+from crosswarp.pipeline.plan import Task, task_for
 from crosswarp.reports.terminal import label, summary, why
 from crosswarp.results import Result, Status, nothing_could_run
+from crosswarp.settings import in_ci
 from crosswarp.storage import RESULTS_FOLDER
 
 _COMMANDS = {
@@ -100,7 +101,7 @@ class _Sessions:
 
     def _run_selected(self, session: nox.Session) -> None:
         try:
-            request = Request(**_parse_arguments.main(session.posargs, standalone_mode=False), matrix_path=self.path)
+            request = RunRequest(**_parse_arguments.main(session.posargs, standalone_mode=False), matrix_path=self.path)
             results = request.run(self.matrix, self._tasks(session, exporting=bool(request.export)))
         except click.ClickException as error:
             self.error = error.format_message()

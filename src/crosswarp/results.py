@@ -2,16 +2,17 @@
 
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
+from pathlib import Path
 
 import msgspec
 
-from crosswarp.checks.comparison import Comparison
-from crosswarp.checks.explain.cause import Cause
-from crosswarp.checks.testing.model import Cases
-from crosswarp.checks.timings import Timing
-from crosswarp.errors import Exit
+from crosswarp.bench.comparison import SpeedComparison
+from crosswarp.bench.timings import Timing
+from crosswarp.errors import Exit, UsageError
+from crosswarp.explain.cause import Cause
 from crosswarp.findings import Finding
 from crosswarp.runtimes.model import Device, Environment
+from crosswarp.test_results.model import Cases
 
 FORMAT = 1
 """Of stored results, exports and cache entries."""
@@ -66,7 +67,7 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     """Of this build, run alone."""
     baseline: str | None = None
     """The commit that a `bench` check compared with."""
-    comparisons: tuple[Comparison, ...] = ()
+    comparisons: tuple[SpeedComparison, ...] = ()
     excused: bool = False
     """It is `measured` and owes no more: the gate ruled out a large slowdown, or the check has `baseline: none`."""
     metrics: dict[str, float] = {}
@@ -79,6 +80,12 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
         if self.status is Status.MEASURED:
             return not self.excused
         return self.status is Status.NOT_RUN
+
+
+def refuse_newer(schema: int, path: Path) -> None:
+    """Refuse a stored file whose format this release doesn't know yet."""
+    if schema > FORMAT:
+        raise UsageError(f"{path} was written by a newer crosswarp; upgrade")
 
 
 def nothing_could_run(results: Iterable[Result]) -> bool:

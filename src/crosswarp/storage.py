@@ -11,27 +11,23 @@ from pathlib import Path
 
 import msgspec
 
+from crosswarp import settings
 from crosswarp.errors import UsageError
 from crosswarp.matrix import values
 
 RESULTS_FOLDER = ".crosswarp"
 UNSEEN_FOLDERS = frozenset({".git", ".nox", "__pycache__", RESULTS_FOLDER})
 """Never inputs of a step, whatever git says of them."""
-DEFAULT_CACHE_SIZE = "5G"
 
 
 def cache_dir(*parts: str) -> Path:
-    if not (root := os.environ.get("CROSSWARP_CACHE_DIR")):
-        import platformdirs
-
-        root = platformdirs.user_cache_dir("crosswarp")
-    return own_folder(Path(root).expanduser().absolute() / "v1", *parts)
+    return own_folder(settings.cache_folder() / "v1", *parts)
 
 
 def cache_limit() -> int:
     """In bytes, for the cache of steps and for that of object files, each."""
     try:
-        return values.size(os.environ.get("CROSSWARP_CACHE_SIZE") or DEFAULT_CACHE_SIZE)
+        return values.size(settings.cache_size())
     except ValueError as error:
         raise UsageError(f"CROSSWARP_CACHE_SIZE: {error}") from None
 

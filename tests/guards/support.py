@@ -1,9 +1,9 @@
 """A project on disk, under a matrix written in YAML."""
 
 from crosswarp.guards.fix import fix
-from crosswarp.guards.project import Project
 from crosswarp.guards.scan import scan
 from crosswarp.matrix.load import find_matrix
+from crosswarp.preprocessor.project import Project
 from tests import support
 
 CUDA = 'support: {cuda: ">=12.0", archs: [sm_75+]}\n'

@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from crosswarp.guards import limits
 from crosswarp.guards.fix import fix
+from crosswarp.sources.files import FILE_BYTES
 from tests.guards.support import findings, fixed, kinds, load
 
 DEAD = "#if CUDART_VERSION >= 11000\na\n#endif\n"
@@ -31,7 +31,7 @@ PAIRS = " || ".join(f"A{n}" for n in range(40)), " || ".join(f"A{n} && B{n}" for
         (f"\n#if CUDART_VERSION{' + 1' * 3000}\n#endif\n", 2, "too deeply"),
         (f"\n#if ({PAIRS[0]}) && ({PAIRS[1]}) && CUDART_VERSION\n#endif\n", 2, "unknown macros"),
         (f"\n#if A{' && CUDART_VERSION > 9000' * 2000}\n#endif\n", 2, "over 100 dead"),
-        (DEAD + " " * limits.FILE_BYTES, 1, "16 MiB"),
+        (DEAD + " " * FILE_BYTES, 1, "16 MiB"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 30 and "\n" not in value else "",
 )

@@ -1,6 +1,6 @@
 import pytest
 
-from crosswarp.matrix.archs import Backend
+from crosswarp.backends import CUDA, ROCM
 from crosswarp.matrix.load import load_matrix
 from tests.init.projects import CMAKE, TORCH
 
@@ -22,7 +22,7 @@ def guarded(*conditions, body="int a;"):
 def test_a_torch_extension(project):
     matrix = init(project, TORCH)
     assert rows(matrix) == {"cuda12.4-torch2.6": ["sm_80"], "cuda13.0-torch2.13": ["sm_80"]}
-    assert (matrix.hipify, str(matrix.support.torch), matrix.support.rocm) == ("torch", ">=2.4", None)
+    assert (matrix.hipify, str(matrix.support.torch), matrix.support.toolkit(ROCM)) == ("torch", ">=2.4", None)
     variant = matrix.variants[0]
     assert variant.build.inputs == ("README.md", "csrc", "setup.py", "twice")
     assert (variant.requires.build, variant.requires.cuda) == (("setuptools", "torch", "ninja"), ("libcurand-dev",))
@@ -50,7 +50,7 @@ def test_the_fewest_variants_leave_no_branch_untested(project, conditions, expec
 def test_an_error_directive_raises_the_floors(project):
     floors = guarded("CUDA_VERSION < 12060", "defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 900", body="#error too old")
     matrix = init(project, TORCH | floors)
-    assert (str(matrix.support.cuda), list(map(str, matrix.support.archs))) == (">=12.6", ["sm_90+"])
+    assert (str(matrix.support.toolkit(CUDA)), list(map(str, matrix.support.archs))) == (">=12.6", ["sm_90+"])
     assert rows(matrix) == {"cuda12.6-torch2.7": ["sm_90"], "cuda13.0-torch2.13": ["sm_90"]}
 
 
@@ -86,7 +86,7 @@ def test_a_build_in_a_subfolder_with_an_awkward_name(project):
 
 def test_hipify_and_defines_are_stated_only_where_they_are_plain(project):
     matrix = init(project, CMAKE | {"src/gpu/vendor/blas.h": ""})
-    assert (matrix.hipify, matrix.defines, matrix.exclude) == ("false", {Backend.ROCM: ("USE_HIP",)}, ())
+    assert (matrix.hipify, matrix.defines, matrix.exclude) == ("false", {ROCM: ("USE_HIP",)}, ())
     (project.root / "matrix.yaml").unlink()
     matrix = init(project, {"tools/hipify.py": ""})
     assert (matrix.hipify, matrix.defines) == ("unknown", {})
@@ -96,7 +96,7 @@ def test_several_builds_need_a_name(project):
     project.write({f"{folder}/{name}": text for folder in "ab" for name, text in CMAKE.items()})
     done = project.crosswarp("init")
     assert (done.code, "there are builds in a, b; name one" in done.err) == (2, True)
-    assert init(project, {}, "b", "--support", "rocm=none").support.toolkit(Backend.ROCM) is None
+    assert init(project, {}, "b", "--support", "rocm=none").support.toolkit(ROCM) is None
 
 
 def test_a_version_from_git(project):

@@ -8,8 +8,8 @@ import yaml
 from msgspec.structs import replace
 
 from ci.reference import generated
+from crosswarp.backends import ROCM
 from crosswarp.errors import UsageError
-from crosswarp.matrix.archs import Backend
 from crosswarp.matrix.load import find_matrix, load_matrix
 from crosswarp.matrix.overrides import override
 from crosswarp.matrix.schema import json_schema
@@ -64,8 +64,8 @@ def test_rows_multiply_out(load):
         ("accuracy", True, False),
         ("perf", True, True),
     ]
-    assert matrix.defines == {Backend.ROCM: ("USE_ROCM",)}
-    assert matrix.downstream["internal"].rocm is None
+    assert matrix.defines == {ROCM: ("USE_ROCM",)}
+    assert matrix.downstream["internal"].toolkit(ROCM) is None
     assert [variant.tiers for variant in matrix.variants[-2:]] == [("pr", "nightly"), ("nightly",)]
 
 
@@ -167,7 +167,7 @@ def test_overrides_replace_one_key_and_drop_the_variants_outside_it(load):
     matrix = override(load(DESIGN), support=["cuda>=12.0", "archs=sm_90+", "rocm=none"], hipify="torch")
     assert [variant.name for variant in matrix.variants][:2] == ["cpu", "cuda12.4"]
     assert [str(arch) for arch in matrix.variants[1].archs] == ["sm_90+PTX"]
-    assert (matrix.support.rocm, str(matrix.support.torch), matrix.hipify) == (None, ">=2.4", "torch")
+    assert (matrix.support.toolkit(ROCM), str(matrix.support.torch), matrix.hipify) == (None, ">=2.4", "torch")
     with pytest.raises(UsageError, match="--support cuda: write it like"):
         override(matrix, support=["cuda"])
 

@@ -2,7 +2,7 @@
 
 import time
 
-from crosswarp.checks.explain.cause import CauseKind, make_cause
+from crosswarp.explain.cause import CauseKind, make_cause
 from crosswarp.results import Result, Status
 from crosswarp.triage.model import Report, Verdict
 

@@ -1,10 +1,10 @@
 from xml.etree import ElementTree
 
-from crosswarp.checks.testing.model import Cases
 from crosswarp.findings import Finding
 from crosswarp.reports.junit import junit
 from crosswarp.reports.overview import Overview
 from crosswarp.results import Result, Status
+from crosswarp.test_results.model import Cases
 
 
 def test_cases_hold_test_counts_and_audit_notes():

@@ -10,7 +10,7 @@ from crosswarp.reports.overview import Overview
 from crosswarp.results import Status
 from crosswarp.runtimes.model import Device
 from crosswarp.storage import write_json
-from tests.reports.github.server import Fault, serve
+from tests.github.server import Fault, serve
 from tests.reports.samples import NASTY, cause, result
 
 MATRIX = """

@@ -9,7 +9,7 @@ import subprocess
 import pytest
 from msgspec.structs import replace
 
-from crosswarp.checks.timings import Timing
+from crosswarp.bench.timings import Timing
 from crosswarp.matrix.load import load_matrix
 from crosswarp.pipeline.store import Store
 from crosswarp.reports.overview import Overview

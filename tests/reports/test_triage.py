@@ -2,8 +2,9 @@ import pytest
 from markdown_it import MarkdownIt
 from msgspec.structs import replace
 
+from crosswarp.git.history import Commit
 from crosswarp.reports.triage import markdown
-from crosswarp.triage.model import Commit, Condition, Difference, NotRun, Revert, Rule, Source, State, Verdict
+from crosswarp.triage.model import Condition, Difference, FailingLine, NotRun, Requirement, Revert, State, Verdict
 from tests.reports.samples import NASTY, cause, report
 
 PATCH = "--- a/a.md\n+++ b/a.md\n@@ -1 +1 @@\n-``` @decorator #1\n+\tback\n"
@@ -17,11 +18,13 @@ def full(words):
         culprit="c" * 40,
         commit=Commit(hash="c" * 40, subject=words, author=words),
         cause=replace(cause(words), excerpt=words, hint=words, test=words),
-        source=Source(path=words, line=7, text="handle(CUBLAS_DEFAULT_MATH);", guards=("#ifdef USE_ROCM", "#else")),
+        source=FailingLine(
+            path=words, line=7, text="handle(CUBLAS_DEFAULT_MATH);", guards=("#ifdef USE_ROCM", "#else")
+        ),
         passing=("cuda12.4",),
         not_run=(NotRun("cuda12.4", "accuracy", words),),
         environment=(Difference(words, None, words),),
-        conditions=tuple(Condition(rule, State.HOLDS, words) for rule in Rule),
+        conditions=tuple(Condition(rule, State.HOLDS, words) for rule in Requirement),
         repeat="crosswarp run -v rocm6.4 --step build",
         revert=Revert(commit="d" * 40, message=words, patch=PATCH),
     )
@@ -31,7 +34,7 @@ def test_the_verdict_comes_first_and_the_evidence_follows():
     text = markdown(full("Because"))
     order = ["## `revert-verified`", "Because", "a" * 40, "Not run on the revert:** `cuda12.4 accuracy`"]
     order += ["src/blas.cpp:7", "#ifdef USE_ROCM\n#else\nhandle(", "c" * 40, "Broken: `rocm6.4`", "Passing: `cuda12.4`"]
-    order += ["| absent |", *(rule.title for rule in Rule), "crosswarp run -v rocm6.4", PATCH]
+    order += ["| absent |", *(rule.title for rule in Requirement), "crosswarp run -v rocm6.4", PATCH]
     places = [text.index(part) for part in order]
     assert places == sorted(places)
     assert places[0] == 0

@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
+from crosswarp.backends import ROCM
 from crosswarp.init.extras import NOXFILE
-from crosswarp.runtimes.container import gpu_settings
 from tests.support import wait_until
 
 pytestmark = pytest.mark.engine
@@ -102,4 +102,4 @@ def test_shell(project):
 
 def test_amd_devices_come_with_the_groups_that_own_them(tmp_path):
     (tmp_path / "kfd").touch()
-    assert gpu_settings("rocm", tmp_path) == {"devices": ["/dev/kfd", "/dev/dri"], "group_add": [str(os.getgid())]}
+    assert ROCM.container_devices(tmp_path) == {"devices": ["/dev/kfd", "/dev/dri"], "group_add": [str(os.getgid())]}

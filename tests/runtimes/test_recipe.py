@@ -1,6 +1,6 @@
 import pytest
 
-from crosswarp.containers.probe import amd_device
+from crosswarp.inside.probe import amd_device
 from crosswarp.matrix.load import load_matrix
 from crosswarp.runtimes.recipe import recipe
 from crosswarp.runtimes.variables import variant_variables

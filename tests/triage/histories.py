@@ -50,7 +50,7 @@ class Repository(Project):
         found = find_matrix(start=self.root)
         options = Options(runtime=RuntimeName.HOST)
         tasks = make_plan(found, patterns, steps=steps)
-        findings = session.triage(found, session.Request(tasks=tasks, options=options, **request))
+        findings = session.triage(found, session.TriageRequest(tasks=tasks, options=options, **request))
         return [report for report, _ in merge(findings.records)]
 
     def report(self, *patterns, **request):

@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
-from crosswarp.git import GitError
-from crosswarp.pipeline.clone import Clone
+from crosswarp.git.calls import GitError
+from crosswarp.git.clone import Clone
 from tests.triage.histories import Repository
 from tests.triage.test_clone import everything
 

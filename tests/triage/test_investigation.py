@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from crosswarp.triage.model import Difference, Source
+from crosswarp.triage.model import Difference, FailingLine
 from tests.triage.histories import BUILD, MAIN, broken, matrix, only, states
 
 pytestmark = pytest.mark.toolchain
@@ -25,7 +25,7 @@ def test_a_plain_break(history):
     assert (report.variants, report.passing, report.head, report.good) == (("red",), ("blue",), head, parent)
     assert (report.commit.subject, report.commit.author) == ("Use a name", "test")
     text = "int use_missing(void) { return missing; }"
-    assert report.source == Source(path="src/a.c", line=3, text=text, guards=("#ifdef RED",))
+    assert report.source == FailingLine(path="src/a.c", line=3, text=text, guards=("#ifdef RED",))
     assert report.tried == (parent, culprit)
     assert f"-{text}" in report.revert.patch
 

@@ -1,7 +1,7 @@
 import pytest
 
+from crosswarp.git.history import CloneHistory
 from crosswarp.matrix.model import RELEASE_TAGS
-from crosswarp.triage.history import History
 from crosswarp.triage.releases import unreleased
 from tests.triage.histories import Repository, broken, states
 
@@ -17,7 +17,7 @@ def culprit(history):
 
 
 def condition(history, culprit, patterns=RELEASE_TAGS):
-    clone = History(history.root, history.root.parent / "scratch")
+    clone = CloneHistory(history.root, history.root.parent / "scratch")
     found = unreleased(clone, *clone.describe(culprit), patterns)
     return found.state, found.evidence
 

@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from crosswarp.pipeline.store import Store
-from tests.reports.github.server import serve
+from tests.github.server import serve
 from tests.triage.histories import Repository, broken
 
 pytestmark = pytest.mark.toolchain

@@ -9,8 +9,8 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.reports.github.repository import REPOSITORY as NAME
-from tests.reports.github.server import TOKEN
+from tests.github.repository import REPOSITORY as NAME
+from tests.github.server import TOKEN
 from tests.support import REPOSITORY
 from tests.workflows.standins import write_actions
 

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from tests.reports.github.server import serve
+from tests.github.server import serve
 from tests.workflows.acting import Act
 
 

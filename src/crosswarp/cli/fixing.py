@@ -3,23 +3,26 @@
 import click
 
 from crosswarp.cli.output import print_json
+from crosswarp.errors import BadInput
 from crosswarp.findings import Finding
-from crosswarp.guards import files
 from crosswarp.guards.diff import unified
 from crosswarp.guards.fix import Fixes, fix
-from crosswarp.guards.limits import BadInput
-from crosswarp.guards.project import Project
-from crosswarp.guards.scan import unreadable
-from crosswarp.guards.suppression import Baseline
-from crosswarp.reports.findings import count, summary
+from crosswarp.preprocessor.project import Project
+from crosswarp.reports.findings import summary
+from crosswarp.rules.applying import unreadable
+from crosswarp.rules.suppression import AcceptedFindings
 from crosswarp.runtimes.model import RuntimeName
+from crosswarp.sources import files
+from crosswarp.words import count, shown
 
 
-def prepare(project: Project, baseline: Baseline, verify: tuple[tuple[str, ...], RuntimeName | None] | None) -> Fixes:
+def prepare(
+    project: Project, baseline: AcceptedFindings, verify: tuple[tuple[str, ...], RuntimeName | None] | None
+) -> Fixes:
     """`verify` is the variants and the runtime to verify with. A failed verification raises, and so writes nothing."""
     fixes = fix(project, baseline)
     if verify:
-        from crosswarp.pipeline.verify import verify_rewrites
+        from crosswarp.guards.verify import verify_rewrites
 
         for line in verify_rewrites(project, fixes.files, *verify):
             click.echo(line, err=True)
@@ -36,7 +39,7 @@ def write(project: Project, fixes: Fixes) -> tuple[list[Finding], list[Finding]]
             failed.append(unreadable(path, BadInput(f"can't write it: {error}")))
     unwritten = {finding.path for finding in failed}
     fixed = [finding for finding in fixes.fixed if finding.path not in unwritten]
-    written = {path: rewrite for path, rewrite in fixes.files.items() if files.shown(path) not in unwritten}
+    written = {path: rewrite for path, rewrite in fixes.files.items() if shown(path) not in unwritten}
     click.echo(f"Fixed {_extent(Fixes(written, fixed, []))}.", err=True)
     return [*fixes.left, *failed, *(finding for finding in fixes.fixed if finding.path in unwritten)], fixed
 

@@ -34,7 +34,7 @@ def run_options(function: F) -> F:
     return function
 
 
-class Request(msgspec.Struct, frozen=True):
+class RunRequest(msgspec.Struct, frozen=True):
     since: str | None
     export: Path | None
     prebuilt: Path | None

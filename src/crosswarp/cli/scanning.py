@@ -12,11 +12,11 @@ from crosswarp.cli.options import matrix_option
 from crosswarp.cli.output import F
 from crosswarp.errors import UsageError
 from crosswarp.findings import Finding
-from crosswarp.guards.project import Project
-from crosswarp.guards.suppression import BASELINE, Baseline
 from crosswarp.matrix.load import find_matrix, find_root
 from crosswarp.matrix.overrides import override
-from crosswarp.reports.findings import count
+from crosswarp.preprocessor.project import Project
+from crosswarp.rules.suppression import BASELINE, AcceptedFindings
+from crosswarp.words import count
 
 _OPTIONS = (
     click.argument("paths", nargs=-1, type=click.Path(path_type=Path), metavar="[PATH]..."),
@@ -68,11 +68,15 @@ class ScanRequest(NamedTuple):
                 raise UsageError(f"`{source}` is in matrix.yaml's `sources`, but there is no such file or folder")
         return Project(override(matrix, support=self.support, hipify=self.hipify, defines=self.defines), self.paths)
 
-    def baseline(self, project: Project, section: str) -> Baseline:
+    def baseline(self, project: Project, section: str) -> AcceptedFindings:
         if self.update_baseline and self.paths:
             raise UsageError("--update-baseline covers the whole project; leave out the paths")
-        return Baseline() if self.no_baseline or self.update_baseline else Baseline(project.root / BASELINE, section)
+        return (
+            AcceptedFindings()
+            if self.no_baseline or self.update_baseline
+            else AcceptedFindings(project.root / BASELINE, section)
+        )
 
     def save_baseline(self, project: Project, section: str, findings: Sequence[Finding]) -> None:
-        Baseline(project.root / BASELINE, section).save(findings)
+        AcceptedFindings(project.root / BASELINE, section).save(findings)
         click.echo(f"Wrote {count(len(findings), 'finding')} to {BASELINE}.", err=True)

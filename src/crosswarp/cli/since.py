@@ -5,14 +5,14 @@ from collections.abc import Iterator
 import click
 import msgspec
 
-from crosswarp.git import GitError, git, git_paths, resolve
-from crosswarp.guards import files
-from crosswarp.guards.changes import Change, compare
-from crosswarp.guards.limits import BadInput
-from crosswarp.guards.project import Project, bounded
-from crosswarp.guards.source import Source
-from crosswarp.pipeline.changes import changes_since
-from crosswarp.reports.findings import printable
+from crosswarp.errors import BadInput
+from crosswarp.git.calls import GitError, git, git_paths, resolve
+from crosswarp.git.changes import changes_since
+from crosswarp.guards.changes import TokenChange, compare
+from crosswarp.preprocessor.project import Project, bounded
+from crosswarp.preprocessor.source import Source
+from crosswarp.sources import files
+from crosswarp.words import one_line, shown
 
 
 class Changed(msgspec.Struct, frozen=True):
@@ -37,19 +37,19 @@ def changed_since(project: Project, revision: str, output_format: str) -> list[C
         for line, configurations in changes:
             names = tuple(name for name, mask in builds.items() if mask & configurations)
             if previous is None or names != found[-1].variants or line > previous + 3:
-                found.append(Changed(files.shown(path), line, names))
+                found.append(Changed(shown(path), line, names))
             previous = line
     if output_format != "json":
         to_stderr = output_format != "text"
         for change in found:
             who = "every build" if len(change.variants) == len(builds) else ", ".join(change.variants)
-            click.echo(printable(f"{change.path}:{change.line}: now compiles differently for {who}"), err=to_stderr)
+            click.echo(one_line(f"{change.path}:{change.line}: now compiles differently for {who}"), err=to_stderr)
         if not found:
             click.echo(f"No supported or downstream build compiles different code than at {revision}.", err=to_stderr)
     return found
 
 
-def _changes(project: Project, commit: str) -> Iterator[tuple[str, list[Change]]]:
+def _changes(project: Project, commit: str) -> Iterator[tuple[str, list[TokenChange]]]:
     root = project.root
     edited = [change.path for change in changes_since(root, commit) if change.path.endswith(files.C_FAMILY)]
     existed = set(git_paths(root, "ls-tree", "-r", "-z", "--name-only", commit))
@@ -59,4 +59,4 @@ def _changes(project: Project, commit: str) -> Iterator[tuple[str, list[Change]]
                 old = files.as_text(git(root, "cat-file", "blob", f"{commit}:./{path}")) if path in existed else b""
                 yield path, compare(project, path, Source(old), Source(project.read(path)))
         except BadInput:
-            yield path, [Change(1, project.space.required)]
+            yield path, [TokenChange(1, project.space.required)]

@@ -1,9 +1,9 @@
 """What the verdicts take for granted, in words, with the setting that would replace each."""
 
-from crosswarp.guards.macros import TORCH_HIP_VERSION, USE_ROCM
-from crosswarp.guards.project import Project
-from crosswarp.matrix.archs import Backend
+from crosswarp.backends import ROCM
 from crosswarp.matrix.model import Hipify, Support
+from crosswarp.preprocessor.project import Project
+from crosswarp.preprocessor.toolchain_macros import TORCH_HIP_VERSION, USE_ROCM
 
 
 def assumptions(project: Project) -> list[str]:
@@ -11,7 +11,7 @@ def assumptions(project: Project) -> list[str]:
     found = []
     if matrix.support == Support():
         found.append("Any toolkit may be used, so little is dead; set `support`, or pass --support 'cuda>=12.0'.")
-    if not project.space.required & project.space.backends[Backend.ROCM]:
+    if not project.space.required & project.space.backends[ROCM]:
         return found
     if matrix.hipify is Hipify.UNKNOWN and b"CUDA_VERSION" in named:
         found.append("ROCm builds may or may not pass through torch's hipify; set `hipify`, or pass --hipify.")

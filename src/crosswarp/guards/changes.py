@@ -8,20 +8,22 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from crosswarp.guards import files, lexer
-from crosswarp.guards.limits import BadInput
-from crosswarp.guards.logic import Logic, Truth, may
-from crosswarp.guards.project import Project, bounded
-from crosswarp.guards.scope import Scope
-from crosswarp.guards.source import CONDITIONAL, Branch, Source
-from crosswarp.guards.space import union
+from crosswarp.errors import BadInput
+from crosswarp.guards.evidence.gathering import BuildEvidence
+from crosswarp.preprocessor import lexer
+from crosswarp.preprocessor.bdd import Logic, Truth, may
+from crosswarp.preprocessor.configurations import union
+from crosswarp.preprocessor.project import Project, bounded
+from crosswarp.preprocessor.scope import Scope
+from crosswarp.preprocessor.source import CONDITIONAL, Branch, Source
+from crosswarp.sources import files
 
 _MOST_PAIRS = 25_000_000
 # Text that can break a build from a comment or a skipped branch, under -Werror or hipify, or silence a warning.
 _TRAP = re.compile(r"[^\t\r -~]|<<<|>>>|\?\?|\\[ \t]+\r?$|//.*\\\r?$|(?i:fall.{0,2}thr)")
 
 
-class Line(NamedTuple):
+class CodeLine(NamedTuple):
     """A logical line without its comments."""
 
     text: str
@@ -29,21 +31,21 @@ class Line(NamedTuple):
     branch: Branch | None
 
 
-class Change(NamedTuple):
+class TokenChange(NamedTuple):
     line: int
     """In the new file. For lines that are gone, where they were."""
     configurations: int
     """The supported and downstream ones that may compile something else here."""
 
 
-class Impact(NamedTuple):
+class EditImpact(NamedTuple):
     variants: tuple[str, ...]
     """The matrix's variants that may compile different tokens, in any pass."""
     uncompiled: tuple[int, ...]
     """New or changed lines that no variant compiles."""
 
 
-def impact(project: Project, path: str, old: bytes, new: bytes) -> Impact:
+def impact(project: Project, path: str, old: bytes, new: bytes) -> EditImpact:
     """For choosing what to build: when in doubt, a variant is affected. `project` is the tree after the edit."""
     space = project.space
     try:
@@ -55,14 +57,14 @@ def impact(project: Project, path: str, old: bytes, new: bytes) -> Impact:
             written = _written(_lines(scope, True), _lines(Scope(project, path, before), True))
             unseen = [line for line in written if not may(scope.taken(line.branch)) & space.built]
     except BadInput:
-        return Impact(tuple(space.variants), ())
+        return EditImpact(tuple(space.variants), ())
     names = tuple(name for name, mask in space.variants.items() if mask & affected)
-    return Impact(names, tuple(after.line_at(line.start) for line in unseen))
+    return EditImpact(names, tuple(after.line_at(line.start) for line in unseen))
 
 
-def compare(project: Project, path: str, before: Source, after: Source, *, cautious: bool = False) -> list[Change]:
+def compare(project: Project, path: str, before: Source, after: Source, *, cautious: bool = False) -> list[TokenChange]:
     """`cautious` also counts indentation, and compilers that the file's name and includes rule out. Raises BadInput."""
-    project = project.doubting(project.evidence.doubts(path))
+    project = project.doubting(project.once(BuildEvidence).doubts(path))
     required = _concerned(project, cautious)
     sides = [Scope(project, path, source) for source in (before, after)]
     every = [_lines(scope, cautious) for scope in sides]
@@ -87,25 +89,25 @@ def compare(project: Project, path: str, before: Source, after: Source, *, cauti
             found[line] = found.get(line, 0) | differing
         place = place if j is None else min(line + 1, len(after.line_starts))
     logic.close()
-    return [Change(*item) for item in sorted(found.items())]
+    return [TokenChange(*item) for item in sorted(found.items())]
 
 
 def _concerned(project: Project, cautious: bool) -> int:
     return project.space.required | (project.space.built if cautious else 0)
 
 
-def _where(scope: Scope, line: Line, cautious: bool) -> Truth:
+def _where(scope: Scope, line: CodeLine, cautious: bool) -> Truth:
     taken = scope.taken(line.branch)
     return taken if cautious else taken & scope.viable_at(line.start)
 
 
-def _compiled(scope: Scope, lines: list[Line], cautious: bool) -> list[Line]:
+def _compiled(scope: Scope, lines: list[CodeLine], cautious: bool) -> list[CodeLine]:
     required = _concerned(scope.project, cautious) & (-1 if cautious else scope.passes)
     live = {branch: may(scope.taken(branch)) & required for branch in dict.fromkeys(line.branch for line in lines)}
     return [line for line in lines if live[line.branch]]
 
 
-def _lines(scope: Scope, indented: bool) -> list[Line]:
+def _lines(scope: Scope, indented: bool) -> list[CodeLine]:
     source, text = scope.source, scope.source.text
     guard = source.include_guard
     guarding = (guard.directive, guard.closer) if guard and scope.is_include_guard(guard) else ()
@@ -120,7 +122,7 @@ def _lines(scope: Scope, indented: bool) -> list[Line]:
         elif kind == "break":
             if (code := "".join(parts).strip(" ")) and start not in skipped:
                 indent = re.compile(r"[ \t]*").match(text, start) if indented else None
-                found.append(Line(indent[0] + code if indent else code, start, source.branch_at(start)))
+                found.append(CodeLine(indent[0] + code if indent else code, start, source.branch_at(start)))
             start, parts = end, []
     return found
 
@@ -144,7 +146,7 @@ def _pair(old: Sequence[str], new: Sequence[str]) -> Iterator[tuple[int | None, 
         i, j = a + size, b + size
 
 
-def _written(new: list[Line], old: list[Line]) -> list[Line]:
+def _written(new: list[CodeLine], old: list[CodeLine]) -> list[CodeLine]:
     pairs = _pair([line.text for line in old], [line.text for line in new])
     return [new[j] for i, j in pairs if i is None and j is not None]
 

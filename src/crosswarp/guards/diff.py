@@ -8,7 +8,7 @@ from typing import NamedTuple
 from crosswarp.guards.edits import Splice
 
 _CONTEXT = 3
-Span = tuple[int, int, int]
+LineSpan = tuple[int, int, int]
 """Bytes that a fix leaves as they are: their offset before it, their offset after it, and their count."""
 
 
@@ -19,7 +19,7 @@ class _Change(NamedTuple):
     new_end: int
 
 
-def untouched(size: int, splices: Iterable[Splice]) -> list[Span]:
+def untouched(size: int, splices: Iterable[Splice]) -> list[LineSpan]:
     """List what `edits.apply` leaves of a file of this size."""
     spans = []
     old = new = 0
@@ -31,7 +31,7 @@ def untouched(size: int, splices: Iterable[Splice]) -> list[Span]:
     return [*spans, (old, new, size - old)]
 
 
-def unified(path: str, old: bytes, new: bytes, rounds: Sequence[Sequence[Span]]) -> Iterator[bytes]:
+def unified(path: str, old: bytes, new: bytes, rounds: Sequence[Sequence[LineSpan]]) -> Iterator[bytes]:
     """Yield the lines of a diff that `git apply` takes. `rounds` has what each round of the fix left untouched."""
     before, after = io.BytesIO(old).readlines(), io.BytesIO(new).readlines()
     name = os.fsencode(path)
@@ -55,7 +55,7 @@ def unified(path: str, old: bytes, new: bytes, rounds: Sequence[Sequence[Span]])
         yield from _marked(b" ", before[shown : shown + trail])
 
 
-def _changes(before: list[bytes], after: list[bytes], rounds: Sequence[Sequence[Span]]) -> Iterator[_Change]:
+def _changes(before: list[bytes], after: list[bytes], rounds: Sequence[Sequence[LineSpan]]) -> Iterator[_Change]:
     offsets = _starts(before)
     for spans in rounds:
         offsets = _moved(offsets, spans)
@@ -80,7 +80,7 @@ def _starts(lines: list[bytes]) -> dict[int, int]:
     return starts
 
 
-def _moved(offsets: dict[int, int], spans: Sequence[Span]) -> dict[int, int]:
+def _moved(offsets: dict[int, int], spans: Sequence[LineSpan]) -> dict[int, int]:
     """Follow each line's first byte through one round, and drop the lines that lose it."""
     moved = {}
     index = 0

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from crosswarp.guards import expression, lexer
-from crosswarp.guards.lexer import Directive
-from crosswarp.guards.source import Branch, Chain, Source
+from crosswarp.preprocessor import expression, lexer
+from crosswarp.preprocessor.lexer import Directive
+from crosswarp.preprocessor.source import Branch, Chain, Source
 
 _FILLER = frozenset(("if", "ifdef", "ifndef", "elif", "else", "endif", "end", "defined", "not", "and", "or"))
 

@@ -5,22 +5,22 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from crosswarp.errors import BadInput
 from crosswarp.findings import Finding
 from crosswarp.guards import edits
 from crosswarp.guards.changes import compare
-from crosswarp.guards.diff import Span, untouched
-from crosswarp.guards.limits import BadInput
-from crosswarp.guards.project import Project, bounded
+from crosswarp.guards.diff import LineSpan, untouched
 from crosswarp.guards.review import Edit
 from crosswarp.guards.scan import scan
-from crosswarp.guards.source import Source
-from crosswarp.guards.suppression import Baseline
+from crosswarp.preprocessor.project import Project, bounded
+from crosswarp.preprocessor.source import Source
+from crosswarp.rules.suppression import AcceptedFindings
 
 
 class Rewrite(NamedTuple):
     old: bytes
     new: bytes
-    rounds: tuple[list[Span], ...] = ()
+    rounds: tuple[list[LineSpan], ...] = ()
     """What each round of fixing left untouched."""
 
 
@@ -31,7 +31,7 @@ class Fixes(NamedTuple):
     """With the lines that they have in the fixed files."""
 
 
-def fix(project: Project, baseline: Baseline | None = None) -> Fixes:
+def fix(project: Project, baseline: AcceptedFindings | None = None) -> Fixes:
     """Writes nothing. One fix may uncover another, so it goes on until a scan of the result has none."""
     rewrites: dict[str, Rewrite] = {}
     fixed: list[Finding] = []

@@ -4,17 +4,19 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from crosswarp.errors import BadInput
 from crosswarp.findings import Finding, Kind
-from crosswarp.guards import edits, files, untested, verdicts, wrong
+from crosswarp.guards import edits, untested
 from crosswarp.guards.edits import Splice
-from crosswarp.guards.limits import BadInput
-from crosswarp.guards.logic import may
-from crosswarp.guards.scope import Scope
-from crosswarp.guards.simplify import Layout, Outcome, simplify
-from crosswarp.guards.source import CONDITIONAL, Branch, Chain
-from crosswarp.guards.suppression import Silencer, asks_to_keep
-from crosswarp.guards.verdicts import Settled
+from crosswarp.guards.simplify import Layout, Simplified, simplify
 from crosswarp.guards.withholding import reason_to_withhold
+from crosswarp.preprocessor.bdd import may
+from crosswarp.preprocessor.scope import Scope
+from crosswarp.preprocessor.source import CONDITIONAL, Branch, Chain
+from crosswarp.rules import guard_mistakes
+from crosswarp.rules.settled import Settled, find_settled, home
+from crosswarp.rules.suppression import Silencer, asks_to_keep
+from crosswarp.words import shown
 
 _RULES = {Kind.DEAD: "dead-guard", Kind.KEPT: "kept-guard", Kind.UNTESTED: "untested-branch"}
 
@@ -52,7 +54,7 @@ class Review:
     def _finding(self, branch: Branch, kind: Kind, message: str, rule: str = "") -> Finding:
         line, source = branch.directive.line, self.source.quote(branch.directive)
         return Finding(
-            path=files.shown(self.scope.path),
+            path=shown(self.scope.path),
             line=line,
             kind=kind,
             rule=rule or _RULES[kind],
@@ -71,7 +73,9 @@ class Review:
             parses = all(atom.parses for atom in self.scope.condition(branch).atoms())
             if not (parses or self.scope.project.macros.version_names.isdisjoint(self.scope.tokens(branch))):
                 raise BadInput("this condition is not an integer expression", branch.directive.line)
-        mistakes = [(branch, one) for branch in tests for rule in wrong.RULES for one in rule(self.scope, branch)]
+        mistakes = [
+            (branch, one) for branch in tests for rule in guard_mistakes.RULES for one in rule(self.scope, branch)
+        ]
         for branch, (rule, message, suggestion) in mistakes:
             self._report(replace(self._finding(branch, Kind.WRONG, message, rule), suggestion=suggestion))
         if mistakes:
@@ -99,8 +103,8 @@ class Review:
         conditions: dict[Branch, bool | str] = {}
         findings: list[Finding] = []
         for branch in tests:
-            settled = verdicts.settled(scope, scope.condition(branch), branch.directive.start)
-            if not (settled := [one for one in settled if verdicts.home(one.macros) & reached]):
+            settled = find_settled(scope, scope.condition(branch), branch.directive.start)
+            if not (settled := [one for one in settled if home(one.macros) & reached]):
                 continue
             outcome, layout = simplify(scope, branch, settled), Layout(scope, branch)
             for comparison, who in outcome.kept:
@@ -133,7 +137,7 @@ class Review:
         cut = set(splices)
         self._closed.update(one for one in chain.branches if Splice(one.directive.start, one.closer.start) in cut)
 
-    def _dead(self, branch: Branch, outcome: Outcome, layout: Layout, condition: bool | str) -> Finding:
+    def _dead(self, branch: Branch, outcome: Simplified, layout: Layout, condition: bool | str) -> Finding:
         message = "; ".join(_reason(layout, comparison) for comparison in outcome.removed)
         frees = self.source.text.count("\n", *_doomed(branch, condition))
         if isinstance(condition, str):

@@ -4,29 +4,30 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from crosswarp.guards import expression, lexer, limits
-from crosswarp.guards.conditions import Term, connect
-from crosswarp.guards.logic import ALWAYS, NEVER, Truth, may
-from crosswarp.guards.macros import USE_ROCM
-from crosswarp.guards.scope import Scope
-from crosswarp.guards.source import Branch
-from crosswarp.guards.verdicts import Settled, backends_in, home
+from crosswarp.errors import BadInput
+from crosswarp.preprocessor import expression, lexer, limits
+from crosswarp.preprocessor.bdd import ALWAYS, NEVER, Truth, may
+from crosswarp.preprocessor.conditions import Term, connect
+from crosswarp.preprocessor.scope import Scope
+from crosswarp.preprocessor.source import Branch
+from crosswarp.preprocessor.toolchain_macros import USE_ROCM
+from crosswarp.rules.settled import Settled, backends_in, home
 
 TRUE, FALSE = Term("true", ALWAYS, changed=True), Term("false", NEVER, changed=True)
 _ONE_LINE = 80
 
 
-class Outcome(NamedTuple):
+class Simplified(NamedTuple):
     term: Term
     removed: list[Settled]
     kept: list[tuple[Settled, str]]
     """Each with who needs it."""
 
 
-def simplify(scope: Scope, branch: Branch, comparisons: list[Settled]) -> Outcome:
+def simplify(scope: Scope, branch: Branch, comparisons: list[Settled]) -> Simplified:
     if len(comparisons) > limits.COMPARISONS:
         message = f"this condition has over {limits.COMPARISONS} dead comparisons"
-        raise limits.BadInput(message, branch.directive.line)
+        raise BadInput(message, branch.directive.line)
     space, offset = scope.project.space, branch.directive.start
     asked = scope.tested(branch) & scope.viable_at(offset)
     term = original = scope.condition(branch)
@@ -47,7 +48,7 @@ def simplify(scope: Scope, branch: Branch, comparisons: list[Settled]) -> Outcom
                 (comparison, _who_needs(scope, comparison, foreign, min(differences, key=int.bit_count), offset))
             )
     if not removed:
-        return Outcome(term, removed, kept)
+        return Simplified(term, removed, kept)
 
     # A test for presence stays while a comparison that it protects does.
     spent = {macro.name for one in removed for macro in one.macros}
@@ -55,7 +56,7 @@ def simplify(scope: Scope, branch: Branch, comparisons: list[Settled]) -> Outcom
     spent -= {name for atom in term.atoms() for name in (*atom.versions, *atom.expanded)}
     term = _prune(term, spent, asked & space.required)
     # Tests for the backend go only if no backend needs them, supported or not.
-    return Outcome(_prune(term, {USE_ROCM}, asked), removed, kept)
+    return Simplified(_prune(term, {USE_ROCM}, asked), removed, kept)
 
 
 def _stand_ins(scope: Scope, comparison: Settled, offset: int) -> Iterator[Term]:
@@ -83,7 +84,9 @@ def _who_needs(scope: Scope, comparison: Settled, foreign: int, least: int, offs
     space = scope.project.space
     takers = [f"downstream build {name}" for name, mask in space.downstream.items() if mask & (least | foreign)]
     elsewhere = (foreign | least & ~home(comparison.macros)) & space.supported
-    takers += [{"cpu": "the CPU build"}.get(backend, backend.label) for backend in backends_in(space, elsewhere)]
+    takers += [
+        backend.label if backend.is_gpu else f"the {backend.label} build" for backend in backends_in(space, elsewhere)
+    ]
     places = [place for macro in comparison.macros for place in scope.meanings.redefinitions(macro.name, offset)]
     if places and least & space.supported & home(comparison.macros):
         return f"{places[0]} redefines the macro"

@@ -1,12 +1,12 @@
 """Branches that a supported build compiles and no variant does."""
 
-from crosswarp.guards.logic import ALWAYS, Truth, may
-from crosswarp.guards.meanings import is_defined
-from crosswarp.guards.scope import Scope
-from crosswarp.guards.source import Branch
-from crosswarp.guards.space import Axis, Space, union
-from crosswarp.guards.verdicts import compared
-from crosswarp.matrix.archs import Backend
+from crosswarp.backends import CPU, CUDA, ROCM
+from crosswarp.preprocessor.bdd import ALWAYS, Truth, may
+from crosswarp.preprocessor.configurations import Axis, Space, union
+from crosswarp.preprocessor.macro_state import is_defined
+from crosswarp.preprocessor.scope import Scope
+from crosswarp.preprocessor.source import Branch
+from crosswarp.rules.settled import compared
 
 
 def missing_variant(scope: Scope, branch: Branch) -> str | None:
@@ -32,10 +32,10 @@ def when_taken(scope: Scope, branch: Branch) -> tuple[Truth, Truth] | None:
 
 
 def _row(space: Space, takers: int) -> str:
-    backend = next(b for b in (Backend.CUDA, Backend.ROCM, Backend.CPU) if takers & space.backends[b])
+    backend = next(b for b in (CUDA, ROCM, CPU) if takers & space.backends[b])
     takers &= space.backends[backend]
     fields = ["cpu: true"]
-    if backend is not Backend.CPU:
+    if backend is not CPU:
         version, takers = _pick(space, space.toolkits[backend], takers)
         fields = [f"{backend}: {version}"]
         passes = union(mask for mask in space.toolkits[backend].steps.values() if mask & takers)

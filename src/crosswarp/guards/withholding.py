@@ -1,15 +1,16 @@
 """Whether a new condition still holds if the doubts about its file come true."""
 
-from crosswarp.guards.doubts import Doubt
-from crosswarp.guards.limits import BadInput
-from crosswarp.guards.logic import ALWAYS, NEVER, Truth, may
-from crosswarp.guards.scope import Scope
-from crosswarp.guards.source import Branch
+from crosswarp.errors import BadInput
+from crosswarp.guards.evidence.gathering import BuildEvidence
+from crosswarp.preprocessor.bdd import ALWAYS, NEVER, Truth, may
+from crosswarp.preprocessor.doubts import Doubt
+from crosswarp.preprocessor.scope import Scope
+from crosswarp.preprocessor.source import Branch
 
 
 def reason_to_withhold(scope: Scope, branch: Branch, condition: bool | str) -> str | None:
     """Name the doubt under which the new condition differs from the branch's own, if there is one."""
-    doubts = scope.project.evidence.doubts(scope.path)
+    doubts = scope.project.once(BuildEvidence).doubts(scope.path)
     if not doubts or not _differs(scope, branch, condition, doubts):
         return None
     for doubt in doubts:

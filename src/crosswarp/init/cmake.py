@@ -3,10 +3,10 @@
 import re
 import shlex
 
-from crosswarp.matrix.archs import Backend
-from crosswarp.matrix.versions import Version
+from crosswarp.backends import CUDA, ROCM, Backend
+from crosswarp.versions import Version
 
-_WORDS = {Backend.CUDA: ("CUDA", "NVIDIA"), Backend.ROCM: ("HIP", "ROCM", "AMD")}
+_WORDS = {CUDA: ("CUDA", "NVIDIA"), ROCM: ("HIP", "ROCM", "AMD")}
 _SWITCH = re.compile(r"\boption\s*\(\s*((?:\w+_)?(?:USE|WITH|ENABLE|BUILD)_(CUDA|HIP|ROCM))\s", re.IGNORECASE)
 _SETTING = re.compile(r'\bset\s*\(\s*(\w+)\s+"?(\w*)"?\s+CACHE\s+STRING', re.IGNORECASE)
 
@@ -25,11 +25,7 @@ def arguments(text: str, backend: Backend) -> str:
             found[name] = values[0]
         elif own and any(value.upper() in words for value in (default, *tested) for words in _WORDS.values()):
             found[name] = own[0].lower() if "".join([default, *tested]).islower() else own[0]
-    if (
-        backend is Backend.ROCM
-        and "hip::device" in text
-        and not re.search(r"LANGUAGES?[^)]*\bHIP|_language\s*\(\s*HIP", text)
-    ):
+    if backend is ROCM and "hip::device" in text and not re.search(r"LANGUAGES?[^)]*\bHIP|_language\s*\(\s*HIP", text):
         found["CMAKE_CXX_COMPILER"] = "hipcc"  # the way from before CMake knew HIP
     return " ".join(f"-D{name}={value}" for name, value in found.items())
 

@@ -8,26 +8,27 @@ from collections.abc import Iterable, Iterator, Sequence
 from msgspec.structs import replace
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
+from crosswarp.backends import CPU, CUDA, ROCM
+from crosswarp.backends.archs import ArchRange
 from crosswarp.errors import UsageError
-from crosswarp.guards.files import shown
 from crosswarp.init import cmake, steps
 from crosswarp.init.rows import Rows, choose_rows
 from crosswarp.init.survey import Survey
-from crosswarp.matrix.archs import ArchRange, Backend
 from crosswarp.matrix.model import Hipify, Matrix, Support, Variant
 from crosswarp.matrix.overrides import override
-from crosswarp.matrix.versions import ANY, Range
 from crosswarp.runtimes.choice import PACKAGED_CUDA_11, example_image
 from crosswarp.runtimes.recipe import DEFAULT_PYTHON, torch_range
+from crosswarp.versions import ANY, Range
+from crosswarp.words import shown
 
 _ROCM = ">=6.1"
-_ARCHS = {Backend.CUDA: ("sm_75+",), Backend.ROCM: ("gfx90a", "gfx942", "gfx1100")}
-_MACROS = {Backend.CUDA: ("USE_CUDA",), Backend.ROCM: ("USE_ROCM", "USE_HIP")}
+_ARCHS = {CUDA: ("sm_75+",), ROCM: ("gfx90a", "gfx942", "gfx1100")}
+_MACROS = {CUDA: ("USE_CUDA",), ROCM: ("USE_ROCM", "USE_HIP")}
 
 
 def draft(survey: Survey, support: Sequence[str] = ()) -> tuple[str, Rows]:
     matrix = override(_guess(survey), support=support)
-    if not (matrix.support.cuda or matrix.support.rocm):
+    if not (matrix.support.toolkit(CUDA) or matrix.support.toolkit(ROCM)):
         raise UsageError(
             f"found no CUDA or HIP sources that a build in {survey.root / survey.folder} compiles; "
             "run this at the top of the project, or say what it supports, as in --support 'cuda>=12.0'"
@@ -49,11 +50,13 @@ def _guess(survey: Survey) -> Matrix:
         more = (arch for arch in named if arch.backend is backend and not any(arch in item for item in usual))
         archs += [*map(ArchRange, more), *usual]
     requires = (*steps.build_requires(survey), *(survey.package.dependencies if survey.package else ()))
+    toolkits = {backend: Range.parse(backend.usual_support) for backend in backends}
+    if CUDA in backends:
+        toolkits[CUDA] = Range.parse(f">={floor[0]}.{floor[1]}")
+    if "CppExtension" in survey.scripts or (len(backends) == 1 and "=OFF" in cmake.arguments(survey.cmake, CPU)):
+        toolkits[CPU] = ANY
     support = Support(
-        cuda=Range.parse(f">={floor[0]}.{floor[1]}") if Backend.CUDA in backends else None,
-        rocm=Range.parse(_ROCM) if Backend.ROCM in backends else None,
-        cpu="CppExtension" in survey.scripts
-        or "=OFF" in cmake.arguments(survey.cmake, Backend.CPU) * (len(backends) == 1),
+        toolkits=toolkits,
         archs=tuple(archs),
         torch=torch_range(requires) or ANY,
     )
@@ -102,8 +105,12 @@ def _scanning(matrix: Matrix) -> Iterator[str]:
 def _support(support: Support) -> Iterator[str]:
     yield "# What users may build with. Check this guess: `crosswarp guards --fix` removes the code for all else."
     yield "support:"
-    yield from (f"  {key}: {_text(value)}" for key, value in (("cuda", support.cuda), ("rocm", support.rocm)) if value)
-    if support.cpu:
+    yield from (
+        f"  {key}: {_text(value)}"
+        for key, value in (("cuda", support.toolkit(CUDA)), ("rocm", support.toolkit(ROCM)))
+        if value
+    )
+    if support.toolkit(CPU):
         yield "  cpu: true"
     if support.archs:
         yield f"  archs: {_list(support.archs)}"
@@ -114,10 +121,10 @@ def _support(support: Support) -> Iterator[str]:
 
 
 def _steps(survey: Survey, rows: Rows) -> Iterator[str]:
-    commands = steps.build_commands(survey, rocm=bool(rows.support.rocm))
+    commands = steps.build_commands(survey, rocm=bool(rows.support.toolkit(ROCM)))
     imports, tests = steps.import_command(survey), steps.tests_folder(survey)
     requires = {
-        "cuda": survey.libraries(Backend.CUDA) if rows.support.cuda else [],
+        "cuda": survey.libraries(CUDA) if rows.support.toolkit(CUDA) else [],
         "build": steps.build_requires(survey),
         "checks": list(survey.package.dependencies if survey.package else ()),
     }
@@ -174,7 +181,7 @@ def _row(survey: Survey, variant: Variant, *more: str) -> str:
         fields.append("checks: []")  # it names the GPU's modules too
     if python := _python(survey):
         fields.append(f"python: {python}")
-    if variant.backend is Backend.ROCM and not more and (libraries := survey.libraries(Backend.ROCM)):
+    if variant.backend is ROCM and not more and (libraries := survey.libraries(ROCM)):
         fields.append(f"requires: {{system: {_list(libraries)}}}")
     if arguments := cmake.arguments(survey.cmake, variant.backend):
         fields.append(f"env: {{CMAKE_ARGS: {_text(arguments)}}}")

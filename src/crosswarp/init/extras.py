@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 NOXFILE = "import crosswarp.nox\n\ncrosswarp.nox.register()\n"
 SOURCE_VARIABLE = "CROSSWARP"
-_WORKFLOWS = Path(__file__).with_name("workflows")
+_WORKFLOWS = Path(__file__).parents[1] / "github/workflows"
 
 
 def own_source() -> str | None:

@@ -6,18 +6,18 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from crosswarp.guards import files
-from crosswarp.guards.limits import BadInput
-from crosswarp.guards.logic import may, must
-from crosswarp.guards.project import Project, bounded
-from crosswarp.guards.space import GPUS, union
+from crosswarp.backends import CPU, Arch, facts
+from crosswarp.backends.archs import ArchRange
+from crosswarp.errors import BadInput
 from crosswarp.guards.untested import when_taken
 from crosswarp.init.cover import fewest
-from crosswarp.matrix import facts
-from crosswarp.matrix.archs import Arch, ArchRange, Backend
 from crosswarp.matrix.model import Matrix, Support, Variant
-from crosswarp.matrix.versions import Range
+from crosswarp.preprocessor.bdd import may, must
+from crosswarp.preprocessor.configurations import GPUS, union
+from crosswarp.preprocessor.project import Project, bounded
 from crosswarp.runtimes.choice import has_recipe, needs_container
+from crosswarp.sources import files
+from crosswarp.versions import Range
 
 
 class Rows(NamedTuple):
@@ -52,8 +52,8 @@ def _major(variant: Variant) -> int | None:
 
 
 def _candidates(support: Support, torch: bool) -> Iterator[Variant]:
-    if support.cpu:
-        yield Variant(name="cpu", backend=Backend.CPU)
+    if support.toolkit(CPU):
+        yield Variant(name="cpu", backend=CPU)
     for backend in GPUS:
         versions = support.toolkit(backend)
         for version in filter(versions.__contains__, facts.releases(backend)) if versions else ():
@@ -71,7 +71,9 @@ def _rank(variant: Variant) -> tuple[object, ...]:
         return (True,)
     releases = facts.releases(variant.backend)
     distance = abs(releases.index(variant.version) - releases.index(facts.usual_release(variant.backend)))
-    other_index = bool(variant.torch and facts.plain_torch_cuda(variant.torch) != variant.version)
+    other_index = bool(
+        variant.torch and variant.version and variant.backend.torch_index(variant.torch, variant.version)
+    )
     return (False, bool(needs_container(variant)), other_index, distance, [-part for part in variant.torch or ()])
 
 
@@ -129,7 +131,7 @@ class _Chooser:
         for variant in gpus:
             archs = [arch for name, arch in chosen if name == variant.name] or self._archs(variant)[:1]
             rows.append(replace(variant, archs=tuple(sorted(archs, key=lambda arch: arch.number))))
-        return sorted(rows, key=lambda row: (row.backend, row.version or (), row.torch or ()))
+        return sorted(rows, key=lambda row: (row.backend.name, row.version or (), row.torch or ()))
 
     def support(self) -> Support:
         support = self.space.matrix.support
@@ -139,7 +141,7 @@ class _Chooser:
             first = next((span for span, mask in steps if mask & allowed), None)
             if first and first is not steps[0][0]:
                 rest = [part for part in str(support.toolkit(gpu)).split(",") if part.strip().startswith(("<", "!"))]
-                support = replace(support, **{str(gpu): Range.parse(",".join([f">={first.name}", *rest]))})
+                support = support.with_toolkit(gpu, Range.parse(",".join([f">={first.name}", *rest])))
         archs = []
         for item in support.archs:
             chips = [arch for arch in facts.arch_releases(item.first.backend) if arch in item]

@@ -4,10 +4,10 @@ import re
 import shlex
 from pathlib import PurePosixPath
 
-from crosswarp.guards import files
 from crosswarp.init import cmake
 from crosswarp.init.python import name_of
 from crosswarp.init.survey import Survey
+from crosswarp.sources import files
 
 MAX_INPUTS = 12
 _NOT_BUILT = re.compile(

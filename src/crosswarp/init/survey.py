@@ -8,20 +8,19 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from crosswarp.errors import UsageError
-from crosswarp.guards import files
-from crosswarp.guards.limits import BadInput
-from crosswarp.guards.project import Project
+from crosswarp.backends import CUDA, ROCM, Arch, Backend
+from crosswarp.errors import BadInput, UsageError
 from crosswarp.init import cmake
 from crosswarp.init.python import Package, read_package
-from crosswarp.matrix.archs import Arch, Backend
 from crosswarp.matrix.model import Hipify, Matrix
+from crosswarp.preprocessor.project import Project
+from crosswarp.sources import files
 
 _BUILD_FILES = ("setup.py", "pyproject.toml", "CMakeLists.txt")
 _VENDORED = re.compile(r"(?:[\w.-]+/)??(?:third[_-]?party|3rdparty|extern(?:al)?|vendor)/")
-_MENTIONS = {Backend.CUDA: r"(?i:cuda|nvcc|\.cu\b)", Backend.ROCM: r"(?i:(?<![a-z])(?:hip|rocm))"}
-_HEADERS = {Backend.CUDA: r"cuda|cublas|(ATen|c10)/cuda/", Backend.ROCM: r"hip|roc"}
-_SUFFIXES = {Backend.CUDA: (".cu", ".cuh"), Backend.ROCM: (".hip",)}
+_MENTIONS = {CUDA: r"(?i:cuda|nvcc|\.cu\b)", ROCM: r"(?i:(?<![a-z])(?:hip|rocm))"}
+_HEADERS = {CUDA: r"cuda|cublas|(ATen|c10)/cuda/", ROCM: r"hip|roc"}
+_SUFFIXES = {CUDA: (".cu", ".cuh"), ROCM: (".hip",)}
 _ARCHS = re.compile(
     r"\b(?:compute_|sm_)([0-9]{2,3}[af]?)\b|(?:offload-arch|amdgpu-target)=(gfx\w+)"
     r'|(?<!-D)(?:CUDA|HIP)_ARCHITECTURES\s+"?((?:(?:[0-9]{2,3}[af]?|gfx\w+)(?:-real|-virtual)?[; ]*)+)'
@@ -112,16 +111,14 @@ class Survey:
             written = any(path.endswith(_SUFFIXES[backend]) for path in self.code)
             written |= any(re.match(_HEADERS[backend], header) for header in self.headers)
             built = bool(re.search(mention, self.build_text))
-            if (
-                backend is Backend.ROCM and self.hipify is Hipify.TORCH
-            ):  # hipify writes the sources, and torch the build
+            if backend is ROCM and self.hipify is Hipify.TORCH:  # hipify writes the sources, and torch the build
                 written = built = built or written or bool(re.search(r"USE_ROCM|__HIP", self.source_text))
             if written and (built or not readable):
                 found.append(backend)
         return found
 
     def libraries(self, backend: Backend) -> list[str]:
-        table = tomllib.loads(Path(__file__).with_name("libraries.toml").read_text(encoding="utf-8"))[backend]
+        table = tomllib.loads(Path(__file__).with_name("libraries.toml").read_text(encoding="utf-8"))[backend.name]
         return sorted({name for start, name in table.items() if any(h.startswith(start) for h in self.headers)})
 
     @cached_property

@@ -14,7 +14,7 @@ MAX_DEPTH = 32
 MAX_VALUES = 200_000
 
 
-class Place(msgspec.Struct, frozen=True):
+class YamlPlace(msgspec.Struct, frozen=True):
     file: str
     line: int
 
@@ -22,9 +22,9 @@ class Place(msgspec.Struct, frozen=True):
         raise UsageError(f"{self.file}:{self.line}: {message}") from None
 
 
-class Node(msgspec.Struct, frozen=True):
-    place: Place
-    value: "str | list[Node] | dict[str, Node] | None"
+class YamlNode(msgspec.Struct, frozen=True):
+    place: YamlPlace
+    value: "str | list[YamlNode] | dict[str, YamlNode] | None"
     size: int = 1
     """How many values this holds once its aliases are written out."""
 
@@ -33,12 +33,12 @@ class _Builder:
     def __init__(self, file: str, events: Iterator[yaml.Event]) -> None:
         self.file = file
         self.events = events
-        self.anchors: dict[str, Node] = {}
+        self.anchors: dict[str, YamlNode] = {}
 
-    def place(self, event: yaml.Event) -> Place:
-        return Place(self.file, event.start_mark.line + 1 if event.start_mark else 1)
+    def place(self, event: yaml.Event) -> YamlPlace:
+        return YamlPlace(self.file, event.start_mark.line + 1 if event.start_mark else 1)
 
-    def node(self, event: yaml.Event, depth: int) -> Node:
+    def node(self, event: yaml.Event, depth: int) -> YamlNode:
         place = self.place(event)
         if depth > MAX_DEPTH:
             place.refuse(f"nested more than {MAX_DEPTH} deep")
@@ -51,7 +51,7 @@ class _Builder:
             place.refuse("YAML reads a leading `!` as a tag; put the value in quotes")
         if isinstance(event, yaml.ScalarEvent):
             empty = not event.style and event.value in ("", "~", "null", "Null", "NULL")
-            node = Node(place, None if empty else event.value)
+            node = YamlNode(place, None if empty else event.value)
         else:
             children = []
             while not isinstance(child := next(self.events), yaml.CollectionEndEvent):
@@ -59,15 +59,15 @@ class _Builder:
             size = 1 + sum(item.size for item in children)
             if size > MAX_VALUES:
                 place.refuse(f"this expands to more than {MAX_VALUES} values")
-            node = Node(place, children if isinstance(event, yaml.SequenceStartEvent) else _mapping(children), size)
+            node = YamlNode(place, children if isinstance(event, yaml.SequenceStartEvent) else _mapping(children), size)
         if event.anchor:
             self.anchors[event.anchor] = node
         return node
 
 
-def _mapping(children: list[Node]) -> dict[str, Node]:
-    own: dict[str, Node] = {}
-    merged: dict[str, Node] = {}
+def _mapping(children: list[YamlNode]) -> dict[str, YamlNode]:
+    own: dict[str, YamlNode] = {}
+    merged: dict[str, YamlNode] = {}
     for key, value in zip(children[::2], children[1::2], strict=True):
         if not isinstance(key.value, str):
             key.place.refuse("a key must be a word; if this is a command, put it in quotes")
@@ -79,12 +79,12 @@ def _mapping(children: list[Node]) -> dict[str, Node]:
         elif key.value in own:
             key.place.refuse(f"`{key.value}` is already set on line {own[key.value].place.line}; remove one of them")
         else:
-            own[key.value] = Node(key.place, value.value, value.size)
+            own[key.value] = YamlNode(key.place, value.value, value.size)
     return merged | own
 
 
-def read_document(path: Path, shown_as: str) -> Node:
-    start = Place(shown_as, 1)
+def read_document(path: Path, shown_as: str) -> YamlNode:
+    start = YamlPlace(shown_as, 1)
     with path.open("rb") as stream:
         data = stream.read(MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
@@ -95,13 +95,13 @@ def read_document(path: Path, shown_as: str) -> Node:
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         opened = f" ({error.context}, from line {error.context_mark.line + 1})" if error.context_mark else ""
-        Place(shown_as, mark.line + 1 if mark else 1).refuse(
+        YamlPlace(shown_as, mark.line + 1 if mark else 1).refuse(
             f"not valid YAML: {error.problem}{opened}. Indent with spaces, close every bracket, "
             'and put quotes around ranges and commands, like ">=12.0"'
         )
     except yaml.reader.ReaderError as error:
-        Place(shown_as, data.count(b"\n", 0, error.position) + 1).refuse(f"{error.reason}; save the file as UTF-8")
+        YamlPlace(shown_as, data.count(b"\n", 0, error.position) + 1).refuse(f"{error.reason}; save the file as UTF-8")
     trees = [tree for tree in trees if tree.value is not None]
     if len(trees) > 1:
         trees[1].place.refuse("a second YAML document starts here; remove the `---` above it")
-    return trees[0] if trees else Node(start, {})
+    return trees[0] if trees else YamlNode(start, {})

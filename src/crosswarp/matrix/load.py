@@ -4,10 +4,10 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from crosswarp.backends import BACKENDS
 from crosswarp.errors import UsageError
-from crosswarp.matrix.archs import Backend
 from crosswarp.matrix.model import Matrix, Support
-from crosswarp.matrix.versions import ANY
+from crosswarp.versions import ANY
 
 if TYPE_CHECKING:
     from crosswarp.matrix.shapes import Fields
@@ -53,19 +53,21 @@ def load_matrix(path: Path) -> Matrix:
         path=path.absolute(),
         support=support,
         downstream={name: _support(build) for name, build in top.get("downstream", {}).items()},
-        defines={Backend(backend): macros for backend, macros in top.get("defines", {}).items()},
+        defines={BACKENDS[backend]: macros for backend, macros in top.get("defines", {}).items()},
         variants=read_variants(top, support),
         **{key.replace("-", "_"): top[key] for key in ("sources", "exclude", "hipify", "release-tags") if top.get(key)},
     )
 
 
 def _support(fields: "Fields") -> Support:
-    if not any(fields.get(backend) for backend in Backend):
+    toolkits = {}
+    for backend in BACKENDS.values():
+        if fields.get(backend.name):
+            toolkits[backend] = fields[backend.name] if backend.is_gpu else ANY
+    if not toolkits:
         fields.place.refuse('this names no backend; add at least one, like `cuda: ">=11.8"`')
     return Support(
-        cuda=fields.get("cuda"),
-        rocm=fields.get("rocm"),
-        cpu=fields.get("cpu", False),
+        toolkits=toolkits,
         archs=fields.get("archs", ()),
         torch=fields.get("torch", ANY),
         macros=dict(fields.get("macros", {})),

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import msgspec
 
-from crosswarp.matrix.archs import Arch, ArchRange, Backend
-from crosswarp.matrix.versions import ANY, Range, Version
+from crosswarp.backends import BACKENDS, Arch, Backend
+from crosswarp.backends.archs import ArchRange
+from crosswarp.versions import ANY, Range, Version
 
 BUILD = "build"
 AUDIT = "audit"
@@ -23,17 +24,25 @@ class Hipify(StrEnum):
 
 
 class Support(msgspec.Struct, frozen=True, kw_only=True):
-    """A set of builds; by default, all of them. A backend that is None is not in it."""
+    """A set of builds; by default, all of them."""
 
-    cuda: Range | None = ANY
-    rocm: Range | None = ANY
-    cpu: bool = True
+    toolkits: dict[Backend, Range] = msgspec.field(default_factory=lambda: dict.fromkeys(BACKENDS.values(), ANY))
+    """The versions of each backend that is in it."""
     archs: tuple[ArchRange, ...] = ()
     torch: Range = ANY
     macros: dict[str, Range] = {}
 
     def toolkit(self, backend: Backend) -> Range | None:
-        return {Backend.CUDA: self.cuda, Backend.ROCM: self.rocm, Backend.CPU: ANY if self.cpu else None}[backend]
+        return self.toolkits.get(backend)
+
+    def with_toolkit(self, backend: Backend, versions: Range | None) -> "Support":
+        """Return a copy with these versions of a backend or, for None, without the backend."""
+        toolkits = dict(self.toolkits)
+        if versions is None:
+            toolkits.pop(backend, None)
+        else:
+            toolkits[backend] = versions
+        return msgspec.structs.replace(self, toolkits=toolkits)
 
     def has_arch(self, arch: Arch) -> bool:
         """A backend that `archs` says nothing of may have any arch."""
@@ -98,7 +107,7 @@ class Variant(msgspec.Struct, frozen=True, kw_only=True):
         return (BUILD, AUDIT, *(check.name for check in self.checks))
 
     def needs_gpu(self, step: Step) -> bool:
-        return step.gpu and self.backend is not Backend.CPU
+        return step.gpu and self.backend.is_gpu
 
 
 class Matrix(msgspec.Struct, frozen=True, kw_only=True):
@@ -110,7 +119,7 @@ class Matrix(msgspec.Struct, frozen=True, kw_only=True):
     hipify: Hipify = Hipify.UNKNOWN
     defines: dict[Backend, tuple[str, ...]] = {}
     """Each is `NAME` or `NAME=VALUE`."""
-    support: Support = Support()
+    support: Support = msgspec.field(default_factory=Support)
     downstream: dict[str, Support] = {}
     variants: tuple[Variant, ...] = ()
     release_tags: tuple[str, ...] = RELEASE_TAGS

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from crosswarp.backends import BACKENDS, Backend
+from crosswarp.backends.archs import ArchRange, split_archs
 from crosswarp.errors import UsageError
 from crosswarp.matrix import values
-from crosswarp.matrix.archs import ArchRange, Backend, split_archs
 from crosswarp.matrix.model import Matrix, Support
 from crosswarp.matrix.validation import outside
-from crosswarp.matrix.versions import Range
+from crosswarp.versions import ANY, Range
 
 _OFF = ("false", "none", "no")
 
@@ -28,9 +29,9 @@ def override(
         for spec in defines:
             flag = f"--define {spec}"
             name, _, macro = spec.partition("=")
-            if name not in list(Backend):
+            if name not in BACKENDS:
                 raise ValueError("write it like rocm=USE_ROCM")
-            replaced[Backend(name)] = (*replaced.get(Backend(name), ()), values.define(macro))
+            replaced[BACKENDS[name]] = (*replaced.get(BACKENDS[name], ()), values.define(macro))
         flag = "--hipify"
         mode = values.hipify(hipify) if hipify else matrix.hipify
     except ValueError as error:
@@ -52,11 +53,13 @@ def _narrow(support: Support, spec: str) -> Support:
         case "archs":
             return replace(support, archs=tuple(map(ArchRange.parse, split_archs(text))))
         case "cpu" if text.lower() in (*_OFF, "true"):
-            return replace(support, cpu=text.lower() == "true")
+            return support.with_toolkit(BACKENDS["cpu"], ANY if text.lower() == "true" else None)
         case "cpu":
             raise ValueError("write cpu=true or cpu=false")
         case "cuda" | "rocm" as name if text.lower() in _OFF:
-            return replace(support, **{name: None})
-        case "cuda" | "rocm" | "torch" as name:
-            return replace(support, **{name: Range.parse(text)})
+            return support.with_toolkit(BACKENDS[name], None)
+        case "cuda" | "rocm" as name:
+            return support.with_toolkit(BACKENDS[name], Range.parse(text))
+        case "torch":
+            return replace(support, torch=Range.parse(text))
     return replace(support, macros={**support.macros, key: Range.parse(text)})

@@ -4,12 +4,11 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
-from crosswarp.matrix import facts
-from crosswarp.matrix.archs import Arch, Backend
+from crosswarp.backends import BACKENDS, CPU, Arch, Backend, facts
 from crosswarp.matrix.model import BUILD, Requires, Step, Support, Variant
 from crosswarp.matrix.shapes import Fields, did_you_mean
 from crosswarp.matrix.validation import problems
-from crosswarp.matrix.versions import Version
+from crosswarp.versions import Version
 
 MAX_VARIANTS = 4096
 
@@ -31,7 +30,7 @@ def read_variants(top: Fields, support: Support) -> tuple[Variant, ...]:
 
 
 def _expand(top: Fields, row: Fields, support: Support) -> Iterator[Variant]:
-    backends = [backend for backend in Backend if row.get(backend)]
+    backends = [backend for backend in BACKENDS.values() if row.get(backend.name)]
     if len(backends) != 1:
         row.place.refuse("a row needs exactly one of `cpu: true`, `cuda: VERSION` and `rocm: VERSION`")
     [backend] = backends
@@ -51,7 +50,7 @@ def _expand(top: Fields, row: Fields, support: Support) -> Iterator[Variant]:
         "build": _step(BUILD, top.get(BUILD), row.get(BUILD)) if BUILD in top or BUILD in row else None,
         "checks": _checks(top.get("checks", {}), row),
     }
-    versions = [None] if backend is Backend.CPU else row[backend]
+    versions = [None] if backend is CPU else row[backend.name]
     axes = [row.get(key) or [None] for key in ("torch", "gcc", "python")]
     for version, torch, gcc, python in itertools.product(versions, *axes):
         parts = [f"{label}{value}" for label, value in (("torch", torch), ("gcc", gcc), ("py", python)) if value]

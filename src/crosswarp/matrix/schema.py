@@ -1,9 +1,10 @@
 """Every key of matrix.yaml. Validation, the JSON Schema and the reference tables all come from here."""
 
+from crosswarp.backends import Arch
+from crosswarp.backends.archs import ArchRange, split_archs
 from crosswarp.matrix import globs, values
-from crosswarp.matrix.archs import Arch, ArchRange, split_archs
 from crosswarp.matrix.shapes import ListOf, MapOf, MapOrList, OrOff, Record, Scalar, Schema, Shape, parse_flag
-from crosswarp.matrix.versions import Range, Version
+from crosswarp.versions import Range, Version
 
 _TEXTS = ListOf(Scalar())
 _FLAG = Scalar(parse_flag, "boolean")

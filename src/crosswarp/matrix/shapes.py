@@ -3,14 +3,14 @@
 from collections.abc import Callable, Collection
 from typing import Any, Protocol
 
-from crosswarp.matrix.document import Node, Place
+from crosswarp.matrix.document import YamlNode, YamlPlace
 
 Schema = dict[str, Any]
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 class Shape(Protocol):
-    def read(self, node: Node, key: str) -> Any: ...
+    def read(self, node: YamlNode, key: str) -> Any: ...
     def schema(self) -> Schema: ...
 
 
@@ -27,18 +27,18 @@ def parse_flag(text: str) -> bool:
     return flag
 
 
-def is_off(node: Node) -> bool:
+def is_off(node: YamlNode) -> bool:
     return isinstance(node.value, str) and _FLAGS.get(node.value.lower()) is False
 
 
 class Fields(dict[str, Any]):
     """A mapping that has been read, and where each of its keys stands."""
 
-    def __init__(self, place: Place) -> None:
+    def __init__(self, place: YamlPlace) -> None:
         self.place = place
-        self.places: dict[str, Place] = {}
+        self.places: dict[str, YamlPlace] = {}
 
-    def at(self, key: str) -> Place:
+    def at(self, key: str) -> YamlPlace:
         return self.places.get(key, self.place)
 
 
@@ -47,7 +47,7 @@ class Scalar:
         self.parse = parse
         self.types = ["string", *types]
 
-    def read(self, node: Node, key: str) -> Any:
+    def read(self, node: YamlNode, key: str) -> Any:
         if node.value is None:
             node.place.refuse(f"`{key}` has no value; give it one, or remove it")
         if not isinstance(node.value, str):
@@ -70,19 +70,19 @@ class ListOf:
         self.item = item
         self.split = split
 
-    def read(self, node: Node, key: str) -> tuple[Any, ...]:
+    def read(self, node: YamlNode, key: str) -> tuple[Any, ...]:
         if node.value is None:
             return ()
         items = node.value if isinstance(node.value, list) else [node]
         if self.split and isinstance(node.value, str):
-            items = [Node(node.place, part) for part in self.split(node.value)]
+            items = [YamlNode(node.place, part) for part in self.split(node.value)]
         return tuple(self.item.read(item, key) for item in items)
 
     def schema(self) -> Schema:
         return {"anyOf": [{"type": ["array", "null"], "items": self.item.schema()}, self.item.schema()]}
 
 
-def _entries(node: Node, key: str) -> dict[str, Node]:
+def _entries(node: YamlNode, key: str) -> dict[str, YamlNode]:
     if node.value is not None and not isinstance(node.value, dict):
         node.place.refuse(f"`{key}` takes keys with values, like `{{key: value}}`, with a space after each colon")
     return node.value or {}
@@ -95,10 +95,10 @@ class MapOf:
         self.value = value
         self.key = Scalar(check_key)
 
-    def read(self, node: Node, key: str) -> Fields:
+    def read(self, node: YamlNode, key: str) -> Fields:
         fields = Fields(node.place)
         for name, child in _entries(node, key).items():
-            self.key.read(Node(child.place, name), key)
+            self.key.read(YamlNode(child.place, name), key)
             fields[name], fields.places[name] = self.value.read(child, name), child.place
         return fields
 
@@ -113,9 +113,9 @@ class Record:
         self.keys = keys
         self.short = short
 
-    def read(self, node: Node, key: str) -> Fields:
+    def read(self, node: YamlNode, key: str) -> Fields:
         if self.short and isinstance(node.value, str):
-            node = Node(node.place, {self.short: node})
+            node = YamlNode(node.place, {self.short: node})
         fields = Fields(node.place)
         for name, child in _entries(node, key).items():
             if name.startswith("x-"):
@@ -141,7 +141,7 @@ class OrOff:
     def __init__(self, shape: Shape) -> None:
         self.shape = shape
 
-    def read(self, node: Node, key: str) -> Any:
+    def read(self, node: YamlNode, key: str) -> Any:
         return None if is_off(node) else self.shape.read(node, key)
 
     def schema(self) -> Schema:
@@ -153,7 +153,7 @@ class MapOrList:
         self.mapping = mapping
         self.items = items
 
-    def read(self, node: Node, key: str) -> Any:
+    def read(self, node: YamlNode, key: str) -> Any:
         return (self.mapping if isinstance(node.value, dict) else self.items).read(node, key)
 
     def schema(self) -> Schema:

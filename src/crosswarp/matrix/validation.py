@@ -3,10 +3,9 @@
 from bisect import bisect
 from collections.abc import Iterable, Iterator
 
-from crosswarp.matrix import facts
-from crosswarp.matrix.archs import Arch, Backend
+from crosswarp.backends import Arch, facts
 from crosswarp.matrix.model import IMAGE_PYTHON, Support, Variant
-from crosswarp.matrix.versions import Version
+from crosswarp.versions import Version
 
 Problem = tuple[str, str]
 
@@ -27,9 +26,9 @@ def problems(variant: Variant, support: Support) -> Iterator[Problem]:
 def outside(variant: Variant, support: Support) -> Iterator[Problem]:
     backend = variant.backend
     if (versions := support.toolkit(backend)) is None:
-        yield backend, f"`support` leaves {backend.label} out; add `{backend}` to it, or remove this row"
+        yield backend.name, f"`support` leaves {backend.label} out; add `{backend}` to it, or remove this row"
     elif variant.version and variant.version not in versions:
-        yield backend, f"{variant.toolkit} is outside `support` ({versions}); widen that, or remove this version"
+        yield backend.name, f"{variant.toolkit} is outside `support` ({versions}); widen that, or remove this version"
     for arch in variant.archs:
         if not support.has_arch(arch):
             yield "archs", f"{arch} is outside `support` ({_listed(support.archs)}); add it there, or remove it here"
@@ -46,7 +45,7 @@ def _against_tables(variant: Variant, version: Version) -> Iterator[Problem]:
     releases = facts.releases(backend)
     if version not in releases:
         nearest = releases[max(0, (after := bisect(releases, version)) - 1) : after + 1]
-        yield backend, f"there is no {variant.toolkit}; the nearest releases are {_listed(nearest)}"
+        yield backend.name, f"there is no {variant.toolkit}; the nearest releases are {_listed(nearest)}"
     for arch in variant.archs:
         takers = facts.arch_releases(backend).get(Arch(arch.processor))
         if takers is None or version not in takers:
@@ -56,7 +55,8 @@ def _against_tables(variant: Variant, version: Version) -> Iterator[Problem]:
                 else f"choose from {_listed(facts.archs(backend, version))}"
             )
             yield "archs", f"{variant.toolkit} can't compile for {arch.name}; {known}"
-    if backend is Backend.CUDA and variant.gcc and variant.gcc > (newest := facts.newest_gcc(version)):
+    newest = backend.newest_gcc(version)
+    if variant.gcc and newest and variant.gcc > newest:
         yield "gcc", f"{variant.toolkit} refuses gcc {variant.gcc}; use gcc {newest} or older"
     toolkits = facts.torch_toolkits(variant.torch, backend) if variant.torch else None
     if toolkits and variant.python != IMAGE_PYTHON and version not in [toolkit.release for toolkit in toolkits]:

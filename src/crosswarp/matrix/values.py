@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 
 from crosswarp.matrix.model import AUDIT, BUILD, IMAGE_PYTHON, Hipify
-from crosswarp.matrix.versions import Version
+from crosswarp.versions import Version
 
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600}
 _SHIFTS = {"k": 10, "m": 20, "g": 30, "t": 40}

@@ -8,16 +8,16 @@ import msgspec
 from msgspec.structs import replace
 
 from crosswarp.errors import UsageError
-from crosswarp.git import GitError, git, resolve
-from crosswarp.guards.files import C_FAMILY
+from crosswarp.git.calls import GitError, git, resolve
+from crosswarp.git.changes import Change, changes_since
 from crosswarp.matrix.load import load_matrix
 from crosswarp.matrix.model import AUDIT, BUILD, Matrix, Step, Variant
-from crosswarp.pipeline.changes import Change, changes_since
 from crosswarp.pipeline.failures import known_failures
-from crosswarp.pipeline.links import find_links, links_beyond_git, links_to
-from crosswarp.pipeline.named_archs import with_named_archs
 from crosswarp.pipeline.plan import Task
-from crosswarp.pipeline.sources import is_input, overlaps, project_files
+from crosswarp.sources.files import C_FAMILY
+from crosswarp.sources.links import find_links, links_beyond_git, links_to
+from crosswarp.sources.named_archs import with_named_archs
+from crosswarp.sources.snapshot import is_input, overlaps, project_files
 
 
 class Effect(msgspec.Struct, frozen=True):
@@ -136,7 +136,7 @@ def _unseen_edits(matrix: Matrix, edits: Sequence[Change]) -> tuple[dict[str, se
     if not edits:
         return {}, ()
     from crosswarp.guards.changes import impact
-    from crosswarp.guards.project import Project
+    from crosswarp.preprocessor.project import Project
 
     project = Project(with_named_archs(matrix))
     unseen, warnings = {}, []

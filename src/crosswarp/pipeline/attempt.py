@@ -13,7 +13,7 @@ from crosswarp.matrix.model import AUDIT, BUILD, Step
 from crosswarp.pipeline.artifacts import Artifacts
 from crosswarp.pipeline.context import Context
 from crosswarp.pipeline.plan import Task
-from crosswarp.pipeline.verdicts import Verdict
+from crosswarp.pipeline.verdicts import StepOutcome
 from crosswarp.results import FORMAT, Result, Status
 from crosswarp.runtimes.log import Log
 from crosswarp.storage import digest
@@ -38,7 +38,7 @@ class Attempt:
         """Fields of the result that hold however the step ends."""
         self.artifacts: Artifacts | None = None
 
-    def reuse(self, *inputs: object) -> Verdict | None:
+    def reuse(self, *inputs: object) -> StepOutcome | None:
         """Keys the step by all that it depends on, and looks for an earlier pass."""
         passed_on = {name: os.fsencode(value) for name, value in self.passed_on.items()}
         key = self.known["key"] = digest(FORMAT, _JUDGING, self.name, self.step, passed_on, inputs)
@@ -48,7 +48,7 @@ class Attempt:
             return None
         return {"cached": True, **{name: value for name, value in asdict(earlier).items() if name in _REUSED}}
 
-    def finish(self, verdict: Verdict) -> Result:
+    def finish(self, verdict: StepOutcome) -> Result:
         self.log.close()
         context, variant = self.context, self.task.variant
         assert variant.build

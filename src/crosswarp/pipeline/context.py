@@ -13,12 +13,12 @@ from crosswarp.pipeline.cache import StepCache
 from crosswarp.pipeline.export import exported_files
 from crosswarp.pipeline.machine import Machine
 from crosswarp.pipeline.plan import Task
-from crosswarp.pipeline.sources import Snapshot
 from crosswarp.pipeline.store import Store
 from crosswarp.results import Result
 from crosswarp.runtimes.log import Log
 from crosswarp.runtimes.model import RuntimeName
 from crosswarp.runtimes.pool import Runtimes, open_runtimes
+from crosswarp.sources.snapshot import Snapshot
 from crosswarp.storage import RESULTS_FOLDER
 
 

@@ -1,7 +1,7 @@
 """Whether a variant's GPU checks can run here."""
 
+from crosswarp.backends import CUDA, Arch
 from crosswarp.errors import UnavailableError
-from crosswarp.matrix.archs import Arch, Backend
 from crosswarp.matrix.model import Variant
 from crosswarp.runtimes.base import Runtime
 from crosswarp.runtimes.choice import may_have_gpu
@@ -10,7 +10,7 @@ from crosswarp.runtimes.model import Device
 
 
 def no_gpu(variant: Variant) -> str:
-    vendor = "NVIDIA" if variant.backend is Backend.CUDA else "AMD"
+    vendor = "NVIDIA" if variant.backend is CUDA else "AMD"
     return f"no {vendor} GPU here; run it on a machine with one, or take a build there with --export and --from"
 
 
@@ -26,13 +26,13 @@ def usable_device(runtime: Runtime, variant: Variant, log: Log) -> Device:
 
 
 def mismatch(device: Device, variant: Variant) -> str | None:
-    from crosswarp.checks.audit.compatibility import best_fit
-    from crosswarp.checks.audit.images import Format, Image
+    from crosswarp.audit.compatibility import best_fit
+    from crosswarp.backends.device_code import Format, Image
 
     assert variant.version
     if device.newest_major and device.newest_major < variant.version.major:
         return f"the driver here ({device.driver}) is too old for {variant.toolkit}; upgrade it"
-    native = Format.SASS if variant.backend is Backend.CUDA else Format.GFX
+    native = Format.SASS if variant.backend is CUDA else Format.GFX
     images = [Image(native, arch.processor) for arch in variant.archs]
     images += [Image(Format.PTX, arch.name) for arch in variant.archs if arch.ptx]
     if not best_fit(images, Arch(device.arch)):

@@ -11,10 +11,10 @@ from msgspec.structs import replace
 from crosswarp.errors import UsageError
 from crosswarp.matrix.model import Variant
 from crosswarp.pipeline.artifacts import Artifacts, folder_files
-from crosswarp.pipeline.links import without_targets
-from crosswarp.results import FORMAT, Result
+from crosswarp.results import FORMAT, Result, refuse_newer
 from crosswarp.runtimes import archives
 from crosswarp.runtimes.variables import variant_variables
+from crosswarp.sources.links import without_targets
 from crosswarp.storage import copy_file, digest, discard, file_digest, own_folder, storable, storable_keys, write_json
 from crosswarp.words import some
 
@@ -137,8 +137,7 @@ def open_export(folder: Path, variant: Variant, scratch: Path) -> tuple[Manifest
         return None
     try:
         manifest = msgspec.json.decode(path.read_bytes(), type=Manifest)
-        if manifest.schema > FORMAT:
-            raise UsageError(f"{path} was written by a newer crosswarp; upgrade")
+        refuse_newer(manifest.schema, path)
         copy = _restore(path.parent, scratch / "out")
     except (ValueError, tarfile.TarError) as error:
         raise UsageError(f"{path.parent} is damaged ({error}); export it again") from None

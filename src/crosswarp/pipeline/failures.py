@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
-from crosswarp.git import git_text
+from crosswarp.git.calls import git_text
 from crosswarp.matrix.model import Variant
 from crosswarp.pipeline.store import Store
 from crosswarp.results import Result, Status

@@ -1,14 +1,14 @@
 """Which steps of which variants were asked for, and which of those must run."""
 
-import os
 from collections.abc import Collection, Sequence
-from fnmatch import fnmatchcase
 
 import msgspec
 
 from crosswarp.errors import UsageError
 from crosswarp.matrix.model import AUDIT, BUILD, Matrix, Variant
+from crosswarp.matrix.selection import select
 from crosswarp.matrix.shapes import did_you_mean
+from crosswarp.settings import in_ci
 
 
 class Task(msgspec.Struct, frozen=True):
@@ -21,29 +21,6 @@ class Task(msgspec.Struct, frozen=True):
     """The steps that a change doesn't need, each with the reason."""
     gated: bool = False
     """Whether a `bench` check that does run is required, even one that could have gone without for want of a GPU."""
-
-
-def in_ci() -> bool:
-    return os.environ.get("CI", "").lower() not in ("", "0", "false")
-
-
-def select(matrix: Matrix, patterns: Sequence[str] = (), tier: str | None = None) -> list[Variant]:
-    variants = list(matrix.variants)
-    if not variants:
-        raise UsageError(f"{matrix.path} has no `variants`; add one, like `variants: [{{cuda: 12.4}}]`")
-    if tier is not None:
-        tiers = dict.fromkeys(name for variant in variants for name in variant.tiers)
-        if tier not in tiers:
-            raise UsageError(f"no variant is in the tier `{tier}`; {did_you_mean(tier, tiers)}")
-        variants = [variant for variant in variants if tier in variant.tiers]
-    chosen: set[str] = set()
-    names = [variant.name for variant in variants]
-    for pattern in patterns:
-        if not (matches := [name for name in names if fnmatchcase(name, pattern)]):
-            within = f" in the tier `{tier}`" if tier else ""
-            raise UsageError(f"no variant{within} matches `{pattern}`; {did_you_mean(pattern, names)}")
-        chosen.update(matches)
-    return [variant for variant in variants if variant.name in chosen or not patterns]
 
 
 def task_for(

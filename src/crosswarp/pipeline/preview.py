@@ -28,7 +28,7 @@ def preview(variant: Variant, runtime: RuntimeName | None) -> Preview:
     has_gpu = choice.runtime and may_have_gpu(variant.backend, choice.runtime)
     return Preview(
         name=variant.name,
-        backend=variant.backend,
+        backend=variant.backend.name,
         version=str(variant.version) if variant.version else None,
         archs=[str(arch) for arch in variant.archs],
         tiers=variant.tiers,

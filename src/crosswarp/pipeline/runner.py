@@ -5,10 +5,10 @@ from collections import deque
 from collections.abc import Callable, Sequence
 
 from crosswarp.matrix.model import Matrix
-from crosswarp.pipeline.bench.baselines import Baselines
 from crosswarp.pipeline.context import Observer, Options, open_context
 from crosswarp.pipeline.plan import Task
-from crosswarp.pipeline.steps import VariantRun
+from crosswarp.pipeline.steps.bench.baselines import Baselines
+from crosswarp.pipeline.variant_run import VariantRun
 from crosswarp.results import Result
 
 

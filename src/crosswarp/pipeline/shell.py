@@ -8,13 +8,13 @@ from crosswarp.matrix.model import BUILD, Matrix, Step, Variant
 from crosswarp.pipeline.context import Observer
 from crosswarp.pipeline.devices import usable_device
 from crosswarp.pipeline.machine import Machine
-from crosswarp.pipeline.sources import Snapshot
 from crosswarp.runtimes import workspace
 from crosswarp.runtimes.choice import choose
 from crosswarp.runtimes.log import Log
 from crosswarp.runtimes.model import Job, RuntimeName, Sandbox
 from crosswarp.runtimes.pool import Runtimes
 from crosswarp.runtimes.variables import variant_variables
+from crosswarp.sources.snapshot import Snapshot
 
 
 def prepare_shell(

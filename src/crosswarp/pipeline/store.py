@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from crosswarp.errors import UsageError
-from crosswarp.results import FORMAT, Result, Status
+from crosswarp.results import Result, Status, refuse_newer
 from crosswarp.storage import copy_file, own_folder, replacing, write_json
 
 HISTORY = "history.jsonl"
@@ -99,6 +99,5 @@ def _read(path: Path) -> Result:
         result = msgspec.json.decode(path.read_bytes(), type=Result)
     except ValueError as error:
         raise UsageError(f"{path} is damaged ({error}); delete it, or run that step again") from None
-    if result.schema > FORMAT:
-        raise UsageError(f"{path} was written by a newer crosswarp; upgrade")
+    refuse_newer(result.schema, path)
     return result

@@ -8,19 +8,19 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from crosswarp.checks.explain.cause import Cause, CauseKind, make_cause
-from crosswarp.checks.testing.model import Cases, CaseStatus
-from crosswarp.checks.timings import Timing, read_timings
+from crosswarp.bench.timings import Timing, read_timings
+from crosswarp.explain.cause import Cause, CauseKind, make_cause
 from crosswarp.matrix.model import BUILD, Step
-from crosswarp.pipeline.sources import Snapshot
 from crosswarp.results import Status
 from crosswarp.runtimes import watching, workspace
-from crosswarp.runtimes.log import Log, printable
+from crosswarp.runtimes.log import Log
 from crosswarp.runtimes.model import Outcome
+from crosswarp.sources.snapshot import Snapshot
 from crosswarp.storage import storable
-from crosswarp.words import some
+from crosswarp.test_results.model import Cases, CaseStatus
+from crosswarp.words import printable, some
 
-Verdict = dict[str, Any]
+StepOutcome = dict[str, Any]
 """Fields of a Result."""
 
 MAX_EVIDENCE_BYTES = 256 << 20
@@ -28,23 +28,23 @@ _PYTEST_FOUND_NO_TESTS = 5
 """Its exit status, also when every file was skipped as a whole."""
 
 
-def not_run(reason: str) -> Verdict:
+def not_run(reason: str) -> StepOutcome:
     return {"status": Status.NOT_RUN, "reason": reason}
 
 
-def from_cause(cause: Cause) -> Verdict:
+def from_cause(cause: Cause) -> StepOutcome:
     return {"status": Status.ERROR if cause.kind is CauseKind.INFRASTRUCTURE else Status.FAILED, "cause": cause}
 
 
-def failed(rule: str, message: str, hint: str | None = None) -> Verdict:
+def failed(rule: str, message: str, hint: str | None = None) -> StepOutcome:
     return from_cause(make_cause(CauseKind.UNKNOWN, message, rule=rule, hint=hint))
 
 
-def broken(error: Exception) -> Verdict:
+def broken(error: Exception) -> StepOutcome:
     return from_cause(make_cause(CauseKind.INFRASTRUCTURE, str(error)))
 
 
-def judge(step: Step, outcome: Outcome, log: Log, evidence: Path, snapshot: Snapshot) -> Verdict:
+def judge(step: Step, outcome: Outcome, log: Log, evidence: Path, snapshot: Snapshot) -> StepOutcome:
     if step.name == BUILD:
         return _by_exit_status(step, outcome, log, snapshot) or _with_evidence(step, evidence)
     try:
@@ -57,7 +57,7 @@ def judge(step: Step, outcome: Outcome, log: Log, evidence: Path, snapshot: Snap
 
 
 def _read_tests(evidence: Path, outcome: Outcome, log: Log) -> Cases | None:
-    from crosswarp.checks.testing.reader import read_tests
+    from crosswarp.test_results.reader import read_tests
 
     output = printable(log.path.read_text(encoding="utf-8", errors="replace"))
     tests = read_tests(evidence / watching.FOLDER, output, succeeded=not outcome.code)
@@ -67,7 +67,7 @@ def _read_tests(evidence: Path, outcome: Outcome, log: Log) -> Cases | None:
     return replace(tests, by_name={log.hide_secrets(name): status for name, status in tests.by_name.items()})
 
 
-def _by_tests(step: Step, outcome: Outcome, tests: Cases | None) -> Verdict | None:
+def _by_tests(step: Step, outcome: Outcome, tests: Cases | None) -> StepOutcome | None:
     """Give the verdict where the tests say more than the exit status does."""
     if not tests:
         return None
@@ -82,7 +82,7 @@ def _by_tests(step: Step, outcome: Outcome, tests: Cases | None) -> Verdict | No
     return None
 
 
-def _by_exit_status(step: Step, outcome: Outcome, log: Log, snapshot: Snapshot) -> Verdict | None:
+def _by_exit_status(step: Step, outcome: Outcome, log: Log, snapshot: Snapshot) -> StepOutcome | None:
     """Say why the command failed. None if it exited 0."""
     if outcome.timed_out:
         hint = "If it needs longer, raise the step's `timeout`."
@@ -93,7 +93,7 @@ def _by_exit_status(step: Step, outcome: Outcome, log: Log, snapshot: Snapshot) 
         message = f"`{step.name}` was killed for memory, at {limit}"
         return from_cause(make_cause(CauseKind.INFRASTRUCTURE, message, rule="out-of-memory", hint=hint))
     if outcome.code:
-        from crosswarp.checks.explain.reader import explain
+        from crosswarp.explain.reader import explain
 
         if cause := explain(log.path, snapshot.digests(step), snapshot.folder):
             return from_cause(cause)
@@ -101,8 +101,8 @@ def _by_exit_status(step: Step, outcome: Outcome, log: Log, snapshot: Snapshot) 
     return None
 
 
-def _with_evidence(step: Step, folder: Path) -> Verdict:
-    verdict: Verdict = {"status": Status.MEASURED if step.bench else Status.PASSED}
+def _with_evidence(step: Step, folder: Path) -> StepOutcome:
+    verdict: StepOutcome = {"status": Status.MEASURED if step.bench else Status.PASSED}
     try:
         if step.bench:
             variable = "CROSSWARP_BENCH_JSON"

@@ -1,7 +1,6 @@
 """Findings as text, SARIF and GitHub annotations. For JSON, they encode as they are."""
 
 import os
-import re
 from collections import Counter
 from collections.abc import Sequence
 
@@ -9,8 +8,8 @@ import click
 import msgspec
 
 from crosswarp.findings import Finding, Kind
+from crosswarp.words import count, one_line
 
-_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\ud800-\udfff]")
 _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
 _SOURCE_LINES, _SOURCE_WIDTH = 6, 240
 
@@ -20,15 +19,6 @@ def level(finding: Finding) -> str:
     if finding.is_note:
         return "note"
     return "warning" if finding.kind == Kind.DEAD else "error"
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
-def printable(text: str) -> str:
-    """One line that can't drive a terminal."""
-    return _CONTROL.sub("\ufffd", text)
 
 
 def summary(findings: Sequence[Finding]) -> str:
@@ -44,15 +34,13 @@ def as_text(findings: Sequence[Finding]) -> str:
     for finding in findings:
         place = finding.path if finding.line is None else f"{finding.path}:{finding.line}"
         kind = click.style(finding.kind, fg=_COLOURS[level(finding)], bold=True)
-        lines.append(
-            f"{click.style(printable(place), bold=True)}: {kind} [{finding.rule}] {printable(finding.message)}"
-        )
+        lines.append(f"{click.style(one_line(place), bold=True)}: {kind} [{finding.rule}] {one_line(finding.message)}")
         source = finding.source.splitlines()[:_SOURCE_LINES]
-        lines += [f"    | {printable(line[:_SOURCE_WIDTH])}" for line in source]
+        lines += [f"    | {one_line(line[:_SOURCE_WIDTH])}" for line in source]
         if finding.suggestion:
             frees = f" (frees {count(finding.frees, 'line')})" if finding.frees else ""
             label = click.style("fix:" if finding.fixable else "try:", fg="green")
-            lines.append(f"    {label} {printable(finding.suggestion)}{frees}")
+            lines.append(f"    {label} {one_line(finding.suggestion)}{frees}")
         lines.append("")
     return "\n".join([*lines, summary(findings)])
 
@@ -101,7 +89,7 @@ def _full_message(finding: Finding) -> str:
 
 
 def _data(text: str) -> str:
-    return printable(text.replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A"))
+    return one_line(text.replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A"))
 
 
 def _property(text: str) -> str:

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from crosswarp.masking import redact
-from crosswarp.runtimes.log import printable
-from crosswarp.words import some
+from crosswarp.words import printable, some
 
 BODY_BYTES = 65_536
 """Of an issue or a comment. GitHub counts characters, which are never more."""

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from crosswarp.errors import UsageError
 from crosswarp.matrix.model import Matrix
 from crosswarp.pipeline.store import HISTORY, Store
-from crosswarp.results import FORMAT, Result, Status
+from crosswarp.results import FORMAT, Result, Status, refuse_newer
 
 NO_RESULT = "it was planned, and its job left no result"
 _GRAVITY = (Status.NOT_RUN, Status.MEASURED, Status.PASSED, Status.ERROR, Status.FAILED)
@@ -33,8 +33,7 @@ def read_plan(path: Path) -> Expected:
         plan = msgspec.json.decode(path.read_bytes(), type=Expected)
     except (OSError, ValueError) as error:
         raise UsageError(f"{path} is no plan ({error}); write one with `crosswarp plan --save`") from None
-    if plan.schema > FORMAT:
-        raise UsageError(f"{path} was written by a newer crosswarp; upgrade")
+    refuse_newer(plan.schema, path)
     return plan
 
 

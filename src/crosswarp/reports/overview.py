@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from crosswarp.errors import Exit
-from crosswarp.reports.findings import count
 from crosswarp.results import Result, Status, exit_code
+from crosswarp.words import count
 
 
 @dataclass(frozen=True)

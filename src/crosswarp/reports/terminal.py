@@ -7,11 +7,10 @@ from pathlib import Path
 
 import click
 
-from crosswarp.checks.explain.cause import Cause
+from crosswarp.explain.cause import Cause
 from crosswarp.reports.columns import columns
 from crosswarp.results import Result, Status
-from crosswarp.runtimes.log import printable
-from crosswarp.words import some
+from crosswarp.words import printable, some
 
 MOST_NOTES = 20
 _COLOURS = {

@@ -3,10 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from crosswarp.checks.explain.cause import Cause
+from crosswarp.explain.cause import Cause
+from crosswarp.git.history import Commit
 from crosswarp.reports.markup import clean, code, fence, names, table, text
 from crosswarp.reports.terminal import place
-from crosswarp.triage.model import Commit, Report, State, Verdict
+from crosswarp.triage.model import Report, State, Verdict
 
 _HEADLINES = {
     Verdict.REVERT_VERIFIED: "the revert was run, and it is safe",

@@ -12,15 +12,16 @@ from typing import ClassVar
 import msgspec
 from msgspec.structs import replace
 
+from crosswarp.backends import CPU, CUDA, Backend
 from crosswarp.errors import InfrastructureError, UnavailableError
-from crosswarp.matrix.archs import Backend
+from crosswarp.inside import SCRIPTS
 from crosswarp.matrix.model import BUILD, IMAGE_PYTHON, Step, Variant
-from crosswarp.matrix.versions import Version
 from crosswarp.runtimes.log import Log
-from crosswarp.runtimes.model import CONTAINERS, Device, Environment, Job, Outcome, RuntimeName, Sandbox
+from crosswarp.runtimes.model import Device, Environment, Job, Outcome, RuntimeName, Sandbox
 from crosswarp.storage import cache_dir, digest, file_digest, temporary_folder, write_json
+from crosswarp.versions import Version
 
-_PROBE = CONTAINERS / "probe.py"
+_PROBE = SCRIPTS / "probe.py"
 
 
 class _Toolchain(msgspec.Struct, frozen=True):
@@ -80,7 +81,7 @@ class Runtime(ABC):
             yield f"{where} has Python {environment.python}, not {variant.python}"
         if step.name != BUILD:
             return
-        tool = "nvcc" if variant.backend is Backend.CUDA else "hipcc"
+        tool = "nvcc" if variant.backend is CUDA else "hipcc"
         if variant.version and not environment.compiler:
             yield f"{where} has no working {tool}, and {variant.name} needs {variant.toolkit}"
         elif environment.compiler and Version.parse_release(environment.compiler) != variant.version:
@@ -98,7 +99,7 @@ class Runtime(ABC):
         found = self._toolchains[memo] = msgspec.json.decode(
             self._ask(sandbox, "toolchain", backend, log), type=_Toolchain
         )
-        if self.unchanging and (found.compiler or backend is Backend.CPU):
+        if self.unchanging and (found.compiler or backend is CPU):
             write_json(memo, found)
         return found
 
@@ -109,7 +110,7 @@ class Runtime(ABC):
     def _ask(self, sandbox: Sandbox, question: str, backend: Backend, log: Log) -> bytes:
         with temporary_folder(self.scratch) as folder:
             job = Job(
-                command=shlex.join(["python3", "probe.py", question, backend]),
+                command=shlex.join(["python3", "probe.py", question, backend.name]),
                 files={"src/probe.py": _PROBE},
                 take={"out": folder / "out"},
                 gpu=backend if question == "device" else None,

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from crosswarp.matrix.archs import Backend
+from crosswarp.backends import CUDA, ROCM, Backend
 from crosswarp.matrix.model import Variant
 from crosswarp.runtimes.model import RuntimeName
 
@@ -17,7 +17,7 @@ PACKAGED_ROCM = (6, 4)
 PACKAGED_CUDA_11 = (11, 8)
 
 
-class Choice(msgspec.Struct, frozen=True):
+class RuntimeChoice(msgspec.Struct, frozen=True):
     runtime: RuntimeName | None
     obstacle: str | None = None
 
@@ -59,11 +59,11 @@ def may_have_gpu(backend: Backend, runtime: RuntimeName) -> bool:
     """False where it is plain that there is none. Only a look from inside a job can say that there is one."""
     if runtime is RuntimeName.CONTAINER and not engine_is_local():
         return True
-    nodes = ("/dev/nvidiactl", "/dev/dxg") if backend is Backend.CUDA else ("/dev/kfd",)
+    nodes = ("/dev/nvidiactl", "/dev/dxg") if backend is CUDA else ("/dev/kfd",)
     return any(Path(node).exists() for node in nodes)
 
 
-def choose(variant: Variant, wanted: RuntimeName | None = None, *, prebuilt: bool = False) -> Choice:
+def choose(variant: Variant, wanted: RuntimeName | None = None, *, prebuilt: bool = False) -> RuntimeChoice:
     """With no runtime `wanted`: a container if an engine answers, else the host for an export, else a prefix."""
     name = wanted or (
         RuntimeName.CONTAINER if engine_address() else RuntimeName.HOST if prebuilt else RuntimeName.PREFIX
@@ -74,7 +74,7 @@ def choose(variant: Variant, wanted: RuntimeName | None = None, *, prebuilt: boo
     elif name is RuntimeName.PREFIX and (needs := needs_container(variant)):
         advice = "use --runtime container" if wanted else _no_engine()
         obstacle = f"{needs} needs a container: {advice}; or use --runtime host where it is installed"
-    return Choice(None if obstacle else name, obstacle)
+    return RuntimeChoice(None if obstacle else name, obstacle)
 
 
 def _container_obstacle(variant: Variant) -> str | None:
@@ -88,13 +88,13 @@ def _container_obstacle(variant: Variant) -> str | None:
 
 
 def has_recipe(variant: Variant) -> bool:
-    if variant.backend is Backend.CUDA and variant.version:
+    if variant.backend is CUDA and variant.version:
         return variant.version >= PACKAGED_CUDA_11
     return variant.version in (None, PACKAGED_ROCM)
 
 
 def example_image(variant: Variant) -> str:
-    if variant.backend is Backend.CUDA:
+    if variant.backend is CUDA:
         return f"nvidia/cuda:{variant.version}.Z-devel-ubuntu22.04"
     return f"rocm/dev-ubuntu-22.04:{variant.version}-complete"
 
@@ -103,7 +103,7 @@ def needs_container(variant: Variant) -> str | None:
     """What it has that a prefix can't serve."""
     if variant.image:
         return "a row with `image`"
-    if variant.version and (variant.backend is Backend.ROCM or variant.version.major < 12):
+    if variant.version and (variant.backend is ROCM or variant.version.major < 12):
         return variant.toolkit
     if variant.requires.system:
         return "`requires.system`"

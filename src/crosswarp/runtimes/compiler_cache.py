@@ -1,8 +1,9 @@
-"""Sends a build's compiler commands through containers/compile.py."""
+"""Sends a build's compiler commands through inside/compile.py."""
 
 from msgspec.structs import replace
 
-from crosswarp.runtimes.model import CONTAINERS, Environment, Job
+from crosswarp.inside import SCRIPTS
+from crosswarp.runtimes.model import Environment, Job
 from crosswarp.storage import cache_dir, cache_limit, digest
 
 
@@ -12,7 +13,7 @@ def with_compiler_cache(job: Job, environment: Environment) -> Job:
     settings = {"CROSSWARP_COMPILER_KEY": toolchain[:16], "CROSSWARP_COMPILER_CACHE_SIZE": f"{cache_limit() >> 20}Mi"}
     return replace(
         job,
-        files={**job.files, "tools/compile.py": CONTAINERS / "compile.py"},
+        files={**job.files, "tools/compile.py": SCRIPTS / "compile.py"},
         variables={**job.variables, **settings},
         compiler_cache=cache_dir("compiler"),
     )

@@ -13,7 +13,6 @@ import docker.errors
 import docker.types
 
 from crosswarp.errors import InfrastructureError
-from crosswarp.matrix.archs import Backend
 from crosswarp.matrix.model import BUILD, Step, Variant
 from crosswarp.runtimes import archives, engine, workspace
 from crosswarp.runtimes.base import Runtime
@@ -25,18 +24,6 @@ from crosswarp.runtimes.model import Device, Environment, Interrupted, Job, Outc
 WORKSPACE = "crosswarp"
 _COMPILER_CACHE = "/crosswarp-compiler-cache"
 _MAX_PROCESSES = 16384
-
-
-def gpu_settings(backend: str | None, devices: Path = Path("/dev")) -> dict[str, Any]:
-    if backend == Backend.CUDA:
-        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-        which: dict[str, Any] = {"count": -1} if visible is None else {"device_ids": visible.split(",")}
-        return {"device_requests": [docker.types.DeviceRequest(**which, capabilities=[["gpu", "compute", "utility"]])]}
-    if backend == Backend.ROCM:
-        # By number: the image may have no `render` group, or another number for it.
-        groups = {node.stat().st_gid for pattern in ("kfd", "dri/renderD*") for node in devices.glob(pattern)}
-        return {"devices": ["/dev/kfd", "/dev/dri"], "group_add": [str(group) for group in sorted(groups)]}
-    return {}
 
 
 class ContainerRuntime(Runtime):
@@ -159,7 +146,7 @@ class ContainerRuntime(Runtime):
             security_opt=["no-new-privileges"],
             # Output comes through `attach`; the engine's own copy would have no bound.
             log_config=docker.types.LogConfig(type="none"),
-            **gpu_settings(job.gpu),
+            **(job.gpu.container_devices() if job.gpu else {}),
         )
         program, *arguments = workspace.entry(job.command)
         assert sandbox.environment.image

@@ -12,14 +12,15 @@ import docker
 import docker.errors
 from filelock import FileLock
 
+from crosswarp.backends import CUDA, ROCM
+from crosswarp.backends.model import DOCKERFILES
 from crosswarp.errors import InfrastructureError
+from crosswarp.inside import SCRIPTS
 from crosswarp.masking import redact
-from crosswarp.matrix.archs import Backend
 from crosswarp.matrix.model import IMAGE_PYTHON, Step, Variant
 from crosswarp.runtimes import engine
 from crosswarp.runtimes.choice import PACKAGED_CUDA_11
 from crosswarp.runtimes.log import Log
-from crosswarp.runtimes.model import CONTAINERS
 from crosswarp.runtimes.recipe import cuda_specs, gcc_version, recipe
 from crosswarp.storage import cache_dir, digest
 
@@ -36,7 +37,7 @@ class Images:
     def for_step(self, variant: Variant, step: Step, log: Log) -> str:
         """The id of the image that the step runs in."""
         image = self._pulled(variant.image, log) if variant.image else self._toolchain(variant, log)
-        if variant.backend is Backend.ROCM and variant.needs_gpu(step) and not variant.image:
+        if variant.backend is ROCM and variant.needs_gpu(step) and not variant.image:
             image = self._layer("rocm-gpu", image, log)
         if variant.requires.system:
             image = self._layer("system", image, log, PACKAGES=" ".join(variant.requires.system))
@@ -54,16 +55,16 @@ class Images:
         base = self._layer(
             "base", self._pulled(name, log), log, {"ca.crt": Path(bundle).read_bytes() if bundle else b""}
         )
-        return self._layer("installer", base, log, {"conda_install.py": (CONTAINERS / "conda_install.py").read_bytes()})
+        return self._layer("installer", base, log, {"conda_install.py": (SCRIPTS / "conda_install.py").read_bytes()})
 
     def _toolchain(self, variant: Variant, log: Log) -> str:
-        suite = "forky" if variant.backend is Backend.ROCM else "bookworm"
+        suite = "forky" if variant.backend is ROCM else "bookworm"
         image = self._layer("gcc", self._installer(suite, log), log, GCC=str(gcc_version(variant)))
-        if variant.backend is Backend.ROCM:
+        if variant.backend is ROCM:
             return self._layer("rocm", image, log)
         if variant.version == PACKAGED_CUDA_11:
             return self._layer("cuda11", image, log)
-        if variant.backend is Backend.CUDA:
+        if variant.backend is CUDA:
             return self._layer("cuda", image, log, SPECS=" ".join(cuda_specs(variant)))
         return image
 
@@ -86,7 +87,7 @@ class Images:
         return self._found(name)
 
     def _layer(self, kind: str, parent: str, log: Log, files: Mapping[str, bytes] = {}, **arguments: str) -> str:
-        dockerfile = (CONTAINERS / f"{kind}.Dockerfile").read_bytes()
+        dockerfile = (DOCKERFILES / f"{kind}.Dockerfile").read_bytes()
         context = {"Dockerfile": dockerfile + f"LABEL {engine.IMAGE_LABEL}={kind}\n".encode(), **files}
         arguments["PARENT"] = parent
         key = digest(context, arguments)[:16]

@@ -5,11 +5,11 @@ import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from crosswarp.runtimes.stamps import stamp
+from crosswarp.sources.stamps import stamp
 from crosswarp.storage import digest
 
 INHERITED_HASH = "CROSSWARP_INHERITED"
-"""The variable that takes the hash to containers/compile.py."""
+"""The variable that takes the hash to inside/compile.py."""
 
 # Lists of folders. A header or a module may lie at any depth in its folder; a program or a library only at the top.
 _TREES = ("CPATH", "PYTHONPATH")

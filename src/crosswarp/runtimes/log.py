@@ -1,21 +1,15 @@
 """A step's log: bounded in size, and free of the secrets that the step was given."""
 
 import os
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Self
 
 from crosswarp.masking import MASK, secrets_for_log
+from crosswarp.words import printable
 
 HEAD_BYTES = 32 << 20
 TAIL_BYTES = 1 << 20
-_NOISE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-
-
-def printable(text: str) -> str:
-    """Without the colours and control codes that would act on a terminal."""
-    return _NOISE.sub("", text)
 
 
 class Log:

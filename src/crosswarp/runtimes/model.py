@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-CONTAINERS = Path(__file__).parents[1] / "containers"
+from crosswarp.backends import Backend
 
 
 class RuntimeName(StrEnum):
@@ -56,7 +56,7 @@ class Job(msgspec.Struct, frozen=True, kw_only=True):
     timeout: float | None = 600
     memory: int | None = None
     network: bool = False
-    gpu: str | None = None
+    gpu: Backend | None = None
     """The backend whose GPU the job gets."""
     compiler_cache: Path | None = None
     """The one folder of this machine that a job may write to."""

@@ -9,18 +9,19 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from crosswarp.backends import CUDA
 from crosswarp.errors import InfrastructureError
+from crosswarp.inside import SCRIPTS
 from crosswarp.masking import redact
-from crosswarp.matrix.archs import Backend
 from crosswarp.matrix.model import Step, Variant
 from crosswarp.runtimes.inheritance import INHERITED_HASH, inherited, with_hash
 from crosswarp.runtimes.local import GPU_SETTINGS, LocalRuntime
 from crosswarp.runtimes.log import Log
-from crosswarp.runtimes.model import CONTAINERS, Environment, RuntimeName, Sandbox
+from crosswarp.runtimes.model import Environment, RuntimeName, Sandbox
 from crosswarp.runtimes.recipe import cuda_specs, gcc_version, recipe
 from crosswarp.storage import cache_dir, digest, file_digest, remove_tree, replacing
 
-_INSTALLER = CONTAINERS / "conda_install.py"
+_INSTALLER = SCRIPTS / "conda_install.py"
 _READY = "ready"
 
 
@@ -40,7 +41,7 @@ class PrefixRuntime(LocalRuntime):
         # As in a container, a step's own `pip install` goes to its HOME, and leaves the cached prefix alone.
         variables = {**self._inherited, "PIP_USER": "1"}
         libraries = []
-        if variant.backend is Backend.CUDA:
+        if variant.backend is CUDA:
             prefixes.append(cuda := self._prefix(cuda_specs(variant), (), log))
             variables["CUDA_HOME"] = str(cuda / "home")
             libraries.append(str(cuda / "home/lib64"))

@@ -1,19 +1,17 @@
 """What to install for a step. Containers and prefixes follow the same recipe."""
 
-import os
 import re
 from collections.abc import Iterable
 
 import msgspec
 
+from crosswarp import settings
+from crosswarp.backends import CPU, facts
 from crosswarp.errors import UnavailableError, UsageError
-from crosswarp.matrix import facts
-from crosswarp.matrix.archs import Backend
 from crosswarp.matrix.model import BUILD, Step, Variant
-from crosswarp.matrix.versions import ANY, Range, Version
+from crosswarp.versions import ANY, Range, Version
 
 DEFAULT_PYTHON = "3.12"
-TORCH_INDEX = "https://download.pytorch.org/whl"
 
 
 class Recipe(msgspec.Struct, frozen=True):
@@ -30,9 +28,7 @@ def requirements(variant: Variant, step: Step) -> tuple[tuple[str, ...], tuple[s
 
 
 def gcc_version(variant: Variant) -> int:
-    if variant.backend is Backend.CUDA and variant.version:
-        return variant.gcc or min(12, facts.newest_gcc(variant.version))
-    return variant.gcc or (15 if variant.backend is Backend.ROCM else 12)
+    return variant.gcc or variant.backend.default_gcc(variant.version)
 
 
 def cuda_specs(variant: Variant) -> tuple[str, ...]:
@@ -48,7 +44,7 @@ def recipe(variant: Variant, step: Step) -> Recipe:
     layers = [list(build), list(check)]
     torch, more = variant.torch, []
     if wanted := torch_range(build + check + ((_pin(torch),) if torch else ())):
-        if variant.backend is not Backend.CPU and (torch or torch_range(build) or variant.needs_gpu(step)):
+        if variant.backend is not CPU and (torch or torch_range(build) or variant.needs_gpu(step)):
             torch, index = _gpu_torch(variant, wanted)
             # A later layer would take another patch release from the default index, and so for another toolkit.
             limits = [f"torch{part}" for part in str(wanted).split(",") if re.fullmatch(r"[<=!]=?\d+\.\d+\.\d+", part)]
@@ -100,8 +96,8 @@ def _gpu_torch(variant: Variant, wanted: Range) -> tuple[Version, list[str]]:
         raise UnavailableError(
             f"no torch{str(wanted).strip('*')} is known for {variant.toolkit}; give the row a `torch`"
         )
-    if variant.backend is Backend.CUDA and toolkit == facts.plain_torch_cuda(torch):
+    tag = variant.backend.torch_index(torch, toolkit)
+    if not tag:
         return variant.torch or torch, []
-    tag = f"cu{toolkit.major}{toolkit.minor}" if variant.backend is Backend.CUDA else f"rocm{toolkit}"
-    index = (os.environ.get("CROSSWARP_TORCH_INDEX") or TORCH_INDEX).rstrip("/")
+    index = settings.torch_index()
     return variant.torch or torch, [f"--index-url {index}/{tag}"]

@@ -1,6 +1,6 @@
 """The variables that tell a build which variant it is."""
 
-from crosswarp.matrix.archs import Arch, Backend
+from crosswarp.backends import CPU, CUDA, ROCM, Arch
 from crosswarp.matrix.model import Variant
 
 
@@ -10,12 +10,12 @@ def variant_variables(variant: Variant) -> dict[str, str]:
         "CROSSWARP_BACKEND": str(variant.backend),
         "CROSSWARP_VERSION": str(variant.version or ""),
         "CROSSWARP_ARCHS": ";".join(map(str, variant.archs)),
-        "FORCE_CUDA": "0" if variant.backend is Backend.CPU else "1",
+        "FORCE_CUDA": "0" if variant.backend is CPU else "1",
     }
-    if variant.backend is Backend.CUDA:
+    if variant.backend is CUDA:
         variables["TORCH_CUDA_ARCH_LIST"] = ";".join(map(_for_torch, variant.archs))
         variables["CUDAARCHS"] = ";".join(arch.name[3:] + ("" if arch.ptx else "-real") for arch in variant.archs)
-    if variant.backend is Backend.ROCM:
+    if variant.backend is ROCM:
         variables["PYTORCH_ROCM_ARCH"] = ";".join(arch.name for arch in variant.archs)
         # With no --offload-arch and no GPU to ask, plain hipcc would pick an arch of its own.
         variables["HCC_AMDGPU_TARGET"] = ",".join(arch.name for arch in variant.archs)

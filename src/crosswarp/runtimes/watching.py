@@ -1,10 +1,11 @@
-"""Sends a check's command through containers/watch_tests.py."""
+"""Sends a check's command through inside/watch_tests.py."""
 
 import shlex
 
 from msgspec.structs import replace
 
-from crosswarp.runtimes.model import CONTAINERS, Job
+from crosswarp.inside import SCRIPTS
+from crosswarp.runtimes.model import Job
 
 FOLDER = "tests"
 """Where in the job's evidence the reports are."""
@@ -15,5 +16,5 @@ def with_test_reports(job: Job) -> Job:
     return replace(
         job,
         command=f"exec python3 -IS {script} evidence/{FOLDER} {shlex.quote(job.command)}",
-        files={**job.files, "tools/watch_tests.py": CONTAINERS / "watch_tests.py"},
+        files={**job.files, "tools/watch_tests.py": SCRIPTS / "watch_tests.py"},
     )

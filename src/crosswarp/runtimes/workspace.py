@@ -1,11 +1,11 @@
 """The layout of a job's workspace, and the shell that enters it. Both are the same in every runtime."""
 
+from crosswarp.git.step_repository import START
+
 FOLDERS = ("src", "out", "site", "evidence", "home", "tmp")
 BENCH_JSON = "bench.json"
 METRICS_JSON = "metrics.json"
 COMPILER_CACHE = "CROSSWARP_COMPILER_CACHE"
-START = "start"
-"""If a job has this file, it names the folder below `src` where the command starts."""
 
 _ENTER = f"""
 export HOME="$PWD/home" TMPDIR="$PWD/tmp" CROSSWARP_OUT="$PWD/out" GIT_CEILING_DIRECTORIES="$PWD"

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from crosswarp.results import Result
 from crosswarp.triage import search
+from crosswarp.triage.commit_runner import CommitRunner
 from crosswarp.triage.evidence import Failure, Mark, obstacle
-from crosswarp.triage.lab import Lab
 from crosswarp.triage.model import Need
 from crosswarp.triage.suspects import Suspects
 
@@ -20,7 +20,13 @@ search leads there: a parent that passes says all that it would."""
 
 class Bisection:
     def __init__(
-        self, lab: Lab, failure: Failure, suspects: Suspects, line: Sequence[str], good: int | None, moved: bool
+        self,
+        lab: CommitRunner,
+        failure: Failure,
+        suspects: Suspects,
+        line: Sequence[str],
+        good: int | None,
+        moved: bool,
     ) -> None:
         self.lab, self.failure, self.suspects, self.line = lab, failure, suspects, line
         self.start = max(0, len(line) - 1 - FIRST_REACH) if good is None else good

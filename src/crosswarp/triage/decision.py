@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 import msgspec
 from msgspec.structs import replace
 
+from crosswarp.git.history import Commit
 from crosswarp.matrix.model import AUDIT, BUILD
 from crosswarp.results import Result, Status
 from crosswarp.triage.evidence import REPEATS, Evidence, Failure, Mark, obstacle, short, times, trouble
 from crosswarp.triage.lost_tests import failing_tests, fate, fewer_run, names_every_failure, not_passed, silenced
-from crosswarp.triage.model import Commit, Condition, Need, NotRun, Report, Revert, Rule, State, Verdict
+from crosswarp.triage.model import Condition, Need, NotRun, Report, Requirement, Revert, State, Verdict
 from crosswarp.words import some
 
 
@@ -65,7 +66,7 @@ def decide(report: Report, case: Case, evidence: Evidence) -> Report:
     open_ = [condition for condition in conditions if condition.state is not State.HOLDS]
     failed = [condition for condition in open_ if condition.state is State.FAILS]
     name = short(case.suspect.hash)
-    if open_ and open_[0].rule <= Rule.PARENT_PASSES:
+    if open_ and open_[0].rule <= Requirement.PARENT_PASSES:
         reason = f"{name} is suspected, but not confirmed: {open_[0].evidence}"
         needs = tuple(answers[open_[0].rule].needs)
         return replace(report, verdict=Verdict.INCONCLUSIVE, reason=reason, missing=needs, remaining=(case.suspect,))
@@ -77,7 +78,7 @@ def decide(report: Report, case: Case, evidence: Evidence) -> Report:
         remaining=(),
         revert=case.trial and case.trial.revert,
         missing=tuple(need for answer in answers.values() for need in answer.needs),
-        not_run=tuple(answers[Rule.BREAKS_NOTHING].not_run) or report.not_run,
+        not_run=tuple(answers[Requirement.BREAKS_NOTHING].not_run) or report.not_run,
     )
     if failed:
         reason = f"{name} broke it, but don't revert: {'; '.join(condition.evidence for condition in failed)}"
@@ -96,17 +97,17 @@ def unsteady(report: Report, failure: Failure, passed: Result) -> Report:
     return replace(report, verdict=Verdict.FLAKY, reason=f"it both passed and failed {where}")
 
 
-def _answers(case: Case, evidence: Evidence) -> dict[Rule, _Answer]:
-    answers = {rule: _Answer(State.UNKNOWN, "not tried") for rule in Rule}
-    answers[Rule.REPEATS] = _repeats(case, evidence)
-    answers[Rule.PARENT_PASSES] = _parent_passes(case, evidence)
+def _answers(case: Case, evidence: Evidence) -> dict[Requirement, _Answer]:
+    answers = {rule: _Answer(State.UNKNOWN, "not tried") for rule in Requirement}
+    answers[Requirement.REPEATS] = _repeats(case, evidence)
+    answers[Requirement.PARENT_PASSES] = _parent_passes(case, evidence)
     if trial := case.trial:
         for condition in (trial.applies, trial.unreleased):
             answers[condition.rule] = _Answer(condition.state, condition.evidence)
         if trial.revert:
-            answers[Rule.FIXES] = fixes = _fixes(case, trial, trial.revert.commit, evidence)
+            answers[Requirement.FIXES] = fixes = _fixes(case, trial, trial.revert.commit, evidence)
             if fixes.state is State.HOLDS:
-                answers[Rule.BREAKS_NOTHING] = _breaks_nothing(case, trial, trial.revert, evidence)
+                answers[Requirement.BREAKS_NOTHING] = _breaks_nothing(case, trial, trial.revert, evidence)
     return answers
 
 

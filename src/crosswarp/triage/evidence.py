@@ -7,7 +7,7 @@ from enum import Enum, auto
 
 import msgspec
 
-from crosswarp.checks.explain.cause import Cause, CauseKind, essence
+from crosswarp.explain.cause import Cause, CauseKind, essence
 from crosswarp.matrix.model import AUDIT, BUILD
 from crosswarp.results import Result, Status
 

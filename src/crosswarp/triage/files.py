@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from crosswarp.errors import UsageError
-from crosswarp.results import FORMAT, Result
+from crosswarp.results import FORMAT, Result, refuse_newer
 from crosswarp.storage import own_folder, write_json
 from crosswarp.triage.decision import Case
 from crosswarp.triage.model import Report
@@ -15,7 +15,7 @@ from crosswarp.triage.model import Report
 _SUFFIXES = (".case", ".json", ".md", ".patch", ".bundle")
 
 
-class Record(msgspec.Struct, frozen=True, kw_only=True):
+class StoredCase(msgspec.Struct, frozen=True, kw_only=True):
     """One variant's part of a report."""
 
     schema: int = FORMAT
@@ -26,9 +26,9 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     bundle: bytes = b""
 
 
-def merge(records: Sequence[Record]) -> list[tuple[Report, list[Record]]]:
+def merge(records: Sequence[StoredCase]) -> list[tuple[Report, list[StoredCase]]]:
     """One report for each cause that the variants agree about."""
-    groups: dict[object, list[Record]] = {}
+    groups: dict[object, list[StoredCase]] = {}
     for record in records:
         report = record.report
         cause = report.cause.fingerprint if report.cause else report.reason
@@ -53,13 +53,13 @@ class ReportFiles:
     def path(self, report: Report, suffix: str) -> Path:
         return self.folder / f"{report.id}{suffix}"
 
-    def load(self) -> list[Record]:
+    def load(self) -> list[StoredCase]:
         """The newest for each variant and step."""
         paths = sorted(self.folder.glob("*.case"), key=lambda path: (path.stat().st_mtime, path))
         return list({record.report.id: record for path in paths for record in _read(path)}.values())
 
     def save(
-        self, records: Sequence[Record], examined: Collection[tuple[str, str]], render: Callable[[Report], str]
+        self, records: Sequence[StoredCase], examined: Collection[tuple[str, str]], render: Callable[[Report], str]
     ) -> list[Report]:
         """Earlier reports on the `examined` variants and steps go, since they no longer hold."""
         merged = merge(records)
@@ -83,11 +83,11 @@ def report_id(variant: str, step: str) -> str:
     return f"{variant}--{step}"
 
 
-def _read(path: Path) -> list[Record]:
+def _read(path: Path) -> list[StoredCase]:
     try:
-        records = msgspec.json.decode(path.read_bytes(), type=list[Record])
+        records = msgspec.json.decode(path.read_bytes(), type=list[StoredCase])
     except ValueError as error:
         raise UsageError(f"{path} is damaged ({error}); delete it, and run triage again") from None
-    if any(record.schema > FORMAT for record in records):
-        raise UsageError(f"{path} was written by a newer crosswarp; upgrade")
+    for record in records:
+        refuse_newer(record.schema, path)
     return records

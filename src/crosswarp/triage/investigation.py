@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from crosswarp.checks.explain.cause import CauseKind
+from crosswarp.explain.cause import CauseKind
 from crosswarp.matrix.model import BUILD
 from crosswarp.results import Result, Status
 from crosswarp.triage.bisection import Bisection
+from crosswarp.triage.commit_runner import CommitRunner, OutOfTime, find_variant
 from crosswarp.triage.decision import Case, decide, unsteady
 from crosswarp.triage.drift import DIGEST, IMAGE, differences
 from crosswarp.triage.evidence import REPEATS, Failure, Mark, is_broken, obstacle, short, times, trouble
-from crosswarp.triage.lab import Lab, OutOfTime, find_variant
 from crosswarp.triage.lost_tests import still_unproven
 from crosswarp.triage.model import Need, Report, Verdict
 from crosswarp.triage.past import Past
@@ -27,7 +27,7 @@ class Investigation:
         self, reverter: Reverter, line: Sequence[str], report: Report, failure: Failure, past: Past, suspects: Suspects
     ) -> None:
         """`report` holds all that is known without a search."""
-        self.lab: Lab = reverter.lab
+        self.lab: CommitRunner = reverter.lab
         self.reverter, self.line, self.report, self.failure, self.past = reverter, line, report, failure, past
         self.case: Case | None = None
         now = self._at(self.lab.head)

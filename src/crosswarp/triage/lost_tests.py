@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from crosswarp.checks.comparison import Speed
-from crosswarp.checks.testing.model import Cases, CaseStatus
+from crosswarp.bench.comparison import Speed
 from crosswarp.results import Result
+from crosswarp.test_results.model import Cases, CaseStatus
 from crosswarp.words import some
 
 _MOST_NAMED = 3

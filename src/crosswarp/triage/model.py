@@ -4,7 +4,8 @@ from enum import IntEnum, StrEnum
 
 import msgspec
 
-from crosswarp.checks.explain.cause import Cause
+from crosswarp.explain.cause import Cause
+from crosswarp.git.history import Commit
 from crosswarp.results import FORMAT
 
 
@@ -19,7 +20,7 @@ class Verdict(StrEnum):
     INCONCLUSIVE = "inconclusive"
 
 
-class Rule(IntEnum):
+class Requirement(IntEnum):
     """The six conditions of a verified revert."""
 
     REPEATS = 1
@@ -49,20 +50,12 @@ class State(StrEnum):
 
 
 class Condition(msgspec.Struct, frozen=True):
-    rule: Rule
+    rule: Requirement
     state: State
     evidence: str
 
 
-class Commit(msgspec.Struct, frozen=True, kw_only=True):
-    hash: str
-    subject: str
-    author: str
-    """The name alone."""
-    parents: tuple[str, ...] = ()
-
-
-class Source(msgspec.Struct, frozen=True, kw_only=True):
+class FailingLine(msgspec.Struct, frozen=True, kw_only=True):
     """The line that the cause names."""
 
     path: str
@@ -122,7 +115,7 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     good: str | None = None
     """The newest commit that is known to pass, or to have passed."""
     cause: Cause | None = None
-    source: Source | None = None
+    source: FailingLine | None = None
     passing: tuple[str, ...] = ()
     """Variants that pass this step at HEAD."""
     not_run: tuple[NotRun, ...] = ()

@@ -7,12 +7,12 @@ from pathlib import Path
 import msgspec
 
 from crosswarp.errors import UsageError
+from crosswarp.git.history import CloneHistory
 from crosswarp.pipeline.store import HISTORY, Store
 from crosswarp.results import Result, Status
 from crosswarp.triage.evidence import is_broken
-from crosswarp.triage.history import History
 
-Place = tuple[str, str]
+VariantStep = tuple[str, str]
 """A variant and a step."""
 
 
@@ -54,7 +54,7 @@ def is_at(result: Result, commit: str) -> bool:
     return result.commit == commit and not result.dirty
 
 
-def by_place(results: Iterable[Result]) -> dict[Place, list[Result]]:
+def by_place(results: Iterable[Result]) -> dict[VariantStep, list[Result]]:
     places = defaultdict(list)
     for result in results:
         places[result.variant, result.step].append(result)
@@ -66,7 +66,7 @@ def newest_at(commit: str, results: Sequence[Result]) -> list[Result]:
     return [found[-1] for found in by_place(result for result in ordered if is_at(result, commit)).values()]
 
 
-def past_of(results: Sequence[Result], clone: History, line: Sequence[str], good: str | None) -> Past:
+def past_of(results: Sequence[Result], clone: CloneHistory, line: Sequence[str], good: str | None) -> Past:
     """`results` are one step's, oldest first."""
     passes = {r.commit: r for r in results if r.status is Status.PASSED and r.commit and not r.dirty}
     if good is None:

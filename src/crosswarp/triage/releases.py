@@ -5,17 +5,17 @@ from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from crosswarp.git import GitError, git_text
+from crosswarp.git.calls import GitError, git_text
+from crosswarp.git.history import CloneHistory, Commit
 from crosswarp.matrix.model import RELEASE_TAGS
 from crosswarp.triage.evidence import short
-from crosswarp.triage.history import History
-from crosswarp.triage.model import Commit, Condition, Rule, State
+from crosswarp.triage.model import Condition, Requirement, State
 
 _VERSION = re.compile(r"\d[._]\d")
 _ADVICE = "set `release-tags` in matrix.yaml to the tags that mark a release"
 
 
-def unreleased(clone: History, culprit: Commit, patterns: Sequence[str]) -> Condition:
+def unreleased(clone: CloneHistory, culprit: Commit, patterns: Sequence[str]) -> Condition:
     gaps = []
     if clone.is_shallow:
         gaps.append("the clone is shallow, and its history could not be fetched")
@@ -39,7 +39,7 @@ def unreleased(clone: History, culprit: Commit, patterns: Sequence[str]) -> Cond
         return _unknown(f"it is in {holder}, which looks like a version; {_ADVICE}")
     checked = len(set(releases.values()))
     evidence = f"no tag matching {', '.join(patterns)} holds it or an equal patch (tags checked: {checked})"
-    return Condition(Rule.UNRELEASED, State.HOLDS, evidence)
+    return Condition(Requirement.UNRELEASED, State.HOLDS, evidence)
 
 
 def tagged_since(root: Path, culprit: str, patterns: Sequence[str]) -> Condition | None:
@@ -58,11 +58,11 @@ def tagged_since(root: Path, culprit: str, patterns: Sequence[str]) -> Condition
 
 
 def _released(holder: str) -> Condition:
-    return Condition(Rule.UNRELEASED, State.FAILS, f"it was released in {holder}")
+    return Condition(Requirement.UNRELEASED, State.FAILS, f"it was released in {holder}")
 
 
 def _unknown(why: str) -> Condition:
-    return Condition(Rule.UNRELEASED, State.UNKNOWN, f"it may have been released: {why}")
+    return Condition(Requirement.UNRELEASED, State.UNKNOWN, f"it may have been released: {why}")
 
 
 def _none_matches(names: Iterable[str], patterns: Sequence[str]) -> Condition:
@@ -74,7 +74,7 @@ def _is_doubtful(tag: str, patterns: Sequence[str]) -> bool:
     return tuple(patterns) == RELEASE_TAGS and not _matches(tag, patterns) and bool(_VERSION.search(tag))
 
 
-def _holder(clone: History, culprit: Commit, tags: dict[str, str]) -> str | None:
+def _holder(clone: CloneHistory, culprit: Commit, tags: dict[str, str]) -> str | None:
     """Name the first of these tags that holds the culprit, or a copy of it."""
     commit = _released_copy(clone, culprit, tags)
     if not commit:
@@ -90,13 +90,13 @@ def _matches(tag: str, patterns: Sequence[str]) -> bool:
     return any(fnmatchcase(tag, pattern) for pattern in patterns)
 
 
-def _tags(clone: History) -> dict[str, str]:
+def _tags(clone: CloneHistory) -> dict[str, str]:
     """Ref -> the tag's name. A remote's are kept apart, since a local tag of the same name may differ."""
     refs = clone.text("for-each-ref", "--format=%(refname)", "refs/tags", "refs/released").split()
     return {ref: ref.split("/", 2 if ref.startswith("refs/tags/") else 3)[-1] for ref in refs}
 
 
-def _fetch_tags(clone: History, patterns: Sequence[str]) -> tuple[set[str], list[str]]:
+def _fetch_tags(clone: CloneHistory, patterns: Sequence[str]) -> tuple[set[str], list[str]]:
     """Fetch the tags that may mark a release: a clone may have been made without tags, or before the newest.
 
     Returns the names of all the remotes' tags, and what could not be had.
@@ -117,7 +117,7 @@ def _fetch_tags(clone: History, patterns: Sequence[str]) -> tuple[set[str], list
     return names, gaps
 
 
-def _released_copy(clone: History, culprit: Commit, tags: Iterable[str]) -> str | None:
+def _released_copy(clone: CloneHistory, culprit: Commit, tags: Iterable[str]) -> str | None:
     parent = culprit.parents[0]
     since = "".join(f"{ref}\n" for ref in (*tags, f"^{parent}")).encode()
     released = clone.git("rev-list", "--stdin", stdin=since).decode().split()
@@ -134,7 +134,7 @@ def _released_copy(clone: History, culprit: Commit, tags: Iterable[str]) -> str 
     return clone.git("rev-list", "-1", "-F", *greps, "--stdin", stdin=since).decode().strip() or None
 
 
-def _patch_ids(clone: History, commits: Sequence[str]) -> dict[str, str]:
+def _patch_ids(clone: CloneHistory, commits: Sequence[str]) -> dict[str, str]:
     """Without context, which differs on a release branch."""
     listed = "".join(f"{commit}\n" for commit in commits).encode()
     patches = clone.git("diff-tree", "--stdin", "-p", "-U0", "--full-index", stdin=listed)

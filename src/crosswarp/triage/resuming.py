@@ -8,14 +8,14 @@ from crosswarp.matrix.model import Matrix
 from crosswarp.results import Result, Status
 from crosswarp.triage.decision import decide
 from crosswarp.triage.evidence import Evidence, is_broken
-from crosswarp.triage.files import Record, report_id
+from crosswarp.triage.files import StoredCase, report_id
 from crosswarp.triage.model import Report, State, Verdict
 from crosswarp.triage.past import identity, newest_at
 from crosswarp.triage.releases import tagged_since
 from crosswarp.triage.session import Findings, head_of
 
 
-def resume(records: Sequence[Record], imported: Sequence[Result], matrix: Matrix) -> Findings:
+def resume(records: Sequence[StoredCase], imported: Sequence[Result], matrix: Matrix) -> Findings:
     head = head_of(matrix)
     clean = [result for result in imported if result.commit and not result.dirty]
     decided = [_with_results(_with_tags(record, matrix), clean) for record in records if record.report.head == head]
@@ -28,7 +28,7 @@ def resume(records: Sequence[Record], imported: Sequence[Result], matrix: Matrix
     return Findings(decided, at_head, [(r.report.variants[0], r.report.step) for r in decided])
 
 
-def _unexamined(result: Result, head: str) -> Record:
+def _unexamined(result: Result, head: str) -> StoredCase:
     report = Report(
         id=report_id(result.variant, result.step),
         variants=(result.variant,),
@@ -39,10 +39,10 @@ def _unexamined(result: Result, head: str) -> Record:
         cause=result.cause,
         repeat=result.repeat,
     )
-    return Record(report=report)
+    return StoredCase(report=report)
 
 
-def _with_tags(record: Record, matrix: Matrix) -> Record:
+def _with_tags(record: StoredCase, matrix: Matrix) -> StoredCase:
     """Take account of a release that the stored case doesn't know of."""
     case = record.case
     if not case or not case.trial or case.trial.unreleased.state is State.FAILS:
@@ -53,7 +53,7 @@ def _with_tags(record: Record, matrix: Matrix) -> Record:
     return replace(record, case=replace(case, trial=replace(case.trial, unreleased=condition)))
 
 
-def _with_results(record: Record, imported: Sequence[Result]) -> Record:
+def _with_results(record: StoredCase, imported: Sequence[Result]) -> StoredCase:
     report = record.report
     if not record.case or not report.revert or report.verdict not in (Verdict.INCONCLUSIVE, Verdict.REVERT_VERIFIED):
         return record

@@ -6,20 +6,20 @@ from functools import cache
 
 from msgspec.structs import replace
 
-from crosswarp.git import GitError, git_paths
+from crosswarp.git.calls import GitError, git_paths
+from crosswarp.git.history import CloneHistory, Commit
 from crosswarp.matrix.model import Step
 from crosswarp.pipeline.plan import task_for
-from crosswarp.pipeline.sources import overlaps
+from crosswarp.sources.snapshot import overlaps
 from crosswarp.storage import storable
+from crosswarp.triage.commit_runner import CommitRunner, step_of
 from crosswarp.triage.decision import Duty, Trial
 from crosswarp.triage.drivers import changed_meaning, find_drivers
 from crosswarp.triage.evidence import Failure, short
-from crosswarp.triage.history import History
-from crosswarp.triage.lab import Lab, step_of
 from crosswarp.triage.lost_tests import failing_tests, names_every_failure
-from crosswarp.triage.model import Commit, Condition, Revert, Rule, State
+from crosswarp.triage.model import Condition, Requirement, Revert, State
 from crosswarp.triage.releases import unreleased
-from crosswarp.triage.weakening import objection
+from crosswarp.triage.test_removal import objection
 
 REF = "refs/crosswarp/revert"
 _PLAIN = ("-c", "merge.directoryRenames=conflict", "-c", "merge.renormalize=false")
@@ -28,7 +28,7 @@ _PLAIN = ("-c", "merge.directoryRenames=conflict", "-c", "merge.renormalize=fals
 class Reverter:
     """Each culprit is reverted once, so that all the variants that it broke share the results on its revert."""
 
-    def __init__(self, lab: Lab) -> None:
+    def __init__(self, lab: CommitRunner) -> None:
         self.lab = lab
         self.clone = lab.clone
         self._trials: dict[str, Trial] = {}
@@ -52,7 +52,7 @@ class Reverter:
             lab.names[pinned] = f"revert of {short(culprit.hash)}, under HEAD's matrix"
         lab.names[commit] = f"revert of {short(culprit.hash)}"
         return Trial(
-            applies=Condition(Rule.APPLIES, State.HOLDS, f"it applies to {short(lab.head)} with no conflict"),
+            applies=Condition(Requirement.APPLIES, State.HOLDS, f"it applies to {short(lab.head)} with no conflict"),
             unreleased=released,
             revert=Revert(commit=commit, message=message, patch=patch(self.clone, commit).decode(errors="replace")),
             under_head_matrix=pinned,
@@ -68,14 +68,16 @@ class Reverter:
             clone.git(*_PLAIN, "revert", "--no-commit", *(["-m1"] if len(culprit.parents) > 1 else []), culprit.hash)
         except GitError as error:
             if not (conflicts := git_paths(clone.folder, "diff-files", "-z", "--name-only", "--diff-filter=U")):
-                return Condition(Rule.APPLIES, State.UNKNOWN, f"git could not try the revert ({error})")
+                return Condition(Requirement.APPLIES, State.UNKNOWN, f"git could not try the revert ({error})")
             names = storable(", ".join(list(dict.fromkeys(conflicts))[:5]))
-            return Condition(Rule.APPLIES, State.FAILS, f"the revert conflicts with later commits in {names}")
+            return Condition(Requirement.APPLIES, State.FAILS, f"the revert conflicts with later commits in {names}")
         finally:
             with suppress(GitError):
                 clone.git("revert", "--quit")
         if clone.text("write-tree") == clone.text("rev-parse", f"{head}^{{tree}}"):
-            return Condition(Rule.APPLIES, State.FAILS, "later commits have undone it already, and HEAD still fails")
+            return Condition(
+                Requirement.APPLIES, State.FAILS, "later commits have undone it already, and HEAD still fails"
+            )
         return None
 
     def _commit(self, parent: str, message: str) -> str:
@@ -104,7 +106,7 @@ class Reverter:
     def _objection(self, failure: Failure, revert: str) -> Condition | None:
         lab = self.lab
         if lab.own_matrix(lab.head) and not lab.own_matrix(revert):
-            return Condition(Rule.FIXES, State.FAILS, f"the revert leaves no usable {lab.matrix_name}")
+            return Condition(Requirement.FIXES, State.FAILS, f"the revert leaves no usable {lab.matrix_name}")
         variant = lab.variant(lab.head, failure.variant, failure.step)
         step = step_of(variant, failure.step)
         if not failure.is_of_tests or not step or not variant.build:
@@ -133,18 +135,18 @@ class Reverter:
                 f"the revert changes {drivers[0]}, which may decide which tests run, and the step doesn't report "
                 "its tests one by one; have it write a JUnit file"
             )
-            return Condition(Rule.FIXES, State.UNKNOWN, why)
+            return Condition(Requirement.FIXES, State.UNKNOWN, why)
         driver = changed_meaning(failing, drivers, versions)
         if driver:
-            return Condition(Rule.FIXES, State.UNKNOWN, f"the revert changes how the tests are run, in {driver}")
+            return Condition(Requirement.FIXES, State.UNKNOWN, f"the revert changes how the tests are run, in {driver}")
         return None
 
 
-def patch(clone: History, revert: str) -> bytes:
+def patch(clone: CloneHistory, revert: str) -> bytes:
     return clone.git("diff-tree", "-p", "--binary", "--full-index", f"{revert}^", revert, "--")
 
 
-def bundle(clone: History, revert: str) -> bytes:
+def bundle(clone: CloneHistory, revert: str) -> bytes:
     """For another checkout of HEAD to fetch the very same commit from."""
     clone.git("update-ref", REF, revert)
     return clone.git("bundle", "create", "-q", "-", REF, f"^{revert}^")

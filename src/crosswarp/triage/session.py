@@ -10,26 +10,26 @@ import msgspec
 from msgspec.structs import replace
 
 from crosswarp.errors import UsageError
-from crosswarp.git import git, head, resolve
+from crosswarp.git.calls import git, head, resolve
+from crosswarp.git.changes import changes_since
+from crosswarp.git.history import CloneHistory
 from crosswarp.matrix.model import AUDIT, BUILD, Matrix
-from crosswarp.pipeline.changes import changes_since
 from crosswarp.pipeline.context import Options
 from crosswarp.pipeline.plan import Task
 from crosswarp.results import Result, Status
 from crosswarp.storage import RESULTS_FOLDER, scratch_folder
+from crosswarp.triage.commit_runner import CommitRunner, OutOfTime, Watcher
 from crosswarp.triage.evidence import Failure, is_broken, trouble
-from crosswarp.triage.files import Record, report_id
-from crosswarp.triage.history import History
+from crosswarp.triage.files import StoredCase, report_id
 from crosswarp.triage.investigation import Investigation
-from crosswarp.triage.lab import Lab, OutOfTime, Watcher
-from crosswarp.triage.model import Need, NotRun, Report, Source, Verdict
-from crosswarp.triage.past import Place, by_place, is_at, newest_at, past_of, stored_results
+from crosswarp.triage.model import FailingLine, Need, NotRun, Report, Verdict
+from crosswarp.triage.past import VariantStep, by_place, is_at, newest_at, past_of, stored_results
 from crosswarp.triage.reverting import Reverter, bundle, patch
 from crosswarp.triage.source import source_at
 from crosswarp.triage.suspects import Suspects
 
 
-class Request(msgspec.Struct, frozen=True, kw_only=True):
+class TriageRequest(msgspec.Struct, frozen=True, kw_only=True):
     tasks: Sequence[Task]
     good: str | None = None
     imported: Sequence[Result] = ()
@@ -39,10 +39,10 @@ class Request(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Findings(msgspec.Struct, frozen=True):
-    records: list[Record]
+    records: list[StoredCase]
     at_head: list[Result]
     """The newest result of each step."""
-    examined: list[Place]
+    examined: list[VariantStep]
 
 
 def head_of(matrix: Matrix) -> str:
@@ -51,18 +51,20 @@ def head_of(matrix: Matrix) -> str:
     return commit
 
 
-def triage(matrix: Matrix, request: Request, watcher: Watcher | None = None) -> Findings:
+def triage(matrix: Matrix, request: TriageRequest, watcher: Watcher | None = None) -> Findings:
     commit = head_of(matrix)
     top = Path(os.fsdecode(git(matrix.root, "rev-parse", "--show-toplevel").rstrip(b"\n"))).resolve()
     with scratch_folder() as scratch:
-        clone = History(top, scratch.resolve() / "repository")
+        clone = CloneHistory(top, scratch.resolve() / "repository")
         clone.deepen()
         options = replace(request.options, results=scratch / "results")
-        return _Session(Lab(matrix, clone, commit, options, request.budget, watcher or Watcher()), request).run()
+        return _Session(
+            CommitRunner(matrix, clone, commit, options, request.budget, watcher or Watcher()), request
+        ).run()
 
 
 class _Session:
-    def __init__(self, lab: Lab, request: Request) -> None:
+    def __init__(self, lab: CommitRunner, request: TriageRequest) -> None:
         self.lab, self.request = lab, request
         self.reverter = Reverter(lab)
         self.line = lab.clone.line(lab.head)
@@ -90,7 +92,7 @@ class _Session:
         return good
 
     def run(self) -> Findings:
-        uncommitted: dict[Place, Result] = {}
+        uncommitted: dict[VariantStep, Result] = {}
         late = False
         try:
             self._survey()
@@ -101,10 +103,10 @@ class _Session:
         at_head = newest_at(self.lab.head, [*self.lab.evidence.results, *self.request.imported])
         return Findings(records, at_head, [place for place in self.places if self._now(place)])
 
-    def _now(self, place: Place) -> Sequence[Result]:
+    def _now(self, place: VariantStep) -> Sequence[Result]:
         return self.lab.evidence.of(self.lab.head, *place)
 
-    def _last_failure(self, place: Place) -> Result | None:
+    def _last_failure(self, place: VariantStep) -> Result | None:
         return next(filter(is_broken, self.stored[place][-1:]), None)
 
     def _survey(self) -> None:
@@ -123,10 +125,10 @@ class _Session:
         doubted = [place for place in places if self._last_failure(place) and self._now(place)[-1].cached]
         lab.run(Need(lab.head, *place, fresh=True) for place in doubted)
 
-    def _named(self, place: Place) -> bool:
+    def _named(self, place: VariantStep) -> bool:
         return any(task.variant.name == place[0] and task.steps.get(place[1]) for task in self.request.tasks)
 
-    def _uncommitted(self) -> dict[Place, Result]:
+    def _uncommitted(self) -> dict[VariantStep, Result]:
         """The steps that pass at HEAD, and fail in the working tree."""
         steps: dict[str, set[str]] = {}
         if not self.request.imported and changes_since(self.lab.matrix.root, self.lab.head):
@@ -136,7 +138,7 @@ class _Session:
         results = self.lab.run_working_tree(steps) if steps else []
         return {(r.variant, r.step): r for r in results if r.status is Status.FAILED and r.step in steps[r.variant]}
 
-    def _examine(self, place: Place, uncommitted: Result | None, late: bool) -> Record | None:
+    def _examine(self, place: VariantStep, uncommitted: Result | None, late: bool) -> StoredCase | None:
         lab, (variant, step) = self.lab, place
         now = self._now(place)
         if now and now[-1].step != step:  # its build's report covers it
@@ -147,7 +149,7 @@ class _Session:
         report = self._outline(place, broken)
         if uncommitted:
             reason = "HEAD passes, and the working tree fails: the break is in uncommitted changes"
-            return Record(report=replace(report, reason=reason, good=lab.head))
+            return StoredCase(report=replace(report, reason=reason, good=lab.head))
         baseline = broken.baseline if broken.cause.rule == "slower" else None
         failure = Failure(variant=variant, step=step, cause=broken.cause, baseline=baseline)
         good = self.good or (baseline if baseline and lab.clone.is_ancestor(baseline, lab.head) else None)
@@ -159,14 +161,14 @@ class _Session:
         report = investigation.conclude()
         if report.culprit:
             self.culprits.add(report.culprit)
-        record = Record(report=report, case=investigation.case, results=tuple(lab.evidence.results))
+        record = StoredCase(report=report, case=investigation.case, results=tuple(lab.evidence.results))
         if not report.revert:
             return record
         return replace(
             record, patch=patch(lab.clone, report.revert.commit), bundle=bundle(lab.clone, report.revert.commit)
         )
 
-    def _unexamined(self, place: Place, now: Sequence[Result], late: bool) -> Record | None:
+    def _unexamined(self, place: VariantStep, now: Sequence[Result], late: bool) -> StoredCase | None:
         """A step that was asked for and has no result is not known to be fine."""
         if any(result.status.is_good for result in now) or not (self._named(place) or (late and not now)):
             return None
@@ -175,9 +177,9 @@ class _Session:
             return None
         reason = f"it can't run here: {trouble(now[-1])}" if now else "the time budget ran out before it ran at HEAD"
         need = Need(self.lab.head, *place)
-        return Record(report=replace(self._outline(place, None), reason=reason, missing=(need,)))
+        return StoredCase(report=replace(self._outline(place, None), reason=reason, missing=(need,)))
 
-    def _outline(self, place: Place, broken: Result | None) -> Report:
+    def _outline(self, place: VariantStep, broken: Result | None) -> Report:
         lab, (variant, step) = self.lab, place
         others = {v.name: self._now((v.name, step)) for v in lab.matrix.variants if step in v.step_names}
         others.pop(variant, None)
@@ -202,7 +204,7 @@ class _Session:
             repeat=shlex.join([*repeat, *lab.options.flags]),
         )
 
-    def _source(self, broken: Result) -> Source | None:
+    def _source(self, broken: Result) -> FailingLine | None:
         """Only from git: a log may name any file of this machine, and the report may be published."""
         cause = broken.cause
         if cause and cause.file and cause.line and broken.commit and not broken.dirty:

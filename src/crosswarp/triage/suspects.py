@@ -7,13 +7,13 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import cached_property
 
+from crosswarp.backends import CPU, CUDA, ROCM
 from crosswarp.errors import CrosswarpError
-from crosswarp.git import GitError
-from crosswarp.matrix.archs import Backend
+from crosswarp.git.calls import GitError
 from crosswarp.pipeline.affected import find_impact
+from crosswarp.triage.commit_runner import CommitRunner
 from crosswarp.triage.evidence import Failure
-from crosswarp.triage.lab import Lab
-from crosswarp.triage.model import Source
+from crosswarp.triage.model import FailingLine
 
 MOST_RANKED = 64
 """A longer range is halved blindly first: ranking reads every diff."""
@@ -29,14 +29,19 @@ _EDITS_NAME_ON_LINE = 10
 _BROKE_ANOTHER_STEP = 1000
 
 _NAME = re.compile(rb"(?:-D)?([A-Za-z_]\w{2,})")
-_BACKEND_WORDS = {Backend.CUDA: "cuda|cublas|nvidia|nvcc", Backend.ROCM: "rocm|hip|amd", Backend.CPU: "cpu"}
+_BACKEND_WORDS = {CUDA: "cuda|cublas|nvidia|nvcc", ROCM: "rocm|hip|amd", CPU: "cpu"}
 _QUOTED = re.compile("['\"`\u2018]([^'\"`\u2019]+)['\"`\u2019]")
 _INCLUDE = re.compile(rb"^[ \t]*#[ \t]*include[ \t]*[\"<]([^\">]+)", re.MULTILINE)
 
 
 class Suspects:
     def __init__(
-        self, lab: Lab, failure: Failure, source: Source | None, passing: Collection[str], culprits: Collection[str]
+        self,
+        lab: CommitRunner,
+        failure: Failure,
+        source: FailingLine | None,
+        passing: Collection[str],
+        culprits: Collection[str],
     ) -> None:
         self.lab, self.clone = lab, lab.clone
         self.failure, self.source, self.passing, self.culprits = failure, source, passing, culprits

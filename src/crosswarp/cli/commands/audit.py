@@ -7,14 +7,15 @@ from pathlib import Path
 import click
 import msgspec
 
-from crosswarp.checks.audit.coverage import Expectation, describe
-from crosswarp.checks.audit.libraries import Library, read_libraries
-from crosswarp.checks.audit.rules import failures, judge, saw_no_device_code
+from crosswarp.audit.coverage import Expectation, describe
+from crosswarp.audit.libraries import Library, read_libraries
+from crosswarp.audit.rules import failures, judge, saw_no_device_code
+from crosswarp.backends import Arch
+from crosswarp.backends.archs import split_archs
 from crosswarp.cli.findings import findings_format_option, print_findings
 from crosswarp.cli.options import matrix_option
 from crosswarp.errors import Exit, UsageError
-from crosswarp.matrix.archs import Arch, split_archs
-from crosswarp.reports.findings import printable
+from crosswarp.words import one_line
 
 
 @click.command()
@@ -66,7 +67,7 @@ def _parse(text: str) -> tuple[Arch, ...]:
 
 def _of_variant(name: str, matrix_path: Path | None) -> Expectation:
     from crosswarp.matrix.load import find_matrix
-    from crosswarp.pipeline.plan import select
+    from crosswarp.matrix.selection import select
 
     first, *others = select(find_matrix(matrix_path), [name])
     if others:
@@ -80,5 +81,5 @@ def _run(python: str, script: str) -> str:
 
 
 def _inventory(libraries: list[Library]) -> str:
-    holders = [f"{printable(library.path)}: {describe(library.images)}\n" for library in libraries if library.code]
+    holders = [f"{one_line(library.path)}: {describe(library.images)}\n" for library in libraries if library.code]
     return f"{''.join(holders)}Binaries with device code: {len(holders)} of {len(libraries)}.\n"

@@ -5,24 +5,24 @@ from pathlib import Path
 import click
 from msgspec.structs import asdict
 
-from crosswarp.checks.comparison import Speed
+from crosswarp.bench.comparison import Speed
 from crosswarp.cli.options import matrix_option, repeat_flags, runtime_option, tier_option, variant_option
 from crosswarp.cli.output import format_option, print_json
 from crosswarp.errors import Exit, UsageError
-from crosswarp.git import resolve
+from crosswarp.git.calls import resolve
 from crosswarp.matrix import values
 from crosswarp.matrix.load import find_matrix
-from crosswarp.pipeline.bench.plan import bench_plan
 from crosswarp.pipeline.context import Options
 from crosswarp.pipeline.export import exported_names
 from crosswarp.pipeline.runner import run_plan
+from crosswarp.pipeline.steps.bench.plan import bench_plan
 from crosswarp.reports.columns import columns
 from crosswarp.reports.progress import progress
 from crosswarp.reports.terminal import paint, summary
 from crosswarp.results import Result, Status, exit_code
-from crosswarp.runtimes.log import printable
 from crosswarp.runtimes.model import RuntimeName
 from crosswarp.storage import RESULTS_FOLDER
+from crosswarp.words import printable
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 _LIKE = {Speed.SLOWER: Status.FAILED, Speed.INCONCLUSIVE: Status.NOT_RUN}

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import click
 
-from crosswarp.checks.explain.cause import Cause
-from crosswarp.checks.explain.reader import explain_stream
 from crosswarp.cli.output import format_option, print_json
 from crosswarp.errors import Exit, UsageError
-from crosswarp.git import GitError, git_paths
+from crosswarp.explain.cause import Cause
+from crosswarp.explain.reader import explain_stream
+from crosswarp.git.calls import GitError, git_paths
 from crosswarp.matrix.load import find_root
-from crosswarp.reports.findings import printable
+from crosswarp.words import one_line
 
 _ARCHIVES = (
     b"PK\x03\x04",
@@ -56,7 +56,7 @@ def command(log: BufferedReader, output_format: str) -> None:
 def _text(cause: Cause) -> str:
     place = "".join(f"{part}:" for part in (cause.file, cause.line) if part)
     label = click.style(f"{cause.kind} error [{cause.rule}]:", fg="red", bold=True)
-    excerpt = "".join(f"  | {printable(line)}\n" for line in cause.excerpt.splitlines())
+    excerpt = "".join(f"  | {one_line(line)}\n" for line in cause.excerpt.splitlines())
     details = {"test": cause.test, "hint": cause.hint, "log line": cause.log_line, "fingerprint": cause.fingerprint}
-    footer = "\n".join(printable(f"{name}: {value}") for name, value in details.items() if value)
-    return f"{printable(place)} {label} {printable(cause.message)}\n\n{excerpt}\n{footer}".lstrip()
+    footer = "\n".join(one_line(f"{name}: {value}") for name, value in details.items() if value)
+    return f"{one_line(place)} {label} {one_line(cause.message)}\n\n{excerpt}\n{footer}".lstrip()

@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 
 from crosswarp.errors import UsageError
-from crosswarp.git import GitError, git_text
+from crosswarp.git.calls import GitError, git_text
 from crosswarp.matrix.load import FILE_NAME
 
 
@@ -24,10 +24,10 @@ def command(folder: Path | None, support: tuple[str, ...], noxfile: bool, workfl
       crosswarp init kernels --support 'cuda>=12.4'
       crosswarp init --workflows
     """
-    from crosswarp.guards.files import relative
     from crosswarp.init import extras, steps
     from crosswarp.init.draft import draft
     from crosswarp.init.survey import Survey
+    from crosswarp.sources.files import relative
 
     root = Path.cwd().resolve()
     files, notes = {FILE_NAME: ""}, []

@@ -3,10 +3,10 @@ from pathlib import Path
 
 import click
 
-from crosswarp.checks.lint.scan import lint
 from crosswarp.cli.findings import exit_code, findings_format_option, print_findings
 from crosswarp.cli.scanning import ScanRequest, scan_options
-from crosswarp.reports.findings import printable
+from crosswarp.rules.lint import lint
+from crosswarp.words import one_line
 
 
 @click.command("lint")
@@ -37,5 +37,5 @@ def command(
     print_findings(findings, output_format, assumptions=assumptions)
     if output_format == "text":
         for note in assumptions:
-            click.echo(f"Assumed: {printable(note)}")
+            click.echo(f"Assumed: {one_line(note)}")
     sys.exit(exit_code(findings))

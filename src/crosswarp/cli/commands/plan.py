@@ -5,16 +5,16 @@ from msgspec.structs import asdict
 
 from crosswarp.cli.options import matrix_option, runtime_option, tier_option, variant_option
 from crosswarp.cli.output import format_option, print_json
-from crosswarp.git import head
+from crosswarp.git.calls import head
+from crosswarp.github.jobs import job_matrix, plan_jobs
 from crosswarp.matrix.load import find_matrix
+from crosswarp.matrix.selection import select
 from crosswarp.pipeline.affected import Effect, Impact, needed_since
-from crosswarp.pipeline.plan import select
 from crosswarp.pipeline.preview import Preview, preview
 from crosswarp.reports.columns import columns
-from crosswarp.reports.findings import printable
-from crosswarp.reports.github.jobs import job_matrix, plan_jobs
 from crosswarp.runtimes.model import RuntimeName
 from crosswarp.storage import storable, write_json
+from crosswarp.words import one_line
 
 
 @click.command("plan")
@@ -55,7 +55,7 @@ def command(
         impact = Impact({variant.name: Effect(dict.fromkeys(variant.step_names, ""), "") for variant in variants})
     warnings = tuple(map(storable, impact.warnings))
     for warning in warnings:
-        click.echo(f"warning: {printable(warning)}", err=True)
+        click.echo(f"warning: {one_line(warning)}", err=True)
     if save or output_format == "github":
         jobs, expected = plan_jobs(variants, impact, head(matrix.root), gpu_jobs=not no_gpu_jobs)
         if output_format == "github":
@@ -68,7 +68,7 @@ def command(
     if output_format == "json":
         print_json(variants=[asdict(item) | _fields(effect) for item, effect in previews], warnings=warnings)
     elif since:
-        rows = [[item.name, _needed(item, effect), printable(effect.reason)] for item, effect in previews]
+        rows = [[item.name, _needed(item, effect), one_line(effect.reason)] for item, effect in previews]
         click.echo("\n".join(columns([["variant", "needs", "why"], *rows])))
     else:
         rows = [[item.name, " ".join(item.archs), " ".join(item.tiers), _here(item)] for item, _ in previews]

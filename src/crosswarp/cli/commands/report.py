@@ -8,20 +8,19 @@ from crosswarp.cli.options import matrix_option
 from crosswarp.cli.output import format_option, print_json
 from crosswarp.errors import UsageError
 from crosswarp.findings import Finding
-from crosswarp.git import head, resolve
+from crosswarp.git.calls import head, resolve
+from crosswarp.github import place
 from crosswarp.matrix.load import find_matrix
 from crosswarp.matrix.model import Matrix
 from crosswarp.pipeline.store import Store
 from crosswarp.reports import merge, terminal
-from crosswarp.reports.findings import printable
-from crosswarp.reports.github import place
 from crosswarp.reports.junit import junit
 from crosswarp.reports.markup import fit
 from crosswarp.reports.overview import Overview
 from crosswarp.reports.summary import SUMMARY_BYTES, summary_blocks
 from crosswarp.results import Result
 from crosswarp.storage import RESULTS_FOLDER, own_folder
-from crosswarp.words import some
+from crosswarp.words import one_line, some
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -104,21 +103,21 @@ def _without_deleted_steps(matrix: Matrix, stored: list[Result], commit: str | N
     deleted = merge.deleted_steps(matrix, stored)
     names = [f"{r.step}({r.variant})" for r in stored if (r.variant, r.step) in deleted and r.commit == commit]
     if names:
-        click.echo(printable(f"note: left out {some(names, 3)}, which matrix.yaml no longer has"), err=True)
+        click.echo(one_line(f"note: left out {some(names, 3)}, which matrix.yaml no longer has"), err=True)
     return [result for result in stored if (result.variant, result.step) not in deleted]
 
 
 def _guards(matrix: Matrix) -> list[Finding]:
-    from crosswarp.guards.project import Project
     from crosswarp.guards.scan import scan
-    from crosswarp.guards.suppression import BASELINE, Baseline
+    from crosswarp.preprocessor.project import Project
+    from crosswarp.rules.suppression import BASELINE, AcceptedFindings
 
-    return scan(Project(matrix), Baseline(matrix.root / BASELINE)).findings
+    return scan(Project(matrix), AcceptedFindings(matrix.root / BASELINE)).findings
 
 
 def _comment(overview: Overview) -> None:
-    from crosswarp.reports.github.client import GitHub
-    from crosswarp.reports.github.comments import PULL_COMMENT, put_comment
+    from crosswarp.github.client import GitHub
+    from crosswarp.github.comments import PULL_COMMENT, put_comment
 
     if not (number := place.pull_request()):
         raise UsageError("--publish comments on a pull request, and GITHUB_REF names none, like refs/pull/7/merge")

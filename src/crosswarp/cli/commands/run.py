@@ -5,7 +5,7 @@ import click
 
 from crosswarp.cli.options import matrix_option, tier_option, variant_option
 from crosswarp.cli.output import format_option, print_json
-from crosswarp.cli.running import Request, run_options
+from crosswarp.cli.running import RunRequest, run_options
 from crosswarp.matrix.load import find_matrix
 from crosswarp.pipeline.export import exported_names
 from crosswarp.pipeline.plan import make_plan
@@ -35,7 +35,7 @@ def command(
       crosswarp run --tier pr --export builds    # then, beside a GPU:
       crosswarp run --from builds --step accuracy
     """
-    request = Request(**rest)
+    request = RunRequest(**rest)
     matrix = find_matrix(request.matrix_path)
     if request.prebuilt and not (patterns or tier):
         patterns = tuple(exported_names(request.prebuilt))

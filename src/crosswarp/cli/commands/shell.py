@@ -7,7 +7,7 @@ import click
 from crosswarp.cli.options import matrix_option, runtime_option
 from crosswarp.errors import UsageError
 from crosswarp.matrix.load import find_matrix
-from crosswarp.pipeline.plan import select
+from crosswarp.matrix.selection import select
 from crosswarp.pipeline.shell import prepare_shell
 from crosswarp.reports.progress import progress
 from crosswarp.runtimes.model import RuntimeName

@@ -17,14 +17,14 @@ from crosswarp.pipeline.plan import make_plan
 from crosswarp.reports.terminal import label, paint
 from crosswarp.reports.triage import markdown
 from crosswarp.results import Result, Status
-from crosswarp.runtimes.log import printable
 from crosswarp.runtimes.model import RuntimeName
 from crosswarp.storage import RESULTS_FOLDER
 from crosswarp.triage import resuming, session
+from crosswarp.triage.commit_runner import Watcher
 from crosswarp.triage.files import ReportFiles
-from crosswarp.triage.lab import Watcher
 from crosswarp.triage.model import Report, Verdict
 from crosswarp.triage.past import read_results
+from crosswarp.words import printable
 
 
 class _Progress(Watcher):
@@ -85,7 +85,7 @@ def command(
     imported = read_results(folders)
     github = None
     if issues or revert_pr:
-        from crosswarp.reports.github.client import GitHub
+        from crosswarp.github.client import GitHub
 
         github = GitHub.from_environment()  # a missing token is better found before the search
     with github or nullcontext():
@@ -94,7 +94,7 @@ def command(
         else:
             tasks = make_plan(matrix, patterns, tier, steps)
             options = Options(runtime=runtime, flags=repeat_flags(runtime, matrix_path))
-            request = session.Request(tasks=tasks, good=good, imported=imported, budget=budget, options=options)
+            request = session.TriageRequest(tasks=tasks, good=good, imported=imported, budget=budget, options=options)
             findings = session.triage(matrix, request, _Progress())
         reports = files.save(findings.records, findings.examined, markdown)
         if output_format == "json":
@@ -102,7 +102,7 @@ def command(
         else:
             click.echo(_text(reports, findings.at_head, files))
         if github:
-            from crosswarp.reports.github.publish import publish
+            from crosswarp.github.publish import publish
 
             def bundle(report: Report) -> Path:
                 return files.path(report, ".bundle")

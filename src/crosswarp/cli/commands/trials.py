@@ -3,9 +3,9 @@ from pathlib import Path
 import click
 
 from crosswarp.cli.options import matrix_option
-from crosswarp.git import head
+from crosswarp.git.calls import head
+from crosswarp.github.jobs import job_matrix, trial_jobs
 from crosswarp.matrix.load import find_matrix
-from crosswarp.reports.github.jobs import job_matrix, trial_jobs
 from crosswarp.storage import RESULTS_FOLDER
 from crosswarp.triage.files import ReportFiles, merge
 

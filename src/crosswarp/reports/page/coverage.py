@@ -5,12 +5,11 @@ from enum import StrEnum
 
 import msgspec
 
-from crosswarp.matrix import facts
-from crosswarp.matrix.archs import Arch, Backend
+from crosswarp.backends import CUDA, ROCM, Arch, facts
 from crosswarp.matrix.model import AUDIT, BUILD, Matrix, Variant
-from crosswarp.matrix.versions import Version
 from crosswarp.reports.overview import Overview
 from crosswarp.results import Result, Status
+from crosswarp.versions import Version
 
 
 class Level(StrEnum):
@@ -30,7 +29,7 @@ class Map(msgspec.Struct, frozen=True):
 
 
 def coverage(matrix: Matrix, overview: Overview) -> Iterator[Map]:
-    for backend in (Backend.CUDA, Backend.ROCM):
+    for backend in (CUDA, ROCM):
         supported = matrix.support.toolkit(backend)
         reached: dict[tuple[Version, str], Level] = {}
         for variant in matrix.variants:

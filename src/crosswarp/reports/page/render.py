@@ -15,6 +15,7 @@ from crosswarp.reports.overview import Overview, titles
 from crosswarp.reports.page import trends
 from crosswarp.reports.page.coverage import coverage
 from crosswarp.results import Result
+from crosswarp.words import count
 
 MOST_LOGS = 60
 MOST_FINDINGS = 200
@@ -31,7 +32,7 @@ def render(overview: Overview, matrix: Matrix, past: Sequence[Result], guards: S
         lstrip_blocks=True,
     )
     environment.filters |= {"label": terminal.label, "place": terminal.place, "titles": titles, "level": findings.level}
-    environment.filters |= {"hardware": trends.hardware, "tally": findings.summary, "count": findings.count}
+    environment.filters |= {"hardware": trends.hardware, "tally": findings.summary, "count": count}
     environment.filters["clean"] = clean
     charts, hidden_charts = trends.timings(past)
     # Every cause gets a log before any gets a second.

@@ -40,7 +40,7 @@ class Chart(msgspec.Struct, frozen=True):
     """From the first point to the last, in percent."""
 
 
-class History(msgspec.Struct, frozen=True):
+class PastRuns(msgspec.Struct, frozen=True):
     runs: list[tuple[str, str]]
     """Each is a day and a commit."""
     rows: dict[str, list[Result | None]]
@@ -73,7 +73,7 @@ def timings(past: Sequence[Result]) -> tuple[dict[str, list[Chart]], int]:
     return charts, max(-room, 0)
 
 
-def history(past: Sequence[Result]) -> History:
+def history(past: Sequence[Result]) -> PastRuns:
     """A run is one commit on one day. `past` is oldest first."""
     by_run: dict[tuple[float, str | None], list[Result]] = defaultdict(list)
     for result in past:
@@ -84,7 +84,7 @@ def history(past: Sequence[Result]) -> History:
         newest = {(result.variant, result.step): result for result in run}
         for result in sorted(newest.values(), key=_weight):
             rows[result.variant][column] = result
-    return History([_run(run[0]) for run in runs], dict(sorted(rows.items())))
+    return PastRuns([_run(run[0]) for run in runs], dict(sorted(rows.items())))
 
 
 def hardware(result: Result) -> str:

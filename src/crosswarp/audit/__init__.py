@@ -1,0 +1,1 @@
+"""Reads what is really in a wheel or a library."""

@@ -1,0 +1,12 @@
+"""What differs between the CPU, CUDA and ROCm, behind one protocol. `model.Backend` is that protocol."""
+
+from crosswarp.backends.cpu import Cpu
+from crosswarp.backends.cuda import Cuda
+from crosswarp.backends.model import BACKENDS, Arch, Backend, gpu_backends, register
+from crosswarp.backends.rocm import Rocm
+
+__all__ = ["BACKENDS", "CPU", "CUDA", "ROCM", "Arch", "Backend", "gpu_backends", "register"]
+
+CPU = register(Cpu())
+CUDA = register(Cuda())
+ROCM = register(Rocm())

@@ -1,0 +1,143 @@
+"""AMD's GPUs, compiled for by hipcc."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from crosswarp.backends.device_code import Fit, Format, Image
+from crosswarp.backends.model import DOCKERFILES, Arch, Backend, Compiler, Layer, SourceSigns, Toolchain
+from crosswarp.inside import SCRIPTS
+from crosswarp.versions import Version
+
+_DEBIAN_RELEASE = (6, 4)
+_ARCH = re.compile(r"gfx[0-9]{1,2}[0-9a-f]{2}(?::(?:xnack|sramecc)[+-])*|gfx[0-9]{1,2}(?:-[0-9])?-generic")
+_SPIR_V = "amdgcnspirv"
+_CHIPS_OF_GENERIC_TARGET = {
+    "gfx9-generic": "gfx900 gfx902 gfx904 gfx906 gfx909 gfx90c",
+    "gfx9-4-generic": "gfx942 gfx950",
+    "gfx10-1-generic": "gfx1010 gfx1011 gfx1012 gfx1013",
+    "gfx10-3-generic": "gfx1030 gfx1031 gfx1032 gfx1033 gfx1034 gfx1035 gfx1036",
+    "gfx11-generic": "gfx1100 gfx1101 gfx1102 gfx1103 gfx1150 gfx1151 gfx1152 gfx1153",
+    "gfx12-generic": "gfx1200 gfx1201",
+}
+
+
+class Rocm(Backend):
+    name = "rocm"
+    label = "ROCm"
+    compiler = Compiler(
+        name="hipcc",
+        home_variable="ROCM_PATH",
+        usual_home="/opt/rocm",
+        header="include/hip",
+        version_pattern=r"HIP version: ([0-9]+(?:\.[0-9]+)+)",
+    )
+    signs = SourceSigns(
+        suffixes=(".hip",),
+        header_pattern=r"hip|roc",
+        script_pattern=r"(?i:(?<![a-z])(?:hip|rocm))",
+        words=("rocm", "hip", "amd"),
+        cmake_values=("HIP", "ROCM", "AMD"),
+        macros=("USE_ROCM", "USE_HIP"),
+    )
+
+    # Versions
+
+    usual_support = ">=6.1"
+
+    def default_gcc(self, version: Version | None) -> int:
+        return 15  # that of the Debian suite which has ROCm
+
+    # Archs
+
+    arch_prefix = "gfx"
+    usual_archs = ("gfx90a", "gfx942", "gfx1100")
+    arch_variables = ("PYTORCH_ROCM_ARCH",)
+
+    def parse_arch(self, text: str) -> Arch | None:
+        if _ARCH.fullmatch(text):
+            return Arch(text)
+        return None
+
+    def arch_number(self, arch: Arch) -> int:
+        digits = arch.processor.removeprefix("gfx")
+        if digits.endswith("-generic"):  # it sorts as the first chip of its family: gfx10-3-generic as gfx1030
+            major, _, minor = digits.removesuffix("-generic").partition("-")
+            digits = f"{major}{minor or 0}0"
+        return int(digits, 16)
+
+    def variables(self, archs: Sequence[Arch]) -> dict[str, str]:
+        names = [arch.name for arch in archs]
+        return {
+            "FORCE_CUDA": "1",  # torch extensions read it on ROCm too
+            "PYTORCH_ROCM_ARCH": ";".join(names),
+            # With no --offload-arch and no GPU to ask, plain hipcc would pick an arch of its own.
+            "HCC_AMDGPU_TARGET": ",".join(names),
+        }
+
+    # Device code
+
+    code_formats = (Format.GFX,)
+    # auditwheel puts a hash in the name of a library that it copies into a wheel.
+    runtime_library = r"libamdhip64(?:[-.]\w+)?\.so\.(\d+)"
+
+    def fit(self, image: Image, chip: Arch) -> Fit:
+        built = Arch(image.arch)
+        if built.processor == _SPIR_V:
+            return Fit.JIT
+        # Code that sets a feature runs only in that mode, and xnack is off unless someone turns it on.
+        mode = {"xnack": "-"} | _features(chip)
+        for feature, sign in _features(built).items():
+            if mode.get(feature, sign) != sign:
+                return Fit.NONE
+        if built.processor == chip.processor:
+            return Fit.NATIVE
+        if chip.processor in _CHIPS_OF_GENERIC_TARGET.get(built.processor, "").split():
+            return Fit.COMPATIBLE
+        return Fit.NONE
+
+    def runs_on(self, archs: Sequence[Arch], chip: Arch) -> bool:
+        # The device's probe doesn't see which mode it is in, so features are left out.
+        images = [Image(Format.GFX, arch.processor) for arch in archs]
+        return self.best_fit(images, chip) is not Fit.NONE
+
+    # Devices
+
+    vendor = "AMD"
+    device_nodes = ("/dev/kfd",)
+    device_probe = SCRIPTS / "amd_device.py"
+
+    def container_devices(self, dev: Path = Path("/dev")) -> dict[str, Any]:
+        nodes = [*dev.glob("kfd"), *dev.glob("dri/renderD*")]
+        # By number: the image may have no `render` group, or another number for it.
+        groups = sorted({node.stat().st_gid for node in nodes})
+        return {"devices": ["/dev/kfd", "/dev/dri"], "group_add": [str(group) for group in groups]}
+
+    # Environments
+
+    debian_suite = "forky"
+
+    def has_recipe(self, version: Version | None) -> bool:
+        return version == _DEBIAN_RELEASE
+
+    def image_layers(self, toolchain: Toolchain) -> list[Layer]:
+        layers = [Layer(DOCKERFILES / "rocm.Dockerfile")]
+        if toolchain.on_gpu:  # gigabytes of BLAS kernels, which only a GPU reads
+            layers.append(Layer(DOCKERFILES / "rocm-gpu.Dockerfile"))
+        return layers
+
+    def example_image(self, version: Version | None) -> str:
+        return f"rocm/dev-ubuntu-22.04:{version}-complete"
+
+    # torch
+
+    torch_attribute = "hip"
+
+    def torch_index(self, torch: Version, toolkit: Version) -> str:
+        return f"rocm{toolkit}"
+
+
+def _features(arch: Arch) -> dict[str, str]:
+    """Map each target feature to its sign: `gfx90a:xnack+` has `xnack` and `+`."""
+    return {feature[:-1]: feature[-1:] for feature in arch.name.split(":")[1:]}

@@ -1,0 +1,11 @@
+"""Loads toolchains.toml, which says what each toolkit and torch release can do."""
+
+import tomllib
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+
+@cache
+def tables() -> dict[str, Any]:
+    return tomllib.loads(Path(__file__).with_name("toolchains.toml").read_text(encoding="utf-8"))

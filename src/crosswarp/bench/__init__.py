@@ -1,0 +1,1 @@
+"""The perf gate's statistics, and the choice of its baseline."""

@@ -1,0 +1,59 @@
+"""Finds the release that the main branch is compared with."""
+
+import re
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from packaging.version import InvalidVersion, Version
+
+from crosswarp.git.calls import GitError, git_text, resolve
+
+
+def newest_release(root: Path, patterns: Sequence[str], *, edited: bool) -> str | None:
+    """Return the commit of the newest release before the working tree, or None if there is none.
+
+    It needn't be an ancestor of HEAD, since many projects tag on release branches.
+    """
+    own = _release_tags(root, patterns, "--points-at=HEAD")
+    candidates = _release_tags(root, patterns, "--no-contains=HEAD")
+    # A release would always pass against itself. Its own tag counts only under edits, or if it is the first.
+    if not candidates or edited:
+        candidates += own
+    candidates.reverse()
+    # The sort is stable, so among tags that name no version the latest comes first.
+    for tag in sorted(candidates, key=_rank, reverse=True):
+        if _shares_history(root, f"refs/tags/{tag}"):
+            return resolve(root, f"refs/tags/{tag}")
+    return None
+
+
+def _release_tags(root: Path, patterns: Sequence[str], condition: str) -> list[str]:
+    """List the matching tags that meet a condition of `git for-each-ref`, oldest first."""
+    listed = git_text(root, "for-each-ref", "--format=%(refname:strip=2)", "--sort=creatordate", condition, "refs/tags")
+    tags = []
+    for tag in listed.splitlines():
+        if any(fnmatchcase(tag, pattern) for pattern in patterns):
+            tags.append(tag)
+    return tags
+
+
+def _rank(tag: str) -> tuple[bool, Version]:
+    """Order tags by version, with every final release above every pre-release, so that small losses add up."""
+    # A dotted number is looked for first, as in `cu12-v1.4`.
+    number = re.search(r"\d+\.\d.*", tag) or re.search(r"\d.*", tag)
+    if not number:
+        return False, Version("0")
+    try:
+        version = Version(number.group())
+    except InvalidVersion:
+        return False, Version("0")
+    return not version.is_prerelease, version
+
+
+def _shares_history(root: Path, ref: str) -> bool:
+    try:
+        git_text(root, "merge-base", "HEAD", ref)
+    except GitError:
+        return False
+    return True

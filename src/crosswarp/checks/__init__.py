@@ -1,1 +1,0 @@
-"""Read evidence: binaries, logs, timings and sources."""

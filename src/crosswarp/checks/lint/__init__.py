@@ -1,1 +1,0 @@
-"""Portability hazards outside guards. `scan.lint` finds them all."""

@@ -1,0 +1,1 @@
+"""Calls to git, scratch clones, and the repository that a step gets."""

@@ -1,0 +1,1 @@
+"""Signs that a file is built otherwise than the matrix says."""

@@ -1,0 +1,1 @@
+"""The kinds of step: build, audit, check and bench."""

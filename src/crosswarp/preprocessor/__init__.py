@@ -1,0 +1,1 @@
+"""The C preprocessor, run in every supported configuration at once."""

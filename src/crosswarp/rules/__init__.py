@@ -1,0 +1,1 @@
+"""Every rule of `guards` and `lint`."""

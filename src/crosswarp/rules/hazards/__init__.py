@@ -1,0 +1,1 @@
+"""The rules of `lint`: code that works on CUDA and breaks on ROCm."""

@@ -1,0 +1,82 @@
+"""The results of a check's tests, one for each test."""
+
+from collections import Counter
+from collections.abc import Iterable
+from enum import StrEnum
+from typing import NamedTuple
+
+import msgspec
+
+
+class CaseStatus(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    SKIPPED = "skipped"
+    """Skipped, disabled or expected to fail: it showed nothing about the code."""
+
+
+# When one test ran more than once, the gravest status stands.
+_GRAVITY = {CaseStatus.SKIPPED: 0, CaseStatus.PASSED: 1, CaseStatus.FAILED: 2}
+
+
+class CaseResult(NamedTuple):
+    name: str
+    status: CaseStatus
+
+
+class Cases(msgspec.Struct, frozen=True, kw_only=True):
+    passed: int = 0
+    failed: int = 0
+    skipped: int = 0
+    by_name: dict[str, CaseStatus] = {}
+    """Each test under its runner's own name for it, which is the same from run to run.
+
+    Such as `tests/test_ops.py::test_scale[8]` or `Gemm.Small`. The history keeps only the counts, and so does
+    a runner that names no test.
+    """
+
+    @classmethod
+    def count(cls, cases: Iterable[tuple[str, CaseStatus]]) -> "Cases":
+        by_name: dict[str, CaseStatus] = {}
+        for name, status in cases:
+            if name not in by_name or _GRAVITY[status] > _GRAVITY[by_name[name]]:
+                by_name[name] = status
+        totals = Counter(by_name.values())
+        return cls(
+            passed=totals[CaseStatus.PASSED],
+            failed=totals[CaseStatus.FAILED],
+            skipped=totals[CaseStatus.SKIPPED],
+            by_name=by_name,
+        )
+
+    @classmethod
+    def total(cls, parts: Iterable["Cases | None"]) -> "Cases | None":
+        """Add up several runs, counting a named test once. None if there was no run."""
+        runs = [part for part in parts if part is not None]
+        if not runs:
+            return None
+        named = cls.count(case for run in runs for case in run.by_name.items())
+        unnamed: Counter[CaseStatus] = Counter()
+        for run in runs:
+            unnamed[CaseStatus.PASSED] += run.passed
+            unnamed[CaseStatus.FAILED] += run.failed
+            unnamed[CaseStatus.SKIPPED] += run.skipped
+            unnamed.subtract(run.by_name.values())
+        return cls(
+            passed=named.passed + unnamed[CaseStatus.PASSED],
+            failed=named.failed + unnamed[CaseStatus.FAILED],
+            skipped=named.skipped + unnamed[CaseStatus.SKIPPED],
+            by_name=named.by_name,
+        )
+
+    @property
+    def tally(self) -> str:
+        """Such as `12 passed, 3 skipped`."""
+        counts = f"{self.passed} passed, {self.skipped} skipped"
+        if self.failed:
+            return f"{self.failed} failed, {counts}"
+        return counts
+
+    def named(self, status: CaseStatus) -> list[str]:
+        """List the tests that ended with `status`."""
+        return [name for name, own in self.by_name.items() if own is status]
