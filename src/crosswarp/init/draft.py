@@ -16,12 +16,11 @@ from crosswarp.init.rows import Rows, choose_rows
 from crosswarp.init.survey import Survey
 from crosswarp.matrix.model import Hipify, Matrix, Support, Variant
 from crosswarp.matrix.overrides import override
-from crosswarp.runtimes.choice import PACKAGED_CUDA_11, example_image
 from crosswarp.runtimes.recipe import DEFAULT_PYTHON, torch_range
 from crosswarp.versions import ANY, Range
 from crosswarp.words import shown
 
-_ROCM = ">=6.1"
+PACKAGED_CUDA_11 = (11, 8)
 _ARCHS = {CUDA: ("sm_75+",), ROCM: ("gfx90a", "gfx942", "gfx1100")}
 _MACROS = {CUDA: ("USE_CUDA",), ROCM: ("USE_ROCM", "USE_HIP")}
 
@@ -168,7 +167,7 @@ def _variants(survey: Survey, rows: Rows) -> Iterator[str]:
     if rows.need_image:
         yield "  # Some branches need these too. Their toolkits come only in the vendor's images, which are large."
     for variant in rows.need_image:
-        yield f"  # - {_row(survey, variant, f'image: {_text(example_image(variant))}', 'tiers: [nightly]')}"
+        yield f"  # - {_row(survey, variant, f'image: {_text(variant.backend.example_image(variant.version))}', 'tiers: [nightly]')}"
 
 
 def _row(survey: Survey, variant: Variant, *more: str) -> str:

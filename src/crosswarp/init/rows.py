@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from crosswarp.backends import CPU, Arch, facts
+from crosswarp.backends import CPU, Arch, facts, gpu_backends
 from crosswarp.backends.archs import ArchRange
 from crosswarp.errors import BadInput
 from crosswarp.guards.untested import when_taken
 from crosswarp.init.cover import fewest
 from crosswarp.matrix.model import Matrix, Support, Variant
 from crosswarp.preprocessor.bdd import may, must
-from crosswarp.preprocessor.configurations import GPUS, union
+from crosswarp.preprocessor.configurations import union
 from crosswarp.preprocessor.project import Project, bounded
 from crosswarp.runtimes.choice import has_recipe, needs_container
 from crosswarp.sources import files
@@ -32,7 +32,7 @@ def choose_rows(matrix: Matrix, fixed_archs: set[Arch], *, torch: bool) -> Rows:
     candidates = sorted(_candidates(matrix.support, torch), key=_rank)
     chooser = _Chooser(Project(replace(matrix, variants=tuple(candidates))), fixed_archs)
     space, usable = chooser.space, chooser.usable
-    needs = [*chooser.needs, *(space.backends[gpu] for gpu in GPUS)]
+    needs = [*chooser.needs, *(space.backends[gpu] for gpu in gpu_backends())]
     buildable = [variant for variant in usable if has_recipe(variant)]
     ready = chooser.cover(buildable, needs)
     if len(built := [variant for variant in ready if variant.version]) == 1:
@@ -54,7 +54,7 @@ def _major(variant: Variant) -> int | None:
 def _candidates(support: Support, torch: bool) -> Iterator[Variant]:
     if support.toolkit(CPU):
         yield Variant(name="cpu", backend=CPU)
-    for backend in GPUS:
+    for backend in gpu_backends():
         versions = support.toolkit(backend)
         for version in filter(versions.__contains__, facts.releases(backend)) if versions else ():
             variant = Variant(name=f"{backend}{version}", backend=backend, version=version)
@@ -86,7 +86,7 @@ class _Chooser:
             if path.endswith(files.C_FAMILY) and project.may_have_guards(path):
                 with suppress(BadInput), bounded():  # `guards` reports those
                     self._read(project, path)
-        for gpu in GPUS:  # an `#error` that stops a whole backend must be in a file that it doesn't compile
+        for gpu in gpu_backends():  # an `#error` that stops a whole backend must be in a file that it doesn't compile
             if not self.space.backends[gpu] & self.space.supported & self.space.device & ~self.refused:
                 self.refused &= ~self.space.backends[gpu]
         self.usable = [item for item in project.matrix.variants if not item.version or self._archs(item)]
@@ -136,7 +136,7 @@ class _Chooser:
     def support(self) -> Support:
         support = self.space.matrix.support
         allowed = self.space.supported & self.space.device & ~self.refused
-        for gpu in GPUS:
+        for gpu in gpu_backends():
             steps = [(s, m) for s, m in self.space.toolkits[gpu].steps.items() if s.known and m & self.space.supported]
             first = next((span for span, mask in steps if mask & allowed), None)
             if first and first is not steps[0][0]:
