@@ -165,14 +165,16 @@ FUNCTIONS = {
 @pytest.mark.parametrize("function", FUNCTIONS)
 @pytest.mark.parametrize("mode", FORWARD_MODES)
 def test_forward_mode_is_an_error_not_a_zero(rand, mode, function):
-    with pytest.raises(pgemm.UnsupportedError, match="no forward-mode"):
+    # torch 2.4 refuses any custom op at the inner level of a nested jvp, before pgemm sees a tangent.
+    with pytest.raises(RuntimeError, match=r"no forward-mode|must override the setup_context"):
         FORWARD_MODES[mode](FUNCTIONS[function], rand(4, 4))
 
 
 def test_forward_mode_may_use_a_product_of_constants(rand):
     x, w = rand(2, 4, 4)
     square = FUNCTIONS["matmul"]
-    assert_same(jvp(lambda x: x * square(w), (x,), (x,))[1], x * square(w))
+    tangent = with_dual_tensor(lambda x: forward_ad.unpack_dual(x * square(w)).tangent, x)
+    assert_same(tangent, x * square(w))
 
 
 def test_vmap_gives_each_items_product(rand):
