@@ -1,7 +1,6 @@
-"""What a build left in $CROSSWARP_OUT."""
+"""What a build left in $CROSSWARP_OUT, and how its wheels are installed for a check."""
 
 import zipfile
-from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -9,16 +8,21 @@ import msgspec
 from crosswarp.storage import copy_file, digest, file_digest, storable
 
 
+class BadWheelError(ValueError):
+    """A wheel can't be installed."""
+
+
 class Artifacts(msgspec.Struct, frozen=True):
     folder: Path
     digests: dict[str, str]
+    """The hash of each file, by its path in the folder."""
 
     @classmethod
     def read(cls, folder: Path) -> "Artifacts":
-        """Raises ValueError for a link that leads out of the folder."""
+        """Hash the files in a folder. Raises ValueError for a link that leads out of it."""
         digests = {}
         for name, path in folder_files(folder).items():
-            if path.is_symlink() and (path.readlink().is_absolute() or not _stays_inside(path, folder)):
+            if path.is_symlink() and not _stays_inside(path, folder):
                 raise ValueError(f"{name} is a link to something outside $CROSSWARP_OUT; copy the file there instead")
             digests[name] = file_digest(path)
         return cls(folder, digests)
@@ -28,10 +32,11 @@ class Artifacts(msgspec.Struct, frozen=True):
         return [self.folder / name for name in self.digests]
 
     def content(self) -> str:
-        """A hash that leaves out the dates inside wheels: a rebuild that changed nothing invalidates no check."""
-        return digest(
-            {storable(name): _wheel_content(self.folder / name) or value for name, value in self.digests.items()}
-        )
+        """Hash the files, without the dates inside wheels, so that a rebuild of the same code runs no check again."""
+        hashes = {}
+        for name, file_hash in self.digests.items():
+            hashes[storable(name)] = _wheel_content(self.folder / name) or file_hash
+        return digest(hashes)
 
     def copy_to(self, folder: Path) -> "Artifacts":
         folder.mkdir(parents=True, exist_ok=True)
@@ -40,48 +45,70 @@ class Artifacts(msgspec.Struct, frozen=True):
         return Artifacts(folder, self.digests)
 
 
-def _wheel_content(path: Path) -> str | None:
-    if path.suffix == ".whl":
-        with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as wheel:
-            members = sorted((item.filename, item.external_attr, item.file_size, item.CRC) for item in wheel.infolist())
-            return digest(members, [wheel.read(name) for name, *_ in members if name.endswith(".dist-info/RECORD")])
-    return None
-
-
-def _stays_inside(link: Path, folder: Path) -> bool:
-    return link.exists() and link.resolve().is_relative_to(folder.resolve())
-
-
 def folder_files(folder: Path, prefix: str = "") -> dict[str, Path]:
-    paths = sorted(path for path in folder.rglob("*") if path.is_symlink() or path.is_file())
-    return {prefix + str(path.relative_to(folder)): path for path in paths}
+    """List the files and links below a folder, by their relative path with `prefix` in front."""
+    files = {}
+    for path in sorted(folder.rglob("*")):
+        if path.is_symlink() or path.is_file():
+            files[prefix + str(path.relative_to(folder))] = path
+    return files
 
 
 def installed_files(artifacts: Artifacts, site: Path) -> dict[str, Path]:
-    """Install the wheels into `site`, and list the build as a job takes it. Raises ValueError for a broken wheel."""
-    install_wheels(artifacts, site)
+    """Install the wheels into `site`, and list the build as a job takes it: under `site/` and `out/`."""
+    for path in artifacts.paths:
+        if path.suffix == ".whl":
+            _install_wheel(path, site)
+    # The path of the job's Python isn't known until the job starts, so the wheels' scripts must search for it.
+    for script in folder_files(site / "bin").values():
+        content = script.read_bytes()
+        if content.startswith(b"#!python3"):
+            script.write_bytes(b"#!/usr/bin/env " + content.removeprefix(b"#!"))
     return folder_files(site, "site/") | folder_files(artifacts.folder, "out/")
 
 
-def install_wheels(artifacts: Artifacts, site: Path) -> None:
-    """Unpacks the wheels as `pip install --no-deps --target` would. Raises ValueError for a broken one."""
+def _install_wheel(wheel: Path, site: Path) -> None:
+    """Unpack a wheel as `pip install --no-deps --target` would."""
     import installer
     from installer.destinations import SchemeDictionaryDestination
     from installer.exceptions import InstallerError
     from installer.sources import WheelFile
 
-    folders = {"purelib": site, "platlib": site, "data": site, "scripts": site / "bin", "headers": site / "include"}
-    destination = SchemeDictionaryDestination(
-        {scheme: str(folder) for scheme, folder in folders.items()}, "python3", script_kind="posix"
-    )
-    for wheel in artifacts.paths:
-        if wheel.suffix == ".whl":
-            try:
-                with WheelFile.open(wheel) as source:
-                    installer.install(source, destination, {})
-            except (InstallerError, zipfile.BadZipFile, ValueError, KeyError, FileExistsError) as error:
-                raise ValueError(f"{wheel.name} can't be installed: {error}") from None
-    # Python's path isn't known until the job starts, and a shebang can't search for it.
-    for script in folder_files(folders["scripts"]).values():
-        if (content := script.read_bytes()).startswith(b"#!python3"):
-            script.write_bytes(b"#!/usr/bin/env " + content[2:])
+    folders = {
+        "purelib": str(site),
+        "platlib": str(site),
+        "data": str(site),
+        "scripts": str(site / "bin"),
+        "headers": str(site / "include"),
+    }
+    destination = SchemeDictionaryDestination(folders, "python3", script_kind="posix")
+    try:
+        with WheelFile.open(wheel) as source:
+            installer.install(source, destination, {})
+    except (InstallerError, zipfile.BadZipFile, ValueError, KeyError, FileExistsError) as error:
+        raise BadWheelError(f"{wheel.name} can't be installed: {error}") from None
+
+
+def _wheel_content(path: Path) -> str | None:
+    """Hash a wheel by its members' names, modes and checksums. None if the file is no wheel."""
+    if path.suffix != ".whl":
+        return None
+    members = []
+    records = []
+    try:
+        with zipfile.ZipFile(path) as wheel:
+            for member in sorted(wheel.infolist(), key=lambda member: member.filename):
+                members.append((member.filename, member.external_attr, member.file_size, member.CRC))
+                # A CRC is weak, but RECORD has the SHA-256 of every member.
+                if member.filename.endswith(".dist-info/RECORD"):
+                    records.append(wheel.read(member))
+    except zipfile.BadZipFile:
+        return None
+    return digest(members, records)
+
+
+def _stays_inside(link: Path, folder: Path) -> bool:
+    # An absolute link would break as soon as the folder is copied, wherever it points now.
+    if link.readlink().is_absolute() or not link.exists():
+        return False
+    return link.resolve().is_relative_to(folder.resolve())

@@ -1,83 +1,112 @@
-"""One step of one variant: its log, its place in the cache, and the result that it ends in."""
+"""One step of one variant, from its start to its stored result."""
 
 import os
-import shlex
 import tempfile
 import time
 from pathlib import Path
-from typing import Any
 
+import msgspec
 from msgspec.structs import asdict
 
-from crosswarp.matrix.model import AUDIT, BUILD, Step
+from crosswarp.errors import UnavailableError
+from crosswarp.matrix.model import Step
 from crosswarp.pipeline.artifacts import Artifacts
 from crosswarp.pipeline.context import Context
+from crosswarp.pipeline.outcome import StepOutcome
 from crosswarp.pipeline.plan import Task
-from crosswarp.pipeline.verdicts import StepOutcome
-from crosswarp.results import FORMAT, Result, Status
+from crosswarp.pipeline.quiet import use_machine
+from crosswarp.results import Result
+from crosswarp.runtimes.base import Runtime
+from crosswarp.runtimes.choice import choose
 from crosswarp.runtimes.log import Log
-from crosswarp.storage import digest
+from crosswarp.runtimes.model import Device, Environment, Sandbox
 
-_REUSED = ("status", "seconds", "findings", "tests", "metrics")
-_JUDGING = 2
-"""Part of every key. Raise it when a step that used to pass may now not, so that older passes are not reused."""
+
+class Build(msgspec.Struct, frozen=True):
+    """A variant's build, as the steps after it see it."""
+
+    result: Result
+    artifacts: Artifacts | None = None
+    """None if the build did not pass."""
+    key: str | None = None
+    """Its cache key, also if it was made on another machine."""
+    sandbox: Sandbox | None = None
+    """Where it ran. None if it came from an export."""
 
 
 class Attempt:
-    def __init__(self, context: Context, task: Task, name: str, step: Step) -> None:
-        """For the audit, `step` is the build."""
+    """What a step works with, and what is learned about it on the way. That holds however the step ends."""
+
+    def __init__(self, context: Context, task: Task, name: str, settings: Step, build: Build | None) -> None:
+        """The audit has no settings of its own in matrix.yaml, and takes the build's."""
         self.context = context
         self.task = task
+        self.variant = task.variant
         self.name = name
-        self.step = step
+        self.step = settings
+        self.build = build
         self.folder = Path(tempfile.mkdtemp(dir=context.runtimes.scratch))
         self.out = self.folder / "out"
-        self.passed_on = {name: os.environ[name] for name in step.pass_env if name in os.environ}
+        self.passed_on = {variable: os.environ[variable] for variable in settings.pass_env if variable in os.environ}
         self.log = Log(self.folder / "log", self.passed_on)
-        self.known: dict[str, Any] = {"required": task.steps[name]}
-        """Fields of the result that hold however the step ends."""
-        self.artifacts: Artifacts | None = None
 
-    def reuse(self, *inputs: object) -> StepOutcome | None:
-        """Keys the step by all that it depends on, and looks for an earlier pass."""
-        passed_on = {name: os.fsencode(value) for name, value in self.passed_on.items()}
-        key = self.known["key"] = digest(FORMAT, _JUDGING, self.name, self.step, passed_on, inputs)
-        if self.name in self.context.options.fresh or self.step.bench:
-            return None
-        if not (earlier := self.context.cache.get(key, self.log.path, self.out)):
-            return None
-        return {"cached": True, **{name: value for name, value in asdict(earlier).items() if name in _REUSED}}
+        # These are filled in as the step goes.
+        self.required = task.steps[name]
+        self.sandbox: Sandbox | None = None
+        self.environment: Environment | None = None
+        self.device: Device | None = None
+        self.key: str | None = None
+        self.baseline: str | None = None
+        self.seconds: float = 0
+        self.made: Artifacts | None = None
 
-    def finish(self, verdict: StepOutcome) -> Result:
-        self.log.close()
-        context, variant = self.context, self.task.variant
-        assert variant.build
-        matrix_file = context.matrix.path.name if context.matrix.path else ""
-        result = Result(
-            variant=variant.name,
-            step=self.name,
-            canary=variant.canary,
-            commit=context.snapshot.commit,
-            dirty=any(context.snapshot.is_dirty(seen, matrix_file) for seen in (variant.build, self.step)),
-            time=time.time(),
-            repeat=self._repeat(),
-            **(self.known | verdict),
-        )
-        if result.key and not result.cached and not self.step.bench:
-            if result.status is Status.PASSED:
-                context.cache.put(result, self.log.path, self.artifacts)
-            else:
-                context.cache.forget(result.key)  # an earlier pass no longer speaks for these inputs
-        result = context.store.save(result, self.log.path)
-        context.observer.finished(result)
-        return result
-
-    def _repeat(self) -> str:
+    @property
+    def runtime(self) -> Runtime:
+        """Start the variant's runtime, if it hasn't been. Raises UnavailableError if none can take it."""
         options = self.context.options
-        command = ["run"]
-        if self.step.bench and options.against_from:
-            command = ["bench", "--against-from", str(options.against_from)]
-        elif self.known.get("baseline") and (options.against or not options.prebuilt):
-            command = ["bench", "--against", self.known["baseline"]]
-        step = BUILD if self.name == AUDIT else self.name
-        return shlex.join(["crosswarp", *command, "-v", self.task.variant.name, "--step", step, *options.flags])
+        choice = choose(self.variant, options.runtime, prebuilt=bool(options.prebuilt))
+        if not choice.runtime:
+            raise UnavailableError(choice.obstacle)
+        return self.context.runtimes[choice.runtime]
+
+    @property
+    def artifacts(self) -> Artifacts:
+        """The build's files. A step that needs them is started only if there are some."""
+        assert self.build
+        assert self.build.artifacts
+        return self.build.artifacts
+
+    def prepare_environment(self) -> None:
+        """Install the step's environment, unless it is there already."""
+        with use_machine(self.log):
+            self.sandbox = self.runtime.prepare(self.variant, self.step, self.log)
+        self.environment = self.sandbox.environment
+        # Nothing that an installer printed may be taken for the step's first error.
+        self.log.restart()
+
+    def result(self, outcome: StepOutcome, repeat: str) -> Result:
+        """Combine the outcome with where and when the step ran. `repeat` is the command that runs it again."""
+        return Result(
+            variant=self.variant.name,
+            step=self.name,
+            required=self.required,
+            canary=self.variant.canary,
+            commit=self.context.snapshot.commit,
+            dirty=self._saw_uncommitted_changes(),
+            time=time.time(),
+            seconds=self.seconds,
+            key=self.key,
+            environment=self.environment,
+            device=self.device,
+            baseline=self.baseline,
+            repeat=repeat,
+            **asdict(outcome),
+        )
+
+    def _saw_uncommitted_changes(self) -> bool:
+        assert self.variant.build
+        snapshot = self.context.snapshot
+        matrix_file = ""
+        if self.context.matrix.path:
+            matrix_file = self.context.matrix.path.name
+        return snapshot.is_dirty(self.variant.build, matrix_file) or snapshot.is_dirty(self.step, matrix_file)

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
 
 from crosswarp.errors import UsageError
-from crosswarp.matrix.model import Matrix
+from crosswarp.matrix.model import Matrix, Step
 from crosswarp.pipeline.cache import StepCache
 from crosswarp.pipeline.export import exported_files
 from crosswarp.pipeline.machine import Machine
@@ -23,9 +23,12 @@ from crosswarp.storage import RESULTS_FOLDER
 
 
 class Options(msgspec.Struct, frozen=True, kw_only=True):
+    """How to run, as the command line asked."""
+
     runtime: RuntimeName | None = None
     """None chooses one for each variant."""
     export: Path | None = None
+    """The folder to export the builds to."""
     prebuilt: Path | None = None
     """An export to check, instead of building."""
     against: str | None = None
@@ -35,14 +38,15 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     fresh: frozenset[str] = frozenset()
     """Steps that run even if they have passed before."""
     jobs: int | None = None
+    """How many compilers may run at once. Default: what the machine has cores and memory for."""
     results: Path | None = None
-    """Default: the project's results folder."""
+    """Where results are stored. Default: the project's results folder."""
     flags: tuple[str, ...] = ()
     """What the command that repeats a step needs, besides its variant and step."""
 
 
 class Observer:
-    """Hears of each step, from the thread that runs it."""
+    """Is told when each step starts and ends, from the thread that runs the step. This one does nothing."""
 
     def started(self, variant: str, step: str, log: Log) -> None:
         pass
@@ -61,25 +65,40 @@ class Context:
     cache: StepCache
     machine: Machine
     store: Store
+    checkouts: dict[str, Path] = field(default_factory=dict)
+    """The project's folder in a scratch clone, for each commit that is a baseline."""
 
 
 @contextmanager
 def open_context(matrix: Matrix, tasks: Sequence[Task], options: Options, observer: Observer) -> Iterator[Context]:
-    steps = []
-    for task in tasks:
-        if task.variant.build is None:
-            where = f"{matrix.path}:{task.variant.line}"
-            raise UsageError(
-                f'{where}: {task.variant.name} has no `build`; add one, like: pip wheel . -w "$CROSSWARP_OUT"'
-            )
-        steps += [task.variant.build, *(check for check in task.variant.checks if check.name in task.steps)]
+    """Freeze the sources that the tasks need. When the block ends, every job and scratch file of the run is gone."""
+    steps = _steps_of(tasks, matrix)
     store = Store(options.results or matrix.root / RESULTS_FOLDER)
     with open_runtimes() as runtimes:
-        ours = [store.folder.resolve()]
-        for folder in (options.export, options.prebuilt, options.against_from):
-            if folder:  # it may hold sources too
-                ours += exported_files(folder.resolve())
-        snapshot = Snapshot(matrix.root, runtimes.scratch / "sources", steps, ours)
+        snapshot = Snapshot(matrix.root, runtimes.scratch / "sources", steps, _our_own_files(store, options))
         cache = StepCache(runtimes.scratch)
-        yield Context(matrix, options, observer, snapshot, runtimes, cache, Machine(len(tasks), options.jobs), store)
+        machine = Machine(len(tasks), options.jobs)
+        yield Context(matrix, options, observer, snapshot, runtimes, cache, machine, store)
         cache.trim()
+
+
+def _steps_of(tasks: Sequence[Task], matrix: Matrix) -> list[Step]:
+    """List the builds and checks that the tasks run."""
+    steps = []
+    for task in tasks:
+        variant = task.variant
+        if variant.build is None:
+            example = 'pip wheel . -w "$CROSSWARP_OUT"'
+            raise UsageError(f"{matrix.path}:{variant.line}: {variant.name} has no `build`; add one, like: {example}")
+        steps.append(variant.build)
+        steps += [check for check in variant.checks if check.name in task.steps]
+    return steps
+
+
+def _our_own_files(store: Store, options: Options) -> list[Path]:
+    """List the results and exports, which are no inputs even if they lie in the project."""
+    paths = [store.folder.resolve()]
+    for folder in (options.export, options.prebuilt, options.against_from):
+        if folder:
+            paths += exported_files(folder.resolve())  # not the whole folder, which may hold sources too
+    return paths

@@ -1,4 +1,13 @@
-"""A build, with a manifest, for checking on another machine. Each variant has a folder, so exports can be merged."""
+"""Writes and reads exports: builds, with a manifest, for checking on another machine.
+
+Each variant has a folder of its own, so the exports of several machines can be merged:
+
+    cuda12.4/
+      manifest.json
+      out/                    what the build left
+      links-and-hidden.tar    a second copy of its links and hidden files, if it has any
+      baselines/perf/         for each `bench` check, an export of its baseline, or missing.txt
+"""
 
 import os
 import tarfile
@@ -19,8 +28,10 @@ from crosswarp.storage import copy_file, digest, discard, file_digest, own_folde
 from crosswarp.words import some
 
 MANIFEST = "manifest.json"
+BASELINES = "baselines"
+WHY_NO_BASELINE = "missing.txt"
+# A zip file or a CI artifact follows links and drops hidden files, but leaves a tar file alone.
 _FRAGILE = "links-and-hidden.tar"
-"""A second copy of the build's links and hidden files. A zip or a CI artifact follows the one and drops the other."""
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
@@ -32,15 +43,26 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     settings: str
     """A hash of what matrix.yaml says of the build."""
     sources: dict[str, str]
+    """The hash of each input of the build."""
     artifacts: dict[str, str]
+    """The hash of each file in `out/`."""
     build: Result
     audit: Result
 
 
+class Export(msgspec.Struct, frozen=True):
+    manifest: Manifest
+    artifacts: Artifacts
+    """A copy of the exported files."""
+
+
 def _settings(variant: Variant) -> str:
-    build = variant.build and (variant.build.run, variant.build.inputs, variant.build.requires)
-    axes = (variant.torch, variant.gcc, variant.python, variant.image, variant.libraries)
-    return digest(variant_variables(variant), axes, replace(variant.requires, checks=()), build)
+    """Hash what matrix.yaml says of a variant's build. Exports hold this hash, so its form must never change."""
+    build = None
+    if variant.build:
+        build = (variant.build.run, variant.build.inputs, variant.build.requires)
+    toolchain = (variant.torch, variant.gcc, variant.python, variant.image, variant.libraries)
+    return digest(variant_variables(variant), toolchain, replace(variant.requires, checks=()), build)
 
 
 def clear_export(folder: Path, variant: Variant) -> None:
@@ -77,16 +99,19 @@ def _own_files(target: Path) -> Iterator[Path]:
         artifacts = msgspec.json.decode((target / MANIFEST).read_bytes(), type=_Listing).artifacts
     except (OSError, ValueError):
         return
-    yield from (target / MANIFEST, target / _FRAGILE, target / ".gitignore")
+    yield target / MANIFEST
+    yield target / _FRAGILE
+    yield target / ".gitignore"
     # On its way here, a link to a folder may have become a copy of that folder.
     links = tuple(f"{name}/" for name, value in artifacts.items() if value.startswith("link:"))
     for name, path in folder_files(target / "out").items():
         if storable(name) in artifacts or storable(name).startswith(links):
             yield path
     # Each `bench` check has a folder with an export of its baseline, or the reason that there is none.
-    for baselines in target.glob("baselines/*"):
-        yield baselines / "missing.txt"
+    for baselines in target.glob(f"{BASELINES}/*"):
+        yield baselines / WHY_NO_BASELINE
         yield from exported_files(baselines)
+        # A killed run may have left these.
         for leftover in (*baselines.glob(".*.partial"), *baselines.glob(".*.discarded")):
             yield from folder_files(leftover).values()
 
@@ -94,6 +119,7 @@ def _own_files(target: Path) -> Iterator[Path]:
 def write_export(
     folder: Path, variant: Variant, sources: dict[str, str], artifacts: Artifacts, build: Result, audit: Result
 ) -> None:
+    """Export a variant's build into `folder`. `sources` has the hash of each of its inputs."""
     assert build.environment
     sources = without_targets(sources)
     # Made aside and then renamed, so that a kill leaves nothing that would have to be told from the user's files.
@@ -103,7 +129,7 @@ def write_export(
     fragile = {name: artifacts.folder / name for name in artifacts.digests if _is_fragile(artifacts.folder, name)}
     if fragile:
         with (staging / _FRAGILE).open("wb") as stream:
-            archives.pack(stream, "out", (), fragile, (0, 0))
+            archives.pack(stream, "out", folders=(), files=fragile, user=(0, 0))
     manifest = Manifest(
         commit=build.commit,
         source_hash=digest(storable_keys(sources)),
@@ -124,14 +150,15 @@ def _is_fragile(folder: Path, name: str) -> bool:
 
 
 def exported_names(folder: Path) -> list[str]:
+    """List the variants that a folder holds exports of."""
     names = sorted(path.parent.name for path in folder.glob(f"[!.]*/{MANIFEST}"))
     if not names:
         raise UsageError(f"{folder} holds no export; make one with `crosswarp run --export`")
     return names
 
 
-def open_export(folder: Path, variant: Variant, scratch: Path) -> tuple[Manifest, Artifacts] | None:
-    """None if the folder lacks the variant. The artifacts are copied to `scratch`."""
+def open_export(folder: Path, variant: Variant, scratch: Path) -> Export | None:
+    """Check a variant's export against its manifest, and copy its files to `scratch`. None if there is none."""
     path = folder / variant.name / MANIFEST
     if not path.exists():
         return None
@@ -145,9 +172,9 @@ def open_export(folder: Path, variant: Variant, scratch: Path) -> tuple[Manifest
         raise UsageError(f"the files in {path.with_name('out')} are not those that were exported; copy them again")
     digests = {name: manifest.artifacts[storable(name)] for name in copy.digests}
     for name, value in digests.items():
-        if value.startswith("x:"):
+        if value.startswith("x:"):  # it was executable, which a zip file forgets
             (copy.folder / name).chmod(0o755)
-    return manifest, Artifacts(copy.folder, digests)
+    return Export(manifest, Artifacts(copy.folder, digests))
 
 
 def _restore(export: Path, out: Path) -> Artifacts:
@@ -156,6 +183,7 @@ def _restore(export: Path, out: Path) -> Artifacts:
     if (export / _FRAGILE).exists():
         with (export / _FRAGILE).open("rb") as stream:
             archives.unpack(stream, out)
+    # Skip what the tar file has put there. In place of a link to a folder, `out/` may have a copy of that folder.
     restored = tuple(f"{name}/" for name in folder_files(out))
     for name, path in folder_files(export / "out").items():
         if not f"{name}/".startswith(restored):
@@ -163,28 +191,46 @@ def _restore(export: Path, out: Path) -> Artifacts:
     return Artifacts.read(out)
 
 
-def read_export(
-    folder: Path, variant: Variant, root: Path, inputs: list[str], scratch: Path
-) -> tuple[Manifest, Artifacts] | None:
-    """As `open_export`, but it must have been built from `inputs`, the files here that its build would see."""
-    if not (found := open_export(folder, variant, scratch)):
+def read_export(folder: Path, variant: Variant, root: Path, inputs: list[str], scratch: Path) -> Export | None:
+    """Open a variant's export, and refuse it unless it was built from the project in `root`.
+
+    `inputs` are the files there that the variant's build would see.
+    """
+    export = open_export(folder, variant, scratch)
+    if not export:
         return None
-    manifest, place = found[0], folder / variant.name
-    origin = (
-        f"commit {manifest.commit[:12]}{' with changes' * manifest.build.dirty}" if manifest.commit else "its sources"
-    )
-    advice = f"check out {origin}, or export again"
+    manifest = export.manifest
+    place = folder / variant.name
+    advice = f"check out {_origin(manifest)}, or export again"
     if manifest.settings != _settings(variant):
         raise UsageError(f"{place} was built under another matrix.yaml; {advice}")
+    different = _different_sources(manifest, root, inputs)
+    if different:
+        raise UsageError(f"{place} was built from other sources: {some(different, 3)} differ here; {advice}")
+    return export
+
+
+def _origin(manifest: Manifest) -> str:
+    if not manifest.commit:
+        return "its sources"
+    if manifest.build.dirty:
+        return f"commit {manifest.commit[:12]} with changes"
+    return f"commit {manifest.commit[:12]}"
+
+
+def _different_sources(manifest: Manifest, root: Path, inputs: list[str]) -> list[str]:
+    """List the inputs that only the export or only the project has, or that differ between them."""
+    names = set(inputs)
     # Without git, a tracked file that a .gitignore names is not listed, so look for the manifest's files too.
-    known = [name for name in manifest.sources if (root / name).is_file() and root in (root / name).resolve().parents]
-    here = _contents({name: file_digest(root / name) for name in {*inputs, *known}})
-    if different := sorted({name for name, _ in here ^ _contents(manifest.sources)}):
-        listed = some(different, 3)
-        raise UsageError(f"{place} was built from other sources: {listed} differ here; {advice}")
-    return found
+    for name in manifest.sources:
+        path = root / name
+        if path.is_file() and root in path.resolve().parents:
+            names.add(name)
+    here = _contents({name: file_digest(root / name) for name in names})
+    exported = _contents(manifest.sources)
+    return sorted(name for name in here.keys() | exported.keys() if here.get(name) != exported.get(name))
 
 
-def _contents(digests: dict[str, str]) -> set[tuple[str, str]]:
-    """Without the executable bit, which zip files and GitHub's artifacts lose."""
-    return {(storable(name), value.removeprefix("x:")) for name, value in digests.items()}
+def _contents(digests: dict[str, str]) -> dict[str, str]:
+    """Drop the executable bit from hashes of files, since zip files and GitHub's artifacts lose it."""
+    return {storable(name): value.removeprefix("x:") for name, value in digests.items()}

@@ -4,47 +4,76 @@ import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 
-from crosswarp.matrix.model import Matrix
-from crosswarp.pipeline.context import Observer, Options, open_context
+from crosswarp.matrix.model import AUDIT, BUILD, Matrix
+from crosswarp.pipeline.attempt import Attempt, Build
+from crosswarp.pipeline.context import Context, Observer, Options, open_context
 from crosswarp.pipeline.plan import Task
-from crosswarp.pipeline.steps.bench.baselines import Baselines
-from crosswarp.pipeline.variant_run import VariantRun
+from crosswarp.pipeline.steps import kind_of
+from crosswarp.pipeline.steps.building import Builder
+from crosswarp.pipeline.steps.kind import perform
 from crosswarp.results import Result
 
 
 def run_plan(matrix: Matrix, tasks: Sequence[Task], options: Options, observer: Observer | None = None) -> list[Result]:
-    """One result for each step of each task, in their order. A step that fails or can't run is a result too."""
+    """Run the tasks, and return a result for each of their steps, in order. A step that can't run has one too."""
     with open_context(matrix, tasks, options, observer or Observer()) as context:
-        baselines = Baselines(context, run_plan)
-        runs = [VariantRun(context, task, baselines) for task in tasks]
-
-        def all_but_benchmarks(run: VariantRun) -> None:
-            run.build()
-            run.checks(bench=False)
-            context.machine.variant_done()
-
-        side_by_side(runs, all_but_benchmarks, context.machine.lanes)
+        runs = [_VariantRun(context, task) for task in tasks]
+        _side_by_side([run.run_shared_steps for run in runs], context.machine.lanes)
         for run in runs:
-            run.checks(bench=True)
-        return [run.results[step] for run in runs for step in run.task.steps]
+            run.run_checks(alone=True)
+
+    results = []
+    for run in runs:
+        for step in run.task.steps:
+            results.append(run.results[step])
+    return results
 
 
-def side_by_side(runs: Sequence[VariantRun], work: Callable[[VariantRun], None], lanes: int) -> None:
-    """Daemon threads, not an executor's: after Ctrl-C, nothing may wait for an image that is still being built."""
-    waiting = deque(runs)
+class _VariantRun:
+    """Takes one variant through its build, its audit and its checks."""
+
+    def __init__(self, context: Context, task: Task) -> None:
+        self.task = task
+        self.results: dict[str, Result] = {}
+        self._context = context
+        self._builder = Builder(context, task)
+        self._build: Build | None = None
+
+    def run_shared_steps(self) -> None:
+        """Run the steps that can share the machine with other variants."""
+        built = self._builder.build_and_audit()
+        self._build = built.build
+        self.results[BUILD] = built.build.result
+        self.results[AUDIT] = built.audit
+        self.run_checks(alone=False)
+        self._context.machine.variant_done()
+
+    def run_checks(self, *, alone: bool) -> None:
+        """Run either the checks that need the machine to themselves, or the others."""
+        for check in self.task.variant.checks:
+            kind = kind_of(check)
+            if check.name in self.task.steps and kind.runs_alone == alone:
+                attempt = Attempt(self._context, self.task, check.name, check, self._build)
+                self.results[check.name] = perform(kind, attempt)
+
+
+def _side_by_side(work: Sequence[Callable[[], None]], lanes: int) -> None:
+    """Call the functions, at most `lanes` at a time, and raise the first error once all have ended."""
+    waiting = deque(work)
     errors: list[BaseException] = []
 
     def lane() -> None:
         while True:
             try:
-                run = waiting.popleft()
+                function = waiting.popleft()
             except IndexError:
                 return
             try:
-                work(run)
+                function()
             except BaseException as error:
                 errors.append(error)
 
+    # Daemon threads, not an executor's: after Ctrl-C, nothing may wait for an image that is still being built.
     threads = [threading.Thread(target=lane, daemon=True) for _ in range(lanes)]
     try:
         for thread in threads:
@@ -52,6 +81,6 @@ def side_by_side(runs: Sequence[VariantRun], work: Callable[[VariantRun], None],
         for thread in threads:
             thread.join()
     finally:
-        waiting.clear()
+        waiting.clear()  # after Ctrl-C, the lanes start nothing more
     if errors:
         raise errors[0]

@@ -1,65 +1,119 @@
-"""The audit that follows every build."""
+"""The audit, which follows every build: does it hold the device code and the symbols that it should?"""
 
-from contextlib import suppress
+import time
+from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
 
+from crosswarp.errors import UsageError
 from crosswarp.explain.cause import CauseKind, make_cause
-from crosswarp.matrix.model import AUDIT, Variant
-from crosswarp.pipeline import verdicts
+from crosswarp.findings import Finding
+from crosswarp.matrix.model import BUILD
+from crosswarp.memo import remembered
 from crosswarp.pipeline.attempt import Attempt
+from crosswarp.pipeline.keys import StepKey
+from crosswarp.pipeline.outcome import StepOutcome, failed, from_cause, not_run
+from crosswarp.pipeline.quiet import use_machine
+from crosswarp.pipeline.steps.kind import StepKind
 from crosswarp.results import Status
-from crosswarp.runtimes.base import Runtime
 from crosswarp.runtimes.log import Log
-from crosswarp.runtimes.model import Job, Sandbox
-from crosswarp.storage import cache_dir, digest, file_digest, write_json
-
-_CHECKS = Path(__file__).parents[2] / "audit"
+from crosswarp.runtimes.model import Job
 
 
-def rules_digest() -> str:
-    """So that a release with sharper rules does not reuse an older one's pass."""
-    return digest([file_digest(path) for path in sorted(_CHECKS.glob("*.*"))])
+class AuditKind(StepKind):
+    # The backends know which device code runs on which chip, and the loader's probe is among the inside scripts.
+    judged_by = ("crosswarp.audit", "crosswarp.backends", "crosswarp.inside")
+
+    def prepare(self, attempt: Attempt) -> None:
+        # Symbols are looked for in the build's own environment, so there is nothing to install.
+        assert attempt.build
+        assert attempt.build.sandbox
+        attempt.sandbox = attempt.build.sandbox
+        attempt.environment = attempt.sandbox.environment
+
+    def key(self, attempt: Attempt) -> StepKey:
+        key = self.key_without_inputs(attempt)
+        key.add("the", {"build": attempt.artifacts.content()})
+        # As a list, since the first glob that matches counts.
+        key.add("setting", {"libraries": list(attempt.variant.libraries.items())})
+        return key
+
+    def run(self, attempt: Attempt) -> StepOutcome:
+        started = time.monotonic()
+        try:
+            with use_machine(attempt.log):
+                outcome = _audit(attempt)
+        except UsageError as error:
+            outcome = failed("bad-artifact", str(error).replace(f"{attempt.artifacts.folder}/", ""))
+        attempt.seconds = time.monotonic() - started
+        return outcome
+
+    def repeat_arguments(self, attempt: Attempt) -> list[str]:
+        return ["run", "-v", attempt.variant.name, "--step", BUILD]
 
 
-def audit_build(
-    attempt: Attempt, variant: Variant, paths: list[Path], runtime: Runtime, sandbox: Sandbox
-) -> verdicts.StepOutcome:
+def _audit(attempt: Attempt) -> StepOutcome:
+    # Imported here, so that a run with a cached audit doesn't load the ELF reader.
     from crosswarp.audit.libraries import is_binary
     from crosswarp.audit.rules import Expectation, audit, failures, saw_no_device_code
 
-    def probe(script: str) -> str:
-        # Most edits leave a build's outside symbols as they were, and the answer with them.
-        memo = cache_dir("probes") / digest(sandbox, variant.env, script)
-        if runtime.unchanging and AUDIT not in attempt.context.options.fresh:
-            with suppress(FileNotFoundError, msgspec.DecodeError):
-                return msgspec.json.decode(memo.read_bytes(), type=str)
-        (path := attempt.folder / "probe.py").write_text(script, encoding="utf-8")
-        job = Job(command="python3 probe.py", files={"src/probe.py": path}, variables=variant.env)
-        with Log(attempt.folder / "probe.log") as log:
-            outcome = runtime.run(sandbox, job, log)
-        answer = log.path.read_text(errors="replace")
-        if runtime.unchanging and not outcome.code:
-            write_json(memo, answer)
-        return answer
+    artifacts = attempt.artifacts
+    binaries = [path for path in artifacts.paths if not path.is_symlink() and is_binary(path)]
+    found = audit(binaries, Expectation.of(attempt.variant), partial(_probe, attempt))
+    findings = tuple(_without_scratch_folder(finding, artifacts.paths) for finding in found)
+    for finding in findings:
+        attempt.log.say(f"{finding.path}: {finding.kind} [{finding.rule}] {finding.message}")
 
-    binaries = [path for path in paths if not path.is_symlink() and is_binary(path)]
-    found = audit(binaries, Expectation.of(variant), probe)
-    folders = {f"{path.parent}/" for path in paths}
-    findings = tuple(
-        replace(item, path=item.path.removeprefix(min(filter(item.path.startswith, folders), key=len, default="")))
-        for item in found
-    )
-    for item in findings:
-        attempt.log.say(f"{item.path}: {item.kind} [{item.rule}] {item.message}")
-    for first in failures(findings):
+    wrong = list(failures(findings))
+    if wrong:
+        first = wrong[0]
         cause = make_cause(CauseKind.LINK, first.message, file=first.path, hint=first.suggestion, rule=first.rule)
-        return {**verdicts.from_cause(cause), "findings": findings}
-    if saw_no_device_code(findings):
-        reason = (
+        outcome = from_cause(cause)
+    elif saw_no_device_code(findings):
+        outcome = not_run(
             "no device code was found, and some files could not be read; if that is meant, list them in `libraries`"
         )
-        return {**verdicts.not_run(reason), "findings": findings}
-    return {"status": Status.PASSED, "findings": findings}
+    else:
+        outcome = StepOutcome(status=Status.PASSED)
+    return replace(outcome, findings=findings)
+
+
+def _without_scratch_folder(finding: Finding, artifacts: Iterable[Path]) -> Finding:
+    """Name the finding's file from the topmost folder that holds an artifact."""
+    folders = {f"{path.parent}/" for path in artifacts}
+    for folder in sorted(folders, key=len):
+        if finding.path.startswith(folder):
+            return replace(finding, path=finding.path.removeprefix(folder))
+    return finding
+
+
+class _ProbeAnswer(msgspec.Struct, frozen=True):
+    output: str
+    succeeded: bool
+
+
+def _probe(attempt: Attempt, script: str) -> str:
+    """Run the audit's script in the build's environment, and return what it printed."""
+    runtime = attempt.runtime
+
+    def ask() -> _ProbeAnswer:
+        assert attempt.sandbox
+        path = attempt.folder / "probe.py"
+        path.write_text(script, encoding="utf-8")
+        job = Job(command="python3 probe.py", files={"src/probe.py": path}, variables=attempt.variant.env)
+        with Log(attempt.folder / "probe.log") as log:
+            ending = runtime.run(attempt.sandbox, job, log)
+        return _ProbeAnswer(log.path.read_text(errors="replace"), succeeded=not ending.code)
+
+    # Most edits leave a build's outside symbols as they were, and so the script and its answer too.
+    answer = remembered(
+        (attempt.sandbox, attempt.variant.env, script),
+        _ProbeAnswer,
+        ask,
+        is_lasting=lambda answer: runtime.unchanging and answer.succeeded,
+        fresh=attempt.name in attempt.context.options.fresh,
+    )
+    return answer.output

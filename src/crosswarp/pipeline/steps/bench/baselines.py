@@ -1,8 +1,6 @@
 """Finds or makes the build that a `bench` check compares with. Wherever it comes from, it arrives as an export."""
 
 import tempfile
-from collections.abc import Callable, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -13,108 +11,147 @@ from crosswarp.errors import InfrastructureError, UnavailableError, UsageError
 from crosswarp.git.calls import git_text, resolve
 from crosswarp.git.clone import Clone
 from crosswarp.matrix.load import load_matrix
-from crosswarp.matrix.model import Matrix, Step, Variant
+from crosswarp.matrix.model import Matrix, Variant
 from crosswarp.pipeline.artifacts import Artifacts
-from crosswarp.pipeline.context import Context, Options
-from crosswarp.pipeline.export import MANIFEST, open_export
-from crosswarp.pipeline.plan import Task, task_for
-from crosswarp.results import Result, Status
-from crosswarp.runtimes.log import Log
+from crosswarp.pipeline.attempt import Attempt, Build
+from crosswarp.pipeline.context import Context, Observer, Options, open_context
+from crosswarp.pipeline.export import BASELINES, WHY_NO_BASELINE, open_export
+from crosswarp.pipeline.plan import task_for
+from crosswarp.pipeline.steps.building import Builder
+from crosswarp.results import Status
 from crosswarp.storage import storable
-
-_WHY_NOT = "missing.txt"
 
 
 class Baseline(msgspec.Struct, frozen=True):
     commit: str | None
     key: str | None
-    """Its build's."""
+    """Cache key of the baseline's build."""
     artifacts: Artifacts
 
     @property
     def label(self) -> str:
-        return self.commit[:12] if self.commit else "the baseline"
+        if self.commit:
+            return self.commit[:12]
+        return "the baseline"
 
 
-class Baselines:
-    def __init__(self, context: Context, run_plan: Callable[[Matrix, Sequence[Task], Options], list[Result]]) -> None:
-        self._context = context
-        self._run_plan = run_plan
-        self._checkouts: dict[str, Path] = {}
-
-    def export(self, variant: Variant, step: Step, log: Log) -> None:
-        """Puts it inside the variant's export, for a machine that has no compiler and no history."""
-        assert self._context.options.export
-        folder = _inside(self._context.options.export, variant, step)
-        try:
-            self._build(variant, step, folder, log)
-        except NoBaseline as error:
-            folder.mkdir(parents=True, exist_ok=True)
-            (folder / _WHY_NOT).write_text(storable(str(error)), encoding="utf-8")
-
-    def find(self, variant: Variant, step: Step, log: Log) -> Baseline:
-        """Raises NoBaseline."""
-        options = self._context.options
-        if not (options.against or options.against_from):
-            require_comparison(step)
-        if options.against_from:
-            folder = options.against_from
-        elif export := options.export or (None if options.against else options.prebuilt):
-            folder = _inside(export, variant, step)
-            with suppress(FileNotFoundError):
-                raise NoBaseline((folder / _WHY_NOT).read_text(encoding="utf-8", errors="replace"))
-            if not folder.exists():
-                raise NoBaseline(f"{export} holds no baseline for `{step.name}`; export again with that step")
-        else:
-            self._build(variant, step, folder := self._scratch(), log)
-        try:
-            found = open_export(folder, variant, self._scratch())
-        except UsageError as error:
-            raise NoBaseline(str(error)) from None
-        if not found:
-            raise NoBaseline(f"{folder} holds no build of {variant.name}")
-        return Baseline(found[0].commit, found[0].build.key, found[1])
-
-    def _build(self, variant: Variant, step: Step, folder: Path, log: Log) -> None:
-        root, options = self._context.matrix.root, self._context.options
-        if options.against:
-            commit = resolve(root, options.against)
-        else:
-            commit = baseline_commit(root, step, self._context.matrix.release_tags)
-        log.say(f"crosswarp: building the baseline, {commit[:12]}")
-        results = self._scratch()
-        try:
-            matrix, earlier = self._as_it_was(commit, variant)
-            task = task_for(earlier, (), strict=True)
-            apart = Options(runtime=options.runtime, fresh=options.fresh, jobs=options.jobs, results=results)
-            build, _ = self._run_plan(matrix, [task], replace(apart, export=folder))
-        except (UsageError, UnavailableError) as error:
-            raise NoBaseline(f"the baseline, {commit[:12]}, can't be built: {error}; {WAY_OUT}") from None
-        if not (folder / variant.name / MANIFEST).exists():
-            why = build.cause.message if build.cause else build.reason
-            if build.status is Status.ERROR:  # no fault of that commit's, and no reason to let the change through
-                raise InfrastructureError(f"the baseline, {commit[:12]}, could not be built: {why}")
-            raise NoBaseline(f"the baseline, {commit[:12]}, does not build: {why}; {WAY_OUT}")
-
-    def _as_it_was(self, commit: str, variant: Variant) -> tuple[Matrix, Variant]:
-        """Under its own matrix.yaml where that has the variant, so that a change of flags is measured too."""
-        matrix = self._context.matrix
-        assert matrix.path
-        if commit not in self._checkouts:
-            top = (matrix.root / git_text(matrix.root, "rev-parse", "--show-cdup")).resolve()
-            clone = Clone(top, self._scratch().resolve())
-            clone.check_out(commit)
-            self._checkouts[commit] = clone.folder / matrix.root.relative_to(top)
-        if not (root := self._checkouts[commit]).is_dir():
-            raise UsageError(f"it has no folder {root.name}")
-        with suppress(UsageError):
-            earlier = load_matrix(root / matrix.path.name).variants
-            variant = next((row for row in earlier if row.name == variant.name and row.build), variant)
-        return replace(matrix, root=root, path=root / matrix.path.name), variant
-
-    def _scratch(self) -> Path:
-        return Path(tempfile.mkdtemp(dir=self._context.runtimes.scratch))
+def export_baseline(attempt: Attempt) -> None:
+    """Build the baseline into the variant's export, for a machine that has no compiler and no history."""
+    assert attempt.context.options.export
+    folder = _folder_in_export(attempt.context.options.export, attempt)
+    try:
+        _build_into(folder, attempt)
+    except NoBaseline as error:
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / WHY_NO_BASELINE).write_text(storable(str(error)), encoding="utf-8")
 
 
-def _inside(export: Path, variant: Variant, step: Step) -> Path:
-    return export / variant.name / "baselines" / step.name
+def find_baseline(attempt: Attempt) -> Baseline:
+    """Take the baseline from an export, or build it. Raises NoBaseline if there is none to be had."""
+    context = attempt.context
+    options = context.options
+    if not options.against and not options.against_from:
+        require_comparison(attempt.step)
+
+    if options.against_from:
+        folder = options.against_from
+    elif options.export:
+        folder = _exported_baseline(options.export, attempt)
+    elif options.prebuilt and not options.against:
+        folder = _exported_baseline(options.prebuilt, attempt)
+    else:
+        folder = _new_folder(context)
+        _build_into(folder, attempt)
+
+    try:
+        export = open_export(folder, attempt.variant, _new_folder(context))
+    except UsageError as error:
+        raise NoBaseline(str(error)) from None
+    if not export:
+        raise NoBaseline(f"{folder} holds no build of {attempt.variant.name}")
+    return Baseline(export.manifest.commit, export.manifest.build.key, export.artifacts)
+
+
+def _folder_in_export(export: Path, attempt: Attempt) -> Path:
+    return export / attempt.variant.name / BASELINES / attempt.name
+
+
+def _exported_baseline(export: Path, attempt: Attempt) -> Path:
+    """Find the folder that `export_baseline` made."""
+    folder = _folder_in_export(export, attempt)
+    if not folder.exists():
+        raise NoBaseline(f"{export} holds no baseline for `{attempt.name}`; export again with that step")
+    if (folder / WHY_NO_BASELINE).exists():
+        raise NoBaseline((folder / WHY_NO_BASELINE).read_text(encoding="utf-8", errors="replace"))
+    return folder
+
+
+def _build_into(folder: Path, attempt: Attempt) -> None:
+    """Build the baseline's commit, and export it to `folder`."""
+    context = attempt.context
+    if context.options.against:
+        commit = resolve(context.matrix.root, context.options.against)
+    else:
+        commit = baseline_commit(context.matrix.root, attempt.step, context.matrix.release_tags)
+    title = f"the baseline, {commit[:12]}"
+    attempt.log.say(f"crosswarp: building {title}")
+    try:
+        build = _build_at(commit, attempt.variant, context, folder)
+    except (UsageError, UnavailableError) as error:
+        raise NoBaseline(f"{title}, can't be built: {error}; {WAY_OUT}") from None
+    if build.artifacts:
+        return
+
+    why = build.result.reason
+    if build.result.cause:
+        why = build.result.cause.message
+    # An error is no fault of that commit's, and no reason to let the change through.
+    if build.result.status is Status.ERROR:
+        raise InfrastructureError(f"{title}, could not be built: {why}")
+    raise NoBaseline(f"{title}, does not build: {why}; {WAY_OUT}")
+
+
+def _build_at(commit: str, variant: Variant, context: Context, export: Path) -> Build:
+    matrix = _checked_out(commit, context)
+    task = task_for(_variant_as_it_was(variant, matrix), (), strict=True)
+    options = Options(
+        runtime=context.options.runtime,
+        fresh=context.options.fresh,
+        jobs=context.options.jobs,
+        export=export,
+        results=_new_folder(context),  # its results must not replace those of the working tree
+    )
+    with open_context(matrix, [task], options, Observer()) as baseline_context:
+        return Builder(baseline_context, task).build_and_audit().build
+
+
+def _checked_out(commit: str, context: Context) -> Matrix:
+    """Check a commit out in a scratch clone, and return today's matrix with that clone as its project."""
+    matrix = context.matrix
+    assert matrix.path
+    if commit not in context.checkouts:
+        top = (matrix.root / git_text(matrix.root, "rev-parse", "--show-cdup")).resolve()
+        clone = Clone(top, _new_folder(context).resolve())
+        clone.check_out(commit)
+        context.checkouts[commit] = clone.folder / matrix.root.relative_to(top)
+    root = context.checkouts[commit]
+    if not root.is_dir():
+        raise UsageError(f"it has no folder {root.name}")
+    return replace(matrix, root=root, path=root / matrix.path.name)
+
+
+def _variant_as_it_was(variant: Variant, checkout: Matrix) -> Variant:
+    """Prefer the variant in the baseline's own matrix.yaml, so that a change of flags is measured too."""
+    assert checkout.path
+    try:
+        earlier = load_matrix(checkout.path)
+    except UsageError:  # there was none then, or it was broken
+        return variant
+    for candidate in earlier.variants:
+        if candidate.name == variant.name and candidate.build:
+            return candidate
+    return variant
+
+
+def _new_folder(context: Context) -> Path:
+    return Path(tempfile.mkdtemp(dir=context.runtimes.scratch))

@@ -1,65 +1,79 @@
-"""Turns the timings of a `bench` check into a verdict, by comparing its build with the baseline's."""
+"""A `bench` check: times the build, then compares it with a baseline's."""
 
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec.structs import replace
 
 from crosswarp.bench.revision import NoBaseline, NoComparisonWanted
-from crosswarp.bench.timings import Timing
-from crosswarp.pipeline.artifacts import Artifacts, installed_files
+from crosswarp.pipeline.artifacts import BadWheelError
 from crosswarp.pipeline.attempt import Attempt
+from crosswarp.pipeline.outcome import StepOutcome
 from crosswarp.pipeline.quiet import use_machine
 from crosswarp.pipeline.steps.bench import gate
-from crosswarp.pipeline.steps.bench.baselines import Baselines
-from crosswarp.pipeline.steps.bench.pairs import Pairs, Stopped
-from crosswarp.pipeline.steps.shadowing import job_files
-from crosswarp.pipeline.verdicts import StepOutcome
-from crosswarp.runtimes.base import Runtime
-from crosswarp.runtimes.model import Job, Sandbox
+from crosswarp.pipeline.steps.bench.baselines import export_baseline, find_baseline
+from crosswarp.pipeline.steps.bench.pairs import NewBuildFailed, Pairs
+from crosswarp.pipeline.steps.check import CheckKind, files_with_build
+from crosswarp.pipeline.steps.jobs import with_cores
+from crosswarp.results import Status
+from crosswarp.runtimes.model import Job
 from crosswarp.storage import digest, storable
 
 
-@dataclass(frozen=True)
-class BenchCheck:
-    attempt: Attempt
-    baselines: Baselines
-    runtime: Runtime
-    sandbox: Sandbox
-    job: Job
-    """Runs the benchmarks on the new build."""
-    artifacts: Artifacts
-    build_key: str | None
-    """Cache key of the new build."""
+class BenchKind(CheckKind):
+    # Anything else that ran would disturb the timings, and those say nothing of another day or machine.
+    runs_alone = True
+    is_reusable = False
 
-    def compare(self, measured: StepOutcome) -> StepOutcome:
-        """`measured` is the outcome of running the benchmarks once, on the new build alone."""
-        if self.attempt.task.gated:
-            self.attempt.known["required"] = True
+    def prepare(self, attempt: Attempt) -> None:
+        # Before the look for a GPU: the machine that makes an export usually has none.
+        if attempt.context.options.export:
+            export_baseline(attempt)
+        super().prepare(attempt)
+
+    def run_on_build(self, attempt: Attempt, job: Job) -> StepOutcome:
+        measured = super().run_on_build(attempt, job)
+        if measured.status is not Status.MEASURED:
+            return measured
+        if attempt.task.gated:
+            attempt.required = True
         try:
-            return measured | self._against_baseline(measured["timings"])
+            return _compare(attempt, job, measured)
         except NoComparisonWanted as choice:
-            return measured | {"reason": str(choice), "excused": True}
+            return replace(measured, reason=str(choice), excused=True)
         except NoBaseline as error:
-            return measured | {"reason": storable(str(error))}
-        except Stopped as stop:
-            return stop.verdict
+            return replace(measured, reason=storable(str(error)))
+        except NewBuildFailed as failure:
+            return failure.outcome
 
-    def _against_baseline(self, timings: Sequence[Timing]) -> StepOutcome:
-        attempt = self.attempt
-        baseline = self.baselines.find(attempt.task.variant, attempt.step, attempt.log)
-        content = baseline.artifacts.content()
-        attempt.known |= {"baseline": baseline.commit, "key": digest(attempt.known["key"], content)}
-        if self.build_key == baseline.key or content == self.artifacts.content():
-            return gate.identical(timings, baseline)
+    def repeat_arguments(self, attempt: Attempt) -> list[str]:
+        options = attempt.context.options
+        which = ["-v", attempt.variant.name, "--step", attempt.name]
+        if options.against_from:
+            return ["bench", "--against-from", str(options.against_from), *which]
+        # With `--from` alone, the baseline lies in the export, and `run` finds it there again.
+        if attempt.baseline and (options.against or not options.prebuilt):
+            return ["bench", "--against", attempt.baseline, *which]
+        return ["run", *which]
+
+
+def _compare(attempt: Attempt, job: Job, measured: StepOutcome) -> StepOutcome:
+    """Add a verdict to `measured`, the outcome of running the benchmarks once on the new build."""
+    assert attempt.build
+    baseline = find_baseline(attempt)
+    baseline_content = baseline.artifacts.content()
+    attempt.baseline = baseline.commit
+    attempt.key = digest(attempt.key, baseline_content)
+    if attempt.build.key == baseline.key or baseline_content == attempt.artifacts.content():
+        return gate.identical(measured, baseline)
+
+    try:
+        old_files = files_with_build(attempt, baseline.artifacts, attempt.folder / "baseline")
+    except BadWheelError as error:
+        raise NoBaseline(f"the baseline's {error}") from None
+    with use_machine(attempt.log, alone=True):
+        started = time.monotonic()
+        pairs = Pairs(attempt, with_cores(job, attempt.context.machine.jobs), old_files)
         try:
-            build_files = installed_files(baseline.artifacts, attempt.folder / "baseline")
-        except ValueError as error:
-            raise NoBaseline(f"the baseline's {error}") from None
-        old = job_files(attempt.context.snapshot, attempt.step, build_files, self.sandbox.environment, attempt.log)
-        with use_machine(attempt.log, alone=True):
-            started = time.monotonic()
-            pairs = Pairs(attempt, self.runtime, self.sandbox, self.job, old)
-            try:
-                return gate.gate(attempt.step, pairs, timings, baseline, attempt.log)
-            finally:
-                attempt.known["seconds"] += time.monotonic() - started
+            return gate.decide(attempt.step, pairs, measured, baseline, attempt.log)
+        finally:
+            attempt.seconds += time.monotonic() - started

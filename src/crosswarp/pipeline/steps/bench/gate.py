@@ -1,99 +1,144 @@
-"""Samples pairs until every benchmark has a verdict or the budget ends, and gives the check its status."""
+"""Samples pairs of runs until every benchmark has a verdict or the budget ends, and gives the check its status."""
 
 import time
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from crosswarp.bench.comparison import Speed, SpeedComparison, Tally
 from crosswarp.bench.revision import WAY_OUT, NoBaseline
-from crosswarp.bench.timings import Timing
-from crosswarp.explain.cause import CauseKind, make_cause
+from crosswarp.explain.cause import Cause, CauseKind, make_cause
 from crosswarp.matrix.model import Step
-from crosswarp.pipeline import verdicts
+from crosswarp.pipeline.outcome import StepOutcome
 from crosswarp.pipeline.steps.bench.baselines import Baseline
 from crosswarp.pipeline.steps.bench.pairs import NEW, OLD, Pairs, Times, by_name, turn_length
-from crosswarp.pipeline.verdicts import StepOutcome
 from crosswarp.results import Status
 from crosswarp.runtimes.log import Log
-from crosswarp.words import some
+from crosswarp.words import count, some
 
-_SHARPEN = "raise the check's `budget`, or use a quieter machine"
+# A gate that ends undecided must at least have ruled out a slowdown of this many times its threshold.
 _TOLERATED_THRESHOLDS = 3
-"""A gate that ends undecided must at least have ruled out a slowdown of this many times its threshold."""
 
 
-def identical(timings: Sequence[Timing], baseline: Baseline) -> StepOutcome:
-    same = tuple(SpeedComparison(name=item.name, ratio=1, interval=(1, 1), verdict=Speed.SAME) for item in timings)
+def identical(measured: StepOutcome, baseline: Baseline) -> StepOutcome:
+    """Pass a build that is the same as the baseline's, without timing any pair."""
+    comparisons = []
+    for timing in measured.timings:
+        comparisons.append(SpeedComparison(name=timing.name, ratio=1, interval=(1, 1), verdict=Speed.SAME))
     reason = f"nothing in the build differs from {baseline.label}, so no pairs were timed"
-    return {"status": Status.PASSED, "comparisons": same, "reason": reason}
+    return replace(measured, status=Status.PASSED, comparisons=tuple(comparisons), reason=reason)
 
 
-def gate(step: Step, pairs: Pairs, timings: Sequence[Timing], baseline: Baseline, log: Log) -> StepOutcome:
-    """`timings` are the new build's, run alone. Raises NoBaseline or Stopped."""
-    new, old = by_name(timings), pairs.alone(OLD)
-    if not (names := [name for name in new if name in old]):
+def decide(step: Step, pairs: Pairs, measured: StepOutcome, baseline: Baseline, log: Log) -> StepOutcome:
+    """Compare the two builds. `measured` is the outcome of the new one, run alone."""
+    new_times = by_name(measured.timings)
+    old_times = pairs.alone(OLD)
+    names = [name for name in new_times if name in old_times]
+    if not names:
         raise NoBaseline(f"no benchmark has the same name at {baseline.label}; {WAY_OUT}")
-    turn = turn_length([side[name] for side in (new, old) for name in names])
-    tally, count, turn = _sample(step, pairs, names, turn, log)
-    comparisons = tally.comparisons
-    for item in comparisons:
-        log.say(f"crosswarp: {item.name}: {item.verdict}, {item.change}")
-    notes = [
-        f"not compared, as only {who} has timings: {some(sorted(only), 3)}"
-        for who, only in (("this build", new.keys() - old), (baseline.label, old.keys() - new))
-        if only
-    ]
-    verdict: StepOutcome = {"comparisons": comparisons, "reason": "; ".join(notes) or None}
-    slower = [item for item in comparisons if item.verdict is Speed.SLOWER]
+
+    timings = [new_times[name] for name in names] + [old_times[name] for name in names]
+    sampler = _Sampler(step, pairs, names, turn_length(timings), log)
+    sampler.sample()
+    comparisons = sampler.tally.comparisons
+    for comparison in comparisons:
+        log.say(f"crosswarp: {comparison.name}: {comparison.verdict}, {comparison.change}")
+
+    notes = _not_compared(new_times, old_times, baseline)
+    outcome = replace(measured, comparisons=comparisons, reason="; ".join(notes) or None)
+    slower = [comparison for comparison in comparisons if comparison.verdict is Speed.SLOWER]
+    undecided = [comparison for comparison in comparisons if comparison.verdict is Speed.INCONCLUSIVE]
     if slower:
-        return verdict | _regression(step, slower, baseline)
-    undecided = [item for item in comparisons if item.verdict is Speed.INCONCLUSIVE]
-    if not undecided:
-        return verdict | {"status": Status.PASSED}
-    if not turn:
-        notes.insert(0, "the sides could not take turns (see docs/bench.md)")
-    return verdict | _inconclusive(step, undecided, count, notes)
+        return replace(outcome, status=Status.FAILED, cause=_slowdown(step, slower, baseline))
+    if undecided:
+        return _inconclusive(outcome, step, undecided, sampler, notes)
+    return replace(outcome, status=Status.PASSED)
 
 
-def _inconclusive(step: Step, undecided: list[SpeedComparison], count: int, notes: list[str]) -> StepOutcome:
+class _Sampler:
+    """Runs pairs, and adds their ratios to a tally."""
+
+    def __init__(self, step: Step, pairs: Pairs, names: list[str], turn: float | None, log: Log) -> None:
+        self.tally = Tally(names, step.threshold)
+        self.pairs_done = 0
+        self.turn = turn
+        """The length of a turn in seconds, or None if the builds run one after the other."""
+        self._budget = step.budget
+        self._pairs = pairs
+        self._names = names
+        self._log = log
+
+    def sample(self) -> None:
+        if self.turn:
+            self._log.say(f"crosswarp: the two builds run in turns of {self.turn * 1e3:.0f} ms")
+        else:
+            self._log.say("crosswarp: the two builds run in sequence")
+        started = time.monotonic()
+        while not self.tally.is_settled and self._has_time_for_another(time.monotonic() - started):
+            self._add_pair()
+
+    def _has_time_for_another(self, spent: float) -> bool:
+        if not self.pairs_done:
+            return True
+        return spent + spent / self.pairs_done <= self._budget
+
+    def _add_pair(self) -> None:
+        if self.turn:
+            times = self._pairs.in_turns(self.turn)
+        else:
+            times = self._pairs.in_sequence()
+
+        missing = [name for name in self._names if name not in times[NEW] or name not in times[OLD]]
+        if missing and self.turn:
+            self.turn = None  # each build may need all of the GPU's memory, a port or a lock
+            self._log.say("crosswarp: the two builds can't be alive at once; they now run in sequence")
+            return
+        if missing:
+            raise NoBaseline(f"the benchmarks differ from run to run: {some(sorted(missing), 3)} came and went")
+
+        self.tally.add({name: times[NEW][name].seconds / times[OLD][name].seconds for name in self._names})
+        self.pairs_done += 1
+        self._log.say(f"crosswarp: pair {self.pairs_done}: {self.tally.undecided} of {len(self._names)} undecided")
+
+
+def _not_compared(new_times: Times, old_times: Times, baseline: Baseline) -> list[str]:
+    """Name the benchmarks that only one side has."""
+    notes = []
+    only_new = sorted(new_times.keys() - old_times.keys())
+    if only_new:
+        notes.append(f"not compared, as only this build has timings: {some(only_new, 3)}")
+    only_old = sorted(old_times.keys() - new_times.keys())
+    if only_old:
+        notes.append(f"not compared, as only {baseline.label} has timings: {some(only_old, 3)}")
+    return notes
+
+
+def _inconclusive(
+    outcome: StepOutcome, step: Step, undecided: Sequence[SpeedComparison], sampler: _Sampler, notes: list[str]
+) -> StepOutcome:
+    """Leave the check `measured`, and excuse it only if a large slowdown is ruled out."""
+    names = sorted(comparison.name for comparison in undecided)
+    parts = [f"inconclusive after {count(sampler.pairs_done, 'pair')}: {some(names, 3)}"]
     tolerated = _TOLERATED_THRESHOLDS * step.threshold
-    unbounded = sorted(item.name for item in undecided if not item.rules_out(tolerated))
+    unbounded = sorted(comparison.name for comparison in undecided if not comparison.rules_out(tolerated))
     if unbounded:
-        bound = f"a slowdown of {tolerated * 100:g}% is not ruled out for {some(unbounded, 3)}"
+        parts.append(f"a slowdown of {tolerated * 100:g}% is not ruled out for {some(unbounded, 3)}")
     else:
-        bound = f"any slowdown is under {tolerated * 100:g}%"
-    names = some(sorted(item.name for item in undecided), 3)
-    outcome = f"inconclusive after {count} pair{'s' * (count != 1)}: {names}"
-    reason = "; ".join([outcome, bound, _SHARPEN, *notes])
-    return {"status": Status.MEASURED, "excused": not unbounded, "reason": reason}
+        parts.append(f"any slowdown is under {tolerated * 100:g}%")
+    parts.append("raise the check's `budget`, or use a quieter machine")
+    if not sampler.turn:
+        parts.append("the sides could not take turns (see docs/bench.md)")
+    return replace(outcome, excused=not unbounded, reason="; ".join(parts + notes))
 
 
-def _sample(
-    step: Step, pairs: Pairs, names: list[str], turn: float | None, log: Log
-) -> tuple[Tally, int, float | None]:
-    tally, count, started = Tally(names, step.threshold), 0, time.monotonic()
-    log.say(f"crosswarp: the two builds run {f'in turns of {turn * 1e3:.0f} ms' if turn else 'in sequence'}")
-    while not tally.is_settled and (not count or (time.monotonic() - started) * (count + 1) / count <= step.budget):
-        times = pairs.in_turns(turn) if turn else pairs.in_sequence()
-        if missing := _missing(names, times):
-            if not turn:
-                raise NoBaseline(f"the benchmarks differ from run to run: {some(sorted(missing), 3)} came and went")
-            turn = None  # they may need all of the GPU's memory, a port or a lock
-            log.say("crosswarp: the two builds can't be alive at once; they now run in sequence")
-            continue
-        tally.add({name: times[NEW][name].seconds / times[OLD][name].seconds for name in names})
-        count += 1
-        log.say(f"crosswarp: pair {count}: {tally.undecided} of {len(names)} undecided")
-    return tally, count, turn
-
-
-def _missing(names: list[str], times: dict[str, Times]) -> list[str]:
-    return [name for name in names if any(name not in side for side in times.values())]
-
-
-def _regression(step: Step, slower: list[SpeedComparison], baseline: Baseline) -> StepOutcome:
-    worst = max(slower, key=lambda item: item.ratio)
-    others = f", and so {'is 1 other' if len(slower) == 2 else f'are {len(slower) - 1} others'}" * (len(slower) > 1)
-    message = f"{worst.name} is slower than at {baseline.label} by {worst.change}{others}"
+def _slowdown(step: Step, slower: Sequence[SpeedComparison], baseline: Baseline) -> Cause:
+    worst = max(slower, key=lambda comparison: comparison.ratio)
+    message = f"{worst.name} is slower than at {baseline.label} by {worst.change}"
+    others = len(slower) - 1
+    if others == 1:
+        message += ", and so is 1 other"
+    elif others > 1:
+        message += f", and so are {others} others"
     hint = "If it is meant to be, merge it, then set the check's `baseline` to a commit that has it."
     # Which benchmarks are caught can vary from run to run, so they are no part of the fingerprint.
-    return verdicts.from_cause(make_cause(CauseKind.TEST, message, rule="slower", hint=hint, identity=step.name))
+    return make_cause(CauseKind.TEST, message, rule="slower", hint=hint, identity=step.name)

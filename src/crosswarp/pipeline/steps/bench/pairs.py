@@ -1,4 +1,4 @@
-"""Runs a benchmark command on two builds, in fresh processes each time."""
+"""Runs a benchmark command on the new build and on the old one, in fresh processes each time."""
 
 import filecmp
 import random
@@ -7,33 +7,38 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+import msgspec
 from msgspec.structs import replace
 
 from crosswarp.bench.revision import WAY_OUT, NoBaseline
 from crosswarp.bench.timings import Timing
 from crosswarp.inside import SCRIPTS
-from crosswarp.pipeline import verdicts
 from crosswarp.pipeline.attempt import Attempt
+from crosswarp.pipeline.outcome import StepOutcome
+from crosswarp.pipeline.steps.judging import judge, timings_in
 from crosswarp.results import Status
 from crosswarp.runtimes import workspace
-from crosswarp.runtimes.base import Runtime
 from crosswarp.runtimes.log import Log
-from crosswarp.runtimes.model import Job, Outcome, Sandbox
+from crosswarp.runtimes.model import Job, Outcome
 from crosswarp.storage import temporary_folder
 
-NEW, OLD = "new", "old"
-_BUILT = ("site/", "out/")
+# The two sides of a pair.
+NEW = "new"
+OLD = "old"
+
 _ROUNDS_PER_TURN = 10
-_SHORTEST_TURN, _LONGEST_TURN = 0.025, 1.0
+_SHORTEST_TURN_SECONDS = 0.025
+_LONGEST_TURN_SECONDS = 1.0
 
 Times = dict[str, Timing]
+"""One run's timings, by the benchmark's name."""
 
 
-class Stopped(Exception):
-    """The new build's benchmarks ran once, but not again."""
+class NewBuildFailed(Exception):
+    """The new build's benchmarks ran once, but failed when they ran again."""
 
-    def __init__(self, verdict: verdicts.StepOutcome) -> None:
-        self.verdict = verdict
+    def __init__(self, outcome: StepOutcome) -> None:
+        self.outcome = outcome
 
 
 def by_name(timings: Iterable[Timing]) -> Times:
@@ -41,80 +46,107 @@ def by_name(timings: Iterable[Timing]) -> Times:
 
 
 def turn_length(timings: Collection[Timing]) -> float | None:
-    """A pause spoils the round that it falls in, and GPU work that is still queued spoils the other side's next.
+    """Choose for how many seconds one side runs while the other is paused. None if they should not take turns.
 
-    A median shrugs those off while they are few. None where they would not be, or would go into a mean.
+    A pause spoils the round that it falls in, and GPU work that is still queued spoils the other side's next. A median
+    ignores those while they are few, so a turn must span many rounds.
     """
-    longest = max(timing.round_seconds or _LONGEST_TURN for timing in timings)
-    turn = max(_SHORTEST_TURN, _ROUNDS_PER_TURN * longest)
-    return turn if turn <= _LONGEST_TURN else None
+    turn = _SHORTEST_TURN_SECONDS
+    for timing in timings:
+        if not timing.round_seconds:  # it has too few rounds, or is a mean
+            return None
+        turn = max(turn, _ROUNDS_PER_TURN * timing.round_seconds)
+    if turn > _LONGEST_TURN_SECONDS:
+        return None
+    return turn
+
+
+class _FinishedJob(msgspec.Struct, frozen=True):
+    ending: Outcome
+    log: Log
+    evidence: Path
 
 
 class Pairs:
-    def __init__(self, attempt: Attempt, runtime: Runtime, sandbox: Sandbox, job: Job, old: Mapping[str, Path]) -> None:
-        """`job` runs the new build; `old` has the files that it would get with the other."""
-        self._attempt, self._runtime, self._sandbox, self._job = attempt, runtime, sandbox, job
-        self._files = {NEW: job.files, OLD: _old_files(job, old)}
+    def __init__(self, attempt: Attempt, job: Job, old_files: Mapping[str, Path]) -> None:
+        """`job` runs the new build. `old_files` are the files that it would get with the old one."""
+        self._attempt = attempt
+        self._job = job
+        self._files = {NEW: job.files, OLD: _with_old_copies_in_sources(job, old_files)}
 
     def alone(self, side: str) -> Times:
-        """Raises Stopped or NoBaseline."""
+        """Time one side. If it fails, this raises NewBuildFailed or NoBaseline."""
         attempt = self._attempt
-        with self._run(replace(self._job, files=self._files[side])) as (outcome, log, evidence):
-            # The old build may well fail the benchmarks of something new, and time the rest.
-            if side == OLD and (times := _times(evidence)):
-                return times
-            verdict = verdicts.judge(attempt.step, outcome, log, evidence, attempt.context.snapshot)
-            if verdict["status"] is Status.MEASURED:
-                return by_name(verdict["timings"])
+        with self._run(replace(self._job, files=self._files[side])) as finished:
+            if side == OLD:
+                # The old build may well fail the benchmarks of something new, and time the rest.
+                times = _times_if_any(finished.evidence)
+                if times:
+                    return times
+            outcome = judge(attempt.step, finished.ending, finished.log, finished.evidence, attempt.context.snapshot)
+            if outcome.status is Status.MEASURED:
+                return by_name(outcome.timings)
             if side == NEW:
-                attempt.log.restart()
-            attempt.log.write(log.path.read_bytes())
+                attempt.log.restart()  # the cause's line number counts from the start of this run's output
+            attempt.log.write(finished.log.path.read_bytes())
+
         if side == NEW:
-            raise Stopped(verdict)
-        why = verdict["cause"].message if "cause" in verdict else verdict["reason"]
+            raise NewBuildFailed(outcome)
+        why = outcome.reason
+        if outcome.cause:
+            why = outcome.cause.message
         raise NoBaseline(f"the baseline can't run these benchmarks: {why}; {WAY_OUT}")
 
     def in_sequence(self) -> dict[str, Times]:
-        return {side: self.alone(side) for side in _shuffled()}
+        """Time one side after the other."""
+        return {side: self.alone(side) for side in _sides_in_random_order()}
 
     def in_turns(self, turn: float) -> dict[str, Times]:
-        """A side that failed, for whatever reason, has no times."""
-        job, places = self._job, dict(zip(_shuffled(), "ab", strict=True))
-        files = {f"src/{at}/{name}": path for side, at in places.items() for name, path in self._files[side].items()}
-        driver = ["python3", "-IS", "turns.py", str(turn), ",".join(workspace.FOLDERS), *places.values()]
-        both = replace(
-            job,
-            command=shlex.join([*driver, *workspace.entry(job.command)]),
-            files={**files, "src/turns.py": SCRIPTS / "turns.py"},
-            timeout=job.timeout and 2 * job.timeout,
-            memory=job.memory and 2 * job.memory,
-        )
-        with self._run(both) as (_, _, evidence):
-            return {side: _times(evidence / place) for side, place in places.items()}
+        """Time both sides in one job, where inside/turns.py lets them take turns. A side that fails has no times."""
+        # Each side has a whole workspace of its own, in a folder that is named after its place in the order.
+        first, second = _sides_in_random_order()
+        folders = {first: "a", second: "b"}
+        files = {"src/turns.py": SCRIPTS / "turns.py"}
+        for side, folder in folders.items():
+            for name, path in self._files[side].items():
+                files[f"src/{folder}/{name}"] = path
+
+        driver = ["python3", "-IS", "turns.py", str(turn), ",".join(workspace.FOLDERS), *folders.values()]
+        both = replace(self._job, command=shlex.join([*driver, *workspace.entry(self._job.command)]), files=files)
+        if both.timeout:
+            both = replace(both, timeout=2 * both.timeout)
+        if both.memory:
+            both = replace(both, memory=2 * both.memory)
+        with self._run(both) as finished:
+            return {side: _times_if_any(finished.evidence / folder) for side, folder in folders.items()}
 
     @contextmanager
-    def _run(self, job: Job) -> Iterator[tuple[Outcome, Log, Path]]:
-        with temporary_folder(self._attempt.folder) as folder:
-            with Log(folder / "log", self._attempt.passed_on) as log:
-                outcome = self._runtime.run(self._sandbox, replace(job, take={"evidence": folder / "evidence"}), log)
-            yield outcome, log, folder / "evidence"
+    def _run(self, job: Job) -> Iterator[_FinishedJob]:
+        """Run a job with a log of its own, so that hundreds of pairs don't fill the check's."""
+        attempt = self._attempt
+        assert attempt.sandbox
+        with temporary_folder(attempt.folder) as folder:
+            evidence = folder / "evidence"
+            with Log(folder / "log", attempt.passed_on) as log:
+                ending = attempt.runtime.run(attempt.sandbox, replace(job, take={"evidence": evidence}), log)
+            yield _FinishedJob(ending, log, evidence)
 
 
-def _old_files(job: Job, old: Mapping[str, Path]) -> dict[str, Path]:
-    """List the files of the baseline's side.
+def _with_old_copies_in_sources(job: Job, old_files: Mapping[str, Path]) -> dict[str, Path]:
+    """List the files of the old side. A source that the build ships as it is gets the old build's version.
 
-    The command may find a file in the sources before the build's copy of it. There too, it must be the old one.
+    The command may find such a file in the sources before the build's copy, and would then time the new code twice.
     """
-    files = dict(old)
+    files = dict(old_files)
     for name, path in job.files.items():
         if not name.startswith("src/"):
             continue
         if name.removeprefix("src/") in job.command.split():
             files[name] = path  # the benchmark itself, even if the build ships it
             continue
-        for built in _places_in_build(name):
-            if built in old and built in job.files and _same_file(path, job.files[built]):
-                files[name] = old[built]
+        for shipped in _places_in_build(name):
+            if shipped in old_files and shipped in job.files and _same_file(path, job.files[shipped]):
+                files[name] = old_files[shipped]
                 break
     return files
 
@@ -123,21 +155,22 @@ def _places_in_build(source: str) -> Iterator[str]:
     """Name where a build may have put a source: `src/python/pkg/ops.py` may be `site/pkg/ops.py`."""
     parts = source.removeprefix("src/").split("/")
     for start in range(len(parts)):
-        for folder in _BUILT:
-            yield folder + "/".join(parts[start:])
+        tail = "/".join(parts[start:])
+        yield f"site/{tail}"
+        yield f"out/{tail}"
 
 
 def _same_file(one: Path, other: Path) -> bool:
     return one.is_file() and other.is_file() and filecmp.cmp(one, other, shallow=False)
 
 
-def _shuffled() -> list[str]:
-    """A fair coin makes each pair's ratio symmetric about the truth, whatever going first is worth."""
+def _sides_in_random_order() -> list[str]:
+    """Toss a coin. That makes each pair's ratio symmetric about the truth, whatever going first is worth."""
     return random.SystemRandom().sample([NEW, OLD], 2)
 
 
-def _times(evidence: Path) -> Times:
+def _times_if_any(evidence: Path) -> Times:
     try:
-        return by_name(verdicts.timings_in(evidence))
+        return by_name(timings_in(evidence))
     except ValueError:
         return {}

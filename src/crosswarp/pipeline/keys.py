@@ -1,0 +1,55 @@
+"""The cache key of a step: all that its outcome depends on, under names that can say why a key missed."""
+
+import importlib.util
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+
+import msgspec
+
+from crosswarp.storage import digest, file_digest
+from crosswarp.words import some
+
+
+class StepKey(msgspec.Struct):
+    """Hashes in named groups, such as `{"input": {"src/a.cu": "9f2..."}}`. No value is kept, so no secret is."""
+
+    groups: dict[str, dict[str, str]] = {}
+
+    def add(self, group: str, values: Mapping[str, object]) -> None:
+        """Make the key depend on these values. `group` says what one of them is, such as `variable`."""
+        self.add_hashes(group, {name: digest(value) for name, value in values.items()})
+
+    def add_hashes(self, group: str, hashes: Mapping[str, str]) -> None:
+        self.groups.setdefault(group, {}).update(hashes)
+
+    def hash(self) -> str:
+        return digest(self.groups)
+
+    def differences(self, earlier: "StepKey") -> list[str]:
+        """Describe how this key differs from an earlier one, as in `input src/a.cu changed`."""
+        found = []
+        for group in sorted(self.groups.keys() | earlier.groups.keys()):
+            now = self.groups.get(group, {})
+            before = earlier.groups.get(group, {})
+            changed = [name for name in now if name in before and now[name] != before[name]]
+            added = sorted(now.keys() - before.keys())
+            removed = sorted(before.keys() - now.keys())
+            for names, how in ((changed, "changed"), (added, "added"), (removed, "removed")):
+                if names:
+                    found.append(f"{group} {some(names, 5)} {how}")
+        return found
+
+
+@cache
+def code_hash(package: str) -> str:
+    """Hash the files of one of our own packages, so that a pass is not reused once its rules have changed.
+
+    The package is looked up as an import would be. One that has moved is an error, not an empty hash.
+    """
+    spec = importlib.util.find_spec(package)
+    if not spec or not spec.origin:
+        raise ModuleNotFoundError(package)
+    folder = Path(spec.origin).parent
+    files = sorted([*folder.glob("*.py"), *folder.glob("*.toml")])
+    return digest([file_digest(path) for path in files])

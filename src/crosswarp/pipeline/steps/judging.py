@@ -1,0 +1,149 @@
+"""Decides a step's outcome from how its command ended, what it printed, and the evidence that it left."""
+
+import json
+import math
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from crosswarp.bench.timings import Timing, read_timings
+from crosswarp.explain.cause import CauseKind, make_cause
+from crosswarp.matrix.model import BUILD, Step
+from crosswarp.pipeline.outcome import StepOutcome, failed, from_cause, not_run
+from crosswarp.results import Status
+from crosswarp.runtimes import watching, workspace
+from crosswarp.runtimes.log import Log
+from crosswarp.runtimes.model import Outcome
+from crosswarp.sources.snapshot import Snapshot
+from crosswarp.storage import storable
+from crosswarp.test_results.model import Cases, CaseStatus
+from crosswarp.words import printable, some
+
+MAX_EVIDENCE_BYTES = 256 << 20
+# pytest exits with this when it finds no tests, and also when every file was skipped as a whole.
+_PYTEST_FOUND_NO_TESTS = 5
+
+
+def judge(step: Step, ending: Outcome, log: Log, evidence: Path, snapshot: Snapshot) -> StepOutcome:
+    """Judge a command that has ended. `evidence` is the folder with its test reports, timings and metrics."""
+    tests = None
+    if step.name != BUILD:
+        try:
+            tests = _read_tests(evidence, ending, log)
+        except ValueError as error:
+            # A command that failed may well have cut its report short, and its own error says more.
+            if not ending.code:
+                return failed("bad-evidence", f"`{step.name}` left a test report that can't be read: {error}")
+
+    if tests and _ran_nothing(tests, ending):
+        outcome = _nothing_ran(tests)
+    elif ending.code:
+        outcome = _explain_failure(step, ending, log, snapshot)
+    elif tests and _hides_failure(tests):
+        outcome = _hidden_failure(step, tests)
+    else:
+        outcome = _success(step, evidence)
+    return replace(outcome, tests=tests)
+
+
+def timings_in(evidence: Path) -> tuple[Timing, ...]:
+    """Read a benchmark's timings. Raises ValueError if it left none that can be used."""
+    return read_timings(_read_evidence(evidence / workspace.BENCH_JSON))
+
+
+def _read_tests(evidence: Path, ending: Outcome, log: Log) -> Cases | None:
+    from crosswarp.test_results.reader import read_tests
+
+    output = printable(log.path.read_text(encoding="utf-8", errors="replace"))
+    tests = read_tests(evidence / watching.FOLDER, output, succeeded=not ending.code)
+    if not tests:
+        return None
+    # A test's parameters are part of its name, and may come from a secret.
+    masked = {log.hide_secrets(name): status for name, status in tests.by_name.items()}
+    return replace(tests, by_name=masked)
+
+
+def _ran_nothing(tests: Cases, ending: Outcome) -> bool:
+    return not tests.passed and not tests.failed and ending.code in (0, _PYTEST_FOUND_NO_TESTS)
+
+
+def _nothing_ran(tests: Cases) -> StepOutcome:
+    if tests.skipped:
+        return not_run("every test was skipped")
+    return not_run("its test runner found no tests")
+
+
+def _hides_failure(tests: Cases) -> bool:
+    """Tell whether a command that exited 0 had a test that never passed."""
+    if tests.named(CaseStatus.FAILED):
+        return True
+    # With only counts, a failure beside a pass may have been a first try.
+    return bool(tests.failed) and not tests.passed
+
+
+def _hidden_failure(step: Step, tests: Cases) -> StepOutcome:
+    which = some(tests.named(CaseStatus.FAILED), 3) or "every test that ran"
+    message = f"`{step.name}` exited with status 0, but {which} failed"
+    hint = "The command hides its runner's exit status. Let that through, or mark the test as expected to fail."
+    return from_cause(make_cause(CauseKind.TEST, message, rule="hidden-failure", hint=hint))
+
+
+def _explain_failure(step: Step, ending: Outcome, log: Log, snapshot: Snapshot) -> StepOutcome:
+    if ending.timed_out:
+        hint = "If it needs longer, raise the step's `timeout`."
+        return failed("timeout", f"`{step.name}` was stopped at its time limit of {step.timeout:g} s", hint)
+    if ending.out_of_memory:
+        return _out_of_memory(step)
+
+    # Imported here, since loading its rules takes longer than a whole cached step.
+    from crosswarp.explain.reader import explain
+
+    cause = explain(log.path, snapshot.digests(step), snapshot.folder)
+    if cause:
+        return from_cause(cause)
+    return failed("exit-status", ": ".join([f"`{step.name}` exited with status {ending.code}", *log.last_lines()]))
+
+
+def _out_of_memory(step: Step) -> StepOutcome:
+    limit = "all that the machine has"
+    if step.memory:
+        limit = f"its limit of {step.memory / (1 << 30):.3g} GiB"
+    message = f"`{step.name}` was killed for memory, at {limit}"
+    hint = "Raise the step's `memory`, or compile fewer files at once with --jobs."
+    return from_cause(make_cause(CauseKind.INFRASTRUCTURE, message, rule="out-of-memory", hint=hint))
+
+
+def _success(step: Step, evidence: Path) -> StepOutcome:
+    """Add the timings and metrics to the outcome of a command that succeeded."""
+    outcome = StepOutcome(status=Status.PASSED)
+    if step.bench:
+        try:
+            outcome = StepOutcome(status=Status.MEASURED, timings=timings_in(evidence))
+        except (ValueError, RecursionError) as error:
+            return _bad_evidence(step, "CROSSWARP_BENCH_JSON", error)
+    metrics_file = evidence / workspace.METRICS_JSON
+    if metrics_file.exists():
+        try:
+            outcome = replace(outcome, metrics=_read_metrics(metrics_file))
+        except (ValueError, RecursionError) as error:
+            return _bad_evidence(step, "CROSSWARP_METRICS_JSON", error)
+    return outcome
+
+
+def _bad_evidence(step: Step, variable: str, error: Exception) -> StepOutcome:
+    return failed("bad-evidence", f"`{step.name}` left nothing usable in ${variable}: {error}")
+
+
+def _read_metrics(path: Path) -> dict[str, float]:
+    # Not msgspec's parser: Python writes NaN and Infinity, which that refuses.
+    metrics = msgspec.convert(json.loads(_read_evidence(path)), dict[str, float])
+    return {storable(name): value for name, value in metrics.items() if math.isfinite(value)}
+
+
+def _read_evidence(path: Path) -> bytes:
+    if path.is_symlink() or not path.is_file():
+        raise ValueError("it wrote no such file")
+    if path.stat().st_size > MAX_EVIDENCE_BYTES:
+        raise ValueError(f"it is larger than {MAX_EVIDENCE_BYTES >> 20} MiB")
+    return path.read_bytes()

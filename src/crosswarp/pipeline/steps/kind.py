@@ -1,0 +1,153 @@
+"""The protocol of a step kind, and the one function that takes any step through it."""
+
+import os
+import shlex
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+from msgspec.structs import asdict, replace
+
+from crosswarp import verbose
+from crosswarp.errors import InfrastructureError, UnavailableError
+from crosswarp.pipeline.attempt import Attempt
+from crosswarp.pipeline.keys import StepKey, code_hash
+from crosswarp.pipeline.outcome import StepOutcome, infrastructure_error, not_run, reused
+from crosswarp.results import FORMAT, Result, Status
+from crosswarp.runtimes.variables import variant_variables
+from crosswarp.storage import storable_keys
+
+
+class StepKind(ABC):
+    """Says what a step needs, what it is keyed by, how it runs and what it makes.
+
+    `perform` calls the methods in the order in which they stand here. Any of them may raise UnavailableError, which
+    makes the step `not-run`, or InfrastructureError, which makes it an `error`.
+    """
+
+    needs_build: ClassVar[bool] = True
+    """Whether it runs only after a build that passed."""
+    runs_alone: ClassVar[bool] = False
+    """Whether it waits for all other steps, and then has the machine to itself."""
+    is_reusable: ClassVar[bool] = True
+    """Whether a pass is cached."""
+    judged_by: ClassVar[tuple[str, ...]] = ()
+    """The packages of ours that decide its outcome, besides this one. A change to them runs it again."""
+
+    def prepare(self, attempt: Attempt) -> None:
+        """Get what the step needs."""
+        attempt.prepare_environment()
+
+    def key(self, attempt: Attempt) -> StepKey | None:
+        """Name all that the outcome depends on."""
+        key = self.key_without_inputs(attempt)
+        snapshot = attempt.context.snapshot
+        key.add_hashes("input", storable_keys(snapshot.digests(attempt.step)))
+        key.add("git", {"history": snapshot.history(attempt.step)})
+        return key
+
+    def key_without_inputs(self, attempt: Attempt) -> StepKey:
+        """Start a key with what every step depends on: its settings, its variables, its environment and crosswarp."""
+        assert attempt.environment
+        key = StepKey()
+        key.add("setting", {**asdict(attempt.step), "name": attempt.name})
+        variables = variant_variables(attempt.variant) | attempt.passed_on
+        # As bytes, since a variable's value need not be UTF-8.
+        key.add("variable", {name: os.fsencode(value) for name, value in variables.items()})
+        key.add_hashes("the", {"environment": attempt.environment.id})
+        # The environment's id covers these already. They are here to name what changed in it.
+        key.add_hashes("package", attempt.environment.packages)
+        key.add("crosswarp's", {"format": FORMAT})
+        for package in (__package__, *self.judged_by):
+            key.add_hashes("crosswarp's", {package: code_hash(package)})
+        return key
+
+    @abstractmethod
+    def run(self, attempt: Attempt) -> StepOutcome:
+        """Do the step's work. This is skipped if the cache has a pass."""
+
+    def collect(self, attempt: Attempt, outcome: StepOutcome) -> StepOutcome:
+        """Take what a step that passed has left in `attempt.out`, be it from a run or from the cache."""
+        return outcome
+
+    def repeat_arguments(self, attempt: Attempt) -> list[str]:
+        """Give the arguments of the crosswarp command that runs the step again."""
+        return ["run", "-v", attempt.variant.name, "--step", attempt.name]
+
+
+def perform(kind: StepKind, attempt: Attempt) -> Result:
+    """Run a step or reuse its pass, then store the result and announce it."""
+    context = attempt.context
+    with attempt.log:
+        outcome = _reason_to_skip(kind, attempt)
+        if outcome is None:
+            context.observer.started(attempt.variant.name, attempt.name, attempt.log)
+            try:
+                outcome = _reuse_or_run(kind, attempt)
+            except (InfrastructureError, OSError) as error:
+                outcome = infrastructure_error(error)
+            except UnavailableError as error:
+                outcome = not_run(str(error))
+
+    repeat = shlex.join(["crosswarp", *kind.repeat_arguments(attempt), *context.options.flags])
+    result = attempt.result(outcome, repeat)
+    if result.key and kind.is_reusable and not result.cached:
+        if result.status is Status.PASSED:
+            context.cache.put(result, attempt.log.path, attempt.made)
+        else:
+            context.cache.forget(result.key)  # an earlier pass no longer speaks for these inputs
+    result = context.store.save(result, attempt.log.path)
+    context.observer.finished(result)
+    return result
+
+
+def _reason_to_skip(kind: StepKind, attempt: Attempt) -> StepOutcome | None:
+    unaffected = attempt.task.unaffected.get(attempt.name)
+    if unaffected:
+        attempt.required = False
+        return replace(not_run(unaffected), unaffected=True)
+    if kind.needs_build and attempt.build and not attempt.build.artifacts:
+        return not_run(attempt.build.result.reason or "the build did not pass")
+    return None
+
+
+def _reuse_or_run(kind: StepKind, attempt: Attempt) -> StepOutcome:
+    kind.prepare(attempt)
+    outcome = None
+    key = kind.key(attempt)
+    if key:
+        attempt.key = key.hash()
+        if kind.is_reusable:
+            outcome = _cached_pass(attempt, key)
+    if outcome is None:
+        outcome = kind.run(attempt)
+    if outcome.status is Status.PASSED:
+        outcome = kind.collect(attempt, outcome)
+    return outcome
+
+
+def _cached_pass(attempt: Attempt, key: StepKey) -> StepOutcome | None:
+    assert attempt.key
+    context = attempt.context
+    title = f"{attempt.variant.name} {attempt.name}"
+    if attempt.name in context.options.fresh:
+        verbose.say(f"{title}: the cache is not used")
+    else:
+        earlier = context.cache.get(attempt.key, attempt.log.path, attempt.out)
+        if earlier:
+            verbose.say(f"{title}: cache hit")
+            attempt.seconds = earlier.seconds
+            return reused(earlier)
+        if verbose.is_enabled():
+            last_key = context.cache.last_key(context.matrix.root, title)
+            verbose.say(f"{title}: cache miss: {_why_missed(key, last_key)}")
+    context.cache.remember_key(context.matrix.root, title, key)
+    return None
+
+
+def _why_missed(key: StepKey, last_key: StepKey | None) -> str:
+    if last_key is None:
+        return "it has not run here before"
+    differences = key.differences(last_key)
+    if differences:
+        return "since it last ran, " + "; ".join(differences)
+    return "nothing changed, but it did not pass when it last ran, or that pass has left the cache"
