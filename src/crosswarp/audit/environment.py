@@ -1,11 +1,11 @@
 """What the environment that will load a build provides."""
 
 from collections.abc import Callable, Collection
-from importlib.resources import files
 
 import msgspec
 
 from crosswarp.errors import UnavailableError
+from crosswarp.inside import SCRIPTS
 from crosswarp.inside.loader_probe import MARK
 
 Probe = Callable[[str], str]
@@ -31,7 +31,7 @@ class LoaderEnvironment(msgspec.Struct, frozen=True):
 
 def ask(probe: Probe, libraries: Collection[str], symbols: Collection[str], *, torch: bool) -> LoaderEnvironment:
     request = msgspec.json.encode({"libraries": sorted(libraries), "symbols": sorted(symbols), "torch": torch})
-    source = files(__package__).joinpath("probe.py").read_text(encoding="utf-8")
+    source = (SCRIPTS / "loader_probe.py").read_text(encoding="utf-8")
     output = probe(f"{source}\nanswer({request.decode()!a})\n")
     try:
         return msgspec.json.decode(output.rpartition(MARK)[2].partition("\n")[0], type=LoaderEnvironment)
