@@ -1,26 +1,40 @@
-"""Versions and ranges of them. A short version stands for its family: `<=12.4` holds 12.4.1."""
+"""Versions, and ranges of them.
+
+A short version stands for its family, which is every version that starts with its numbers. So `12` is every 12.x,
+`<=12.4` holds 12.4.1, and `>12.4` starts at 12.5.
+"""
 
 import re
 from typing import Self
 
 import msgspec
 
-_NUMBER = r"[vV]?([0-9]{1,10}(?:\.[0-9]{1,10}){0,3})(?:\.[*xX])?"
-_CLAUSE = re.compile(rf"(>=|<=|==|!=|~=|>|<|=|)\s*{_NUMBER}(\+?)\s*,?\s*")
+_MOST_NUMBERS = 4
+# `12`, `v12.4.1` or `12.x`. The group has the numbers alone.
+_VERSION = r"[vV]?([0-9]{1,10}(?:\.[0-9]{1,10}){0,3})(?:\.[*xX])?"
+# One part of a range, such as `>=11.8,` or `11.8+`. The groups are the operator, the numbers and the plus sign.
+_CLAUSE = re.compile(rf"(>=|<=|==|!=|~=|>|<|=|)\s*{_VERSION}(\+?)\s*,?\s*")
+
+FullVersion = tuple[int, ...]
+"""A version padded with zeros to four numbers, so that any two compare as tuples."""
 
 
 class Version(tuple[int, ...]):
+    """A version with as many numbers as were written: 12.4 is `(12, 4)`."""
+
     __slots__ = ()
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        if not (match := re.fullmatch(_NUMBER, text.strip())):
+        """Read a version of one to four numbers."""
+        match = re.fullmatch(_VERSION, text.strip())
+        if not match:
             raise ValueError(f"{text!r} is not a version; write it like 12.4")
         return cls(map(int, match[1].split(".")))
 
     @classmethod
     def parse_release(cls, text: str) -> "Version":
-        """Major and minor, which is all that tells two toolkits apart."""
+        """Read a version and keep its major and minor numbers, which are all that tells two toolkits apart."""
         version = cls.parse(text)
         if len(version) < 2:
             raise ValueError(f"{text!r} needs its minor version too, like {version}.0")
@@ -36,43 +50,50 @@ class Version(tuple[int, ...]):
 
     @property
     def release(self) -> "Version":
+        """The major and minor numbers: 12.4 for 12.4.1."""
         return Version((self.major, self.minor))
 
     def __str__(self) -> str:
         return ".".join(map(str, self))
 
 
-Point = tuple[int, ...]
-
-
-def _family(version: tuple[int, ...]) -> tuple[Point, Point]:
-    """The first version that starts with these numbers, and the first one after them all."""
-    zeros = (0,) * (4 - len(version))
-    return (*version, *zeros), (*version[:-1], version[-1] + 1, *zeros)
+def _family(version: tuple[int, ...]) -> tuple[FullVersion, FullVersion]:
+    """Give the first version of a family and the first one after it: 12.4.0.0 and 12.5.0.0 for 12.4."""
+    zeros = (0,) * (_MOST_NUMBERS - len(version))
+    first = (*version, *zeros)
+    after = (*version[:-1], version[-1] + 1, *zeros)
+    return first, after
 
 
 class Range(msgspec.Struct, frozen=True):
-    """From `low` up to but not including `high`, less the holes. Points have four numbers; None is an open end."""
+    """The versions from `low` up to but not including `high`, apart from those in `holes`. None is an open end."""
 
     text: str = "*"
-    low: Point | None = None
-    high: Point | None = None
-    holes: tuple[tuple[Point, Point], ...] = ()
+    """The range as the user wrote it."""
+    low: FullVersion | None = None
+    high: FullVersion | None = None
+    holes: tuple[tuple[FullVersion, FullVersion], ...] = ()
+    """For each `!=`, the first version that it excludes and the first one after those."""
 
     @classmethod
     def parse(cls, text: str) -> "Range":
+        """Read a range such as `>=11.8,<13`, all of whose clauses must hold."""
         text = text.strip()
         if text.lower() in ("*", "any", "true"):
             return ANY
-        if not text or _CLAUSE.sub("", text):
+        unread = _CLAUSE.sub("", text)
+        if not text or unread:
             raise ValueError(f'{text!r} is not a version range; write it like ">=12.0" or ">=6.1,<7"')
-        lows: list[Point] = []
-        highs: list[Point] = []
+
+        lows = []
+        highs = []
         holes = []
         for operator, number, plus in _CLAUSE.findall(text):
+            if plus and not operator:
+                operator = ">="  # noqa: PLW2901 (`11.8+` is another spelling)
             version = Version.parse(number)
             first, after = _family(version)
-            match ">=" if plus and not operator else operator:
+            match operator:
                 case ">=":
                     lows.append(first)
                 case ">":
@@ -83,21 +104,31 @@ class Range(msgspec.Struct, frozen=True):
                     highs.append(after)
                 case "!=":
                     holes.append((first, after))
-                case other:
+                case "~=" if len(version) > 1:  # the last number may grow: `~=12.4` ends before 13
+                    _, after_parent = _family(version[:-1])
                     lows.append(first)
-                    highs.append(_family(version[:-1] or version)[1] if other == "~=" else after)
-        low, high = max(lows, default=None), min(highs, default=None)
+                    highs.append(after_parent)
+                case _:
+                    lows.append(first)
+                    highs.append(after)
+
+        low = max(lows, default=None)
+        high = min(highs, default=None)
         if low and high and low >= high:
             raise ValueError(f'no version is in {text!r}: every part must hold, as in ">=11.8,<13"')
         return cls(text, low, high, tuple(holes))
 
     def __contains__(self, version: tuple[int, ...]) -> bool:
-        """Whether the range holds any of the version's family."""
+        """Tell whether the range holds any version of this one's family."""
+        # Cut the family down to the part that is in the range, and see whether anything is left.
         first, after = _family(version)
-        first, after = max(first, self.low or first), min(after, self.high or after)
-        for start, end in sorted(self.holes):
-            if start <= first < end:
-                first = end
+        if self.low:
+            first = max(first, self.low)
+        if self.high:
+            after = min(after, self.high)
+        for hole_start, hole_end in sorted(self.holes):
+            if hole_start <= first < hole_end:
+                first = hole_end
         return first < after
 
     def __str__(self) -> str:
@@ -105,3 +136,4 @@ class Range(msgspec.Struct, frozen=True):
 
 
 ANY = Range()
+"""The range that holds every version."""

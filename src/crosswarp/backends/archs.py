@@ -15,21 +15,30 @@ class ArchRange(msgspec.Struct, frozen=True):
 
     @classmethod
     def parse(cls, text: str) -> "ArchRange":
+        """Read an item of `support.archs`."""
         text = text.strip()
+        # In `gfx90a:xnack+`, the sign belongs to the feature.
         and_later = text.endswith("+") and ":" not in text
-        arch = Arch.parse(text[:-1] if and_later else text)
-        # PTX runs on every later chip.
-        return cls(Arch(arch.name), and_later or (arch.ptx and not arch.suffix))
+        if and_later:
+            text = text.removesuffix("+")
+        arch = Arch.parse(text)
+        if arch.ptx and not arch.suffix:  # plain PTX runs on every later chip
+            and_later = True
+        return cls(Arch(arch.name), and_later)
 
     def __contains__(self, arch: Arch) -> bool:
         if arch.backend is not self.first.backend:
             return False
-        return arch.number >= self.first.number if self.and_later else arch.number == self.first.number
+        if self.and_later:
+            return arch.number >= self.first.number
+        return arch.number == self.first.number
 
     def __str__(self) -> str:
-        return self.first.name + "+" * self.and_later
+        if self.and_later:
+            return f"{self.first.name}+"
+        return self.first.name
 
 
 def split_archs(text: str) -> list[str]:
-    """The items of a list written as on a command line or in TORCH_CUDA_ARCH_LIST."""
+    """Split a list at its commas, semicolons and spaces, as in `sm_80,sm_90` or `8.0;9.0+PTX`."""
     return [item for item in re.split(r"[,;\s]+", text) if item]

@@ -13,6 +13,7 @@ from crosswarp.versions import Range, Version
 
 # conda-forge has nvcc from CUDA 12 on. Debian packages this one older release.
 _DEBIAN_RELEASE = (11, 8)
+# An arch in lower case: `sm_90`, `sm90a`, `9.0` or `12.0+ptx`.
 _ARCH = re.compile(r"(?:sm_?)?(?P<major>[0-9]{1,2})\.?(?P<minor>[0-9])(?P<suffix>[af]?)(?P<ptx>\+ptx)?")
 # These chips share no SASS with the others of their major version.
 _TEGRA = {32, 53, 62, 72, 87, 101}
@@ -21,6 +22,8 @@ _SUFFIXES_THAT_SERVE = {"": ("", "a", "f"), "f": ("a", "f"), "a": ("a",)}
 
 
 class Cuda(Backend):
+    """The backend of rows with `cuda`. `Backend` says what each member is for."""
+
     name = "cuda"
     label = "CUDA"
     compiler = Compiler(
@@ -28,7 +31,11 @@ class Cuda(Backend):
         home_variable="CUDA_HOME",
         usual_home="/usr/local/cuda",
         header="include/cuda_runtime.h",
-        version_pattern=r", V([0-9]+(?:\.[0-9]+)+)",
+        version_pattern=r", V([0-9]+(?:\.[0-9]+)+)",  # as in "release 12.4, V12.4.131"
+        other_home_variables=("CUDA_PATH",),
+        command_variables=("CUDAHOSTCXX",),
+        cmake_language="CUDA",
+        launcher_variable="PYTORCH_NVCC",
     )
     signs = SourceSigns(
         suffixes=(".cu", ".cuh"),
@@ -44,8 +51,10 @@ class Cuda(Backend):
     usual_support = ">=11.8"
 
     def newest_gcc(self, version: Version) -> int:
-        limits = self.table["newest-gcc"]
-        return next(int(gcc) for releases, gcc in limits.items() if version in Range.parse(releases))
+        for releases, gcc in self.table["newest-gcc"].items():
+            if version in Range.parse(releases):
+                return int(gcc)
+        raise AssertionError(f"toolchains.toml has no newest gcc for CUDA {version}")
 
     def default_gcc(self, version: Version | None) -> int:
         assert version
@@ -112,6 +121,7 @@ class Cuda(Backend):
 
     vendor = "NVIDIA"
     device_nodes = ("/dev/nvidiactl", "/dev/dxg")  # the second is WSL's
+    device_variables = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER")
     device_probe = SCRIPTS / "nvidia_device.py"
 
     def container_devices(self) -> dict[str, Any]:
@@ -126,6 +136,10 @@ class Cuda(Backend):
         return {"device_requests": [request]}
 
     # Environments
+
+    # inside/conda_install.py makes this folder, with the layout of NVIDIA's own installer.
+    conda_home = "home"
+    conda_libraries = "home/lib64"
 
     def has_recipe(self, version: Version | None) -> bool:
         return version == _DEBIAN_RELEASE or self.is_in_conda(version)
@@ -160,6 +174,7 @@ class Cuda(Backend):
 
 
 def _runs_on_later_chip(image: Image, chip: Arch) -> bool:
+    """Tell whether code for one chip runs on another: plain PTX on any later one, the rest within a major version."""
     built = Arch(image.arch)
     if built.number > chip.number or built.suffix == "a":
         return False

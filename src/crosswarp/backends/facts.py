@@ -1,6 +1,7 @@
-"""Questions that toolchains.toml answers."""
+"""Answers questions about toolkit and torch releases from toolchains.toml."""
 
 from functools import cache
+from typing import Any
 
 from crosswarp.backends.model import Arch, Backend
 from crosswarp.backends.tables import tables
@@ -9,46 +10,61 @@ from crosswarp.versions import Range, Version
 
 @cache
 def releases(backend: Backend) -> tuple[Version, ...]:
-    """Every release of the toolkit that we know of, oldest first."""
+    """List the known releases of a toolkit, oldest first."""
     return tuple(map(Version.parse, backend.table["releases"]))
 
 
 def is_newer_than_tables(backend: Backend, version: Version) -> bool:
+    """Tell whether a release came after all those that crosswarp knows."""
     return version.release > releases(backend)[-1]
 
 
 @cache
 def arch_releases(backend: Backend) -> dict[Arch, Range]:
-    """Every arch that we know of, in order, with the releases that compile it."""
-    table = {Arch(name): Range.parse(text) for text, names in backend.table["archs"].items() for name in names}
-    return dict(sorted(table.items(), key=lambda item: (item[0].number, item[0].name)))
+    """Map each known arch, oldest first, to the releases that compile it."""
+    releases_of = {}
+    for versions, names in backend.table["archs"].items():
+        for name in names:
+            releases_of[Arch(name)] = Range.parse(versions)
+    oldest_first = sorted(releases_of, key=lambda arch: (arch.number, arch.name))
+    return {arch: releases_of[arch] for arch in oldest_first}
 
 
 @cache
 def archs(backend: Backend, version: Version) -> tuple[Arch, ...]:
+    """List the archs that a release compiles, oldest first."""
     return tuple(arch for arch, versions in arch_releases(backend).items() if version in versions)
 
 
 def default_arch(backend: Backend) -> Arch:
+    """Give the arch of a row that names none."""
     return Arch(backend.table["default-arch"])
 
 
 def usual_release(backend: Backend) -> Version:
+    """Give the release that `init` takes where any would do."""
     return Version.parse(backend.table["usual"])
 
 
 @cache
 def torch_releases() -> tuple[Version, ...]:
+    """List the known releases of torch, oldest first."""
     return tuple(map(Version.parse, tables()["torch"]))
 
 
 def torch_toolkits(torch: Version, backend: Backend) -> tuple[Version, ...] | None:
-    """The toolkit versions that this torch is published for; None where the tables don't say."""
-    row = tables()["torch"].get(str(torch.release))
-    return tuple(map(Version.parse, row[backend.name])) if row and backend.name in row else None
+    """List the toolkit versions that a torch is published for. None if the tables don't say."""
+    toolkits = _torch_row(torch).get(backend.name)
+    if toolkits is None:
+        return None
+    return tuple(map(Version.parse, toolkits))
 
 
 def torch_python(torch: Version) -> str | None:
-    """Its newest Python, where that is older than our default."""
-    python: str | None = tables()["torch"].get(str(torch.release), {}).get("python")
-    return python
+    """Give the newest Python that a torch is published for, if that is older than crosswarp's default."""
+    return _torch_row(torch).get("python")
+
+
+def _torch_row(torch: Version) -> dict[str, Any]:
+    row: dict[str, Any] = tables()["torch"].get(str(torch.release), {})
+    return row

@@ -1,4 +1,8 @@
-"""The backend protocol, the values that it works with, and the registry of backends."""
+"""The backend protocol, the values that it works with, and the registry of backends.
+
+A backend is a kind of hardware with its toolkit, such as CUDA. To add one, subclass `Backend`, override what applies,
+and `register` an instance. The rest of crosswarp asks a variant's backend, or loops over `BACKENDS`.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
@@ -20,9 +24,11 @@ class Arch(msgspec.Struct, frozen=True):
     name: str
     """Such as `sm_90a`, `gfx942` or `gfx90a:xnack+`."""
     ptx: bool = False
+    """Whether the build also keeps code that the driver can compile for later chips."""
 
     @classmethod
     def parse(cls, text: str) -> "Arch":
+        """Read an arch of any backend, in any of its usual spellings."""
         plain = text.lower().replace(" ", "")
         for backend in BACKENDS.values():
             arch = backend.parse_arch(plain)
@@ -56,7 +62,7 @@ class Arch(msgspec.Struct, frozen=True):
 
 
 class Compiler(msgspec.Struct, frozen=True, kw_only=True):
-    """How to find a toolkit's compiler on a machine."""
+    """How to find a toolkit's compiler on a machine, and how builds call it."""
 
     name: str
     home_variable: str
@@ -66,6 +72,14 @@ class Compiler(msgspec.Struct, frozen=True, kw_only=True):
     """A path below the toolkit's folder, which tells that folder from one that has only a wrapper script."""
     version_pattern: str
     """Finds the version in the output of `--version`."""
+    other_home_variables: tuple[str, ...] = ()
+    """Other variables in which build tools look for the toolkit's folder."""
+    command_variables: tuple[str, ...] = ()
+    """Variables that name a program which it runs, such as its host compiler."""
+    cmake_language: str | None = None
+    """The language that it compiles, in CMake's words. CMake's commands for it go through the compiler cache."""
+    launcher_variable: str | None = None
+    """A variable from which builds take the command that starts it. The compiler cache puts itself in front."""
 
 
 class Toolchain(msgspec.Struct, frozen=True, kw_only=True):
@@ -142,7 +156,8 @@ class Backend:
         return None
 
     def default_gcc(self, version: Version | None) -> int:
-        return 12
+        """Give the gcc that is installed for a row which names none."""
+        return 12  # that of the default `debian_suite`
 
     # Archs
 
@@ -158,14 +173,16 @@ class Backend:
         return None
 
     def arch_number(self, arch: Arch) -> int:
+        """Number an arch so that later chips have larger numbers."""
         return int(arch.processor.removeprefix(self.arch_prefix or ""))
 
     def arch_suffix(self, arch: Arch) -> str:
+        """Give the letters after an arch's number, which narrow it to one chip or one family."""
         return ""
 
     def variables(self, archs: Sequence[Arch]) -> dict[str, str]:
         """Give the variables that make the usual build tools compile for this backend and these archs."""
-        return {"FORCE_CUDA": "0"}
+        return {}
 
     # Device code
 
@@ -179,6 +196,7 @@ class Backend:
         return Fit.NONE
 
     def best_fit(self, images: Iterable[Image], chip: Arch) -> Fit:
+        """Tell how well the best of these images serves a chip."""
         fits = [self.fit(image, chip) for image in images if image.format in self.code_formats]
         return max(fits, default=Fit.NONE)
 
@@ -191,8 +209,11 @@ class Backend:
     vendor: ClassVar[str] = ""
     device_nodes: ClassVar[tuple[str, ...]] = ()
     """A machine that has none of these files has no such GPU."""
+    device_variables: ClassVar[tuple[str, ...]] = ()
+    """The variables with which users choose among a machine's GPUs."""
     device_probe: ClassVar[Path | None] = None
-    """A script that describes the GPU, run inside the variant."""
+    """A script, run inside the variant, that writes the fields of a `Device` as JSON into the file that is its
+    argument, or `null` if it sees no GPU."""
 
     def container_devices(self) -> dict[str, Any]:
         """Give the settings of a Docker host configuration that let a container use the GPU."""
@@ -202,6 +223,10 @@ class Backend:
 
     debian_suite: ClassVar[str] = "bookworm"
     """The base of crosswarp's own images."""
+    conda_home: ClassVar[str] = "."
+    """The toolkit's folder, within the prefix that holds its `conda_packages`."""
+    conda_libraries: ClassVar[str] = "lib"
+    """The folder of its shared libraries, within that prefix."""
 
     def has_recipe(self, version: Version | None) -> bool:
         """Tell whether `image_layers` can install this release."""
@@ -220,6 +245,7 @@ class Backend:
         return not self.is_gpu
 
     def conda_packages(self, toolchain: Toolchain) -> tuple[str, ...]:
+        """List the conda-forge packages that make up the toolkit."""
         return ()
 
     # torch
@@ -237,11 +263,13 @@ BACKENDS: dict[str, Backend] = {}
 
 
 def register(backend: Backend) -> Backend:
+    """Make a backend known to matrix.yaml and to every command."""
     BACKENDS[backend.name] = backend
     return backend
 
 
 def gpu_backends() -> list[Backend]:
+    """List the backends that have a toolkit."""
     return [backend for backend in BACKENDS.values() if backend.is_gpu]
 
 

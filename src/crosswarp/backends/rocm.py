@@ -10,7 +10,9 @@ from crosswarp.backends.model import DOCKERFILES, Arch, Backend, Compiler, Layer
 from crosswarp.inside import SCRIPTS
 from crosswarp.versions import Version
 
+# Debian packages this one release.
 _DEBIAN_RELEASE = (6, 4)
+# A chip with its features, like `gfx90a:xnack+`, or a target for a family, like `gfx10-3-generic`.
 _ARCH = re.compile(r"gfx[0-9]{1,2}[0-9a-f]{2}(?::(?:xnack|sramecc)[+-])*|gfx[0-9]{1,2}(?:-[0-9])?-generic")
 _SPIR_V = "amdgcnspirv"
 _CHIPS_OF_GENERIC_TARGET = {
@@ -24,6 +26,8 @@ _CHIPS_OF_GENERIC_TARGET = {
 
 
 class Rocm(Backend):
+    """The backend of rows with `rocm`. `Backend` says what each member is for."""
+
     name = "rocm"
     label = "ROCm"
     compiler = Compiler(
@@ -32,6 +36,8 @@ class Rocm(Backend):
         usual_home="/opt/rocm",
         header="include/hip",
         version_pattern=r"HIP version: ([0-9]+(?:\.[0-9]+)+)",
+        other_home_variables=("HIP_PATH",),
+        cmake_language="HIP",
     )
     signs = SourceSigns(
         suffixes=(".hip",),
@@ -106,6 +112,7 @@ class Rocm(Backend):
 
     vendor = "AMD"
     device_nodes = ("/dev/kfd",)
+    device_variables = ("HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
     device_probe = SCRIPTS / "amd_device.py"
 
     def container_devices(self, dev: Path = Path("/dev")) -> dict[str, Any]:

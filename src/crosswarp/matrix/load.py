@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from crosswarp.backends import BACKENDS
 from crosswarp.errors import UsageError
-from crosswarp.matrix.model import Matrix, Support
+from crosswarp.matrix.model import RELEASE_TAGS, WHOLE_PROJECT, Hipify, Matrix, Support
 from crosswarp.versions import ANY
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ FILE_NAME = "matrix.yaml"
 
 
 def find_root(start: Path) -> Path:
-    """The nearest folder with a matrix.yaml; without one, the repository's top, or else `start`."""
+    """Find the nearest folder, from `start` upwards, that has a matrix.yaml or is a repository's top; else `start`."""
     start = start.absolute()
     for folder in (start, *start.parents):
         if (folder / FILE_NAME).is_file() or (folder / ".git").exists():
@@ -25,45 +25,64 @@ def find_root(start: Path) -> Path:
 
 
 def find_matrix(path: Path | None = None, *, start: Path | None = None, required: bool = True) -> Matrix:
-    """Reads the file that was named, or else the one found from `start` (default: the current folder) upwards."""
-    if path is None:
-        root = find_root(start or Path.cwd())
-        path = root / FILE_NAME
-        if not path.is_file():
-            if path.with_suffix(".yml").is_file():
-                raise UsageError(f"{path.with_suffix('.yml')} must be named {FILE_NAME}")
-            if not required:
-                return Matrix(root=root)
-            raise UsageError(f"there is no {FILE_NAME} in {root}; run `crosswarp init`, or name yours with --matrix")
-    return load_matrix(path)
+    """Read the file at `path`, or else the one found from `start` (by default, the current folder) upwards.
+
+    Unless it is `required`, a project with no such file gets the default matrix, which supports everything.
+    """
+    if path is not None:
+        return load_matrix(path)
+    root = find_root(start or Path.cwd())
+    path = root / FILE_NAME
+    if path.is_file():
+        return load_matrix(path)
+    misnamed = path.with_suffix(".yml")
+    if misnamed.is_file():
+        raise UsageError(f"{misnamed} must be named {FILE_NAME}")
+    if required:
+        raise UsageError(f"there is no {FILE_NAME} in {root}; run `crosswarp init`, or name yours with --matrix")
+    return Matrix(root=root)
 
 
 def load_matrix(path: Path) -> Matrix:
+    """Read and check a matrix.yaml. Any mistake raises a UsageError with its line."""
+    # Imported here, so that a project with no matrix.yaml doesn't pay for the YAML library.
+    from crosswarp.matrix import schema
     from crosswarp.matrix.document import read_document
     from crosswarp.matrix.rows import read_variants
-    from crosswarp.matrix.schema import MATRIX
 
     try:
-        top = MATRIX.read(read_document(path, os.path.relpath(path)), FILE_NAME)
+        document = read_document(path, os.path.relpath(path))
     except OSError as error:
         raise UsageError(f"can't read {path}: {error.strerror}") from None
+    top = schema.top_level().read(document, FILE_NAME)
+
     support = _support(top["support"]) if "support" in top else Support()
+    downstream = {name: _support(fields) for name, fields in top.get("downstream", {}).items()}
+    defines = {BACKENDS[name]: macros for name, macros in top.get("defines", {}).items()}
     return Matrix(
         root=path.absolute().parent.resolve(),
         path=path.absolute(),
+        sources=top.get("sources") or WHOLE_PROJECT,
+        exclude=top.get("exclude", ()),
+        hipify=top.get("hipify", Hipify.UNKNOWN),
+        defines=defines,
         support=support,
-        downstream={name: _support(build) for name, build in top.get("downstream", {}).items()},
-        defines={BACKENDS[backend]: macros for backend, macros in top.get("defines", {}).items()},
+        downstream=downstream,
         variants=read_variants(top, support),
-        **{key.replace("-", "_"): top[key] for key in ("sources", "exclude", "hipify", "release-tags") if top.get(key)},
+        release_tags=top.get("release-tags") or RELEASE_TAGS,
     )
 
 
 def _support(fields: "Fields") -> Support:
+    """Convert the keys of `support`, or of one `downstream` build."""
     toolkits = {}
     for backend in BACKENDS.values():
-        if fields.get(backend.name):
-            toolkits[backend] = fields[backend.name] if backend.is_gpu else ANY
+        if not fields.get(backend.name):
+            continue
+        if backend.is_gpu:
+            toolkits[backend] = fields[backend.name]
+        else:
+            toolkits[backend] = ANY  # it has no versions, and its key is just `true`
     if not toolkits:
         fields.place.refuse('this names no backend; add at least one, like `cuda: ">=11.8"`')
     return Support(

@@ -1,4 +1,4 @@
-"""What a matrix.yaml means."""
+"""The values that a matrix.yaml is read into. Most fields are named after their keys, which schema.py describes."""
 
 from enum import StrEnum
 from pathlib import Path
@@ -9,30 +9,44 @@ from crosswarp.backends import BACKENDS, Arch, Backend
 from crosswarp.backends.archs import ArchRange
 from crosswarp.versions import ANY, Range, Version
 
+# The names of the two steps that every variant has.
 BUILD = "build"
 AUDIT = "audit"
+
 IMAGE_PYTHON = "system"
-"""As a row's `python`: use the one that its image has."""
+"""The value of a row's `python` that asks for the Python which its image already has."""
 RELEASE_TAGS = ("v[0-9]*", "[0-9]*.[0-9]*")
 """The default of `release-tags`: `v1.2.3` and `1.2.3`."""
+TIERS = ("pr", "nightly")
+"""The default of a row's `tiers`."""
+WHOLE_PROJECT = (".",)
+"""The default of `sources`."""
 
 
 class Hipify(StrEnum):
+    """Whether a ROCm build first translates the sources from CUDA to HIP, as torch's builds do."""
+
     NO = "false"
     TORCH = "torch"
     UNKNOWN = "unknown"
 
 
-class Support(msgspec.Struct, frozen=True, kw_only=True):
-    """A set of builds; by default, all of them."""
+def _every_toolkit() -> dict[Backend, Range]:
+    return dict.fromkeys(BACKENDS.values(), ANY)
 
-    toolkits: dict[Backend, Range] = msgspec.field(default_factory=lambda: dict.fromkeys(BACKENDS.values(), ANY))
-    """The versions of each backend that is in it."""
+
+class Support(msgspec.Struct, frozen=True, kw_only=True):
+    """The builds that a project's users may make. By default, all are supported."""
+
+    toolkits: dict[Backend, Range] = msgspec.field(default_factory=_every_toolkit)
+    """The supported versions of each supported backend."""
     archs: tuple[ArchRange, ...] = ()
     torch: Range = ANY
     macros: dict[str, Range] = {}
+    """The values that other version macros may have, by name."""
 
     def toolkit(self, backend: Backend) -> Range | None:
+        """Give the supported versions of a backend, or None if it isn't supported."""
         return self.toolkits.get(backend)
 
     def with_toolkit(self, backend: Backend, versions: Range | None) -> "Support":
@@ -45,42 +59,64 @@ class Support(msgspec.Struct, frozen=True, kw_only=True):
         return msgspec.structs.replace(self, toolkits=toolkits)
 
     def has_arch(self, arch: Arch) -> bool:
-        """A backend that `archs` says nothing of may have any arch."""
-        ranges = [item for item in self.archs if item.first.backend is arch.backend]
-        return not ranges or any(arch in item for item in ranges)
+        """Tell whether an arch is supported. If `archs` names none of its backend's, they all are."""
+        ranges = [arch_range for arch_range in self.archs if arch_range.first.backend is arch.backend]
+        if not ranges:
+            return True
+        return any(arch in arch_range for arch_range in ranges)
 
 
 class Requires(msgspec.Struct, frozen=True, kw_only=True):
+    """The packages to install for a variant. An export holds a hash of these fields, names included."""
+
     system: tuple[str, ...] = ()
+    """apt packages."""
     cuda: tuple[str, ...] = ()
+    """conda packages that are added to the toolkit of that name."""
     build: tuple[str, ...] = ()
+    """Python requirements of the build."""
     checks: tuple[str, ...] = ()
+    """Python requirements of every check."""
+
+    def for_toolkit(self, backend: Backend) -> tuple[str, ...]:
+        """List the packages to add to a backend's toolkit: those in the field with its name, if there is one."""
+        return getattr(self, backend.name, ())
 
 
 class Step(msgspec.Struct, frozen=True, kw_only=True):
+    """The build, or one check."""
+
     name: str
     run: str
+    """The command, whether it was written under `run` or under `bench`."""
     bench: bool = False
+    """Whether the command writes timings."""
     inputs: tuple[str, ...] | None = None
-    """None is the whole tree."""
+    """None is the whole project."""
     requires: tuple[str, ...] = ()
     gpu: bool = False
     timeout: float = 3600.0
+    """In seconds."""
     memory: int | None = None
+    """In bytes."""
     network: bool = False
     git: bool = False
     pass_env: tuple[str, ...] = ()
     baseline: str | None = None
     threshold: float = 0.03
+    """As a fraction: 0.03 is 3%."""
     budget: float = 600.0
+    """In seconds."""
     compiler_cache: bool = True
 
 
 class Variant(msgspec.Struct, frozen=True, kw_only=True):
+    """One way to build the project: a row with one value from each of its lists, and the top-level keys merged in."""
+
     name: str
     backend: Backend
     version: Version | None = None
-    """Major and minor; None on the CPU."""
+    """The toolkit's major and minor version; None if the backend has no toolkit."""
     archs: tuple[Arch, ...] = ()
     torch: Version | None = None
     gcc: int | None = None
@@ -95,30 +131,40 @@ class Variant(msgspec.Struct, frozen=True, kw_only=True):
     runs_on: tuple[str, ...] = ()
     gpu_runs_on: tuple[str, ...] = ()
     canary: bool = False
-    tiers: tuple[str, ...] = ("pr", "nightly")
+    tiers: tuple[str, ...] = TIERS
     line: int = 0
+    """The line of its row in matrix.yaml."""
 
     @property
     def toolkit(self) -> str:
-        return f"{self.backend.label} {self.version}" if self.version else self.backend.label
+        """The toolkit as messages name it, such as `CUDA 12.4` or `CPU`."""
+        if self.version:
+            return f"{self.backend.label} {self.version}"
+        return self.backend.label
 
     @property
     def step_names(self) -> tuple[str, ...]:
-        return (BUILD, AUDIT, *(check.name for check in self.checks))
+        """The names of all its steps, in the order in which they run."""
+        check_names = [check.name for check in self.checks]
+        return (BUILD, AUDIT, *check_names)
 
     def needs_gpu(self, step: Step) -> bool:
+        """Tell whether a step needs a GPU here. On a variant with no GPU backend, a `gpu` check runs without one."""
         return step.gpu and self.backend.is_gpu
 
 
 class Matrix(msgspec.Struct, frozen=True, kw_only=True):
+    """A whole matrix.yaml."""
+
     root: Path
+    """The project's folder, to which all paths in the file are relative."""
     path: Path | None = None
     """None where the project has no matrix.yaml."""
-    sources: tuple[str, ...] = (".",)
+    sources: tuple[str, ...] = WHOLE_PROJECT
     exclude: tuple[str, ...] = ()
     hipify: Hipify = Hipify.UNKNOWN
     defines: dict[Backend, tuple[str, ...]] = {}
-    """Each is `NAME` or `NAME=VALUE`."""
+    """The macros that are defined on one backend alone, each as `NAME` or `NAME=VALUE`."""
     support: Support = msgspec.field(default_factory=Support)
     downstream: dict[str, Support] = {}
     variants: tuple[Variant, ...] = ()

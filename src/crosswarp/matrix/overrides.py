@@ -1,7 +1,8 @@
-"""`--support`, `--hipify` and `--define`: each replaces one key of matrix.yaml."""
+"""Applies `--support`, `--hipify` and `--define`, each of which replaces one key of matrix.yaml."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from msgspec.structs import replace
 
@@ -9,57 +10,101 @@ from crosswarp.backends import BACKENDS, Backend
 from crosswarp.backends.archs import ArchRange, split_archs
 from crosswarp.errors import UsageError
 from crosswarp.matrix import values
-from crosswarp.matrix.model import Matrix, Support
-from crosswarp.matrix.validation import outside
+from crosswarp.matrix.model import Matrix, Support, Variant
+from crosswarp.matrix.validation import outside_support
 from crosswarp.versions import ANY, Range
 
-_OFF = ("false", "none", "no")
+_UNSUPPORTED = ("false", "none", "no")
+# The value of `--support`: `cuda>=12.0`, `rocm=none` or `CUBLAS_VERSION>=111100`.
+_SUPPORT_OPTION = r"""
+    \s* (?P<key>
+        (?i:{known_keys}) (?![A-Za-z_])   # a key of `support`, in any case
+        | [A-Z_][A-Z0-9_]*                # or a macro
+    )
+    \s* (?: =(?!=) )?                     # a lone `=` only separates, while `==` is part of a range
+    (?P<value>.+)
+"""
 
 
 def override(
     matrix: Matrix, *, support: Sequence[str] = (), hipify: str | None = None, defines: Sequence[str] = ()
 ) -> Matrix:
-    """Variants that the new support excludes are dropped."""
-    supported = matrix.support
-    replaced: dict[Backend, tuple[str, ...]] = {}
+    """Return the matrix with these options applied, and without the variants that the new support excludes."""
+    new_support = matrix.support
+    for text in support:
+        with _blaming(f"--support {text}"):
+            new_support = _with_key(new_support, text)
+
+    new_defines = matrix.defines | _read_defines(defines)
+
+    new_hipify = matrix.hipify
+    if hipify:
+        with _blaming("--hipify"):
+            new_hipify = values.hipify(hipify)
+
+    variants = _supported_variants(matrix.variants, new_support)
+    return replace(matrix, support=new_support, hipify=new_hipify, defines=new_defines, variants=variants)
+
+
+@contextmanager
+def _blaming(option: str) -> Iterator[None]:
+    """Turn a parser's ValueError into an error that names the option."""
     try:
-        for spec in support:
-            flag = f"--support {spec}"
-            supported = _narrow(supported, spec)
-        for spec in defines:
-            flag = f"--define {spec}"
-            name, _, macro = spec.partition("=")
-            if name not in BACKENDS:
-                raise ValueError("write it like rocm=USE_ROCM")
-            replaced[BACKENDS[name]] = (*replaced.get(BACKENDS[name], ()), values.define(macro))
-        flag = "--hipify"
-        mode = values.hipify(hipify) if hipify else matrix.hipify
+        yield
     except ValueError as error:
-        raise UsageError(f"{flag}: {error}") from None
-    variants = []
-    for variant in matrix.variants:
-        archs = tuple(filter(supported.has_arch, variant.archs))
-        if (archs or not variant.archs) and not any(outside(narrowed := replace(variant, archs=archs), supported)):
-            variants.append(narrowed)
-    return replace(matrix, support=supported, hipify=mode, defines=matrix.defines | replaced, variants=tuple(variants))
+        raise UsageError(f"{option}: {error}") from None
 
 
-def _narrow(support: Support, spec: str) -> Support:
-    match = re.fullmatch(r"\s*((?i:cuda|rocm|torch|archs|cpu)(?![A-Za-z_])|[A-Z_][A-Z0-9_]*)\s*(?:=(?!=))?(.+)", spec)
+def _with_key(support: Support, text: str) -> Support:
+    """Replace the key of `support` that one `--support` option names."""
+    known_keys = "|".join([*BACKENDS, "torch", "archs"])
+    match = re.fullmatch(_SUPPORT_OPTION.format(known_keys=known_keys), text, re.VERBOSE)
     if not match:
         raise ValueError("write it like 'cuda>=12.0', 'rocm=none' or 'archs=sm_80+,gfx942', in quotes")
-    key, text = match[1], match[2].strip()
-    match key.lower():
-        case "archs":
-            return replace(support, archs=tuple(map(ArchRange.parse, split_archs(text))))
-        case "cpu" if text.lower() in (*_OFF, "true"):
-            return support.with_toolkit(BACKENDS["cpu"], ANY if text.lower() == "true" else None)
-        case "cpu":
-            raise ValueError("write cpu=true or cpu=false")
-        case "cuda" | "rocm" as name if text.lower() in _OFF:
-            return support.with_toolkit(BACKENDS[name], None)
-        case "cuda" | "rocm" as name:
-            return support.with_toolkit(BACKENDS[name], Range.parse(text))
-        case "torch":
-            return replace(support, torch=Range.parse(text))
-    return replace(support, macros={**support.macros, key: Range.parse(text)})
+    key = match["key"].lower()
+    value = match["value"].strip()
+    if key in BACKENDS:
+        return support.with_toolkit(BACKENDS[key], _read_versions(BACKENDS[key], value))
+    if key == "archs":
+        return replace(support, archs=tuple(map(ArchRange.parse, split_archs(value))))
+    if key == "torch":
+        return replace(support, torch=Range.parse(value))
+    return replace(support, macros={**support.macros, match["key"]: Range.parse(value)})
+
+
+def _read_versions(backend: Backend, text: str) -> Range | None:
+    """Read which versions of a backend are supported. None is no version at all."""
+    if text.lower() in _UNSUPPORTED:
+        return None
+    if backend.is_gpu:
+        return Range.parse(text)
+    if text.lower() != "true":
+        raise ValueError(f"write {backend}=true or {backend}=false")
+    return ANY
+
+
+def _read_defines(options: Sequence[str]) -> dict[Backend, tuple[str, ...]]:
+    """Group options such as `rocm=USE_ROCM` by backend."""
+    defines: dict[Backend, tuple[str, ...]] = {}
+    for text in options:
+        with _blaming(f"--define {text}"):
+            name, _, macro = text.partition("=")
+            if name not in BACKENDS:
+                raise ValueError("write it like rocm=USE_ROCM")
+            backend = BACKENDS[name]
+            earlier = defines.get(backend, ())
+            defines[backend] = (*earlier, values.define(macro))
+    return defines
+
+
+def _supported_variants(variants: Sequence[Variant], support: Support) -> tuple[Variant, ...]:
+    """Keep the variants that lie inside `support`, each with only its supported archs."""
+    kept = []
+    for variant in variants:
+        archs = tuple(arch for arch in variant.archs if support.has_arch(arch))
+        if variant.archs and not archs:
+            continue
+        narrowed = replace(variant, archs=archs)
+        if not outside_support(narrowed, support):
+            kept.append(narrowed)
+    return tuple(kept)

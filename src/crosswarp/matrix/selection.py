@@ -9,19 +9,34 @@ from crosswarp.matrix.shapes import did_you_mean
 
 
 def select(matrix: Matrix, patterns: Sequence[str] = (), tier: str | None = None) -> list[Variant]:
+    """List the variants that are in the tier and match any of the globs, in the order of matrix.yaml.
+
+    A tier or a glob that matches nothing is refused: a typo must not pass by running nothing.
+    """
     variants = list(matrix.variants)
     if not variants:
         raise UsageError(f"{matrix.path} has no `variants`; add one, like `variants: [{{cuda: 12.4}}]`")
     if tier is not None:
-        tiers = dict.fromkeys(name for variant in variants for name in variant.tiers)
-        if tier not in tiers:
-            raise UsageError(f"no variant is in the tier `{tier}`; {did_you_mean(tier, tiers)}")
-        variants = [variant for variant in variants if tier in variant.tiers]
-    chosen: set[str] = set()
+        variants = _in_tier(variants, tier)
+    if not patterns:
+        return variants
+
     names = [variant.name for variant in variants]
+    chosen: set[str] = set()
     for pattern in patterns:
-        if not (matches := [name for name in names if fnmatchcase(name, pattern)]):
+        matches = [name for name in names if fnmatchcase(name, pattern)]
+        if not matches:
             within = f" in the tier `{tier}`" if tier else ""
             raise UsageError(f"no variant{within} matches `{pattern}`; {did_you_mean(pattern, names)}")
         chosen.update(matches)
-    return [variant for variant in variants if variant.name in chosen or not patterns]
+    return [variant for variant in variants if variant.name in chosen]
+
+
+def _in_tier(variants: list[Variant], tier: str) -> list[Variant]:
+    members = [variant for variant in variants if tier in variant.tiers]
+    if members:
+        return members
+    tiers: list[str] = []
+    for variant in variants:
+        tiers += variant.tiers
+    raise UsageError(f"no variant is in the tier `{tier}`; {did_you_mean(tier, dict.fromkeys(tiers))}")

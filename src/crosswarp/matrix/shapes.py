@@ -1,51 +1,64 @@
-"""The shapes that a value can have. Each one reads a YAML node, and describes itself as JSON Schema."""
+"""The shapes that a value of matrix.yaml can have. schema.py nests them to declare the whole file.
+
+For example, `ListOf(Scalar(Version.parse))` reads `[12.4, 13.0]` as two versions, and refuses `{a: b}` with its line.
+"""
 
 from collections.abc import Callable, Collection
 from typing import Any, Protocol
 
+import msgspec
+
+from crosswarp.matrix import values
 from crosswarp.matrix.document import YamlNode, YamlPlace
 
-Schema = dict[str, Any]
-_FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+JsonSchema = dict[str, Any]
 
 
 class Shape(Protocol):
-    def read(self, node: YamlNode, key: str) -> Any: ...
-    def schema(self) -> Schema: ...
+    """A kind of value, which can both read a node and describe itself."""
+
+    def read(self, node: YamlNode, key: str) -> Any:
+        """Convert the node, or refuse it. `key` is the key that it stands under, for error messages."""
+
+    def schema(self) -> JsonSchema:
+        """Describe what `read` accepts."""
 
 
 def did_you_mean(word: str, choices: Collection[str]) -> str:
+    """Suggest the choice that is closest to a misspelt word, or else list them all."""
     import difflib
 
     close = difflib.get_close_matches(word.lower(), choices, n=1)
-    return f"did you mean `{close[0]}`?" if close else f"choose from: {', '.join(choices) or 'none'}"
-
-
-def parse_flag(text: str) -> bool:
-    if (flag := _FLAGS.get(text.strip().lower())) is None:
-        raise ValueError(f"write true or false, not {text!r}")
-    return flag
-
-
-def is_off(node: YamlNode) -> bool:
-    return isinstance(node.value, str) and _FLAGS.get(node.value.lower()) is False
+    if close:
+        return f"did you mean `{close[0]}`?"
+    return f"choose from: {', '.join(choices) or 'none'}"
 
 
 class Fields(dict[str, Any]):
-    """A mapping that has been read, and where each of its keys stands."""
+    """A mapping whose values have been read. It remembers each key's line, for errors that are found later."""
 
     def __init__(self, place: YamlPlace) -> None:
         self.place = place
-        self.places: dict[str, YamlPlace] = {}
+        self._key_places: dict[str, YamlPlace] = {}
+
+    def add(self, key: str, value: Any, place: YamlPlace) -> None:
+        self[key] = value
+        self._key_places[key] = place
 
     def at(self, key: str) -> YamlPlace:
-        return self.places.get(key, self.place)
+        """Give the line of a key or, if it was left out, that of the mapping."""
+        return self._key_places.get(key, self.place)
 
 
 class Scalar:
-    def __init__(self, parse: Callable[[str], object] = str, *types: str) -> None:
+    """A single value, which `parse` converts from text.
+
+    `json_types` lists what an editor may take it for besides a string: to an editor, an unquoted 12.4 is a "number".
+    """
+
+    def __init__(self, parse: Callable[[str], object] = str, *json_types: str) -> None:
         self.parse = parse
-        self.types = ["string", *types]
+        self.json_types = ["string", *json_types]
 
     def read(self, node: YamlNode, key: str) -> Any:
         if node.value is None:
@@ -59,37 +72,36 @@ class Scalar:
         except ValueError as error:
             node.place.refuse(f"`{key}`: {error}")
 
-    def schema(self) -> Schema:
-        return {"type": self.types}
+    def schema(self) -> JsonSchema:
+        return {"type": self.json_types}
 
 
 class ListOf:
-    """A single value stands for a list of one, or for the items that `split` finds in it."""
+    """A list, read as a tuple. A single value stands for a list of one, or for the items that `split` finds in it."""
 
     def __init__(self, item: Shape, split: Callable[[str], list[str]] | None = None) -> None:
         self.item = item
         self.split = split
 
     def read(self, node: YamlNode, key: str) -> tuple[Any, ...]:
+        return tuple(self.item.read(child, key) for child in self._items(node))
+
+    def _items(self, node: YamlNode) -> list[YamlNode]:
         if node.value is None:
-            return ()
-        items = node.value if isinstance(node.value, list) else [node]
+            return []
+        if isinstance(node.value, list):
+            return node.value
         if self.split and isinstance(node.value, str):
-            items = [YamlNode(node.place, part) for part in self.split(node.value)]
-        return tuple(self.item.read(item, key) for item in items)
+            return [YamlNode(node.place, part) for part in self.split(node.value)]
+        return [node]
 
-    def schema(self) -> Schema:
-        return {"anyOf": [{"type": ["array", "null"], "items": self.item.schema()}, self.item.schema()]}
-
-
-def _entries(node: YamlNode, key: str) -> dict[str, YamlNode]:
-    if node.value is not None and not isinstance(node.value, dict):
-        node.place.refuse(f"`{key}` takes keys with values, like `{{key: value}}`, with a space after each colon")
-    return node.value or {}
+    def schema(self) -> JsonSchema:
+        item = self.item.schema()
+        return {"anyOf": [{"type": ["array", "null"], "items": item}, item]}
 
 
 class MapOf:
-    """A mapping whose keys the user chooses."""
+    """A mapping whose keys the user chooses, such as `env`. `check_key` raises ValueError for a bad one."""
 
     def __init__(self, value: Shape, check_key: Callable[[str], object] = str) -> None:
         self.value = value
@@ -99,62 +111,94 @@ class MapOf:
         fields = Fields(node.place)
         for name, child in _entries(node, key).items():
             self.key.read(YamlNode(child.place, name), key)
-            fields[name], fields.places[name] = self.value.read(child, name), child.place
+            fields.add(name, self.value.read(child, name), child.place)
         return fields
 
-    def schema(self) -> Schema:
+    def schema(self) -> JsonSchema:
         return {"type": ["object", "null"], "additionalProperties": self.value.schema()}
 
 
-class Record:
-    """A mapping with known keys. Keys that start with `x-` are left alone, as a home for anchors."""
+class YamlKey(msgspec.Struct, frozen=True):
+    """What a `YamlMapping` knows of one of its keys."""
 
-    def __init__(self, keys: dict[str, tuple[Shape, str]], short: str | None = None) -> None:
+    shape: Shape
+    description: str
+
+
+class YamlMapping:
+    """A mapping with fixed keys. It skips those that start with `x-`, where users can keep their anchors.
+
+    With a `shorthand`, a single value stands for that key: `build: make` is `build: {run: make}`.
+    """
+
+    def __init__(self, keys: dict[str, YamlKey], shorthand: str | None = None) -> None:
         self.keys = keys
-        self.short = short
+        self.shorthand = shorthand
 
     def read(self, node: YamlNode, key: str) -> Fields:
-        if self.short and isinstance(node.value, str):
-            node = YamlNode(node.place, {self.short: node})
+        if self.shorthand and isinstance(node.value, str):
+            node = YamlNode(node.place, {self.shorthand: node})
         fields = Fields(node.place)
         for name, child in _entries(node, key).items():
             if name.startswith("x-"):
                 continue
             if name not in self.keys:
-                advice = "put a space after the colon" if ":" in name else did_you_mean(name, self.keys)
-                child.place.refuse(f"unknown key `{name}` in {key}; {advice}")
-            fields[name], fields.places[name] = self.keys[name][0].read(child, name), child.place
+                child.place.refuse(f"unknown key `{name}` in {key}; {self._advice(name)}")
+            fields.add(name, self.keys[name].shape.read(child, name), child.place)
         return fields
 
-    def schema(self) -> Schema:
+    def _advice(self, unknown_key: str) -> str:
+        if ":" in unknown_key:  # YAML reads `{cuda:12.4}` as one key with no value
+            return "put a space after the colon"
+        return did_you_mean(unknown_key, self.keys)
+
+    def schema(self) -> JsonSchema:
+        properties = {}
+        for name, key in self.keys.items():
+            properties[name] = {"description": key.description, **key.shape.schema()}
         return {
-            "type": ["object", "string"] if self.short else "object",
-            "properties": {name: {"description": text, **shape.schema()} for name, (shape, text) in self.keys.items()},
+            "type": ["object", "string"] if self.shorthand else "object",
+            "properties": properties,
             "patternProperties": {"^x-": {}},
             "additionalProperties": False,
         }
 
 
 class OrOff:
-    """`false` reads as None."""
+    """A value of another shape, or `false`, which is read as None."""
 
     def __init__(self, shape: Shape) -> None:
         self.shape = shape
 
     def read(self, node: YamlNode, key: str) -> Any:
-        return None if is_off(node) else self.shape.read(node, key)
+        if isinstance(node.value, str) and node.value.lower() in values.FALSE_SPELLINGS:
+            return None
+        return self.shape.read(node, key)
 
-    def schema(self) -> Schema:
+    def schema(self) -> JsonSchema:
         return {"anyOf": [{"const": False}, self.shape.schema()]}
 
 
 class MapOrList:
-    def __init__(self, mapping: Shape, items: Shape) -> None:
-        self.mapping = mapping
-        self.items = items
+    """A value that has one shape if it is a mapping, and another if it isn't."""
+
+    def __init__(self, as_mapping: Shape, as_list: Shape) -> None:
+        self.as_mapping = as_mapping
+        self.as_list = as_list
 
     def read(self, node: YamlNode, key: str) -> Any:
-        return (self.mapping if isinstance(node.value, dict) else self.items).read(node, key)
+        if isinstance(node.value, dict):
+            return self.as_mapping.read(node, key)
+        return self.as_list.read(node, key)
 
-    def schema(self) -> Schema:
-        return {"anyOf": [self.mapping.schema(), self.items.schema()]}
+    def schema(self) -> JsonSchema:
+        return {"anyOf": [self.as_mapping.schema(), self.as_list.schema()]}
+
+
+def _entries(node: YamlNode, key: str) -> dict[str, YamlNode]:
+    """Give the entries of a node that must be a mapping, or empty."""
+    if node.value is None:
+        return {}
+    if not isinstance(node.value, dict):
+        node.place.refuse(f"`{key}` takes keys with values, like `{{key: value}}`, with a space after each colon")
+    return node.value

@@ -1,63 +1,113 @@
-"""What can be wrong with a variant, known before anything is downloaded. Each problem comes with its row's key."""
+"""Finds what is wrong with a variant before anything is downloaded, such as an arch that its toolkit can't compile."""
 
 from bisect import bisect
 from collections.abc import Iterable, Iterator
+
+import msgspec
 
 from crosswarp.backends import Arch, facts
 from crosswarp.matrix.model import IMAGE_PYTHON, Support, Variant
 from crosswarp.versions import Version
 
-Problem = tuple[str, str]
+
+class RowMistake(msgspec.Struct, frozen=True):
+    """One thing that is wrong with a row."""
+
+    key: str
+    """The key of the row whose line the error points at."""
+    message: str
 
 
-def problems(variant: Variant, support: Support) -> Iterator[Problem]:
-    for arch in variant.archs:
-        if arch.backend is not variant.backend:
-            yield "archs", f"{arch} is not a {variant.backend.label} arch; move it to a `{arch.backend}` row"
+def row_mistakes(variant: Variant, support: Support) -> list[RowMistake]:
+    """List a variant's mistakes. The first is the one to report, since the others may follow from it."""
+    mistakes = list(_archs_of_other_backends(variant))
+    # A release that is newer than the tables is taken on trust, so that users needn't wait for crosswarp.
     if variant.version and not facts.is_newer_than_tables(variant.backend, variant.version):
-        yield from _against_tables(variant, variant.version)
-    if variant.python == IMAGE_PYTHON and not variant.image:
-        yield "python", f"`python: {IMAGE_PYTHON}` means the Python of the row's image; add `image`, or give a version"
-    if variant.gcc and variant.image:
-        yield "gcc", "a row's `image` brings its own compiler; remove `gcc`"
-    yield from outside(variant, support)
+        mistakes += _unknown_release(variant, variant.version)
+        mistakes += _archs_beyond_toolkit(variant, variant.version)
+        mistakes += _gcc_beyond_toolkit(variant, variant.version)
+        mistakes += _torch_without_build(variant, variant.version)
+    mistakes += _conflicts_with_image(variant)
+    mistakes += outside_support(variant, support)
+    return mistakes
 
 
-def outside(variant: Variant, support: Support) -> Iterator[Problem]:
+def outside_support(variant: Variant, support: Support) -> list[RowMistake]:
+    """List the ways in which a variant is not among the supported builds."""
+    mistakes = []
     backend = variant.backend
-    if (versions := support.toolkit(backend)) is None:
-        yield backend.name, f"`support` leaves {backend.label} out; add `{backend}` to it, or remove this row"
+    versions = support.toolkit(backend)
+    if versions is None:
+        message = f"`support` leaves {backend.label} out; add `{backend}` to it, or remove this row"
+        mistakes.append(RowMistake(backend.name, message))
     elif variant.version and variant.version not in versions:
-        yield backend.name, f"{variant.toolkit} is outside `support` ({versions}); widen that, or remove this version"
+        message = f"{variant.toolkit} is outside `support` ({versions}); widen that, or remove this version"
+        mistakes.append(RowMistake(backend.name, message))
     for arch in variant.archs:
         if not support.has_arch(arch):
-            yield "archs", f"{arch} is outside `support` ({_listed(support.archs)}); add it there, or remove it here"
+            message = f"{arch} is outside `support` ({_listed(support.archs)}); add it there, or remove it here"
+            mistakes.append(RowMistake("archs", message))
     if variant.torch and variant.torch not in support.torch:
-        yield "torch", f"torch {variant.torch} is outside `support` ({support.torch}); widen that, or remove it here"
+        message = f"torch {variant.torch} is outside `support` ({support.torch}); widen that, or remove it here"
+        mistakes.append(RowMistake("torch", message))
+    return mistakes
+
+
+def _archs_of_other_backends(variant: Variant) -> Iterator[RowMistake]:
+    for arch in variant.archs:
+        if arch.backend is not variant.backend:
+            message = f"{arch} is not a {variant.backend.label} arch; move it to a `{arch.backend}` row"
+            yield RowMistake("archs", message)
+
+
+def _conflicts_with_image(variant: Variant) -> Iterator[RowMistake]:
+    if variant.python == IMAGE_PYTHON and not variant.image:
+        message = f"`python: {IMAGE_PYTHON}` means the Python of the row's image; add `image`, or give a version"
+        yield RowMistake("python", message)
+    if variant.gcc and variant.image:
+        yield RowMistake("gcc", "a row's `image` brings its own compiler; remove `gcc`")
+
+
+def _unknown_release(variant: Variant, version: Version) -> Iterator[RowMistake]:
+    releases = facts.releases(variant.backend)
+    if version in releases:
+        return
+    position = bisect(releases, version)
+    neighbours = releases[max(0, position - 1) : position + 1]
+    message = f"there is no {variant.toolkit}; the nearest releases are {_listed(neighbours)}"
+    yield RowMistake(variant.backend.name, message)
+
+
+def _archs_beyond_toolkit(variant: Variant, version: Version) -> Iterator[RowMistake]:
+    backend = variant.backend
+    for arch in variant.archs:
+        releases = facts.arch_releases(backend).get(Arch(arch.processor))
+        if releases is None:
+            advice = f"choose from {_listed(facts.archs(backend, version))}"
+        elif version not in releases:
+            advice = f"it needs {backend.label} {releases}"
+        else:
+            continue
+        yield RowMistake("archs", f"{variant.toolkit} can't compile for {arch.name}; {advice}")
+
+
+def _gcc_beyond_toolkit(variant: Variant, version: Version) -> Iterator[RowMistake]:
+    if not variant.gcc:
+        return
+    newest = variant.backend.newest_gcc(version)
+    if newest and variant.gcc > newest:
+        yield RowMistake("gcc", f"{variant.toolkit} refuses gcc {variant.gcc}; use gcc {newest} or older")
+
+
+def _torch_without_build(variant: Variant, version: Version) -> Iterator[RowMistake]:
+    # An image's own Python may come with a torch that was never published.
+    if not variant.torch or variant.python == IMAGE_PYTHON:
+        return
+    toolkits = facts.torch_toolkits(variant.torch, variant.backend)
+    if toolkits and not any(toolkit.release == version for toolkit in toolkits):
+        message = f"torch {variant.torch} has no build for {variant.toolkit}; it has {_listed(toolkits)}"
+        yield RowMistake("torch", message)
 
 
 def _listed(items: Iterable[object]) -> str:
     return ", ".join(map(str, items))
-
-
-def _against_tables(variant: Variant, version: Version) -> Iterator[Problem]:
-    backend = variant.backend
-    releases = facts.releases(backend)
-    if version not in releases:
-        nearest = releases[max(0, (after := bisect(releases, version)) - 1) : after + 1]
-        yield backend.name, f"there is no {variant.toolkit}; the nearest releases are {_listed(nearest)}"
-    for arch in variant.archs:
-        takers = facts.arch_releases(backend).get(Arch(arch.processor))
-        if takers is None or version not in takers:
-            known = (
-                f"it needs {backend.label} {takers}"
-                if takers
-                else f"choose from {_listed(facts.archs(backend, version))}"
-            )
-            yield "archs", f"{variant.toolkit} can't compile for {arch.name}; {known}"
-    newest = backend.newest_gcc(version)
-    if variant.gcc and newest and variant.gcc > newest:
-        yield "gcc", f"{variant.toolkit} refuses gcc {variant.gcc}; use gcc {newest} or older"
-    toolkits = facts.torch_toolkits(variant.torch, backend) if variant.torch else None
-    if toolkits and variant.python != IMAGE_PYTHON and version not in [toolkit.release for toolkit in toolkits]:
-        yield "torch", f"torch {variant.torch} has no build for {variant.toolkit}; it has {_listed(toolkits)}"

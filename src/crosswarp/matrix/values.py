@@ -1,4 +1,4 @@
-"""Parsers for the single values of matrix.yaml. Each raises ValueError with the fix."""
+"""Parses the single values of matrix.yaml. Each parser returns the value, or raises ValueError with the fix."""
 
 import posixpath
 import re
@@ -7,36 +7,71 @@ from collections.abc import Callable
 from crosswarp.matrix.model import AUDIT, BUILD, IMAGE_PYTHON, Hipify
 from crosswarp.versions import Version
 
-_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600}
-_SHIFTS = {"k": 10, "m": 20, "g": 30, "t": 40}
+TRUE_SPELLINGS = ("true", "yes", "on")
+FALSE_SPELLINGS = ("false", "no", "off")
+
+_OLDEST_PYTHON = Version((3, 9))  # the scripts that run inside a variant need it
+_SMALLEST_SIZE = 6 << 20  # Docker refuses a lower limit on memory
+
+# A requirement that is only a package's name, such as `scikit-build-core`.
+_BARE_PACKAGE = r"[A-Za-z0-9]+([._-][A-Za-z0-9]+)*"
+# `90`, `90s`, `20 min` or `1.5h`.
+_TIME = r"(?P<number>[0-9]{1,6}(?:\.[0-9]+)?) *(?P<unit>|s|sec|seconds?|m|min|minutes?|h|hours?)"
+_SECONDS_IN_UNIT = {"": 1, "s": 1, "m": 60, "h": 3600}
+# `512m`, `8gb` or `1.5 gib`.
+_SIZE = r"(?P<number>[0-9]{1,6}(?:\.[0-9]+)?) *(?P<unit>[kmgt])i?b?"
+_BYTES_IN_UNIT = {"k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
+# `3%` or `0.5 %`.
+_PERCENTAGE = r"(?P<number>[0-9]{1,3}(?:\.[0-9]+)?) *%"
 
 
-def _matching(pattern: str, advice: str) -> Callable[[str], str]:
+def _text_matching(pattern: str, complaint: str) -> Callable[[str], str]:
+    """Make a parser that strips its text, and refuses it with the complaint unless all of it matches the pattern."""
+
     def parse(text: str) -> str:
         if not re.fullmatch(pattern, text.strip(), re.ASCII):
-            raise ValueError(f"{text!r} {advice}")
+            raise ValueError(f"{text!r} {complaint}")
         return text.strip()
 
     return parse
 
 
-name = _matching(r"[A-Za-z0-9][\w.+-]{0,99}", "can't be a name; use up to 100 ASCII letters, digits and . _ + -")
-identifier = _matching(r"[A-Za-z_]\w*", "can't be the name of a variable or macro; use letters, digits and _")
-define = _matching(r"[A-Za-z_]\w*(=.*)?", "is not a macro; write NAME or NAME=VALUE")
-system_package = _matching(r"[a-zA-Z0-9][\w.+:=~*-]*", "is not a package name; list each package on its own")
-conda_package = _matching(r"[a-z0-9][\w.-]*(=[\w.*]+)?", "is not a conda package; write it like libcufft-dev")
-image = _matching(r"\w[\w.:/@-]*", "is not an image name; write it like repository/name:tag")
-command = _matching(r"(?s).+", "is empty; give the command to run")
+# These end up in paths and in shell commands, so each allows only the characters that its kind needs.
+name = _text_matching(r"[A-Za-z0-9][\w.+-]{0,99}", "can't be a name; use up to 100 ASCII letters, digits and . _ + -")
+identifier = _text_matching(r"[A-Za-z_]\w*", "can't be the name of a variable or macro; use letters, digits and _")
+define = _text_matching(r"[A-Za-z_]\w*(=.*)?", "is not a macro; write NAME or NAME=VALUE")
+system_package = _text_matching(r"[a-zA-Z0-9][\w.+:=~*-]*", "is not a package name; list each package on its own")
+conda_package = _text_matching(r"[a-z0-9][\w.-]*(=[\w.*]+)?", "is not a conda package; write it like libcufft-dev")
+image = _text_matching(r"\w[\w.:/@-]*", "is not an image name; write it like repository/name:tag")
+
+
+def command(text: str) -> str:
+    """Read a step's command, which may be anything but blank."""
+    if not text.strip():
+        raise ValueError(f"{text!r} is empty; give the command to run")
+    return text.strip()
+
+
+def flag(text: str) -> bool:
+    """Read true or false, in any of YAML's usual spellings."""
+    word = text.strip().lower()
+    if word in TRUE_SPELLINGS:
+        return True
+    if word in FALSE_SPELLINGS:
+        return False
+    raise ValueError(f"write true or false, not {text!r}")
 
 
 def check_name(text: str) -> str:
+    """Read the name of a check."""
     if text.lower() in (BUILD, AUDIT):
         raise ValueError(f"`{text}` is a step of every variant; give the check another name")
     return name(text)
 
 
 def requirement(text: str) -> str:
-    if re.fullmatch(r"[A-Za-z0-9]+([._-][A-Za-z0-9]+)*", text):  # the usual case, without a slow import
+    """Read a Python requirement, and return it in its standard spelling."""
+    if re.fullmatch(_BARE_PACKAGE, text):  # the usual case, without a slow import
         return text
     from packaging.requirements import InvalidRequirement, Requirement
 
@@ -47,48 +82,60 @@ def requirement(text: str) -> str:
 
 
 def relative_path(text: str) -> str:
+    """Read a path inside the project, and normalise it: `./csrc/` is `csrc`."""
     path = posixpath.normpath(text.strip().replace("\\", "/"))
-    if path.startswith("/") or path.split("/")[0] == "..":
+    if path == ".." or path.startswith(("/", "../")):
         raise ValueError(f"{text!r} is outside the project; give a path below the folder of matrix.yaml")
     return path
 
 
 def hipify(text: str) -> Hipify:
-    if text.lower() in ("false", "no", "off", "none"):
+    """Read the value of `hipify` or of `--hipify`."""
+    word = text.lower()
+    if word == "torch":
+        return Hipify.TORCH
+    if word == "none" or word in FALSE_SPELLINGS:
         return Hipify.NO
-    if text.lower() != "torch":
-        raise ValueError(f"write torch or false, not {text!r}")
-    return Hipify.TORCH
+    raise ValueError(f"write torch or false, not {text!r}")
 
 
 def python(text: str) -> str:
+    """Read a row's Python, which is a major and minor version or the word `system`."""
     if text == IMAGE_PYTHON:
         return text
-    if (version := Version.parse_release(text)) < (3, 9):
-        raise ValueError(f"Python {version} is too old; the oldest is 3.9")
+    version = Version.parse_release(text)
+    if version < _OLDEST_PYTHON:
+        raise ValueError(f"Python {version} is too old; the oldest is {_OLDEST_PYTHON}")
     return str(version)
 
 
 def gcc(text: str) -> int:
+    """Read a gcc version, and keep its major number."""
     return Version.parse(text).major
 
 
 def seconds(text: str) -> float:
-    match = re.fullmatch(r"([0-9]{1,6}(?:\.[0-9]+)?) *(|s|sec|seconds?|m|min|minutes?|h|hours?)", text.strip().lower())
-    if not match or not float(match[1]):
+    """Read a time such as `20m`, in seconds."""
+    match = re.fullmatch(_TIME, text.strip().lower())
+    if not match or float(match["number"]) == 0:
         raise ValueError(f"{text!r} is not a time; write it like 90s, 20m or 2h")
-    return float(match[1]) * _SECONDS[match[2][:1]]
+    initial = match["unit"][:1]
+    return float(match["number"]) * _SECONDS_IN_UNIT[initial]
 
 
 def size(text: str) -> int:
-    match = re.fullmatch(r"([0-9]{1,6}(?:\.[0-9]+)?) *([kmgt])i?b?", text.strip().lower())
-    if not match or (count := int(float(match[1]) * (1 << _SHIFTS[match[2]]))) < 6 << 20:
-        raise ValueError(f"{text!r} is not a size of 6M or more; write it like 512M or 8G")
-    return count
+    """Read a size such as `8G`, in bytes."""
+    match = re.fullmatch(_SIZE, text.strip().lower())
+    if match:
+        byte_count = int(float(match["number"]) * _BYTES_IN_UNIT[match["unit"]])
+        if byte_count >= _SMALLEST_SIZE:
+            return byte_count
+    raise ValueError(f"{text!r} is not a size of 6M or more; write it like 512M or 8G")
 
 
 def percentage(text: str) -> float:
-    match = re.fullmatch(r"([0-9]{1,3}(?:\.[0-9]+)?) *%", text.strip())
-    if not match or not 0 < float(match[1]) <= 100:
+    """Read a percentage such as `3%`, as a fraction."""
+    match = re.fullmatch(_PERCENTAGE, text.strip())
+    if not match or not 0 < float(match["number"]) <= 100:
         raise ValueError(f"{text!r} is not a percentage above 0 and up to 100; write it like 3%")
-    return float(match[1]) / 100
+    return float(match["number"]) / 100
