@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from crosswarp.runtimes.images import Images
+from crosswarp.runtimes.images import ImageBuilder, own_layer
 from crosswarp.runtimes.log import Log
 from tests.faults.engines import IMAGE, free_port, listens, program, running
 from tests.faults.support import under
@@ -73,10 +73,11 @@ def test_a_memory_kill_under_podman_is_not_the_codes_failure(project, podman):
 def test_clean_removes_the_layers_and_leaves_other_images(project, request, kind, tmp_path):
     engine = request.getfixturevalue(kind)
     before = {image["Id"] for image in engine.client.images()}
-    images = Images(engine.client)
+    images = ImageBuilder(engine.client)
+    layer = own_layer("python", PYTHON=IMAGE)
     with Log(tmp_path / "log") as log:
-        image = images._layer("python", IMAGE, log, PYTHON=IMAGE)
-        assert images._layer("python", image, log, PYTHON=IMAGE) != image
+        image = images.add_layer(IMAGE, layer, log)
+        assert images.add_layer(image, layer, log) != image
     done = project.crosswarp("clean", env={"DOCKER_HOST": engine.address})
     assert ({image["Id"] for image in engine.client.images()}, "removed 2 images" in done.out) == (before, True)
 

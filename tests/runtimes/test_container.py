@@ -4,7 +4,6 @@ import subprocess
 
 import pytest
 
-from crosswarp.backends import ROCM
 from crosswarp.init.extras import NOXFILE
 from tests.support import wait_until
 
@@ -98,8 +97,3 @@ def test_shell(project):
     project.write({"matrix.yaml": "variants: {cuda: 12.4}", "a": "text\n"})
     done = project.crosswarp("shell", "cuda12.4", "--runtime", "container", stdin="cat a; nvcc --version; exit 4\n")
     assert (done.code, done.out.startswith("text\n"), "release 12.4" in done.out, containers()) == (4, True, True, [])
-
-
-def test_amd_devices_come_with_the_groups_that_own_them(tmp_path):
-    (tmp_path / "kfd").touch()
-    assert ROCM.container_devices(tmp_path) == {"devices": ["/dev/kfd", "/dev/dri"], "group_add": [str(os.getgid())]}

@@ -1,6 +1,5 @@
 import pytest
 
-from crosswarp.inside.probe import amd_device
 from crosswarp.matrix.load import load_matrix
 from crosswarp.runtimes.recipe import recipe
 from crosswarp.runtimes.variables import variant_variables
@@ -59,11 +58,3 @@ def test_torch_requirements_as_projects_write_them(project, needs, python, first
 def test_archs_in_each_ecosystems_spelling(project):
     variables = variant_variables(variant_of(project, "{cuda: 12.8, archs: [sm_80, sm_90a, sm_120+PTX]}"))
     assert (variables["TORCH_CUDA_ARCH_LIST"], variables["CUDAARCHS"]) == ("8.0;9.0a;12.0+PTX", "80-real;90a-real;120")
-
-
-def test_an_amd_gpu_counts_only_if_its_render_node_was_passed_in(project):
-    nodes = "sys/class/kfd/kfd/topology/nodes"
-    gpu = "gfx_target_version 90010\ndrm_render_minor 129\ndevice_id 29711"
-    project.write({"dev/kfd": "", f"{nodes}/0/properties": "gfx_target_version 0", f"{nodes}/1/properties": gpu})
-    assert amd_device(project.root) is None
-    assert amd_device(project.write({"dev/dri/renderD129": ""}).root)["arch"] == "gfx90a"

@@ -1,9 +1,10 @@
 """Runs a command in two workspaces at once, but lets only one of them move at a time.
 
-Whatever drifts more slowly than a turn (clocks, heat, neighbours) then slows both alike.
-
 usage: turns.py SECONDS FOLDERS FIRST SECOND COMMAND...
-It runs in the variant's environment, so it needs only the standard library.
+
+Each side runs for SECONDS, and is then stopped while the other runs. Whatever drifts more slowly than that (clocks,
+heat, other users of the machine) slows both alike, so their timings can be compared. FIRST and SECOND are the two
+workspaces, and FOLDERS lists, with commas, the folders to make in each. It needs only the standard library.
 """
 
 import os
@@ -11,75 +12,105 @@ import signal
 import subprocess
 import sys
 import time
+from collections import deque
 from contextlib import suppress
 from pathlib import Path
 
 
-def processes() -> set[int]:
-    return {int(name) for name in os.listdir("/proc") if name.isdigit()}  # noqa: PTH208  (it runs between turns)
+def running_pids() -> set[int]:
+    """List the processes of this machine or container."""
+    return {int(name) for name in os.listdir("/proc") if name.isdigit()}  # noqa: PTH208 (pathlib is slower)
 
 
-class Side:
-    """A process and its descendants. Not a process group: `timeout` and others leave theirs."""
+def parent_pid(pid: int) -> int:
+    """Read a process's parent from /proc/PID/stat, which starts `PID (NAME) STATE PARENT`."""
+    # The name may hold anything, spaces and brackets included.
+    after_name = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2]
+    return int(after_name.split()[1])
+
+
+def send_signal(pids: set[int], number: int) -> None:
+    """Signal those of the processes that still run, and are ours."""
+    for pid in pids:
+        with suppress(ProcessLookupError, PermissionError):
+            os.kill(pid, number)
+
+
+class ProcessTree:
+    """A command and all its descendants. A process group wouldn't do: `timeout` and others leave theirs."""
 
     def __init__(self, command: list[str], folder: str) -> None:
-        self.seen = processes()
+        self._examined = running_pids()
         self.process = subprocess.Popen(command, cwd=folder)
-        self.members = {self.process.pid}
+        self._members = {self.process.pid}
 
     def pause(self) -> None:
-        self._signal(self.members, signal.SIGSTOP)
-        while born := self._newborn():
-            self._signal(born, signal.SIGSTOP)
+        """Stop every member. One may start a child just before it stops, so look again until none is new."""
+        to_stop = self._members
+        while to_stop:
+            send_signal(to_stop, signal.SIGSTOP)
+            to_stop = self._add_new_members()
 
     def resume(self) -> None:
-        self.members &= processes()
-        self._signal(self.members, signal.SIGCONT)
+        """Let every member run again."""
+        self._members &= running_pids()
+        send_signal(self._members, signal.SIGCONT)
 
-    def _newborn(self) -> set[int]:
-        alive, parents = processes(), {}
-        for pid in alive - self.seen:
-            with suppress(OSError, IndexError):
-                parents[pid] = int(Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[1])
-        self.seen, before = alive, set(self.members)
-        while children := {pid for pid, parent in parents.items() if parent in self.members} - self.members:
-            self.members |= children
-        return self.members - before
+    def _add_new_members(self) -> set[int]:
+        """Find the descendants that have started since the last call, and return them."""
+        running = running_pids()
+        parents = {}
+        for pid in running - self._examined:
+            with suppress(OSError, IndexError):  # it has just ended
+                parents[pid] = parent_pid(pid)
+        self._examined = running
 
-    @staticmethod
-    def _signal(pids: set[int], number: int) -> None:
-        for pid in pids:
-            with suppress(ProcessLookupError, PermissionError):
-                os.kill(pid, number)
+        added: set[int] = set()
+        while True:  # one generation each time round
+            children = {pid for pid, parent in parents.items() if parent in self._members}
+            new_children = children - self._members
+            if not new_children:
+                return added
+            self._members |= new_children
+            added |= new_children
 
 
 def take_turns(seconds: float, folders: list[str], command: list[str]) -> None:
-    sides = []
+    """Start the command in each folder, and let them run in turn until all have ended."""
+    waiting: deque[ProcessTree] = deque()
     for folder in folders:
-        sides.append(Side(command, folder))
-        sides[-1].pause()
-    while sides:
-        side = sides.pop(0)
+        side = ProcessTree(command, folder)
+        side.pause()
+        waiting.append(side)
+
+    while len(waiting) > 1:
+        side = waiting.popleft()
         side.resume()
-        if not sides:
-            side.process.wait()
-            return
         time.sleep(seconds)
         side.pause()
         if side.process.poll() is None:
-            sides.append(side)
+            waiting.append(side)
+
+    last = waiting.pop()
+    last.resume()
+    last.process.wait()
 
 
 def main() -> None:
-    seconds, inner, first, second, *command = sys.argv[1:]
+    seconds, folders, first, second, *command = sys.argv[1:]
+    # There may be no /proc, or one that shows the processes of another container.
     if Path("/proc/self").resolve().name != str(os.getpid()):
         sys.exit("taking turns needs Linux's /proc")
-    for side in (first, second):
-        for name in inner.split(","):
-            Path(side, name).mkdir(parents=True, exist_ok=True)
-    take_turns(float(seconds), [first, second], command)
-    for side in (first, second):
-        Path(side, "evidence").rename(Path("../evidence", side))
+    workspaces = [first, second]
+    for workspace in workspaces:
+        for name in folders.split(","):
+            Path(workspace, name).mkdir(parents=True, exist_ok=True)
+
+    take_turns(float(seconds), workspaces, command)
+
+    # Only the evidence of the job around us is taken out, so each side's goes there.
+    for workspace in workspaces:
+        Path(workspace, "evidence").rename(Path("../evidence", workspace))
 
 
 if __name__ == "__main__":

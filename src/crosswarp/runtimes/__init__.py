@@ -1,1 +1,5 @@
-"""Containers, conda prefixes and the host behind one interface: prepare a variant, then run jobs in it."""
+"""Runs commands in a variant's environment, which may be a container, a conda prefix or this machine as it is.
+
+`choice.choose` picks a runtime for a variant, and `pool.Runtimes` starts it. Every runtime is a `base.Runtime`:
+`prepare` installs what a step needs and returns a `Sandbox`, and `run` runs a `Job` in that sandbox.
+"""

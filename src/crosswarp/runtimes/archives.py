@@ -1,7 +1,8 @@
-"""Files go into and out of containers as tar streams, so the engine may be anywhere."""
+"""Packs and unpacks tar archives. Files enter and leave containers that way, so the engine may be on any machine."""
 
 import posixpath
 import shutil
+import stat
 import tarfile
 import time
 from collections.abc import Iterable, Mapping
@@ -10,36 +11,60 @@ from typing import IO
 
 
 def pack(stream: IO[bytes], top: str, folders: Iterable[str], files: Mapping[str, Path], user: tuple[int, int]) -> None:
-    """Everything belongs to that user and group, and lies under `top`."""
+    """Write an archive whose one top folder holds these folders and files, and rewind the stream.
 
-    def own(member: tarfile.TarInfo) -> tarfile.TarInfo:
-        member.uid, member.gid, member.uname, member.gname = *user, "", ""
-        member.mtime = int(member.mtime)
+    `files` maps each name in the archive to the file to read. `user` has the user and group ids that own them all.
+    """
+
+    def with_owner(member: tarfile.TarInfo) -> tarfile.TarInfo:
+        member.uid, member.gid = user
+        member.uname = ""
+        member.gname = ""
+        member.mtime = int(member.mtime)  # a fraction would cost each file an extra header
         return member
 
-    parents = {str(parent) for name in files for parent in PurePosixPath(name).parents}
+    # A folder that the archive left out would be made by the engine, and belong to root.
+    all_folders = {".", *folders}
+    for name in files:
+        all_folders.update(str(parent) for parent in PurePosixPath(name).parents)
+
     with tarfile.open(fileobj=stream, mode="w") as archive:
-        for folder in sorted({".", *folders, *parents}):
+        for folder in sorted(all_folders):
             member = tarfile.TarInfo(posixpath.normpath(f"{top}/{folder}"))
-            member.type, member.mode, member.mtime = tarfile.DIRTYPE, 0o755, time.time()
-            archive.addfile(own(member))
+            member.type = tarfile.DIRTYPE
+            member.mode = 0o755
+            member.mtime = time.time()
+            archive.addfile(with_owner(member))
         for name, source in files.items():
-            archive.add(source, f"{top}/{name}", recursive=False, filter=own)
+            archive.add(source, f"{top}/{name}", recursive=False, filter=with_owner)
     stream.seek(0)
 
 
 def unpack(stream: IO[bytes], target: Path) -> None:
-    """Writes the content of the archive's one top folder: files and links, never devices, owners or special bits."""
+    """Make the folder `target`, with the content of the archive's one top folder.
+
+    A step wrote that content, so only files and links are taken: never devices, owners, special permission bits, or
+    anything that would land outside `target`.
+    """
     target.mkdir()
     with tarfile.open(fileobj=stream) as archive:
         for member in archive:
-            path = target.joinpath(*PurePosixPath(member.name).parts[1:])
+            below_top = PurePosixPath(member.name).parts[1:]
+            path = target.joinpath(*below_top)
             if path == target or not path.resolve().is_relative_to(target.resolve()):
                 continue
             path.parent.mkdir(parents=True, exist_ok=True)
             if member.issym():
                 path.symlink_to(member.linkname)
-            elif (member.isfile() or member.islnk()) and (content := archive.extractfile(member)):
-                with path.open("wb") as file:
-                    shutil.copyfileobj(content, file)
-                path.chmod(0o755 if member.mode & 0o100 else 0o644)
+            elif member.isfile() or member.islnk():  # a hard link becomes a copy
+                _extract_file(archive, member, path)
+
+
+def _extract_file(archive: tarfile.TarFile, member: tarfile.TarInfo, path: Path) -> None:
+    content = archive.extractfile(member)
+    if content is None:  # a hard link to something other than a file
+        return
+    with path.open("wb") as file:
+        shutil.copyfileobj(content, file)
+    is_executable = member.mode & stat.S_IXUSR
+    path.chmod(0o755 if is_executable else 0o644)

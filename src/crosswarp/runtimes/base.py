@@ -1,122 +1,161 @@
-"""What every runtime does in the same way: ask an environment what it holds, and refuse the wrong compiler."""
+"""The interface of a runtime, and what all runtimes do alike: ask an environment what it holds, and check that."""
 
 import os
 import re
 import shlex
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import ClassVar
 
 import msgspec
 from msgspec.structs import replace
 
-from crosswarp.backends import CPU, CUDA, Backend
+from crosswarp.backends import Backend
 from crosswarp.errors import InfrastructureError, UnavailableError
 from crosswarp.inside import SCRIPTS
 from crosswarp.matrix.model import BUILD, IMAGE_PYTHON, Step, Variant
+from crosswarp.memo import remembered
 from crosswarp.runtimes.log import Log
 from crosswarp.runtimes.model import Device, Environment, Job, Outcome, RuntimeName, Sandbox
-from crosswarp.storage import cache_dir, digest, file_digest, temporary_folder, write_json
+from crosswarp.storage import digest, file_digest, temporary_folder
 from crosswarp.versions import Version
 
-_PROBE = SCRIPTS / "probe.py"
+_TOOLS_PROBE = SCRIPTS / "probe.py"
 
 
-class _Toolchain(msgspec.Struct, frozen=True):
+class ProbedTools(msgspec.Struct, frozen=True):
+    """What inside/probe.py finds in an environment."""
+
     compiler: str
+    """All that the toolkit's compiler prints for `--version`; empty if there is none."""
     host_compiler: str
+    """The first line of `g++ --version`."""
     python: str
     packages: dict[str, str]
     variables: dict[str, str]
+    """What a job must be given to find that toolkit."""
 
 
 class Runtime(ABC):
+    """A way to get a variant's tools, and to run jobs with them. Many threads use one instance."""
+
     name: ClassVar[RuntimeName]
     unchanging: ClassVar[bool] = True
-    """Whether an environment's id covers all that it holds, so that it need be asked only once."""
+    """Whether an environment's id covers all that it holds, so that later runs can reuse what a probe found."""
 
     def __init__(self, scratch: Path) -> None:
         self.scratch = scratch
-        self._toolchains: dict[Path, _Toolchain] = {}
+        self._tools_in_this_run: dict[str, ProbedTools] = {}
 
     @abstractmethod
-    def _install(self, variant: Variant, step: Step, log: Log) -> Sandbox: ...
+    def _install(self, variant: Variant, step: Step, log: Log) -> Sandbox:
+        """Install what the step needs, unless that has been done. `prepare` fills in the environment's versions."""
 
     @abstractmethod
     def device(self, variant: Variant, log: Log) -> Device | None:
-        """The GPU that a job would get, as seen from inside it."""
+        """Describe the GPU that a job would get, as seen from inside one."""
 
     @abstractmethod
-    def run(self, sandbox: Sandbox, job: Job, log: Log) -> Outcome: ...
+    def run(self, sandbox: Sandbox, job: Job, log: Log) -> Outcome:
+        """Run a job in a fresh workspace, with its output going to the log."""
 
     @abstractmethod
     def interact(self, sandbox: Sandbox, job: Job) -> int:
-        """Runs the job on the caller's terminal."""
+        """Run a job on the caller's terminal, and return its exit status."""
 
     @abstractmethod
     def close(self) -> None:
-        """Ends every job, from any thread."""
+        """End every job. Any thread may call this, and the threads that ran those jobs get `Interrupted`."""
 
     def prepare(self, variant: Variant, step: Step, log: Log) -> Sandbox:
-        bare = self._install(variant, step, log)
-        found = self._toolchain(bare, variant.backend, log)
-        release = re.search(r"(?:, V|HIP version: )([0-9]+(?:\.[0-9]+)+)", found.compiler)
+        """Make the step's environment ready. Raise UnavailableError if its tools are not those of the variant."""
+        installed = self._install(variant, step, log)
+        tools = self._tools(installed, variant.backend, log)
         environment = replace(
-            bare.environment,
-            id=digest(bare.environment.id, found),
-            compiler=release[1] if release else None,
-            host_compiler=found.host_compiler,
-            python=found.python,
-            packages=found.packages,
+            installed.environment,
+            id=digest(installed.environment.id, tools),
+            compiler=_compiler_version(variant.backend, tools),
+            host_compiler=tools.host_compiler,
+            python=tools.python,
+            packages=tools.packages,
         )
-        for problem in self._problems(variant, step, environment):
-            raise UnavailableError(problem)
-        return Sandbox(environment, bare.variables | found.variables)
+        self._check(variant, step, environment)
+        return Sandbox(environment, installed.variables | tools.variables)
 
-    def _problems(self, variant: Variant, step: Step, environment: Environment) -> Iterator[str]:
-        where = f"the image {variant.image}" if variant.image and environment.image else f"the {self.name} runtime"
-        if variant.python not in (None, IMAGE_PYTHON) and not environment.python.startswith(f"{variant.python}."):
-            yield f"{where} has Python {environment.python}, not {variant.python}"
-        if step.name != BUILD:
+    def _check(self, variant: Variant, step: Step, environment: Environment) -> None:
+        """Refuse the wrong Python or compiler: a pass with those would say nothing about the variant."""
+        if variant.image and environment.image:
+            where = f"the image {variant.image}"
+        else:
+            where = f"the {self.name} runtime"
+
+        names_a_python = variant.python not in (None, IMAGE_PYTHON)
+        if names_a_python and not environment.python.startswith(f"{variant.python}."):
+            raise UnavailableError(f"{where} has Python {environment.python}, not {variant.python}")
+        if step.name != BUILD:  # a check may run an exported build on a machine with no compiler
             return
-        tool = "nvcc" if variant.backend is CUDA else "hipcc"
-        if variant.version and not environment.compiler:
-            yield f"{where} has no working {tool}, and {variant.name} needs {variant.toolkit}"
-        elif environment.compiler and Version.parse_release(environment.compiler) != variant.version:
-            yield f"{where} has {tool} {environment.compiler}, and {variant.name} needs {variant.toolkit}"
-        if variant.gcc and not re.search(rf"\) {variant.gcc}\.", environment.host_compiler):
-            yield f"{where} has {environment.host_compiler or 'no g++'}, and {variant.name} needs gcc {variant.gcc}"
 
-    def _toolchain(self, sandbox: Sandbox, backend: Backend, log: Log) -> _Toolchain:
+        compiler = variant.backend.compiler
+        if compiler and variant.version:
+            needs = f"{variant.name} needs {variant.toolkit}"
+            if not environment.compiler:
+                raise UnavailableError(f"{where} has no working {compiler.name}, and {needs}")
+            if Version.parse_release(environment.compiler) != variant.version:
+                raise UnavailableError(f"{where} has {compiler.name} {environment.compiler}, and {needs}")
+
+        # g++ gives its version after a bracket: "g++ (Debian 12.2.0-14) 12.2.0".
+        if variant.gcc and f") {variant.gcc}." not in environment.host_compiler:
+            found = environment.host_compiler or "no g++"
+            raise UnavailableError(f"{where} has {found}, and {variant.name} needs gcc {variant.gcc}")
+
+    def _tools(self, sandbox: Sandbox, backend: Backend, log: Log) -> ProbedTools:
+        """Find which tools an environment holds. It is asked once in a run at most."""
+
+        def ask() -> ProbedTools:
+            compiler_json = msgspec.json.encode(backend.compiler).decode()
+            answer = self._run_probe(sandbox, _TOOLS_PROBE, log, arguments=(compiler_json,))
+            return msgspec.json.decode(answer, type=ProbedTools)
+
+        def is_lasting(tools: ProbedTools) -> bool:
+            # A compiler that printed nothing may have failed by chance, so it is asked again in the next run.
+            compiler_failed = backend.is_gpu and not tools.compiler
+            return self.unchanging and not compiler_failed
+
         variables = {name: os.fsencode(value) for name, value in sandbox.variables.items()}  # they need not be UTF-8
-        memo = cache_dir("probes") / digest(sandbox.environment, variables, backend, file_digest(_PROBE))
-        if memo in self._toolchains:  # the host is asked once in each run
-            return self._toolchains[memo]
-        with suppress(FileNotFoundError, msgspec.DecodeError):
-            return msgspec.json.decode(memo.read_bytes(), type=_Toolchain)
-        found = self._toolchains[memo] = msgspec.json.decode(
-            self._ask(sandbox, "toolchain", backend, log), type=_Toolchain
-        )
-        if self.unchanging and (found.compiler or backend is CPU):
-            write_json(memo, found)
-        return found
+        question = digest(sandbox.environment, variables, backend.compiler, file_digest(_TOOLS_PROBE))
+        if question not in self._tools_in_this_run:
+            self._tools_in_this_run[question] = remembered(question, ProbedTools, ask, is_lasting=is_lasting)
+        return self._tools_in_this_run[question]
 
-    def _device(self, sandbox: Sandbox, backend: Backend, log: Log) -> Device | None:
-        device: Device | None = msgspec.json.decode(self._ask(sandbox, "device", backend, log), type=Device | None)
+    def _probe_device(self, sandbox: Sandbox, backend: Backend, log: Log) -> Device | None:
+        """Ask the backend's probe which GPU a job in this sandbox sees."""
+        if backend.device_probe is None:
+            return None
+        answer = self._run_probe(sandbox, backend.device_probe, log, gpu=backend)
+        device: Device | None = msgspec.json.decode(answer, type=Device | None)
         return device
 
-    def _ask(self, sandbox: Sandbox, question: str, backend: Backend, log: Log) -> bytes:
+    def _run_probe(
+        self, sandbox: Sandbox, script: Path, log: Log, *, arguments: tuple[str, ...] = (), gpu: Backend | None = None
+    ) -> bytes:
+        """Run a script as a job, and return what it writes to the file that is its first argument."""
         with temporary_folder(self.scratch) as folder:
             job = Job(
-                command=shlex.join(["python3", "probe.py", question, backend.name]),
-                files={"src/probe.py": _PROBE},
+                command=shlex.join(["python3", script.name, "../out/answer.json", *arguments]),
+                files={f"src/{script.name}": script},
                 take={"out": folder / "out"},
-                gpu=backend if question == "device" else None,
+                gpu=gpu,
             )
-            if self.run(sandbox, job, log).code:
-                raise InfrastructureError(
-                    f"python3 does not run in the {self.name} runtime: {' '.join(log.last_lines())}"
-                )
-            return (folder / "out/probe.json").read_bytes()
+            outcome = self.run(sandbox, job, log)
+            if outcome.code != 0:
+                last_line = " ".join(log.last_lines())
+                raise InfrastructureError(f"python3 does not run in the {self.name} runtime: {last_line}")
+            return (folder / "out/answer.json").read_bytes()
+
+
+def _compiler_version(backend: Backend, tools: ProbedTools) -> str | None:
+    """Pick the version, such as 12.4.131, out of what the toolkit's compiler printed."""
+    if backend.compiler is None:
+        return None
+    match = re.search(backend.compiler.version_pattern, tools.compiler)
+    return match[1] if match else None

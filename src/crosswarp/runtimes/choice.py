@@ -1,4 +1,7 @@
-"""Which runtime takes a variant here, or why none does. This loads no runtime, so that `plan` stays quick."""
+"""Decides which runtime takes a variant on this machine, or says why none can.
+
+It imports no runtime, so that `plan` stays quick.
+"""
 
 import importlib.util
 import os
@@ -9,104 +12,145 @@ from pathlib import Path
 
 import msgspec
 
-from crosswarp.backends import CUDA, ROCM, Backend
+from crosswarp.backends import Backend
 from crosswarp.matrix.model import Variant
 from crosswarp.runtimes.model import RuntimeName
 
-PACKAGED_ROCM = (6, 4)
-PACKAGED_CUDA_11 = (11, 8)
+_LONGEST_SOCKET_PATH = 107  # in bytes; Linux's limit
+_CONNECT_SECONDS = 2
 
 
 class RuntimeChoice(msgspec.Struct, frozen=True):
+    """Either the runtime for a variant, or the reason that there is none."""
+
     runtime: RuntimeName | None
     obstacle: str | None = None
 
 
-def _sockets() -> list[str]:
-    if named := os.environ.get("DOCKER_HOST"):
-        return [named.removeprefix("unix://")]
-    own = os.environ.get("XDG_RUNTIME_DIR", "/run")
-    paths = ["/var/run/docker.sock", f"{own}/docker.sock", f"{own}/podman/podman.sock", "/run/podman/podman.sock"]
-    return paths + [os.path.expanduser(f"~/.docker/{folder}/docker.sock") for folder in ("run", "desktop")]  # noqa: PTH111
-
-
-def _no_engine() -> str:
-    for path in _sockets():
-        if os.access(path, os.F_OK) and not os.access(path, os.W_OK):
-            return f"this user may not use the container engine at {path}; join its group, or use rootless Podman"
-    return "no container engine answers; start Docker or Podman, or set DOCKER_HOST"
-
-
-@cache
-def engine_address() -> str | None:
-    if not importlib.util.find_spec("docker"):
-        return None
-    if (named := os.environ.get("DOCKER_HOST")) and not named.startswith("unix://"):
-        return named
-    for path in _sockets():
-        with socket.socket(socket.AF_UNIX) as connection:
-            connection.settimeout(2)
-            if len(os.fsencode(path)) < 108 and not connection.connect_ex(path):
-                return f"unix://{path}"
-    return None
-
-
-def engine_is_local() -> bool:
-    return (engine_address() or "").startswith("unix://")
-
-
-def may_have_gpu(backend: Backend, runtime: RuntimeName) -> bool:
-    """False where it is plain that there is none. Only a look from inside a job can say that there is one."""
-    if runtime is RuntimeName.CONTAINER and not engine_is_local():
-        return True
-    nodes = ("/dev/nvidiactl", "/dev/dxg") if backend is CUDA else ("/dev/kfd",)
-    return any(Path(node).exists() for node in nodes)
-
-
 def choose(variant: Variant, wanted: RuntimeName | None = None, *, prebuilt: bool = False) -> RuntimeChoice:
-    """With no runtime `wanted`: a container if an engine answers, else the host for an export, else a prefix."""
-    name = wanted or (
-        RuntimeName.CONTAINER if engine_address() else RuntimeName.HOST if prebuilt else RuntimeName.PREFIX
-    )
+    """Check that the `wanted` runtime, or else the default one, can take a variant.
+
+    `prebuilt` says that the build comes from an export, so that only checks will run.
+    """
+    runtime = wanted or _default_runtime(prebuilt)
     obstacle = None
-    if name is RuntimeName.CONTAINER:
+    if runtime is RuntimeName.CONTAINER:
         obstacle = _container_obstacle(variant)
-    elif name is RuntimeName.PREFIX and (needs := needs_container(variant)):
-        advice = "use --runtime container" if wanted else _no_engine()
-        obstacle = f"{needs} needs a container: {advice}; or use --runtime host where it is installed"
-    return RuntimeChoice(None if obstacle else name, obstacle)
+    elif runtime is RuntimeName.PREFIX:
+        obstacle = _prefix_obstacle(variant, was_wanted=wanted is not None)
+    if obstacle:
+        return RuntimeChoice(None, obstacle)
+    return RuntimeChoice(runtime)
+
+
+def _default_runtime(prebuilt: bool) -> RuntimeName:
+    if engine_address():
+        return RuntimeName.CONTAINER
+    if prebuilt:  # no toolchain is needed
+        return RuntimeName.HOST
+    return RuntimeName.PREFIX
 
 
 def _container_obstacle(variant: Variant) -> str | None:
     if not engine_address():
-        return _no_engine()
+        return _why_no_engine()
     if variant.image or has_recipe(variant):
         return None
-    return (
-        f"crosswarp has no image recipe for {variant.toolkit}; give the row an `image`, like {example_image(variant)}"
-    )
+    obstacle = f"crosswarp has no image recipe for {variant.toolkit}; give the row an `image`"
+    example = variant.backend.example_image(variant.version)
+    if example:
+        return f"{obstacle}, like {example}"
+    return obstacle
+
+
+def _prefix_obstacle(variant: Variant, was_wanted: bool) -> str | None:
+    reason = needs_container(variant)
+    if not reason:
+        return None
+    # A prefix is the default only where no engine answers.
+    advice = "use --runtime container" if was_wanted else _why_no_engine()
+    return f"{reason} needs a container: {advice}; or use --runtime host where it is installed"
 
 
 def has_recipe(variant: Variant) -> bool:
-    if variant.backend is CUDA and variant.version:
-        return variant.version >= PACKAGED_CUDA_11
-    return variant.version in (None, PACKAGED_ROCM)
-
-
-def example_image(variant: Variant) -> str:
-    if variant.backend is CUDA:
-        return f"nvidia/cuda:{variant.version}.Z-devel-ubuntu22.04"
-    return f"rocm/dev-ubuntu-22.04:{variant.version}-complete"
+    """Tell whether crosswarp can build an image with the variant's toolkit."""
+    return variant.backend.has_recipe(variant.version)
 
 
 def needs_container(variant: Variant) -> str | None:
-    """What it has that a prefix can't serve."""
+    """Name what keeps a variant out of the prefix runtime, if anything does."""
     if variant.image:
         return "a row with `image`"
-    if variant.version and (variant.backend is ROCM or variant.version.major < 12):
+    if not variant.backend.is_in_conda(variant.version):
         return variant.toolkit
     if variant.requires.system:
         return "`requires.system`"
     if sys.platform != "linux" or os.uname().machine != "x86_64":
         return "a machine other than x86-64 Linux"
     return None
+
+
+def may_have_gpu(backend: Backend, runtime: RuntimeName) -> bool:
+    """Rule a GPU out cheaply, if that can be done. Only a probe inside a job can say that there is one."""
+    if runtime is RuntimeName.CONTAINER and not engine_is_local():
+        return True  # this machine's devices say nothing of the engine's
+    return any(Path(node).exists() for node in backend.device_nodes)
+
+
+@cache
+def engine_address() -> str | None:
+    """Find Docker or Podman. A local socket counts only if it answers; a remote DOCKER_HOST is taken on trust."""
+    if not importlib.util.find_spec("docker"):
+        return None
+    docker_host = os.environ.get("DOCKER_HOST")
+    if docker_host and not docker_host.startswith("unix://"):
+        return docker_host
+    for path in _socket_paths():
+        if _answers(path):
+            return f"unix://{path}"
+    return None
+
+
+def engine_is_local() -> bool:
+    """Tell whether the engine is reached through a socket of this machine."""
+    address = engine_address()
+    return address is not None and address.startswith("unix://")
+
+
+def _socket_paths() -> list[str]:
+    """List the sockets at which an engine may listen, in the order in which to try them."""
+    docker_host = os.environ.get("DOCKER_HOST")
+    if docker_host:
+        return [docker_host.removeprefix("unix://")]
+    user_folder = os.environ.get("XDG_RUNTIME_DIR", "/run")
+    home = os.path.expanduser("~")  # noqa: PTH111 (pathlib raises for a user with no home)
+    return [
+        "/var/run/docker.sock",
+        f"{user_folder}/docker.sock",  # rootless Docker
+        f"{user_folder}/podman/podman.sock",  # rootless Podman
+        "/run/podman/podman.sock",
+        f"{home}/.docker/run/docker.sock",  # Docker Desktop, as is the next
+        f"{home}/.docker/desktop/docker.sock",
+    ]
+
+
+def _answers(socket_path: str) -> bool:
+    if len(os.fsencode(socket_path)) > _LONGEST_SOCKET_PATH:
+        return False
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.settimeout(_CONNECT_SECONDS)
+        return connection.connect_ex(socket_path) == 0
+
+
+def _why_no_engine() -> str:
+    for path in _socket_paths():
+        if os.access(path, os.F_OK) and not os.access(path, os.W_OK):
+            return f"this user may not use the container engine at {path}; join its group, or use rootless Podman"
+    return "no container engine answers; start Docker or Podman, or set DOCKER_HOST"
+
+
+PACKAGED_CUDA_11 = (11, 8)
+
+
+def example_image(variant: Variant) -> str:
+    return variant.backend.example_image(variant.version) or ""

@@ -1,179 +1,222 @@
-"""Runs each job in a container of its own, as the caller. Nothing but the compiler cache is mounted."""
+"""Runs each job in a container of its own, under the caller's user id.
+
+Files are copied in and out, so a step can't reach the project's folder. Only the compiler cache is mounted.
+"""
 
 import os
-import signal
 import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 import docker.errors
 import docker.types
 
+from crosswarp import settings, verbose
 from crosswarp.errors import InfrastructureError
 from crosswarp.matrix.model import BUILD, Step, Variant
 from crosswarp.runtimes import archives, engine, workspace
 from crosswarp.runtimes.base import Runtime
 from crosswarp.runtimes.choice import engine_is_local
-from crosswarp.runtimes.images import Images
+from crosswarp.runtimes.images import ImageBuilder
 from crosswarp.runtimes.log import Log
-from crosswarp.runtimes.model import Device, Environment, Interrupted, Job, Outcome, RuntimeName, Sandbox
+from crosswarp.runtimes.model import KILLED, Device, Environment, Interrupted, Job, Outcome, RuntimeName, Sandbox
 
-WORKSPACE = "crosswarp"
+# Two folders at the container's root.
+_WORKSPACE = "crosswarp"
 _COMPILER_CACHE = "/crosswarp-compiler-cache"
+
 _MAX_PROCESSES = 16384
+# What Docker and Podman say when they are asked for a GPU that they can't give.
+_NO_GPU_MESSAGES = ("could not select device driver", "custom device", "CDI")
 
 
 class ContainerRuntime(Runtime):
+    """The runtime that uses Docker or Podman."""
+
     name = RuntimeName.CONTAINER
 
     def __init__(self, scratch: Path) -> None:
         super().__init__(scratch)
-        self.client = engine.connect()
-        self.images = Images(self.client)
-        self._containers: set[str] = set()
+        self._client = engine.connect()
+        self._images = ImageBuilder(self._client)
+        # The lock keeps a container from being made after `close` has listed those to remove.
         self._lock = threading.Lock()
+        self._containers: set[str] = set()
         self._closed = False
+        self._can_mount = engine_is_local()  # a remote engine doesn't have our folders
         with engine.engine_errors():
-            engine.remove_orphans(self.client)
-            self._user = engine.user(self.client)
-        # A remote engine has other folders than ours.
-        self._can_mount = engine_is_local()
+            engine.remove_orphans(self._client)
+            self._user = engine.user(self._client)
 
     def _install(self, variant: Variant, step: Step, log: Log) -> Sandbox:
         with engine.engine_errors():
-            image = self.images.for_step(variant, step, log)
+            image = self._images.for_step(variant, step, log)
         return Sandbox(Environment(runtime=self.name, id=image, image=image))
 
     def device(self, variant: Variant, log: Log) -> Device | None:
-        # Asked in the build's image, so that the large GPU layers are made only where they will be used.
+        # Ask in the build's image, so that the large layers of GPU checks are made only where there is a GPU.
         sandbox = self._install(variant, Step(name=BUILD, run=""), log)
         try:
-            return self._device(sandbox, variant.backend, log)
+            return self._probe_device(sandbox, variant.backend, log)
         except InfrastructureError as error:
-            if not any(sign in str(error) for sign in ("could not select device driver", "custom device", "CDI")):
+            if not any(message in str(error) for message in _NO_GPU_MESSAGES):
                 raise
             log.say(f"crosswarp: {error}")
             return None
 
     def run(self, sandbox: Sandbox, job: Job, log: Log) -> Outcome:
         with self._container(sandbox, job) as container:
-            timed_out = threading.Event()
-
-            def expire() -> None:
-                timed_out.set()
-                with suppress(docker.errors.DockerException, OSError):
-                    self.client.kill(container)
-
-            output = self.client.attach(container, stream=True)
-            timer = threading.Timer(job.timeout or threading.TIMEOUT_MAX, expire)
-            timer.daemon = True
-            try:
-                self.client.start(container)
-                timer.start()
-                for chunk in output:
-                    log.write(chunk)
-                code = self._wait(container)
-            finally:
-                timer.cancel()
-                output._response.close()  # type: ignore[attr-defined]  # its own close() refuses SSH
-            state = self.client.inspect_container(container)["State"]
+            time_is_up = threading.Event()
+            code = self._run_to_end(container, log, job.timeout, time_is_up)
+            flagged_out_of_memory = self._client.inspect_container(container)["State"]["OOMKilled"]
             for name, target in job.take.items():
                 self._take(container, name, target)
-            # Podman can leave the flag unset.
-            starved = state["OOMKilled"] or (job.memory and code == 128 + signal.SIGKILL and not timed_out.is_set())
-            return Outcome(code, bool(code) and timed_out.is_set(), bool(code and starved))
+
+        if code == 0:
+            return Outcome(0)
+        timed_out = time_is_up.is_set()
+        # Podman can leave its flag unset, so an unexplained kill under a memory limit counts too.
+        killed_under_limit = job.memory is not None and code == KILLED and not timed_out
+        return Outcome(code, timed_out=timed_out, out_of_memory=flagged_out_of_memory or killed_under_limit)
 
     def interact(self, sandbox: Sandbox, job: Job) -> int:
         from crosswarp.runtimes.terminal import attach_terminal
 
-        with self._container(sandbox, job, stdin_open=True, tty=os.isatty(0)) as container:
-            attach_terminal(self.client, container)
+        with self._container(sandbox, job, interactive=True) as container:
+            attach_terminal(self._client, container)
             return self._wait(container)
-
-    def _wait(self, container: str) -> int:
-        ending = self.client.wait(container, timeout=None)
-        if (error := ending.get("Error")) and error.get("Message"):  # the code is then not the command's
-            raise InfrastructureError(f"the container engine lost the step's container: {error['Message']}")
-        return int(ending["StatusCode"])
 
     def close(self) -> None:
         with self._lock:
             self._closed = True
             containers = list(self._containers)
+        # If the engine is gone, the next run removes them.
         with suppress(InfrastructureError), engine.engine_errors():
             for container in containers:
-                engine.remove_container(self.client, container)
-        self.client.close()
+                engine.remove_container(self._client, container)
+        self._client.close()
+
+    def _run_to_end(self, container: str, log: Log, timeout: float | None, time_is_up: threading.Event) -> int:
+        """Start a container, log its output, and return its exit status. At the timeout, kill it and set the event."""
+
+        def expire() -> None:
+            time_is_up.set()
+            with suppress(docker.errors.DockerException, OSError):  # it has just ended
+                self._client.kill(container)
+
+        timer = threading.Timer(timeout or threading.TIMEOUT_MAX, expire)
+        timer.daemon = True
+        output = self._client.attach(container, stream=True)  # before the start, or the first lines would be lost
+        try:
+            self._client.start(container)
+            timer.start()
+            for chunk in output:
+                log.write(chunk)
+            return self._wait(container)
+        finally:
+            timer.cancel()
+            output._response.close()  # type: ignore[attr-defined]  # the stream's own close() refuses SSH
+
+    def _wait(self, container: str) -> int:
+        """Wait until a container ends, and return its command's exit status."""
+        ending = self._client.wait(container, timeout=None)
+        error = ending.get("Error")
+        if error and error.get("Message"):  # the status is then not the command's
+            raise InfrastructureError(f"the container engine lost the step's container: {error['Message']}")
+        return int(ending["StatusCode"])
 
     @contextmanager
-    def _container(self, sandbox: Sandbox, job: Job, **options: Any) -> Iterator[str]:
+    def _container(self, sandbox: Sandbox, job: Job, interactive: bool = False) -> Iterator[str]:
+        """Give the id of a new container that holds the job's files and has not started. Remove it afterwards."""
         try:
             with engine.engine_errors():
-                container = self._create(sandbox, job, options)
+                container = self._create(sandbox, job, interactive)
                 try:
-                    with tempfile.TemporaryFile(dir=self.scratch) as archive:
-                        archives.pack(archive, WORKSPACE, workspace.FOLDERS, job.files, self._user)
-                        self.client.put_archive(container, "/", archive)
+                    self._put_files(container, job)
                     yield container
                 finally:
-                    engine.remove_container(self.client, container)
+                    engine.remove_container(self._client, container)
                     self._containers.discard(container)
         finally:
+            # If `close` removed the container, whatever result or error came of it means nothing.
             if self._closed:
                 raise Interrupted
 
-    def _create(self, sandbox: Sandbox, job: Job, options: dict[str, Any]) -> str:
+    def _create(self, sandbox: Sandbox, job: Job, interactive: bool) -> str:
+        """Create a job's container, with the compiler cache if the engine can mount it."""
         if job.compiler_cache and self._can_mount:
             try:
-                return self._create_with(sandbox, job, job.compiler_cache, options)
-            except docker.errors.APIError:  # a local socket may be a forwarded one, or that of the machine around us
+                return self._create_with_cache(sandbox, job, interactive, job.compiler_cache)
+            except docker.errors.APIError:
+                # A local socket may be a forwarded one, or that of the machine around our own container.
                 self._can_mount = False
-        return self._create_with(sandbox, job, None, options)
+        return self._create_with_cache(sandbox, job, interactive, None)
 
-    def _create_with(self, sandbox: Sandbox, job: Job, shared: Path | None, options: dict[str, Any]) -> str:
-        limits = self.client.create_host_config(
-            # Not `binds`, which would make the folder on an engine that lacks it.
-            mounts=[docker.types.Mount(_COMPILER_CACHE, str(shared), type="bind")] if shared else None,
-            network_mode=(engine.network() or "default") if job.network else "none",
+    def _create_with_cache(self, sandbox: Sandbox, job: Job, interactive: bool, compiler_cache: Path | None) -> str:
+        image = sandbox.environment.image
+        assert image
+        program, *arguments = workspace.entry(job.command)
+        variables = {**sandbox.variables, **job.variables}
+        variables[workspace.COMPILER_CACHE] = _COMPILER_CACHE if compiler_cache else ""
+        user_id, group_id = self._user
+        host_config = self._host_config(job, compiler_cache)
+
+        with self._lock:
+            if self._closed:
+                raise Interrupted
+            created = self._client.create_container(
+                image,
+                arguments,
+                entrypoint=[program],
+                user=f"{user_id}:{group_id}",
+                working_dir=f"/{_WORKSPACE}",
+                environment=variables,
+                labels={engine.OWNER_LABEL: engine.owner(), engine.RUN_LABEL: str(self.scratch)},
+                host_config=host_config,
+                use_config_proxy=job.network,  # the proxies of ~/.docker/config.json
+                stdin_open=interactive,
+                tty=interactive and os.isatty(0),
+            )
+            container: str = created["Id"]
+            self._containers.add(container)
+        verbose.say(f"in container {engine.short_id(container)} of image {engine.short_id(image)}: {job.command}")
+        return container
+
+    def _host_config(self, job: Job, compiler_cache: Path | None) -> docker.types.HostConfig:
+        """Say what a job's container may use: mounts, network, memory and GPUs."""
+        mounts = None
+        if compiler_cache:
+            # Not the `binds` setting, which would make the folder on an engine that lacks it.
+            mounts = [docker.types.Mount(_COMPILER_CACHE, str(compiler_cache), type="bind")]
+        network = "none"
+        if job.network:
+            network = settings.network() or "default"
+        devices = job.gpu.container_devices() if job.gpu else {}
+        return self._client.create_host_config(
+            mounts=mounts,
+            network_mode=network,
             mem_limit=job.memory,
-            memswap_limit=job.memory,
+            memswap_limit=job.memory,  # memory and swap together, so that there is no swap
             pids_limit=_MAX_PROCESSES,
             shm_size="2g",
             cap_drop=["ALL"],
             security_opt=["no-new-privileges"],
-            # Output comes through `attach`; the engine's own copy would have no bound.
+            # Output comes through `attach`; the engine's own copy of it would have no bound.
             log_config=docker.types.LogConfig(type="none"),
-            **(job.gpu.container_devices() if job.gpu else {}),
+            **devices,
         )
-        program, *arguments = workspace.entry(job.command)
-        assert sandbox.environment.image
-        with self._lock:
-            if self._closed:
-                raise Interrupted
-            container: str = self.client.create_container(
-                sandbox.environment.image,
-                arguments,
-                entrypoint=[program],
-                user="{}:{}".format(*self._user),
-                working_dir=f"/{WORKSPACE}",
-                environment={
-                    **sandbox.variables,
-                    **job.variables,
-                    workspace.COMPILER_CACHE: _COMPILER_CACHE * bool(shared),
-                },
-                labels={engine.OWNER_LABEL: engine.owner(), engine.RUN_LABEL: str(self.scratch)},
-                host_config=limits,
-                use_config_proxy=job.network,
-                **options,
-            )["Id"]
-            self._containers.add(container)
-        return container
+
+    def _put_files(self, container: str, job: Job) -> None:
+        with tempfile.TemporaryFile(dir=self.scratch) as archive:
+            archives.pack(archive, _WORKSPACE, workspace.FOLDERS, job.files, self._user)
+            self._client.put_archive(container, "/", archive)
 
     def _take(self, container: str, name: str, target: Path) -> None:
+        """Copy a folder of the workspace out, unless the job removed it."""
         with tempfile.TemporaryFile(dir=self.scratch) as archive, suppress(docker.errors.NotFound):
-            archive.writelines(self.client.get_archive(container, f"/{WORKSPACE}/{name}")[0])
+            chunks, _ = self._client.get_archive(container, f"/{_WORKSPACE}/{name}")
+            archive.writelines(chunks)
             archive.seek(0)
             archives.unpack(archive, target)

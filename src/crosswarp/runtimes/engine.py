@@ -1,4 +1,4 @@
-"""The connection to Docker or Podman, and the labels on all that crosswarp makes there."""
+"""Connects to the container engine, Docker or Podman, and labels what crosswarp makes there."""
 
 import os
 import socket
@@ -14,59 +14,82 @@ import docker.utils
 import requests
 import urllib3
 
+from crosswarp import verbose
 from crosswarp.errors import InfrastructureError
 from crosswarp.runtimes.choice import engine_address
 from crosswarp.runtimes.ssh import Tunnel
 from crosswarp.storage import is_in_use
 
 IMAGE_LABEL = "crosswarp.image"
+"""On an image: the name of the Dockerfile that made it."""
 OWNER_LABEL = "crosswarp.owner"
+"""On a container: the user and the machine that started it."""
 RUN_LABEL = "crosswarp.run"
+"""On a container: the scratch folder of its run, which is locked for as long as that run lives."""
 REPOSITORY = "crosswarp"
-GREETING_SECONDS = 30
+"""How the tags of crosswarp's images start."""
+
+_FIRST_REQUEST_SECONDS = 30
+_REQUEST_SECONDS = 600
+_MAX_CONNECTIONS = 64
+_CONNECTION_ERRORS = (
+    docker.errors.DockerException,
+    requests.RequestException,
+    urllib3.exceptions.HTTPError,
+    ConnectionError,
+)
 
 
 @contextmanager
 def engine_errors() -> Iterator[None]:
+    """Turn the errors of Docker's SDK, and of the libraries below it, into an InfrastructureError."""
     try:
         yield
     except docker.errors.APIError as error:
         raise InfrastructureError(f"the container engine refused: {error.explanation or error}") from None
-    except (
-        docker.errors.DockerException,
-        requests.RequestException,
-        urllib3.exceptions.HTTPError,
-        ConnectionError,
-    ) as error:
-        cause: BaseException = error
-        while deeper := cause.__cause__ or cause.__context__:  # the outer ones only repeat it, in layers of brackets
-            cause = deeper
+    except _CONNECTION_ERRORS as error:
+        cause = _root_cause(error)
         raise InfrastructureError(f"the container engine at {engine_address()} does not answer: {cause}") from None
 
 
-class _OnePool(docker.transport.UnixHTTPAdapter):
-    """The SDK keeps a pool for each URL, so nearly every request would log in again."""
+def _root_cause(error: BaseException) -> BaseException:
+    """Find the first error of a chain. The later ones only repeat it, in layers of brackets."""
+    earlier = error.__cause__ or error.__context__
+    if earlier is None:
+        return error
+    return _root_cause(earlier)
+
+
+class _SinglePoolAdapter(docker.transport.UnixHTTPAdapter):
+    """Keeps one pool of connections. The SDK keeps one for each URL, so over SSH most requests would log in again."""
 
     def get_connection(self, url: Any, proxies: Any = None) -> Any:
         return super().get_connection("http+docker://localhost")
 
 
 class _Client(docker.APIClient):
+    """The SDK's client, with our own way to reach an engine over SSH."""
+
     def __init__(self, address: str) -> None:
-        self._tunnel = Tunnel(address) if address.startswith("ssh://") else None
-        # As in the docker command, TLS is for TCP alone.
-        settings = docker.utils.kwargs_from_env({**os.environ, "DOCKER_HOST": address})
-        if address.startswith(("unix://", "ssh://")):
-            settings = {"base_url": self._tunnel.address if self._tunnel else address}
-        super().__init__(**settings, timeout=GREETING_SECONDS, max_pool_size=64)
-        self.timeout = 600
+        self._tunnel = None
+        options: dict[str, Any]
+        if address.startswith("ssh://"):
+            self._tunnel = Tunnel(address)
+            options = {"base_url": f"unix://{self._tunnel.socket_path}"}
+        elif address.startswith("unix://"):
+            options = {"base_url": address}
+        else:  # as in the docker command, the variables that configure TLS apply to TCP alone
+            options = dict(docker.utils.kwargs_from_env({**os.environ, "DOCKER_HOST": address}))
+
+        # This asks the engine for its version. One that is dead should be given up on soon.
+        super().__init__(**options, timeout=_FIRST_REQUEST_SECONDS, max_pool_size=_MAX_CONNECTIONS)
+        self.timeout = _REQUEST_SECONDS
         if self._tunnel:
-            self.mount(
-                "http+docker://", _OnePool(self._tunnel.address.replace("unix", "http+unix", 1), max_pool_size=64)
-            )
+            adapter = _SinglePoolAdapter(f"http+unix://{self._tunnel.socket_path}", max_pool_size=_MAX_CONNECTIONS)
+            self.mount("http+docker://", adapter)
 
     def _set_auth_headers(self, headers: dict[str, str]) -> None:
-        """The SDK sends every registry's password with a build. Ours start from images that are already there."""
+        """Send no registry's password with a build, as the SDK would. Ours start from images that are already there."""
 
     def close(self) -> None:
         super().close()
@@ -75,34 +98,42 @@ class _Client(docker.APIClient):
 
 
 def connect() -> docker.APIClient:
+    """Connect to the engine that `engine_address` found."""
+    address = engine_address() or ""
+    verbose.say(f"connecting to the container engine at {address}")
     with engine_errors():
-        return _Client(engine_address() or "")
+        return _Client(address)
 
 
 def user(client: docker.APIClient) -> tuple[int, int]:
-    """The caller's ids in a container. Under a rootless engine, those are root's."""
+    """Give the user and group ids that stand for the caller in a container. Under a rootless engine, they're root's."""
     info = client.info()
-    rootless = info.get("Rootless") or "name=rootless" in (info.get("SecurityOptions") or ())  # Podman, and Docker
-    return (0, 0) if rootless else (os.getuid(), os.getgid())
-
-
-def network() -> str | None:
-    """For image builds, and for steps that ask for a network. None is the engine's default."""
-    return os.environ.get("CROSSWARP_NETWORK") or None
+    rootless_podman = info.get("Rootless")
+    rootless_docker = "name=rootless" in (info.get("SecurityOptions") or ())
+    if rootless_podman or rootless_docker:
+        return 0, 0
+    return os.getuid(), os.getgid()
 
 
 def owner() -> str:
-    """Those with the same owner see the same scratch folders, and so can tell whether a run still lives."""
+    """Name this user on this machine. Runs with one owner see each other's scratch folders, and so who is alive."""
     return f"{os.getuid()}@{socket.gethostname()}"
 
 
+def short_id(full_id: str) -> str:
+    """Shorten the id of an image or a container, as the docker command does."""
+    return full_id.removeprefix("sha256:")[:12]
+
+
 def remove_container(client: docker.APIClient, container: str) -> None:
+    """Kill and remove a container, with its volumes."""
     with suppress(docker.errors.APIError):  # it is gone, or someone else is removing it
         client.remove_container(container, force=True, v=True)
 
 
 def remove_orphans(client: docker.APIClient) -> None:
-    """Removes the containers of runs that were killed."""
+    """Remove the containers of this owner's runs that were killed."""
     for container in client.containers(all=True, filters={"label": f"{OWNER_LABEL}={owner()}"}):
-        if not is_in_use(Path(container["Labels"][RUN_LABEL])):
+        scratch = Path(container["Labels"][RUN_LABEL])
+        if not is_in_use(scratch):
             remove_container(client, container["Id"])

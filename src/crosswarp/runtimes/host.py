@@ -1,57 +1,84 @@
-"""This machine as it is. Nothing is installed: what a step needs must be there."""
+"""Runs jobs with the tools of this machine. Nothing is installed: what a step needs must already be there."""
 
 import os
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable
 from functools import cached_property
 
+from crosswarp.errors import UnavailableError
 from crosswarp.matrix.model import BUILD, Step, Variant
-from crosswarp.runtimes.inheritance import INHERITED_HASH, inherited, with_hash
-from crosswarp.runtimes.local import GPU_SETTINGS, LocalRuntime
+from crosswarp.runtimes import inheritance
+from crosswarp.runtimes.local import LocalRuntime
 from crosswarp.runtimes.log import Log
 from crosswarp.runtimes.model import Environment, RuntimeName, Sandbox
-from crosswarp.runtimes.recipe import requirements
+from crosswarp.runtimes.recipe import build_requirements, check_requirements
 from crosswarp.storage import digest
 
-_TOOLCHAIN_SETTINGS = (
-    *("PATH", "LD_LIBRARY_PATH", "LIBRARY_PATH", "CPATH", "CMAKE_PREFIX_PATH", "PKG_CONFIG_PATH", "PYTHONPATH"),
-    *("CC", "CXX", "CUDA_HOME", "CUDA_PATH", "CUDAHOSTCXX", "ROCM_PATH", "HIP_PATH", "VIRTUAL_ENV", "CONDA_PREFIX"),
-    *("PYENV_ROOT", "PYENV_VERSION", "SSL_CERT_FILE"),
-)
-# Searched without any variable naming them. Installing a library or its headers changes these.
-_SYSTEM_FILES = ("/etc/ld.so.cache", "/usr/include", "/usr/local/include", "/usr/local/lib")
+# What Python needs besides the variables that lead to compilers and libraries.
+_PYTHON_VARIABLES = ("VIRTUAL_ENV", "CONDA_PREFIX", "PYENV_ROOT", "PYENV_VERSION", "SSL_CERT_FILE")
+# Tools search these without any variable naming them. Installing a library or its headers changes them.
+_SYSTEM_PATHS = ("/etc/ld.so.cache", "/usr/include", "/usr/local/include", "/usr/local/lib")
 
 
 class HostRuntime(LocalRuntime):
+    """The runtime that uses this machine as it is."""
+
     name = RuntimeName.HOST
     unchanging = False
 
     @cached_property
     def _inherited(self) -> dict[str, str]:
+        """The caller's variables that every job gets, with their hash."""
+        variables = inheritance.from_caller(
+            *inheritance.tool_variables(), *inheritance.device_variables(), *_PYTHON_VARIABLES
+        )
         # Steps get a HOME of their own, which would hide what `pip install --user` put in the real one.
-        user_packages = os.environ.get("PYTHONUSERBASE") or os.path.expanduser("~/.local")  # noqa: PTH111
-        variables = {"PYTHONUSERBASE": user_packages, **inherited(*_TOOLCHAIN_SETTINGS, *GPU_SETTINGS)}
-        return with_hash(variables, _SYSTEM_FILES)
+        variables["PYTHONUSERBASE"] = os.environ.get("PYTHONUSERBASE") or os.path.expanduser("~/.local")  # noqa: PTH111
+        return inheritance.with_hash(variables, _SYSTEM_PATHS)
 
     def _install(self, variant: Variant, step: Step, log: Log) -> Sandbox:
-        identity = digest(os.uname().nodename, self._inherited[INHERITED_HASH])
+        identity = digest(os.uname().nodename, self._inherited[inheritance.HASH_VARIABLE])
         return Sandbox(Environment(runtime=self.name, id=identity), self._inherited)
 
-    def _problems(self, variant: Variant, step: Step, environment: Environment) -> Iterator[str]:
-        from packaging.requirements import Requirement
-        from packaging.utils import canonicalize_name
+    def _check(self, variant: Variant, step: Step, environment: Environment) -> None:
+        """Refuse a machine that lacks the step's Python packages too, which another runtime would have installed."""
+        super()._check(variant, step, environment)
 
-        yield from super()._problems(variant, step, environment)
-        installed = {canonicalize_name(name): version for name, version in environment.packages.items()}
-        build, check = requirements(variant, step)
-        missing = []
-        for item in map(Requirement, build if step.name == BUILD else check):
-            version = installed.get(canonicalize_name(item.name))
-            applies = not item.marker or item.marker.evaluate({"python_version": environment.python.rpartition(".")[0]})
-            if applies and not (version and item.specifier.contains(version, prereleases=True)):
-                missing.append(str(item))
+        if step.name == BUILD:
+            requirements = build_requirements(variant)
+        else:
+            requirements = check_requirements(variant, step)
+        missing = _unmet(requirements, environment)
         if missing:
-            yield f"the host runtime installs nothing; run `python3 -m pip install {shlex.join(missing)}`"
-        torch = installed.get(canonicalize_name("torch"), "")
-        if variant.torch and not f"{torch.partition('+')[0]}.".startswith(f"{variant.torch}."):
-            yield f"{variant.name} needs torch {variant.torch}, and this machine has {torch or 'none'}"
+            command = f"python3 -m pip install {shlex.join(missing)}"
+            raise UnavailableError(f"the host runtime installs nothing; run `{command}`")
+
+        if variant.torch:
+            installed = _installed_version("torch", environment) or "none"
+            numbers = installed.partition("+")[0]  # without a mark such as +cu124
+            if numbers != str(variant.torch) and not numbers.startswith(f"{variant.torch}."):
+                raise UnavailableError(f"{variant.name} needs torch {variant.torch}, and this machine has {installed}")
+
+
+def _unmet(requirements: Iterable[str], environment: Environment) -> list[str]:
+    """List the requirements that apply to an environment and that its packages don't meet."""
+    python_release = environment.python.rpartition(".")[0]  # 3.12 of 3.12.4
+    unmet = []
+    for text in requirements:
+        from packaging.requirements import Requirement  # slow to import, and many steps require nothing
+
+        requirement = Requirement(text)
+        if requirement.marker and not requirement.marker.evaluate({"python_version": python_release}):
+            continue
+        version = _installed_version(requirement.name, environment)
+        if not version or not requirement.specifier.contains(version, prereleases=True):
+            unmet.append(str(requirement))
+    return unmet
+
+
+def _installed_version(package: str, environment: Environment) -> str | None:
+    """Look a package up, however its name is spelt: `Foo_Bar` is `foo-bar`."""
+    from packaging.utils import canonicalize_name
+
+    versions = {canonicalize_name(name): version for name, version in environment.packages.items()}
+    return versions.get(canonicalize_name(package))

@@ -1,124 +1,161 @@
-"""Stacks a variant's image from the Dockerfiles. Each layer is tagged by the hash of its recipe, and built once."""
+"""Builds a variant's image as a stack of layers, each from one Dockerfile in containers/.
+
+From the bottom up:
+
+    Debian, base, installer, gcc, the backend's layers    (or the row's `image`, in place of all these)
+    system                                                if there is a `requires.system`
+    python                                                unless the row has `python: system`
+    requires, requires, ...                               one for each requirements file of the step's recipe
+
+A layer is tagged with the hash of its Dockerfile, files, arguments and parent. So it is built once, and variants
+share the layers that they have in common.
+"""
 
 import io
-import os
 import re
 import tarfile
-from collections.abc import Iterable, Mapping
-from pathlib import Path
-from typing import Any
+from collections.abc import Mapping
+from contextlib import suppress
 
 import docker
 import docker.errors
 from filelock import FileLock
 
-from crosswarp.backends import CUDA, ROCM
-from crosswarp.backends.model import DOCKERFILES
+from crosswarp import settings, verbose
+from crosswarp.backends import Backend
+from crosswarp.backends.model import DOCKERFILES, Layer
 from crosswarp.errors import InfrastructureError
 from crosswarp.inside import SCRIPTS
-from crosswarp.masking import redact
 from crosswarp.matrix.model import IMAGE_PYTHON, Step, Variant
 from crosswarp.runtimes import engine
-from crosswarp.runtimes.choice import PACKAGED_CUDA_11
+from crosswarp.runtimes.engine_progress import log_progress
 from crosswarp.runtimes.log import Log
-from crosswarp.runtimes.recipe import cuda_specs, gcc_version, recipe
+from crosswarp.runtimes.recipe import gcc_version, recipe, toolchain
 from crosswarp.storage import cache_dir, digest
 
-DEFAULT_BASE = "debian:{suite}-slim"
-# Where packages come from is no part of a recipe: a mirror serves the same ones.
-_MIRRORS = {"PIP_INDEX_URL": "CROSSWARP_INDEX_URL", "CROSSWARP_CONDA_CHANNEL": "CROSSWARP_CONDA_CHANNEL"}
+# The start of a tag of ours. Podman puts a registry's name in front, as in `localhost/crosswarp/gcc:0f3a`.
+_OUR_TAG = re.compile(rf"(localhost/|docker\.io/)?{engine.REPOSITORY}/")
+_NO_TAG = "<none>:<none>"
 
 
-class Images:
+class ImageBuilder:
+    """Gives the ids of images, pulling or building those that the engine lacks."""
+
     def __init__(self, client: docker.APIClient) -> None:
-        self.client = client
-        self._known: dict[str, str] = {}
+        self._client = client
+        self._ids: dict[str, str] = {}
 
     def for_step(self, variant: Variant, step: Step, log: Log) -> str:
-        """The id of the image that the step runs in."""
-        image = self._pulled(variant.image, log) if variant.image else self._toolchain(variant, log)
-        if variant.backend is ROCM and variant.needs_gpu(step) and not variant.image:
-            image = self._layer("rocm-gpu", image, log)
+        """Give the image that a step runs in."""
+        if variant.image:
+            image = self._pull(variant.image, log)
+        else:
+            image = self._with_toolkit(variant, step, log)
         if variant.requires.system:
-            image = self._layer("system", image, log, PACKAGES=" ".join(variant.requires.system))
+            image = self.add_layer(image, own_layer("system", PACKAGES=" ".join(variant.requires.system)), log)
+
         wanted = recipe(variant, step)
         if variant.python != IMAGE_PYTHON:
-            python = self._layer("conda", self._installer("bookworm", log), log, SPECS=" ".join(wanted.python))
-            image = self._layer("python", image, log, PYTHON=python)
-        for layer in wanted.layers:
-            image = self._layer("requires", image, log, {"requirements.txt": layer.encode()})
+            # Python is installed in an image of its own and copied, so that one install serves every toolkit.
+            installer = self._with_installer(Backend.debian_suite, log)
+            python = self.add_layer(installer, own_layer("conda", SPECS=" ".join(wanted.python)), log)
+            image = self.add_layer(image, own_layer("python", PYTHON=python), log)
+        for requirements in wanted.layers:
+            image = self.add_layer(image, own_layer("requires"), log, {"requirements.txt": requirements.encode()})
         return image
 
-    def _installer(self, suite: str, log: Log) -> str:
-        name = (os.environ.get("CROSSWARP_BASE_IMAGE") or DEFAULT_BASE).replace("{suite}", suite)
-        bundle = os.environ.get("CROSSWARP_CA_BUNDLE")
-        base = self._layer(
-            "base", self._pulled(name, log), log, {"ca.crt": Path(bundle).read_bytes() if bundle else b""}
+    def add_layer(self, parent: str, layer: Layer, log: Log, files: Mapping[str, bytes] = {}) -> str:
+        """Give the image that a layer makes of its parent. `files` are those that the Dockerfile copies."""
+        kind = layer.dockerfile.stem
+        label = f"LABEL {engine.IMAGE_LABEL}={kind}\n"
+        context = {"Dockerfile": layer.dockerfile.read_bytes() + label.encode(), **files}
+        arguments = {**layer.arguments, "PARENT": parent}
+        key = digest(context, arguments)[:16]
+        tag = f"{engine.REPOSITORY}/{kind}:{key}"
+
+        if not self._find(tag):
+            log.say(f"crosswarp: waiting for the image {tag}")
+            with FileLock(cache_dir("locks") / key):
+                if not self._find(tag):  # whoever held the lock may have built it
+                    self._build(tag, kind, context, arguments, log)
+        return self._id_of(tag)
+
+    def _with_toolkit(self, variant: Variant, step: Step, log: Log) -> str:
+        """Give an image with the variant's gcc and toolkit."""
+        image = self._with_installer(variant.backend.debian_suite, log)
+        image = self.add_layer(image, own_layer("gcc", GCC=str(gcc_version(variant))), log)
+        for layer in variant.backend.image_layers(toolchain(variant, step)):
+            image = self.add_layer(image, layer, log)
+        return image
+
+    def _with_installer(self, debian_suite: str, log: Log) -> str:
+        """Give an image of Debian that can install conda packages."""
+        image = self._pull(settings.base_image(debian_suite), log)
+        ca_bundle = settings.ca_bundle()
+        certificates = ca_bundle.read_bytes() if ca_bundle else b""
+        image = self.add_layer(image, own_layer("base"), log, {"ca.crt": certificates})
+        script = (SCRIPTS / "conda_install.py").read_bytes()
+        return self.add_layer(image, own_layer("installer"), log, {"conda_install.py": script})
+
+    def _build(self, tag: str, kind: str, context: Mapping[str, bytes], arguments: Mapping[str, str], log: Log) -> None:
+        shown_arguments = " ".join(f"{name}={value}" for name, value in arguments.items())
+        verbose.say(f"building the image {tag} from {kind}.Dockerfile, with {shown_arguments}")
+        log.say(f"crosswarp: building the `{kind}` layer of the image")
+        events = self._client.build(
+            fileobj=_as_archive(context),
+            custom_context=True,
+            tag=tag,
+            buildargs={**arguments, **_mirror_arguments(context["Dockerfile"])},
+            network_mode=settings.network(),
+            rm=True,  # remove the build's own containers,
+            forcerm=True,  # even if it fails
+            decode=True,
         )
-        return self._layer("installer", base, log, {"conda_install.py": (SCRIPTS / "conda_install.py").read_bytes()})
+        log_progress(events, log, failure=f"could not build the `{kind}` layer of the image")
 
-    def _toolchain(self, variant: Variant, log: Log) -> str:
-        suite = "forky" if variant.backend is ROCM else "bookworm"
-        image = self._layer("gcc", self._installer(suite, log), log, GCC=str(gcc_version(variant)))
-        if variant.backend is ROCM:
-            return self._layer("rocm", image, log)
-        if variant.version == PACKAGED_CUDA_11:
-            return self._layer("cuda11", image, log)
-        if variant.backend is CUDA:
-            return self._layer("cuda", image, log, SPECS=" ".join(cuda_specs(variant)))
-        return image
-
-    def _find(self, name: str) -> str | None:
-        if name not in self._known:
-            try:
-                self._known[name] = self.client.inspect_image(name)["Id"]
-            except docker.errors.NotFound:
-                return None
-        return self._known[name]
-
-    def _pulled(self, name: str, log: Log) -> str:
+    def _pull(self, name: str, log: Log) -> str:
+        """Give the id of a registry's image. One that the engine already has is not updated."""
         if not self._find(name):
+            verbose.say(f"pulling the image {name}")
             log.say(f"crosswarp: pulling {name}")
             failure = f"could not pull {name} (behind a mirror, see CROSSWARP_BASE_IMAGE and the row's `image`)"
             try:
-                _follow(self.client.pull(name, stream=True, decode=True), log, failure)
+                log_progress(self._client.pull(name, stream=True, decode=True), log, failure)
             except docker.errors.APIError as error:
                 raise InfrastructureError(f"{failure}: {error.explanation}") from None
-        return self._found(name)
+        return self._id_of(name)
 
-    def _layer(self, kind: str, parent: str, log: Log, files: Mapping[str, bytes] = {}, **arguments: str) -> str:
-        dockerfile = (DOCKERFILES / f"{kind}.Dockerfile").read_bytes()
-        context = {"Dockerfile": dockerfile + f"LABEL {engine.IMAGE_LABEL}={kind}\n".encode(), **files}
-        arguments["PARENT"] = parent
-        key = digest(context, arguments)[:16]
-        tag = f"{engine.REPOSITORY}/{kind}:{key}"
-        if image := self._find(tag):
-            return image
-        log.say(f"crosswarp: waiting for the image {tag}")
-        with FileLock(cache_dir("locks") / key):
-            if not self._find(tag):
-                mirrors = {name: os.environ[source] for name, source in _MIRRORS.items() if os.environ.get(source)}
-                arguments |= {name: value for name, value in mirrors.items() if f"ARG {name}\n".encode() in dockerfile}
-                events = self.client.build(
-                    fileobj=_context(context),
-                    custom_context=True,
-                    tag=tag,
-                    buildargs=arguments,
-                    network_mode=engine.network(),
-                    rm=True,
-                    forcerm=True,
-                    decode=True,
-                )
-                _follow(events, log, f"could not build the `{kind}` layer of the image")
-        return self._found(tag)
+    def _find(self, name: str) -> str | None:
+        """Give an image's id, if the engine has it."""
+        if name not in self._ids:
+            with suppress(docker.errors.NotFound):
+                self._ids[name] = self._client.inspect_image(name)["Id"]
+        return self._ids.get(name)
 
-    def _found(self, name: str) -> str:
-        if not (image := self._find(name)):
+    def _id_of(self, name: str) -> str:
+        """Give the id of an image that must be there by now."""
+        image = self._find(name)
+        if not image:
             raise InfrastructureError(f"the container engine ended its work on {name} without making it")
         return image
 
 
-def _context(files: Mapping[str, bytes]) -> io.BytesIO:
+def own_layer(kind: str, **arguments: str) -> Layer:
+    """Name one of the Dockerfiles in containers/, with its build arguments."""
+    return Layer(DOCKERFILES / f"{kind}.Dockerfile", arguments)
+
+
+def _mirror_arguments(dockerfile: bytes) -> dict[str, str]:
+    """Give the mirrors that a Dockerfile asks for. They are not in a layer's tag: a mirror has the same packages."""
+    mirrors = {"PIP_INDEX_URL": settings.index_url(), "CROSSWARP_CONDA_CHANNEL": settings.conda_channel()}
+    arguments = {}
+    for name, address in mirrors.items():
+        if address and f"ARG {name}\n".encode() in dockerfile:
+            arguments[name] = address
+    return arguments
+
+
+def _as_archive(files: Mapping[str, bytes]) -> io.BytesIO:
     stream = io.BytesIO()
     with tarfile.open(fileobj=stream, mode="w") as archive:
         for name, content in files.items():
@@ -129,29 +166,20 @@ def _context(files: Mapping[str, bytes]) -> io.BytesIO:
     return stream
 
 
-def _follow(events: Iterable[dict[str, Any]], log: Log, failure: str) -> None:
-    for event in events:
-        # The engine's API deprecates `error` since version 1.48.
-        if error := event.get("errorDetail", {}).get("message") or event.get("error"):
-            errors = [line for line in log.last_lines(12) if line.lower().startswith(("e: ", "error"))]
-            log.say(error)
-            raise InfrastructureError(f"{failure}: {errors[0] if errors else redact(error)}")
-        if "stream" in event:
-            log.write(event["stream"].encode(errors="replace"))
-        elif not event.get("progressDetail") and "status" in event:
-            log.say(f"{event.get('id', '')} {event['status']}".strip())
-
-
 def remove_images(client: docker.APIClient) -> int:
-    """Removes crosswarp's own layers, newest first, and leaves those that a container or another image uses."""
+    """Remove crosswarp's own images, apart from those that a container or another image uses. Return how many went."""
     before = client.images(filters={"label": engine.IMAGE_LABEL})
-    for image in sorted(before, key=lambda image: -image["Created"]):
-        tags = [tag for tag in image.get("RepoTags") or () if tag != "<none>:<none>"]
-        # Podman puts a registry's name in front.
-        ours = [tag for tag in tags if re.match(rf"(localhost/|docker\.io/)?{engine.REPOSITORY}/", tag)]
-        for name in ours if tags else [image["Id"]]:
-            try:
+    # A layer can go only after those that were built on it.
+    newest_first = sorted(before, key=lambda image: image["Created"], reverse=True)
+    for image in newest_first:
+        tags = [tag for tag in image.get("RepoTags") or () if tag != _NO_TAG]
+        if tags:
+            # A user's image that was built on ours inherits the label, but has another tag.
+            names = [tag for tag in tags if _OUR_TAG.match(tag)]
+        else:
+            names = [image["Id"]]
+        for name in names:
+            with suppress(docker.errors.APIError):  # it is in use
                 client.remove_image(name)
-            except docker.errors.APIError:
-                continue
-    return len(before) - len(client.images(filters={"label": engine.IMAGE_LABEL}))
+    after = client.images(filters={"label": engine.IMAGE_LABEL})
+    return len(before) - len(after)

@@ -1,15 +1,23 @@
-"""Lets a run clean up when it is told to end, as after Ctrl-C."""
+"""Lets a run clean up when it is told to end."""
 
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 
 
 @contextmanager
 def interruptible() -> Iterator[None]:
-    with ExitStack() as stack:
+    """Make SIGTERM and SIGHUP raise KeyboardInterrupt, as Ctrl-C does, instead of ending the process at once."""
+    changed = []
+    if threading.current_thread() is threading.main_thread():  # no other thread may set a handler
         for number in (signal.SIGTERM, signal.SIGHUP):
-            if threading.current_thread() is threading.main_thread() and signal.getsignal(number) is signal.SIG_DFL:
-                stack.callback(signal.signal, number, signal.signal(number, signal.default_int_handler))
+            # Leave alone a signal that the caller handles or ignores, as `nohup` does.
+            if signal.getsignal(number) is signal.SIG_DFL:
+                signal.signal(number, signal.default_int_handler)
+                changed.append(number)
+    try:
         yield
+    finally:
+        for number in changed:
+            signal.signal(number, signal.SIG_DFL)

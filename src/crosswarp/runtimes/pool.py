@@ -1,4 +1,4 @@
-"""The runtimes of one run, each started when it is first needed, and all closed together."""
+"""Holds the runtimes of one run. Each starts when it is first needed, and all are closed together."""
 
 import threading
 from collections.abc import Iterator
@@ -12,6 +12,8 @@ from crosswarp.storage import scratch_folder
 
 
 class Runtimes:
+    """Gives a runtime by its name, as in `runtimes[RuntimeName.HOST]`, from any thread."""
+
     def __init__(self, scratch: Path) -> None:
         self.scratch = scratch
         self.closed = False
@@ -23,35 +25,42 @@ class Runtimes:
             if self.closed:
                 raise Interrupted
             if name not in self._started:
-                self._started[name] = _implementation(name)(self.scratch)
+                self._started[name] = _start(name, self.scratch)
             return self._started[name]
 
     def close(self) -> None:
+        """End every job of every runtime. Calling this again does nothing."""
         with self._lock:
             self.closed = True
             while self._started:
-                self._started.popitem()[1].close()
-
-
-def _implementation(name: RuntimeName) -> type[Runtime]:
-    if name is RuntimeName.CONTAINER:
-        from crosswarp.runtimes.container import ContainerRuntime
-
-        return ContainerRuntime
-    if name is RuntimeName.PREFIX:
-        from crosswarp.runtimes.prefix import PrefixRuntime
-
-        return PrefixRuntime
-    from crosswarp.runtimes.host import HostRuntime
-
-    return HostRuntime
+                _, runtime = self._started.popitem()
+                runtime.close()
 
 
 @contextmanager
 def open_runtimes() -> Iterator[Runtimes]:
-    with interruptible(), scratch_folder() as scratch:  # nox itself just dies of SIGTERM
+    """Give a run its runtimes and a scratch folder, and clean both up however it ends."""
+    # The command line already handles SIGTERM, but under nox the process would just die of it.
+    with interruptible(), scratch_folder() as scratch:
         runtimes = Runtimes(scratch)
         try:
             yield runtimes
         finally:
             runtimes.close()
+
+
+def _start(name: RuntimeName, scratch: Path) -> Runtime:
+    """Start a runtime, importing only that one: Docker's SDK is slow to load."""
+    match name:
+        case RuntimeName.CONTAINER:
+            from crosswarp.runtimes.container import ContainerRuntime
+
+            return ContainerRuntime(scratch)
+        case RuntimeName.PREFIX:
+            from crosswarp.runtimes.prefix import PrefixRuntime
+
+            return PrefixRuntime(scratch)
+        case RuntimeName.HOST:
+            from crosswarp.runtimes.host import HostRuntime
+
+            return HostRuntime(scratch)

@@ -1,8 +1,8 @@
 """Runs one command, and lets nothing that it starts outlive it or crosswarp.
 
-It is a script, started once for each job of a local runtime. Standard input is a pipe from crosswarp: first a line of
-JSON with the command's arguments and variables, then nothing. When the pipe closes, however crosswarp ended, so does
-the job.
+It is a script, which processes.py starts once for each command. Its standard input is a pipe from crosswarp. First
+comes one line of JSON with the command's `arguments` and `variables`, and then nothing more. When the pipe closes, the
+command is killed. The system closes it however crosswarp ends, even by SIGKILL.
 """
 
 import ctypes
@@ -15,7 +15,10 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
-_PR_SET_CHILD_SUBREAPER = 36
+_PR_SET_CHILD_SUBREAPER = 36  # from linux/prctl.h
+# Exit statuses, as a shell gives them.
+_NOT_FOUND = 127
+_SIGNAL_OFFSET = 128
 
 
 def adopt_orphans() -> None:
@@ -25,12 +28,14 @@ def adopt_orphans() -> None:
 
 
 def children() -> list[int]:
+    """List the processes whose parent is this one."""
     found = []
     for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError, IndexError):  # it has just ended
-            # The program's name comes before the state and the parent, and may hold anything.
-            parent = (process / "stat").read_bytes().rpartition(b")")[2].split()[1]
-            if int(parent) == os.getpid():
+            # The file starts `PID (NAME) STATE PARENT`, and the name may hold spaces and brackets.
+            after_name = (process / "stat").read_bytes().rpartition(b")")[2]
+            parent = int(after_name.split()[1])
+            if parent == os.getpid():
                 found.append(int(process.name))
     return found
 
@@ -50,37 +55,38 @@ def kill_descendants() -> None:
 
 
 def supervise(arguments: list[str], variables: dict[str, str]) -> int:
-    """Return the command's exit status, as a shell would give it."""
+    """Run the command, kill all that it leaves behind, and return its exit status."""
     adopt_orphans()
     try:
         # In a session of its own, so that a `kill 0` in the command doesn't reach us.
         command = subprocess.Popen(arguments, env=variables, stdin=subprocess.DEVNULL, start_new_session=True)
     except OSError as error:
         print(f"{arguments[0]}: {error.strerror}", flush=True)
-        return 127
+        return _NOT_FOUND
 
-    def stop(*_: object) -> None:
+    def kill_command(*_: object) -> None:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(command.pid, signal.SIGKILL)
 
-    def stop_when_the_pipe_closes() -> None:
-        os.read(0, 1)
-        stop()
+    def kill_when_the_pipe_closes() -> None:
+        os.read(sys.stdin.fileno(), 1)
+        kill_command()
 
-    signal.signal(signal.SIGTERM, stop)
-    threading.Thread(target=stop_when_the_pipe_closes, daemon=True).start()
-    while True:  # adopted processes end here too
+    signal.signal(signal.SIGTERM, kill_command)
+    threading.Thread(target=kill_when_the_pipe_closes, daemon=True).start()
+    while True:  # this also collects adopted processes that end before the command
         pid, status = os.wait()
         if pid == command.pid:
             break
-    stop()
+    kill_command()  # the rest of its process group
     kill_descendants()
     if os.WIFSIGNALED(status):
-        return 128 + os.WTERMSIG(status)
+        return _SIGNAL_OFFSET + os.WTERMSIG(status)
     return os.WEXITSTATUS(status)
 
 
 if __name__ == "__main__":
     line = sys.stdin.readline()
     if line.endswith("\n"):  # or else crosswarp has ended already
-        sys.exit(supervise(*json.loads(line)))
+        request = json.loads(line)
+        sys.exit(supervise(request["arguments"], request["variables"]))

@@ -1,4 +1,4 @@
-"""Joins the caller's terminal, or pipes, to a container."""
+"""Joins the caller's terminal, or pipes, to a container, for `crosswarp shell`."""
 
 import os
 import select
@@ -8,43 +8,71 @@ import socket
 import sys
 import termios
 import tty
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 
 import docker
 import docker.errors
 import docker.utils.socket
 
+_STDIN = 0
+_CHUNK_BYTES = 4096
+
 
 def attach_terminal(client: docker.APIClient, container: str) -> None:
-    """Starts the container, and returns when its output ends."""
+    """Start a container, pass it the caller's input, and print its output until that ends."""
     attached = client.attach_socket(container, params={"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1})
+    # Depending on the transport, the SDK gives a socket or a file around one.
     connection = getattr(attached, "_sock", attached)
-    interactive = os.isatty(0)
+    is_terminal = os.isatty(_STDIN)
+    output = docker.utils.socket.frames_iter(attached, tty=is_terminal)
+    with closing(connection):
+        client.start(container)
+        if is_terminal:
+            with _handing_over_terminal(client, container):
+                _relay(connection, output)
+        else:
+            _relay(connection, output)
+
+
+@contextmanager
+def _handing_over_terminal(client: docker.APIClient, container: str) -> Iterator[None]:
+    """Let the container's own terminal handle every key, Ctrl-C included, and keep it the size of ours."""
 
     def resize(*_: object) -> None:
         columns, rows = shutil.get_terminal_size()
         with suppress(docker.errors.APIError):  # it has already ended
             client.resize(container, height=rows, width=columns)
 
-    with ExitStack() as stack:
-        stack.callback(connection.close)
-        client.start(container)
-        if interactive:
-            stack.callback(termios.tcsetattr, 0, termios.TCSADRAIN, termios.tcgetattr(0))
-            stack.callback(signal.signal, signal.SIGWINCH, signal.signal(signal.SIGWINCH, resize))
-            tty.setraw(0)
-            resize()
-        frames = docker.utils.socket.frames_iter(attached, tty=interactive)
-        sources = [0, connection]
-        while True:
-            if connection in select.select(sources, [], [])[0]:
-                if (frame := next(frames, None)) is None:
-                    return
-                target = sys.stderr if frame[0] == docker.utils.socket.STDERR else sys.stdout
-                target.buffer.write(frame[1])
-                target.flush()
-            elif typed := os.read(0, 4096):
-                connection.sendall(typed)
-            else:
-                sources.remove(0)
-                connection.shutdown(socket.SHUT_WR)
+    old_mode = termios.tcgetattr(_STDIN)
+    old_handler = signal.signal(signal.SIGWINCH, resize)
+    try:
+        tty.setraw(_STDIN)
+        resize()
+        yield
+    finally:
+        signal.signal(signal.SIGWINCH, old_handler)
+        termios.tcsetattr(_STDIN, termios.TCSADRAIN, old_mode)
+
+
+def _relay(connection: socket.socket, output: Iterator[tuple[int, bytes]]) -> None:
+    """Copy in both directions. `output` reads the connection, and gives each chunk with the number of its stream."""
+    watched = [_STDIN, connection.fileno()]
+    while True:
+        readable, _, _ = select.select(watched, [], [])
+        if connection.fileno() in readable:
+            try:
+                stream, data = next(output)
+            except StopIteration:
+                return
+            target = sys.stderr if stream == docker.utils.socket.STDERR else sys.stdout
+            target.buffer.write(data)
+            target.flush()
+            continue
+
+        typed = os.read(_STDIN, _CHUNK_BYTES)
+        if typed:
+            connection.sendall(typed)
+        else:  # our input has ended: end the container's, and go on reading its output
+            watched.remove(_STDIN)
+            connection.shutdown(socket.SHUT_WR)

@@ -1,4 +1,4 @@
-"""Sends a check's command through inside/watch_tests.py."""
+"""Collects the results of a check's tests, by running its command under inside/watch_tests.py."""
 
 import shlex
 
@@ -8,10 +8,12 @@ from crosswarp.inside import SCRIPTS
 from crosswarp.runtimes.model import Job
 
 FOLDER = "tests"
-"""Where in the job's evidence the reports are."""
+"""The folder, within the job's `evidence`, that gets the reports of its test runners."""
 
 
 def with_test_reports(job: Job) -> Job:
+    """Wrap a job's command, so that its test runners leave their reports in `FOLDER`."""
+    # The command may start in any folder below `src`, but $CROSSWARP_OUT is always at the workspace's top.
     script = '"$CROSSWARP_OUT/../tools/watch_tests.py"'
     return replace(
         job,

@@ -1,29 +1,87 @@
-"""The layout of a job's workspace, and the shell that enters it. Both are the same in every runtime."""
+"""Lays out a job's workspace, and writes the shell script that enters it. Both are the same in every runtime.
 
+src/        the step's inputs; the command starts here
+out/        $CROSSWARP_OUT, where a build leaves its wheels and libraries
+site/       on Python's path; a check finds the build's wheels installed here
+evidence/   timings, metrics and test reports, for crosswarp to read afterwards
+home/       $HOME
+tmp/        $TMPDIR
+tools/      crosswarp's scripts, in the jobs that need any
+"""
+
+from crosswarp.backends import BACKENDS
 from crosswarp.git.step_repository import START
 
 FOLDERS = ("src", "out", "site", "evidence", "home", "tmp")
 BENCH_JSON = "bench.json"
 METRICS_JSON = "metrics.json"
 COMPILER_CACHE = "CROSSWARP_COMPILER_CACHE"
+"""The variable in which a runtime names the compiler cache's folder. It is empty if the job has none."""
+PROMPT = 'PS1="($CROSSWARP_VARIANT) \\W> " exec bash --norc -i'
+"""The command of `crosswarp shell`, when it is given none."""
 
-_ENTER = f"""
-export HOME="$PWD/home" TMPDIR="$PWD/tmp" CROSSWARP_OUT="$PWD/out" GIT_CEILING_DIRECTORIES="$PWD"
-export CROSSWARP_BENCH_JSON="$PWD/evidence/{BENCH_JSON}" CROSSWARP_METRICS_JSON="$PWD/evidence/{METRICS_JSON}"
-export PATH="$PWD/site/bin:$PWD/home/.local/bin:$PATH" PYTHONPATH="$PWD/site${{PYTHONPATH:+:$PYTHONPATH}}"
+# The script sets these, not the runtime, since only it knows the workspace's path in every runtime.
+_SET_VARIABLES = f"""
+export HOME="$PWD/home"
+export TMPDIR="$PWD/tmp"
+export CROSSWARP_OUT="$PWD/out"
+export CROSSWARP_BENCH_JSON="$PWD/evidence/{BENCH_JSON}"
+export CROSSWARP_METRICS_JSON="$PWD/evidence/{METRICS_JSON}"
+export PATH="$PWD/site/bin:$PWD/home/.local/bin:$PATH"
+export PYTHONPATH="$PWD/site${{PYTHONPATH:+:$PYTHONPATH}}"
+export GIT_CEILING_DIRECTORIES="$PWD"  # git must not find a repository around the workspace
 export USER=crosswarp PYTHONUNBUFFERED=1 PIP_DISABLE_PIP_VERSION_CHECK=1
-if [ -n "${COMPILER_CACHE}" ]; then
-  printf '#!/bin/sh\\nexec python3 -IS "$0.py" "$@"\\n' >tools/compile && chmod +x tools/compile
-  for language in C CXX CUDA HIP; do export "CMAKE_${{language}}_COMPILER_LAUNCHER=$PWD/tools/compile"; done
-  export PYTORCH_NVCC="$(printf '%q %q' "$PWD/tools/compile" "$CUDA_HOME/bin/nvcc")"
-  [ "$CROSSWARP_BACKEND" = cuda ] || unset PYTORCH_NVCC
-fi
-cd src && if [ -f ../{START} ]; then cd "./$(<../{START})"; fi && exec bash -e -o pipefail -c "$1"
 """
 
-PROMPT = 'PS1="($CROSSWARP_VARIANT) \\W> " exec bash --norc -i'
+# Build tools want a launcher to be one program, so `tools/compile` is a wrapper that runs `tools/compile.py`.
+_WRITE_LAUNCHER = r"""
+printf '#!/bin/sh\nexec python3 -IS "$0.py" "$@"\n' >tools/compile
+chmod +x tools/compile
+"""
+
+# With `git: true`, `src` is the repository's top, and the file START names the project's folder within it.
+_RUN_COMMAND = f"""
+cd src || exit
+if [ -f ../{START} ]; then
+  cd "./$(<../{START})" || exit
+fi
+exec bash -e -o pipefail -c "$1"
+"""
 
 
 def entry(command: str) -> list[str]:
-    """The arguments that run `command`, to be started in the workspace's top folder."""
-    return ["bash", "-c", _ENTER, "crosswarp", command]
+    """Give the arguments that run a job's command. They must be started in the workspace's top folder."""
+    script = [
+        _SET_VARIABLES,
+        f'if [ -n "${COMPILER_CACHE}" ]; then',
+        _WRITE_LAUNCHER,
+        *_use_launcher(),
+        "fi",
+        _RUN_COMMAND,
+    ]
+    return ["bash", "-c", "\n".join(script), "crosswarp", command]  # the last two are the script's $0 and $1
+
+
+def _use_launcher() -> list[str]:
+    """Write the lines that make build tools put the compiler cache's launcher in front of each compiler."""
+    lines = []
+    cmake_languages = ["C", "CXX"]
+    for backend in BACKENDS.values():
+        compiler = backend.compiler
+        if compiler is None:
+            continue
+        if compiler.cmake_language:
+            cmake_languages.append(compiler.cmake_language)
+        if compiler.launcher_variable:
+            # It holds a whole command line, hence `%q`. On another backend, it would start the wrong compiler.
+            path = f"${compiler.home_variable}/bin/{compiler.name}"
+            lines += [
+                f'if [ "$CROSSWARP_BACKEND" = {backend.name} ]; then',
+                f"""  export {compiler.launcher_variable}="$(printf '%q %q' "$PWD/tools/compile" "{path}")" """,
+                "else",
+                f"  unset {compiler.launcher_variable}",
+                "fi",
+            ]
+    for language in cmake_languages:
+        lines.append(f'export CMAKE_{language}_COMPILER_LAUNCHER="$PWD/tools/compile"')
+    return lines
