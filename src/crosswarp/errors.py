@@ -11,7 +11,7 @@ class Exit(IntEnum):
 
 
 class CrosswarpError(Exception):
-    """The message says what happened, and what to do about it."""
+    """An error that ends a command. Its message says what happened, and what to do about it."""
 
     exit_code = Exit.FAILED
 
@@ -29,7 +29,7 @@ class UnavailableError(CrosswarpError):
 
 
 class InfrastructureError(UnavailableError):
-    """It should have run, but the engine, a download or the disk failed."""
+    """Something should have run, but the engine, a download or the disk failed."""
 
 
 class BadInput(Exception):

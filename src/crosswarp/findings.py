@@ -20,9 +20,11 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     line: int | None
     """None for a finding in a binary."""
     kind: str
+    """One of `Kind`, or `hazard`, `note` or `unchecked`."""
     rule: str
     message: str
     source: str = ""
+    """The line that it is about."""
     suggestion: str | None = None
     fixable: bool = False
     """Whether `--fix` applies the suggestion."""
@@ -31,5 +33,5 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def is_note(self) -> bool:
-        """A note asks for no change, and fails no run."""
+        """Whether it asks for no change, and so fails no run."""
         return self.kind in (Kind.KEPT, Kind.UNTESTED, "note", "unchecked")

@@ -15,7 +15,7 @@ from crosswarp.runtimes.model import Device, Environment
 from crosswarp.test_results.model import Cases
 
 FORMAT = 1
-"""Of stored results, exports and cache entries."""
+"""The format number of stored results, exports and cache entries."""
 
 
 class Status(StrEnum):
@@ -29,10 +29,13 @@ class Status(StrEnum):
 
     @property
     def is_good(self) -> bool:
+        """Whether the step ran, and did not fail."""
         return self in (Status.PASSED, Status.MEASURED)
 
 
 class Result(msgspec.Struct, frozen=True, kw_only=True):
+    """How one step of one variant ended. It is stored as JSON, so fields may be added but never renamed."""
+
     schema: int = FORMAT
     variant: str
     step: str
@@ -58,13 +61,14 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     device: Device | None = None
     """Set only if it ran on a GPU."""
     log: str | None = None
-    """Relative to the results folder."""
+    """The log's path, relative to the results folder."""
     repeat: str = ""
+    """The command that runs the step again."""
     findings: tuple[Finding, ...] = ()
     tests: Cases | None = None
     """None if the step used no test runner that crosswarp can read."""
     timings: tuple[Timing, ...] = ()
-    """Of this build, run alone."""
+    """The timings of this build, run alone."""
     baseline: str | None = None
     """The commit that a `bench` check compared with."""
     comparisons: tuple[SpeedComparison, ...] = ()
@@ -81,6 +85,12 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
             return not self.excused
         return self.status is Status.NOT_RUN
 
+    @property
+    def is_an_outcome(self) -> bool:
+        """Whether it says something of the sources. A step that was left out, and could be, does not."""
+        # A check with test counts was started, even if it then skipped every test.
+        return self.status is not Status.NOT_RUN or self.is_missed or self.tests is not None
+
 
 def refuse_newer(schema: int, path: Path) -> None:
     """Refuse a stored file whose format this release doesn't know yet."""
@@ -89,10 +99,12 @@ def refuse_newer(schema: int, path: Path) -> None:
 
 
 def nothing_could_run(results: Iterable[Result]) -> bool:
+    """Tell whether no step ran, and `--since` was not the reason for any."""
     return all(result.status is Status.NOT_RUN and not result.unaffected for result in results)
 
 
 def exit_code(results: Sequence[Result]) -> Exit:
+    """Give a run's exit code. Canaries never change it."""
     blocking = [result for result in results if not result.canary]
     if any(result.status is Status.FAILED for result in blocking):
         return Exit.FAILED

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shutil
+import stat
 import tempfile
 import uuid
 from collections.abc import Iterator
@@ -21,11 +22,12 @@ UNSEEN_FOLDERS = frozenset({".git", ".nox", "__pycache__", RESULTS_FOLDER})
 
 
 def cache_dir(*parts: str) -> Path:
+    """Make a folder in the user's cache."""
     return own_folder(settings.cache_folder() / "v1", *parts)
 
 
 def cache_limit() -> int:
-    """In bytes, for the cache of steps and for that of object files, each."""
+    """Give the most bytes that cached steps may take. Object files may take as many again."""
     try:
         return values.size(settings.cache_size())
     except ValueError as error:
@@ -33,11 +35,11 @@ def cache_limit() -> int:
 
 
 def own_folder(root: Path, *parts: str) -> Path:
-    """Makes a folder that git ignores, wherever it lies. One that already holds other files is left as it is."""
+    """Make a folder below `root`, and have git ignore `root` unless that already holds other files."""
     root.mkdir(parents=True, exist_ok=True)
     marker = root / ".gitignore"
     entries = list(root.iterdir())
-    # An empty one with nothing beside it is ours too: a kill or a full disk cut it short.
+    # An empty .gitignore with nothing beside it is ours too: a kill or a full disk cut it short.
     if not entries or (entries == [marker] and not marker.lstat().st_size):
         marker.write_text("*\n")
     folder = root.joinpath(*parts)
@@ -46,15 +48,19 @@ def own_folder(root: Path, *parts: str) -> Path:
 
 
 def digest(*parts: object) -> str:
+    """Hash any values. Exports hold such hashes, so the same values must always give the same one."""
     return hashlib.sha256(msgspec.json.encode(parts, enc_hook=_plain, order="sorted")).hexdigest()
 
 
 def _plain(value: object) -> object:
-    return list(value) if isinstance(value, tuple) else str(value)
+    """Convert what JSON has no form for, such as a Version or a Path."""
+    if isinstance(value, tuple):
+        return list(value)
+    return str(value)
 
 
 def storable(name: str) -> str:
-    """JSON can't hold a file name or a variable that isn't UTF-8."""
+    """Escape the bytes of a file name or a variable that aren't UTF-8, which JSON can't hold."""
     return name.encode(errors="backslashreplace").decode()
 
 
@@ -63,17 +69,20 @@ def storable_keys(digests: dict[str, str]) -> dict[str, str]:
 
 
 def file_digest(path: Path) -> str:
-    """Covers what a build can tell apart: the bytes, the executable bit, and where a link points."""
+    """Hash all that a build can see of a file: the bytes, the executable bit, and where a link points."""
     if path.is_symlink():
         return "link:" + hashlib.sha256(os.fsencode(path.readlink())).hexdigest()
     with path.open("rb") as stream:
-        executable = os.fstat(stream.fileno()).st_mode & 0o100
-        return ("x:" if executable else "") + hashlib.file_digest(stream, "sha256").hexdigest()
+        content = hashlib.file_digest(stream, "sha256").hexdigest()
+        is_executable = os.fstat(stream.fileno()).st_mode & stat.S_IXUSR
+    if is_executable:
+        return f"x:{content}"
+    return content
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Gives a file to write. A reader sees the old one or the new one, never half of one; a link is not followed."""
+    """Yield a path to write to, which then replaces `path` at one stroke. A link there is replaced, not followed."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
@@ -94,6 +103,7 @@ def copy_file(source: Path, target: Path) -> None:
 
 
 def remove_tree(folder: Path) -> None:
+    """Remove a folder, if it is there."""
     shutil.rmtree(folder, ignore_errors=True)
     if folder.is_dir() and not folder.is_symlink():  # a build may leave folders that their owner can't write to
         folder.chmod(0o700)
@@ -104,11 +114,15 @@ def remove_tree(folder: Path) -> None:
 
 
 def discard(folder: Path) -> None:
-    """Removes a folder at one stroke. What a kill leaves is hidden from git, and goes with the next call."""
+    """Remove a folder at one stroke, by moving it aside first.
+
+    If we are killed, what is left is hidden from git, and goes with the next call.
+    """
     trash = folder.with_name(f".{folder.name}.discarded")
     remove_tree(trash / "old")
     with suppress(FileNotFoundError):
-        remove_tree(folder.rename(own_folder(trash) / "old"))
+        moved = folder.rename(own_folder(trash) / "old")
+        remove_tree(moved)
     remove_tree(trash)
 
 
@@ -123,7 +137,7 @@ def temporary_folder(parent: Path) -> Iterator[Path]:
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """A folder that is locked while its run lives, so that a later run can clear up after one that was killed."""
+    """Make a run's scratch folder, and remove those of runs that were killed. A living run holds its folder's lock."""
     from filelock import FileLock
 
     root = cache_dir("scratch")
@@ -142,6 +156,7 @@ def scratch_folder() -> Iterator[Path]:
 
 
 def is_in_use(scratch: Path) -> bool:
+    """Tell whether a run still holds the lock of this scratch folder."""
     from filelock import FileLock, Timeout
 
     try:

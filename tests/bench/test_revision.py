@@ -1,4 +1,5 @@
 import pytest
+from msgspec.structs import replace
 
 from crosswarp.bench.revision import NoBaseline, baseline_commit
 from crosswarp.matrix.model import Step
@@ -84,3 +85,27 @@ def test_in_ci_a_commit_of_main_is_not_its_own_baseline(project, commits, monkey
     monkeypatch.setenv("CI", "true")
     project.git("checkout", "-qb", "staging")
     assert baseline_commit(project.root, STEP, ()) == commits["v1"]
+
+
+@pytest.mark.parametrize("checkout", ["main", "-b staging"])
+def test_an_edit_that_ci_makes_does_not_make_a_release_its_own_baseline(project, commits, monkeypatch, checkout):
+    monkeypatch.setenv("CI", "true")
+    project.commit(files={"version": "0"})
+    project.git("tag", "v2")
+    project.git("checkout", "-q", *checkout.split())
+    project.write({"version": "2"})
+    assert baseline_commit(project.root, replace(STEP, baseline=None), ["v*"]) == commits["v1"]
+
+
+def test_a_pull_requests_target_is_not_its_own_baseline(project, commits, monkeypatch):
+    monkeypatch.setenv("GITHUB_BASE_REF", "main")
+    assert baseline_commit(project.root, STEP, ()) == commits["v1"]
+
+
+def test_in_ci_a_baseline_may_be_a_tag_at_head_but_no_branch(project, commits, monkeypatch):
+    monkeypatch.setenv("CI", "true")
+    project.git("tag", "v2")
+    assert baseline_commit(project.root, replace(STEP, baseline="v2"), ()) == commits["tip"]
+    for moving in ("main", "HEAD"):
+        with pytest.raises(NoBaseline, match="always the commit under test"):
+            baseline_commit(project.root, replace(STEP, baseline=moving), ())

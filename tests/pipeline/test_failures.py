@@ -41,3 +41,23 @@ def test_a_pass_after_the_fix_is_trusted_and_kept(small):
     assert set(small.run("-v", "one", "--since", "HEAD").statuses.values()) == {"not-run"}
     assert small.crosswarp("report", "--no-guards", "--format", "json").statuses["one", "unit"] == "passed"
     assert "fine" in (small.root / ".crosswarp/results/one/unit.log").read_text()
+
+
+def test_a_failure_seen_before_the_commit_is_not_forgotten(small):
+    small.write({"checks/unit.sh": "exit 1"})
+    assert small.run("-v", "one").code == 1
+    small.git("checkout", "-qb", "topic")
+    small.commit()
+    small.git("checkout", "-q", "main")
+    assert small.run("-v", "one").code == 0
+    small.git("checkout", "-q", "topic")
+    small.commit(files={"README": "more"})
+    assert small.run("-v", "one", "--since", "HEAD~1").code == 1
+
+
+def test_a_check_that_skipped_all_its_tests_is_not_spared(small):
+    small.commit(
+        files={"checks/unit.sh": "pytest checks", "checks/test_a.py": "import pytest\ndef test_a(): pytest.skip()"}
+    )
+    assert small.run().code == 0
+    assert small.run("-v", "one", "--since", "HEAD").code == 3

@@ -1,9 +1,7 @@
-"""From the time ratios of pairs of processes to a verdict that holds however often it is asked for.
+"""Decides whether a benchmark got slower, from the time ratios of pairs of runs.
 
-For each supposed ratio, gamblers bet that the next pair lies above it. If a pair's logarithm is as likely to
-miss the true one by +d as by -d, the game is fair there, and by Ville's inequality their mean wealth ever reaches
-1/p with a chance of at most p. Ratios at which it did are ruled out. No other assumption is made of the noise,
-and an outlier costs no more than any other lost bet.
+The logarithm of a pair's ratio is as likely to be too high as too low, since a coin decides which build goes first. So
+a confidence sequence bounds the true ratio, however often we look.
 
 That takes nine pairs at the least, however large the change. So a gross slowdown has a sign test of its own, which
 assumes that noise alone doubles a pair's ratio at most one time in four. That holds even of processes that fall
@@ -17,15 +15,19 @@ from enum import StrEnum
 
 import msgspec
 
+from crosswarp.bench import confidence_sequence
+
 RISK = 0.01
 """The chance that any interval of a check, after any number of pairs, misses its true ratio."""
 
-# Each stakes a share of its wealth, and wins or loses all of that at a distance: (share, distance in thresholds).
-_GAMBLERS = ((0.98, 1 / 8), (0.85, 0.75), (0.4, 1.5))
-_PRECISION = 1e-5
+# Two builds of equal merit still differ a little, by code layout alone, and a change that is sure but trivial should
+# fail nobody. So a verdict needs the whole interval, and the estimate, to lie past these shares of the threshold.
+_SURE_SHARE = 1 / 6
+_ESTIMATED_SHARE = 1 / 2
 
 _GROSS_RATIO = 2
 _GROSS_BY_CHANCE = 1 / 4
+_STORED_DIGITS = 6
 
 
 class Speed(StrEnum):
@@ -47,29 +49,37 @@ class SpeedComparison(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def change(self) -> str:
-        bounds = " ({:+.1%} to {:+.1%})".format(*(end - 1 for end in self.interval)) if self.interval else ""
-        return f"{self.ratio - 1:+.1%}{bounds}"
+        """The change in time, as in `+4.4% (+1.5% to +8.9%)`."""
+        estimate = f"{self.ratio - 1:+.1%}"
+        if not self.interval:
+            return estimate
+        low, high = self.interval
+        return f"{estimate} ({low - 1:+.1%} to {high - 1:+.1%})"
 
     def rules_out(self, slowdown: float) -> bool:
-        """Whether the interval shows that the time grew by less than this share."""
+        """Tell whether the interval shows that the time grew by less than this share."""
         return self.interval is not None and self.interval[1] < 1 + slowdown
 
 
 class Tally:
-    """The pairs so far."""
+    """Keeps each benchmark's ratios so far, and its verdict."""
 
     def __init__(self, names: Sequence[str], threshold: float) -> None:
         self._threshold = threshold
         self._ratios: dict[str, list[float]] = {name: [] for name in names}
         self._latest: dict[str, SpeedComparison] = {}
 
-    def add(self, ratios: Mapping[str, float]) -> None:
-        for name, seen in self._ratios.items():
-            seen.append(round(ratios[name], 6) or ratios[name])
-            new, old = compare(name, seen, self._threshold, len(self._ratios)), self._latest.get(name)
+    def add(self, pair: Mapping[str, float]) -> None:
+        """Add one pair, which has a ratio for each benchmark."""
+        for name, ratios in self._ratios.items():
+            ratio = round(pair[name], _STORED_DIGITS)
+            if not ratio:  # zero has no logarithm
+                ratio = pair[name]
+            ratios.append(ratio)
+            comparison = compare(name, ratios, self._threshold, len(self._ratios))
             # Every interval holds at once, so a verdict outlasts later noise, and a large suite still ends.
-            if not old or old.verdict is Speed.INCONCLUSIVE or new.verdict is not Speed.INCONCLUSIVE:
-                self._latest[name] = new
+            if comparison.verdict is not Speed.INCONCLUSIVE or not self._is_decided(name):
+                self._latest[name] = comparison
 
     @property
     def comparisons(self) -> tuple[SpeedComparison, ...]:
@@ -77,7 +87,8 @@ class Tally:
 
     @property
     def undecided(self) -> int:
-        return len(self._ratios) - sum(item.verdict is not Speed.INCONCLUSIVE for item in self._latest.values())
+        """How many benchmarks have no verdict yet."""
+        return sum(not self._is_decided(name) for name in self._ratios)
 
     @property
     def is_settled(self) -> bool:
@@ -86,47 +97,41 @@ class Tally:
             return True
         return any(_is_gross(ratios, self._threshold, len(self._ratios)) for ratios in self._ratios.values())
 
+    def _is_decided(self, name: str) -> bool:
+        return name in self._latest and self._latest[name].verdict is not Speed.INCONCLUSIVE
+
 
 def compare(name: str, ratios: Sequence[float], threshold: float, benchmarks: int = 1) -> SpeedComparison:
-    """`threshold` is the smallest slowdown that must not pass as `same`; `benchmarks` share the risk."""
-    logs, limit = [math.log(ratio) for ratio in ratios], math.log1p(threshold)
-    goal = math.log(2 * benchmarks / RISK)
-    low, high = _lower_bound(logs, limit, goal), -_lower_bound([-x for x in logs], limit, goal)
-    middle = min(max(statistics.median(logs), low), high)
-    # Two builds of equal merit still differ a little, by layout alone: a change that is sure but trivial fails nobody.
-    surely_slower = low > limit / 6 and middle >= limit / 2
+    """Judge one benchmark, out of `benchmarks` that share the risk.
+
+    `threshold` is the smallest slowdown that must not pass as `same`.
+    """
+    # From here on, all is in logarithms, where "twice as slow" and "twice as fast" are equally far from zero.
+    logs = [math.log(ratio) for ratio in ratios]
+    limit = math.log1p(threshold)
+    low, high = confidence_sequence.interval(logs, limit, RISK / benchmarks)
+    estimate = min(max(statistics.median(logs), low), high)
+
+    surely_slower = low > limit * _SURE_SHARE and estimate >= limit * _ESTIMATED_SHARE
+    surely_faster = high < -limit * _SURE_SHARE and estimate <= -limit * _ESTIMATED_SHARE
     if surely_slower or _is_gross(ratios, threshold, benchmarks):
         verdict = Speed.SLOWER
-    elif high < -limit / 6 and middle <= -limit / 2:
+    elif surely_faster:
         verdict = Speed.FASTER
+    elif -limit < low and high < limit:
+        verdict = Speed.SAME
     else:
-        verdict = Speed.SAME if -limit < low and high < limit else Speed.INCONCLUSIVE
-    interval = (math.exp(low), math.exp(high)) if math.isfinite(high - low) else None
-    return SpeedComparison(name=name, ratio=math.exp(middle), interval=interval, verdict=verdict, ratios=tuple(ratios))
+        verdict = Speed.INCONCLUSIVE
+
+    bounds = None
+    if math.isfinite(low) and math.isfinite(high):
+        bounds = (math.exp(low), math.exp(high))
+    return SpeedComparison(name=name, ratio=math.exp(estimate), interval=bounds, verdict=verdict, ratios=tuple(ratios))
 
 
 def _is_gross(ratios: Sequence[float], threshold: float, benchmarks: int) -> bool:
-    """Whether every pair so far took over twice the time allowed, and they are too many for that to be chance."""
+    """Tell whether every pair so far took over twice the time allowed, and they are too many for that to be chance."""
     # The interval errs towards `slower` with half of the risk, which leaves the other half for this test.
     if _GROSS_BY_CHANCE ** len(ratios) > RISK / 2 / benchmarks:
         return False
     return min(ratios) > _GROSS_RATIO * (1 + threshold)
-
-
-def _lower_bound(logs: Sequence[float], limit: float, goal: float) -> float:
-    low, high = min(logs) - 2 * limit, max(logs)
-    if not _is_ruled_out(logs, low, limit, goal):  # every bet is won in full here
-        return -math.inf
-    while high - low > _PRECISION:
-        middle = (low + high) / 2
-        low, high = (middle, high) if _is_ruled_out(logs, middle, limit, goal) else (low, middle)
-    return low
-
-
-def _is_ruled_out(logs: Sequence[float], supposed: float, limit: float, goal: float) -> bool:
-    gaps = [(x - supposed) / limit for x in logs]
-    wealth = (
-        sum(math.log1p(share * (1 if gap > far else -1 if gap < -far else gap / far)) for gap in gaps)
-        for share, far in _GAMBLERS
-    )
-    return sum(math.exp(min(each - goal, 10)) for each in wealth) >= len(_GAMBLERS)

@@ -1,4 +1,4 @@
-"""The commit that a `bench` check compares with, where none was asked for."""
+"""Chooses the commit that a `bench` check compares with, where the user named none."""
 
 import os
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ WAY_OUT = "to go on with timings alone, give the check `baseline: none`"
 
 
 class NoBaseline(Exception):
-    """The message says why, and what to do."""
+    """There is nothing to compare with. The message says why, and what to do."""
 
 
 class NoComparisonWanted(NoBaseline):
@@ -31,16 +31,85 @@ def require_comparison(step: Step) -> None:
 def baseline_commit(root: Path, step: Step, release_tags: Sequence[str]) -> str:
     """Return the merge base on a branch, else the check's `baseline`, else the newest release."""
     require_comparison(step)
-    if not (commit := head(root)):
+    commit = head(root)
+    if not commit:
         raise NoBaseline("there is no commit to compare with")
-    if fork := _merge_base(root, commit):
+    fork = _fork_point(root, commit)
+    if fork:
         return fork
-    if not step.baseline:
-        return _release(root, step, release_tags)
+    if step.baseline:
+        return _named_baseline(root, step, commit)
+    return _release(root, step, release_tags)
+
+
+def _fork_point(root: Path, commit: str) -> str | None:
+    """Find where HEAD left the branch that it will be merged into. None if HEAD is on that branch."""
+    target = os.environ.get("GITHUB_BASE_REF")
+    if target:
+        fork = _merge_base(root, commit, target)
+        if not fork:
+            raise NoBaseline(f"the target branch {target} is not in this clone; check out with fetch-depth: 0")
+        # Under `pull_request_target`, the target itself is checked out, and it must not pass against itself.
+        if fork == commit:
+            return None
+        return fork
+
+    branch = git_text(root, "branch", "--show-current")
+    for main in _main_names(root):
+        if main == branch:
+            return None
+        fork = _merge_base(root, commit, main)
+        if not fork:
+            continue
+        # On a new branch with no commit yet, a developer compares their edits with HEAD. CI has no such edits.
+        is_new_local_branch = bool(branch) and not in_ci()
+        if fork == commit and not is_new_local_branch:
+            return None
+        return fork
+    return None
+
+
+def _merge_base(root: Path, commit: str, branch: str) -> str | None:
+    """Find the newest commit that ours shares with a branch, here or on a remote. None if there is no such branch."""
+    tips = []
+    for place in ("remotes/upstream", "remotes/origin", "heads"):
+        with suppress(UsageError):
+            tips.append(resolve(root, f"refs/{place}/{branch}"))
+    if not tips:
+        return None
     try:
-        return resolve(root, step.baseline)
+        return git_text(root, "merge-base", commit, *tips)
+    except GitError:
+        raise NoBaseline(f"HEAD shares no history with {branch}; in a shallow clone, fetch it all") from None
+
+
+def _main_names(root: Path) -> list[str]:
+    """List the names that the main branch may have, the likeliest first."""
+    try:
+        default = git_text(root, "symbolic-ref", "refs/remotes/origin/HEAD")
+    except GitError:
+        return ["main", "master"]
+    return [default.removeprefix("refs/remotes/origin/")]
+
+
+def _named_baseline(root: Path, step: Step, commit: str) -> str:
+    assert step.baseline
+    try:
+        baseline = resolve(root, step.baseline)
     except UsageError as error:
         raise NoBaseline(f"the `baseline` of `{step.name}`: {error}") from None
+    if baseline == commit and in_ci() and _moves_with_head(root, step.baseline):
+        raise NoBaseline(
+            f"the `baseline` of `{step.name}` is {step.baseline}, which is always the commit under test here; "
+            "name a tag or a commit, or remove it to compare with the newest release"
+        )
+    return baseline
+
+
+def _moves_with_head(root: Path, revision: str) -> bool:
+    """Tell whether a revision is a branch or HEAD, rather than a tag or a commit."""
+    ref = git_text(root, "rev-parse", "--verify", "--symbolic-full-name", "--end-of-options", revision)
+    return ref == "HEAD" or ref.startswith(("refs/heads/", "refs/remotes/"))
 
 
 def _release(root: Path, step: Step, patterns: Sequence[str]) -> str:
@@ -49,7 +118,9 @@ def _release(root: Path, step: Step, patterns: Sequence[str]) -> str:
             f"`{step.name}` compares with the newest release, which a shallow clone may lack; "
             "run `git fetch --unshallow --tags`, or check out with fetch-depth: 0"
         )
-    release = newest_release(root, patterns, edited=_has_edits(root))
+    # What CI writes into its checkout, such as a version stamp, is no new work on top of a release.
+    edited = not in_ci() and bool(git_text(root, "status", "--porcelain", "--untracked-files=no"))
+    release = newest_release(root, patterns, edited=edited)
     if not release:
         raise NoBaseline(
             f"on the main branch, `{step.name}` needs a `baseline:` revision or a release to compare with, "
@@ -57,45 +128,3 @@ def _release(root: Path, step: Step, patterns: Sequence[str]) -> str:
             f"or, {WAY_OUT}"
         )
     return release
-
-
-def _has_edits(root: Path) -> bool:
-    return bool(git_text(root, "status", "--porcelain", "--untracked-files=no"))
-
-
-def _merge_base(root: Path, commit: str) -> str | None:
-    """None on the main branch, or where there is none."""
-    pull_request = os.environ.get("GITHUB_BASE_REF")
-    branch = git_text(root, "branch", "--show-current")
-    for name in [pull_request] if pull_request else _main_names(root):
-        if name == branch and not pull_request:
-            return None
-        if tips := _tips(root, name):
-            try:
-                # With several tips, this is the newest commit that any of them shares with ours.
-                fork = git_text(root, "merge-base", commit, *tips)
-            except GitError:
-                raise NoBaseline(f"HEAD shares no history with {name}; in a shallow clone, fetch it all") from None
-            if pull_request or fork != commit:
-                return fork
-            # HEAD is a commit of the main branch. In CI, whatever its name, it must not pass against itself.
-            if branch and (not in_ci() or _has_edits(root)):
-                return fork
-            return None
-    if pull_request:
-        raise NoBaseline(f"the target branch {pull_request} is not in this clone; check out with fetch-depth: 0")
-    return None
-
-
-def _main_names(root: Path) -> list[str]:
-    with suppress(GitError):
-        return [git_text(root, "symbolic-ref", "refs/remotes/origin/HEAD").removeprefix("refs/remotes/origin/")]
-    return ["main", "master"]
-
-
-def _tips(root: Path, name: str) -> list[str]:
-    tips = []
-    for place in ("remotes/upstream", "remotes/origin", "heads"):
-        with suppress(UsageError):
-            tips.append(resolve(root, f"refs/{place}/{name}"))
-    return tips

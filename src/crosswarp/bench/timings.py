@@ -1,4 +1,8 @@
-"""Reads the JSON of pytest-benchmark and of Google Benchmark."""
+"""Reads the JSON of pytest-benchmark and of Google Benchmark.
+
+Both have a list `benchmarks`. pytest-benchmark has one entry for a benchmark, with the median of all its rounds.
+Google Benchmark has one for each repetition, which is a mean, and more for aggregates of those.
+"""
 
 import json
 import statistics
@@ -6,8 +10,15 @@ from collections import defaultdict
 
 import msgspec
 
-_SECONDS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0}
+from crosswarp.storage import storable
+
+_SECONDS_PER_UNIT = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0}
+# With fewer, the median can't outvote a round that a pause has spoilt.
 _FEWEST_ROUNDS = 5
+# Beyond these, a number is a mistake, or NaN or infinity.
+_SHORTEST_SECONDS = 1e-15
+_LONGEST_SECONDS = 1e9
+_MOST_CALLS = 1 << 63
 
 
 class Timing(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -15,7 +26,7 @@ class Timing(msgspec.Struct, frozen=True, omit_defaults=True):
     seconds: float
     """The median time of one call."""
     round_seconds: float | None = None
-    """The length of the rounds that it is the median of. None unless there are enough to outvote a spoilt one."""
+    """How long one round of calls takes. None if there are too few rounds for the builds to take turns."""
 
 
 class _Stats(msgspec.Struct):
@@ -24,10 +35,16 @@ class _Stats(msgspec.Struct):
     iterations: float = 0
 
 
-class _Entry(msgspec.Struct):
+class _Benchmark(msgspec.Struct):
+    """An entry of either format."""
+
     name: str
+
+    # pytest-benchmark's fields.
     fullname: str | None = None
     stats: _Stats | None = None
+
+    # Google Benchmark's fields.
     run_name: str | None = None
     aggregate_name: str | None = None
     real_time: float = 0
@@ -38,37 +55,53 @@ class _Entry(msgspec.Struct):
 
     @property
     def seconds(self) -> float:
-        return self.stats.median if self.stats else self.real_time * _SECONDS.get(self.time_unit, 0)
+        if self.stats:
+            return self.stats.median
+        return self.real_time * _SECONDS_PER_UNIT.get(self.time_unit, 0)
 
 
-class _File(msgspec.Struct):
-    benchmarks: list[_Entry]
+class _Document(msgspec.Struct):
+    benchmarks: list[_Benchmark]
 
 
 def read_timings(data: bytes) -> tuple[Timing, ...]:
-    """Raises ValueError unless the file holds at least one timing, and only valid ones."""
+    """Read each benchmark's time. Raises ValueError unless there is at least one, and all are valid."""
     try:
         document = json.loads(data)  # not msgspec: Google Benchmark writes NaN for a counter's spread
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
-    entries = defaultdict(list)
-    for entry in msgspec.convert(document, _File).benchmarks:
+
+    by_name = defaultdict(list)
+    for entry in msgspec.convert(document, _Document).benchmarks:
         if entry.error_message is not None:
             raise ValueError(f"{entry.name} failed: {entry.error_message}")
         if entry.skipped or entry.aggregate_name not in (None, "median"):
             continue
-        if not 1e-15 < entry.seconds < 1e9:
+        if not _SHORTEST_SECONDS < entry.seconds < _LONGEST_SECONDS:
             raise ValueError(f"{entry.name} has no positive, finite time")
-        entries[entry.fullname or entry.run_name or entry.name].append(entry)
-    if not entries:
+        by_name[entry.fullname or entry.run_name or entry.name].append(entry)
+    if not by_name:
         raise ValueError("it holds no benchmark")
-    return tuple(_timing(name.encode(errors="backslashreplace").decode(), each) for name, each in entries.items())
+    return tuple(_timing(storable(name), entries) for name, entries in by_name.items())
 
 
-def _timing(name: str, entries: list[_Entry]) -> Timing:
-    """Google Benchmark has an entry for each repetition, which is a mean; pytest-benchmark has one for all rounds."""
-    repetitions = [entry for entry in entries if not entry.aggregate_name]
-    seconds = statistics.median(entry.seconds for entry in repetitions or entries)
-    rounds = min((entry.stats.rounds if entry.stats else len(repetitions) for entry in repetitions), default=0)
-    calls = max(((entry.stats or entry).iterations for entry in repetitions), default=0)
-    return Timing(name, seconds, seconds * calls if rounds >= _FEWEST_ROUNDS and 0 < calls < 1 << 63 else None)
+def _timing(name: str, entries: list[_Benchmark]) -> Timing:
+    """Combine the entries of one benchmark."""
+    runs = [entry for entry in entries if not entry.aggregate_name]
+    if not runs:  # Google Benchmark was told to report only its aggregates
+        return Timing(name, statistics.median(entry.seconds for entry in entries))
+
+    seconds = statistics.median(run.seconds for run in runs)
+    rounds = []
+    calls_per_round = []
+    for run in runs:
+        if run.stats:
+            rounds.append(run.stats.rounds)
+            calls_per_round.append(run.stats.iterations)
+        else:  # each of Google Benchmark's repetitions is one round
+            rounds.append(len(runs))
+            calls_per_round.append(run.iterations)
+    calls = max(calls_per_round)
+    if min(rounds) >= _FEWEST_ROUNDS and 0 < calls < _MOST_CALLS:
+        return Timing(name, seconds, seconds * calls)
+    return Timing(name, seconds)

@@ -21,7 +21,7 @@ from crosswarp.sources.snapshot import is_input, overlaps, project_files
 
 
 class Effect(msgspec.Struct, frozen=True):
-    """On one variant."""
+    """What a change means for one variant."""
 
     steps: dict[str, str]
     """The steps that need to run, each with the reason."""
@@ -30,16 +30,21 @@ class Effect(msgspec.Struct, frozen=True):
 
     @property
     def reason(self) -> str:
-        return next(iter(self.steps.values()), self.spared)
+        """Why the variant runs or, if none of its steps does, why not."""
+        reasons = [*self.steps.values(), self.spared]
+        return reasons[0]
 
 
 class Impact(msgspec.Struct, frozen=True):
+    """What a change means for each variant, by name."""
+
     variants: dict[str, Effect]
     warnings: tuple[str, ...] = ()
 
     def narrow(self, task: Task) -> Task:
+        """Mark the task's steps that the change can't affect."""
         effect = self.variants[task.variant.name]
-        needed = {step for step in task.steps if step in effect.steps}
+        needed = task.steps.keys() & effect.steps.keys()
         if needed:  # a check needs the build, changed or not
             needed |= {BUILD, AUDIT}
         return replace(task, unaffected={step: effect.spared for step in task.steps if step not in needed})
@@ -67,23 +72,20 @@ def find_impact(matrix: Matrix, variants: Sequence[Variant], since: str) -> Impa
     """Find the steps that the changes from a commit to the working tree can affect."""
     commit = resolve(matrix.root, since)
     changes = changes_since(matrix.root, commit)
-    before = _earlier_variants(matrix, commit)
-    builds = {variant.build.inputs for variant in variants if variant.build}
-    edits = [
-        edit
-        for edit in changes
-        if (edit.old_blob or edit.how == "added") and any(is_input(edit.path, inputs) for inputs in builds)
-    ]
-    unseen, warnings = _unseen_edits(matrix, edits)
+    earlier = _earlier_variants(matrix, commit)
+    edits = _judge_edits(matrix, _source_edits(matrix, variants, changes))
     changes += _changes_behind_links(matrix.root, commit, changes)
+
     effects = {}
     for variant in variants:
-        hidden = {path for path, names in unseen.items() if variant.name in names}
-        steps = _needed_steps(variant, before.get(variant.name), changes, hidden)
-        inactive = variant.build and any(is_input(path, variant.build.inputs) for path in hidden)
-        why = "only code that it doesn't compile has" if inactive else "none of its inputs has"
-        effects[variant.name] = Effect(steps, f"{why} changed since {since}")
-    return Impact(effects, warnings)
+        unseen = {path for path, names in edits.unseen_by.items() if variant.name in names}
+        steps = _needed_steps(variant, earlier.get(variant.name), changes, unseen)
+        if variant.build and any(is_input(path, variant.build.inputs) for path in unseen):
+            spared = f"only code that it doesn't compile has changed since {since}"
+        else:
+            spared = f"none of its inputs has changed since {since}"
+        effects[variant.name] = Effect(steps, spared)
+    return Impact(effects, tuple(edits.warnings))
 
 
 def _changes_behind_links(root: Path, commit: str, changes: Sequence[Change]) -> list[Change]:
@@ -91,35 +93,47 @@ def _changes_behind_links(root: Path, commit: str, changes: Sequence[Change]) ->
     links = find_links(root, project_files(root))
     unknown = links_beyond_git(root, commit, links)
     changed = links_to([*unknown, *(change.path for change in changes)], links)
-    return [
-        *(Change(name, "changed through its target") for name in changed),
-        *(Change(name, "linked to something that git can't show to be unchanged") for name in unknown),
-    ]
+    found = [Change(name, "changed through its target") for name in changed]
+    found += [Change(name, "linked to something that git can't show to be unchanged") for name in unknown]
+    return found
 
 
 def _needed_steps(
-    variant: Variant, before: Variant | None, changes: Sequence[Change], hidden: Collection[str]
+    variant: Variant, earlier: Variant | None, changes: Sequence[Change], unseen: Collection[str]
 ) -> dict[str, str]:
-    def first_change(step: Step | None, ignored: Collection[str] = ()) -> str | None:
-        seen = (c for c in changes if c.path not in ignored and overlaps(c.path, step.inputs if step else None))
-        return next((f"{change.path} was {change.how}" for change in seen), None)
-
-    if before is None or _settings(before) != _settings(variant):
+    """Give each step that must run its reason. `unseen` files changed only in lines that it doesn't compile."""
+    if earlier is None or _build_settings(earlier) != _build_settings(variant):
         return dict.fromkeys(variant.step_names, "its settings in matrix.yaml are new")
-    if reason := first_change(variant.build, hidden):
+    reason = _changed_input(variant.build, [change for change in changes if change.path not in unseen])
+    if reason:
         return dict.fromkeys(variant.step_names, reason)
-    reasons = {
-        check.name: first_change(check) if check in before.checks else f"`{check.name}` is new in matrix.yaml"
-        for check in variant.checks
-    }
-    return {name: reason for name, reason in reasons.items() if reason}
+
+    needed = {}
+    for check in variant.checks:
+        if check in earlier.checks:
+            reason = _changed_input(check, changes)
+        else:
+            reason = f"`{check.name}` is new in matrix.yaml"
+        if reason:
+            needed[check.name] = reason
+    return needed
 
 
-def _settings(variant: Variant) -> Variant:
+def _changed_input(step: Step | None, changes: Sequence[Change]) -> str | None:
+    """Describe the first change to one of the step's inputs."""
+    for change in changes:
+        if step is None or overlaps(change.path, step.inputs):
+            return f"{change.path} was {change.how}"
+    return None
+
+
+def _build_settings(variant: Variant) -> Variant:
+    """Blank out what doesn't bear on the variant's build."""
     return replace(variant, checks=(), line=0)
 
 
 def _earlier_variants(matrix: Matrix, commit: str) -> dict[str, Variant]:
+    """Read the variants of matrix.yaml as it was at a commit."""
     assert matrix.path
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, matrix.path.name)
@@ -130,22 +144,49 @@ def _earlier_variants(matrix: Matrix, commit: str) -> dict[str, Variant]:
             return {}
 
 
-def _unseen_edits(matrix: Matrix, edits: Sequence[Change]) -> tuple[dict[str, set[str]], tuple[str, ...]]:
-    """For each edited source file, the variants that compile the same code as before; and warnings."""
-    edits = [edit for edit in edits if edit.path.endswith(tuple(C_FAMILY)) and (matrix.root / edit.path).is_file()]
+def _source_edits(matrix: Matrix, variants: Sequence[Variant], changes: Sequence[Change]) -> list[Change]:
+    """Pick the new and the edited C-family files among the builds' inputs."""
+    build_inputs = {variant.build.inputs for variant in variants if variant.build}
+    edits = []
+    for change in changes:
+        is_edit = bool(change.old_blob) or change.how == "added"
+        is_source = change.path.endswith(C_FAMILY) and (matrix.root / change.path).is_file()
+        if is_edit and is_source and any(is_input(change.path, inputs) for inputs in build_inputs):
+            edits.append(change)
+    return edits
+
+
+class _JudgedEdits(msgspec.Struct):
+    unseen_by: dict[str, set[str]] = {}
+    """For each edited file, the variants that compile the same tokens as before."""
+    warnings: list[str] = []
+
+
+def _judge_edits(matrix: Matrix, edits: Sequence[Change]) -> _JudgedEdits:
+    judged = _JudgedEdits()
     if not edits:
-        return {}, ()
+        return judged
+    # Imported here, so that a change to other files doesn't wait for the preprocessor to load.
     from crosswarp.guards.changes import impact
     from crosswarp.preprocessor.project import Project
 
     project = Project(with_named_archs(matrix))
-    unseen, warnings = {}, []
+    every_variant = {variant.name for variant in matrix.variants}
     for edit in edits:
-        old = git(matrix.root, "cat-file", "blob", edit.old_blob) if edit.old_blob else b""
-        found = impact(project, edit.path, old, (matrix.root / edit.path).read_bytes())
+        old = b""
         if edit.old_blob:
-            unseen[edit.path] = {variant.name for variant in matrix.variants} - set(found.variants)
-        if lines := found.uncompiled:
-            more = f" or {len(lines) - 1} more of this file" if len(lines) > 1 else ""
-            warnings.append(f"{edit.path}:{lines[0]}: no variant compiles this changed line{more}")
-    return unseen, tuple(warnings)
+            old = git(matrix.root, "cat-file", "blob", edit.old_blob)
+        found = impact(project, edit.path, old, (matrix.root / edit.path).read_bytes())
+        # A new file affects every variant, since a build may pick it up by a glob.
+        if edit.old_blob:
+            judged.unseen_by[edit.path] = every_variant - set(found.variants)
+        if found.uncompiled:
+            judged.warnings.append(_uncompiled_warning(edit.path, found.uncompiled))
+    return judged
+
+
+def _uncompiled_warning(path: str, lines: Sequence[int]) -> str:
+    warning = f"{path}:{lines[0]}: no variant compiles this changed line"
+    if len(lines) > 1:
+        warning += f" or {len(lines) - 1} more of this file"
+    return warning

@@ -6,21 +6,36 @@ from crosswarp.errors import UnavailableError
 from crosswarp.runtimes.choice import engine_address
 from crosswarp.storage import cache_dir, discard, is_in_use
 
+# These folders of the cache hold installed toolchains, and what is known about them.
+_TOOLCHAIN_FOLDERS = ("prefixes", "conda", "probes")
+
 
 def clean(*, toolchains: bool) -> int | None:
-    """Returns how many images went; None if none was looked for."""
+    """Empty the cache and, with `toolchains`, remove prefixes and images too.
+
+    Returns how many images were removed, or None if none was looked for.
+    """
     scratch = cache_dir("scratch")
     with FileLock(scratch / "lock"):  # no run can start while this is held
         runs = [folder for folder in scratch.iterdir() if folder.is_dir()]
         if any(map(is_in_use, runs)):
             raise UnavailableError("another crosswarp run is using the cache; try again when it has ended")
-        kept = {"scratch"} if toolchains else {"scratch", "prefixes", "conda", "probes"}
-        for folder in [*runs, *(path for path in cache_dir().iterdir() if path.is_dir() and path.name not in kept)]:
+        for folder in runs:
             discard(folder)
-        if not engine_address():
-            return None
-        from crosswarp.runtimes import engine, images
+        for folder in list(cache_dir().iterdir()):
+            is_kept = folder == scratch or (folder.name in _TOOLCHAIN_FOLDERS and not toolchains)
+            if folder.is_dir() and not is_kept:
+                discard(folder)
+        return _clean_engine(images_too=toolchains)
 
-        with engine.connect() as client, engine.engine_errors():
-            engine.remove_orphans(client)
-            return images.remove_images(client) if toolchains else None
+
+def _clean_engine(*, images_too: bool) -> int | None:
+    if not engine_address():
+        return None
+    from crosswarp.runtimes import engine, images
+
+    with engine.connect() as client, engine.engine_errors():
+        engine.remove_orphans(client)
+        if images_too:
+            return images.remove_images(client)
+    return None

@@ -8,40 +8,54 @@ from pathlib import Path
 from crosswarp.git.calls import git_text
 from crosswarp.matrix.model import Variant
 from crosswarp.pipeline.store import Store
-from crosswarp.results import Result, Status
+from crosswarp.results import Result
 from crosswarp.storage import RESULTS_FOLDER
 
 
 def known_failures(root: Path, variants: Sequence[Variant], commit: str) -> list[Result]:
-    """List a result for each step that didn't pass when it last ran: at `commit`, at HEAD, or anywhere.
-
-    A commit at which the step never ran takes the outcome of its nearest ancestor at which it did.
-    """
+    """List a result for each step that didn't pass when it last ran: anywhere, at `commit`, or at HEAD."""
 
     @cache
     def ancestry(revision: str) -> list[str]:
         return git_text(root, "rev-list", "--date-order", revision, "--").split()
 
     failures = []
-    for outcomes in _outcomes(Store(root / RESULTS_FOLDER), variants):
+    for outcomes in _outcomes_by_step(Store(root / RESULTS_FOLDER), variants):
         if not any(map(_is_bad, outcomes)):
-            continue
-        by_commit = {result.commit: result for result in outcomes if not result.dirty}
+            continue  # the usual case, which needs no call to git
         deciding = [outcomes[-1]]
-        for revision in (commit, "HEAD"):
-            nearest = next((ancestor for ancestor in ancestry(revision) if ancestor in by_commit), None)
-            if nearest:
-                deciding.append(by_commit[nearest])
+        deciding += _outcomes_at(ancestry(commit), outcomes)
+        deciding += _outcomes_at(ancestry("HEAD"), outcomes)
         bad = [result for result in deciding if _is_bad(result)]
-        failures += bad[:1]
+        if bad:
+            failures.append(bad[0])
     return failures
+
+
+def _outcomes_at(ancestry: Sequence[str], outcomes: Sequence[Result]) -> list[Result]:
+    """Pick the outcomes that speak for a commit, which is the first of `ancestry`.
+
+    If the step never ran there, its nearest ancestor at which it did stands in. So does a run with uncommitted changes
+    on an ancestor, since those changes may be what was committed next.
+    """
+    clean = {result.commit: result for result in outcomes if not result.dirty}
+    dirty = {result.commit: result for result in outcomes if result.dirty}
+    found = []
+    for ancestor in ancestry:
+        if ancestor in dirty and ancestor != ancestry[0]:
+            found.append(dirty[ancestor])
+        if ancestor in clean:
+            found.append(clean[ancestor])
+        if found:
+            break
+    return found
 
 
 def _is_bad(result: Result) -> bool:
     return result.is_missed or not result.status.is_good
 
 
-def _outcomes(store: Store, variants: Sequence[Variant]) -> Iterator[list[Result]]:
+def _outcomes_by_step(store: Store, variants: Sequence[Variant]) -> Iterator[list[Result]]:
     """Yield the outcomes of each step that has any, oldest first."""
     history = defaultdict(list)
     for result in store.history():
@@ -52,7 +66,6 @@ def _outcomes(store: Store, variants: Sequence[Variant]) -> Iterator[list[Result
             stored = store.stored(variant.name, step)
             if stored:
                 results.append(stored)
-            # A required step that didn't run failed its run too.
-            outcomes = [result for result in results if result.status is not Status.NOT_RUN or result.is_missed]
+            outcomes = [result for result in results if result.is_an_outcome]
             if outcomes:
                 yield sorted(outcomes, key=lambda result: result.time)

@@ -1,33 +1,22 @@
 """Shares this machine's cores, memory and GPU between the steps of a run."""
 
+import math
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 MEMORY_PER_JOB = 2 << 30
 
 
-def _cgroup_limit(name: str) -> list[int]:
-    """A CI job that is itself in a container may use less than the machine has."""
-    with suppress(OSError, ValueError):
-        return [int(word) for word in Path("/sys/fs/cgroup", name).read_text().split()]
-    return []
-
-
-def _cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    if quota := _cgroup_limit("cpu.max"):
-        return min(cores, -(-quota[0] // quota[1]))
-    return cores
-
-
 class Machine:
     def __init__(self, variants: int, jobs: int | None = None) -> None:
-        self.memory = min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *_cgroup_limit("memory.max")])
-        self.jobs = jobs or max(1, min(_cores(), self.memory // MEMORY_PER_JOB))
+        self.memory = _usable_memory()
+        self.jobs = jobs or max(1, min(_usable_cores(), self.memory // MEMORY_PER_JOB))
+        """How many compilers may run at once."""
         self.lanes = max(1, min(variants, self.jobs))
+        """How many variants run side by side."""
         self._unfinished = variants
         self._free_memory = self.memory
         self._changed = threading.Condition()
@@ -39,16 +28,51 @@ class Machine:
 
     @contextmanager
     def share(self, memory: int | None, gpu: bool) -> Iterator[int]:
-        """Waits for the step's memory and for the GPU, and gives its MAX_JOBS: more, as other variants finish."""
+        """Wait until the step can have its `memory` and the GPU, and yield how many compilers it may run."""
         reserved = min(memory or 0, self.memory)
-        with self._gpu if gpu else nullcontext():
-            with self._changed:
-                self._changed.wait_for(lambda: self._free_memory >= reserved)
-                self._free_memory -= reserved
-                jobs = self.jobs // max(1, min(self.lanes, self._unfinished))
-            try:
-                yield max(1, min(jobs, memory // MEMORY_PER_JOB)) if memory else jobs
-            finally:
-                with self._changed:
-                    self._free_memory += reserved
-                    self._changed.notify_all()
+        with ExitStack() as held:
+            if gpu:
+                held.enter_context(self._gpu)
+            jobs = self._reserve(reserved)
+            held.callback(self._release, reserved)
+            if memory:
+                jobs = max(1, min(jobs, memory // MEMORY_PER_JOB))
+            yield jobs
+
+    def _reserve(self, memory: int) -> int:
+        """Take memory once it is free. Returns a variant's share of the jobs, which grows as the others finish."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._free_memory >= memory)
+            self._free_memory -= memory
+            running = max(1, min(self.lanes, self._unfinished))
+            return self.jobs // running
+
+    def _release(self, memory: int) -> None:
+        with self._changed:
+            self._free_memory += memory
+            self._changed.notify_all()
+
+
+def _usable_memory() -> int:
+    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return min([physical, *_cgroup_limit("memory.max")])
+
+
+def _usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        cores = len(os.sched_getaffinity(0))
+    else:
+        cores = os.cpu_count() or 1
+    limit = _cgroup_limit("cpu.max")
+    if limit:
+        quota, period = limit  # microseconds of CPU time, and of the period in which they may be used
+        cores = min(cores, math.ceil(quota / period))
+    return cores
+
+
+def _cgroup_limit(name: str) -> list[int]:
+    """Read a cgroup's limit: a CI job that is itself in a container may use less than the machine has."""
+    try:
+        return [int(word) for word in Path("/sys/fs/cgroup", name).read_text().split()]
+    except (OSError, ValueError):  # there is no such cgroup, or its limit is `max`
+        return []

@@ -26,14 +26,22 @@ class Task(msgspec.Struct, frozen=True):
 def task_for(
     variant: Variant, steps: Collection[str], *, named: Collection[str] = (), strict: bool, exporting: bool = False
 ) -> Task:
-    """`named` steps must run. With `strict`, so must all that need no GPU, and those with a GPU runner."""
-    required = dict.fromkeys((BUILD, AUDIT), strict)
+    """Make a task of the build, its audit and the checks among `steps`.
+
+    Checks that were `named` are required. With `strict`, so is every step that this machine is expected to run.
+    """
+    required = {BUILD: strict, AUDIT: strict}
     for check in variant.checks:
-        if check.name in steps:
-            expected = not variant.needs_gpu(check) or (bool(variant.gpu_runs_on) and not exporting)
-            # An export names a GPU benchmark so as to hold its baseline, which is timed elsewhere.
-            elsewhere = exporting and check.bench and variant.needs_gpu(check)
-            required[check.name] = (check.name in named and not elsewhere) or (strict and expected)
+        if check.name not in steps:
+            continue
+        is_named = check.name in named
+        if not variant.needs_gpu(check):
+            required[check.name] = is_named or strict
+        elif exporting:
+            # GPU checks are left to the machine that takes the export. A benchmark is named only to get its baseline.
+            required[check.name] = is_named and not check.bench
+        else:
+            required[check.name] = is_named or (strict and bool(variant.gpu_runs_on))
     return Task(variant, required, gated=strict)
 
 
@@ -45,16 +53,22 @@ def make_plan(
     *,
     exporting: bool = False,
 ) -> list[Task]:
+    """Make a task for each variant that the command line asks for. With no `steps`, it has them all."""
     variants = select(matrix, patterns, tier)
-    known = dict.fromkeys(name for variant in variants for name in variant.step_names)
+    known: dict[str, None] = {}  # a set that keeps its order
+    for variant in variants:
+        known |= dict.fromkeys(variant.step_names)
     for step in steps:
         if step not in known:
             raise UsageError(f"no chosen variant has a step `{step}`; {did_you_mean(step, known)}")
+
+    # A plain `run` on a developer's machine does what it can. Anything that was asked for, and all in CI, must run.
     strict = bool(patterns or tier or steps) or in_ci()
+    wanted = set(steps or known)
     tasks = []
     for variant in variants:
-        if not steps or set(steps) & set(variant.step_names):
-            tasks.append(task_for(variant, steps or known, named=steps, strict=strict, exporting=exporting))
+        if wanted.intersection(variant.step_names):
+            tasks.append(task_for(variant, wanted, named=steps, strict=strict, exporting=exporting))
         elif variant.name in patterns:
             raise UsageError(f"{variant.name} has no step `{steps[0]}`; it has {', '.join(variant.step_names)}")
     return tasks

@@ -8,6 +8,8 @@ from crosswarp.runtimes.model import RuntimeName
 
 
 class Preview(msgspec.Struct, frozen=True, kw_only=True):
+    """One variant, as `crosswarp plan` shows it."""
+
     name: str
     affected: bool = True
     backend: str
@@ -25,11 +27,14 @@ class Preview(msgspec.Struct, frozen=True, kw_only=True):
 
 def preview(variant: Variant, runtime: RuntimeName | None) -> Preview:
     choice = choose(variant, runtime)
-    has_gpu = choice.runtime and may_have_gpu(variant.backend, choice.runtime)
+    version = None
+    if variant.version:
+        version = str(variant.version)
+    has_gpu = choice.runtime is not None and may_have_gpu(variant.backend, choice.runtime)
     return Preview(
         name=variant.name,
         backend=variant.backend.name,
-        version=str(variant.version) if variant.version else None,
+        version=version,
         archs=[str(arch) for arch in variant.archs],
         tiers=variant.tiers,
         canary=variant.canary,

@@ -10,11 +10,17 @@ from crosswarp.storage import cache_dir
 
 @contextmanager
 def use_machine(log: Log, *, alone: bool = False) -> Iterator[None]:
-    mode = fcntl.LOCK_EX if alone else fcntl.LOCK_SH
+    """Hold the machine's lock: shared with other steps or, for a benchmark, `alone`."""
+    if alone:
+        mode = fcntl.LOCK_EX
+        others = "steps"
+    else:
+        mode = fcntl.LOCK_SH
+        others = "benchmarks"
     with (cache_dir() / "machine.lock").open("a+b") as lock:
         try:
             fcntl.flock(lock, mode | fcntl.LOCK_NB)
         except BlockingIOError:
-            log.say(f"crosswarp: waiting for another run's {'steps' if alone else 'benchmarks'} to end")
+            log.say(f"crosswarp: waiting for another run's {others} to end")
             fcntl.flock(lock, mode)
         yield

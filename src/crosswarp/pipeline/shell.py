@@ -25,26 +25,28 @@ def prepare_shell(
     command: str | None,
     observer: Observer,
 ) -> tuple[Sandbox, Job]:
-    """A scratch copy of the whole project, with the packages of the build and of `requires.checks`."""
+    """Install the variant's environment, and describe a job that runs `command` in it, or else opens a prompt.
+
+    The job has a scratch copy of the whole project, and the packages of the build and of `requires.checks`.
+    """
     choice = choose(variant, wanted)
     if not choice.runtime:
         raise UnavailableError(choice.obstacle)
     runtime = runtimes[choice.runtime]
-    device = None
-    git = bool(variant.build and variant.build.git)
+
     with Log(runtimes.scratch / "log") as log:
         observer.started(variant.name, "shell", log)
+        # Preparing as for a build is what refuses a compiler of the wrong version.
         runtime.prepare(variant, Step(name=BUILD, run=""), log)
-        if variant.version:
-            with suppress(UnavailableError):
-                device = usable_device(runtime, variant, log)
-        step = Step(name="shell", run=command or workspace.PROMPT, gpu=bool(device), git=git)
+        gpu = None
+        if variant.backend.is_gpu:
+            with suppress(UnavailableError):  # a shell is of use without a GPU too
+                usable_device(runtime, variant, log)
+                gpu = variant.backend
+        has_git = variant.build is not None and variant.build.git
+        step = Step(name="shell", run=command or workspace.PROMPT, gpu=bool(gpu), git=has_git)
         sandbox = runtime.prepare(variant, step, log)
+
+    snapshot = Snapshot(matrix.root, runtimes.scratch / "sources", [step])
     variables = {"TERM": os.environ.get("TERM", "dumb"), "MAX_JOBS": str(Machine(1).jobs), **variant_variables(variant)}
-    return sandbox, Job(
-        command=step.run,
-        files=Snapshot(matrix.root, runtimes.scratch / "sources", [step]).files(step),
-        variables=variables,
-        network=True,
-        gpu=variant.backend if device else None,
-    )
+    return sandbox, Job(command=step.run, files=snapshot.files(step), variables=variables, network=True, gpu=gpu)

@@ -21,26 +21,27 @@ class Store:
         self.folder = folder
 
     def save(self, result: Result, log: Path | None = None) -> Result:
-        """Returns the result with its log's place filled in."""
+        """Store a step's result and log, and return the result with the log's path filled in."""
         self._refuse_links("results", f"results/{result.variant}")
         folder = own_folder(self.folder, "results", result.variant)
         if _says_less(result, self.stored(result.variant, result.step)):
             return result
-        kept = folder / f"{result.step}.log"
-        # First, so that a save that fails leaves no earlier pass to speak for this run.
+        stored_log = folder / f"{result.step}.log"
+        # The old result goes first, so that a save that fails leaves no earlier pass to speak for this run.
         (folder / f"{result.step}.json").unlink(missing_ok=True)
         if log and log.exists() and log.stat().st_size:
-            with replacing(kept) as partial:
+            with replacing(stored_log) as partial:
                 copy_file(log, partial)
-            result = replace(result, log=str(kept.relative_to(self.folder)))
+            result = replace(result, log=str(stored_log.relative_to(self.folder)))
         else:
-            kept.unlink(missing_ok=True)
+            stored_log.unlink(missing_ok=True)
         write_json(folder / f"{result.step}.json", result)
         if result.status is not Status.NOT_RUN:
             self.remember(result)
         return result
 
     def remember(self, *results: Result) -> None:
+        """Append results to the history. When that outgrows its limit, its older half is dropped."""
         from filelock import FileLock
 
         self._refuse_links(HISTORY, _LOCK)
@@ -50,12 +51,15 @@ class Store:
                 # The newline comes first, so that a line that was cut short can't spoil the next.
                 history.writelines(b"\n" + msgspec.json.encode(_without_test_names(result)) for result in results)
             if path.stat().st_size > HISTORY_BYTES:
-                with replacing(path) as newer:
-                    newer.write_bytes(path.read_bytes()[-HISTORY_BYTES // 2 :].partition(b"\n")[2])
+                newer_half = path.read_bytes()[-HISTORY_BYTES // 2 :]
+                _cut_line, _, whole_lines = newer_half.partition(b"\n")
+                with replacing(path) as partial:
+                    partial.write_bytes(whole_lines)
 
     def _refuse_links(self, *names: str) -> None:
-        """A commit can hold a link, so one here need not be the user's own."""
-        for path in (self.folder / name for name in ("", *names)):
+        """Refuse to write through a link. A commit can hold one, so it need not be the user's own."""
+        for name in ("", *names):
+            path = self.folder / name
             if path.is_symlink():
                 raise UsageError(f"{path} is a link, and results are never written through one; remove it")
 
@@ -67,10 +71,11 @@ class Store:
             return None
 
     def latest(self) -> list[Result]:
+        """Read the newest result of every step."""
         return [_read(path) for path in sorted(self.folder.glob("results/*/*.json"))]
 
     def history(self) -> Iterator[Result]:
-        """Oldest first."""
+        """Yield past results, oldest first, and skip damaged lines."""
         decoder = msgspec.json.Decoder(Result)
         with suppress(FileNotFoundError), (self.folder / HISTORY).open("rb") as history:
             for line in history:
@@ -79,12 +84,12 @@ class Store:
 
 
 def _says_less(new: Result, stored: Result | None) -> bool:
-    """Whether a step that didn't have to run would wipe out what is known of the same sources."""
+    """Tell whether a step that didn't have to run would wipe out what is known of the same sources."""
     if stored is None or new.status is not Status.NOT_RUN or new.required:
         return False
     if not new.commit or new.commit != stored.commit or new.dirty or stored.dirty:
         return False
-    return stored.status is Status.FAILED or (new.unaffected and stored.status.is_good)
+    return stored.status is Status.FAILED or (new.unaffected and stored.is_an_outcome)
 
 
 def _without_test_names(result: Result) -> Result:

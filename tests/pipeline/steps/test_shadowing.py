@@ -106,3 +106,44 @@ def test_an_editable_install_on_the_host_does_not_fill_the_wheels_gaps(project, 
     subprocess.check_call([python, "-c", "import pkg.sub"], cwd=tmp_path)
     done = project.run(env={"PATH": f"{python.parent}:{os.environ['PATH']}"})
     assert "No module named 'pkg.sub'" in done.results["cpu", "smoke"]["cause"]["message"]
+
+
+@pytest.mark.parametrize(
+    ("code", "extra"),
+    [
+        ("import pathlib; (pathlib.Path(__file__).parents[2] / 'csrc/k.cu').read_text()", "csrc/k.cu"),
+        ("import kernels.gemm", "kernels/gemm.py"),
+        ("import os, other", "other.py"),
+        ("from pkg import test_utils", "pkg/test_utils.py"),
+    ],
+)
+def test_what_lies_beside_the_package_in_the_sources_fills_no_gap(project, code, extra):
+    lay_out(project, ".", PACKAGE, {"smoke": "pytest tests"})
+    project.write({"pkg/sub/__init__.py": code, extra: ""})
+    subprocess.check_call([sys.executable, "-Bc", "import pkg"], cwd=project.root)
+    assert statuses(project.run()) == {"smoke": "failed"}
+
+
+def test_a_correct_wheel_keeps_all_that_its_check_uses(project):
+    checks = {
+        "where": "python3 -c 'import pkg; assert \"/site/\" in pkg.__file__'",
+        "prose": "python3 -c 'import examples.demo'",
+        "libs": "PYTHONPATH=. python3 -c 'import pkg; open(pkg.__path__[0] + \"/../pkg.libs/libdep.so.1\")'",
+        "folder": "pytest pkg/benchmarks/bench_a.py && ls pkg/benchmarks/data",
+        "doctest": "pytest --doctest-modules pkg",
+    }
+    lay_out(project, ".", [*PACKAGE, "pkg.libs/libdep.so.1"], checks)
+    matrix = json.loads((project.root / "matrix.yaml").read_text())
+    matrix["build"] = f"mkdir pkg.libs; touch pkg.libs/libdep.so.1; {matrix['build']}"
+    matrix["checks"]["glob"] = {"run": "cat pkg/*/k.h", "inputs": [".", "pkg/csrc/*.h"]}
+    project.write(
+        {
+            "matrix.yaml": json.dumps(matrix),
+            "pkg/sub/__init__.py": '''"""Taken\nfrom examples in the samples.\n\n>>> 1\n1\n"""''',
+            "examples/demo.py": "",
+            "pkg/benchmarks/bench_a.py": "def test_a(): pass",
+            "pkg/benchmarks/data": "",
+            "pkg/csrc/k.h": "",
+        }
+    )
+    assert statuses(project.run()) == dict.fromkeys(matrix["checks"], "passed")

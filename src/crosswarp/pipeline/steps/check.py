@@ -1,15 +1,13 @@
 """A check: runs the user's tests with the build's wheels installed."""
 
-from pathlib import Path
-
-from crosswarp.pipeline.artifacts import Artifacts, BadWheelError, installed_files
+from crosswarp.pipeline.artifacts import BadWheelError
 from crosswarp.pipeline.attempt import Attempt
 from crosswarp.pipeline.devices import usable_device
 from crosswarp.pipeline.keys import StepKey
 from crosswarp.pipeline.outcome import StepOutcome, failed
 from crosswarp.pipeline.steps.jobs import make_job, run_job
 from crosswarp.pipeline.steps.kind import StepKind
-from crosswarp.pipeline.steps.shadowing import job_files
+from crosswarp.pipeline.steps.shadowing import files_with_build
 from crosswarp.runtimes.model import Job
 from crosswarp.runtimes.watching import with_test_reports
 
@@ -41,10 +39,3 @@ class CheckKind(StepKind):
     def run_on_build(self, attempt: Attempt, job: Job) -> StepOutcome:
         """Run the check's job, which has the build's files in it."""
         return run_job(attempt, with_test_reports(job), alone=self.runs_alone)
-
-
-def files_with_build(attempt: Attempt, artifacts: Artifacts, site: Path) -> dict[str, Path]:
-    """List the files of a check's job, after installing the wheels of `artifacts` into the new folder `site`."""
-    assert attempt.environment
-    build_files = installed_files(artifacts, site)
-    return job_files(attempt.context.snapshot, attempt.step, build_files, attempt.environment, attempt.log)

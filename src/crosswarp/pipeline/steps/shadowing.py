@@ -1,170 +1,134 @@
 """Keeps a check from testing the source tree in place of the wheel.
 
 Python prefers a package in the sources to the installed one in many ways: `python -m`, pytest's rootdir, `pythonpath`,
-a test's own `sys.path.insert`. Rather than stop each, we make the sources' copy of a package hold what the wheel holds.
-Then it doesn't matter which one is imported.
+a test's own `sys.path.insert`. Such a copy in the sources is a *shadow*. Two measures deal with it:
+
+1. An import hook, inside/prefer_wheel.py, takes the package from the wheel.
+2. In the check's copy of the sources, the shadow is made to hold just what the wheel holds. That covers a command that
+   sets PYTHONPATH, and so loses the hook, and a package that must be imported in place because its tests lie inside it.
 """
 
 import os
-import re
-from collections.abc import Iterable, Mapping
-from fnmatch import fnmatchcase
+from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
 from crosswarp.inside import SCRIPTS
 from crosswarp.matrix.model import Step
-from crosswarp.runtimes.log import Log
-from crosswarp.runtimes.model import Environment
-from crosswarp.sources.snapshot import Snapshot
+from crosswarp.pipeline.artifacts import Artifacts, installed_files
+from crosswarp.pipeline.attempt import Attempt
+from crosswarp.pipeline.steps.shadows import Files, Shadow, find_shadows, is_test
+from crosswarp.sources.snapshot import is_input
+from crosswarp.storage import write_json
 from crosswarp.words import some
 
-_USUAL_ROOTS = (PurePosixPath(), PurePosixPath("src"))
-_TEST_FOLDERS = {"tests", "test"}
-_TEST_FILES = ("test_*.py", "test.py", "tests.py", "*_test.py", "*_tests.py", "conftest.py")
-_IMPORT = re.compile(rb"^[ \t]*(?:from|import)[ \t]+(\w+)", re.MULTILINE)
+_TOOL_SETTINGS = ("pytest.ini", "pytest.toml", "pyproject.toml", "setup.cfg", "tox.ini", ".coveragerc")
+# With these, pytest or coverage expects a module's file to be the one in the sources.
+_IN_PLACE_OPTIONS = ("--doctest-modules", "--cov", "fail_under", "coverage run")
 
 
-def job_files(
-    snapshot: Snapshot, step: Step, build: Mapping[str, Path], environment: Environment, log: Log
-) -> dict[str, Path]:
-    """List the files of a step's job: its inputs, and `build`, which has the installed wheels under `site/`."""
-    files = {**snapshot.files(step), **build}
-    site = _below("site/", build)
-    if not site:
+def files_with_build(attempt: Attempt, artifacts: Artifacts, site: Path) -> dict[str, Path]:
+    """List the files of a check's job, after installing the wheels of `artifacts` into the new folder `site`."""
+    assert attempt.environment
+    snapshot = attempt.context.snapshot
+    files = snapshot.files(attempt.step) | installed_files(artifacts, site)
+    installed = _below("site/", files)
+    if not installed:
         return files
-    history = snapshot.history(step)
-    project = "src/" + os.fsdecode(history.prefix if history else b"")
+
+    # With `git: true`, the project keeps its place below the repository's top.
+    project = "src/"
+    history = snapshot.history(attempt.step)
+    if history:
+        project += os.fsdecode(history.prefix)
     sources = _below(project, files)
-    kept = _as_installed(sources, site, step)
-    left_out = sorted(sources.keys() - kept.keys())
+    shadows = find_shadows(sources, installed, attempt.environment.packages)
+
+    left_out = []
+    for shadow in shadows:
+        left_out += _not_in_wheel(shadow, sources, installed, attempt.step)
     if left_out:
-        log.say(f"crosswarp: not in the wheel, and so not in this copy of its package: {some(left_out, 10)}")
+        names = sorted(map(str, left_out))
+        attempt.log.say(f"crosswarp: not in the wheel, and so not in this copy of its package: {some(names, 10)}")
     for name in left_out:
-        del files[project + name]
-    for name, path in kept.items():
-        files[project + name] = path
-    if _is_installed_already(site, environment):
-        files.setdefault("site/sitecustomize.py", SCRIPTS / "hide_editable.py")
+        files.pop(f"{project}{name}", None)
+    for shadow in shadows:
+        _lay_wheel_over(shadow, installed, project, files)
+
+    from_wheels = [shadow.name for shadow in shadows if not _is_used_in_place(shadow, sources, attempt.step)]
+    installed_already = _installed_already(installed, attempt.environment.packages)
+    if from_wheels or installed_already:
+        write_json(site / "sitecustomize.json", {"from_wheels": from_wheels, "installed_already": installed_already})
+        files["site/sitecustomize.json"] = site / "sitecustomize.json"
+        files.setdefault("site/sitecustomize.py", SCRIPTS / "prefer_wheel.py")
     return files
 
 
-def _is_installed_already(site: Iterable[str], environment: Environment) -> bool:
-    """Tell whether the environment has a package of the same name as one of the wheels."""
-    from packaging.utils import canonicalize_name
-
-    wheels = {canonicalize_name(name.partition("-")[0]) for name in site if name.endswith(".dist-info/METADATA")}
-    return any(canonicalize_name(name) in wheels for name in environment.packages)
-
-
-def _below(folder: str, files: Mapping[str, Path]) -> dict[str, Path]:
-    return {name.removeprefix(folder): path for name, path in files.items() if name.startswith(folder)}
-
-
-def _as_installed(sources: Mapping[str, Path], site: Mapping[str, Path], step: Step) -> dict[str, Path]:
-    """Replace each package in `sources` by its installed form in `site`."""
-    installed = {PurePosixPath(name): path for name, path in site.items()}
-    names = {PurePosixPath(name) for name in sources}
-    files = dict(sources)
-    for root, module in _shadows(names, installed):
-        for name in _files_of(root / module, names):
-            inner = name.relative_to(root)
-            if inner not in installed and not _is_test(inner) and not _is_named(name, root / module, step):
-                files.pop(str(name), None)
-        for inner in _files_of(PurePosixPath(module), installed):
-            # The wheel has real files where the sources may have a link to a folder.
-            for parent in inner.parents:
-                files.pop(str(root / parent), None)
-            files[str(root / inner)] = installed[inner]
-    return files
-
-
-def _files_of(module: PurePosixPath, names: Iterable[PurePosixPath]) -> list[PurePosixPath]:
-    """List the files of a package, or the one file of a plain module."""
-    depth = len(module.parts)
-    plain = module.with_name(f"{module.name}.py")
-    return [name for name in names if name.parts[:depth] == module.parts or name == plain]
-
-
-def _shadows(names: set[PurePosixPath], installed: Mapping[PurePosixPath, Path]) -> list[tuple[PurePosixPath, str]]:
-    """Find the sources' own copies of what the wheels provide or need, each as its folder and its name."""
-    provided = _provided_modules(installed)
-    found = []
-    candidates = []
-    for root in sorted(_import_roots(names, installed)):
-        for module in sorted(_modules_in(root, names, installed)):
-            if module in provided:
-                found.append((root, module))
-            elif not _is_test(PurePosixPath(module, f"{module}.py")):
-                candidates.append((root, module))
-    # A wheel may also have forgotten a whole module that its own code imports.
-    if candidates:
-        imported = _imported_modules(installed)
-        found += [(root, module) for root, module in candidates if module in imported]
+def _below(folder: str, files: Mapping[str, Path]) -> Files:
+    found = {}
+    for name, path in files.items():
+        if name.startswith(folder):
+            found[PurePosixPath(name.removeprefix(folder))] = path
     return found
 
 
-def _import_roots(names: set[PurePosixPath], installed: Mapping[PurePosixPath, Path]) -> set[PurePosixPath]:
-    """Find the folders from which a package of the wheels could be imported."""
-    roots = set(_USUAL_ROOTS)
-    packaged = {inner.parts for inner in installed if inner.suffix == ".py" and len(inner.parts) > 1}
-    for name in names:
-        for depth in range(1, len(name.parts) - 1):
-            if name.parts[depth:] in packaged:
-                roots.add(PurePosixPath(*name.parts[:depth]))
-    usable = {PurePosixPath()}
-    for root in roots:
-        is_package = root / "__init__.py" in names
-        if not is_package and _TEST_FOLDERS.isdisjoint(root.parts):
-            usable.add(root)
-    return usable
-
-
-def _modules_in(root: PurePosixPath, names: set[PurePosixPath], installed: Mapping[PurePosixPath, Path]) -> set[str]:
-    """List what `import` would find in a folder of the sources."""
-    modules = set()
-    for name in names:
-        if name.suffix != ".py" or name.parts[: len(root.parts)] != root.parts:
+def _not_in_wheel(shadow: Shadow, sources: Files, installed: Files, step: Step) -> list[PurePosixPath]:
+    """List the shadow's files that the wheel lacks, apart from tests and what the check asks for by name."""
+    missing = []
+    for name in shadow.files:
+        as_installed = name.relative_to(shadow.root)
+        if as_installed in installed or is_test(as_installed, sources[name]) or _is_asked_for(name, shadow, step):
             continue
-        inner = name.relative_to(root)
-        if len(inner.parts) == 1:
-            modules.add(inner.stem)
-        elif inner.parts[1] == "__init__.py" or inner in installed:  # the second is a namespace package
-            modules.add(inner.parts[0])
-    return modules
+        missing.append(name)
+    return missing
 
 
-def _provided_modules(installed: Iterable[PurePosixPath]) -> set[str]:
-    """List the wheels' top-level names, and their own names: a wheel may have left out the package that it is for."""
-    provided = set()
-    for inner in installed:
-        top = inner.parts[0]
-        if top.endswith(".dist-info"):
-            provided.add(top.partition("-")[0])
-        elif inner.suffix in (".py", ".so"):
-            provided.add(top.partition(".")[0])
-    return provided - _TEST_FOLDERS
-
-
-def _imported_modules(installed: Mapping[PurePosixPath, Path]) -> set[str]:
-    imported: set[str] = set()
-    for inner, path in installed.items():
-        if inner.suffix == ".py" and not _is_test(inner):
-            imported.update(name.decode() for name in _IMPORT.findall(path.read_bytes()))
-    return imported
-
-
-def _is_test(name: PurePosixPath) -> bool:
-    """Tests that lie inside a package stay, as most wheels leave them out on purpose."""
-    if not _TEST_FOLDERS.isdisjoint(name.parts[:-1]):
+def _is_asked_for(name: PurePosixPath, shadow: Shadow, step: Step) -> bool:
+    """Tell whether the check names this file, or a folder that holds it, *inside* the package."""
+    inside = f"{shadow.path}/"
+    patterns = [pattern for pattern in step.inputs or () if pattern.startswith(inside) and pattern != f"{inside}**"]
+    if is_input(str(name), patterns):
         return True
-    return any(fnmatchcase(name.name, pattern) for pattern in _TEST_FILES)
-
-
-def _is_named(name: PurePosixPath, package: PurePosixPath, step: Step) -> bool:
-    """Tell whether the check asks for this file itself, rather than for the package around it."""
-    if package in name.parents and str(name) in step.run:
-        return True
-    for place in (name, *name.parents):
-        if package in place.parents and str(place) in (step.inputs or ()):
+    for place in map(str, (name, *name.parents)):
+        if place.startswith(inside) and place in step.run:
             return True
     return False
+
+
+def _lay_wheel_over(shadow: Shadow, installed: Files, project: str, files: dict[str, Path]) -> None:
+    """Put the wheel's own files of the package in the shadow's place."""
+    for name, path in installed.items():
+        target = f"{project}{shadow.root / name}"
+        if name.parts[0] in (shadow.name, f"{shadow.name}.py"):
+            # The wheel has real files where the sources may have a link to a folder.
+            for parent in name.parents:
+                files.pop(f"{project}{shadow.root / parent}", None)
+            files[target] = path
+        elif ".so" in name.suffixes:
+            # The package may find these by a relative path, as it does auditwheel's `pkg.libs`.
+            files.setdefault(target, path)
+
+
+def _is_used_in_place(shadow: Shadow, sources: Files, step: Step) -> bool:
+    """Tell whether the check's tools work on the package's files in the sources, and would not follow the hook."""
+    if f"{shadow.path}/" in step.run:
+        return True
+    for name in shadow.files:
+        if name.suffix == ".py" and is_test(name.relative_to(shadow.root), sources[name]):
+            return True
+    settings = [step.run]
+    for name in map(PurePosixPath, _TOOL_SETTINGS):
+        if name in sources and sources[name].is_file():
+            settings.append(sources[name].read_text(errors="replace"))
+    text = "\n".join(settings)
+    return any(option in text for option in _IN_PLACE_OPTIONS)
+
+
+def _installed_already(installed: Files, packages: Mapping[str, str]) -> list[str]:
+    """List the environment's packages that have the name of one of the wheels."""
+    from packaging.utils import canonicalize_name
+
+    wheels = set()
+    for name in installed:
+        if name.parts[0].endswith(".dist-info"):
+            wheels.add(canonicalize_name(name.parts[0].partition("-")[0]))
+    return [package for package in packages if canonicalize_name(package) in wheels]

@@ -12,8 +12,9 @@ from crosswarp.pipeline.quiet import use_machine
 from crosswarp.pipeline.steps.bench import gate
 from crosswarp.pipeline.steps.bench.baselines import export_baseline, find_baseline
 from crosswarp.pipeline.steps.bench.pairs import NewBuildFailed, Pairs
-from crosswarp.pipeline.steps.check import CheckKind, files_with_build
+from crosswarp.pipeline.steps.check import CheckKind
 from crosswarp.pipeline.steps.jobs import with_cores
+from crosswarp.pipeline.steps.shadowing import files_with_build
 from crosswarp.results import Status
 from crosswarp.runtimes.model import Job
 from crosswarp.storage import digest, storable

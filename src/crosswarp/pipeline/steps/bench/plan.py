@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from crosswarp.errors import UsageError
-from crosswarp.matrix.model import Matrix, Variant
+from crosswarp.matrix.model import Matrix, Step, Variant
 from crosswarp.matrix.selection import select
 from crosswarp.matrix.shapes import did_you_mean
 from crosswarp.pipeline.context import Options
@@ -21,34 +21,60 @@ def bench_plan(
     tier: str | None,
     steps: Sequence[str],
     options: Options,
-    **overrides: float | None,
+    *,
+    threshold: float | None = None,
+    budget: float | None = None,
 ) -> tuple[list[Task], list[Result]]:
-    """The tasks, and results for the checks that plainly can't run here, so that nothing is built for those."""
+    """Make a task for each variant with a `bench` check to run. `threshold` and `budget` replace the checks' own.
+
+    The checks that plainly can't run here come back as results, so that nothing is built for them.
+    """
     variants = select(matrix, patterns, tier)
-    known = dict.fromkeys(check.name for variant in variants for check in variant.checks if check.bench)
+    wanted = _wanted_checks(variants, steps)
+    tasks = []
+    left_out = []
+    for variant in variants:
+        checks = []
+        for check in variant.checks:
+            if not check.bench or check.name not in wanted:
+                continue
+            if variant.needs_gpu(check) and _lacks_gpu(variant, options):
+                left_out.append(_without_gpu(variant, check, required=bool(patterns)))
+            else:
+                checks.append(replace(check, threshold=threshold or check.threshold, budget=budget or check.budget))
+        if not checks:
+            continue
+        names = [check.name for check in checks]
+        # Naming a variant asks for its GPU checks too.
+        named = names if patterns else []
+        task = task_for(replace(variant, checks=tuple(checks)), names, named=named, strict=bool(patterns or tier))
+        tasks.append(replace(task, gated=True))
+    return tasks, left_out
+
+
+def _wanted_checks(variants: Sequence[Variant], steps: Sequence[str]) -> Sequence[str]:
+    """Check the names that `--step` gave. With none, every `bench` check is wanted."""
+    known: list[str] = []
+    for variant in variants:
+        known += [check.name for check in variant.checks if check.bench and check.name not in known]
     if not known:
         example = 'perf: {bench: pytest benchmarks --benchmark-json "$CROSSWARP_BENCH_JSON"}'
         raise UsageError(f"no chosen variant has a `bench` check; add one under `checks`, like {example}")
     for name in steps:
         if name not in known:
             raise UsageError(f"no chosen variant has a `bench` check `{name}`; {did_you_mean(name, known)}")
-    settings = {key: value for key, value in overrides.items() if value is not None}
-    tasks, left_out = [], []
-    for variant in variants:
-        checks = []
-        for check in variant.checks:
-            if not check.bench or check.name not in (steps or known):
-                continue
-            if variant.needs_gpu(check) and _lacks_gpu(variant, options):
-                skipped = Result(variant=variant.name, step=check.name, status=Status.NOT_RUN, reason=no_gpu(variant))
-                left_out.append(replace(skipped, required=bool(patterns), canary=variant.canary))
-            else:
-                checks.append(replace(check, **settings))
-        if names := [check.name for check in checks]:
-            chosen = replace(variant, checks=tuple(checks))
-            task = task_for(chosen, names, named=names if patterns else (), strict=bool(patterns or tier))
-            tasks.append(replace(task, gated=True))
-    return tasks, left_out
+    return steps or known
+
+
+def _without_gpu(variant: Variant, check: Step, *, required: bool) -> Result:
+    return Result(
+        variant=variant.name,
+        step=check.name,
+        status=Status.NOT_RUN,
+        reason=no_gpu(variant),
+        required=required,
+        canary=variant.canary,
+    )
 
 
 def _lacks_gpu(variant: Variant, options: Options) -> bool:
