@@ -1,76 +1,130 @@
-"""Lists, reads and writes a project's files. Paths are relative to its root, with forward slashes."""
+"""Lists, selects, reads and writes a project's files.
+
+Paths are strings, relative to the project's root, with forward slashes.
+
+`listing` is the one place that decides which files are a project's: all that git doesn't ignore. `guards`, `lint` and
+`init` use it as it is, and so stay outside submodules. Builds need the submodules too, which `project_files` adds.
+"""
 
 import os
 import stat
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from crosswarp.errors import BadInput, UsageError
 from crosswarp.git.calls import GitError, git_paths
 from crosswarp.matrix.model import Matrix
+from crosswarp.sources.script_names import CMAKE_ENDINGS, script_kind
+from crosswarp.sources.walk import walk
 
-FILE_BYTES = 16 * 2**20
+# `storage` and `pathspec` are imported where they are needed: they would slow down the start of `guards`.
+
+_MIB = 2**20
+FILE_BYTES = 16 * _MIB
+"""The size of the largest file that is read."""
+
 COMPILED = (".c", ".cc", ".cpp", ".cxx", ".c++", ".cu", ".hip", ".mm")
+"""The endings of the files that are handed to a compiler."""
 _HEADERS = (".h", ".hh", ".hpp", ".hxx", ".h++", ".cuh", ".inl", ".inc", ".ipp", ".tpp", ".tcc")
-C_FAMILY = (*COMPILED, *_HEADERS, ".h.in", ".hpp.in", ".cuh.in")
-CMAKE = ("CMakeLists.txt", ".cmake", ".cmake.in")
-_SCRIPTS = (*CMAKE, ".py", ".toml", ".sh", ".mk", "Makefile", "meson.build", ".bzl", ".bazel", "BUILD", ".yaml", ".yml")
+_HEADER_TEMPLATES = (".h.in", ".hpp.in", ".cuh.in")
+C_FAMILY = (*COMPILED, *_HEADERS, *_HEADER_TEMPLATES)
+"""The endings of all files that the C preprocessor reads."""
+CMAKE = CMAKE_ENDINGS
 
 
 def is_script(path: str) -> bool:
-    """Whether it may say how the sources are compiled."""
-    return path.endswith(_SCRIPTS)
+    """Tell whether a file may say how the sources are compiled, and is not a source itself."""
+    return not path.endswith(C_FAMILY) and script_kind(path) is not None
 
 
 class Listing(NamedTuple):
+    """A project's files."""
+
     paths: list[str]
+    """Sorted. git lists a submodule as if it were a file, and still lists a tracked file that was deleted."""
     refusal: str | None = None
-    """What git said, if it would not list this checkout. The paths may then hold ignored files."""
+    """What git said, if it would not list this checkout. The paths may then hold files that git would ignore."""
 
 
 def listing(root: Path) -> Listing:
-    """In a repository, all that git doesn't ignore; elsewhere, all outside hidden folders and virtual environments."""
+    """List all files that git tracks or would offer to track. Where git can't, list all that no .gitignore names.
+
+    No file is opened or examined, since `guards` must be quick in a tree of any size.
+    """
+    paths: list[str] = []
     refusal = None
-    if any((folder / ".git").exists() for folder in (root, *root.parents)):
+    if is_in_checkout(root):
         try:
-            if listed := git_paths(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard"):
-                return Listing(sorted(set(listed)))
+            paths = git_paths(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
         except GitError as error:
-            # A worktree that has lost its repository gets other words, and still has ignored files.
-            if "not a git repository (or any" not in str(error):
-                refusal = str(error).partition("\n")[0].rpartition("fatal: ")[2]
-    return Listing(sorted(_walk(root, "")), refusal)
+            refusal = _refusal(error)
+    # git also lists nothing for a project that lies in an ignored folder of some other repository.
+    if not paths:
+        paths = _files_on_disk(root, "", obey_gitignore=True)
+    # During a merge, git lists a file with conflicts several times.
+    return Listing(sorted(set(paths)), refusal)
 
 
-def list_files(root: Path) -> list[str]:
-    return listing(root).paths
+def project_files(root: Path) -> list[str]:
+    """List the files that a build can be given: those of `listing` that exist, and those of its submodules."""
+    from crosswarp.storage import UNSEEN_FOLDERS
 
-
-def _walk(root: Path, start: str) -> list[str]:
-    return [path for path, _ in entries(root, start, skip=lambda name: name.startswith("."))]
-
-
-def entries(root: Path, start: str, *, skip: Callable[[str], bool]) -> Iterator[tuple[str, os.DirEntry[str]]]:
-    """Yield the files and links under a folder, outside virtual environments and the folders to skip."""
-    pending = [start]
-    while pending:
-        prefix = pending.pop()
-        try:
-            with os.scandir(f"{root}/{prefix}") as scan:
-                children = list(scan)
-        except (PermissionError, FileNotFoundError):  # a compiler could not read it either
+    found = []
+    for name in listing(root).paths:
+        if not UNSEEN_FOLDERS.isdisjoint(name.split("/")):
             continue
-        if prefix != start and any(entry.name in ("pyvenv.cfg", "conda-meta") for entry in children):
+        path = root / name
+        if path.is_symlink() or path.is_file():
+            found.append(name)
+        elif (path / ".git").exists():
+            submodule = name.rstrip("/")
+            found += [f"{submodule}/{inner}" for inner in project_files(path)]
+    return sorted(found)
+
+
+def is_in_checkout(folder: Path) -> bool:
+    """Tell whether a folder, or one above it, has a `.git`."""
+    return any((candidate / ".git").exists() for candidate in (folder, *folder.absolute().parents))
+
+
+def _refusal(error: GitError) -> str | None:
+    """Give git's reason for not listing a checkout, or None if there is no repository after all."""
+    message = str(error)
+    # A worktree that has lost its repository gets other words than these, and still has ignored files.
+    if "not a git repository (or any" in message:
+        return None
+    first_line = message.partition("\n")[0]
+    return first_line.rpartition("fatal: ")[2]
+
+
+def _files_on_disk(root: Path, start: str, *, obey_gitignore: bool) -> list[str]:
+    from crosswarp.storage import UNSEEN_FOLDERS
+
+    return [path for path, _ in walk(root, start, skip=UNSEEN_FOLDERS, obey_gitignore=obey_gitignore)]
+
+
+def unlisted(root: Path, named: Iterable[str], listed: Sequence[str]) -> list[str]:
+    """List the files under those of the named files and folders that the listing left out entirely.
+
+    What the user asks for by name is scanned, even if git ignores it or it is a submodule.
+    """
+    known = set(listed)
+    found = []
+    for name in dict.fromkeys(named):
+        if not (root / name).is_dir():
+            if name not in known:
+                found.append(name)
             continue
-        for entry in children:
-            if not entry.is_dir(follow_symlinks=False):
-                yield prefix + entry.name, entry
-            elif not skip(entry.name):
-                pending.append(f"{prefix}{entry.name}/")
+        folder = "" if name == "." else f"{name}/"
+        if not any(path.startswith(folder) for path in listed):
+            found += _files_on_disk(root, folder, obey_gitignore=False)
+    return found
 
 
 def relative(root: Path, path: Path) -> str:
+    """Turn a path from the command line into one of the project's."""
     if not os.path.lexists(path):
         raise UsageError(f"there is no {path}")
     real = Path(os.path.realpath(path))
@@ -79,37 +133,39 @@ def relative(root: Path, path: Path) -> str:
     return real.relative_to(root).as_posix()
 
 
-def unlisted(root: Path, named: Iterable[str], listed: Sequence[str]) -> list[str]:
-    """The files under names that the listing left out whole: what is asked for is scanned, ignored or not."""
-    known = set(listed)
-    # git lists a submodule as if it were a file.
-    absent = (name for name in dict.fromkeys(named) if name not in known or (root / name).is_dir())
-    missing = [name for name in absent if name != "." and not any(path.startswith(f"{name}/") for path in listed)]
-    return [path for name in missing for path in (_walk(root, f"{name}/") if (root / name).is_dir() else [name])]
-
-
 def under(paths: Sequence[str], names: Iterable[str]) -> list[str]:
-    """The paths that are one of these files, or in one of these folders."""
-    exact = {name.removeprefix("./").rstrip("/") for name in names}
-    if exact & {".", ""}:
+    """Select the paths that are one of the named files, or lie in one of the named folders."""
+    plain_names = {name.removeprefix("./").rstrip("/") for name in names}
+    if "." in plain_names or "" in plain_names:
         return list(paths)
-    folders = tuple(f"{name}/" for name in exact)
-    return [path for path in paths if path in exact or path.startswith(folders)]
+    folders = tuple(f"{name}/" for name in plain_names)
+    return [path for path in paths if path in plain_names or path.startswith(folders)]
 
 
 def select(matrix: Matrix, paths: Sequence[str], named: Sequence[str]) -> list[str]:
-    """What is reported and edited: the matrix's `sources` less its `exclude`, within what was named."""
-    chosen = under(under(paths, named or ["."]), matrix.sources)
+    """Select the paths to report on and edit: the matrix's `sources` without its `exclude`.
+
+    If the user named files or folders, only paths within those are kept.
+    """
+    chosen = under(paths, matrix.sources)
+    if named:
+        chosen = under(chosen, named)
     if not matrix.exclude:
         return chosen
+
     from pathspec import GitIgnoreSpec
 
-    return list(GitIgnoreSpec.from_lines(matrix.exclude).match_files(chosen, negate=True))
+    excluded = GitIgnoreSpec.from_lines(matrix.exclude)
+    return list(excluded.match_files(chosen, negate=True))
 
 
 def read(root: Path, path: str) -> bytes:
-    """A file that is gone, or is no plain file, is empty."""
+    """Read a source file or a script. One that is gone, or is not a regular file, counts as empty.
+
+    Raises BadInput if it can't be opened, is too large, or is not text.
+    """
     try:
+        # Without O_NONBLOCK, opening a named pipe would wait for ever.
         descriptor = os.open(f"{root}/{path}", os.O_RDONLY | os.O_NONBLOCK)
     except FileNotFoundError:
         return b""
@@ -118,33 +174,33 @@ def read(root: Path, path: str) -> bytes:
     try:
         status = os.fstat(descriptor)
         if status.st_size > FILE_BYTES:
-            raise BadInput(f"it is over the limit of {FILE_BYTES // 2**20} MiB")
-        return as_text(os.read(descriptor, status.st_size)) if stat.S_ISREG(status.st_mode) else b""
+            raise BadInput(f"it is over the limit of {FILE_BYTES // _MIB} MiB")
+        if not stat.S_ISREG(status.st_mode):
+            return b""
+        return as_text(os.read(descriptor, status.st_size))
     finally:
         os.close(descriptor)
 
 
 def as_text(data: bytes) -> bytes:
-    if (at := data.find(b"\0")) >= 0:
-        raise BadInput("it is binary or UTF-16, not source that a compiler reads", data.count(b"\n", 0, at) + 1)
+    """Return the bytes as they are, or raise BadInput if a null byte shows that they are not source text."""
+    first_null = data.find(b"\0")
+    if first_null >= 0:
+        line = data.count(b"\n", 0, first_null) + 1
+        raise BadInput("it is binary or UTF-16, not source that a compiler reads", line)
     return data
 
 
 def write(path: Path, old: bytes, new: bytes) -> None:
-    """Replaces a file at one stroke, with its mode and, where we may, its owner."""
-    import shutil
-    import tempfile
-    from contextlib import suppress
+    """Replace a file's `old` bytes atomically. It keeps its mode and, where we may set it, its owner."""
+    from crosswarp.storage import replacing
 
     if path.read_bytes() != old:
         raise BadInput("it changed during the scan, so it was not fixed")
-    descriptor, scratch = tempfile.mkstemp(dir=path.parent, prefix=".crosswarp-")
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            file.write(new)
+    status = path.stat()
+    with replacing(path) as partial:
+        partial.touch(mode=0o600)  # nobody else may read it until it has the original's mode
+        partial.write_bytes(new)
         with suppress(PermissionError):
-            os.chown(scratch, path.stat().st_uid, path.stat().st_gid)
-        shutil.copymode(path, scratch)
-        Path(scratch).replace(path)
-    finally:
-        Path(scratch).unlink(missing_ok=True)
+            os.chown(partial, status.st_uid, status.st_gid)
+        partial.chmod(stat.S_IMODE(status.st_mode))

@@ -1,45 +1,63 @@
-"""Files that a build can include though they are not the project's: in submodules, git-ignored, or behind a link."""
+"""Finds files that a build can include although the project's listing doesn't have them.
+
+Such a file is in a submodule, is ignored by git, or lies behind a symbolic link. `guards` needs to know of it, since
+a header like `build/config.h` may define a macro that a guard tests.
+"""
 
 import os
 import posixpath
 from collections.abc import Iterable
 from pathlib import Path
 
-from crosswarp.sources import files
+from crosswarp.sources.walk import walk
 
 
 class HiddenFiles:
-    """Lists names only. A file is read when something includes it."""
+    """The names of the files under a project's root that are not in its listing. None of them is read here."""
 
     def __init__(self, root: Path, listed: Iterable[str]) -> None:
         self._root = root
         self.by_name: dict[str, list[str]] = {}
+        """The hidden files' paths, under their names without the folder."""
         self.links: list[str] = []
-        """Every symlink, be it the project's own or not."""
+        """Every symbolic link, whether it is listed or not."""
+
         known = set(listed)
-        for path, entry in files.entries(root, "", skip=lambda name: name == ".git"):
+        for path, entry in walk(root, skip={".git"}, obey_gitignore=False):
             if entry.is_symlink():
                 self.links.append(path)
             if path not in known:
                 self.by_name.setdefault(entry.name, []).append(path)
         self.links.sort()
-        # These may lead anywhere, so they are asked for single names and never walked.
-        self._linked_folders = [link for link in self.links if self._leads_outside(link)]
-
-    def _leads_outside(self, link: str) -> bool:
-        target = os.path.realpath(self._root / link)
-        return os.path.isdir(target) and not Path(target).is_relative_to(self._root)  # noqa: PTH112 - never raises
+        # These may lead anywhere, even to `/`. So we look for single names in them, and never walk them.
+        self._links_to_outside = [link for link in self.links if self._is_outside_folder(link)]
 
     def matching(self, name: str) -> list[str]:
-        """List the files that `#include <name>` could find, with some folder on the include path."""
-        tail = "/" + posixpath.normpath(name).replace("../", "")
-        found = [path for path in self.by_name.get(posixpath.basename(name), ()) if f"/{path}".endswith(tail)]
-        for link in self._linked_folders:
-            found += [path for path in (link + tail, f"{link}/include{tail}") if self.exists(path)]
-            through = f"/{posixpath.basename(link)}/"
-            if through in tail and self.exists(path := f"{link}/{tail.partition(through)[2]}"):
-                found.append(path)
+        """List the hidden files that `#include <name>` could find, if the right folder were on the include path."""
+        # `../lib/a.h` can be any path that ends in `/lib/a.h`.
+        ending = "/" + posixpath.normpath(name).replace("../", "")
+        same_name = self.by_name.get(posixpath.basename(name), [])
+        found = [path for path in same_name if f"/{path}".endswith(ending)]
+        for link in self._links_to_outside:
+            found += [path for path in _paths_behind(link, ending) if self.exists(path)]
         return sorted(found)
 
     def exists(self, path: str) -> bool:
-        return os.path.isfile(f"{self._root}/{path}")  # noqa: PTH113 - never raises
+        """Tell whether there is a file at this path, listed or not."""
+        return os.path.isfile(f"{self._root}/{path}")  # noqa: PTH113 - unlike Path.is_file, it never raises
+
+    def _is_outside_folder(self, link: str) -> bool:
+        target = os.path.realpath(self._root / link)
+        is_folder = os.path.isdir(target)  # noqa: PTH112 - unlike Path.is_dir, it never raises
+        return is_folder and not Path(target).is_relative_to(self._root)
+
+
+def _paths_behind(link: str, ending: str) -> list[str]:
+    """List where in a linked folder an included name may be."""
+    paths = [f"{link}{ending}", f"{link}/include{ending}"]
+    # The name may itself lead through the link, as `cutlass/a.h` does through `third_party/cutlass`.
+    link_name = f"/{posixpath.basename(link)}/"
+    if link_name in ending:
+        rest = ending.partition(link_name)[2]
+        paths.append(f"{link}/{rest}")
+    return paths

@@ -1,11 +1,12 @@
-"""Symbolic links among the project's files. What lies behind one can change while the link stays the same.
+"""Tracks what lies behind the symbolic links among a project's files.
 
-A link reaches a step as a link. What it leads to is never copied along, since a commit can hold a link to a secret.
+A link's target can change while the link stays the same. So the cache and `--since` count a link as changed when its
+target has. A step gets a link as a link: the target is never copied along, since a commit can link to a secret.
 """
 
 import os
 from bisect import bisect_left, bisect_right
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 import msgspec
@@ -14,74 +15,95 @@ from crosswarp.git.calls import GitError, git
 from crosswarp.sources.stamps import stamp
 from crosswarp.storage import digest, file_digest, storable
 
-_BEHIND = "+"
+# A link's digest has two parts with this between them: that of the link itself, and that of what lies behind it.
+_DIGEST_SEPARATOR = "+"
 
 
 class Link(msgspec.Struct, frozen=True):
+    """A symbolic link in the project."""
+
     name: str
     targets: tuple[str, ...]
-    """What it names, and where that ends after any further links. Both are relative to the project."""
+    """The path that it names, and where that ends after any further links. Both are relative to the project."""
     absolute: bool
-    """It leads to this machine's own files even from a scratch copy, and so to those that git ignores too."""
+    """An absolute link leads to this machine's files even from a scratch copy, and so to ignored files too."""
 
     @classmethod
     def read(cls, root: Path, name: str) -> "Link":
-        text = (root / name).readlink()
-        named = os.path.relpath((root / name).parent / text, root)
-        final = os.path.relpath(os.path.realpath(root / name), root)
-        return cls(name, (named, final), text.is_absolute())
+        """Read the link that lies at `name`."""
+        path = root / name
+        written = path.readlink()
+        direct_target = os.path.relpath(path.parent / written, root)
+        final_target = os.path.relpath(os.path.realpath(path), root)
+        return cls(name, (direct_target, final_target), written.is_absolute())
 
     @property
     def leaves_project(self) -> bool:
+        """Whether it can lead to something that is not one of the project's files."""
         return self.absolute or any(target.split("/")[0] == ".." for target in self.targets)
 
-    def reached(self, paths: Sequence[str]) -> Iterator[str]:
-        """Pick from sorted paths the targets, what lies in them, and the links and submodules on the way to them."""
+    def depends_on(self, sorted_paths: Sequence[str]) -> list[str]:
+        """Select the paths whose change would change what this link leads to.
+
+        They are its targets, the files in them, and any link or submodule on the way to them.
+        """
+        found: list[str] = []
         for target in self.targets:
-            if target == ".":
-                yield from paths
-            # `0` is the character after `/`.
-            yield from paths[bisect_left(paths, f"{target}/") : bisect_left(paths, f"{target}0")]
-            for step in (target, *map(str, Path(target).parents)):
-                yield from paths[bisect_left(paths, step) : bisect_right(paths, step)]
+            found += _paths_in(target, sorted_paths)
+            on_the_way = [str(parent) for parent in Path(target).parents]
+            for path in (target, *on_the_way):
+                found += sorted_paths[bisect_left(sorted_paths, path) : bisect_right(sorted_paths, path)]
+        return found
+
+
+def _paths_in(folder: str, sorted_paths: Sequence[str]) -> Sequence[str]:
+    if folder == ".":
+        return sorted_paths
+    # `0` is the character after `/`, so exactly the paths that start with `folder/` sort between these two.
+    first = bisect_left(sorted_paths, f"{folder}/")
+    end = bisect_left(sorted_paths, f"{folder}0")
+    return sorted_paths[first:end]
 
 
 def find_links(root: Path, names: Iterable[str]) -> list[Link]:
+    """Read those of the named files that are symbolic links."""
     return [Link.read(root, name) for name in names if (root / name).is_symlink()]
 
 
-def link_digest(root: Path, name: str, project_files: Sequence[str]) -> str:
-    """Hash a link together with what lies behind it. `project_files` must be sorted."""
-    behind = {}
-    waiting = [name]
-    while waiting:
-        path = waiting.pop()
-        if storable(path) in behind:
+def link_digest(root: Path, name: str, sorted_project_files: Sequence[str]) -> str:
+    """Hash a link together with everything that lies behind it."""
+    digests: dict[str, list[str]] = {}
+    pending = [name]
+    while pending:
+        path = pending.pop()
+        key = storable(path)
+        if key in digests:  # links can form a loop
             continue
-        behind[storable(path)] = [file_digest(root / path)]
+        digests[key] = [file_digest(root / path)]
         if not (root / path).is_symlink():
             continue
         link = Link.read(root, path)
-        if link.leaves_project:
-            behind[storable(path)].append(stamp(os.path.realpath(root / path)))
+        if link.leaves_project:  # it may lead to a whole toolkit, which is too large to hash
+            digests[key].append(stamp(os.path.realpath(root / path)))
         else:
-            waiting += link.reached(project_files)
-    return file_digest(root / name) + _BEHIND + digest(behind)
+            pending += link.depends_on(sorted_project_files)
+    return file_digest(root / name) + _DIGEST_SEPARATOR + digest(digests)
 
 
 def without_targets(digests: dict[str, str]) -> dict[str, str]:
-    """Drop what `link_digest` adds, which holds only on this machine."""
-    return {name: value.partition(_BEHIND)[0] for name, value in digests.items()}
+    """Drop from each link's digest the part for its targets, which is valid only on this machine."""
+    return {name: value.partition(_DIGEST_SEPARATOR)[0] for name, value in digests.items()}
 
 
 def links_to(changed: Collection[str], links: Sequence[Link]) -> list[str]:
-    """List the links that lead to a changed path, directly or through one another."""
+    """List the links that lead to a changed path, directly or through other links."""
     found: list[str] = []
-    newest = sorted(path.removesuffix("/") for path in changed)
-    while newest:
+    newly_changed = sorted(path.removesuffix("/") for path in changed)  # a submodule's path ends in `/`
+    while newly_changed:
         known = set(found)
-        newest = sorted(link.name for link in links if link.name not in known and any(link.reached(newest)))
-        found += newest
+        remaining = [link for link in links if link.name not in known]
+        newly_changed = sorted(link.name for link in remaining if link.depends_on(newly_changed))
+        found += newly_changed
     return found
 
 
@@ -91,12 +113,13 @@ def links_beyond_git(root: Path, commit: str, links: Sequence[Link]) -> list[str
     for link in links:
         if not link.leaves_project or not (root / link.name).exists():
             continue
-        if link.absolute or not _is_unchanged(root, commit, link.targets):
+        # A relative link may leave the project and still stay within its repository.
+        if link.absolute or not _are_tracked_and_unchanged(root, commit, link.targets):
             found.append(link.name)
     return found
 
 
-def _is_unchanged(root: Path, commit: str, paths: Sequence[str]) -> bool:
+def _are_tracked_and_unchanged(root: Path, commit: str, paths: Sequence[str]) -> bool:
     try:
         git(root, "--literal-pathspecs", "ls-files", "--error-unmatch", "--", *paths)
         git(root, "--literal-pathspecs", "diff", "--quiet", commit, "--", *paths)

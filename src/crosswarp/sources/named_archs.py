@@ -1,62 +1,127 @@
-"""Many builds compile for archs of their own choosing, besides those that the row asks for."""
+"""Reads the GPU archs that build scripts name.
+
+Many builds compile for archs of their own choosing, besides those that a row of matrix.yaml asks for. Two commands
+need to know, and they err in opposite directions:
+
+- `--since` must not skip a variant that compiles a changed line. It takes every arch that is mentioned at all.
+- `init` should not narrow its rows without cause. It takes only the archs that the build plainly fixes.
+
+So `set(CMAKE_CUDA_ARCHITECTURES 86)` counts for both, and `os.getenv("TORCH_CUDA_ARCH_LIST", "8.6")` only for
+`--since`.
+"""
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
-from fnmatch import fnmatchcase
-from functools import cache
+from pathlib import Path
 
 from msgspec.structs import replace
 
-from crosswarp.backends import Arch, facts
+from crosswarp.backends import Arch, facts, gpu_backends
 from crosswarp.matrix.model import Matrix, Variant
-from crosswarp.sources.snapshot import is_input, project_files
+from crosswarp.sources.files import project_files
+from crosswarp.sources.inputs import is_input
+from crosswarp.sources.script_names import ScriptKind, script_kind
 
-_SCRIPTS = (
-    "setup*.py",
-    "*build*.py",
-    "pyproject.toml",
-    "CMake*",
-    "*.cmake",
-    "*[Mm]akefile*",
-    "*.mk",
-    "*.sh",
-    "meson.build",
+# The ways to fix an arch. In each pattern, the group holds one arch or a list of them.
+_FIXING_FORMS = (
+    # nvcc's flags: `-gencode=arch=compute_80,code=sm_80`
+    re.compile(r"\b(?:compute_|sm_)([0-9]{2,3}[af]?)\b"),
+    # hipcc's flags: `--offload-arch=gfx942`
+    re.compile(r"(?:offload-arch|amdgpu-target)=(gfx\w+)"),
+    # CMake's variables and properties: `set(CMAKE_CUDA_ARCHITECTURES "80-real;90a")`
+    re.compile(
+        r"""(?<!-D)(?:CUDA|HIP)_ARCHITECTURES \s+ "?
+            ( (?: (?:[0-9]{2,3}[af]?|gfx\w+) (?:-real|-virtual)? [;\ ]* )+ )""",
+        re.VERBOSE,
+    ),
 )
-_NAMED = re.compile(r"(?:sm|compute)_(\d{2,3}[af]?)\b|\b(gfx\d[0-9a-f]{2,3})\b")
-_LISTED = re.compile(
-    r"(?:CUDA_ARCHITECTURES|CUDAARCHS|CUDA_ARCH_LIST)\W+((?:[\d.]+[af]?(?:-real|-virtual|\+PTX)?\W+)+)"
+# The further ways to mention one of CUDA's, which may be a default or a comparison.
+_MENTIONING_FORMS = (
+    # Within a longer name: `kernels_compute_90a`
+    re.compile(r"compute_(\d{2,3}[af]?)\b"),
+    # After a variable, in any language: `TORCH_CUDA_ARCH_LIST="8.0 9.0+PTX"`
+    re.compile(
+        r"""(?:CUDA_ARCHITECTURES|CUDAARCHS|CUDA_ARCH_LIST) \W+
+            ( (?: [\d.]+[af]? (?:-real|-virtual|\+PTX)? (?:\W+|\Z) )+ )""",
+        re.VERBOSE,
+    ),
 )
+# One arch in such a list: `gfx90a`, `90a` or `8.6`.
+_LIST_ITEM = re.compile(r"gfx\w+|\d[\d.]*[af]?")
+# A CMake default, which the user's own setting replaces.
+_CMAKE_DEFAULT = re.compile(
+    r"""NOT \s+ (?:DEFINED\s+)? CMAKE_\w+_ARCHITECTURES \s* \) [^)]*  # if(NOT DEFINED ...) and the command after it
+      | _ARCHITECTURES [^()]{0,200} CACHE                            # set(CMAKE_CUDA_ARCHITECTURES 80 CACHE ...)""",
+    re.VERBOSE,
+)
+# Tests, CI workflows and matrix.yaml itself name many archs that no single build compiles for.
+_KINDS_NOT_READ = (None, ScriptKind.PYTHON, ScriptKind.SETTINGS)
+
+
+def fixed_archs_in(text: str) -> set[Arch]:
+    """Find the archs that a script without comments compiles for, whatever the user asks for."""
+    return _archs_in_forms(_CMAKE_DEFAULT.sub("", text), _FIXING_FORMS)
 
 
 def archs_in(text: str) -> set[Arch]:
-    words = [sm or gfx for sm, gfx in _NAMED.findall(text)]
-    words += re.findall(r"\d[\d.]*[af]?", " ".join(_LISTED.findall(f"{text} ")))
-    found = set()
-    for word in words:
-        with suppress(ValueError):
-            found.add(Arch.parse(word))
+    """Find every arch that a text mentions."""
+    found = _archs_in_forms(text, _FIXING_FORMS + _MENTIONING_FORMS)
+    for backend in gpu_backends():
+        if backend.arch_prefix:
+            # An arch by its own name, anywhere: `sm_90a`, `gfx942`.
+            names = re.findall(rf"{re.escape(backend.arch_prefix)}\d[0-9a-z]*", text)
+            found |= _parsed(names)
     return found
 
 
+def _archs_in_forms(text: str, forms: Iterable[re.Pattern[str]]) -> set[Arch]:
+    found: set[Arch] = set()
+    for form in forms:
+        for listed in form.findall(text):
+            found |= _parsed(_LIST_ITEM.findall(listed))
+    return found
+
+
+def _parsed(words: Iterable[str]) -> set[Arch]:
+    """Parse those of the words that are archs."""
+    archs = set()
+    for word in words:
+        with suppress(ValueError):
+            archs.add(Arch.parse(word))
+    return archs
+
+
 def with_named_archs(matrix: Matrix) -> Matrix:
-    """Each variant also gets the archs that its command, its variables or its build scripts name."""
-    scripts = [
-        name
-        for name in project_files(matrix.root)
-        if any(fnmatchcase(name.rpartition("/")[2], glob) for glob in _SCRIPTS)
-    ]
+    """Add to each variant the archs that its build command, its variables or its build's scripts mention."""
+    archs_by_script = _read_scripts(matrix.root)
+    variants = tuple(_widened(variant, archs_by_script) for variant in matrix.variants)
+    return replace(matrix, variants=variants)
 
-    @cache
-    def in_scripts(inputs: tuple[str, ...] | None) -> set[Arch]:
-        paths = [path for name in scripts if is_input(name, inputs) and (path := matrix.root / name).is_file()]
-        return archs_in(" ".join(path.read_text(encoding="latin-1") for path in paths))
 
-    def widened(variant: Variant) -> Variant:
-        if not variant.build or not variant.version:
-            return variant
-        settings = " ".join([variant.build.run, *(f"{name}={value}" for name, value in variant.env.items())])
-        named = in_scripts(variant.build.inputs) | archs_in(settings)
-        more = [arch for arch in facts.archs(variant.backend, variant.version) if arch in named]
-        return replace(variant, archs=tuple(dict.fromkeys([*variant.archs, *more])))
+def _read_scripts(root: Path) -> dict[str, set[Arch]]:
+    """Map each build script that mentions an arch to its archs."""
+    archs_by_script = {}
+    for name in project_files(root):
+        if script_kind(name) in _KINDS_NOT_READ or not (root / name).is_file():
+            continue
+        archs = archs_in((root / name).read_text(encoding="latin-1"))
+        if archs:
+            archs_by_script[name] = archs
+    return archs_by_script
 
-    return replace(matrix, variants=tuple(map(widened, matrix.variants)))
+
+def _widened(variant: Variant, archs_by_script: dict[str, set[Arch]]) -> Variant:
+    if not variant.build or not variant.version:
+        return variant
+    assignments = [f"{name}={value}" for name, value in variant.env.items()]
+    named = archs_in(" ".join([variant.build.run, *assignments]))
+    for script, script_archs in archs_by_script.items():
+        if is_input(script, variant.build.inputs):
+            named |= script_archs
+
+    archs = list(variant.archs)
+    for arch in facts.archs(variant.backend, variant.version):  # only what this toolkit can compile
+        if arch in named and arch not in archs:
+            archs.append(arch)
+    return replace(variant, archs=tuple(archs))

@@ -1,176 +1,143 @@
-"""The project's files, and the frozen copy of them that a run works from."""
+"""Freezes a copy of the project's files for one run.
+
+The copy is taken once, at the start. So every variant builds the same sources, and the user can go on editing theirs.
+Only files that are inputs of some step are copied.
+"""
 
 import os
 import tempfile
-from collections.abc import Collection, Iterable, Iterator
-from fnmatch import fnmatchcase
-from functools import cache
+from collections.abc import Collection, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from crosswarp.errors import UsageError
-from crosswarp.git.calls import GitError, git_paths, head
+from crosswarp.git.calls import head
 from crosswarp.git.changes import changes_since
 from crosswarp.git.step_repository import START, StepHistory, write_repository
-from crosswarp.matrix.globs import ignore_pattern
 from crosswarp.matrix.model import Step
+from crosswarp.sources.files import project_files
+from crosswarp.sources.inputs import is_input, overlaps
 from crosswarp.sources.links import find_links, link_digest, links_to
-from crosswarp.storage import UNSEEN_FOLDERS, copy_file, file_digest
+from crosswarp.storage import copy_file, file_digest
 
-if TYPE_CHECKING:
-    from pathspec import GitIgnoreSpec
+__all__ = ["Snapshot", "is_input", "overlaps", "project_files"]
 
-
-def project_files(root: Path) -> list[str]:
-    """All that git tracks or would offer to, in submodules too. Outside a repository, all that no .gitignore names."""
-    try:
-        listed = git_paths(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
-    except GitError:
-        listed = []
-    files = []
-    for name in dict.fromkeys(listed or _walk(root, "", [])):
-        path = root / name
-        if not UNSEEN_FOLDERS.isdisjoint(name.split("/")):
-            continue
-        if path.is_symlink() or path.is_file():
-            files.append(name)
-        elif (path / ".git").exists():
-            files += [f"{name.rstrip('/')}/{inner}" for inner in project_files(path)]
-    return sorted(files)
-
-
-def _walk(folder: Path, prefix: str, ignores: list[tuple[str, "GitIgnoreSpec"]]) -> Iterator[str]:
-    if (folder / ".gitignore").is_file():
-        ignores = [(prefix, _read_gitignore(folder / ".gitignore")), *ignores]
-    for entry in os.scandir(folder):
-        is_folder = entry.is_dir(follow_symlinks=False)
-        name = prefix + entry.name + "/" * is_folder
-        verdicts = (spec.check_file(name.removeprefix(base)).include for base, spec in ignores)
-        if entry.name in UNSEEN_FOLDERS or next((verdict for verdict in verdicts if verdict is not None), False):
-            continue
-        if not is_folder:
-            yield name
-        elif not Path(entry, "pyvenv.cfg").exists():
-            yield from _walk(Path(entry), name, ignores)
-
-
-def _read_gitignore(path: Path) -> "GitIgnoreSpec":
-    from pathspec import GitIgnoreSpec
-
-    patterns = []
-    for number, line in enumerate(path.read_text(encoding="utf-8-sig", errors="surrogateescape").split("\n"), 1):
-        try:
-            patterns.append(ignore_pattern(line))
-        except ValueError as error:
-            raise UsageError(f"{os.path.relpath(path)}:{number}: {error}") from None
-    return GitIgnoreSpec.from_lines(patterns)
-
-
-@cache
-def _glob(pattern: str) -> "GitIgnoreSpec":
-    from pathspec import GitIgnoreSpec
-
-    return GitIgnoreSpec.from_lines([f"/{pattern}"])
-
-
-def is_input(name: str, inputs: Collection[str] | None) -> bool:
-    return inputs is None or any(
-        pattern in (".", name)
-        or name.startswith(f"{pattern}/")
-        or (not set("*?[").isdisjoint(pattern) and _glob(pattern).match_file(name))
-        for pattern in inputs
-    )
-
-
-def overlaps(changed: str, inputs: Collection[str] | None) -> bool:
-    """Whether a changed path is an input or, being a submodule and so ending in `/`, may hold one."""
-    *parts, name = changed.split("/")
-    return is_input(changed, inputs) or (not name and any(_may_lie_under(p.split("/"), parts) for p in inputs or ()))
-
-
-def _may_lie_under(pattern: list[str], folder: list[str]) -> bool:
-    for wanted, name in zip(pattern, folder, strict=False):
-        if wanted == "**":
-            return True
-        if not fnmatchcase(name, wanted):
-            return False
-    return len(pattern) > len(folder)
-
-
-def _why_missing(root: Path, pattern: str) -> str:
-    if pattern == ".git":
-        return "no step gets that folder; give it `git: true` instead"
-    if any(path.is_dir() and not any(path.iterdir()) for path in (root / pattern, *(root / pattern).parents)):
-        return "its folder is empty; if that is a submodule, run `git submodule update --init --recursive`"
-    return ("git ignores it" if (root / pattern).exists() else "there is no such file") + "; correct matrix.yaml"
-
-
-def _outside(paths: Collection[str], names: Iterable[str]) -> list[str]:
-    """List the names that are none of these paths, and lie in none of them."""
-    folders = tuple(f"{path}/" for path in paths)
-    return [name for name in names if name not in paths and not name.startswith(folders)]
+_Inputs = tuple[str, ...] | None
+"""A step's `inputs`. Steps with the same inputs share their digests and their git repository."""
 
 
 class Snapshot:
-    """Taken once, so that every variant builds the same sources, and the user can go on editing theirs."""
+    """A frozen copy of the files that some steps need, with a digest of each."""
 
     def __init__(self, root: Path, folder: Path, steps: Iterable[Step], leave_out: Iterable[Path] = ()) -> None:
-        """`leave_out` holds the files and folders that crosswarp wrote, by their real paths."""
+        """Copy the steps' inputs from `root` to `folder`.
+
+        `leave_out` holds the real paths of files and folders that crosswarp wrote, such as an export.
+        """
         self.folder = folder
         self.commit = head(root)
-        ours = {str(path.relative_to(root)) for path in leave_out if root in path.parents}
-        self.names = _outside(ours, project_files(root))
-        self._changed: list[str] = []
-        if self.commit:
-            self._changed = _outside(ours, [change.path for change in changes_since(root, self.commit)])
-        if self._changed:
-            self._changed += links_to(self._changed, find_links(root, self.names))
-        self._inputs: dict[tuple[str, ...] | None, dict[str, str]] = {}
-        self._digests: dict[str, str] = {}
+        self._root = root
+        own_output = {str(path.relative_to(root)) for path in leave_out if root in path.parents}
+        self.names = _without(project_files(root), own_output)
+        """All of the project's files, copied or not."""
+        self._uncommitted = self._find_uncommitted(own_output)
+
+        self._file_digests: dict[str, str] = {}
+        self._input_digests: dict[_Inputs, dict[str, str]] = {}
         self._history: StepHistory | None = None
-        self._repositories: dict[tuple[str, ...] | None, Path] = {}
+        self._repositories: dict[_Inputs, Path] = {}
         for step in steps:
-            if step.inputs not in self._inputs:
-                self._inputs[step.inputs] = self._copy(root, step)
+            if step.inputs not in self._input_digests:
+                self._copy_inputs(step)
             if step.git and self.commit and step.inputs not in self._repositories:
-                self._history = self._history or StepHistory.read(root, self.commit)
-                top = self._repositories[step.inputs] = Path(tempfile.mkdtemp(dir=folder.parent))
-                edited = [name for name in self._changed if is_input(name, step.inputs)]
-                write_repository(root, self._history, self.digests(step), edited, top)
-                (top / START).write_bytes(self._history.prefix)
-
-    def _copy(self, root: Path, step: Step) -> dict[str, str]:
-        names = [name for name in self.names if is_input(name, step.inputs)]
-        for pattern in step.inputs or ():
-            if not any(is_input(name, [pattern]) for name in names):
-                raise UsageError(f"`{pattern}` is in the `inputs` of `{step.name}`, but {_why_missing(root, pattern)}")
-        for name in names:
-            if name in self._digests:
-                continue
-            copy_file(root / name, self.folder / name)
-            if (self.folder / name).is_symlink():
-                self._digests[name] = link_digest(root, name, self.names)
-            else:
-                self._digests[name] = file_digest(self.folder / name)
-        return {name: self._digests[name] for name in names}
-
-    def history(self, step: Step) -> StepHistory | None:
-        """What the step sees of git."""
-        return self._history if step.git else None
+                self._write_repository(step, self.commit)
 
     def digests(self, step: Step) -> dict[str, str]:
-        return self._inputs[step.inputs]
+        """Map each of a step's input files to its digest."""
+        return self._input_digests[step.inputs]
+
+    def history(self, step: Step) -> StepHistory | None:
+        """Give the git history that a step sees. It sees none unless it says `git: true`."""
+        if not step.git:
+            return None
+        return self._history
 
     def files(self, step: Step) -> dict[str, Path]:
-        """As a job takes them."""
+        """Map each path in the workspace of a step's job to the frozen file that goes there."""
         history = self.history(step)
-        prefix = os.fsdecode(history.prefix) if history else ""
-        files = {f"src/{prefix}{name}": self.folder / name for name in self.digests(step)}
+        # With git, `src` is the top of the repository, and the project may be a folder within it.
+        project = "src/"
         if history:
-            top = self._repositories[step.inputs]
-            files |= {f"src/{path.relative_to(top)}": path for path in (top / ".git").rglob("*") if path.is_file()}
-            files[START] = top / START
+            project += os.fsdecode(history.prefix)
+        files = {project + name: self.folder / name for name in self.digests(step)}
+        if history:
+            repository = self._repositories[step.inputs]
+            for path in (repository / ".git").rglob("*"):
+                if path.is_file():
+                    files[f"src/{path.relative_to(repository)}"] = path
+            files[START] = repository / START
         return files
 
     def is_dirty(self, step: Step, matrix_file: str) -> bool:
-        return any(name == matrix_file or overlaps(name, step.inputs) for name in self._changed)
+        """Tell whether a step's inputs, or the matrix, differ from the commit."""
+        return any(name == matrix_file or overlaps(name, step.inputs) for name in self._uncommitted)
+
+    def _find_uncommitted(self, own_output: Collection[str]) -> list[str]:
+        """List the paths that differ from the commit, and the links that lead to them."""
+        if not self.commit:
+            return []
+        changed = [change.path for change in changes_since(self._root, self.commit)]
+        changed = _without(changed, own_output)
+        if not changed:
+            return []
+        links = find_links(self._root, self.names)
+        return changed + links_to(changed, links)
+
+    def _copy_inputs(self, step: Step) -> None:
+        names = [name for name in self.names if is_input(name, step.inputs)]
+        for pattern in step.inputs or ():
+            if not any(is_input(name, [pattern]) for name in names):
+                reason = _why_missing(self._root, pattern)
+                raise UsageError(f"`{pattern}` is in the `inputs` of `{step.name}`, but {reason}")
+        for name in names:
+            if name not in self._file_digests:
+                self._file_digests[name] = self._copy_file(name)
+        self._input_digests[step.inputs] = {name: self._file_digests[name] for name in names}
+
+    def _copy_file(self, name: str) -> str:
+        """Copy one file, and return its digest."""
+        copy = self.folder / name
+        copy_file(self._root / name, copy)
+        if copy.is_symlink():
+            return link_digest(self._root, name, self.names)
+        # The copy is hashed, since the user may be editing the original.
+        return file_digest(copy)
+
+    def _write_repository(self, step: Step, commit: str) -> None:
+        """Write the small git repository that a step with `git: true` finds around its sources."""
+        if self._history is None:
+            self._history = StepHistory.read(self._root, commit)
+        repository = Path(tempfile.mkdtemp(dir=self.folder.parent))
+        edited = [name for name in self._uncommitted if is_input(name, step.inputs)]
+        write_repository(self._root, self._history, self.digests(step), edited, repository)
+        # This file tells the job in which folder of the repository to start.
+        (repository / START).write_bytes(self._history.prefix)
+        self._repositories[step.inputs] = repository
+
+
+def _without(names: Iterable[str], left_out: Collection[str]) -> list[str]:
+    """Drop the names that are in `left_out`, or that lie in one of its folders."""
+    folders = tuple(f"{path}/" for path in left_out)
+    return [name for name in names if name not in left_out and not name.startswith(folders)]
+
+
+def _why_missing(root: Path, pattern: str) -> str:
+    """Say why an entry of `inputs` matches none of the project's files, and what to do about it."""
+    if pattern == ".git":
+        return "no step gets that folder; give it `git: true` instead"
+    path = root / pattern
+    for folder in (path, *path.parents):
+        if folder.is_dir() and not any(folder.iterdir()):
+            return "its folder is empty; if that is a submodule, run `git submodule update --init --recursive`"
+    if path.exists():
+        return "git ignores it; correct matrix.yaml"
+    return "there is no such file; correct matrix.yaml"

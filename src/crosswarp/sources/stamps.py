@@ -1,4 +1,7 @@
-"""Tells whether files of this machine have changed, without reading them: a toolkit can hold gigabytes."""
+"""Tells whether files on this machine have changed, without reading them, since a toolkit can hold gigabytes.
+
+A stamp is a hash of what `stat` says about each file. If a stamp is the same as before, so are the files.
+"""
 
 import hashlib
 import os
@@ -11,31 +14,38 @@ from pathlib import Path
 from crosswarp.storage import UNSEEN_FOLDERS
 
 MOST_ENTRIES = 200_000
+"""A tree with more files and folders than this gets a new stamp each time, and so always counts as changed."""
 
 
 def stamp(path: str | Path, *, deep: bool = True) -> str:
-    """Hash the sizes and times of a file, or of what a folder holds. Links are followed.
+    """Hash the sizes and times of a file, or of everything in a folder. Links are followed.
 
-    Without `deep`, the folder's subfolders are not entered. A tree too large to go through gets a new stamp each time.
+    Without `deep`, a subfolder counts with its own size and times, and is not entered.
     """
+    # This loop uses strings and `os`, since making a Path for each file would take longer than the `stat`.
     top = os.fspath(path)
     summary = hashlib.sha256()
     entered = set()
-    waiting = deque([top])
+    pending = deque([top])
     for _ in range(MOST_ENTRIES):
-        if not waiting:
+        if not pending:
             return summary.hexdigest()
-        current = waiting.popleft()
-        with suppress(OSError):  # what is missing or closed to us is so to a step too
-            status = os.stat(current)  # noqa: PTH116 (making a Path for each file takes longer than this)
+        current = pending.popleft()
+        with suppress(OSError):  # a step can't see a missing or forbidden file either
+            status = os.stat(current)  # noqa: PTH116
             summary.update(os.fsencode(current) + b"\0%d %d\0" % (status.st_ino, status.st_mode))
             is_folder = stat.S_ISDIR(status.st_mode)
             if is_folder and (deep or current == top):
-                if (status.st_dev, status.st_ino) not in entered:
-                    entered.add((status.st_dev, status.st_ino))
-                    names = sorted(set(os.listdir(current)) - UNSEEN_FOLDERS)  # noqa: PTH208
-                    waiting.extend(f"{current}/{name}" for name in names)
+                identity = (status.st_dev, status.st_ino)
+                if identity not in entered:  # links can form a loop
+                    entered.add(identity)
+                    pending.extend(_children(current))
             elif is_folder or stat.S_ISREG(status.st_mode):
-                # The time of the last change of status gives away an edit that kept the file's size and date.
+                # The ctime gives away an edit that kept the file's size and its mtime.
                 summary.update(b"%d %d %d\0" % (status.st_size, status.st_mtime_ns, status.st_ctime_ns))
     return uuid.uuid4().hex
+
+
+def _children(folder: str) -> list[str]:
+    names = set(os.listdir(folder)) - UNSEEN_FOLDERS  # noqa: PTH208
+    return [f"{folder}/{name}" for name in sorted(names)]
