@@ -1,55 +1,140 @@
-"""What CMake files say."""
+"""Reads what a project's CMake files say, and writes the commands that build them.
+
+Nothing is run or evaluated. Each function searches `text`, which is all of the project's CMake files without comments.
+"""
 
 import re
 import shlex
 
-from crosswarp.backends import CUDA, ROCM, Backend
+from crosswarp.backends import CUDA, ROCM, Backend, gpu_backends
 from crosswarp.versions import Version
 
-_WORDS = {CUDA: ("CUDA", "NVIDIA"), ROCM: ("HIP", "ROCM", "AMD")}
-_SWITCH = re.compile(r"\boption\s*\(\s*((?:\w+_)?(?:USE|WITH|ENABLE|BUILD)_(CUDA|HIP|ROCM))\s", re.IGNORECASE)
-_SETTING = re.compile(r'\bset\s*\(\s*(\w+)\s+"?(\w*)"?\s+CACHE\s+STRING', re.IGNORECASE)
+# A quoted string, which is captured and stays, or a comment.
+_STRING_OR_COMMENT = re.compile(r'("(?>[^"\\\n]|\\.)*+")|#[^\n]*')
+# An on/off option that may choose a backend: `option(MYLIB_USE_HIP ...`.
+_SWITCH = re.compile(
+    r"\boption\s*\(\s*(?P<name>(?:\w+_)?(?:USE|WITH|ENABLE|BUILD)_(?P<word>[A-Z]+))\s",
+    re.IGNORECASE,
+)
+# A setting with a word as its value: `set(GPU_RUNTIME "CUDA" CACHE STRING ...`.
+_SETTING = re.compile(r'\bset\s*\(\s*(?P<name>\w+)\s+"?(?P<default>\w*)"?\s+CACHE\s+STRING', re.IGNORECASE)
+# `project(a LANGUAGES CXX HIP)` or `enable_language(HIP)`
+_HIP_AS_LANGUAGE = re.compile(r"LANGUAGES?[^)]*\bHIP|_language\s*\(\s*HIP")
+# `find_package(CUDAToolkit 12.2 REQUIRED)`
+_CUDA_VERSION = re.compile(r"find_package\s*\(\s*CUDA(?:Toolkit)?\s+([0-9]{1,3}(?:\.[0-9]{1,3})?)", re.IGNORECASE)
+# `cmake_minimum_required(VERSION 3.21)`
+_CMAKE_VERSION = re.compile(r"cmake_minimum_required\s*\(\s*VERSION\s+([0-9]{1,3}\.[0-9]{1,3})", re.IGNORECASE)
+_FINDS_TORCH = re.compile(r"find_package\s*\(\s*Torch\b")
+_INSTALLS_TARGETS = re.compile(r"\binstall\s*\(\s*TARGETS\b", re.IGNORECASE)
+# `add_library(kernels STATIC ...`
+_STATIC_LIBRARY = re.compile(r"\badd_library\s*\(\s*\S+\s+(STATIC|OBJECT)\b")
+
+_OLDEST_FOR_CMAKE_4 = (3, 5)
+"""CMake 4 refuses a project whose `cmake_minimum_required` is below this."""
 
 
 def without_comments(text: str) -> str:
-    return re.sub(r'("(?>[^"\\\n]|\\.)*+")|#[^\n]*', lambda match: match[1] or "", text)
+    """Drop `#` comments. This also serves for Python and TOML."""
+    return _STRING_OR_COMMENT.sub(r"\1", text)
 
 
 def arguments(text: str, backend: Backend) -> str:
-    """Those that choose the backend, where the project has a switch or a setting for it."""
-    own = _WORDS.get(backend, ())
-    found = {name: "ON" if word.upper() in own else "OFF" for name, word in _SWITCH.findall(text)}
+    """Write the `-D` arguments that choose a backend, where the project has a switch or a setting for that."""
+    values = {}
+    for name, switched_backend in switches(text).items():
+        values[name] = "ON" if switched_backend is backend else "OFF"
     for name, default in _SETTING.findall(text):
-        tested = re.findall(rf'\b{name}}}?"?\s+STREQUAL\s+"?(\w+)', text)
-        if values := [value for value in (default, *tested) if value.upper() in own]:
-            found[name] = values[0]
-        elif own and any(value.upper() in words for value in (default, *tested) for words in _WORDS.values()):
-            found[name] = own[0].lower() if "".join([default, *tested]).islower() else own[0]
-    if backend is ROCM and "hip::device" in text and not re.search(r"LANGUAGES?[^)]*\bHIP|_language\s*\(\s*HIP", text):
-        found["CMAKE_CXX_COMPILER"] = "hipcc"  # the way from before CMake knew HIP
-    return " ".join(f"-D{name}={value}" for name, value in found.items())
+        value = _value_for(backend, [default, *_compared_values(text, name)])
+        if value:
+            values[name] = value
+    # Projects from before CMake knew HIP compile everything as C++, with hipcc.
+    if backend is ROCM and "hip::device" in text and not _HIP_AS_LANGUAGE.search(text):
+        values["CMAKE_CXX_COMPILER"] = "hipcc"
+    return " ".join(f"-D{name}={value}" for name, value in values.items())
 
 
-def oldest_cuda(text: str) -> Version | None:
-    found = re.findall(r"find_package\s*\(\s*CUDA(?:Toolkit)?\s+([0-9]{1,3}(?:\.[0-9]{1,3})?)", text, re.IGNORECASE)
-    return max((Version.parse(number).release for number in found), default=None)
+def switches(text: str) -> dict[str, Backend]:
+    """Map each option like `USE_HIP` to the backend that it turns on."""
+    backends_by_word = {}
+    for backend in gpu_backends():
+        # Not the vendor's name: `USE_AMD` may be about a CPU.
+        for word in (backend.name.upper(), *backend.signs.cmake_values[:1]):
+            backends_by_word[word] = backend
+
+    found = {}
+    for name, word in _SWITCH.findall(text):
+        if word.upper() in backends_by_word:
+            found[name] = backends_by_word[word.upper()]
+    return found
 
 
-def tools(text: str) -> tuple[str, ...]:
-    """CMake 4 refuses a project that asks for less than 3.5."""
-    floors = re.findall(r"cmake_minimum_required\s*\(\s*VERSION\s+([0-9]{1,3}\.[0-9]{1,3})", text, re.IGNORECASE)
-    return ("cmake<4" if any(Version.parse(floor) < (3, 5) for floor in floors) else "cmake", "ninja")
+def _compared_values(text: str, setting: str) -> list[str]:
+    """List the words that a setting is compared with, as in `if("${GPU_RUNTIME}" STREQUAL "HIP")`."""
+    return re.findall(rf'\b{setting}}}?"?\s+STREQUAL\s+"?(\w+)', text)
 
 
-def commands(text: str, folder: str, *, rocm: bool) -> list[str]:
-    options = ["-DCMAKE_BUILD_TYPE=Release -DBUILD_SHARED_LIBS=ON $CMAKE_ARGS"]
-    if rocm:
-        options.append('-DCMAKE_HIP_ARCHITECTURES="$PYTORCH_ROCM_ARCH" -DGPU_TARGETS="$PYTORCH_ROCM_ARCH"')
-    last = ['cmake --install "$TMPDIR/build" --prefix "$CROSSWARP_OUT"']
-    if not re.search(r"\binstall\s*\(\s*TARGETS\b", text, re.IGNORECASE):
-        options.append(" ".join(f'-DCMAKE_{kind}_OUTPUT_DIRECTORY="$CROSSWARP_OUT"' for kind in ("LIBRARY", "RUNTIME")))
-        last = []
-    if re.search(r"\badd_library\s*\(\s*\S+\s+(STATIC|OBJECT)\b", text):  # the audit reads objects, and not archives
-        last.append("""(cd "$TMPDIR/build"; find . -path '*.dir/*.o' -exec cp --parents -t "$CROSSWARP_OUT" {} +)""")
-    configure = f'cmake -S {shlex.quote(folder)} -B "$TMPDIR/build" -G Ninja {options[0]}'
-    return [*" \\\n  ".join([configure, *options[1:]]).split("\n"), 'cmake --build "$TMPDIR/build"', *last]
+def _value_for(backend: Backend, known_values: list[str]) -> str | None:
+    """Choose the value of a setting that selects a backend, or None if the setting is about something else."""
+    own_words = backend.signs.cmake_values
+    if not own_words:
+        return None
+    for value in known_values:
+        if value.upper() in own_words:
+            return value
+
+    # The project names only another backend, and presumably has this one in an `else()`.
+    if not any(_names_a_backend(value) for value in known_values):
+        return None
+    if "".join(known_values).islower():
+        return own_words[0].lower()
+    return own_words[0]
+
+
+def _names_a_backend(value: str) -> bool:
+    return any(value.upper() in backend.signs.cmake_values for backend in gpu_backends())
+
+
+def oldest_toolkit(text: str, backend: Backend) -> Version | None:
+    """Find the oldest version of a backend's toolkit that `find_package` accepts. Only CUDA's is read."""
+    if backend is not CUDA:
+        return None
+    versions = [Version.parse(number).release for number in _CUDA_VERSION.findall(text)]
+    return max(versions, default=None)
+
+
+def finds_torch(text: str) -> bool:
+    """Tell whether the project builds against torch."""
+    return bool(_FINDS_TORCH.search(text))
+
+
+def tools(text: str) -> list[str]:
+    """List the Python packages that provide the build tools."""
+    for version in _CMAKE_VERSION.findall(text):
+        if Version.parse(version) < _OLDEST_FOR_CMAKE_4:
+            return ["cmake<4", "ninja"]
+    return ["cmake", "ninja"]
+
+
+def commands(text: str, folder: str, backends: list[Backend]) -> list[str]:
+    """Write the lines of a shell script that builds the project and leaves its binaries in $CROSSWARP_OUT."""
+    configure = [
+        f'cmake -S {shlex.quote(folder)} -B "$TMPDIR/build" -G Ninja'
+        " -DCMAKE_BUILD_TYPE=Release -DBUILD_SHARED_LIBS=ON $CMAKE_ARGS"
+    ]
+    if ROCM in backends:  # CMake reads CUDA's archs from the environment by itself, but not HIP's
+        configure.append('-DCMAKE_HIP_ARCHITECTURES="$PYTORCH_ROCM_ARCH" -DGPU_TARGETS="$PYTORCH_ROCM_ARCH"')
+
+    after_build = []
+    if _INSTALLS_TARGETS.search(text):
+        after_build.append('cmake --install "$TMPDIR/build" --prefix "$CROSSWARP_OUT"')
+    else:
+        configure.append(
+            '-DCMAKE_LIBRARY_OUTPUT_DIRECTORY="$CROSSWARP_OUT" -DCMAKE_RUNTIME_OUTPUT_DIRECTORY="$CROSSWARP_OUT"'
+        )
+    if _STATIC_LIBRARY.search(text):  # the audit reads object files, and not archives
+        after_build.append(
+            """(cd "$TMPDIR/build"; find . -path '*.dir/*.o' -exec cp --parents -t "$CROSSWARP_OUT" {} +)"""
+        )
+
+    continued_lines = " \\\n  ".join(configure).split("\n")
+    return [*continued_lines, 'cmake --build "$TMPDIR/build"', *after_build]

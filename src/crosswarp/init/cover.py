@@ -1,29 +1,28 @@
-"""The fewest choices that meet every need."""
+"""Picks a few choices that between them meet every need. This is the greedy algorithm for set cover."""
 
 from collections.abc import Iterable, Mapping
 from typing import TypeVar
 
-T = TypeVar("T")
-MAX_TRIES = 20_000
-"""The search is exact below this. Past it, the best found so far stands."""
+Choice = TypeVar("Choice")
 
 
-def fewest(choices: Mapping[T, int], needs: Iterable[int]) -> list[T]:
-    """A choice meets a need if their masks overlap. Earlier choices are preferred; a need that none meets is left."""
-    masks = list(choices.values())
-    options = {tuple(index for index, mask in enumerate(masks) if mask & need) for need in set(needs)} - {()}
-    best: tuple[int, ...] | None = None
-    tries = 0
+def greedy_cover(choices: Mapping[Choice, int], needs: Iterable[int]) -> list[Choice]:
+    """Keep taking the choice that meets the most needs that are left, and return those taken in their given order.
 
-    def search(chosen: tuple[int, ...], unmet: list[tuple[int, ...]]) -> None:
-        nonlocal best, tries
-        tries += 1
-        if not unmet:
-            best = chosen
-            return
-        for index in unmet[0]:
-            if best is None or (len(chosen) + 1 < len(best) and tries < MAX_TRIES):
-                search((*chosen, index), [need for need in unmet if index not in need])
+    Each choice and each need is a mask, and a choice meets a need if the two overlap. The earlier choice wins a tie.
+    A need that no choice meets is passed over.
+    """
+    unmet = set()
+    for need in needs:
+        if any(mask & need for mask in choices.values()):
+            unmet.add(need)
 
-    search((), sorted(options, key=lambda need: (len(need), need)))
-    return [choice for index, choice in enumerate(choices) if index in (best or ())]
+    def needs_met_by(choice: Choice) -> set[int]:
+        return {need for need in unmet if need & choices[choice]}
+
+    taken = set()
+    while unmet:
+        best = max(choices, key=lambda choice: len(needs_met_by(choice)))
+        taken.add(best)
+        unmet -= needs_met_by(best)
+    return [choice for choice in choices if choice in taken]

@@ -1,199 +1,229 @@
-"""Writes a survey out as matrix.yaml."""
+"""Writes the text of a first matrix.yaml.
 
-import json
+The work goes in four stages: `survey` reads the project, `guess` says what it may support, `rows` chooses the
+variants, and this module writes it all out, with comments for the user.
+"""
+
 import re
 import shlex
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from msgspec.structs import replace
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from crosswarp.backends import CPU, CUDA, ROCM
-from crosswarp.backends.archs import ArchRange
+from crosswarp.backends import CPU, CUDA, Backend, gpu_backends
 from crosswarp.errors import UsageError
-from crosswarp.init import cmake, steps
-from crosswarp.init.rows import Rows, choose_rows
+from crosswarp.init import cmake, quoting, steps
+from crosswarp.init.guess import guess_matrix
+from crosswarp.init.quoting import inline_list, inline_map, scalar
+from crosswarp.init.rows import ChosenRows, choose_rows
 from crosswarp.init.survey import Survey
 from crosswarp.matrix.model import Hipify, Matrix, Support, Variant
 from crosswarp.matrix.overrides import override
-from crosswarp.runtimes.recipe import DEFAULT_PYTHON, torch_range
-from crosswarp.versions import ANY, Range
-from crosswarp.words import shown
+from crosswarp.runtimes.recipe import DEFAULT_PYTHON
+from crosswarp.versions import ANY
 
-PACKAGED_CUDA_11 = (11, 8)
-_ARCHS = {CUDA: ("sm_75+",), ROCM: ("gfx90a", "gfx942", "gfx1100")}
-_MACROS = {CUDA: ("USE_CUDA",), ROCM: ("USE_ROCM", "USE_HIP")}
+# A command that YAML reads as it is, with no quotes around it.
+_PLAIN_COMMAND = re.compile(r'[\w ./$"-]+', re.ASCII)
+# The versions to try if the project refuses the default one, the nearest first.
+_OTHER_PYTHONS = ("3.11", "3.13", "3.10", "3.14", "3.9")
 
 
-def draft(survey: Survey, support: Sequence[str] = ()) -> tuple[str, Rows]:
-    matrix = override(_guess(survey), support=support)
-    if not (matrix.support.toolkit(CUDA) or matrix.support.toolkit(ROCM)):
+class MatrixDraft(NamedTuple):
+    """A first matrix.yaml, and the rows in it."""
+
+    text: str
+    rows: ChosenRows
+
+
+def draft(survey: Survey, support: Sequence[str] = ()) -> MatrixDraft:
+    """Draft a project's matrix. `support` holds the user's `--support` options, which replace parts of the guess."""
+    matrix = override(guess_matrix(survey), support=support)
+    if not _supported_gpus(matrix.support):
         raise UsageError(
             f"found no CUDA or HIP sources that a build in {survey.root / survey.folder} compiles; "
             "run this at the top of the project, or say what it supports, as in --support 'cuda>=12.0'"
         )
-    rows = choose_rows(matrix, survey.fixed_archs, torch=survey.with_torch)
-    if not (rows.ready or rows.need_image):
+    rows = choose_rows(matrix, survey.fixed_archs, with_torch=survey.with_torch)
+    if not rows.ready and not rows.need_image:
         raise UsageError("no known toolkit fits that support, the build's archs and its torch; widen --support")
-    blocks = [_scanning(matrix), _support(rows.support), _steps(survey, rows), _variants(survey, rows)]
-    return "\n\n".join("\n".join(block) for block in blocks) + "\n", rows
+
+    backends = _supported_gpus(rows.support)
+    paragraphs = [
+        _scanning_lines(matrix),
+        _support_lines(rows.support),
+        _requires_lines(survey, backends) + _build_lines(survey, backends) + _checks_lines(survey),
+        _variants_lines(survey, rows),
+    ]
+    text = "\n\n".join("\n".join(lines) for lines in paragraphs)
+    return MatrixDraft(text + "\n", rows)
 
 
-def _guess(survey: Survey) -> Matrix:
-    backends = survey.backends
-    floor = max(PACKAGED_CUDA_11, cmake.oldest_cuda(survey.cmake) or PACKAGED_CUDA_11)
-    named = sorted((arch for arch in survey.fixed_archs), key=lambda arch: arch.number)
-    archs: list[ArchRange] = []
-    for backend in backends:
-        usual = list(map(ArchRange.parse, _ARCHS[backend]))
-        more = (arch for arch in named if arch.backend is backend and not any(arch in item for item in usual))
-        archs += [*map(ArchRange, more), *usual]
-    requires = (*steps.build_requires(survey), *(survey.package.dependencies if survey.package else ()))
-    toolkits = {backend: Range.parse(backend.usual_support) for backend in backends}
-    if CUDA in backends:
-        toolkits[CUDA] = Range.parse(f">={floor[0]}.{floor[1]}")
-    if "CppExtension" in survey.scripts or (len(backends) == 1 and "=OFF" in cmake.arguments(survey.cmake, CPU)):
-        toolkits[CPU] = ANY
-    support = Support(
-        toolkits=toolkits,
-        archs=tuple(archs),
-        torch=torch_range(requires) or ANY,
-    )
-    # Under torch, USE_CUDA may be defined for ROCm too.
-    defines = {
-        backend: tuple(name for name in _MACROS[backend] if _is_passed(survey, name))
-        for backend in (backends if len(backends) > 1 and survey.hipify is Hipify.NO else ())
-    }
-    return replace(
-        survey.project.matrix,
-        support=support,
-        hipify=survey.hipify,
-        defines={backend: names for backend, names in defines.items() if names},
-    )
+def _supported_gpus(support: Support) -> list[Backend]:
+    return [backend for backend in gpu_backends() if support.toolkit(backend)]
 
 
-def _is_passed(survey: Survey, macro: str) -> bool:
-    """As a flag, as a pair of `define_macros`, or through CMake; not as a variable that the build reads."""
-    forms = rf"-D{macro}\b|(?<!\w)\(\s*[\"']{macro}[\"']\s*,|_definitions\s*\([^)]{{0,500}}?\b{macro}\b"
-    passed = re.search(forms, survey.build_text)
-    return bool(passed) and macro in survey.source_text
-
-
-def _text(value: object) -> str:
-    text = shown(str(value))
-    plain = re.fullmatch(r"[A-Za-z0-9_][\w./+-]*", text, re.ASCII) and text.lower() != "null"
-    return text if plain else json.dumps(text, ensure_ascii=not text.isprintable())
-
-
-def _list(values: Iterable[object]) -> str:
-    return f"[{', '.join(map(_text, values))}]"
-
-
-def _scanning(matrix: Matrix) -> Iterator[str]:
+def _scanning_lines(matrix: Matrix) -> list[str]:
+    """Write the keys that tell `guards` what to read, and how."""
+    lines = []
     if matrix.sources != (".",):
-        yield f"sources: {_list(matrix.sources)}"
+        lines.append(f"sources: {inline_list(matrix.sources)}")
     if matrix.exclude:
-        yield f"exclude: {_list(matrix.exclude)}  # their guards are someone else's"
-    setting = "# hipify: torch or false" if matrix.hipify is Hipify.UNKNOWN else f"hipify: {matrix.hipify}"
-    yield f"{setting}  # whether ROCm builds pass through torch's hipify"
-    if matrix.defines:
-        pairs = ", ".join(f"{backend}: {_list(names)}" for backend, names in matrix.defines.items())
-        yield f"defines: {{{pairs}}}  # always defined on that backend, and never on another"
+        lines.append(f"exclude: {inline_list(matrix.exclude)}  # their guards are someone else's")
 
-
-def _support(support: Support) -> Iterator[str]:
-    yield "# What users may build with. Check this guess: `crosswarp guards --fix` removes the code for all else."
-    yield "support:"
-    yield from (
-        f"  {key}: {_text(value)}"
-        for key, value in (("cuda", support.toolkit(CUDA)), ("rocm", support.toolkit(ROCM)))
-        if value
-    )
-    if support.toolkit(CPU):
-        yield "  cpu: true"
-    if support.archs:
-        yield f"  archs: {_list(support.archs)}"
-    if support.torch != ANY:
-        yield f"  torch: {_text(support.torch)}"
-    if support.macros:
-        yield f"  macros: {{{', '.join(f'{name}: {_text(value)}' for name, value in support.macros.items())}}}"
-
-
-def _steps(survey: Survey, rows: Rows) -> Iterator[str]:
-    commands = steps.build_commands(survey, rocm=bool(rows.support.toolkit(ROCM)))
-    imports, tests = steps.import_command(survey), steps.tests_folder(survey)
-    requires = {
-        "cuda": survey.libraries(CUDA) if rows.support.toolkit(CUDA) else [],
-        "build": steps.build_requires(survey),
-        "checks": list(survey.package.dependencies if survey.package else ()),
-    }
-    if any(requires.values()):
-        yield "requires:"
-        yield from (f"  {key}: {_list(names)}" for key, names in requires.items() if names)
-    if not commands:
-        yield "# Give the command that builds the project, and leaves its libraries in $CROSSWARP_OUT:"
-        yield '# build: make && cp *.so "$CROSSWARP_OUT"'
+    if matrix.hipify is Hipify.UNKNOWN:
+        hipify = "# hipify: torch or false"
     else:
-        yield "build:"
-        if len(commands) == 1 and re.fullmatch(r'[\w ./$"-]+', commands[0], re.ASCII):
-            yield f"  run: {commands[0]}"
-        elif all(map(str.isprintable, commands)):
-            yield from ("  run: |", *(f"    {line}" for line in commands))
-        else:
-            yield "  run: " + _text("\n".join(commands))
-        if inputs := steps.build_inputs(survey):
-            yield "  # All that the build sees, and so all that makes it run again."
-            yield f"  inputs: {_list(inputs)}"
-        if survey.from_git:
-            yield "  git: true  # the build asks git about its version or submodules"
+        hipify = f"hipify: {matrix.hipify}"
+    lines.append(f"{hipify}  # whether ROCm builds pass through torch's hipify")
+
+    if matrix.defines:
+        defines = {backend.name: inline_list(macros) for backend, macros in matrix.defines.items()}
+        lines.append(f"defines: {inline_map(defines)}  # always defined on that backend, and never on another")
+    return lines
+
+
+def _support_lines(support: Support) -> list[str]:
+    lines = [
+        "# What users may build with. Check this guess: `crosswarp guards --fix` removes the code for all else.",
+        "support:",
+    ]
+    for backend in _supported_gpus(support):
+        lines.append(f"  {backend.name}: {scalar(support.toolkit(backend))}")
+    if support.toolkit(CPU):
+        lines.append(f"  {CPU.name}: true")
+    if support.archs:
+        lines.append(f"  archs: {inline_list(support.archs)}")
+    if support.torch != ANY:
+        lines.append(f"  torch: {scalar(support.torch)}")
+    if support.macros:
+        macros = {name: scalar(versions) for name, versions in support.macros.items()}
+        lines.append(f"  macros: {inline_map(macros)}")
+    return lines
+
+
+def _requires_lines(survey: Survey, backends: list[Backend]) -> list[str]:
+    packages_by_key = {}
+    if CUDA in backends:  # its libraries have a key of their own; another backend's go in its rows
+        packages_by_key["cuda"] = survey.libraries(CUDA)
+    packages_by_key["build"] = steps.build_requires(survey)
+    packages_by_key["checks"] = steps.check_requires(survey)
+
+    lines = [f"  {key}: {inline_list(packages)}" for key, packages in packages_by_key.items() if packages]
+    if not lines:
+        return []
+    return ["requires:", *lines]
+
+
+def _build_lines(survey: Survey, backends: list[Backend]) -> list[str]:
+    commands = steps.build_commands(survey, backends)
+    if commands:
+        lines = ["build:", *_run_lines(commands)]
+        inputs = steps.build_inputs(survey)
+        if inputs:
+            lines.append("  # All that the build sees, and so all that makes it run again.")
+            lines.append(f"  inputs: {inline_list(inputs)}")
+        if survey.asks_git:
+            lines.append("  git: true  # the build asks git about its version or submodules")
+    else:
+        lines = [
+            "# Give the command that builds the project, and leaves its libraries in $CROSSWARP_OUT:",
+            '# build: make && cp *.so "$CROSSWARP_OUT"',
+        ]
     if not survey.has_kernels:
-        yield 'libraries: {"*": []}  # no kernels were found, so the audit expects no device code'
-    if imports or tests:
-        yield "checks:  # each runs with what the build left, and with its wheels installed"
-    if imports:
-        yield f"  import: {{run: {_quoted(imports)}, inputs: []}}"
+        lines.append('libraries: {"*": []}  # no kernels were found, so the audit expects no device code')
+    return lines
+
+
+def _run_lines(commands: list[str]) -> list[str]:
+    """Write the build's `run` in the most readable form that keeps its text intact."""
+    if len(commands) == 1 and _PLAIN_COMMAND.fullmatch(commands[0]):
+        return [f"  run: {commands[0]}"]
+    if all(command.isprintable() for command in commands):
+        indented = [f"    {command}" for command in commands]
+        return ["  run: |", *indented]
+    script = "\n".join(commands)
+    return [f"  run: {scalar(script)}"]
+
+
+def _checks_lines(survey: Survey) -> list[str]:
+    lines = []
+    import_command = steps.import_command(survey)
+    if import_command:
+        # With no inputs, the package in the sources can't stand in for the one in the wheel.
+        check = {"run": quoting.command(import_command), "inputs": "[]"}
+        lines.append(f"  import: {inline_map(check)}")
+    tests = steps.tests_folder(survey)
     if tests:
-        run = _quoted(f"pytest {shlex.quote(tests)}")
-        yield f"  # tests: {{run: {run}, inputs: {_list([tests])}, requires: [pytest], gpu: true}}"
+        # It is only a comment, since we can't tell what the tests need.
+        run = quoting.command(f"pytest {shlex.quote(tests)}")
+        check = {"run": run, "inputs": inline_list([tests]), "requires": "[pytest]", "gpu": "true"}
+        lines.append(f"  # tests: {inline_map(check)}")
+    if not lines:
+        return []
+    return ["checks:  # each runs with what the build left, and with its wheels installed", *lines]
 
 
-def _quoted(command: str) -> str:
-    return f"'{command}'" if command.isprintable() and "'" not in command else _text(command)
-
-
-def _variants(survey: Survey, rows: Rows) -> Iterator[str]:
-    yield "variants:  # the fewest that compile every live branch, on two toolkits at least"
-    yield from (f"  - {_row(survey, variant)}" for variant in rows.ready)
+def _variants_lines(survey: Survey, rows: ChosenRows) -> list[str]:
+    lines = ["variants:  # enough to compile every live branch, on two toolkits at least"]
+    for variant in rows.ready:
+        lines.append(f"  - {_row(survey, variant, in_vendor_image=False)}")
     if rows.need_image:
-        yield "  # Some branches need these too. Their toolkits come only in the vendor's images, which are large."
+        lines.append(
+            "  # Some branches need these too. Their toolkits come only in the vendor's images, which are large."
+        )
     for variant in rows.need_image:
-        yield f"  # - {_row(survey, variant, f'image: {_text(variant.backend.example_image(variant.version))}', 'tiers: [nightly]')}"
+        lines.append(f"  # - {_row(survey, variant, in_vendor_image=True)}")
+    return lines
 
 
-def _row(survey: Survey, variant: Variant, *more: str) -> str:
-    fields = [f"{variant.backend}: {variant.version or 'true'}"]
+def _row(survey: Survey, variant: Variant, *, in_vendor_image: bool) -> str:
+    """Write one variant, like `{cuda: 12.4, archs: [sm_80]}`."""
+    backend = variant.backend
+    fields = {backend.name: str(variant.version or "true")}
     if variant.torch:
-        fields.append(f"torch: {variant.torch}")
+        fields["torch"] = str(variant.torch)
     if variant.archs:
-        fields.append(f"archs: {_list(variant.archs)}")
-    elif steps.import_command(survey):
-        fields.append("checks: []")  # it names the GPU's modules too
-    if python := _python(survey):
-        fields.append(f"python: {python}")
-    if variant.backend is ROCM and not more and (libraries := survey.libraries(ROCM)):
-        fields.append(f"requires: {{system: {_list(libraries)}}}")
-    if arguments := cmake.arguments(survey.cmake, variant.backend):
-        fields.append(f"env: {{CMAKE_ARGS: {_text(arguments)}}}")
-    return f"{{{', '.join([*fields, *more])}}}"
+        fields["archs"] = inline_list(variant.archs)
+    elif steps.import_command(survey):  # the check imports GPU modules, which a build for the CPU lacks
+        fields["checks"] = "[]"
+
+    python = _python_to_ask_for(survey)
+    if python:
+        fields["python"] = python
+
+    # CUDA's libraries are in the top-level `requires`, and a vendor's image has them all.
+    if backend is not CUDA and not in_vendor_image:
+        libraries = survey.libraries(backend)
+        if libraries:
+            fields["requires"] = inline_map({"system": inline_list(libraries)})
+
+    cmake_arguments = cmake.arguments(survey.cmake_text, backend)
+    if cmake_arguments:
+        fields["env"] = inline_map({"CMAKE_ARGS": scalar(cmake_arguments)})
+
+    if in_vendor_image:
+        fields["image"] = scalar(backend.example_image(variant.version) or "IMAGE")
+        fields["tiers"] = "[nightly]"
+    return inline_map(fields)
 
 
-def _python(survey: Survey) -> str | None:
-    """Only where the project refuses the default."""
+def _python_to_ask_for(survey: Survey) -> str | None:
+    """Choose a version of Python, if the project refuses the default one."""
+    if not survey.package:
+        return None
     try:
-        allowed = SpecifierSet(survey.package.python if survey.package else "")
+        allowed = SpecifierSet(survey.package.requires_python)
     except InvalidSpecifier:
         return None
-    fitting = (
-        version for version in (DEFAULT_PYTHON, "3.11", "3.13", "3.10", "3.14", "3.9") if f"{version}.9" in allowed
-    )
-    return None if (found := next(fitting, None)) == DEFAULT_PYTHON else found
+
+    def is_allowed(version: str) -> bool:
+        # A late patch release stands for the version, so that `>=3.12.1` doesn't rule out 3.12.
+        return f"{version}.9" in allowed
+
+    if is_allowed(DEFAULT_PYTHON):
+        return None
+    for version in _OTHER_PYTHONS:
+        if is_allowed(version):
+            return version
+    return None

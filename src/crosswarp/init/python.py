@@ -1,12 +1,13 @@
-"""What setup.py and pyproject.toml say."""
+"""Reads what a Python project's setup.py and pyproject.toml say.
+
+setup.py is parsed and never run, so only values that are written out in it can be found.
+"""
 
 import ast
 import sys
 import tomllib
 import warnings
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import msgspec
 from packaging.requirements import InvalidRequirement, Requirement
@@ -14,113 +15,180 @@ from packaging.utils import canonicalize_name
 
 from crosswarp.errors import UsageError
 
-# Only these: guessing a package from any import's name could install a stranger's.
-_IMPORTED = ("torch", "numpy", "packaging", "psutil", "pybind11", "nanobind", "Cython", "setuptools_scm", "wheel")
+# An import in setup.py makes one of these a build requirement. No other import does, since a package that merely has
+# the module's name could be a stranger's.
+_BUILD_TOOLS = ("torch", "numpy", "packaging", "psutil", "pybind11", "nanobind", "Cython", "setuptools_scm", "wheel")
 
 
-class _BuildSystem(msgspec.Struct):
+class _BuildSystemTable(msgspec.Struct):
     requires: list[str] = []
 
 
-class _Metadata(msgspec.Struct, rename="kebab"):
+class _ProjectTable(msgspec.Struct, rename="kebab"):
     dependencies: list[str] = []
     requires_python: str = ""
 
 
 class _Pyproject(msgspec.Struct, rename="kebab"):
-    build_system: _BuildSystem = msgspec.field(default_factory=_BuildSystem)
-    project: _Metadata = msgspec.field(default_factory=_Metadata)
+    """The parts of pyproject.toml that `init` reads."""
+
+    build_system: _BuildSystemTable = msgspec.field(default_factory=_BuildSystemTable)
+    project: _ProjectTable = msgspec.field(default_factory=_ProjectTable)
 
 
-class Package(msgspec.Struct, frozen=True):
+class PythonPackage(msgspec.Struct, frozen=True, kw_only=True):
+    """What a Python project needs, and what it builds."""
+
     build_requires: tuple[str, ...]
     dependencies: tuple[str, ...]
-    python: str
-    """The versions that it installs on."""
+    requires_python: str
+    """The versions of Python that it installs on, such as `>=3.10`. Empty means all."""
     extensions: tuple[str, ...]
-    """The modules that setup.py names outright."""
+    """The compiled modules whose names are written out in setup.py."""
 
-    def builds_with(self, *names: str) -> bool:
-        return any(name_of(item) in names for item in self.build_requires)
+    def builds_with(self, name: str) -> bool:
+        """Tell whether a package is among the build requirements."""
+        return any(package_name(requirement) == name for requirement in self.build_requires)
 
 
-def name_of(requirement: str) -> str:
+def package_name(requirement: str) -> str:
+    """Give the normalized name of the package in a requirement: `setuptools-scm` for `setuptools_scm>=8`."""
     return canonicalize_name(Requirement(requirement).name)
 
 
-def read_package(folder: Path) -> Package:
-    toml, script = _pyproject(folder / "pyproject.toml"), _script(folder / "setup.py")
-    declared = toml.build_system.requires or ["setuptools"]
-    imported = {name.partition(".")[0] for name in _imports(script)}
-    build = [*declared, *_keyword(script, "setup_requires"), *(name for name in _IMPORTED if name in imported)]
-    calls = (node for node in ast.walk(script) if isinstance(node, ast.Call))
-    names = (
-        _literal(script, argument)
-        for call in calls
-        if getattr(call.func, "attr", getattr(call.func, "id", "")).endswith("Extension")
-        for argument in (*call.args[:1], *(item.value for item in call.keywords if item.arg == "name"))
-    )
-    modules = (name for name in names if isinstance(name, str) and all(map(str.isidentifier, name.split("."))))
-    return Package(
-        _distinct(build),
-        _distinct([*toml.project.dependencies, *_keyword(script, "install_requires")]),
-        toml.project.requires_python or "".join(_keyword(script, "python_requires")),
-        tuple(dict.fromkeys(modules)),
+def read_package(folder: Path) -> PythonPackage:
+    """Read the setup.py and pyproject.toml in a folder. Either may be missing."""
+    pyproject = _read_pyproject(folder / "pyproject.toml")
+    setup = _parse_setup(folder / "setup.py")
+
+    build_requires = list(pyproject.build_system.requires) or ["setuptools"]
+    build_requires += _keyword_strings(setup, "setup_requires")
+    imported = _imported_packages(setup)
+    build_requires += [tool for tool in _BUILD_TOOLS if tool in imported]
+
+    dependencies = pyproject.project.dependencies + _keyword_strings(setup, "install_requires")
+    return PythonPackage(
+        build_requires=_without_repeats(build_requires),
+        dependencies=_without_repeats(dependencies),
+        requires_python=pyproject.project.requires_python or "".join(_keyword_strings(setup, "python_requires")),
+        extensions=_extension_names(setup),
     )
 
 
-def _pyproject(path: Path) -> _Pyproject:
+def _read_pyproject(path: Path) -> _Pyproject:
+    if not path.is_file():
+        return _Pyproject()
+    text = path.read_text(encoding="utf-8-sig", errors="replace")
     try:
-        text = path.read_text(encoding="utf-8-sig", errors="replace") if path.is_file() else ""
         return msgspec.convert(tomllib.loads(text), _Pyproject)
     except ValueError as error:
         raise UsageError(f"can't read {path}: {error}") from None
 
 
-def _script(path: Path) -> ast.Module:
+def _parse_setup(path: Path) -> ast.Module:
+    if not path.is_file():
+        return ast.parse("")
     try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(path.read_bytes() if path.is_file() else b"")
+        with warnings.catch_warnings(action="ignore"):  # such as for a bad escape in one of its strings
+            return ast.parse(path.read_bytes())
     except (SyntaxError, ValueError, RecursionError) as error:
-        raise UsageError(f"Python {sys.version_info[0]}.{sys.version_info[1]} can't read {path}: {error}") from None
+        python = f"Python {sys.version_info.major}.{sys.version_info.minor}"
+        raise UsageError(f"{python} can't read {path}: {error}") from None
 
 
-def _imports(script: ast.Module) -> Iterator[str]:
-    """Within a function, an import of torch may be for another platform: only its extension builder counts there."""
-    functions = (node for node in ast.walk(script) if isinstance(node, ast.FunctionDef))
-    inner = {node for function in functions for node in ast.walk(function)}
-    for node in ast.walk(script):
-        if isinstance(node, ast.Import | ast.ImportFrom) and not getattr(node, "level", 0):
-            start = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-            names = (start + alias.name for alias in node.names)
-            yield from (n for n in names if node not in inner or not n.startswith("torch") or "cpp_extension" in n)
+def _imported_packages(setup: ast.Module) -> set[str]:
+    """List the top-level packages that setup.py imports."""
+    inside_functions: set[ast.AST] = set()
+    for node in ast.walk(setup):
+        if isinstance(node, ast.FunctionDef):
+            inside_functions.update(ast.walk(node))
+
+    packages = set()
+    for node in ast.walk(setup):
+        for name in _imported_names(node):
+            # A function may import torch only for another platform. There, only its extension builder counts.
+            if node in inside_functions and name.startswith("torch") and "cpp_extension" not in name:
+                continue
+            packages.add(name.partition(".")[0])
+    return packages
 
 
-def _literal(script: ast.Module, node: ast.expr) -> Any:
-    """Its value, if that is written out here or in an assignment at the top level."""
-    if isinstance(node, ast.Name):
-        assigned = (item for item in script.body if isinstance(item, ast.Assign))
-        name = node.id
-        node = next((item.value for item in assigned if getattr(item.targets[0], "id", None) == name), node)
+def _imported_names(node: ast.AST) -> list[str]:
+    """List the dotted names that a node imports. It imports none unless it is an absolute import."""
+    if isinstance(node, ast.Import):
+        return [alias.name for alias in node.names]
+    if isinstance(node, ast.ImportFrom) and node.level == 0:
+        return [f"{node.module}.{alias.name}" for alias in node.names]
+    return []
+
+
+def _extension_names(setup: ast.Module) -> tuple[str, ...]:
+    """List the module names in calls such as `CUDAExtension("pkg._C", ...)` or `Extension(name="pkg._C")`."""
+    names = []
+    for node in ast.walk(setup):
+        if not isinstance(node, ast.Call) or not _called_name(node).endswith("Extension"):
+            continue
+        by_keyword = [keyword.value for keyword in node.keywords if keyword.arg == "name"]
+        for argument in node.args[:1] + by_keyword:
+            name = _literal_value(setup, argument)
+            if isinstance(name, str) and _is_module_name(name) and name not in names:
+                names.append(name)
+    return tuple(names)
+
+
+def _called_name(call: ast.Call) -> str:
+    if isinstance(call.func, ast.Attribute):
+        return call.func.attr
+    if isinstance(call.func, ast.Name):
+        return call.func.id
+    return ""
+
+
+def _is_module_name(name: str) -> bool:
+    return all(part.isidentifier() for part in name.split("."))
+
+
+def _keyword_strings(setup: ast.Module, keyword: str) -> list[str]:
+    """List the strings that any call passes as this keyword argument, alone or in a list."""
+    strings = []
+    for node in ast.walk(setup):
+        if not isinstance(node, ast.keyword) or node.arg != keyword:
+            continue
+        value = _literal_value(setup, node.value)
+        if isinstance(value, str):
+            strings.append(value)
+        elif isinstance(value, list | tuple):
+            strings += [item for item in value if isinstance(item, str)]
+    return strings
+
+
+def _literal_value(setup: ast.Module, expression: ast.expr) -> object:
+    """Evaluate a literal, or a variable that the top level sets to a literal. Anything else gives None."""
+    if isinstance(expression, ast.Name):
+        expression = _first_assigned(setup, expression.id) or expression
     try:
-        return ast.literal_eval(node)
+        return ast.literal_eval(expression)
     except (ValueError, TypeError):
         return None
 
 
-def _keyword(script: ast.Module, name: str) -> list[str]:
-    values = (_literal(script, n.value) for n in ast.walk(script) if isinstance(n, ast.keyword) and n.arg == name)
-    items = (item for value in values for item in (value if isinstance(value, list | tuple) else [value]))
-    return [item for item in items if isinstance(item, str)]
+def _first_assigned(setup: ast.Module, variable: str) -> ast.expr | None:
+    for statement in setup.body:
+        if isinstance(statement, ast.Assign):
+            target = statement.targets[0]
+            if isinstance(target, ast.Name) and target.id == variable:
+                return statement.value
+    return None
 
 
-def _distinct(texts: list[str]) -> tuple[str, ...]:
-    """The first for each package and marker."""
-    found: dict[tuple[str, str], str] = {}
-    for text in texts:
+def _without_repeats(requirements: list[str]) -> tuple[str, ...]:
+    """Keep the first requirement for each package. One with another environment marker is no repeat."""
+    kept: dict[tuple[str, str], str] = {}
+    for text in requirements:
         try:
             requirement = Requirement(text)
         except InvalidRequirement:
             raise UsageError(f"the project requires {text!r}, which is not a Python requirement") from None
-        found.setdefault((name_of(text), str(requirement.marker)), str(requirement))
-    return tuple(found.values())
+        key = (package_name(text), str(requirement.marker))
+        kept.setdefault(key, str(requirement))
+    return tuple(kept.values())

@@ -1,150 +1,175 @@
-"""Chooses the variants: the fewest that compile every live branch, on two toolkits at least."""
+"""Chooses the rows of a first matrix: a few variants that between them compile every live branch.
 
-from collections.abc import Iterator
-from contextlib import suppress
+Each branch is a need, given as the mask of the configurations that compile it. Each candidate variant has a mask of
+the configurations that it builds. Toolkits are picked first, as if each built all its archs, and then the archs.
+"""
+
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from crosswarp.backends import CPU, Arch, facts, gpu_backends
+from crosswarp.backends import Arch, Backend, facts, gpu_backends
 from crosswarp.backends.archs import ArchRange
-from crosswarp.errors import BadInput
-from crosswarp.guards.untested import when_taken
-from crosswarp.init.cover import fewest
+from crosswarp.init.branches import GuardedBranches
+from crosswarp.init.candidates import candidate_variants
+from crosswarp.init.cover import greedy_cover
 from crosswarp.matrix.model import Matrix, Support, Variant
-from crosswarp.preprocessor.bdd import may, must
 from crosswarp.preprocessor.configurations import union
-from crosswarp.preprocessor.project import Project, bounded
-from crosswarp.runtimes.choice import has_recipe, needs_container
-from crosswarp.sources import files
+from crosswarp.preprocessor.project import Project
+from crosswarp.runtimes.choice import needs_container
 from crosswarp.versions import Range
 
 
-class Rows(NamedTuple):
+class ChosenRows(NamedTuple):
+    """The variants for a first matrix."""
+
     support: Support
-    """Less the oldest versions and archs, where an `#error` rules them out."""
+    """The guess, less the oldest versions and archs where an `#error` rules them out."""
     ready: list[Variant]
+    """The variants whose toolkits crosswarp can install."""
     need_image: list[Variant]
-    """For the branches that only a toolkit with no image recipe compiles."""
+    """Further variants, for the branches that only a toolkit from a vendor's image compiles."""
 
 
-def choose_rows(matrix: Matrix, fixed_archs: set[Arch], *, torch: bool) -> Rows:
-    candidates = sorted(_candidates(matrix.support, torch), key=_rank)
-    chooser = _Chooser(Project(replace(matrix, variants=tuple(candidates))), fixed_archs)
-    space, usable = chooser.space, chooser.usable
-    needs = [*chooser.needs, *(space.backends[gpu] for gpu in gpu_backends())]
-    buildable = [variant for variant in usable if has_recipe(variant)]
-    ready = chooser.cover(buildable, needs)
-    if len(built := [variant for variant in ready if variant.version]) == 1:
-        [only] = built
-        others = [other for other in buildable if other.version and other.version != only.version]
-        others.sort(key=lambda other: (needs_container(other) is not None, _major(other) == _major(only)))
-        ready += others[:1]
-    ready = chooser.with_archs(ready, needs)
-    reached = union(map(chooser.mask, ready))
-    left = [need for need in needs if not need & reached]
-    later = chooser.with_archs(chooser.cover([variant for variant in usable if not has_recipe(variant)], left), left)
-    return Rows(chooser.support(), ready, later)
+def choose_rows(matrix: Matrix, fixed_archs: set[Arch], *, with_torch: bool) -> ChosenRows:
+    """Choose variants within the matrix's `support`. Where the build fixes a backend's archs, only those are used."""
+    candidates = candidate_variants(matrix.support, with_torch=with_torch)
+    branches = GuardedBranches(Project(replace(matrix, variants=tuple(candidates))))
+    chooser = _Chooser(branches, fixed_archs)
+
+    installable = []
+    only_in_images = []
+    for variant in candidates:
+        if variant.version and not chooser.possible_archs(variant):
+            continue
+        if variant.backend.has_recipe(variant.version):
+            installable.append(variant)
+        else:
+            only_in_images.append(variant)
+
+    # Each backend needs a variant, even if no guard is about it.
+    needs = list(branches.needs)
+    needs += [branches.space.backends[backend] for backend in gpu_backends()]
+
+    ready = chooser.choose_toolkits(installable, needs)
+    ready += _second_toolkit(ready, installable)
+    ready = chooser.choose_archs(ready, needs)
+
+    built = union(chooser.mask(variant, variant.archs) for variant in ready)
+    unmet = [need for need in needs if not need & built]
+    need_image = chooser.choose_archs(chooser.choose_toolkits(only_in_images, unmet), unmet)
+    return ChosenRows(_without_refused(matrix.support, branches), ready, need_image)
 
 
-def _major(variant: Variant) -> int | None:
-    return variant.version.major if variant.version else None
+def _second_toolkit(chosen: Sequence[Variant], candidates: Sequence[Variant]) -> list[Variant]:
+    """Find a variant to add if only one toolkit was chosen, since one alone shows no difference between versions."""
+    versions = [variant.version for variant in chosen if variant.version]
+    if len(versions) != 1:
+        return []
+    first = versions[0]
 
+    def drawbacks(variant: Variant) -> tuple[bool, bool]:
+        assert variant.version
+        return bool(needs_container(variant)), variant.version.major == first.major
 
-def _candidates(support: Support, torch: bool) -> Iterator[Variant]:
-    if support.toolkit(CPU):
-        yield Variant(name="cpu", backend=CPU)
-    for backend in gpu_backends():
-        versions = support.toolkit(backend)
-        for version in filter(versions.__contains__, facts.releases(backend)) if versions else ():
-            variant = Variant(name=f"{backend}{version}", backend=backend, version=version)
-            if not torch:
-                yield variant
-            for release in filter(support.torch.__contains__, facts.torch_releases()) if torch else ():
-                if version in (toolkit.release for toolkit in facts.torch_toolkits(release, backend) or ()):
-                    yield replace(variant, name=f"{variant.name}-{release}", torch=release)
-
-
-def _rank(variant: Variant) -> tuple[object, ...]:
-    """First what needs least of the machine: no engine, and no second package index. Then the most usual."""
-    if not variant.version:
-        return (True,)
-    releases = facts.releases(variant.backend)
-    distance = abs(releases.index(variant.version) - releases.index(facts.usual_release(variant.backend)))
-    other_index = bool(
-        variant.torch and variant.version and variant.backend.torch_index(variant.torch, variant.version)
-    )
-    return (False, bool(needs_container(variant)), other_index, distance, [-part for part in variant.torch or ()])
+    others = [variant for variant in candidates if variant.version and variant.version != first]
+    return sorted(others, key=drawbacks)[:1]
 
 
 class _Chooser:
-    def __init__(self, project: Project, fixed_archs: set[Arch]) -> None:
-        self.space, self.fixed = project.space, fixed_archs
-        self.needs: set[int] = set()
-        self.refused = 0
-        for path in project.selected:
-            if path.endswith(files.C_FAMILY) and project.may_have_guards(path):
-                with suppress(BadInput), bounded():  # `guards` reports those
-                    self._read(project, path)
-        for gpu in gpu_backends():  # an `#error` that stops a whole backend must be in a file that it doesn't compile
-            if not self.space.backends[gpu] & self.space.supported & self.space.device & ~self.refused:
-                self.refused &= ~self.space.backends[gpu]
-        self.usable = [item for item in project.matrix.variants if not item.version or self._archs(item)]
+    """Matches candidate variants and their archs with the needs."""
 
-    def _read(self, project: Project, path: str) -> None:
-        scope = project.scope(path)
-        for branch in (branch for chain in scope.source.chains for branch in chain.branches):
-            if found := when_taken(scope, branch):
-                taken, usual = found
-                inside = scope.source.directives_in(branch.directive.end, branch.closer.start)
-                if any(item.keyword == "error" and scope.source.branch_at(item.start) is branch for item in inside):
-                    self.refused |= must(taken | ~usual) & may(taken & usual)
-                else:
-                    self.needs.add(may(taken & usual) & self.space.supported)
+    def __init__(self, branches: GuardedBranches, fixed_archs: set[Arch]) -> None:
+        self._branches = branches
+        self._space = branches.space
+        self._fixed_archs = fixed_archs
 
-    def _chip(self, arch: Arch) -> int:
-        return union(m for span, m in self.space.archs[arch.backend].steps.items() if span.first[0] == arch.number)
-
-    def _archs(self, variant: Variant) -> list[Arch]:
-        """Those that it can be built for, the usual one first."""
-        assert variant.version
-        fixed = {arch for arch in self.fixed if arch.backend is variant.backend}
-        own = self.space.variants[variant.name] & ~self.refused
-        archs = facts.archs(variant.backend, variant.version)
-        found = [arch for arch in archs if (arch in fixed if fixed else not arch.suffix) and own & self._chip(arch)]
+    def possible_archs(self, variant: Variant) -> list[Arch]:
+        """List the archs that a candidate can be built for, with the usual one first."""
+        if not variant.version:
+            return []
+        fixed = {arch for arch in self._fixed_archs if arch.backend is variant.backend}
+        allowed = self._space.variants[variant.name] & ~self._branches.refused
+        archs = []
+        for arch in facts.archs(variant.backend, variant.version):
+            if _is_worth_a_row(arch, fixed) and allowed & self._branches.arch_mask(arch):
+                archs.append(arch)
         usual = facts.default_arch(variant.backend)
-        return sorted((arch for arch in found if not arch.name.endswith("generic")), key=lambda arch: arch != usual)
+        return sorted(archs, key=lambda arch: arch != usual)
 
-    def mask(self, variant: Variant) -> int:
-        archs = variant.archs or (self._archs(variant) if variant.version else ())
-        return self.space.variants[variant.name] & (~self.space.device | union(map(self._chip, archs)))
+    def mask(self, variant: Variant, archs: Sequence[Arch]) -> int:
+        """Give the configurations that a candidate builds with these archs: its host passes and their device passes."""
+        host_passes = ~self._space.device
+        device_passes = union(self._branches.arch_mask(arch) for arch in archs)
+        return self._space.variants[variant.name] & (host_passes | device_passes)
 
-    def cover(self, variants: list[Variant], needs: list[int]) -> list[Variant]:
-        return [variants[index] for index in fewest(dict(enumerate(map(self.mask, variants))), needs)]
+    def choose_toolkits(self, candidates: Sequence[Variant], needs: Sequence[int]) -> list[Variant]:
+        """Choose candidates that could meet the needs, given the right archs."""
+        masks = {variant.name: self.mask(variant, self.possible_archs(variant)) for variant in candidates}
+        chosen = greedy_cover(masks, needs)
+        return [variant for variant in candidates if variant.name in chosen]
 
-    def with_archs(self, variants: list[Variant], needs: list[int]) -> list[Variant]:
-        gpus = [variant for variant in variants if variant.version]
-        hosts = union(self.space.variants[variant.name] for variant in variants) & ~self.space.device
-        pairs = {(v.name, arch): self.mask(replace(v, archs=(arch,))) for v in gpus for arch in self._archs(v)}
-        chosen = fewest(pairs, [need for need in needs if not need & hosts])
-        rows = [variant for variant in variants if not variant.version]
-        for variant in gpus:
-            archs = [arch for name, arch in chosen if name == variant.name] or self._archs(variant)[:1]
-            rows.append(replace(variant, archs=tuple(sorted(archs, key=lambda arch: arch.number))))
+    def choose_archs(self, variants: Sequence[Variant], needs: Sequence[int]) -> list[Variant]:
+        """Give the variants the archs that the needs call for, and put them in the order of the matrix's rows."""
+        host_passes = union(self.mask(variant, ()) for variant in variants)
+        device_needs = [need for need in needs if not need & host_passes]
+
+        masks = {}
+        for variant in variants:
+            for arch in self.possible_archs(variant):
+                masks[variant.name, arch] = self.mask(variant, [arch])
+        chosen = greedy_cover(masks, device_needs)
+
+        rows = []
+        for variant in variants:
+            archs = [arch for name, arch in chosen if name == variant.name]
+            if not archs:
+                archs = self.possible_archs(variant)[:1]
+            archs.sort(key=lambda arch: arch.number)
+            rows.append(replace(variant, archs=tuple(archs)))
         return sorted(rows, key=lambda row: (row.backend.name, row.version or (), row.torch or ()))
 
-    def support(self) -> Support:
-        support = self.space.matrix.support
-        allowed = self.space.supported & self.space.device & ~self.refused
-        for gpu in gpu_backends():
-            steps = [(s, m) for s, m in self.space.toolkits[gpu].steps.items() if s.known and m & self.space.supported]
-            first = next((span for span, mask in steps if mask & allowed), None)
-            if first and first is not steps[0][0]:
-                rest = [part for part in str(support.toolkit(gpu)).split(",") if part.strip().startswith(("<", "!"))]
-                support = support.with_toolkit(gpu, Range.parse(",".join([f">={first.name}", *rest])))
-        archs = []
-        for item in support.archs:
-            chips = [arch for arch in facts.arch_releases(item.first.backend) if arch in item]
-            live = [arch for arch in chips if self._chip(arch) & allowed]
-            archs.append(ArchRange(live[0], and_later=True) if item.and_later and live else item)
-        return replace(support, archs=tuple(archs))
+
+def _is_worth_a_row(arch: Arch, fixed: set[Arch]) -> bool:
+    """Tell whether `init` may propose an arch. It keeps to plain chips, unless the build asks for one like sm_90a."""
+    if arch.name.endswith("generic"):
+        return False
+    if fixed:
+        return arch in fixed
+    return not arch.suffix
+
+
+def _without_refused(support: Support, branches: GuardedBranches) -> Support:
+    """Raise the oldest supported versions and archs past those that an `#error` refuses."""
+    for backend in gpu_backends():
+        floor = _raised_toolkit_floor(backend, branches)
+        if floor:
+            clauses = str(support.toolkit(backend)).split(",")
+            upper_limits = [clause for clause in clauses if clause.strip().startswith(("<", "!"))]
+            support = support.with_toolkit(backend, Range.parse(",".join([f">={floor}", *upper_limits])))
+    archs = tuple(_with_raised_floor(arch_range, branches) for arch_range in support.archs)
+    return replace(support, archs=archs)
+
+
+def _raised_toolkit_floor(backend: Backend, branches: GuardedBranches) -> str | None:
+    """Name the oldest release that the project accepts, if it refuses an older one that the guess supports."""
+    space = branches.space
+    refuses_older = False
+    for span, mask in space.toolkits[backend].steps.items():
+        if not span.known or not mask & space.supported:
+            continue
+        if mask & branches.allowed:
+            return span.name if refuses_older else None
+        refuses_older = True
+    return None
+
+
+def _with_raised_floor(arch_range: ArchRange, branches: GuardedBranches) -> ArchRange:
+    """Make a range like `sm_75+` start at the oldest arch that the project accepts."""
+    if not arch_range.and_later:
+        return arch_range
+    for arch in facts.arch_releases(arch_range.first.backend):
+        if arch in arch_range and branches.arch_mask(arch) & branches.allowed:
+            return ArchRange(arch, and_later=True)
+    return arch_range

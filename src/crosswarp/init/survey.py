@@ -1,4 +1,4 @@
-"""Finds a project's build, and what its files say about backends."""
+"""Finds a project's build, and gathers what its files say about it. Nothing of the project is run."""
 
 import posixpath
 import re
@@ -8,125 +8,198 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from crosswarp.backends import CUDA, ROCM, Arch, Backend
+from crosswarp.backends import ROCM, Arch, Backend, gpu_backends
 from crosswarp.errors import BadInput, UsageError
 from crosswarp.init import cmake
-from crosswarp.init.python import Package, read_package
+from crosswarp.init.python import PythonPackage, read_package
 from crosswarp.matrix.model import Hipify, Matrix
 from crosswarp.preprocessor.project import Project
 from crosswarp.sources import files
+from crosswarp.sources.named_archs import fixed_archs_in
+from crosswarp.sources.script_names import ScriptKind, script_kind
 
-_BUILD_FILES = ("setup.py", "pyproject.toml", "CMakeLists.txt")
-_VENDORED = re.compile(r"(?:[\w.-]+/)??(?:third[_-]?party|3rdparty|extern(?:al)?|vendor)/")
-_MENTIONS = {CUDA: r"(?i:cuda|nvcc|\.cu\b)", ROCM: r"(?i:(?<![a-z])(?:hip|rocm))"}
-_HEADERS = {CUDA: r"cuda|cublas|(ATen|c10)/cuda/", ROCM: r"hip|roc"}
-_SUFFIXES = {CUDA: (".cu", ".cuh"), ROCM: (".hip",)}
-_ARCHS = re.compile(
-    r"\b(?:compute_|sm_)([0-9]{2,3}[af]?)\b|(?:offload-arch|amdgpu-target)=(gfx\w+)"
-    r'|(?<!-D)(?:CUDA|HIP)_ARCHITECTURES\s+"?((?:(?:[0-9]{2,3}[af]?|gfx\w+)(?:-real|-virtual)?[; ]*)+)'
+# The files at which a build starts, for the build systems that `init` can write a command for.
+_ENTRY_POINTS = ("setup.py", "pyproject.toml", "CMakeLists.txt")
+# A folder of other people's code, at the top or one level down: `third_party/`, `csrc/vendor/`.
+_VENDORED_FOLDER = re.compile(r"(?:[\w.-]+/)??(?:third[_-]?party|3rdparty|extern(?:al)?|vendor)/")
+_MENTIONS_CMAKE = re.compile(r"cmake|scikit.build", re.IGNORECASE)
+_ASKS_GIT = re.compile(
+    r"""setuptools.scm | hatch-vcs | versioneer | versioningit | dunamai  # plugins that take the version from git
+      | setuptools-git-versioning | dynamic-versioning | source\ ?=\ ?"scm"
+      | GIT_EXECUTABLE                                                    # CMake's path to git
+      | \bgit\W{1,6}(?:describe|rev-parse|rev-list|submodule)             # `git describe`, ["git", "describe"]""",
+    re.VERBOSE,
 )
-_DEFAULT_ARCHS = re.compile(r"NOT\s+(?:DEFINED\s+)?CMAKE_\w+_ARCHITECTURES\s*\)[^)]*|_ARCHITECTURES[^()]{0,200}CACHE")
-_FROM_GIT = r"""(?x) setuptools.scm | hatch-vcs | versioneer | versioningit | dunamai | setuptools-git-versioning
-    | dynamic-versioning | source\ ?=\ ?"scm" | GIT_EXECUTABLE
-    | \bgit\W{1,6}(?:describe|rev-parse|rev-list|submodule)"""
+# Macros by which CUDA sources show that they expect to be hipified.
+_ROCM_MACRO = re.compile(r"USE_ROCM|__HIP")
 
 
 class Survey:
-    """`folder` holds the build, and is relative to `root`, where matrix.yaml will be."""
+    """The facts about a project from which `init` drafts its matrix."""
 
     def __init__(self, root: Path, folder: str | None) -> None:
+        """Survey the project in `root`, where matrix.yaml will be. Without a `folder`, find the one with the build."""
         self.root = root
-        self.paths = files.list_files(root)
-        vendored = {path: _VENDORED.match(path) for path in self.paths}
-        self.exclude = tuple(sorted({f"/{match[0]}" for match in vendored.values() if match}))
-        own = {path for path, match in vendored.items() if not match}
-        self.folder = folder or self._find_build(own)
-        self.own = files.under(sorted(own), [self.folder])
-        self.cmake = cmake.without_comments(self._text(p for p in self.own if p.endswith(("CMakeLists.txt", ".cmake"))))
-        scripts = (posixpath.normpath(f"{self.folder}/{name}") for name in (*_BUILD_FILES[:2], "setup.cfg"))
-        self.scripts = cmake.without_comments(self._text(scripts))
-        self.build_text = f"{self.scripts}\n{self.cmake}"
-        # A pyproject.toml may hold nothing but a linter's settings.
-        is_package = self.has("setup.py") or "build-backend" in self.scripts
-        self.package: Package | None = read_package(root / self.folder) if is_package else None
-        self.sources = (".",) if ".." in self.build_text.replace("...", "") else (self.folder,)
-        self.project = Project(Matrix(root=root, sources=self.sources, exclude=self.exclude))
-        self.code = [path for path in self.project.selected if path.endswith(files.C_FAMILY)]
+        self.paths = files.listing(root).paths
 
-    def _find_build(self, paths: set[str]) -> str:
-        """The topmost folder whose build file speaks of a GPU toolkit or of CMake."""
-        builds = [path for path in paths if posixpath.basename(path) in _BUILD_FILES]
-        gpu = "|".join([*_MENTIONS.values(), "(?i:cmake|scikit.build)"])
-        folders = {posixpath.dirname(path) or "." for path in builds if re.search(gpu, self._text([path]))}
-        topmost = sorted(name for name in folders if folders.isdisjoint(map(str, Path(name).parents)))
-        if len(topmost) > 1:
-            raise UsageError(f"there are builds in {', '.join(topmost)}; name one, as in: crosswarp init {topmost[0]}")
-        return topmost[0] if topmost else "."
+        vendored_folders = set()
+        not_vendored = []
+        for path in self.paths:
+            match = _VENDORED_FOLDER.match(path)
+            if match:
+                vendored_folders.add(f"/{match[0]}")
+            else:
+                not_vendored.append(path)
+
+        self.folder = folder or self._find_build_folder(not_vendored)
+        """The folder that holds the build, relative to `root`."""
+        self.own_paths = files.under(not_vendored, [self.folder])
+        """The files in that folder, without vendored code."""
+
+        cmake_files = [path for path in self.own_paths if script_kind(path) is ScriptKind.CMAKE]
+        # A `.cmake.in` is for the projects that will use this one.
+        self.cmake_text = self._read_scripts(path for path in cmake_files if not path.endswith(".in"))
+        self.packaging_text = self._read_scripts(self._packaging_files())
+        self.build_text = f"{self.packaging_text}\n{self.cmake_text}"
+
+        self.package: PythonPackage | None = None
+        # A pyproject.toml alone proves nothing: it may hold only a linter's settings.
+        if self.has("setup.py") or "build-backend" in self.packaging_text:
+            self.package = read_package(root / self.folder)
+
+        # A build that says `..` may use sources outside its folder. `...` is CMake's version range, or Python's.
+        looks_upwards = ".." in self.build_text.replace("...", "")
+        sources = (".",) if looks_upwards else (self.folder,)
+        self.matrix = Matrix(root=root, sources=sources, exclude=tuple(sorted(vendored_folders)))
+        """The start of the matrix: only its `sources` and `exclude`."""
+        self._project = Project(self.matrix)
+        self._code_paths = [path for path in self._project.selected if path.endswith(files.C_FAMILY)]
 
     def has(self, name: str) -> bool:
+        """Tell whether the build's folder has a file of this name."""
         return (self.root / self.folder / name).is_file()
 
-    def _text(self, paths: Iterable[str]) -> str:
+    @property
+    def has_known_build(self) -> bool:
+        """Whether `init` can write the command that builds the project."""
+        return self.package is not None or self.has("CMakeLists.txt")
+
+    @cached_property
+    def source_text(self) -> str:
+        """All of the project's C-family files, joined."""
+        return self._read(self._code_paths)
+
+    @cached_property
+    def included_headers(self) -> set[str]:
+        """The names in the project's `#include` lines."""
+        names = set()
+        for path in self._code_paths:
+            for include in self._project.index.includes(path):
+                names.add(include[1:].decode("latin-1"))  # the first byte is the `<` or `"`
+        return names
+
+    @property
+    def with_torch(self) -> bool:
+        """Whether the build compiles against torch."""
+        if self.package and self.package.builds_with("torch"):
+            return True
+        return cmake.finds_torch(self.cmake_text)
+
+    @property
+    def hipify(self) -> Hipify:
+        """Whether ROCm builds pass through torch's hipify."""
+        if "CUDAExtension" in self.packaging_text:
+            return Hipify.TORCH
+        if self.with_torch or "hipify" in self.build_text.lower() or any("hipify" in path for path in self.paths):
+            return Hipify.UNKNOWN
+        return Hipify.NO
+
+    @property
+    def asks_git(self) -> bool:
+        """Whether the build asks git for its version or its submodules."""
+        return bool(_ASKS_GIT.search(self.build_text))
+
+    @property
+    def has_kernels(self) -> bool:
+        """Whether the project has device code of its own, rather than only calls to a toolkit's libraries."""
+        for path in self._code_paths:
+            if path.endswith(files.COMPILED) and any(path.endswith(gpu.signs.suffixes) for gpu in gpu_backends()):
+                return True
+        return "__global__" in self.source_text
+
+    @cached_property
+    def backends(self) -> list[Backend]:
+        """The GPU backends that the project seems to be for."""
+        return [backend for backend in gpu_backends() if self._is_for(backend)]
+
+    @cached_property
+    def fixed_archs(self) -> set[Arch]:
+        """The archs that the build names itself. It is then unlikely to build for any other."""
+        return fixed_archs_in(self.build_text)
+
+    def libraries(self, backend: Backend) -> list[str]:
+        """List the packages that provide those of a backend's libraries whose headers the project includes."""
+        tables = tomllib.loads(Path(__file__).with_name("libraries.toml").read_text(encoding="utf-8"))
+        packages = set()
+        for header_start, package in tables.get(backend.name, {}).items():
+            if any(header.startswith(header_start) for header in self.included_headers):
+                packages.add(package)
+        return sorted(packages)
+
+    def is_empty_folder(self, path: str) -> bool:
+        """Tell whether a path is an empty folder. If git lists one, it is a submodule that was not checked out."""
+        folder = self.root / path
+        return folder.is_dir() and not any(folder.iterdir())
+
+    def _is_for(self, backend: Backend) -> bool:
+        """Tell whether both the sources and the build know of a backend."""
+        signs = backend.signs
+        has_files = any(path.endswith(signs.suffixes) for path in self._code_paths)
+        has_includes = any(re.match(signs.header_pattern, header) for header in self.included_headers)
+        in_sources = has_files or has_includes
+        in_build = bool(re.search(signs.script_pattern, self.build_text))
+        if backend is ROCM and self.hipify is Hipify.TORCH:
+            # hipify writes the HIP sources and torch builds them, so one sign anywhere is enough.
+            return in_sources or in_build or bool(_ROCM_MACRO.search(self.source_text))
+        if not self.has_known_build:
+            return in_sources
+        return in_sources and in_build
+
+    def _find_build_folder(self, paths: Iterable[str]) -> str:
+        """Find the topmost folder whose build file speaks of a GPU toolkit or of CMake."""
+        folders = set()
+        for path in paths:
+            if posixpath.basename(path) in _ENTRY_POINTS and _may_build_for_gpu(self._read([path])):
+                folders.add(posixpath.dirname(path) or ".")
+
+        topmost = []
+        for folder in sorted(folders):
+            if not any(str(parent) in folders for parent in Path(folder).parents):
+                topmost.append(folder)
+        if not topmost:
+            return "."
+        if len(topmost) > 1:
+            raise UsageError(f"there are builds in {', '.join(topmost)}; name one, as in: crosswarp init {topmost[0]}")
+        return topmost[0]
+
+    def _packaging_files(self) -> list[str]:
+        """List setup.py and the like in the build's folder itself, even if git ignores them."""
+        names = sorted(path.name for path in (self.root / self.folder).iterdir())
+        return [f"{self.folder}/{name}" for name in names if script_kind(name) is ScriptKind.PACKAGING]
+
+    def _read_scripts(self, paths: Iterable[str]) -> str:
+        return cmake.without_comments(self._read(paths))
+
+    def _read(self, paths: Iterable[str]) -> str:
+        """Join the text of some files, passing over those that can't be read."""
         texts = []
         for path in paths:
             with suppress(BadInput):
                 texts.append(files.read(self.root, path).decode("utf-8-sig", errors="replace"))
         return "\n".join(texts)
 
-    @cached_property
-    def source_text(self) -> str:
-        return self._text(self.code)
 
-    @cached_property
-    def headers(self) -> set[str]:
-        return {name[1:].decode("latin-1") for path in self.code for name in self.project.index.includes(path)}
-
-    @property
-    def with_torch(self) -> bool:
-        return bool(self.package and self.package.builds_with("torch")) or bool(
-            re.search(r"find_package\s*\(\s*Torch\b", self.cmake)
-        )
-
-    @property
-    def hipify(self) -> Hipify:
-        if "CUDAExtension" in self.scripts:
-            return Hipify.TORCH
-        unsure = self.with_torch or "hipify" in self.build_text.lower() or any("hipify" in path for path in self.paths)
-        return Hipify.UNKNOWN if unsure else Hipify.NO
-
-    @property
-    def from_git(self) -> bool:
-        return bool(re.search(_FROM_GIT, self.build_text))
-
-    @property
-    def has_kernels(self) -> bool:
-        return any(path.endswith((".cu", ".hip")) for path in self.code) or "__global__" in self.source_text
-
-    @cached_property
-    def backends(self) -> list[Backend]:
-        """Those that both the build and the sources know of; with no build that we can read, the sources alone."""
-        readable = self.package or self.has("CMakeLists.txt")
-        found = []
-        for backend, mention in _MENTIONS.items():
-            written = any(path.endswith(_SUFFIXES[backend]) for path in self.code)
-            written |= any(re.match(_HEADERS[backend], header) for header in self.headers)
-            built = bool(re.search(mention, self.build_text))
-            if backend is ROCM and self.hipify is Hipify.TORCH:  # hipify writes the sources, and torch the build
-                written = built = built or written or bool(re.search(r"USE_ROCM|__HIP", self.source_text))
-            if written and (built or not readable):
-                found.append(backend)
-        return found
-
-    def libraries(self, backend: Backend) -> list[str]:
-        table = tomllib.loads(Path(__file__).with_name("libraries.toml").read_text(encoding="utf-8"))[backend.name]
-        return sorted({name for start, name in table.items() if any(h.startswith(start) for h in self.headers)})
-
-    @cached_property
-    def fixed_archs(self) -> set[Arch]:
-        """Those that the build names itself. It is then unlikely to build for any other."""
-        found = set()
-        for match in _ARCHS.finditer(_DEFAULT_ARCHS.sub("", self.build_text)):
-            for word in re.findall(r"gfx\w+|[0-9]+[af]?", match[match.lastindex or 0]):
-                with suppress(ValueError):
-                    found.add(Arch.parse(word))
-        return found
+def _may_build_for_gpu(script: str) -> bool:
+    if _MENTIONS_CMAKE.search(script):
+        return True
+    return any(re.search(backend.signs.script_pattern, script) for backend in gpu_backends())

@@ -1,0 +1,73 @@
+"""Lists every variant that a first matrix could have, with the most convenient first."""
+
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from crosswarp.backends import CPU, Backend, facts, gpu_backends
+from crosswarp.matrix.model import Support, Variant
+from crosswarp.runtimes.choice import needs_container
+from crosswarp.versions import Range, Version
+
+
+class _Inconvenience(NamedTuple):
+    """What speaks against a candidate, with what counts most first. The lowest is preferred."""
+
+    needs_container: bool
+    needs_torch_index: bool
+    """Its torch is not in the default package index."""
+    releases_from_usual: int
+    torch_age: int
+    """How many later releases of torch there are."""
+
+
+def candidate_variants(support: Support, *, with_torch: bool) -> list[Variant]:
+    """List one variant for each supported toolkit release or, `with_torch`, for each torch that was built for it.
+
+    They have no archs yet.
+    """
+    candidates = []
+    for backend in gpu_backends():
+        for version in _supported_releases(support, backend):
+            variant = Variant(name=f"{backend}{version}", backend=backend, version=version)
+            if not with_torch:
+                candidates.append(variant)
+                continue
+            for torch in _torches_built_for(backend, version, support.torch):
+                candidates.append(replace(variant, name=f"{variant.name}-{torch}", torch=torch))
+    candidates.sort(key=_inconvenience)
+
+    # It comes last, so that it is chosen only for a branch that no GPU variant compiles.
+    if support.toolkit(CPU):
+        candidates.append(Variant(name=CPU.name, backend=CPU))
+    return candidates
+
+
+def _supported_releases(support: Support, backend: Backend) -> list[Version]:
+    supported = support.toolkit(backend)
+    if not supported:
+        return []
+    return [release for release in facts.releases(backend) if release in supported]
+
+
+def _torches_built_for(backend: Backend, toolkit: Version, supported: Range) -> list[Version]:
+    torches = []
+    for torch in facts.torch_releases():
+        toolkits = facts.torch_toolkits(torch, backend) or ()
+        if torch in supported and any(built_for.release == toolkit for built_for in toolkits):
+            torches.append(torch)
+    return torches
+
+
+def _inconvenience(variant: Variant) -> _Inconvenience:
+    assert variant.version
+    backend = variant.backend
+    releases = facts.releases(backend)
+    distance = abs(releases.index(variant.version) - releases.index(facts.usual_release(backend)))
+
+    needs_torch_index = False
+    torch_age = 0
+    if variant.torch:
+        needs_torch_index = backend.torch_index(variant.torch, variant.version) is not None
+        torch_age = sum(release > variant.torch for release in facts.torch_releases())
+    return _Inconvenience(bool(needs_container(variant)), needs_torch_index, distance, torch_age)

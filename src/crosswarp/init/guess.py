@@ -1,0 +1,78 @@
+"""Guesses what a project supports: the `support`, `hipify` and `defines` of its first matrix."""
+
+import re
+
+from msgspec.structs import replace
+
+from crosswarp.backends import CPU, Backend
+from crosswarp.backends.archs import ArchRange
+from crosswarp.init import cmake, steps
+from crosswarp.init.survey import Survey
+from crosswarp.matrix.model import Hipify, Matrix, Support
+from crosswarp.runtimes.recipe import torch_range
+from crosswarp.versions import ANY, Range
+
+
+def guess_matrix(survey: Survey) -> Matrix:
+    """Make a matrix that has no variants yet."""
+    toolkits = {backend: _toolkit_versions(survey, backend) for backend in survey.backends}
+    if _builds_without_gpu(survey):
+        toolkits[CPU] = ANY
+
+    archs: list[ArchRange] = []
+    for backend in survey.backends:
+        archs += _archs(survey, backend)
+
+    torch = torch_range(steps.build_requires(survey) + steps.check_requires(survey))
+    support = Support(toolkits=toolkits, archs=tuple(archs), torch=torch or ANY)
+    return replace(survey.matrix, support=support, hipify=survey.hipify, defines=_defines(survey))
+
+
+def _toolkit_versions(survey: Survey, backend: Backend) -> Range:
+    """Give the versions that projects usually support, less those that the build refuses."""
+    usual = Range.parse(backend.usual_support)
+    oldest = cmake.oldest_toolkit(survey.cmake_text, backend)
+    if oldest and oldest in usual:
+        return Range.parse(f">={oldest}")
+    return usual
+
+
+def _builds_without_gpu(survey: Survey) -> bool:
+    if "CppExtension" in survey.packaging_text:
+        return True
+    # With two backends, turning a switch off may only choose the other one.
+    return len(survey.backends) == 1 and bool(cmake.switches(survey.cmake_text))
+
+
+def _archs(survey: Survey, backend: Backend) -> list[ArchRange]:
+    """List the archs that projects usually support, after any others that the build names."""
+    usual = [ArchRange.parse(text) for text in backend.usual_archs]
+    unusual = []
+    for arch in sorted(survey.fixed_archs, key=lambda arch: (arch.number, arch.name)):
+        if arch.backend is backend and not any(arch in archs for archs in usual):
+            unusual.append(ArchRange(arch))
+    return unusual + usual
+
+
+def _defines(survey: Survey) -> dict[Backend, tuple[str, ...]]:
+    """Find the macros, such as `USE_HIP`, by which the build tells the sources which backend they are compiled for."""
+    if len(survey.backends) < 2:
+        return {}
+    if survey.hipify is not Hipify.NO:  # under torch, USE_CUDA may be defined for ROCm too
+        return {}
+    defines = {}
+    for backend in survey.backends:
+        macros = [macro for macro in backend.signs.macros if _is_passed(survey, macro) and macro in survey.source_text]
+        if macros:
+            defines[backend] = tuple(macros)
+    return defines
+
+
+def _is_passed(survey: Survey, macro: str) -> bool:
+    """Tell whether the build passes a macro to the compiler. Reading a variable of that name doesn't count."""
+    forms = (
+        rf"-D{macro}\b",
+        rf"(?<!\w)\(\s*[\"']{macro}[\"']\s*,",  # a pair in `define_macros`: ("USE_HIP", None)
+        rf"_definitions\s*\([^)]{{0,500}}?\b{macro}\b",  # add_compile_definitions(USE_HIP)
+    )
+    return any(re.search(form, survey.build_text) for form in forms)

@@ -1,0 +1,38 @@
+"""Writes single values as YAML. The draft is put together as text, since a YAML library would drop its comments."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+
+from crosswarp.words import shown
+
+# Text that needs no quotes, even within `[]` or `{}`: `sm_75+`, `csrc/a.cu`, but not `>=12.0`.
+_PLAIN = re.compile(r"[A-Za-z0-9_][\w./+-]*", re.ASCII)
+
+
+def scalar(value: object) -> str:
+    """Write a value as text, in quotes if it needs them."""
+    text = shown(str(value))
+    if _PLAIN.fullmatch(text) and text.lower() != "null":
+        return text
+    # A JSON string is a YAML string too.
+    return json.dumps(text, ensure_ascii=not text.isprintable())
+
+
+def command(text: str) -> str:
+    """Write a shell command, in single quotes where possible, so that its double quotes need no backslashes."""
+    if text.isprintable() and "'" not in text:
+        return f"'{text}'"
+    return scalar(text)
+
+
+def inline_list(values: Iterable[object]) -> str:
+    """Write values like `[a, b]`."""
+    items = ", ".join(scalar(value) for value in values)
+    return f"[{items}]"
+
+
+def inline_map(fields: Mapping[str, str]) -> str:
+    """Write fields like `{a: 1, b: 2}`. The values must be YAML already."""
+    items = ", ".join(f"{key}: {value}" for key, value in fields.items())
+    return "{" + items + "}"

@@ -1,0 +1,93 @@
+"""Decides which files `crosswarp init` writes and what it tells the user, and creates them without overwriting."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from crosswarp.errors import UsageError
+from crosswarp.git.calls import GitError, git_text
+from crosswarp.init import extras
+from crosswarp.init.draft import MatrixDraft, draft
+from crosswarp.init.survey import Survey
+from crosswarp.matrix.load import FILE_NAME
+
+_NOXFILE_NAME = "noxfile.py"
+
+
+class Scaffold(NamedTuple):
+    """All that `init` has to offer a project."""
+
+    files: dict[str, str]
+    """The text of each file, by its path from the project's root. Some may exist already."""
+    notes: list[str]
+    """What the user should do next."""
+
+
+def plan_scaffold(
+    root: Path, folder: str | None, support: Sequence[str], *, noxfile: bool, workflows: bool
+) -> Scaffold:
+    """Work out every file before any is written, so that an error leaves the project as it was."""
+    files = {}
+    notes = []
+    if os.path.lexists(root / FILE_NAME):
+        files[FILE_NAME] = ""  # it will be reported as kept, so there is no need to read the project
+    else:
+        survey = Survey(root, folder)
+        matrix = draft(survey, support)
+        files[FILE_NAME] = matrix.text
+        notes += _matrix_notes(survey, matrix)
+
+    if noxfile or workflows:  # the workflows run nox
+        files[_NOXFILE_NAME] = extras.NOXFILE
+        if os.path.lexists(root / _NOXFILE_NAME):
+            notes.append("In your noxfile, add: import crosswarp.nox; crosswarp.nox.register()")
+
+    if workflows:
+        source = extras.own_source()
+        files |= extras.workflows(source, _main_branch(root))
+        if not source:
+            notes.append(
+                f"Set the repository's variable {extras.SOURCE_VARIABLE} to what pip should install crosswarp from."
+            )
+    return Scaffold(files, notes)
+
+
+def _matrix_notes(survey: Survey, matrix: MatrixDraft) -> list[str]:
+    notes = []
+    empty_submodules = [path for path in survey.paths if survey.is_empty_folder(path)]
+    if empty_submodules:
+        notes.append(f"{empty_submodules[0]} is empty; run `git submodule update --init --recursive`.")
+    if not survey.has_known_build:
+        notes.append(f"There is no setup.py, pyproject.toml or CMakeLists.txt; give {FILE_NAME} a `build`.")
+    if matrix.rows.need_image:
+        notes.append("Some branches need a vendor's image; their rows are there as comments.")
+    notes.append(f"Check `support` in {FILE_NAME}, then: crosswarp run")
+    return notes
+
+
+def _main_branch(root: Path) -> str:
+    """Name the branch that the workflows run on: the remote's default, else the current one, else `main`."""
+    try:
+        subfolder = git_text(root, "rev-parse", "--show-prefix")
+        if subfolder:
+            raise UsageError("workflows need matrix.yaml at the top of the repository; run `crosswarp init` there")
+        remote_default = git_text(root, "for-each-ref", "--format=%(symref:lstrip=3)", "refs/remotes/origin/HEAD")
+        return remote_default or git_text(root, "branch", "--show-current") or "main"
+    except GitError:
+        return "main"
+
+
+def create_file(path: Path, text: str) -> bool:
+    """Write a new file. If something is there already, leave it and return False."""
+    if os.path.lexists(path):
+        return False
+    path.parent.mkdir(parents=True, exist_ok=True)
+    stream = path.open("x", encoding="utf-8")
+    try:
+        with stream:
+            stream.write(text)
+    except BaseException:  # the next try would keep half a file
+        path.unlink()
+        raise
+    return True
