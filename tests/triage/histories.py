@@ -7,7 +7,7 @@ from crosswarp.pipeline.context import Options
 from crosswarp.pipeline.plan import make_plan
 from crosswarp.runtimes.model import RuntimeName
 from crosswarp.triage import session
-from crosswarp.triage.files import merge
+from crosswarp.triage.files import merged_reports
 from tests.support import Project
 
 BUILD = 'gcc -Werror -D$FLAVOUR src/*.c -o program && ./program > "$CROSSWARP_OUT/output"'
@@ -50,8 +50,8 @@ class Repository(Project):
         found = find_matrix(start=self.root)
         options = Options(runtime=RuntimeName.HOST)
         tasks = make_plan(found, patterns, steps=steps)
-        findings = session.triage(found, session.TriageRequest(tasks=tasks, options=options, **request))
-        return [report for report, _ in merge(findings.records)]
+        outcome = session.triage(found, session.TriageRequest(tasks=tasks, options=options, **request))
+        return merged_reports(outcome.records)
 
     def report(self, *patterns, **request):
         (report,) = self.reports(*patterns, **request)

@@ -1,12 +1,12 @@
 import pytest
 
-from crosswarp.triage.drivers import changed_meaning, find_drivers
+from crosswarp.triage.drivers import FileVersions, find_changed_driver, find_drivers
 
 PYTEST = "[tool.pytest.ini_options]\n"
 
 
 def versions_of(files):
-    return lambda path: tuple(text.encode() for text in files[path])
+    return lambda path: FileVersions(*(text.encode() for text in files[path]))
 
 
 @pytest.mark.parametrize(
@@ -47,5 +47,5 @@ def test_what_drives_the_tests(command, build, files, drivers):
     ],
 )
 def test_a_change_that_a_pass_under_the_same_name_would_hide(at_head, reverted, changes):
-    found = changed_meaning(["sum"], ["file"], versions_of({"file": (at_head, reverted)}))
+    found = find_changed_driver(["sum"], ["file"], versions_of({"file": (at_head, reverted)}))
     assert (found == "file") is changes

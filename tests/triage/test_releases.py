@@ -2,7 +2,7 @@ import pytest
 
 from crosswarp.git.history import CloneHistory
 from crosswarp.matrix.model import RELEASE_TAGS
-from crosswarp.triage.releases import unreleased
+from crosswarp.triage.releases import check_unreleased
 from tests.triage.histories import Repository, broken, states
 
 LINES = "".join(f"line {number}\n" for number in range(9))
@@ -18,7 +18,7 @@ def culprit(history):
 
 def condition(history, culprit, patterns=RELEASE_TAGS):
     clone = CloneHistory(history.root, history.root.parent / "scratch")
-    found = unreleased(clone, *clone.describe(culprit), patterns)
+    found = check_unreleased(clone, *clone.describe(culprit), patterns)
     return found.state, found.evidence
 
 

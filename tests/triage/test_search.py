@@ -5,7 +5,7 @@ from crosswarp.triage import search
 
 
 def tries_to_find(weights, answer):
-    low, high, left, count = -1, len(weights) - 1, search.allowance(len(weights)), 0
+    low, high, left, count = -1, len(weights) - 1, search.allowed_tries(len(weights)), 0
     while high - low > 1:
         at = low + 1 + search.split(weights[low + 1 : high + 1], left - count)
         assert low < at < high
@@ -28,7 +28,7 @@ def test_a_good_guess_takes_the_culprit_and_its_parent():
 
 
 def test_a_stretch_with_one_other_cause_is_not_searched():
-    assert search.around(0, 20, {1: "a", 19: "a"}) is None
-    assert search.around(0, 20, {1: "a", 19: "b"}) == 10
-    assert search.around(0, 20, {10: "a"}) == 15
-    assert search.around(0, 20, {10: "a", 19: "a"}) == 5
+    assert search.step_around(0, 20, {1: "a", 19: "a"}) is None
+    assert search.step_around(0, 20, {1: "a", 19: "b"}) == 10
+    assert search.step_around(0, 20, {10: "a"}) == 15
+    assert search.step_around(0, 20, {10: "a", 19: "a"}) == 5

@@ -1,7 +1,8 @@
 import pytest
 
 from crosswarp.explain.cause import Cause, CauseKind
-from crosswarp.triage.test_removal import objection
+from crosswarp.triage.drivers import FileVersions
+from crosswarp.triage.test_removal import find_objection
 
 MODULE = """
 import pytest
@@ -69,7 +70,8 @@ def test_what_counts_as_taking_the_test_away(test, files, state):
     cause = Cause(kind=CauseKind.TEST, file=None, line=None, message="", fingerprint="", test=test)
 
     def versions(path):
-        return tuple(text and text.encode() for text in files.get(path, (None, None)))
+        at_head, on_revert = files.get(path, (None, None))
+        return FileVersions((at_head or "").encode(), (on_revert or "").encode())
 
-    found = objection(cause, [], "sh ./verify.sh", list(files), versions)
+    found = find_objection(cause, [], "sh ./verify.sh", list(files), versions)
     assert (found and found.state) == state

@@ -1,15 +1,20 @@
-"""A scratch repository that borrows the user's objects and history, and never writes to their repository."""
+"""A scratch repository in which any commit can be checked out, without a write to the user's repository.
+
+It is not made by `git clone`. It starts empty, borrows the user's objects through git's `alternates` file, and copies
+their refs, their remotes, and the settings that shape a checkout. So it takes little time or space.
+"""
 
 import os
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from crosswarp.git.calls import GitError, git, git_paths, git_text
-from crosswarp.git.filters import checkout_settings, lfs_files, lfs_includes
+from crosswarp.git.calls import GitError, git, git_paths, git_text, internal_path, is_switched_on
+from crosswarp.git.filters import LfsFiles, checkout_settings, lfs_files, lfs_includes
+from crosswarp.git.trees import TreeEntry, tree_entries
 from crosswarp.storage import remove_tree
 
-# Against whatever the user's global settings would otherwise do here.
+# These override the user's global settings, which might run hooks, sign commits, or change git's output.
 _SETTINGS = f"""
 [core]
 hooksPath = {os.devnull}
@@ -33,163 +38,210 @@ enabled = false
 [submodule]
 recurse = false
 """
-_PATIENCE = ("-c", "http.lowSpeedLimit=1", "-c", "http.lowSpeedTime=30")
-_GITLINK = "160000"
-
-
-def _git_path(repository: Path, name: str) -> Path:
-    return repository / os.fsdecode(git(repository, "rev-parse", "--git-path", name).rstrip(b"\n"))
+# Give up on a download that has stalled for 30 seconds.
+_STALL_LIMIT = ("-c", "http.lowSpeedLimit=1", "-c", "http.lowSpeedTime=30")
 
 
 class Clone:
+    """A scratch repository in `folder`, with the history of the user's repository in `source`."""
+
     def __init__(self, source: Path, folder: Path) -> None:
         self.source = source
         self.folder = folder
-        self._at: str | None = None
-        self._attributes: list[str] = []
-        """The .gitattributes files of the last checkout, as `ls-tree` lists them."""
+        self._checked_out: str | None = None
+        """The commit that the files are known to match."""
+        self._attribute_files: list[TreeEntry] = []
+        """The .gitattributes files of the last checkout."""
         self._submodules: dict[str, str] = {}
-        folder.mkdir(parents=True, exist_ok=True)
-        self.git(
-            "init", "-q", "--template=", f"--object-format={git_text(source, 'rev-parse', '--show-object-format')}"
-        )
-        own = folder / ".git"
-        with (own / "config").open("a") as config:
-            config.write(_SETTINGS)
-        (own / "objects/info/alternates").write_bytes(os.fsencode(_git_path(source, "objects").resolve()) + b"\n")
-        with suppress(FileNotFoundError):
-            (own / "shallow").write_bytes(_git_path(source, "shallow").read_bytes())
-        self._copy_filters()
-        refs = ("refs/heads", "refs/remotes", "refs/tags")
-        self.git(
-            "update-ref",
-            "--stdin",
-            stdin=git(source, "for-each-ref", "--format=create %(refname) %(objectname)", *refs),
-        )
-        for name, url in self.remotes.items():
-            self.git("config", f"remote.{name}.url", url)
-            if git_text(source, "config", "--type=bool", "--default=false", f"remote.{name}.promisor") == "true":
-                self.git("config", f"remote.{name}.promisor", "true")  # a partial clone fetches files as it goes
+        """The commit that each submodule is checked out at, by path. It is empty if that checkout failed."""
 
-    def _copy_filters(self) -> None:
+        self._create()
+        self._copy_checkout_settings()
+        self._copy_refs()
+        self._copy_remotes()
+
+    def git(self, *arguments: str, stdin: bytes = b"") -> bytes:
+        """Run git in the clone. A path among the arguments is never taken for a pattern."""
+        return git(self.folder, "--literal-pathspecs", *arguments, stdin=stdin)
+
+    def text(self, *arguments: str, stdin: bytes = b"") -> str:
+        """Run git in the clone, and return its output as text without surrounding whitespace."""
+        return self.git(*arguments, stdin=stdin).decode(errors="replace").strip()
+
+    def has(self, commit: str) -> bool:
+        """Tell whether the clone holds this commit."""
+        # The answer is "HASH TYPE SIZE", or "NAME missing".
+        answer = self.text("cat-file", "--batch-check", stdin=f"{commit}\n".encode())
+        return answer.split()[1:2] == ["commit"]
+
+    # Setting up
+
+    def _create(self) -> None:
+        """Make an empty repository that reads the user's objects."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        object_format = git_text(self.source, "rev-parse", "--show-object-format")
+        self.git("init", "-q", "--template=", f"--object-format={object_format}")
+
+        git_folder = self.folder / ".git"
+        with (git_folder / "config").open("a") as config:
+            config.write(_SETTINGS)
+        users_objects = internal_path(self.source, "objects").resolve()
+        (git_folder / "objects/info/alternates").write_bytes(os.fsencode(users_objects) + b"\n")
+        with suppress(FileNotFoundError):  # only a shallow clone has this list of where its history is cut
+            (git_folder / "shallow").write_bytes(internal_path(self.source, "shallow").read_bytes())
+
+    def _copy_checkout_settings(self) -> None:
         """Make a checkout here hold what it would hold in the user's repository."""
-        git_folder = _git_path(self.source, "config").resolve().parent
-        for key, value in checkout_settings(self.source, git_folder).items():
+        users_git_folder = internal_path(self.source, "config").resolve().parent
+        for key, value in checkout_settings(self.source, users_git_folder).items():
             self.git("config", "--", key, value)
-        attributes = _git_path(self.source, "info/attributes")
+        attributes = internal_path(self.source, "info/attributes")
         if attributes.is_file():
             (self.folder / ".git/info").mkdir(exist_ok=True)
             (self.folder / ".git/info/attributes").write_bytes(attributes.read_bytes())
 
-    def git(self, *arguments: str, stdin: bytes = b"") -> bytes:
-        return git(self.folder, "--literal-pathspecs", *arguments, stdin=stdin)
+    def _copy_refs(self) -> None:
+        as_commands = "--format=create %(refname) %(objectname)"
+        commands = git(self.source, "for-each-ref", as_commands, "refs/heads", "refs/remotes", "refs/tags")
+        self.git("update-ref", "--stdin", stdin=commands)
 
-    def text(self, *arguments: str) -> str:
-        return self.git(*arguments).decode(errors="replace").strip()
+    def _copy_remotes(self) -> None:
+        for name, url in self.remotes.items():
+            self.git("config", f"remote.{name}.url", url)
+            # A partial clone fetches files from its "promisor" remote as it needs them.
+            if is_switched_on(self.source, f"remote.{name}.promisor"):
+                self.git("config", f"remote.{name}.promisor", "true")
+
+    # Remotes
 
     @cached_property
     def remotes(self) -> dict[str, str]:
-        """Where releases may be: `origin` and `upstream`, or else every remote."""
-        names = git_text(self.source, "remote").split()
-        chosen = [name for name in names if name in ("origin", "upstream")] or names
-        urls = {name: git_text(self.source, "remote", "get-url", "--", name) for name in chosen}
-        return {name: url if ":" in url else str(self.source / url) for name, url in urls.items()}
+        """Give the URLs, by name, of the remotes that may hold releases: `origin` and `upstream`, or else all."""
+        all_names = git_text(self.source, "remote").split()
+        usual_names = [name for name in all_names if name in ("origin", "upstream")]
+        urls = {}
+        for name in usual_names or all_names:
+            url = git_text(self.source, "remote", "get-url", "--", name)
+            if ":" not in url:  # a local path, which may be relative to the user's repository
+                url = str(self.source / url)
+            urls[name] = url
+        return urls
 
     def remote_tags(self, remote: str) -> dict[str, str]:
-        listed = git_text(self.source, *_PATIENCE, "ls-remote", "--tags", "--refs", "--", remote)
-        return {name.removeprefix("refs/tags/"): at for at, name in map(str.split, listed.splitlines())}
+        """Ask a remote for its tags, and give the hash of each by name."""
+        listing = git_text(self.source, *_STALL_LIMIT, "ls-remote", "--tags", "--refs", "--", remote)
+        tags = {}
+        for line in listing.splitlines():
+            object_hash, ref = line.split()
+            tags[ref.removeprefix("refs/tags/")] = object_hash
+        return tags
 
     def fetch(self, remote: str, *refspecs: str, flags: tuple[str, ...] = ()) -> None:
-        quiet = ("-q", "--no-tags", "--no-recurse-submodules", "--no-auto-gc", "--stdin")
+        """Fetch these refs or commits, and nothing else, into the clone."""
+        options = ("-q", "--no-tags", "--no-recurse-submodules", "--no-auto-gc", "--stdin", *flags)
         stdin = "".join(f"{refspec}\n" for refspec in refspecs).encode()
-        self.git(*self._credentials, "fetch", *quiet, *flags, "--", self.remotes[remote], stdin=stdin)
+        self.git(*self._download_options, "fetch", *options, "--", self.remotes[remote], stdin=stdin)
 
     @cached_property
-    def _credentials(self) -> tuple[str, ...]:
-        """Options for a command that may download: the user's config, with ours read last so that ours wins."""
-        theirs = _git_path(self.source, "config").resolve()
-        ours = (self.folder / ".git/config").resolve()
-        return ("-c", f"include.path={theirs}", "-c", f"include.path={ours}", *_PATIENCE)
+    def _download_options(self) -> tuple[str, ...]:
+        """Give git's options for a command that may download, and so needs the user's credentials and proxies."""
+        users_config = internal_path(self.source, "config").resolve()
+        own_config = (self.folder / ".git/config").resolve()
+        # Ours is read last, so that it wins.
+        return ("-c", f"include.path={users_config}", "-c", f"include.path={own_config}", *_STALL_LIMIT)
 
-    def has(self, commit: str) -> bool:
-        return self.git("cat-file", "--batch-check", stdin=f"{commit}\n".encode()).split()[1:2] == [b"commit"]
+    # Checking out
 
     def check_out(self, commit: str) -> None:
-        """Check out a commit, with its submodules and LFS files. Raises GitError if one of them can't be had."""
-        if commit == self._at:
+        """Check out a commit, with its submodules and LFS files. Raise GitError if one of them can't be had."""
+        if commit == self._checked_out:
             return
-        listed = git_paths(self.folder, "ls-tree", "-r", "-z", commit)
-        attributes = [entry for entry in listed if entry.endswith(".gitattributes")]
-        if self._at is None or attributes != self._attributes:
-            self._empty()  # git would leave a file alone when only its attributes change
-        self._at = None
-        self._attributes = attributes
-        entries = (entry.split("\t", 1) for entry in listed)
-        wanted = {path: about.split()[2] for about, path in entries if about.startswith(_GITLINK)}
-        for path, at in list(self._submodules.items()):
-            if wanted.get(path) != at:
-                remove_tree(self.folder / path)
-                del self._submodules[path]
-        self.git(*self._credentials, "checkout", "-q", "--force", "--detach", commit)
-        self._fill_lfs_files()
-        self.git("clean", "-q", "-ffdx")
-        for path, at in wanted.items():
-            if path not in self._submodules and (source := self._submodule_source(path)):
-                remove_tree(self.folder / path)
-                self._submodules[path] = ""
-                Clone(source, self.folder / path).obtain(at)
-                self._submodules[path] = at
-        self._at = commit
+        entries = tree_entries(self.folder, commit)
+        attribute_files = [entry for entry in entries if entry.path.endswith(".gitattributes")]
+        submodules = {entry.path: entry.hash for entry in entries if entry.kind == "commit"}
 
-    def _empty(self) -> None:
-        """Remove the index and every checked-out file."""
+        # Git would leave a file alone when only its attributes change.
+        if self._checked_out is None or attribute_files != self._attribute_files:
+            self._remove_all_files()
+        self._checked_out = None  # until every part below has succeeded
+        self._attribute_files = attribute_files
+
+        self._remove_outdated_submodules(submodules)
+        self.git(*self._download_options, "checkout", "-q", "--force", "--detach", commit)
+        self._pull_lfs_files()
+        self.git("clean", "-q", "-ffdx")
+        for path, submodule_commit in submodules.items():
+            if path not in self._submodules:
+                self._check_out_submodule(path, submodule_commit)
+        self._checked_out = commit
+
+    def forget_checkout(self) -> None:
+        """Note that the files are being changed by other means, so that the next checkout starts afresh."""
+        self._checked_out = None
+
+    def _remove_all_files(self) -> None:
+        # With no index, every file is untracked, and `git clean` removes it.
         (self.folder / ".git/index").unlink(missing_ok=True)
         self.git("clean", "-q", "-ffdx")
         self._submodules.clear()
 
     @cached_property
-    def _users_lfs_files(self) -> tuple[set[str], set[str]]:
+    def _users_lfs_files(self) -> LfsFiles:
         if not (self.source / ".git").exists():  # a removed submodule has no working tree
-            return set(), set()
+            return LfsFiles(with_content=set(), pointers=set())
         return lfs_files(self.source)
 
-    def _fill_lfs_files(self) -> None:
-        """Pull what the user has pulled, where their checkouts skip the LFS filter."""
-        filled, left_out = self._users_lfs_files
-        if not filled:
+    def _pull_lfs_files(self) -> None:
+        """Pull the LFS files that the user has pulled. It is needed where their checkouts skip the LFS filter."""
+        users = self._users_lfs_files
+        if not users.with_content:
             return
-        _, pointers = lfs_files(self.folder)
-        wanted = pointers - left_out
+        wanted = lfs_files(self.folder).pointers - users.pointers
         if not wanted:
             return
         for include in lfs_includes(sorted(wanted)):
-            git(self.folder, *self._credentials, "lfs", "pull", f"--include={include}", "--exclude=")
-        _, pointers = lfs_files(self.folder)
-        if wanted & pointers:
-            raise GitError(f"Git LFS gave no content for {min(wanted & pointers)}; try `git lfs fetch --all`")
+            git(self.folder, *self._download_options, "lfs", "pull", f"--include={include}", "--exclude=")
+        still_missing = wanted & lfs_files(self.folder).pointers
+        if still_missing:
+            raise GitError(f"Git LFS gave no content for {min(still_missing)}; try `git lfs fetch --all`")
 
-    def obtain(self, commit: str) -> None:
-        for remote in self.remotes:
-            if not self.has(commit):
+    # Submodules. Each is a scratch clone of its own, inside this one.
+
+    def _remove_outdated_submodules(self, wanted: dict[str, str]) -> None:
+        for path, commit in list(self._submodules.items()):
+            if wanted.get(path) != commit:
+                remove_tree(self.folder / path)
+                del self._submodules[path]
+
+    def _check_out_submodule(self, path: str, commit: str) -> None:
+        source = self._submodule_source(path)
+        if not source:  # the user never checked it out, so their own builds go without it too
+            return
+        remove_tree(self.folder / path)
+        self._submodules[path] = ""
+        submodule = Clone(source, self.folder / path)
+        for remote in submodule.remotes:
+            if not submodule.has(commit):
                 with suppress(GitError):
-                    self.fetch(remote, commit)
-        if not self.has(commit):
-            raise GitError(f"the submodule {self.source.name} has no commit {commit}; fetch it there")
-        self.check_out(commit)
-
-    def forget_checkout(self) -> None:
-        """Call it after changing the files by other means."""
-        self._at = None
+                    submodule.fetch(remote, commit)
+        if not submodule.has(commit):
+            raise GitError(f"the submodule {source.name} has no commit {commit}; fetch it there")
+        submodule.check_out(commit)
+        self._submodules[path] = commit
 
     def _submodule_source(self, path: str) -> Path | None:
-        """None for one that the user never checked out: their own builds go without it too."""
+        """Find the user's repository of the submodule at `path`."""
         if (self.source / path / ".git").exists():
             return self.source / path
-        with suppress(GitError):  # since removed or moved, but git keeps its repository
+
+        # It has been removed or moved since. Git keeps its repository all the same, in .git/modules/NAME.
+        with suppress(GitError):
             for entry in git_paths(self.folder, "config", "-z", "-f", ".gitmodules", "--get-regexp", r"\.path$"):
-                key, _, value = entry.partition("\n")
+                key, _, listed_path = entry.partition("\n")
                 name = key.removeprefix("submodule.").removesuffix(".path")
-                kept = _git_path(self.source, f"modules/{name}")
-                if value == path and ".." not in Path(name).parts and (kept / "HEAD").is_file():
-                    return kept
+                if listed_path != path or ".." in Path(name).parts:
+                    continue
+                repository = internal_path(self.source, f"modules/{name}")
+                if (repository / "HEAD").is_file():
+                    return repository
         return None

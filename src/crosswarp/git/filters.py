@@ -1,53 +1,71 @@
-"""What decides the bytes of a checked-out file, besides its commit: filters, attributes, line endings and Git LFS."""
+"""Reads what shapes a checked-out file besides its commit: filters, attributes, line endings and Git LFS."""
 
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from crosswarp.git.calls import git_paths
 
-_SETTING = re.compile(
+# The names of git's settings that can change a checked-out file, such as `filter.lfs.smudge` or `core.autocrlf`.
+_CHECKOUT_SETTING = re.compile(
     r"(filter|lfs)\..+|attr\.tree|core\.(autocrlf|eol|symlinks|attributesfile|checkroundtripencoding)", re.DOTALL
 )
-_POINTER = b"version https://git-lfs.github.com/spec/"
-_PATTERNS_AT_ONCE = 100
+# The characters that `git lfs pull --include` takes for a separator, a wildcard or other syntax.
+_LFS_PATTERN_SYNTAX = re.compile(r"[,\\\[\]*!# ]")
+_LFS_POINTER_START = b"version https://git-lfs.github.com/spec/"
+_PATTERNS_PER_COMMAND = 100
+
+
+class LfsFiles(NamedTuple):
+    """The paths of the files in a working tree that Git LFS manages."""
+
+    with_content: set[str]
+    pointers: set[str]
+    """The files that hold only LFS's short pointer to their content."""
 
 
 def checkout_settings(repository: Path, git_folder: Path) -> dict[str, str]:
     """Read the settings that shape a checkout, in a form that means the same in another repository."""
     settings = {}
-    # Not only its own config file: a worktree's, or an `includeIf` of the user's, applies to this repository alone.
+    # Read every level of config. A worktree's own, or an `includeIf` of the user's, would not reach a clone either.
     for entry in git_paths(repository, "config", "-z", "--list"):
         key, has_value, value = entry.partition("\n")
-        if not _SETTING.fullmatch(key):
+        if not _CHECKOUT_SETTING.fullmatch(key):
             continue
-        if not has_value:
+        if not has_value:  # git takes a bare key for true
             value = "true"
         settings[key] = value
+
+    # These two are paths, and may be relative.
     for key, base in (("core.attributesfile", repository), ("lfs.storage", git_folder)):
-        if settings.get(key) and not settings[key].startswith("~"):
-            settings[key] = str(base / settings[key])
+        path = settings.get(key)
+        if path and not path.startswith("~"):
+            settings[key] = str(base / path)
     return settings
 
 
-def lfs_files(repository: Path) -> tuple[set[str], set[str]]:
+def lfs_files(repository: Path) -> LfsFiles:
     """Sort a working tree's LFS files into those that hold their content, and those that are still pointers."""
-    filled, pointers = set(), set()
+    files = LfsFiles(with_content=set(), pointers=set())
     for name in git_paths(repository, "ls-files", "-z", "--", ":(attr:filter=lfs)"):
         path = repository / name
         if path.is_symlink() or not path.is_file():
             continue
         with path.open("rb") as file:
-            start = file.read(len(_POINTER))
-        if start == _POINTER:
-            pointers.add(name)
+            start = file.read(len(_LFS_POINTER_START))
+        if start == _LFS_POINTER_START:
+            files.pointers.add(name)
         else:
-            filled.add(name)
-    return filled, pointers
+            files.with_content.add(name)
+    return files
 
 
-def lfs_includes(names: Sequence[str]) -> list[str]:
+def lfs_includes(paths: Sequence[str]) -> list[str]:
     """Write paths as values for `git lfs pull --include`, each short enough for a command line."""
-    # It has no escape for its separator or its wildcards, so `?` stands for them.
-    patterns = [re.sub(r"[,\\\[\]*!# ]", "?", name) for name in names]
-    return [",".join(patterns[at : at + _PATTERNS_AT_ONCE]) for at in range(0, len(patterns), _PATTERNS_AT_ONCE)]
+    # LFS can't escape its own syntax, so the wildcard `?` stands in for such a character.
+    patterns = [_LFS_PATTERN_SYNTAX.sub("?", path) for path in paths]
+    values = []
+    for start in range(0, len(patterns), _PATTERNS_PER_COMMAND):
+        values.append(",".join(patterns[start : start + _PATTERNS_PER_COMMAND]))
+    return values

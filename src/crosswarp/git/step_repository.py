@@ -1,16 +1,20 @@
-"""What a step with `git: true` gets: a repository made afresh, with enough in it to take a version from.
+"""Makes the repository that a step with `git: true` gets, so that its build can take a version from git.
 
-It holds HEAD's ancestry, the tags on that, and the step's own files. The user's settings, remotes, hooks, other
-branches and old file contents never enter it.
+The repository is made afresh. It holds HEAD's ancestry, the tags on those commits, and the step's own files: enough for
+`git describe --dirty`. The user's settings, remotes, hooks, other branches and old file contents never enter it.
 """
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import msgspec
 
-from crosswarp.git.calls import git, git_paths, git_text
+from crosswarp.git.calls import git, git_paths, git_text, internal_path, rev_parse
+from crosswarp.git.trees import TreeEntry, tree_entries
+
+START = "start"
+"""The name of a file in a job's folder. If it is there, it names the folder below `src` where the command starts."""
 
 _CONFIG = f"""\
 [core]
@@ -20,76 +24,111 @@ fsmonitor = false
 splitIndex = false
 sparseCheckout = false
 """
-
-START = "start"
-"""If a job has this file, it names the folder below `src` where the command starts."""
+_SHA256_CONFIG = "[extensions]\nobjectFormat = sha256\n"
+_SHA256_LENGTH = 64
 
 
 class StepHistory(msgspec.Struct, frozen=True):
-    """With the step's inputs, this is all that its repository depends on."""
+    """All that a step's repository depends on, besides the step's inputs."""
 
     commit: str
     branch: bytes
-    """A full ref, or `HEAD`."""
+    """A full ref such as `refs/heads/main`, or `HEAD` if no branch is checked out."""
     tags: bytes
-    """As in packed-refs."""
+    """One line of `HASH REF` for each tag, as in git's packed-refs file."""
     shallow: bytes
+    """The content of git's `shallow` file, which lists the commits where a shallow clone's history is cut."""
     prefix: bytes
-    """The project's folder in the repository."""
+    """The project's folder within the repository."""
 
     @classmethod
     def read(cls, root: Path, commit: str) -> "StepHistory":
-        shallow = root / os.fsdecode(_ask(root, "--git-path", "shallow"))
+        """Read the history of the project in `root`, where `commit` is checked out."""
+        shallow_file = internal_path(root, "shallow")
+        shallow = b""
+        if shallow_file.exists():
+            shallow = shallow_file.read_bytes()
         return cls(
-            commit,
-            _ask(root, "--symbolic-full-name", "HEAD"),
-            git(root, "for-each-ref", "--merged", commit, "--format=%(objectname) %(refname)", "refs/tags"),
-            shallow.read_bytes() if shallow.exists() else b"",
-            _ask(root, "--show-prefix"),
+            commit=commit,
+            branch=rev_parse(root, "--symbolic-full-name", "HEAD"),
+            tags=git(root, "for-each-ref", "--merged", commit, "--format=%(objectname) %(refname)", "refs/tags"),
+            shallow=shallow,
+            prefix=rev_parse(root, "--show-prefix"),
         )
-
-
-def _ask(root: Path, *question: str) -> bytes:
-    return git(root, "rev-parse", *question).removesuffix(b"\n")
 
 
 def write_repository(
     root: Path, history: StepHistory, inputs: Collection[str], edited: Collection[str], top: Path
 ) -> None:
-    """Makes `top`/.git. Only the `edited` files count as changes, so what the step can't see is not "deleted"."""
-    own, commit = top / ".git", history.commit
-    detached = history.branch == b"HEAD"
-    files = {
-        "HEAD": commit.encode() if detached else b"ref: " + history.branch,
-        "packed-refs": history.tags + (b"" if detached else b"%s %s\n" % (commit.encode(), history.branch)),
-        "config": (_CONFIG + "[extensions]\nobjectFormat = sha256\n" * (len(commit) == 64)).encode(),
-        "refs/.keep": b"",  # git needs the folder, and a job takes only files
-        **({"shallow": history.shallow} if history.shallow else {}),
-    }
-    for folder in ("refs", "objects/pack"):
-        (own / folder).mkdir(parents=True)
-    for name, content in files.items():
-        (own / name).write_bytes(content)
+    """Make the repository `top`/.git for a step of the project in `root`.
 
-    tips = b"\n".join([commit.encode(), *(line.split()[0] for line in history.tags.splitlines()), b""])
-    objects = git(root, "rev-list", "--objects", "--no-object-names", "--filter=tree:0", "--stdin", stdin=tips).split()
-    objects.append(git_text(root, "rev-parse", f"{commit}^{{tree}}").encode())
+    `inputs` are the files that the step sees, and `edited` those that differ from the commit.
+    """
     prefix = os.fsdecode(history.prefix)
-    seen, changed = ({prefix + name for name in names} for names in (inputs, edited))
-    unchanged, modules = [], None
-    for entry in git_paths(root, "ls-tree", "-rtz", "--full-tree", commit):
-        fields, _, path = entry.partition("\t")
-        _, kind, name = fields.split()
-        if kind == "tree" or (kind == "blob" and (path in seen or path in changed)):
-            objects.append(name.encode())
-        if kind != "tree" and path not in changed:
-            unchanged.append(os.fsencode(path) + b"\0")
-        modules = name if path == ".gitmodules" else modules
-    pack = git(root, "pack-objects", "-q", "--window=0", "--stdout", stdin=b"\n".join([*objects, b""]))
+    input_paths = {prefix + name for name in inputs}
+    edited_paths = {prefix + name for name in edited}
+    entries = tree_entries(root, history.commit)
+
+    _write_refs_and_config(top / ".git", history)
+    _copy_objects(root, top, history, entries, input_paths | edited_paths)
+    _write_index(top, history.commit, entries, edited_paths)
+    _switch_off_submodule_updates(root, top, entries)
+
+
+def _write_refs_and_config(git_folder: Path, history: StepHistory) -> None:
+    (git_folder / "objects/pack").mkdir(parents=True)
+    (git_folder / "refs").mkdir()
+    (git_folder / "refs/.keep").touch()  # git needs the folder, and only files are copied into a job
+
+    commit = history.commit.encode()
+    if history.branch == b"HEAD":
+        (git_folder / "HEAD").write_bytes(commit)
+        (git_folder / "packed-refs").write_bytes(history.tags)
+    else:
+        (git_folder / "HEAD").write_bytes(b"ref: " + history.branch)
+        (git_folder / "packed-refs").write_bytes(history.tags + commit + b" " + history.branch + b"\n")
+
+    config = _CONFIG
+    if len(commit) == _SHA256_LENGTH:
+        config += _SHA256_CONFIG
+    (git_folder / "config").write_bytes(config.encode())
+    if history.shallow:
+        (git_folder / "shallow").write_bytes(history.shallow)
+
+
+def _copy_objects(root: Path, top: Path, history: StepHistory, entries: Sequence[TreeEntry], files: set[str]) -> None:
+    """Copy every commit and tag, the newest commit's folders, and the content of `files` alone."""
+    tips = [history.commit.encode()]
+    for line in history.tags.splitlines():
+        tips.append(line.split()[0])
+    without_trees = ("--objects", "--no-object-names", "--filter=tree:0")
+    objects = git(root, "rev-list", *without_trees, "--stdin", stdin=b"\n".join(tips) + b"\n").split()
+
+    objects.append(git_text(root, "rev-parse", f"{history.commit}^{{tree}}").encode())
+    for entry in entries:
+        if entry.kind == "tree" or (entry.kind == "blob" and entry.path in files):
+            objects.append(entry.hash.encode())
+
+    # `--window=0` skips the search for deltas, which is slow.
+    pack = git(root, "pack-objects", "-q", "--window=0", "--stdout", stdin=b"\n".join(objects) + b"\n")
     git(top, "index-pack", "--stdin", stdin=pack)
+
+
+def _write_index(top: Path, commit: str, entries: Sequence[TreeEntry], edited: set[str]) -> None:
+    """Fill the index, and have git look at the edited files only. Those that the step can't see are not "deleted"."""
     git(top, "read-tree", commit)
-    git(top, "update-index", "--skip-worktree", "-z", "--stdin", stdin=b"".join(unchanged))
-    # Submodules arrive as plain files, so a build's own `git submodule update` has nothing to fetch.
-    for key in git_paths(root, "config", "--blob", modules, "--list", "--name-only", "-z") if modules else ():
-        if key.endswith(".path"):
-            git(top, "config", f"{key.removesuffix('.path')}.update", "none")
+    unedited = []
+    for entry in entries:
+        if entry.kind != "tree" and entry.path not in edited:
+            unedited.append(os.fsencode(entry.path) + b"\0")
+    git(top, "update-index", "--skip-worktree", "-z", "--stdin", stdin=b"".join(unedited))
+
+
+def _switch_off_submodule_updates(root: Path, top: Path, entries: Sequence[TreeEntry]) -> None:
+    """Make a build's own `git submodule update` do nothing, since submodules arrive as plain files."""
+    for entry in entries:
+        if entry.path != ".gitmodules":
+            continue
+        for key in git_paths(root, "config", "--blob", entry.hash, "--list", "--name-only", "-z"):
+            if key.endswith(".path"):  # as in submodule.NAME.path
+                git(top, "config", f"{key.removesuffix('.path')}.update", "none")

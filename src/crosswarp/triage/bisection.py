@@ -1,105 +1,159 @@
-"""Narrows the first-parent history down to the commit where a failure starts."""
+"""Narrows the first-parent history down to the commit where a failure starts, by running the failed step."""
 
 from collections.abc import Sequence
 
 from crosswarp.results import Result
 from crosswarp.triage import search
 from crosswarp.triage.commit_runner import CommitRunner
-from crosswarp.triage.evidence import Failure, Mark, obstacle
+from crosswarp.triage.evidence import Failure, Sighting, dead_end
 from crosswarp.triage.model import Need
 from crosswarp.triage.suspects import Suspects
 
-FIRST_REACH = 31
-"""How far back to look first, when no commit is known to have passed."""
+_FIRST_REACH = 31
+"""How many commits back to look first, when none is known to have passed."""
+_REACH_GROWTH = 4
+"""How many times further back to look, each time that no pass is found."""
 
-_GOOD_FAILS = 0.03
-_GOOD_FAILS_IF_MOVED = 2
-"""The odds that the oldest commit fails too. So it is tried first if the environment has moved, and else only if the
-search leads there: a parent that passes says all that it would."""
+# The odds that the oldest commit of the search fails too. If the environment has changed, they are high, so that commit
+# is tried first. Otherwise it is tried only if the search leads there: a parent that passes says all that it would.
+_ODDS_THAT_START_FAILS = 0.03
+_ODDS_THAT_START_FAILS_AFTER_DRIFT = 2
 
 
 class Bisection:
+    """The search for one failure's culprit. A position is an index into `mainline`, whose last commit is HEAD.
+
+    It keeps no results of its own, but reads the runner's. So a run that was made for any other purpose counts too.
+    """
+
     def __init__(
         self,
-        lab: CommitRunner,
+        runner: CommitRunner,
         failure: Failure,
         suspects: Suspects,
-        line: Sequence[str],
+        mainline: Sequence[str],
+        *,
         good: int | None,
-        moved: bool,
+        environment_changed: bool,
     ) -> None:
-        self.lab, self.failure, self.suspects, self.line = lab, failure, suspects, line
-        self.start = max(0, len(line) - 1 - FIRST_REACH) if good is None else good
-        self._odds = _GOOD_FAILS_IF_MOVED if moved else _GOOD_FAILS
-        self._tries = search.allowance(len(line) - self.start)
-        self._places = {commit: at for at, commit in enumerate(line)}
+        self._runner = runner
+        self._failure = failure
+        self._suspects = suspects
+        self._mainline = mainline
+        self._positions = {commit: position for position, commit in enumerate(mainline)}
+        self._head = len(mainline) - 1
 
-    @property
-    def _tried(self) -> dict[int, Sequence[Result]]:
-        evidence = self.lab.evidence
-        commits = {result.commit for result in evidence.results if result.commit and result.commit in self._places}
-        return {self._places[c]: evidence.of(c, self.failure.variant, self.failure.step) for c in commits}
+        self.start = max(0, self._head - _FIRST_REACH)
+        """The oldest position that the search covers."""
+        if good is not None:
+            self.start = good
+        self._tries_left = search.allowed_tries(len(mainline) - self.start)
+        self._odds_that_start_fails = _ODDS_THAT_START_FAILS
+        if environment_changed:
+            self._odds_that_start_fails = _ODDS_THAT_START_FAILS_AFTER_DRIFT
 
-    @property
-    def _cache_is_stale(self) -> bool:
-        """A cached pass did not hold up, so something that the cache can't see has moved."""
-        return any(any(r.cached for r in rs) and any(map(self.failure.shows_in, rs)) for rs in self._tried.values())
+    def tried(self) -> dict[int, Result]:
+        """Give the most informative result of each commit that was tried, by position."""
+        ignore_cached = self._is_cache_stale()
+        tried = {}
+        for position, results in self._all_results().items():
+            result = self._most_informative(results, ignore_cached)
+            if result:
+                tried[position] = result
+        return tried
 
-    @property
-    def results(self) -> dict[int, Result]:
-        """The most telling result of each commit that was tried."""
-        found, failure, stale = {}, self.failure, self._cache_is_stale
-        for at, results in self._tried.items():
-            telling = [r for r in results if failure.is_told_by(r) and not (stale and r.cached)]
-            best = min(telling, key=lambda r: (r.status.is_good, not failure.shows_in(r)), default=None)
-            if best := best or obstacle(results, failure):
-                found[at] = best
-        return found
+    def bounds(self) -> search.Bounds:
+        """Work out between which positions the culprit must be."""
+        sightings = {}
+        for position, result in self.tried().items():
+            if position >= self.start:
+                sightings[position] = self._failure.sighting(result)
+        sightings[self._head] = Sighting.SAME_FAILURE
+        return search.find_bounds(sightings, self.start)
 
-    def bounds(self) -> tuple[int, int]:
-        marks = {at: self.failure.mark(result) for at, result in self.results.items()}
-        marks[len(self.line) - 1] = Mark.SAME
-        return search.bounds({at: mark for at, mark in marks.items() if at >= self.start}, self.start)
+    def has_found_a_pass(self) -> bool:
+        return self.bounds().low >= self.start
 
-    def others(self) -> dict[int, Result]:
-        """The commits within the bounds that fail for another reason."""
+    def other_failures(self) -> dict[int, Result]:
+        """Give the results within the bounds, oldest first. Those commits fail for another reason, or can't run."""
         low, high = self.bounds()
-        return {at: result for at, result in sorted(self.results.items()) if low < at < high}
+        tried = self.tried()
+        return {position: tried[position] for position in sorted(tried) if low < position < high}
 
-    def step(self) -> bool:
-        """Tries one more commit. False if none would tell more."""
-        low, high = self.bounds()
-        if others := self.others():
-            causes = {at: result.cause.fingerprint if result.cause else result.reason for at, result in others.items()}
-            choice = search.around(low, high, causes)
-        else:
-            choice = self._likeliest(low, high) if high - low > 1 else None
-        if choice is not None:
-            self.attempt(choice)
-        return choice is not None
+    def try_next(self) -> bool:
+        """Try one more commit. Return False if none would tell more."""
+        position = self._choose()
+        if position is None:
+            return False
+        self._try(position)
+        return True
 
-    def _likeliest(self, low: int, high: int) -> int:
-        weights = self.suspects.weigh(self.line[max(low, self.start) + 1 : high + 1])
-        if low < self.start:
-            weights.insert(0, sum(weights) * self._odds)
-        return low + 1 + search.split(weights, self._tries)
-
-    def attempt(self, at: int) -> None:
-        self._tries -= 1
-        while at not in self.results:
-            self.lab.run([Need(self.line[at], self.failure.variant, self.failure.step, fresh=self._cache_is_stale)])
-
-    def reach_back(self) -> bool:
-        """Widens a search that found no pass. False once all of the history has been sampled."""
-        last = len(self.line) - 1
-        if self.start:
-            self.start = max(0, last - 4 * max(1, last - self.start))
-            self._tries = search.allowance(len(self.line) - self.start)
-            self.attempt(self.start)
+    def look_further_back(self) -> bool:
+        """Widen a search that found no pass, and try one more commit. Return False once all history is sampled."""
+        if self.start > 0:
+            reach = _REACH_GROWTH * max(1, self._head - self.start)
+            self.start = max(0, self._head - reach)
+            self._tries_left = search.allowed_tries(len(self._mainline) - self.start)
+            self._try(self.start)
             return True
-        # The failure may have come, gone and come again.
-        tried = self.results
-        samples = [at for power in range(last.bit_length()) if (at := last - (1 << power)) not in tried]
-        if samples:
-            self.attempt(samples[0])
-        return bool(samples)
+
+        # Even the first commit fails. But the failure may have gone and come again, so try HEAD~1, ~2, ~4 and so on.
+        tried = self.tried()
+        distance = 1
+        while distance <= self._head:
+            if self._head - distance not in tried:
+                self._try(self._head - distance)
+                return True
+            distance *= 2
+        return False
+
+    def _choose(self) -> int | None:
+        bounds = self.bounds()
+        other_causes = {}
+        for position, result in self.other_failures().items():
+            other_causes[position] = result.cause.fingerprint if result.cause else result.reason
+        if other_causes:
+            return search.step_around(bounds.low, bounds.high, other_causes)
+        if not bounds.has_gap:
+            return None
+
+        first_suspect = max(bounds.low, self.start) + 1
+        weights = self._suspects.weigh(self._mainline[first_suspect : bounds.high + 1])
+        if bounds.low < self.start:  # nothing has passed yet, so the start itself may fail
+            weights.insert(0, sum(weights) * self._odds_that_start_fails)
+        return bounds.low + 1 + search.split(weights, self._tries_left)
+
+    def _try(self, position: int) -> None:
+        """Run the failed step at a position, until that gives an answer or is a dead end."""
+        self._tries_left -= 1
+        commit = self._mainline[position]
+        while position not in self.tried():
+            self._runner.run([Need(commit, self._failure.variant, self._failure.step, fresh=self._is_cache_stale())])
+
+    def _all_results(self) -> dict[int, Sequence[Result]]:
+        """Give every result of the failed step, by position."""
+        evidence = self._runner.evidence
+        by_position = {}
+        for result in evidence.results:
+            if result.commit and result.commit in self._positions:
+                by_position[self._positions[result.commit]] = evidence.of_failed_step(self._failure, result.commit)
+        return by_position
+
+    def _is_cache_stale(self) -> bool:
+        """Tell whether a commit with a cached pass has failed since. Then something changed that no cache key sees."""
+        for results in self._all_results().values():
+            has_cached_pass = any(result.cached for result in results)
+            if has_cached_pass and any(self._failure.shows_in(result) for result in results):
+                return True
+        return False
+
+    def _most_informative(self, results: Sequence[Result], ignore_cached: bool) -> Result | None:
+        """Pick among one commit's results: the same failure, else another failure, else a pass, else a dead end."""
+        informative = [result for result in results if self._failure.is_informative(result)]
+        if ignore_cached:
+            informative = [result for result in informative if not result.cached]
+        for wanted in (Sighting.SAME_FAILURE, Sighting.OTHER, Sighting.PASS):
+            for result in informative:
+                if self._failure.sighting(result) is wanted:
+                    return result
+        return dead_end(results, self._failure)

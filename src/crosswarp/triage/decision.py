@@ -1,294 +1,242 @@
-"""From a suspect and the results so far to a verdict, or to the results that are still needed. Pure."""
+"""Turns a suspect and the results so far into a verdict. It is a pure function: it runs nothing, and reads no file.
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+Each of the six requirements of a verified revert (`model.Requirement`) holds, fails, or is unknown. Then:
 
-import msgspec
+    the same inputs both passed and failed                             flaky
+    the failure isn't seen to repeat, or the parent to pass            inconclusive, with no culprit
+    any of the other four fails                                        fix-forward
+    any of them is unknown                                             inconclusive
+    all six hold                                                       revert-verified
+
+The report's `missing` lists the results that could settle what is unknown. The caller runs those, and decides again.
+"""
+
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
-from crosswarp.git.history import Commit
-from crosswarp.matrix.model import AUDIT, BUILD
-from crosswarp.results import Result, Status
-from crosswarp.triage.evidence import REPEATS, Evidence, Failure, Mark, obstacle, short, times, trouble
-from crosswarp.triage.lost_tests import failing_tests, fate, fewer_run, names_every_failure, not_passed, silenced
-from crosswarp.triage.model import Condition, Need, NotRun, Report, Requirement, Revert, State, Verdict
+from crosswarp.matrix.model import BUILD
+from crosswarp.results import Result
+from crosswarp.triage import lost_tests
+from crosswarp.triage.case import Answer, Case, Trial
+from crosswarp.triage.evidence import REPEATS, Evidence, Failure, Sighting, dead_end
+from crosswarp.triage.model import Condition, Need, Report, Requirement, State, Verdict
+from crosswarp.triage.side_effects import breaks_nothing
+from crosswarp.triage.wording import short, times, why_not_passed
 from crosswarp.words import some
 
-
-class Duty(msgspec.Struct, frozen=True):
-    """A step that the revert must not break."""
-
-    variant: str
-    step: str
-    required: bool
-    canary: bool = False
-
-
-class Trial(msgspec.Struct, frozen=True, kw_only=True):
-    """What git says about reverting the suspect."""
-
-    applies: Condition
-    unreleased: Condition
-    revert: Revert | None = None
-    under_head_matrix: str | None = None
-    """The revert with HEAD's matrix.yaml put back; the revert itself unless it changes that file."""
-    objection: Condition | None = None
-    """Against condition 4, whatever the step then does."""
-    drivers_read: bool = False
-    """Whether `objection` covers the files that drive the tests. It doesn't in the cases of the first release."""
-    duties: tuple[Duty, ...] = ()
-
-
-class Case(msgspec.Struct, frozen=True, kw_only=True):
-    failure: Failure
-    head: str
-    suspect: Commit
-    changes_matrix: bool = False
-    trial: Trial | None = None
-    """Made only for a confirmed culprit."""
-
-
-@dataclass
-class _Answer:
-    state: State
-    evidence: str
-    needs: list[Need] = field(default_factory=list)
-    not_run: list[NotRun] = field(default_factory=list)
+_LEAST_FAILURES = 2
+"""Even a compiler's error must be seen twice at the suspect."""
 
 
 def decide(report: Report, case: Case, evidence: Evidence) -> Report:
-    """`report` with its verdict. `missing` holds what the first open condition waits for."""
-    answers = _answers(case, evidence)
+    """Return `report` with the verdict that the evidence supports, and with the results that are still missing."""
+    answers = _answer_requirements(case, evidence)
     conditions = tuple(Condition(rule, answer.state, answer.evidence) for rule, answer in answers.items())
+    # The report may hold an earlier decision.
     report = replace(report, conditions=conditions, missing=(), culprit=None, commit=None, revert=None)
-    if flake := evidence.flake(case.failure):
-        return unsteady(report, case.failure, flake)
-    open_ = [condition for condition in conditions if condition.state is not State.HOLDS]
-    failed = [condition for condition in open_ if condition.state is State.FAILS]
+
+    flaky_pass = evidence.flaky_pass(case.failure)
+    if flaky_pass:
+        return flaky_verdict(report, case.failure, flaky_pass)
+
     name = short(case.suspect.hash)
-    if open_ and open_[0].rule <= Requirement.PARENT_PASSES:
-        reason = f"{name} is suspected, but not confirmed: {open_[0].evidence}"
-        needs = tuple(answers[open_[0].rule].needs)
-        return replace(report, verdict=Verdict.INCONCLUSIVE, reason=reason, missing=needs, remaining=(case.suspect,))
-    report = replace(
-        report,
-        culprit=case.suspect.hash,
-        commit=case.suspect,
-        good=case.suspect.parents[0],
-        remaining=(),
-        revert=case.trial and case.trial.revert,
-        missing=tuple(need for answer in answers.values() for need in answer.needs),
-        not_run=tuple(answers[Requirement.BREAKS_NOTHING].not_run) or report.not_run,
-    )
+    for requirement in (Requirement.REPEATS, Requirement.PARENT_PASSES):
+        answer = answers[requirement]
+        if answer.state is not State.HOLDS:
+            return replace(
+                report,
+                verdict=Verdict.INCONCLUSIVE,
+                reason=f"{name} is suspected, but not confirmed: {answer.evidence}",
+                missing=answer.needs,
+                remaining=(case.suspect,),
+            )
+
+    report = _with_culprit(report, case, answers)
+    failed = [answer.evidence for answer in answers.values() if answer.state is State.FAILS]
     if failed:
-        reason = f"{name} broke it, but don't revert: {'; '.join(condition.evidence for condition in failed)}"
+        reason = f"{name} broke it, but don't revert: {'; '.join(failed)}"
         return replace(report, verdict=Verdict.FIX_FORWARD, reason=reason)
-    if open_:
-        reason = f"{name} broke it, but its revert is not verified: {open_[0].evidence}"
+    unknown = [answer.evidence for answer in answers.values() if answer.state is State.UNKNOWN]
+    if unknown:
+        reason = f"{name} broke it, but its revert is not verified: {unknown[0]}"
         return replace(report, verdict=Verdict.INCONCLUSIVE, reason=reason)
     reason = f"{name} broke it; reverting it on {short(case.head)} fixes it, and breaks no required step"
     return replace(report, verdict=Verdict.REVERT_VERIFIED, reason=reason)
 
 
-def unsteady(report: Report, failure: Failure, passed: Result) -> Report:
+def flaky_verdict(report: Report, failure: Failure, passed: Result) -> Report:
+    """Give the verdict on a step that `passed` on the same inputs on which it also failed."""
     where = f"on the inputs of {short(passed.commit or report.head)}, in one environment"
-    if failure.is_memory:
+    if failure.is_out_of_memory:
         return replace(report, verdict=Verdict.INFRASTRUCTURE, reason=f"it runs out of memory only at times, {where}")
     return replace(report, verdict=Verdict.FLAKY, reason=f"it both passed and failed {where}")
 
 
-def _answers(case: Case, evidence: Evidence) -> dict[Requirement, _Answer]:
-    answers = {rule: _Answer(State.UNKNOWN, "not tried") for rule in Requirement}
-    answers[Requirement.REPEATS] = _repeats(case, evidence)
+def _with_culprit(report: Report, case: Case, answers: dict[Requirement, Answer]) -> Report:
+    """Name the suspect as the culprit, and add what is known of its revert."""
+    missing: list[Need] = []
+    for answer in answers.values():
+        missing += answer.needs
+    return replace(
+        report,
+        culprit=case.suspect.hash,
+        commit=case.suspect,
+        good=case.parent,
+        remaining=(),
+        revert=case.trial.revert if case.trial else None,
+        missing=tuple(missing),
+        not_run=answers[Requirement.BREAKS_NOTHING].not_run or report.not_run,
+    )
+
+
+def _answer_requirements(case: Case, evidence: Evidence) -> dict[Requirement, Answer]:
+    """Answer all six requirements, in order."""
+    answers = dict.fromkeys(Requirement, Answer(State.UNKNOWN, "not tried"))
+    answers[Requirement.REPEATS] = _failure_repeats(case, evidence)
     answers[Requirement.PARENT_PASSES] = _parent_passes(case, evidence)
-    if trial := case.trial:
-        for condition in (trial.applies, trial.unreleased):
-            answers[condition.rule] = _Answer(condition.state, condition.evidence)
-        if trial.revert:
-            answers[Requirement.FIXES] = fixes = _fixes(case, trial, trial.revert.commit, evidence)
-            if fixes.state is State.HOLDS:
-                answers[Requirement.BREAKS_NOTHING] = _breaks_nothing(case, trial, trial.revert, evidence)
+
+    trial = case.trial
+    if not trial:
+        return answers
+    answers[Requirement.APPLIES] = Answer(trial.applies.state, trial.applies.evidence)
+    answers[Requirement.UNRELEASED] = Answer(trial.unreleased.state, trial.unreleased.evidence)
+    if not trial.revert:
+        return answers
+    answers[Requirement.FIXES] = _revert_fixes(case, trial, trial.revert.commit, evidence)
+    # Running every other step is costly, so it is asked for only once the revert is known to fix the failure.
+    if answers[Requirement.FIXES].state is State.HOLDS:
+        answers[Requirement.BREAKS_NOTHING] = breaks_nothing(case, trial.duties, trial.revert, evidence)
     return answers
 
 
-def _steady(failure: Failure, evidence: Evidence, commit: str, name: str, mark: Mark, count: int) -> _Answer:
-    """Whether the step gives `mark` at this commit `count` times, and never anything else."""
-    results = evidence.of(commit, failure.variant, failure.step)
-    telling = [r for r in results if failure.is_told_by(r) and not r.cached]
-    if mark is Mark.SAME and failure.step == BUILD:  # a parallel build may meet another of its errors first
-        others = [result for result in telling if failure.mark(result) is Mark.OTHER]
-        telling = [r for r in telling if r not in others or len(others) > REPEATS]
-    for result in telling:
-        if (seen := failure.mark(result)) is not mark:
-            how = {Mark.PASSES: "passes", Mark.SAME: "fails in the same way"}
-            return _Answer(State.FAILS, f"{name} {how.get(seen, f'fails for another reason ({trouble(result)})')}")
-    if len(telling) >= count:
-        how_often = times(len(telling))
-        done = f"passed {how_often}, uncached" if mark is Mark.PASSES else f"failed {how_often}, with the same cause"
-        return _Answer(State.HOLDS, f"{name} {done}")
-    why = f": {trouble(stuck)}" if (stuck := obstacle(results, failure)) else ""
-    need = Need(commit, failure.variant, failure.step, fresh=True)
-    return _Answer(State.UNKNOWN, f"{name} has {len(telling)} of the {count} results that it needs{why}", [need])
-
-
-def _repeats(case: Case, evidence: Evidence) -> _Answer:
+def _failure_repeats(case: Case, evidence: Evidence) -> Answer:
+    """Check that the suspect gives the same failure each time."""
     suspect = case.suspect.hash
-    return _steady(case.failure, evidence, suspect, short(suspect), Mark.SAME, max(2, case.failure.repeats))
+    return _always_gives(Sighting.SAME_FAILURE, case.failure, evidence, commit=suspect, name=short(suspect))
 
 
-def _one_environment(failure: Failure, evidence: Evidence, *commits: str) -> bool:
-    results = [result for commit in commits for result in evidence.of(commit, failure.variant, failure.step)]
-    return len({(r.environment.id, r.device) for r in results if r.environment and r.step == failure.step}) <= 1
-
-
-def _parent_passes(case: Case, evidence: Evidence) -> _Answer:
-    failure, parent = case.failure, case.suspect.parents[0]
-    answer = _steady(failure, evidence, parent, f"its parent {short(parent)}", Mark.PASSES, failure.repeats)
-    if answer.state is not State.HOLDS or _one_environment(failure, evidence, parent, case.suspect.hash):
+def _parent_passes(case: Case, evidence: Evidence) -> Answer:
+    """Check that the suspect's parent passes each time, in the environment in which the suspect fails."""
+    name = f"its parent {short(case.parent)}"
+    answer = _always_gives(Sighting.PASS, case.failure, evidence, commit=case.parent, name=name)
+    if answer.state is not State.HOLDS:
+        return answer
+    if _share_an_environment(case.failure, evidence, case.parent, case.suspect.hash):
         return answer
     if case.changes_matrix:
-        return _Answer(State.HOLDS, f"{answer.evidence}; the culprit itself changes the environment, in matrix.yaml")
-    return _Answer(State.UNKNOWN, "the environment changed between its runs and its parent's")
+        return Answer(State.HOLDS, f"{answer.evidence}; the culprit itself changes the environment, in matrix.yaml")
+    return Answer(State.UNKNOWN, "the environment changed between its runs and its parent's")
 
 
-def _fixes(case: Case, trial: Trial, revert: str, evidence: Evidence) -> _Answer:
+def _revert_fixes(case: Case, trial: Trial, revert: str, evidence: Evidence) -> Answer:
+    """Check that the failed step passes on reverted HEAD, and that the failing tests really run there."""
+    failure = case.failure
     if trial.objection and trial.objection.state is State.FAILS:
-        return _Answer(State.FAILS, trial.objection.evidence)
-    failure, pinned = case.failure, trial.under_head_matrix or revert
-    names = {pinned: "reverted HEAD, under HEAD's matrix.yaml,", revert: "reverted HEAD"}
-    if failure.is_of_tests and not trial.drivers_read:
-        return _Answer(State.UNKNOWN, "an older crosswarp did not see whether the failing test ran; run triage again")
-    for commit, name in names.items():
+        return Answer(State.FAILS, trial.objection.evidence)
+    if failure.may_be_a_test and not trial.drivers_read:
+        return Answer(State.UNKNOWN, "an older crosswarp did not see whether the failing test ran; run triage again")
+
+    # A revert of matrix.yaml could pass by running something else, so it must pass under HEAD's file too.
+    under_head_matrix = trial.under_head_matrix or revert
+    commits = {}
+    if under_head_matrix != revert:
+        commits[under_head_matrix] = "reverted HEAD, under HEAD's matrix.yaml,"
+    commits[revert] = "reverted HEAD"
+    for commit, name in commits.items():
         lost = _loses_failing_test(case, commit, evidence)
         if lost:
             return lost
-        answer = _steady(failure, evidence, commit, name, Mark.PASSES, failure.repeats)
+        answer = _always_gives(Sighting.PASS, failure, evidence, commit=commit, name=name)
         if answer.state is not State.HOLDS:
             return answer
-    if not _one_environment(failure, evidence, case.head, pinned):
-        return _Answer(State.UNKNOWN, "the environment changed between the runs on HEAD and on reverted HEAD")
+
+    if not _share_an_environment(failure, evidence, case.head, under_head_matrix):
+        return Answer(State.UNKNOWN, "the environment changed between the runs on HEAD and on reverted HEAD")
     if trial.objection:
-        return _Answer(State.UNKNOWN, trial.objection.evidence)
-    failing = failing_tests(evidence.showing(failure, case.head))
+        return Answer(State.UNKNOWN, trial.objection.evidence)
+    failing = lost_tests.failing_tests(evidence.showing(failure, case.head))
     if failing:
-        answer.evidence += f"; {some(failing, 3)} ran and passed each time"
+        return Answer(State.HOLDS, f"{answer.evidence}; {some(failing, 3)} ran and passed each time")
     return answer
 
 
-def _loses_failing_test(case: Case, revert: str, evidence: Evidence) -> _Answer | None:
+def _loses_failing_test(case: Case, revert: str, evidence: Evidence) -> Answer | None:
     """Detect a revert on which the step stops failing because the failing test no longer runs."""
-    failure = case.failure
-    failed = evidence.showing(failure, case.head)
-    failing = failing_tests(failed)
-    unnamed = [result for result in failed if not names_every_failure(result)]
-    for result in evidence.of(revert, failure.variant, failure.step):
-        ran_no_test = result.status is Status.NOT_RUN and result.tests is not None
-        if not result.status.is_good and not ran_no_test:
+    failures_at_head = evidence.showing(case.failure, case.head)
+    failing = lost_tests.failing_tests(failures_at_head)
+    for result in evidence.of_failed_step(case.failure, revert):
+        if not result.status.is_good and not lost_tests.ran_no_test(result):
             continue
-        lost = not_passed(failing, result)
+
+        lost = lost_tests.not_passed(failing, result)
         if lost:
             # If some of them do pass, the revert may be right, and the others may be the culprit's own new tests.
             # If the result names no test, it may only have lost its names on the way here.
             state = State.UNKNOWN
             if lost == failing and result.tests and result.tests.by_name:
                 state = State.FAILS
-            return _Answer(state, f"on reverted HEAD, the failing test {fate(lost, result)}")
-        for before in unnamed:
-            fewer = fewer_run(before, result)
-            if fewer:
-                return _Answer(State.UNKNOWN, f"the failing test may not run on reverted HEAD, where {fewer}")
+            return Answer(state, f"on reverted HEAD, the failing test {lost_tests.describe_lost(lost, result)}")
+
+        for failed in failures_at_head:
+            doubt = lost_tests.unnamed_failure_may_be_lost(failed, result)
+            if doubt:
+                return Answer(State.UNKNOWN, f"the failing test may not run on reverted HEAD, where {doubt}")
     return None
 
 
-def _loses_passing_tests(case: Case, duty: Duty, revert: Revert, evidence: Evidence) -> _Answer | None:
-    """Detect a step that stays green on the revert, but without tests that pass at HEAD."""
-    results = evidence.of(revert.commit, duty.variant, duty.step)
-    ran = [r for r in results if r.status is Status.PASSED or (r.status is Status.NOT_RUN and r.tests)]
-    if not ran or duty.step in (BUILD, AUDIT):
-        return None
-    after = max(ran, key=lambda result: (result.status is Status.PASSED, result.time))
-    what = f"{duty.variant} {duty.step}"
-    at_head = evidence.of(case.head, duty.variant, duty.step)
-    compared = [result for result in at_head if result.tests or result.status not in (Status.NOT_RUN, Status.ERROR)]
-    if not compared:
-        # Only a skip is worth another run on a second machine.
-        runs_here = all(result.status is not Status.NOT_RUN for result in results)
-        if after.status is Status.PASSED and after.tests and (runs_here or after.tests.skipped):
-            why = f"{what} gives {after.tests.tally} on reverted HEAD, and has no result at HEAD to compare"
-            return _Answer(State.UNKNOWN, why, [Need(case.head, duty.variant, duty.step)])
-        return None
-    for before in compared:
-        lost = silenced(before, after, revert.patch)
-        if lost:
-            return _Answer(State.UNKNOWN, f"{what} may lose tests that pass at HEAD: on reverted HEAD, {lost}")
-    return None
+def _always_gives(expected: Sighting, failure: Failure, evidence: Evidence, *, commit: str, name: str) -> Answer:
+    """Check that the failed step gives the `expected` result at a commit often enough, and never another.
+
+    `name` is what the answer calls the commit. Cached results don't count.
+    """
+    all_results = evidence.of_failed_step(failure, commit)
+    results = [result for result in all_results if failure.is_informative(result) and not result.cached]
+    needed = failure.runs_needed
+    if expected is Sighting.SAME_FAILURE:
+        needed = max(needed, _LEAST_FAILURES)
+        results = _without_chance_build_errors(failure, results)
+
+    for result in results:
+        if failure.sighting(result) is not expected:
+            return Answer(State.FAILS, f"{name} {_describe_result(failure, result)}")
+
+    if len(results) < needed:
+        shortfall = f"{name} has {len(results)} of the {needed} results that it needs"
+        stuck = dead_end(all_results, failure)
+        if stuck:
+            shortfall += f": {why_not_passed(stuck)}"
+        return Answer(State.UNKNOWN, shortfall, needs=(Need(commit, failure.variant, failure.step, fresh=True),))
+
+    if expected is Sighting.PASS:
+        return Answer(State.HOLDS, f"{name} passed {times(len(results))}, uncached")
+    return Answer(State.HOLDS, f"{name} failed {times(len(results))}, with the same cause")
 
 
-def _outcome(results: Sequence[Result]) -> Result | None:
-    """A failure if there is one, else a pass."""
-    failures = (result for result in results if result.status is Status.FAILED)
-    return next(failures, None) or next((result for result in results if result.status.is_good), None)
+def _without_chance_build_errors(failure: Failure, results: Sequence[Result]) -> list[Result]:
+    """Leave out a build's few other errors, since a parallel build may meet any of its errors first."""
+    kept = [result for result in results if failure.sighting(result) is not Sighting.OTHER]
+    other_errors = len(results) - len(kept)
+    if failure.step == BUILD and other_errors <= REPEATS:
+        return kept
+    return list(results)
 
 
-def _breaks_nothing(case: Case, trial: Trial, revert: Revert, evidence: Evidence) -> _Answer:
-    answer = _Answer(State.HOLDS, "")
-    found: dict[State, list[str]] = {state: [] for state in State}
-    passed = 0
-    for duty in trial.duties:
-        results = evidence.of(revert.commit, duty.variant, duty.step)
-        lost = _loses_passing_tests(case, duty, revert, evidence)
-        if lost and not duty.canary:
-            found[lost.state].append(lost.evidence)
-            answer.needs += lost.needs
-        if duty.canary:
-            answer.not_run.append(NotRun(duty.variant, duty.step, "a canary never blocks"))
-        elif not (outcome := _outcome(results)):
-            why = trouble(results[-1]) if results else "not tried"
-            answer.not_run.append(NotRun(duty.variant, duty.step, why))
-            if duty.required or not obstacle(results):
-                answer.needs.append(Need(revert.commit, duty.variant, duty.step))
-                found[State.UNKNOWN].append(f"{duty.variant} {duty.step} has no result on reverted HEAD ({why})")
-        elif outcome.status is Status.MEASURED:
-            answer.not_run.append(NotRun(duty.variant, duty.step, f"it ran, with no verdict: {trouble(outcome)}"))
-            before = (r for _, _, earlier in _before(case, duty.variant, duty.step, evidence) for r in earlier)
-            if duty.required and any(result.status is Status.PASSED for result in before):
-                what = f"{duty.variant} {duty.step} passes without the revert, and has no verdict on reverted HEAD"
-                found[State.UNKNOWN].append(f"{what} ({trouble(outcome)})")
-        elif outcome.status is Status.PASSED:
-            passed += 1
-        elif outcome.step == duty.step or not _is_blamed(case, duty.variant, outcome.step, evidence):
-            state, text, needs = _judge_failure(case, duty, outcome, evidence)
-            found[state].append(text)
-            answer.needs += needs
-    for state in (State.FAILS, State.UNKNOWN):
-        if found[state]:
-            return _Answer(state, _some(found[state]), answer.needs * (state is State.UNKNOWN), answer.not_run)
-    answer.evidence = "; ".join([f"{passed} of {len(trial.duties)} steps passed on reverted HEAD", *found[State.HOLDS]])
-    return answer
+def _describe_result(failure: Failure, result: Result) -> str:
+    sighting = failure.sighting(result)
+    if sighting is Sighting.PASS:
+        return "passes"
+    if sighting is Sighting.SAME_FAILURE:
+        return "fails in the same way"
+    return f"fails for another reason ({why_not_passed(result)})"
 
 
-def _before(case: Case, variant: str, step: str, evidence: Evidence) -> Iterator[tuple[str, str, Sequence[Result]]]:
-    for commit, name in ((case.head, "HEAD"), (case.suspect.parents[0], "the culprit's parent")):
-        yield commit, name, evidence.of(commit, variant, step)
-
-
-def _is_blamed(case: Case, variant: str, step: str, evidence: Evidence) -> bool:
-    return any(r.status.is_good for _, _, results in _before(case, variant, step, evidence) for r in results)
-
-
-def _judge_failure(case: Case, duty: Duty, failed: Result, evidence: Evidence) -> tuple[State, str, list[Need]]:
-    """A step that fails on reverted HEAD is excused only if it fails without the revert, and without the culprit."""
-    what = f"{duty.variant} {duty.step} fails on reverted HEAD ({trouble(failed)})"
-    needs = []
-    for commit, name, results in _before(case, duty.variant, duty.step, evidence):
-        if any(result.status.is_good for result in results):
-            return State.FAILS, f"{what}, and passes at {name}", []
-        if not _outcome(results):
-            needs.append(Need(commit, duty.variant, duty.step))
-    if needs:
-        return State.UNKNOWN, f"{what}, and has no result at {short(needs[0].commit)} to compare", needs
-    return State.HOLDS, f"{duty.variant} {duty.step} fails there, as it does at HEAD and at the culprit's parent", []
-
-
-def _some(texts: Sequence[str], most: int = 3) -> str:
-    return "; ".join([*texts[:most], *([f"and {len(texts) - most} more"] if len(texts) > most else [])])
+def _share_an_environment(failure: Failure, evidence: Evidence, *commits: str) -> bool:
+    """Tell whether all the runs of the failed step at these commits had one environment and one GPU."""
+    environments = set()
+    for commit in commits:
+        for result in evidence.of_failed_step(failure, commit):
+            # A broken build that stands for the step has an environment of its own.
+            if result.environment and result.step == failure.step:
+                environments.add((result.environment.id, result.device))
+    return len(environments) <= 1

@@ -1,24 +1,35 @@
-"""How the environments of two results differ."""
+"""Lists how the environments of two results differ: in their compilers, packages, GPU or image."""
 
 from crosswarp.results import Result
+from crosswarp.runtimes.model import Device, Environment
 from crosswarp.triage.model import Difference
 
-IMAGE, DIGEST = "image", "environment digest"
+IMAGE = "image"
+DIGEST = "environment digest"
+_DIGEST_LENGTH = 16
 
 
-def differences(before: Result, after: Result) -> tuple[Difference, ...]:
+def environment_changes(before: Result, after: Result) -> tuple[Difference, ...]:
+    """List what differs between the environments that two results ran in. It is empty if either was not recorded."""
     if not before.environment or not after.environment:
         return ()
-    old, new = _facts(before), _facts(after)
-    found = [Difference(name, old.get(name), new.get(name)) for name in old | new if old.get(name) != new.get(name)]
-    if not found and before.environment.id != after.environment.id:
-        found.append(Difference(DIGEST, before.environment.id[:16], after.environment.id[:16]))
-    return tuple(found)
+    old = _facts(before.environment, before.device)
+    new = _facts(after.environment, after.device)
+    changes = []
+    for name in old | new:
+        if old.get(name) != new.get(name):
+            changes.append(Difference(name, old.get(name), new.get(name)))
+
+    # Something differs that none of the facts names.
+    if not changes and before.environment.id != after.environment.id:
+        changes.append(
+            Difference(DIGEST, before.environment.id[:_DIGEST_LENGTH], after.environment.id[:_DIGEST_LENGTH])
+        )
+    return tuple(changes)
 
 
-def _facts(result: Result) -> dict[str, str | None]:
-    environment, device = result.environment, result.device
-    assert environment
+def _facts(environment: Environment, device: Device | None) -> dict[str, str | None]:
+    """Describe an environment, under the names that a report shows."""
     return {
         "runtime": str(environment.runtime),
         "compiler": environment.compiler,

@@ -1,99 +1,160 @@
-"""Finds what a revert changes in the files that drive a step's tests: build files, scripts and runners' settings."""
+"""Finds the files that drive a step's tests, and tells whether a revert changes how they do it.
+
+A driver is a file that decides which tests run, and how: a Makefile, a CMakeLists.txt, a script, or pytest's settings.
+A revert of one can turn a step green without fixing anything, as when it takes `FP8=1 pytest` out of a Makefile.
+"""
 
 import posixpath
 import re
 from collections.abc import Callable, Collection, Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
-Versions = Callable[[str], tuple[bytes | None, bytes | None]]
-"""A file at HEAD, and on reverted HEAD."""
 
+class FileVersions(NamedTuple):
+    """A file's content before and after the revert. It is empty where the file doesn't exist."""
+
+    at_head: bytes
+    on_revert: bytes
+
+
+ReadVersions = Callable[[str], FileVersions]
+"""Reads both versions of the file at a path."""
+
+# A word of a command that may be a path or a module: `ci/run.sh`, `tools.check`.
+COMMAND_WORD = re.compile(r"[\w./+-]+")
+
+# The name of a build file, or of a test runner's settings.
 _BUILD_FILE = re.compile(
-    r"(GNUm|[Mm])akefile(\..*)?|CMakeLists\.txt|CMake\w*Presets\.json|meson\.build|meson[._]options(\.txt)?"
-    r"|BUILD|\.bazelrc|SCons\w+|[Jj]ustfile|Taskfile\.ya?ml|configure(\.ac)?|xmake\.lua|Cargo\.toml|package\.json"
-    r"|pyproject\.toml|setup\.(cfg|py)|tox\.(ini|toml)|\.?pytest\.(ini|toml)|noxfile\.py|conftest\.py"
-    r"|.*\.(mk|mak|cmake|ninja|bazel|bzl)(\.in)?"
+    r"""
+      (GNUm|[Mm])akefile(\..*)? | CMakeLists\.txt | CMake\w*Presets\.json | meson\.build | meson[._]options(\.txt)?
+    | BUILD | \.bazelrc | SCons\w+ | [Jj]ustfile | Taskfile\.ya?ml | configure(\.ac)? | xmake\.lua
+    | Cargo\.toml | package\.json
+    | pyproject\.toml | setup\.(cfg|py) | tox\.(ini|toml) | \.?pytest\.(ini|toml) | noxfile\.py | conftest\.py
+    | .*\.(mk|mak|cmake|ninja|bazel|bzl)(\.in)?
+    """,
+    re.VERBOSE,
 )
-_COMPILED = re.compile(r".*\.(c|cc|cpp|cxx|cu|cuh|hip|h|hh|hpp|hxx|inc|inl|f|f90|rs|go|pyx)", re.IGNORECASE)
-_WORD = re.compile(r"[\w./+-]+")
-# The folder that a script has worked out, as in `$(dirname "$0")/x.sh`. What the build left is not a source.
-_COMPUTED_FOLDER = re.compile(r"""(?:\$(?!\{?CROSSWARP_OUT)\{?\w+\}?|\))["']?/""")
-_EXECUTED = re.compile(r"""(?:\b(?:(?:ba|da|z)?sh|python[\d.]*|source) +(?:-\w+ +)*["']?|(?<![\w.])\./)([\w./+-]+)""")
+# The path of a source for a compiler.
+_COMPILED_SOURCE = re.compile(r".*\.(c|cc|cpp|cxx|cu|cuh|hip|h|hh|hpp|hxx|inc|inl|f|f90|rs|go|pyx)", re.IGNORECASE)
+# The end of a folder that a script works out, as in `$HERE/x.sh` or `$(dirname "$0")/x.sh`.
+_COMPUTED_FOLDER = re.compile(
+    r"""
+    (?: \$ (?!\{?CROSSWARP_OUT) \{?\w+\}?    # a variable, but not the build's output, which holds no sources
+      | \)                                   # or the end of a $(command)
+    )
+    ["']? /
+    """,
+    re.VERBOSE,
+)
+# A script that a command runs: the `make.sh` of `bash -e make.sh`, or of `./make.sh`.
+_EXECUTED_SCRIPT = re.compile(
+    r"""
+    (?: \b (?: (?:ba|da|z)?sh | python[\d.]* | source ) [ ]+    # an interpreter,
+        (?: -\w+ [ ]+ )* ["']?                                  # and its flags
+      | (?<![\w.]) \./                                          # or ./
+    )
+    ([\w./+-]+)
+    """,
+    re.VERBOSE,
+)
+# A whole line that starts a test runner, such as `FP8=1 pytest tests`.
 _RUNNER_LINE = re.compile(
-    rb"^(?![ \t]*(?:import|from) )[^#\n]*\b(?:py\.?test|ctest|unittest)(?:[ \t].*)?$", re.MULTILINE
+    rb"""
+    ^ (?! [ \t]* (?:import|from) [ ] )    # not Python's `import pytest`
+    [^#\n]*                               # and not in a comment
+    \b (?: py\.?test | ctest | unittest ) (?: [ \t] .* )? $
+    """,
+    re.MULTILINE | re.VERBOSE,
 )
+# What a loop or a pattern rule fills in: make's `$$`, `$*` and `$@`, or a lower-case variable such as `$bits`.
 _LOOP_VARIABLE = re.compile(rb"\$[$*@]|\$\{?[a-z]")
-_PYTEST_SETTINGS = re.compile(rb"^(?:\xef\xbb\xbf)?\[(?:tool[.:])?pytest.*?(?=^\[\w|\Z)", re.DOTALL | re.MULTILINE)
-_STRICTNESS = re.compile(rb"filterwarnings|-W|strict|timeout")
+# Pytest's section of a settings file: from `[pytest]`, `[tool:pytest]` or `[tool.pytest...]` to the next heading.
+# A byte order mark may come first.
+_PYTEST_SECTION = re.compile(rb"^(?:\xef\xbb\xbf)?\[(?:tool[.:])?pytest.*?(?=^\[\w|\Z)", re.DOTALL | re.MULTILINE)
+# A setting of pytest that decides whether a test counts as failed.
+_STRICTNESS_SETTING = re.compile(rb"filterwarnings|-W|strict|timeout")
+# A CMake call that defines tests, such as `add_test(NAME sum COMMAND sum)`.
 _CTEST_CALL = re.compile(rb"\b(?:add_test|set_tests_properties|gtest_\w+_tests)\s*\([^)]*\)", re.IGNORECASE)
 
 
-def find_drivers(command: str, build_command: str, files: Collection[str], versions: Versions) -> set[str]:
+def find_drivers(command: str, build_command: str, files: Collection[str], read: ReadVersions) -> set[str]:
     """Pick, from a step's `files`, those that decide which tests run.
 
-    They are the build files, what the step's command names, the scripts that the build runs, and whatever the
-    scripts among these name in turn. Sources for a compiler are the code under test, whoever names them.
+    They are the build files, what the step's command names, the scripts that the build runs, and whatever those name
+    in turn. Sources for a compiler are the code under test, whoever names them.
     """
-    candidates = [path for path in files if not _COMPILED.fullmatch(path)]
-    build_files = {path for path in candidates if _BUILD_FILE.fullmatch(posixpath.basename(path))}
-    found = build_files | _named(_words(command), candidates) | _named(_EXECUTED.findall(build_command), candidates)
-    unread = list(found)
+    candidates = [path for path in files if not _COMPILED_SOURCE.fullmatch(path)]
+    drivers = {path for path in candidates if _BUILD_FILE.fullmatch(posixpath.basename(path))}
+    drivers |= _files_named(_words(command), candidates)
+    drivers |= _files_named(_EXECUTED_SCRIPT.findall(build_command), candidates)
+
+    unread = list(drivers)
     while unread:
-        path = unread.pop()
-        text = b"\n".join(source for source in versions(path) if source).decode(errors="replace")
-        new = _named(_words(text), candidates) - found
-        found |= new
+        both_versions = b"\n".join(read(unread.pop())).decode(errors="replace")
+        new = _files_named(_words(both_versions), candidates) - drivers
+        drivers |= new
         unread += new
-    return found
+    return drivers
 
 
-def changed_meaning(tests: Sequence[str], drivers: Sequence[str], versions: Versions) -> str | None:
-    """Find a driver in which the revert changes what a pass of `tests` means, which their results can't show.
-
-    ctest's name for a test may come to stand for another command. pytest's settings may turn a failure into a
-    warning. And of two runs of one test, the revert may drop the one that fails.
-    """
+def find_changed_driver(tests: Sequence[str], drivers: Sequence[str], read: ReadVersions) -> str | None:
+    """Find a driver in which the revert changes what a pass of `tests` means, which their results can't show."""
     for path in drivers:
-        before, after = versions(path)
-        if _runner_lines(before or b"") - _runner_lines(after or b""):
+        before, after = read(path)
+        # Of two runs of one test, the revert may drop the one that fails.
+        if _runner_lines(before) - _runner_lines(after):
             return path
-        if before != after and _may_run_a_test_twice(before or b""):
+        if before != after and _may_run_a_test_twice(before):
             return path
-        if _ctest_calls(tests, before or b"") != _ctest_calls(tests, after or b""):
+        # ctest's name for a test may come to stand for another command.
+        if _ctest_calls(tests, before) != _ctest_calls(tests, after):
             return path
-        if _strict_settings(before or b"") != _strict_settings(after or b""):
+        # pytest's settings may turn a failure into a warning.
+        if _strictness_settings(before) != _strictness_settings(after):
             return path
     return None
 
 
 def _words(text: str) -> list[str]:
-    return _WORD.findall(_COMPUTED_FOLDER.sub(" ", text))
+    """Split a command or a script into words, leaving out the folders that it computes."""
+    return COMMAND_WORD.findall(_COMPUTED_FOLDER.sub(" ", text))
 
 
-def _named(words: Sequence[str], files: Sequence[str]) -> set[str]:
-    """Select the files that these words name, from any folder, by path or as a Python module."""
+def _files_named(words: Sequence[str], files: Sequence[str]) -> set[str]:
+    """Select the files that these words name, by path or as a Python module, from whichever folder."""
+    endings = _possible_path_endings(words)
+    named = set()
+    for path in files:
+        parts = path.split("/")
+        for start in range(len(parts)):
+            if "/".join(parts[start:]) in endings:
+                named.add(path)
+    return named
+
+
+def _possible_path_endings(words: Sequence[str]) -> set[str]:
+    """List how the path of a file that these words name could end: `tools.go` may be `tools/go.py`."""
     endings = set()
     for word in set(words):
         path = posixpath.normpath(word)
         while path.startswith("../"):
             path = path.removeprefix("../")
-        module = word.replace(".", "/")
-        endings |= {path, f"{module}/__main__.py"}
-        if "." in word:  # a bare word would take every `import ops` for a driver
-            endings.add(f"{module}.py")
+        endings.add(path)
+
+        module_path = word.replace(".", "/")
+        endings.add(f"{module_path}/__main__.py")
+        if "." in word:  # with bare words too, every `import ops` would make ops.py a driver
+            endings.add(f"{module_path}.py")
+
     for flag, module in pairwise(words):
         if flag == "-m":
             endings.add(f"{module}.py")
-    named = set()
-    for path in files:
-        parts = path.split("/")
-        if any("/".join(parts[start:]) in endings for start in range(len(parts))):
-            named.add(path)
-    return named
+    return endings
 
 
 def _runner_lines(source: bytes) -> set[bytes]:
-    """List the lines that start a test runner."""
+    """List the lines that start a test runner, with their spacing made even."""
     return {b" ".join(line.split()) for line in _RUNNER_LINE.findall(source)}
 
 
@@ -103,9 +164,10 @@ def _may_run_a_test_twice(source: bytes) -> bool:
     return len(lines) > 1 or any(_LOOP_VARIABLE.search(line) for line in lines)
 
 
-def _strict_settings(source: bytes) -> list[bytes]:
-    settings = b" ".join(_PYTEST_SETTINGS.findall(source))
-    if _STRICTNESS.search(settings):
+def _strictness_settings(source: bytes) -> list[bytes]:
+    """Give the words of pytest's settings, if any of those settings decides whether a test fails."""
+    settings = b" ".join(_PYTEST_SECTION.findall(source))
+    if _STRICTNESS_SETTING.search(settings):
         return settings.split()
     return []
 
@@ -116,6 +178,7 @@ def _ctest_calls(tests: Sequence[str], source: bytes) -> list[list[str]]:
     for call in _CTEST_CALL.findall(source):
         text = call.decode(errors="replace")
         has_computed_name = "${" in text or text.lower().startswith("gtest_")
-        if has_computed_name or not set(tests).isdisjoint(_WORD.findall(text)):
+        names_a_test = not set(tests).isdisjoint(COMMAND_WORD.findall(text))
+        if has_computed_name or names_a_test:
             calls.append(text.split())
     return calls

@@ -1,4 +1,4 @@
-"""What the results so far say about a step at a commit. Pure."""
+"""Keeps the results that triage has seen, and tells what each says about the failure. It runs nothing."""
 
 import re
 from collections import defaultdict
@@ -12,133 +12,192 @@ from crosswarp.matrix.model import AUDIT, BUILD
 from crosswarp.results import Result, Status
 
 REPEATS = 3
-"""With one run, a flaky step gets an innocent commit blamed."""
+"""How often a step that may be flaky must give the same result. With one run, an innocent commit could be blamed."""
 
-_REPEATABLE = (CauseKind.COMPILE, CauseKind.LINK, CauseKind.TOOLCHAIN)
+_MOST_ERRORS = 2
+"""After this many errors of the machine, a step is not tried again."""
+
+_DETERMINISTIC_CAUSES = (CauseKind.COMPILE, CauseKind.LINK, CauseKind.TOOLCHAIN)
+# The errors that one lost name or header gives in every file that uses it.
+_WIDESPREAD_ERRORS = ("undeclared", "missing-header", "no-matching-call", "argument-count")
+# A build target that runs tests, as in `make: *** [Makefile:3: check] Error 1`.
 _TEST_TARGET = re.compile(r"(?<![a-z])(?:tests?|check)(?![a-z])")
-"""As in `make: *** [Makefile:3: check] Error 1`."""
-_ECHOING = ("undeclared", "missing-header", "no-matching-call", "argument-count")
 
 
-class Mark(Enum):
-    PASSES = auto()
-    SAME = auto()
+class Sighting(Enum):
+    """What one result shows of the failure."""
+
+    PASS = auto()
+    SAME_FAILURE = auto()
     OTHER = auto()
-    """It fails for another reason, or can't run, which may hide either answer."""
+    """The step failed for another reason, or could not run. That may hide a pass or the same failure."""
 
 
 class Failure(msgspec.Struct, frozen=True, kw_only=True):
+    """The failure whose culprit is being looked for."""
+
     variant: str
     step: str
     cause: Cause
     baseline: str | None = None
-    """What a benchmark was found slower than."""
+    """For a slowdown, the commit that the benchmark was found slower than."""
 
     @property
-    def is_memory(self) -> bool:
-        return self.cause.rule == "out-of-memory"
+    def is_out_of_memory(self) -> bool:
+        return is_out_of_memory(self.cause)
 
     @property
-    def is_of_tests(self) -> bool:
-        """Whether a test may be what failed. A build may run tests too."""
+    def may_be_a_test(self) -> bool:
+        """Tell whether a test may be what failed. That is so for any check, and for a build that runs tests."""
         if self.step not in (BUILD, AUDIT) or self.cause.kind is CauseKind.TEST:
             return True
         return self.cause.kind is CauseKind.UNKNOWN and bool(_TEST_TARGET.search(self.cause.message))
 
     @property
-    def repeats(self) -> int:
-        """How often a pass must be seen. A compiler's own error doesn't come and go; anything else may."""
-        return 1 if self.step in (BUILD, AUDIT) and self.cause.kind in _REPEATABLE else REPEATS
+    def runs_needed(self) -> int:
+        """Say how often a result must be seen. A compiler's own error doesn't come and go, but anything else may."""
+        if self.step in (BUILD, AUDIT) and self.cause.kind in _DETERMINISTIC_CAUSES:
+            return 1
+        return REPEATS
 
     def shows_in(self, result: Result) -> bool:
+        """Tell whether a result has this same failure."""
         if not result.cause or result.step != self.step:
             return False
-        if self.is_memory:
-            return ran_out_of_memory(result)
-        return result.cause.fingerprint == self.cause.fingerprint or _is_echo(result.cause, self.cause)
+        if self.is_out_of_memory:
+            return is_out_of_memory(result.cause)
+        if result.cause.fingerprint == self.cause.fingerprint:
+            return True
+        return _is_same_error_in_another_file(result.cause, self.cause)
 
     def is_absent_in(self, result: Result) -> bool:
-        """Timings with no verdict, or against another baseline, don't show that a slowdown has gone."""
+        """Tell whether a result shows that the failure is not there."""
         if self.baseline:
+            # Timings with no verdict, or against another baseline, don't show that a slowdown has gone.
             return result.status is Status.PASSED and result.baseline == self.baseline
         return result.status.is_good
 
-    def is_told_by(self, result: Result) -> bool:
-        """False for what says nothing of the code: an error of the machine's, a tie, a step that did not run."""
-        return result.status is Status.FAILED or self.mark(result) is not Mark.OTHER
+    def sighting(self, result: Result) -> Sighting:
+        if self.is_absent_in(result):
+            return Sighting.PASS
+        if self.shows_in(result):
+            return Sighting.SAME_FAILURE
+        return Sighting.OTHER
 
-    def mark(self, result: Result) -> Mark:
-        return Mark.PASSES if self.is_absent_in(result) else Mark.SAME if self.shows_in(result) else Mark.OTHER
+    def is_informative(self, result: Result) -> bool:
+        """Tell whether a result says anything of the code. A machine's error, or timings with no verdict, do not."""
+        return result.status is Status.FAILED or self.sighting(result) is not Sighting.OTHER
 
 
-def _is_echo(one: Cause, other: Cause) -> bool:
-    """A lost name or header breaks every file that uses it, and which a parallel build meets first is chance."""
-    return one.rule == other.rule in _ECHOING and essence(one.message) == essence(other.message)
+def _is_same_error_in_another_file(one: Cause, other: Cause) -> bool:
+    """Match the errors of one lost name or header. Which of its users a parallel build meets first is chance."""
+    if one.rule != other.rule or one.rule not in _WIDESPREAD_ERRORS:
+        return False
+    return essence(one.message) == essence(other.message)
 
 
-def ran_out_of_memory(result: Result) -> bool:
-    return bool(result.cause and result.cause.rule == "out-of-memory")
+def is_out_of_memory(cause: Cause) -> bool:
+    return cause.rule == "out-of-memory"
 
 
 def is_broken(result: Result) -> bool:
+    """Tell whether a step failed, by the fault of either the code or the machine."""
     return result.status in (Status.FAILED, Status.ERROR)
 
 
-def short(commit: str) -> str:
-    return commit[:10]
-
-
-def times(count: int) -> str:
-    return {1: "once", 2: "twice"}.get(count, f"{count} times")
-
-
-def trouble(result: Result) -> str:
-    """Why a result is not a pass."""
-    if result.cause:
-        return result.cause.message.strip().partition("\n")[0]
-    return result.reason or "its timings gave no verdict"
+def any_good(results: Iterable[Result]) -> bool:
+    """Tell whether any of the results is a pass, or timings with no verdict."""
+    return any(result.status.is_good for result in results)
 
 
 class Evidence:
+    """The results so far, which can be looked up by commit, variant and step.
+
+    Where a broken build kept a step from running, the build's result stands for that step.
+    """
+
     def __init__(self, results: Iterable[Result] = ()) -> None:
         self.results: list[Result] = []
-        self._by_place: dict[tuple[str | None, str, str], list[Result]] = defaultdict(list)
+        """Every result, in the order in which it was added."""
+        self._index: dict[tuple[str | None, str, str], list[Result]] = defaultdict(list)
         for result in results:
             self.add(result)
 
     def add(self, result: Result) -> None:
         self.results.append(result)
-        blocker = self._broken_build(result.commit, result.variant) if result.status is Status.NOT_RUN else []
-        self._by_place[result.commit, result.variant, result.step] += blocker * (result.step != BUILD) or [result]
+        broken_build = None
+        if result.status is Status.NOT_RUN and result.step != BUILD:
+            broken_build = self._broken_build(result.commit, result.variant)
+        self._index[result.commit, result.variant, result.step].append(broken_build or result)
 
     def of(self, commit: str, variant: str, step: str) -> Sequence[Result]:
-        """Oldest first. Where its build kept a step from running, that build's result stands for it."""
-        return self._by_place[commit, variant, step] or self._broken_build(commit, variant)
+        """List a step's results at a commit, oldest first."""
+        results = self._index[commit, variant, step]
+        if results:
+            return results
+        broken_build = self._broken_build(commit, variant)
+        if broken_build:
+            return [broken_build]
+        return []
+
+    def of_failed_step(self, failure: Failure, commit: str) -> Sequence[Result]:
+        """List the results at a commit of the step that this failure is in, oldest first."""
+        return self.of(commit, failure.variant, failure.step)
 
     def showing(self, failure: Failure, commit: str) -> list[Result]:
         """List the results at a commit that have this failure."""
-        return [result for result in self.of(commit, failure.variant, failure.step) if failure.shows_in(result)]
+        return [result for result in self.of_failed_step(failure, commit) if failure.shows_in(result)]
 
-    def _broken_build(self, commit: str | None, variant: str) -> list[Result]:
-        return list(filter(is_broken, self._by_place[commit, variant, BUILD][-1:]))
+    def flaky_pass(self, failure: Failure, earlier: Iterable[Result] = ()) -> Result | None:
+        """Find an uncached pass on the very inputs that also gave the failure, here or in the `earlier` results."""
+        own = [result for result in self.results if (result.variant, result.step) == (failure.variant, failure.step)]
+        failed_inputs: set[object] = set()
+        for result in [*own, *earlier]:
+            if failure.shows_in(result):
+                failed_inputs |= _input_identities(result)
+        for result in own:
+            if failure.is_absent_in(result) and not result.cached and _input_identities(result) & failed_inputs:
+                return result
+        return None
 
-    def flake(self, failure: Failure, earlier: Iterable[Result] = ()) -> Result | None:
-        """A real pass on the very inputs that also gave the failure, here or in `earlier` results."""
-
-        def identities(result: Result) -> set[object]:
-            place = (result.commit, result.environment and result.environment.id, result.device)
-            found: set[object] = {place} if result.commit and not result.dirty else set()
-            return found | {result.key} if result.key else found
-
-        ours = [r for r in self.results if (r.variant, r.step) == (failure.variant, failure.step)]
-        failed = {identity for r in (*ours, *earlier) if failure.shows_in(r) for identity in identities(r)}
-        return next((r for r in ours if failure.is_absent_in(r) and not r.cached and identities(r) & failed), None)
+    def _broken_build(self, commit: str | None, variant: str) -> Result | None:
+        """Return the variant's newest build at this commit, if it is broken."""
+        builds = self._index[commit, variant, BUILD]
+        if builds and is_broken(builds[-1]):
+            return builds[-1]
+        return None
 
 
-def obstacle(results: Sequence[Result], failure: Failure | None = None) -> Result | None:
-    """The result that shows that running the step again would tell nothing. An error or a tie gets more tries."""
+def _input_identities(result: Result) -> set[object]:
+    """Give the values that identify what a step ran on. Two results that share one ought to agree."""
+    identities: set[object] = set()
+    if result.key:
+        identities.add(result.key)
+    if result.commit and not result.dirty:
+        environment = result.environment.id if result.environment else None
+        identities.add((result.commit, environment, result.device))
+    return identities
+
+
+def dead_end(results: Sequence[Result], failure: Failure | None = None) -> Result | None:
+    """Find the result that shows that running a step again would tell nothing. None if another try is worthwhile.
+
+    A step that can't run here is a dead end at once. An error of the machine, or timings with no verdict on `failure`,
+    get a few more tries.
+    """
     if results and results[-1].status is Status.NOT_RUN:
         return results[-1]
-    errors = [r for r in results if r.status is Status.ERROR and not (failure and failure.shows_in(r))]
-    ties = [r for r in results if failure and r.status.is_good and not failure.is_absent_in(r)]
-    return errors[-1] if len(errors) >= 2 else ties[-1] if len(ties) >= REPEATS else None
+
+    errors = []
+    undecided = []
+    for result in results:
+        is_the_failure = failure is not None and failure.shows_in(result)
+        if result.status is Status.ERROR and not is_the_failure:
+            errors.append(result)
+        if failure and result.status.is_good and not failure.is_absent_in(result):
+            undecided.append(result)
+    if len(errors) >= _MOST_ERRORS:
+        return errors[-1]
+    if len(undecided) >= REPEATS:
+        return undecided[-1]
+    return None

@@ -1,7 +1,9 @@
-"""Reports on disk, with all that a later run needs to decide them again."""
+"""Stores reports in .crosswarp/triage, with all that a later `--resume` needs to decide them again."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -9,81 +11,117 @@ from msgspec.structs import replace
 from crosswarp.errors import UsageError
 from crosswarp.results import FORMAT, Result, refuse_newer
 from crosswarp.storage import own_folder, write_json
-from crosswarp.triage.decision import Case
-from crosswarp.triage.model import Report
+from crosswarp.triage.case import Case
+from crosswarp.triage.model import Need, Report, report_id
+from crosswarp.triage.past import VariantStep
 
+_FOLDER = "triage"
 _SUFFIXES = (".case", ".json", ".md", ".patch", ".bundle")
 
 
 class StoredCase(msgspec.Struct, frozen=True, kw_only=True):
-    """One variant's part of a report."""
+    """The report on one step of one variant, with its evidence. A .case file holds a list of these."""
 
     schema: int = FORMAT
     report: Report
     case: Case | None = None
+    """It is None if the search ended with no suspect."""
     results: tuple[Result, ...] = ()
     patch: bytes = b""
     bundle: bytes = b""
 
 
-def merge(records: Sequence[StoredCase]) -> list[tuple[Report, list[StoredCase]]]:
-    """One report for each cause that the variants agree about."""
-    groups: dict[object, list[StoredCase]] = {}
+class _Group(NamedTuple):
+    """The records of the variants that fail with one cause, and the report that they share."""
+
+    report: Report
+    records: list[StoredCase]
+
+
+def merged_reports(records: Sequence[StoredCase]) -> list[Report]:
+    """Make one report of the variants that agree on the step, the cause, the culprit and the verdict."""
+    return [group.report for group in _group(records)]
+
+
+def _group(records: Sequence[StoredCase]) -> list[_Group]:
+    alike: dict[object, list[StoredCase]] = defaultdict(list)
     for record in records:
         report = record.report
         cause = report.cause.fingerprint if report.cause else report.reason
-        groups.setdefault((report.step, cause, report.culprit, report.verdict), []).append(record)
-    return [(_join([record.report for record in group]), group) for group in groups.values()]
+        alike[report.step, cause, report.culprit, report.verdict].append(record)
+    return [_Group(_shared_report(group), group) for group in alike.values()]
 
 
-def _join(reports: Sequence[Report]) -> Report:
+def _shared_report(records: Sequence[StoredCase]) -> Report:
+    """Take the first record's report, and add what the other variants contribute."""
+    variants: list[str] = []
+    missing: list[Need] = []
+    tried: list[str] = []
+    for record in records:
+        variants += record.report.variants
+        missing += record.report.missing
+        tried += record.report.tried
     return replace(
-        reports[0],
-        variants=tuple(name for report in reports for name in report.variants),
-        missing=tuple(dict.fromkeys(need for report in reports for need in report.missing)),
-        tried=tuple(dict.fromkeys(commit for report in reports for commit in report.tried)),
+        records[0].report,
+        variants=tuple(variants),
+        missing=tuple(dict.fromkeys(missing)),
+        tried=tuple(dict.fromkeys(tried)),
     )
 
 
 class ReportFiles:
-    def __init__(self, results: Path) -> None:
-        self.results = results
-        self.folder = results / "triage"
+    """The reports that are stored in a results folder."""
+
+    def __init__(self, results_folder: Path) -> None:
+        self._results_folder = results_folder
+        self._folder = results_folder / _FOLDER
 
     def path(self, report: Report, suffix: str) -> Path:
-        return self.folder / f"{report.id}{suffix}"
+        return self._folder / f"{report.id}{suffix}"
 
     def load(self) -> list[StoredCase]:
-        """The newest for each variant and step."""
-        paths = sorted(self.folder.glob("*.case"), key=lambda path: (path.stat().st_mtime, path))
-        return list({record.report.id: record for path in paths for record in _read(path)}.values())
+        """Read the newest record of each variant and step."""
+        oldest_first = sorted(self._folder.glob("*.case"), key=lambda path: (path.stat().st_mtime, path))
+        newest = {}
+        for path in oldest_first:
+            for record in _read_records(path):
+                newest[record.report.id] = record
+        return list(newest.values())
 
     def save(
-        self, records: Sequence[StoredCase], examined: Collection[tuple[str, str]], render: Callable[[Report], str]
+        self, records: Sequence[StoredCase], examined: Collection[VariantStep], markdown: Callable[[Report], str]
     ) -> list[Report]:
-        """Earlier reports on the `examined` variants and steps go, since they no longer hold."""
-        merged = merge(records)
-        for report, group in merged:
-            own_folder(self.results, "triage")
-            write_json(self.path(report, ".case"), group)
-            write_json(self.path(report, ".json"), report)
-            self.path(report, ".md").write_text(render(report), encoding="utf-8")
-            for suffix, data in ((".patch", group[0].patch), (".bundle", group[0].bundle)):
-                if report.revert:
-                    self.path(report, suffix).write_bytes(data)
-                else:
-                    self.path(report, suffix).unlink(missing_ok=True)
-        for name in {report_id(*place) for place in examined} - {report.id for report, _ in merged}:
+        """Merge the records into reports, write them, and return them.
+
+        Any other report on the `examined` steps is deleted, since it no longer holds.
+        """
+        reports = []
+        for group in _group(records):
+            self._write(group, markdown(group.report))
+            reports.append(group.report)
+
+        outdated = {report_id(variant, step) for variant, step in examined}
+        outdated -= {report.id for report in reports}
+        for name in outdated:
             for suffix in _SUFFIXES:
-                (self.folder / f"{name}{suffix}").unlink(missing_ok=True)
-        return [report for report, _ in merged]
+                (self._folder / f"{name}{suffix}").unlink(missing_ok=True)
+        return reports
+
+    def _write(self, group: _Group, markdown: str) -> None:
+        report = group.report
+        own_folder(self._results_folder, _FOLDER)
+        write_json(self.path(report, ".case"), group.records)
+        write_json(self.path(report, ".json"), report)
+        self.path(report, ".md").write_text(markdown, encoding="utf-8")
+        if report.revert:
+            self.path(report, ".patch").write_bytes(group.records[0].patch)
+            self.path(report, ".bundle").write_bytes(group.records[0].bundle)
+        else:
+            self.path(report, ".patch").unlink(missing_ok=True)
+            self.path(report, ".bundle").unlink(missing_ok=True)
 
 
-def report_id(variant: str, step: str) -> str:
-    return f"{variant}--{step}"
-
-
-def _read(path: Path) -> list[StoredCase]:
+def _read_records(path: Path) -> list[StoredCase]:
     try:
         records = msgspec.json.decode(path.read_bytes(), type=list[StoredCase])
     except ValueError as error:

@@ -1,14 +1,29 @@
-"""Finds the tests that a step no longer runs, by comparing its results test by test. Pure."""
+"""Finds the tests that a step no longer runs, by comparing two of its results test by test.
+
+A step can turn green because a test is skipped or gone, and not because anything was fixed:
+
+    at HEAD          test_import passed, test_scale failed      the step fails
+    on the revert    test_import passed, test_scale skipped     the step passes, but test_scale is lost
+"""
 
 import re
 from collections.abc import Iterable, Sequence
 
 from crosswarp.bench.comparison import Speed
-from crosswarp.results import Result
+from crosswarp.results import Result, Status
 from crosswarp.test_results.model import Cases, CaseStatus
 from crosswarp.words import some
 
 _MOST_NAMED = 3
+_WHAT_BECAME_OF_IT = {
+    CaseStatus.SKIPPED: "is skipped, or expected to fail",
+    CaseStatus.FAILED: "fails",
+    None: "does not run",
+}
+# What separates a test from its module or class, as in `test_ops.py::test_scale` and `Gemm.Small`.
+_NAME_SEPARATOR = re.compile(r"::|\.")
+# A word of a test's name. It can't start with a digit, since GoogleTest numbers its parametrised tests: `Gemm.Small/0`.
+_NAME_WORD = re.compile(r"[^\W\d][\w-]*")
 
 
 def cases_of(result: Result) -> Cases:
@@ -32,107 +47,135 @@ def failing_tests(results: Iterable[Result]) -> list[str]:
     return sorted(names)
 
 
+def ran_no_test(result: Result) -> bool:
+    """Tell whether a check counts as not run because its runner skipped every test, or found none."""
+    return result.status is Status.NOT_RUN and result.tests is not None
+
+
 def names_every_failure(result: Result) -> bool:
-    """Tell whether there is per-test evidence for a failed result. A crash, or a runner that only counts, has none."""
+    """Tell whether a failed result names each test that failed. A crash, or a runner that only counts, does not."""
     cases = cases_of(result)
-    return 0 < cases.failed == len(cases.named(CaseStatus.FAILED))
+    return cases.failed > 0 and cases.failed == len(cases.named(CaseStatus.FAILED))
 
 
 def not_passed(names: Iterable[str], result: Result) -> list[str]:
     """List those of the named tests that did not run and pass in `result`."""
     cases = cases_of(result)
-    return [name for name in names if _status(name, cases) is not CaseStatus.PASSED]
+    return [name for name in names if _status_of(name, cases) is not CaseStatus.PASSED]
 
 
-def fate(names: Sequence[str], result: Result) -> str:
-    """Say what became of tests that did not pass, such as `test_a is skipped`."""
-    cases = cases_of(result)
-    words = {CaseStatus.SKIPPED: "is skipped, or expected to fail", CaseStatus.FAILED: "fails", None: "does not run"}
-    said = f"{names[0]} {words[_status(names[0], cases)]}"
-    if len(names) > 1:
-        return f"{said} (nor is there a pass of {some(names[1:], _MOST_NAMED)})"
-    return said
+def describe_lost(names: Sequence[str], result: Result) -> str:
+    """Say what became of tests that did not pass in `result`, as in `test_a does not run`."""
+    first, *others = names
+    status = _status_of(first, cases_of(result))
+    sentence = f"{first} {_WHAT_BECAME_OF_IT[status]}"
+    if others:
+        return f"{sentence} (nor is there a pass of {some(others, _MOST_NAMED)})"
+    return sentence
 
 
-def fewer_run(before: Result, after: Result) -> str | None:
-    """Compare the counts alone, for results that don't name their tests. None if no test can be missing."""
-    old, new = before.tests, after.tests
-    if not old:  # its runner crashed, or is one that can't be read
-        return _unseen(before, after)
-    if not new:
+def why_not_fixed(failed: Result, passed: Result) -> str | None:
+    """Say why a later pass of a step doesn't show that its failure was fixed. None if it does show that."""
+    lost = not_passed(failing_tests([failed]), passed)
+    if lost:
+        return describe_lost(lost, passed)
+    return unnamed_failure_may_be_lost(failed, passed)
+
+
+def unnamed_failure_may_be_lost(failed: Result, passed: Result) -> str | None:
+    """Say why a test that `failed` doesn't name may not have run in `passed`. None if there is no sign of that."""
+    if names_every_failure(failed):
+        return None
+    if not failed.tests:
+        return _crashed_test_may_be_lost(failed, passed)
+    if not passed.tests:
         return "no test is seen to run"
-    if new.skipped > old.skipped or new.passed < old.passed + old.failed:
-        return f"the tests go from {old.tally} to {new.tally}"
+
+    # There are only counts to go by.
+    before = failed.tests
+    after = passed.tests
+    if after.skipped > before.skipped or after.passed < before.passed + before.failed:
+        return f"the tests go from {before.tally} to {after.tally}"
     return None
 
 
-def _unseen(before: Result, after: Result) -> str | None:
-    test = before.cause.test if before.cause else None
-    if test and not not_passed([test], after):
+def _crashed_test_may_be_lost(failed: Result, passed: Result) -> str | None:
+    """Look for the failing test where there are not even counts: the runner crashed, or its output can't be read."""
+    test = failed.cause.test if failed.cause else None
+    if test and not not_passed([test], passed):
         return None
-    if after.tests and after.tests.skipped:
-        return f"the tests give {after.tests.tally}, and the failure doesn't show which of them failed"
-    if test and not after.tests:
+    if passed.tests and passed.tests.skipped:
+        return f"the tests give {passed.tests.tally}, and the failure doesn't show which of them failed"
+    if test and not passed.tests:
         return f"no result of {test} is seen; only a check's tests are read one by one"
     return None
 
 
-def still_unproven(failed: Result, passed: Result) -> str | None:
-    """Say why a later pass of a step doesn't answer its failure. None if it does."""
-    lost = not_passed(failing_tests([failed]), passed)
-    if lost:
-        return fate(lost, passed)
-    if names_every_failure(failed):
-        return None
-    return fewer_run(failed, passed)
-
-
-def silenced(before: Result, after: Result, patch: str) -> str | None:
-    """Describe the tests that pass in `before`, and that the revert keeps from running. None if there are none.
+def silenced_by_revert(at_head: Result, on_revert: Result, patch: str) -> str | None:
+    """Describe the tests that pass at HEAD, and that the revert keeps from running. None if there are none.
 
     The tests that the revert's `patch` deletes came with the culprit, and may go with it.
     """
-    if not before.tests:
-        if before.status.is_good and after.tests and after.tests.skipped:
-            return f"it gives {after.tests.tally}, and HEAD's result has no tests to compare"
+    before = at_head.tests
+    if not before:
+        if at_head.status.is_good and on_revert.tests and on_revert.tests.skipped:
+            return f"it gives {on_revert.tests.tally}, and HEAD's result has no tests to compare"
         return None
-    cases = cases_of(after)
-    deleted = "\n".join(line for line in patch.splitlines() if line.startswith("-"))
+
+    after = cases_of(on_revert)
+    deleted_lines = "\n".join(line for line in patch.splitlines() if line.startswith("-"))
+    passed_at_head = before.named(CaseStatus.PASSED)
     lost = []
-    for name in not_passed(before.tests.named(CaseStatus.PASSED), after):
-        if _status(name, cases) is not None or not _is_deleted(name, deleted):
+    for name in not_passed(passed_at_head, on_revert):
+        is_gone = _status_of(name, after) is None
+        if not (is_gone and _is_deleted(name, deleted_lines)):
             lost.append(name)
     if lost:
-        return fate(lost, after)
-    has_unnamed_passes = before.tests.passed > len(before.tests.named(CaseStatus.PASSED))
-    if has_unnamed_passes and (cases.skipped > before.tests.skipped or cases.passed < before.tests.passed):
-        return f"the tests go from {before.tests.tally} to {cases.tally}"
+        return describe_lost(lost, on_revert)
+
+    has_unnamed_passes = before.passed > len(passed_at_head)
+    if has_unnamed_passes and (after.skipped > before.skipped or after.passed < before.passed):
+        return f"the tests go from {before.tally} to {after.tally}"
     return None
 
 
-def _status(name: str, cases: Cases) -> CaseStatus | None:
-    """Look a test up. A module or a class that fails or is skipped as a whole is reported in place of its tests."""
+def _status_of(name: str, cases: Cases) -> CaseStatus | None:
+    """Look a test up. None if it did not run.
+
+    A runner reports a module or a class that fails, or is skipped, as a whole in place of its tests. So one result may
+    have `test_ops.py` where the other has `test_ops.py::test_scale`.
+    """
     if name in cases.by_name:
         return cases.by_name[name]
-    for separator in re.finditer(r"::|\.", name):
-        if cases.by_name.get(name[: separator.start()]) is CaseStatus.SKIPPED:
+
+    # It may be a test in a group that was skipped.
+    for separator in _NAME_SEPARATOR.finditer(name):
+        group = name[: separator.start()]
+        if cases.by_name.get(group) is CaseStatus.SKIPPED:
             return CaseStatus.SKIPPED
-    within = {status for other, status in cases.by_name.items() if other.startswith((f"{name}::", f"{name}."))}
+
+    # It may be a group whose tests ran. Then the gravest of their statuses stands.
+    member_prefixes = (f"{name}::", f"{name}.")
+    statuses = {status for other, status in cases.by_name.items() if other.startswith(member_prefixes)}
     for status in (CaseStatus.FAILED, CaseStatus.PASSED, CaseStatus.SKIPPED):
-        if status in within:
+        if status in statuses:
             return status
     return None
 
 
-def _is_deleted(name: str, deleted: str) -> bool:
+def _is_deleted(name: str, deleted_lines: str) -> bool:
     """Tell whether the lines that a patch deletes hold the test's own name, or the parameter that it is run with."""
+    # A name looks like `tests/test_ops.py::test_scale[fp8]`.
     test, _, parameter = name.removesuffix("]").partition("[")
-    # Numbers are left out, since GoogleTest puts one after the name of a parametrised test.
-    own_name = re.findall(r"[^\W\d][\w-]*", test)[-1:]
-    file = test.partition("::")[0]
-    if parameter and re.search(rf"^--- a/(.*/)?{re.escape(file)}\t?$", deleted, re.MULTILINE):
-        return True
-    for word in [*own_name, parameter]:
-        if word and re.search(rf"(?<!\w){re.escape(word)}(?!\w)", deleted):
+    if parameter:
+        # A parameter's id need not be spelled out in the source, so any edit to the test's file may have removed it.
+        file, _, _ = test.partition("::")
+        file_heading = rf"^--- a/(.*/)?{re.escape(file)}\t?$"
+        if re.search(file_heading, deleted_lines, re.MULTILINE) or _has_word(deleted_lines, parameter):
             return True
-    return False
+    words = _NAME_WORD.findall(test)
+    return bool(words) and _has_word(deleted_lines, words[-1])
+
+
+def _has_word(text: str, word: str) -> bool:
+    return bool(re.search(rf"(?<!\w){re.escape(word)}(?!\w)", text))

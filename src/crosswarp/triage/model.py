@@ -1,4 +1,7 @@
-"""A triage report: one cause, and what is known about it. All text from logs and commits is raw."""
+"""A triage report: one cause of failure, and what is known about it.
+
+Reports are stored as JSON under these field names. Text from logs and commits is raw, so escape it before showing it.
+"""
 
 from enum import IntEnum, StrEnum
 
@@ -10,6 +13,8 @@ from crosswarp.results import FORMAT
 
 
 class Verdict(StrEnum):
+    """What triage concludes about a failure. docs/triage.md says when each is given."""
+
     REVERT_VERIFIED = "revert-verified"
     FIX_FORWARD = "fix-forward"
     ENVIRONMENT = "environment"
@@ -21,7 +26,7 @@ class Verdict(StrEnum):
 
 
 class Requirement(IntEnum):
-    """The six conditions of a verified revert."""
+    """The six things that must hold for a revert to be verified. Reports show and store their numbers."""
 
     REPEATS = 1
     PARENT_PASSES = 2
@@ -32,41 +37,48 @@ class Requirement(IntEnum):
 
     @property
     def title(self) -> str:
-        return (
-            "The same failure repeats at the culprit",
-            "Its parent passes, in the same environment",
-            "The revert applies cleanly to HEAD",
-            "Reverted HEAD passes the failed step, and the failing test runs and passes",
-            "The revert breaks no other required step",
-            "No release holds the culprit",
-        )[self - 1]
+        return _TITLES[self]
+
+
+_TITLES = {
+    Requirement.REPEATS: "The same failure repeats at the culprit",
+    Requirement.PARENT_PASSES: "Its parent passes, in the same environment",
+    Requirement.APPLIES: "The revert applies cleanly to HEAD",
+    Requirement.FIXES: "Reverted HEAD passes the failed step, and the failing test runs and passes",
+    Requirement.BREAKS_NOTHING: "The revert breaks no other required step",
+    Requirement.UNRELEASED: "No release holds the culprit",
+}
 
 
 class State(StrEnum):
+    """Whether a requirement is met."""
+
     HOLDS = "holds"
     FAILS = "fails"
     UNKNOWN = "unknown"
-    """Not tried, or it could not run."""
+    """It was not tried, or what was tried doesn't settle it."""
 
 
 class Condition(msgspec.Struct, frozen=True):
+    """A requirement, whether it is met, and a sentence that says how that is known."""
+
     rule: Requirement
     state: State
     evidence: str
 
 
 class FailingLine(msgspec.Struct, frozen=True, kw_only=True):
-    """The line that the cause names."""
+    """The line of source that the cause names."""
 
     path: str
     line: int
     text: str
     guards: tuple[str, ...] = ()
-    """The directives that lead to it, outermost first: `#if CUDA_VERSION >= 12000`, `#else`."""
+    """The directives that lead to the line, outermost first, such as `#if CUDA_VERSION >= 12000` and `#else`."""
 
 
 class Difference(msgspec.Struct, frozen=True):
-    """Between the environment of the last pass and that of the failure. None is absent."""
+    """One fact that differs between two environments, such as a package's version. None means that it is absent."""
 
     name: str
     before: str | None
@@ -74,42 +86,48 @@ class Difference(msgspec.Struct, frozen=True):
 
 
 class NotRun(msgspec.Struct, frozen=True):
+    """A step that has no result, and why."""
+
     variant: str
     step: str
     reason: str
 
 
 class Need(msgspec.Struct, frozen=True):
-    """A result that the verdict is waiting for."""
+    """A result that the verdict is waiting for: one step of one variant, at one commit."""
 
     commit: str
     variant: str
     step: str
     fresh: bool = False
-    """A cached pass won't do."""
+    """Whether the step must really run. If not, a cached pass will do."""
 
 
 class Revert(msgspec.Struct, frozen=True, kw_only=True):
+    """The trial revert of a culprit."""
+
     commit: str
-    """The trial revert, a child of the report's `head`. It exists only in the report's bundle."""
+    """A child of the report's `head`. Once the scratch clone has gone, it exists only in the report's bundle."""
     message: str
     patch: str
     """For `git apply`, at the repository's top. Bytes that aren't UTF-8 are exact only in the .patch file."""
 
 
 class Report(msgspec.Struct, frozen=True, kw_only=True):
+    """The verdict on one failure, with its evidence."""
+
     schema: int = FORMAT
     id: str
-    """Its files are ID.json, ID.md, ID.patch and ID.bundle."""
+    """The stem of the report's files: ID.json, ID.md, ID.case, ID.patch and ID.bundle."""
     variants: tuple[str, ...]
-    """Those that fail with this cause."""
+    """The variants that fail with this cause."""
     step: str
     verdict: Verdict
     reason: str
     head: str
     """The commit that the verdict holds for."""
     culprit: str | None = None
-    """Set only once conditions 1 and 2 hold."""
+    """The commit that broke the step. It is set only once the failure repeats there, and its parent passes."""
     commit: Commit | None = None
     """The culprit's details."""
     good: str | None = None
@@ -117,18 +135,24 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     cause: Cause | None = None
     source: FailingLine | None = None
     passing: tuple[str, ...] = ()
-    """Variants that pass this step at HEAD."""
+    """The variants that pass this step at HEAD."""
     not_run: tuple[NotRun, ...] = ()
-    """Steps with no result: on reverted HEAD if the revert was tried on them, else this step at HEAD."""
+    """The steps with no result on reverted HEAD. If none is missing there, the variants that lack this step at HEAD."""
     environment: tuple[Difference, ...] = ()
+    """What changed in the environment between the last pass and the failure."""
     conditions: tuple[Condition, ...] = ()
-    """All six, in order, once there is a suspect."""
+    """One for each requirement, in order. It is empty until there is a suspect."""
     remaining: tuple[Commit, ...] = ()
     """The commits that may still be the culprit, oldest first, if the search did not end."""
     missing: tuple[Need, ...] = ()
+    """The results that could still settle the verdict."""
     repeat: str = ""
     """The command that repeats the failure."""
     revert: Revert | None = None
-    """Set if the revert applies cleanly, whatever the verdict."""
+    """It is set if the revert applies cleanly, whatever the verdict."""
     tried: tuple[str, ...] = ()
     """The commits of the history, besides HEAD, that the failed step was run on."""
+
+
+def report_id(variant: str, step: str) -> str:
+    return f"{variant}--{step}"

@@ -1,8 +1,9 @@
-"""What stored results say about a step: its last failure, and its last good commit."""
+"""Reads the results of earlier runs, for a step's last failure and its last good commit."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
@@ -12,69 +13,108 @@ from crosswarp.pipeline.store import HISTORY, Store
 from crosswarp.results import Result, Status
 from crosswarp.triage.evidence import is_broken
 
-VariantStep = tuple[str, str]
-"""A variant and a step."""
+_MOST_BRANCH_PASSES = 49
+"""How many of the newest passes off the first-parent history are looked at. Each takes a call to git."""
+
+
+class VariantStep(NamedTuple):
+    """One step of one variant, by their names."""
+
+    variant: str
+    step: str
 
 
 class Past(msgspec.Struct, frozen=True, kw_only=True):
     """What was known of a step before this triage."""
 
-    failures: tuple[Result, ...] = ()
-    """The newest result, if it is a failure."""
-    passed: Result | None = None
-    """Its last pass."""
+    last_failure: Result | None = None
+    """The step's newest result, if that is a failure."""
+    last_pass: Result | None = None
+    """Its pass at `good` if there is one, and else its newest pass."""
     good: str | None = None
     """An ancestor of HEAD that passed, by a stored result or by the user's word."""
 
 
 def read_results(folders: Iterable[Path]) -> list[Result]:
-    """From every results folder within these, oldest first, each once."""
-    found: dict[object, Result] = {}
+    """Read every results folder at any depth below these. Give each result once, oldest first."""
+    results = []
     for folder in folders:
         if not folder.is_dir():
             raise UsageError(f"--results: there is no folder {folder}")
-        for path in sorted(folder.rglob(HISTORY)):
-            found |= {identity(result): result for result in stored_results(path.parent)}
-    return sorted(found.values(), key=lambda result: result.time)
+        for history_file in sorted(folder.rglob(HISTORY)):
+            results += stored_results(history_file.parent)
+    return sorted(without_copies(results), key=lambda result: result.time)
 
 
 def stored_results(folder: Path) -> list[Result]:
-    """Read a results folder's history. The newest result of each step is whole, with the names of its tests."""
+    """Read a results folder's history. Only the newest result of each step is whole, with the names of its tests."""
     store = Store(folder)
-    whole = {identity(result): result for result in store.latest()}
-    return [whole.get(identity(result), result) for result in store.history()]
+    whole = {_run_identity(result): result for result in store.latest()}
+    return [whole.get(_run_identity(result), result) for result in store.history()]
 
 
-def identity(result: Result) -> tuple[object, ...]:
-    """The same run may come from two copies of a folder, and must not count twice."""
+def without_copies(results: Iterable[Result]) -> list[Result]:
+    """Keep one result for each run. The same run may come from two copies of a folder, and must not count twice."""
+    by_run = {_run_identity(result): result for result in results}
+    return list(by_run.values())
+
+
+def _run_identity(result: Result) -> tuple[object, ...]:
     return result.variant, result.step, result.commit, result.time
 
 
 def is_at(result: Result, commit: str) -> bool:
+    """Tell whether a step ran on exactly this commit, with no uncommitted changes."""
     return result.commit == commit and not result.dirty
 
 
-def by_place(results: Iterable[Result]) -> dict[VariantStep, list[Result]]:
-    places = defaultdict(list)
+def by_step(results: Iterable[Result]) -> dict[VariantStep, list[Result]]:
+    """Group results by variant and step, keeping their order. Looking up any other step gives an empty list."""
+    groups = defaultdict(list)
     for result in results:
-        places[result.variant, result.step].append(result)
-    return places
+        groups[VariantStep(result.variant, result.step)].append(result)
+    return groups
 
 
-def newest_at(commit: str, results: Sequence[Result]) -> list[Result]:
-    ordered = sorted(results, key=lambda result: (result.status is not Status.NOT_RUN, result.time))
-    return [found[-1] for found in by_place(result for result in ordered if is_at(result, commit)).values()]
+def newest_at(commit: str, results: Iterable[Result]) -> list[Result]:
+    """Pick each step's newest result at a commit. One that ran counts for more than one that could not."""
+    at_commit = [result for result in results if is_at(result, commit)]
+    at_commit.sort(key=lambda result: (result.status is not Status.NOT_RUN, result.time))
+    return [group[-1] for group in by_step(at_commit).values()]
 
 
-def past_of(results: Sequence[Result], clone: CloneHistory, line: Sequence[str], good: str | None) -> Past:
-    """`results` are one step's, oldest first."""
-    passes = {r.commit: r for r in results if r.status is Status.PASSED and r.commit and not r.dirty}
+def last_failure(results: Sequence[Result]) -> Result | None:
+    """Return the newest of one step's results, if it is a failure."""
+    if results and is_broken(results[-1]):
+        return results[-1]
+    return None
+
+
+def read_past(results: Sequence[Result], clone: CloneHistory, mainline: Sequence[str], good: str | None) -> Past:
+    """Sum up one step's results, given oldest first. `good` is a commit that is already known to have passed."""
+    passes: dict[str, Result] = {}
+    for result in results:
+        if result.status is Status.PASSED and result.commit and not result.dirty:
+            passes[result.commit] = result
     if good is None:
-        good = next((commit for commit in reversed(line) if commit in passes), None)
-    if good is None:  # it may have passed only on a branch that was merged since
-        good = next((commit for commit in list(passes)[:-50:-1] if clone.is_ancestor(commit, line[-1])), None)
-    return Past(
-        failures=tuple(filter(is_broken, results[-1:])),
-        passed=passes.get(good or "") or next(reversed(passes.values()), None),
-        good=good,
-    )
+        good = _newest_ancestor(passes, clone, mainline)
+
+    last_pass = None
+    if good in passes:
+        last_pass = passes[good]
+    elif passes:
+        last_pass = list(passes.values())[-1]
+    return Past(last_failure=last_failure(results), last_pass=last_pass, good=good)
+
+
+def _newest_ancestor(commits: Collection[str], clone: CloneHistory, mainline: Sequence[str]) -> str | None:
+    """Find the newest of these commits, given oldest first, that is in HEAD's history."""
+    for commit in reversed(mainline):
+        if commit in commits:
+            return commit
+    # The step may have passed only on a branch that has been merged since.
+    head = mainline[-1]
+    for commit in reversed(list(commits)[-_MOST_BRANCH_PASSES:]):
+        if clone.is_ancestor(commit, head):
+            return commit
+    return None

@@ -1,141 +1,180 @@
-"""Condition 6: whether a release holds a commit, or a copy of it."""
+"""Tells whether a release holds the culprit, or a copy of it. Users may rely on such a commit, so it isn't reverted.
+
+A release is a tag that matches the `release-tags` patterns of matrix.yaml, here or on a remote.
+"""
 
 import re
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import NamedTuple
 
 from crosswarp.git.calls import GitError, git_text
 from crosswarp.git.history import CloneHistory, Commit
 from crosswarp.matrix.model import RELEASE_TAGS
-from crosswarp.triage.evidence import short
 from crosswarp.triage.model import Condition, Requirement, State
+from crosswarp.triage.wording import short
 
-_VERSION = re.compile(r"\d[._]\d")
+# What makes a tag look like a version: the `1.2` of `kernels-1.2`, or the `1_2` of `REL_1_2`.
+_VERSION_NUMBER = re.compile(r"\d[._]\d")
 _ADVICE = "set `release-tags` in matrix.yaml to the tags that mark a release"
+_FETCHED_TAGS = "refs/released"
+"""A remote's tags are fetched to refs/released/NUMBER/TAG, since a local tag of the same name may differ."""
+_MOST_COMMITS_SEARCHED_FOR = 1000
+"""This many `--grep` options still fit on a command line."""
 
 
-def unreleased(clone: CloneHistory, culprit: Commit, patterns: Sequence[str]) -> Condition:
-    gaps = []
-    if clone.is_shallow:
-        gaps.append("the clone is shallow, and its history could not be fetched")
-    remote_names, unanswered = _fetch_tags(clone, patterns)
-    gaps += unanswered
-    tags = _tags(clone)
+class _RemoteTags(NamedTuple):
+    names: set[str]
+    silent_remotes: list[str]
+    """The remotes whose tags could not be had."""
 
-    releases = {ref: name for ref, name in tags.items() if _matches(name, patterns)}
-    holder = _holder(clone, culprit, releases)
-    if holder:
-        return _released(holder)
-    if gaps:
-        return _unknown(gaps[0])
-    names = remote_names | set(tags.values())
-    if names and not releases:
-        return _none_matches(names, patterns)
 
-    doubtful = {ref: name for ref, name in tags.items() if _is_doubtful(name, patterns)}
-    holder = _holder(clone, culprit, doubtful)
-    if holder:
-        return _unknown(f"it is in {holder}, which looks like a version; {_ADVICE}")
+def check_unreleased(clone: CloneHistory, culprit: Commit, patterns: Sequence[str]) -> Condition:
+    """Check that no release holds the culprit. If the tags can't settle that, the answer is unknown."""
+    is_shallow = clone.is_shallow
+    remote_tags = _fetch_tags(clone, patterns)
+    tags = _tag_names_by_ref(clone)
+    releases = {ref: name for ref, name in tags.items() if _is_release(name, patterns)}
+    release = _first_tag_holding(clone, culprit, releases)
+    if release:
+        return _released(release)
+
+    # No known release holds it. But might one have been missed?
+    if is_shallow:
+        return _unknown("the clone is shallow, and its history could not be fetched")
+    if remote_tags.silent_remotes:
+        remote = remote_tags.silent_remotes[0]
+        return _unknown(f"the tags of `{remote}` could not be fetched; try `git ls-remote --tags {remote}`")
+    all_names = remote_tags.names | set(tags.values())
+    if all_names and not releases:
+        return _no_tag_matches(all_names, patterns)
+    doubtful_tags = {ref: name for ref, name in tags.items() if _may_be_missed_release(name, patterns)}
+    doubtful = _first_tag_holding(clone, culprit, doubtful_tags)
+    if doubtful:
+        return _unknown(f"it is in {doubtful}, which looks like a version; {_ADVICE}")
+
     checked = len(set(releases.values()))
     evidence = f"no tag matching {', '.join(patterns)} holds it or an equal patch (tags checked: {checked})"
     return Condition(Requirement.UNRELEASED, State.HOLDS, evidence)
 
 
-def tagged_since(root: Path, culprit: str, patterns: Sequence[str]) -> Condition | None:
+def recheck_unreleased(root: Path, culprit: str, patterns: Sequence[str]) -> Condition | None:
     """Check a stored verdict against the tags that this repository has now. None if they don't speak against it."""
     try:
         holding = git_text(root, "tag", "--no-column", "--sort=version:refname", "--contains", culprit).split()
     except GitError:  # a shallow clone lacks the culprit, and triage has already asked the remotes
         return None
     for name in holding:
-        if _matches(name, patterns):
+        if _is_release(name, patterns):
             return _released(name)
-    names = git_text(root, "tag", "--no-column").split()
-    if holding and not any(_matches(name, patterns) for name in names):
-        return _none_matches(holding, patterns)
+    all_names = git_text(root, "tag", "--no-column").split()
+    if holding and not any(_is_release(name, patterns) for name in all_names):
+        return _no_tag_matches(holding, patterns)
     return None
 
 
-def _released(holder: str) -> Condition:
-    return Condition(Requirement.UNRELEASED, State.FAILS, f"it was released in {holder}")
+def _released(release: str) -> Condition:
+    return Condition(Requirement.UNRELEASED, State.FAILS, f"it was released in {release}")
 
 
 def _unknown(why: str) -> Condition:
     return Condition(Requirement.UNRELEASED, State.UNKNOWN, f"it may have been released: {why}")
 
 
-def _none_matches(names: Iterable[str], patterns: Sequence[str]) -> Condition:
+def _no_tag_matches(names: Iterable[str], patterns: Sequence[str]) -> Condition:
     return _unknown(f"there are tags, such as {max(names)}, and none matches {', '.join(patterns)}; {_ADVICE}")
 
 
-def _is_doubtful(tag: str, patterns: Sequence[str]) -> bool:
-    """Tell whether the default patterns may have missed a release, as when a project went from `v1.0` to `lib-1.1`."""
-    return tuple(patterns) == RELEASE_TAGS and not _matches(tag, patterns) and bool(_VERSION.search(tag))
-
-
-def _holder(clone: CloneHistory, culprit: Commit, tags: dict[str, str]) -> str | None:
-    """Name the first of these tags that holds the culprit, or a copy of it."""
-    commit = _released_copy(clone, culprit, tags)
-    if not commit:
-        return None
-    holding = clone.text("for-each-ref", "--format=%(refname)", "--sort=version:refname", "--contains", commit)
-    tag = next(tags[ref] for ref in holding.split() if ref in tags)
-    if commit == culprit.hash:
-        return tag
-    return f"{tag}, as {short(commit)}"
-
-
-def _matches(tag: str, patterns: Sequence[str]) -> bool:
+def _is_release(tag: str, patterns: Sequence[str]) -> bool:
     return any(fnmatchcase(tag, pattern) for pattern in patterns)
 
 
-def _tags(clone: CloneHistory) -> dict[str, str]:
-    """Ref -> the tag's name. A remote's are kept apart, since a local tag of the same name may differ."""
-    refs = clone.text("for-each-ref", "--format=%(refname)", "refs/tags", "refs/released").split()
-    return {ref: ref.split("/", 2 if ref.startswith("refs/tags/") else 3)[-1] for ref in refs}
+def _may_be_missed_release(tag: str, patterns: Sequence[str]) -> bool:
+    """Tell whether the default patterns may have missed a release, as when a project went from `v1.0` to `lib-1.1`."""
+    if tuple(patterns) != RELEASE_TAGS:  # the project has said what its releases are
+        return False
+    return not _is_release(tag, patterns) and bool(_VERSION_NUMBER.search(tag))
 
 
-def _fetch_tags(clone: CloneHistory, patterns: Sequence[str]) -> tuple[set[str], list[str]]:
-    """Fetch the tags that may mark a release: a clone may have been made without tags, or before the newest.
+def _tag_names_by_ref(clone: CloneHistory) -> dict[str, str]:
+    """List the local tags, and those that were fetched from remotes."""
+    names = {}
+    for ref in clone.text("for-each-ref", "--format=%(refname)", "refs/tags", _FETCHED_TAGS).split():
+        if ref.startswith("refs/tags/"):
+            names[ref] = ref.removeprefix("refs/tags/")
+        else:
+            _remote_number, _, name = ref.removeprefix(f"{_FETCHED_TAGS}/").partition("/")
+            names[ref] = name
+    return names
 
-    Returns the names of all the remotes' tags, and what could not be had.
-    """
-    names: set[str] = set()
-    gaps = []
-    known = set(clone.text("for-each-ref", "--format=%(refname:strip=2) %(objectname)", "refs/tags").splitlines())
-    for index, remote in enumerate(clone.remotes):
+
+def _fetch_tags(clone: CloneHistory, patterns: Sequence[str]) -> _RemoteTags:
+    """Fetch the tags that may mark a release, since a clone may have been made without tags, or before the newest."""
+    local_tags = set(clone.text("for-each-ref", "--format=%(refname:strip=2) %(objectname)", "refs/tags").splitlines())
+    found = _RemoteTags(names=set(), silent_remotes=[])
+    for number, remote in enumerate(clone.remotes):
         try:
-            theirs = clone.remote_tags(remote)
-            names.update(theirs)
-            wanted = [tag for tag in theirs if _matches(tag, patterns) or _is_doubtful(tag, patterns)]
-            new = [tag for tag in wanted if f"{tag} {theirs[tag]}" not in known]
-            if new:
-                clone.fetch(remote, *(f"+refs/tags/{tag}:refs/released/{index}/{tag}" for tag in new))
-        except GitError:  # its message may hold a URL with a password
-            gaps.append(f"the tags of `{remote}` could not be fetched; try `git ls-remote --tags {remote}`")
-    return names, gaps
+            refspecs = []
+            for name, object_hash in clone.remote_tags(remote).items():
+                found.names.add(name)
+                matters = _is_release(name, patterns) or _may_be_missed_release(name, patterns)
+                if matters and f"{name} {object_hash}" not in local_tags:
+                    refspecs.append(f"+refs/tags/{name}:{_FETCHED_TAGS}/{number}/{name}")
+            if refspecs:
+                clone.fetch(remote, *refspecs)
+        except GitError:  # its message is dropped, since it may hold a URL with a password
+            found.silent_remotes.append(remote)
+    return found
 
 
-def _released_copy(clone: CloneHistory, culprit: Commit, tags: Iterable[str]) -> str | None:
-    parent = culprit.parents[0]
-    since = "".join(f"{ref}\n" for ref in (*tags, f"^{parent}")).encode()
-    released = clone.git("rev-list", "--stdin", stdin=since).decode().split()
-    brought = clone.text("rev-list", culprit.hash, f"^{parent}", "--").split()  # more than one, for a merge
-    if held := set(brought).intersection(released):
-        return next(commit for commit in brought if commit in held)
-    if not released:
+def _first_tag_holding(clone: CloneHistory, culprit: Commit, names_by_ref: dict[str, str]) -> str | None:
+    """Name the lowest of these tags that holds the culprit, as `v1.1`, or a copy of it, as `v1.1, as 0123456789`."""
+    commit = _find_in_tags(clone, culprit, names_by_ref)
+    if not commit:
         return None
-    ours = _patch_ids(clone, [f"{culprit.hash} {parent}", *brought])
-    if copies := [commit for patch, commit in _patch_ids(clone, released).items() if patch in ours]:
-        return copies[0]
-    # A pick that met a conflict has another patch, but `cherry-pick -x` names its origin.
-    greps = [f"--grep=cherry picked from commit {commit}" for commit in brought[:1000]]
-    return clone.git("rev-list", "-1", "-F", *greps, "--stdin", stdin=since).decode().strip() or None
+    refs = clone.text("for-each-ref", "--format=%(refname)", "--sort=version:refname", "--contains", commit).split()
+    names = [names_by_ref[ref] for ref in refs if ref in names_by_ref]
+    if commit == culprit.hash:
+        return names[0]
+    return f"{names[0]}, as {short(commit)}"
 
 
-def _patch_ids(clone: CloneHistory, commits: Sequence[str]) -> dict[str, str]:
-    """Without context, which differs on a release branch."""
-    listed = "".join(f"{commit}\n" for commit in commits).encode()
-    patches = clone.git("diff-tree", "--stdin", "-p", "-U0", "--full-index", stdin=listed)
-    return dict(map(str.split, clone.git("patch-id", "--stable", stdin=patches).decode().splitlines()))
+def _find_in_tags(clone: CloneHistory, culprit: Commit, refs: Iterable[str]) -> str | None:
+    """Find a commit, in the history of these tags, that is the culprit, a part of it, or a copy of either."""
+    parent = culprit.parents[0]
+    tags_since_parent = _as_lines([*refs, f"^{parent}"])
+    tagged = clone.text("rev-list", "--stdin", stdin=tags_since_parent).split()
+    if not tagged:
+        return None
+
+    # A merge has several parts: itself, and the commits that it brought in.
+    parts = clone.text("rev-list", culprit.hash, f"^{parent}", "--").split()
+    tagged_set = set(tagged)
+    for commit in parts:
+        if commit in tagged_set:
+            return commit
+
+    # A cherry-pick has the same patch as one part, or as the whole merge against its first parent.
+    culprit_patches = _commits_by_patch_id(clone, [f"{culprit.hash} {parent}", *parts])
+    for patch_id, commit in _commits_by_patch_id(clone, tagged).items():
+        if patch_id in culprit_patches:
+            return commit
+
+    # A cherry-pick that met a conflict has another patch, but `cherry-pick -x` names its origin.
+    searches = [f"--grep=cherry picked from commit {commit}" for commit in parts[:_MOST_COMMITS_SEARCHED_FOR]]
+    return clone.text("rev-list", "-1", "-F", *searches, "--stdin", stdin=tags_since_parent) or None
+
+
+def _commits_by_patch_id(clone: CloneHistory, commits: Sequence[str]) -> dict[str, str]:
+    """Hash the change that each commit makes. Context lines are left out, since they differ on a release branch."""
+    patches = clone.git("diff-tree", "--stdin", "-p", "-U0", "--full-index", stdin=_as_lines(commits))
+    by_patch_id = {}
+    for line in clone.text("patch-id", "--stable", stdin=patches).splitlines():
+        patch_id, commit = line.split()
+        by_patch_id[patch_id] = commit
+    return by_patch_id
+
+
+def _as_lines(items: Iterable[str]) -> bytes:
+    return "".join(f"{item}\n" for item in items).encode()

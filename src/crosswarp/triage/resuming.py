@@ -1,4 +1,4 @@
-"""Decides stored reports again, with results from other machines. It runs nothing."""
+"""Decides stored reports again, with results from other machines. This is `triage --resume`, and it runs no step."""
 
 from collections.abc import Sequence
 
@@ -8,63 +8,83 @@ from crosswarp.matrix.model import Matrix
 from crosswarp.results import Result, Status
 from crosswarp.triage.decision import decide
 from crosswarp.triage.evidence import Evidence, is_broken
-from crosswarp.triage.files import StoredCase, report_id
-from crosswarp.triage.model import Report, State, Verdict
-from crosswarp.triage.past import identity, newest_at
-from crosswarp.triage.releases import tagged_since
-from crosswarp.triage.session import Findings, head_of
+from crosswarp.triage.files import StoredCase
+from crosswarp.triage.model import Report, State, Verdict, report_id
+from crosswarp.triage.past import VariantStep, newest_at, without_copies
+from crosswarp.triage.releases import recheck_unreleased
+from crosswarp.triage.session import TriageOutcome, require_head
 
 
-def resume(records: Sequence[StoredCase], imported: Sequence[Result], matrix: Matrix) -> Findings:
-    head = head_of(matrix)
-    clean = [result for result in imported if result.commit and not result.dirty]
-    decided = [_with_results(_with_tags(record, matrix), clean) for record in records if record.report.head == head]
-    known = [*(result for record in decided for result in record.results), *clean]
-    at_head = newest_at(head, known)
-    # Its triage may have crashed, or never have looked. That must not read as nothing being broken.
-    covered = {(record.report.variants[0], record.report.step) for record in decided}
-    failures = (result for result in at_head if is_broken(result) and result in clean)
-    decided += [_unexamined(result, head) for result in failures if (result.variant, result.step) not in covered]
-    return Findings(decided, at_head, [(r.report.variants[0], r.report.step) for r in decided])
+def resume(stored: Sequence[StoredCase], imported: Sequence[Result], matrix: Matrix) -> TriageOutcome:
+    """Decide again the stored cases that are about today's HEAD."""
+    head = require_head(matrix)
+    imported = [result for result in imported if result.commit and not result.dirty]
+
+    records = []
+    all_results: list[Result] = []
+    for record in stored:
+        if record.report.head == head:
+            decided = _decide_again(_with_new_releases(record, matrix), imported)
+            records.append(decided)
+            all_results += decided.results
+    at_head = newest_at(head, [*all_results, *imported])
+
+    # The triage of an imported failure may have crashed, or never have run. That must not read as "nothing is broken".
+    examined = [VariantStep(record.report.variants[0], record.report.step) for record in records]
+    for result in at_head:
+        step = VariantStep(result.variant, result.step)
+        if is_broken(result) and result in imported and step not in examined:
+            records.append(_untriaged(result, head))
+            examined.append(step)
+    return TriageOutcome(records=records, at_head=at_head, examined=examined)
 
 
-def _unexamined(result: Result, head: str) -> StoredCase:
+def _untriaged(failed: Result, head: str) -> StoredCase:
+    """Report a failure at HEAD that no stored case covers."""
     report = Report(
-        id=report_id(result.variant, result.step),
-        variants=(result.variant,),
-        step=result.step,
+        id=report_id(failed.variant, failed.step),
+        variants=(failed.variant,),
+        step=failed.step,
         verdict=Verdict.INCONCLUSIVE,
         reason="it is broken at HEAD, and no triage of it is stored; run `crosswarp triage`",
         head=head,
-        cause=result.cause,
-        repeat=result.repeat,
+        cause=failed.cause,
+        repeat=failed.repeat,
     )
     return StoredCase(report=report)
 
 
-def _with_tags(record: StoredCase, matrix: Matrix) -> StoredCase:
-    """Take account of a release that the stored case doesn't know of."""
+def _with_new_releases(record: StoredCase, matrix: Matrix) -> StoredCase:
+    """Update a stored case for a release that has been tagged since."""
     case = record.case
     if not case or not case.trial or case.trial.unreleased.state is State.FAILS:
         return record
-    condition = tagged_since(matrix.root, case.suspect.hash, matrix.release_tags)
-    if not condition:
+    unreleased = recheck_unreleased(matrix.root, case.suspect.hash, matrix.release_tags)
+    if not unreleased:
         return record
-    return replace(record, case=replace(case, trial=replace(case.trial, unreleased=condition)))
+    trial = replace(case.trial, unreleased=unreleased)
+    return replace(record, case=replace(case, trial=trial))
 
 
-def _with_results(record: StoredCase, imported: Sequence[Result]) -> StoredCase:
+def _decide_again(record: StoredCase, imported: Sequence[Result]) -> StoredCase:
+    """Add the imported results that bear on a revert whose verdict they could change, and decide it again."""
     report = record.report
-    if not record.case or not report.revert or report.verdict not in (Verdict.INCONCLUSIVE, Verdict.REVERT_VERIFIED):
+    case = record.case
+    if not case or not report.revert or report.verdict not in (Verdict.INCONCLUSIVE, Verdict.REVERT_VERIFIED):
         return record
+
+    answered = set()
+    for result in record.results:
+        if result.status.is_good or result.status is Status.FAILED:
+            answered.add((result.commit, result.variant, result.step))
+
     # Each machine has an environment of its own, so another's results only fill gaps, or speak against the revert.
-    answered = {(r.commit, r.variant, r.step) for r in record.results if r.status.is_good or r.status is Status.FAILED}
-    commits = (report.head, report.revert.commit, *record.case.suspect.parents[:1])
-    new = [
-        result
-        for result in imported
-        if (result.commit in commits and (result.commit, result.variant, result.step) not in answered)
-        or (result.commit == report.revert.commit and result.status is Status.FAILED)
-    ]
-    results = tuple({identity(result): result for result in (*record.results, *new)}.values())
-    return replace(record, report=decide(report, record.case, Evidence(results)), results=results)
+    results = list(record.results)
+    for result in imported:
+        is_relevant = result.commit in (report.head, report.revert.commit, case.parent)
+        fills_a_gap = is_relevant and (result.commit, result.variant, result.step) not in answered
+        fails_on_revert = result.commit == report.revert.commit and result.status is Status.FAILED
+        if fills_a_gap or fails_on_revert:
+            results.append(result)
+    results = without_copies(results)
+    return replace(record, report=decide(report, case, Evidence(results)), results=tuple(results))

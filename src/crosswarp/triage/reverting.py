@@ -1,152 +1,136 @@
-"""Makes the trial revert, in the scratch clone, and gathers what git can say about it."""
+"""Makes the trial revert of a culprit in the scratch clone, and gathers what git can say about it."""
 
-from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import cache
 
 from msgspec.structs import replace
 
 from crosswarp.git.calls import GitError, git_paths
 from crosswarp.git.history import CloneHistory, Commit
-from crosswarp.matrix.model import Step
 from crosswarp.pipeline.plan import task_for
-from crosswarp.sources.snapshot import overlaps
 from crosswarp.storage import storable
-from crosswarp.triage.commit_runner import CommitRunner, step_of
-from crosswarp.triage.decision import Duty, Trial
-from crosswarp.triage.drivers import changed_meaning, find_drivers
-from crosswarp.triage.evidence import Failure, short
-from crosswarp.triage.lost_tests import failing_tests, names_every_failure
+from crosswarp.triage.case import GuardedStep, Trial
+from crosswarp.triage.commit_runner import CommitRunner
+from crosswarp.triage.evidence import Failure
 from crosswarp.triage.model import Condition, Requirement, Revert, State
-from crosswarp.triage.releases import unreleased
-from crosswarp.triage.test_removal import objection
+from crosswarp.triage.objections import object_to_revert
+from crosswarp.triage.releases import check_unreleased
+from crosswarp.triage.wording import short
 
-REF = "refs/crosswarp/revert"
-_PLAIN = ("-c", "merge.directoryRenames=conflict", "-c", "merge.renormalize=false")
+_BUNDLE_REF = "refs/crosswarp/revert"
+# Git's defaults, whatever the user has set, so that the revert is the same on every machine.
+_MERGE_SETTINGS = ("-c", "merge.directoryRenames=conflict", "-c", "merge.renormalize=false")
+_MOST_CONFLICTS_NAMED = 5
 
 
 class Reverter:
-    """Each culprit is reverted once, so that all the variants that it broke share the results on its revert."""
+    """Reverts each culprit once, so that all the variants that it broke share the results on its revert."""
 
-    def __init__(self, lab: CommitRunner) -> None:
-        self.lab = lab
-        self.clone = lab.clone
+    def __init__(self, runner: CommitRunner) -> None:
+        self._runner = runner
+        self._clone = runner.clone
+        self._head = runner.head
         self._trials: dict[str, Trial] = {}
 
     def trial(self, culprit: Commit) -> Trial:
+        """Revert a commit on top of HEAD. The result holds nothing that is about any one failure."""
         if culprit.hash not in self._trials:
-            self._trials[culprit.hash] = self._make(culprit)
+            self._trials[culprit.hash] = self._make_trial(culprit)
         return self._trials[culprit.hash]
 
-    def _make(self, culprit: Commit) -> Trial:
-        lab = self.lab
-        released = unreleased(self.clone, culprit, lab.matrices(lab.head)[0].release_tags)
-        message = f'Revert "{culprit.subject}"\n\nThis reverts commit {culprit.hash}.\n'
-        if problem := self._apply(culprit):
-            return Trial(applies=problem, unreleased=released)
-        commit = self._commit(lab.head, message)
-        pinned = commit
-        if (matrix_file := lab.path(lab.matrix_name)) in self.clone.changed(lab.head, commit):
-            self.clone.git("reset", "-q", lab.head, "--", matrix_file)
-            pinned = self._commit(commit, "Keep the matrix")
-            lab.names[pinned] = f"revert of {short(culprit.hash)}, under HEAD's matrix"
-        lab.names[commit] = f"revert of {short(culprit.hash)}"
-        return Trial(
-            applies=Condition(Requirement.APPLIES, State.HOLDS, f"it applies to {short(lab.head)} with no conflict"),
-            unreleased=released,
-            revert=Revert(commit=commit, message=message, patch=patch(self.clone, commit).decode(errors="replace")),
-            under_head_matrix=pinned,
-            duties=tuple(self._duties(commit)),
-        )
-
-    def _apply(self, culprit: Commit) -> Condition | None:
-        """Leaves the revert in the index."""
-        clone, head = self.clone, self.lab.head
-        clone.check_out(head)
-        clone.forget_checkout()
-        try:
-            clone.git(*_PLAIN, "revert", "--no-commit", *(["-m1"] if len(culprit.parents) > 1 else []), culprit.hash)
-        except GitError as error:
-            if not (conflicts := git_paths(clone.folder, "diff-files", "-z", "--name-only", "--diff-filter=U")):
-                return Condition(Requirement.APPLIES, State.UNKNOWN, f"git could not try the revert ({error})")
-            names = storable(", ".join(list(dict.fromkeys(conflicts))[:5]))
-            return Condition(Requirement.APPLIES, State.FAILS, f"the revert conflicts with later commits in {names}")
-        finally:
-            with suppress(GitError):
-                clone.git("revert", "--quit")
-        if clone.text("write-tree") == clone.text("rev-parse", f"{head}^{{tree}}"):
-            return Condition(
-                Requirement.APPLIES, State.FAILS, "later commits have undone it already, and HEAD still fails"
-            )
-        return None
-
-    def _commit(self, parent: str, message: str) -> str:
-        tree = self.clone.text("write-tree")
-        return self.clone.git("commit-tree", "-p", parent, tree, stdin=message.encode()).decode().strip()
-
-    def _duties(self, revert: str) -> Iterator[Duty]:
-        """The steps of HEAD's matrix, and any that the revert brings back."""
-        duties: dict[tuple[str, str], Duty] = {}
-        for matrix in (self.lab.matrices(revert)[0], self.lab.matrices(self.lab.head)[0]):
-            for variant in matrix.variants:
-                steps = task_for(variant, variant.step_names, strict=True).steps if variant.build else {}
-                duties |= {(variant.name, s): Duty(variant.name, s, must, variant.canary) for s, must in steps.items()}
-        yield from duties.values()
-
-    def examine(self, culprit: Commit, failure: Failure) -> Trial:
-        """Make the trial revert, and read its changes for what would make a pass of the failed step meaningless."""
+    def trial_for(self, culprit: Commit, failure: Failure) -> Trial:
+        """Revert a commit on top of HEAD, and add any objection to taking that revert for a fix of this failure."""
         trial = self.trial(culprit)
         if not trial.revert:
             return trial
-        found = self._objection(failure, trial.revert.commit)
-        if found:
-            found = Condition(found.rule, found.state, storable(found.evidence))
-        return replace(trial, objection=found, drivers_read=True)
+        objection = object_to_revert(self._runner, failure, trial.revert.commit)
+        if objection:  # it may name a file whose name isn't UTF-8
+            objection = replace(objection, evidence=storable(objection.evidence))
+        return replace(trial, objection=objection, drivers_read=True)
 
-    def _objection(self, failure: Failure, revert: str) -> Condition | None:
-        lab = self.lab
-        if lab.own_matrix(lab.head) and not lab.own_matrix(revert):
-            return Condition(Requirement.FIXES, State.FAILS, f"the revert leaves no usable {lab.matrix_name}")
-        variant = lab.variant(lab.head, failure.variant, failure.step)
-        step = step_of(variant, failure.step)
-        if not failure.is_of_tests or not step or not variant.build:
-            return None
-        prefix = lab.path("x")[:-1]
+    def _make_trial(self, culprit: Commit) -> Trial:
+        release_tags = self._runner.matrices.in_force_at(self._head).release_tags
+        unreleased = check_unreleased(self._clone, culprit, release_tags)
+        applies = self._revert_in_index(culprit)
+        if applies.state is not State.HOLDS:
+            return Trial(applies=applies, unreleased=unreleased)
 
-        def inputs(paths: Iterable[str], steps: Sequence[Step] = (step, variant.build)) -> list[str]:
-            ours = [path.removeprefix(prefix) for path in paths if path.startswith(prefix)]
-            return [path for path in ours if path != lab.matrix_name and any(overlaps(path, s.inputs) for s in steps)]
+        message = f'Revert "{culprit.subject}"\n\nThis reverts commit {culprit.hash}.\n'
+        revert = self._commit_index(self._head, message)
+        name = f"revert of {short(culprit.hash)}"
+        self._runner.commit_names[revert] = name
 
-        @cache
-        def versions(path: str) -> tuple[bytes | None, bytes | None]:
-            return self.clone.read(lab.head, prefix + path), self.clone.read(revert, prefix + path)
+        under_head_matrix = revert
+        matrix_file = self._runner.matrices.file_path
+        if matrix_file in self._clone.changed_files(self._head, revert):
+            self._clone.git("reset", "-q", self._head, "--", matrix_file)
+            under_head_matrix = self._commit_index(revert, "Keep the matrix")
+            self._runner.commit_names[under_head_matrix] = f"{name}, under HEAD's matrix"
 
-        changed = inputs(self.clone.changed(lab.head, revert))
-        failed = lab.evidence.showing(failure, lab.head)
-        failing = failing_tests(failed)
-        found = objection(failure.cause, failing, step.run, changed, versions)
-        if found:
-            return found
+        patch = make_patch(self._clone, revert).decode(errors="replace")
+        return Trial(
+            applies=applies,
+            unreleased=unreleased,
+            revert=Revert(commit=revert, message=message, patch=patch),
+            under_head_matrix=under_head_matrix,
+            duties=self._guarded_steps(revert),
+        )
 
-        files = {*inputs(self.clone.files(lab.head)), *changed}
-        drivers = sorted(find_drivers(step.run, variant.build.run, files, versions).intersection(changed))
-        if drivers and not all(map(names_every_failure, failed)):
-            why = (
-                f"the revert changes {drivers[0]}, which may decide which tests run, and the step doesn't report "
-                "its tests one by one; have it write a JUnit file"
-            )
-            return Condition(Requirement.FIXES, State.UNKNOWN, why)
-        driver = changed_meaning(failing, drivers, versions)
-        if driver:
-            return Condition(Requirement.FIXES, State.UNKNOWN, f"the revert changes how the tests are run, in {driver}")
-        return None
+    def _revert_in_index(self, culprit: Commit) -> Condition:
+        """Apply the revert to HEAD, leave it in the index, and say whether it applied."""
+        clone = self._clone
+        clone.check_out(self._head)
+        clone.forget_checkout()
+        options = ["--no-commit"]
+        if len(culprit.parents) > 1:
+            options.append("-m1")  # a merge is reverted against its first parent
+        try:
+            clone.git(*_MERGE_SETTINGS, "revert", *options, culprit.hash)
+        except GitError as error:
+            return self._explain_failed_revert(error)
+        finally:
+            # End git's "revert in progress". That leaves the index as it is.
+            with suppress(GitError):
+                clone.git("revert", "--quit")
+
+        changes_nothing = clone.text("write-tree") == clone.text("rev-parse", f"{self._head}^{{tree}}")
+        if changes_nothing:
+            evidence = "later commits have undone it already, and HEAD still fails"
+            return Condition(Requirement.APPLIES, State.FAILS, evidence)
+        return Condition(Requirement.APPLIES, State.HOLDS, f"it applies to {short(self._head)} with no conflict")
+
+    def _explain_failed_revert(self, error: GitError) -> Condition:
+        unmerged = git_paths(self._clone.folder, "diff-files", "-z", "--name-only", "--diff-filter=U")
+        if not unmerged:
+            return Condition(Requirement.APPLIES, State.UNKNOWN, f"git could not try the revert ({error})")
+        conflicts = list(dict.fromkeys(unmerged))
+        names = storable(", ".join(conflicts[:_MOST_CONFLICTS_NAMED]))
+        return Condition(Requirement.APPLIES, State.FAILS, f"the revert conflicts with later commits in {names}")
+
+    def _commit_index(self, parent: str, message: str) -> str:
+        """Commit what is in the index, without moving any branch, and return the commit's hash."""
+        tree = self._clone.text("write-tree")
+        return self._clone.text("commit-tree", "-p", parent, tree, stdin=message.encode())
+
+    def _guarded_steps(self, revert: str) -> tuple[GuardedStep, ...]:
+        """List the steps that a revert must not break: those of HEAD's matrix, and any that the revert brings back."""
+        steps = {}
+        # HEAD comes last, so that it has the last word on a step that both have.
+        for commit in (revert, self._head):
+            for variant in self._runner.matrices.in_force_at(commit).variants:
+                if not variant.build:
+                    continue
+                task = task_for(variant, variant.step_names, strict=True)
+                for step, required in task.steps.items():
+                    steps[variant.name, step] = GuardedStep(variant.name, step, required, variant.canary)
+        return tuple(steps.values())
 
 
-def patch(clone: CloneHistory, revert: str) -> bytes:
+def make_patch(clone: CloneHistory, revert: str) -> bytes:
+    """Write the revert as a patch for `git apply`."""
     return clone.git("diff-tree", "-p", "--binary", "--full-index", f"{revert}^", revert, "--")
 
 
-def bundle(clone: CloneHistory, revert: str) -> bytes:
-    """For another checkout of HEAD to fetch the very same commit from."""
-    clone.git("update-ref", REF, revert)
-    return clone.git("bundle", "create", "-q", "-", REF, f"^{revert}^")
+def make_bundle(clone: CloneHistory, revert: str) -> bytes:
+    """Write the revert as a git bundle, from which another checkout of HEAD can fetch the very same commit."""
+    clone.git("update-ref", _BUNDLE_REF, revert)
+    return clone.git("bundle", "create", "-q", "-", _BUNDLE_REF, f"^{revert}^")

@@ -1,45 +1,88 @@
-"""Which commit to try next. Pure.
+"""The arithmetic of a weighted bisection, which picks the commit to try next. It runs nothing.
 
-Commits are positions on the first-parent line, oldest first. The answer is the first position that fails.
+A commit is a position in the first-parent history, oldest first. The culprit is the first position that fails.
+Plain bisection halves the number of commits. This halves their weight, which is how likely each is to be the culprit:
+
+    position    1   2   3   4   5   6   7       0 passes, and 7 fails
+    weight      1   1   1   1   1  30   1
+
+It tries 5, which passes, and then 6, which fails: two tries, where plain bisection takes three.
 """
 
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from itertools import accumulate, pairwise
+from typing import NamedTuple
 
-from crosswarp.triage.evidence import Mark
+from crosswarp.triage.evidence import Sighting
 
 SPARE_TRIES = 2
-"""What following the weights may cost, at worst, over plain bisection."""
+"""How many more tries than plain bisection it may take at worst, when the weights mislead."""
 
 
-def allowance(count: int) -> int:
-    return (count - 1).bit_length() + SPARE_TRIES
+class Bounds(NamedTuple):
+    """The culprit is after `low`, and no later than `high`."""
+
+    low: int
+    """The last position that passes. If none does, the one before the start of the search."""
+    high: int
+    """The first position after `low` that has the same failure."""
+
+    @property
+    def has_gap(self) -> bool:
+        """Tell whether any commit lies between the two."""
+        return self.high - self.low > 1
 
 
-def bounds(marks: Mapping[int, Mark], start: int) -> tuple[int, int]:
-    """The last pass, or else the position before `start`; and the first same failure after it."""
-    low = max((at for at, mark in marks.items() if mark is Mark.PASSES), default=start - 1)
-    return low, min(at for at, mark in marks.items() if mark is Mark.SAME and at > low)
+def allowed_tries(commits: int) -> int:
+    """Count the tries that a search of this many commits may take."""
+    plain_bisection = (commits - 1).bit_length()  # log2, rounded up
+    return plain_bisection + SPARE_TRIES
 
 
-def split(weights: Sequence[float], tries: int) -> int:
-    """The index that best halves the weight, of those that leave a range which `tries - 1` more can finish."""
-    count = len(weights)
-    most = max(1 << max(tries - 1, 0), (count + 1) // 2)
-    totals = list(accumulate(weights))
-    half = totals[-1] / 2
-    middle = bisect_left(totals, half)
-    first, last = max(0, count - most - 1), min(count - 2, most - 1)
-    near = {min(max(index, first), last) for index in (middle - 1, middle)}
-    return min(sorted(near), key=lambda index: abs(totals[index] - half))
+def find_bounds(sightings: Mapping[int, Sighting], start: int) -> Bounds:
+    """Work out where the culprit must be, from what was seen at the positions from `start` on."""
+    passes = [position for position, seen in sightings.items() if seen is Sighting.PASS]
+    low = max(passes, default=start - 1)
+    failures = [position for position, seen in sightings.items() if seen is Sighting.SAME_FAILURE]
+    high = min(position for position in failures if position > low)
+    return Bounds(low, high)
 
 
-def around(low: int, high: int, others: Mapping[int, object]) -> int | None:
-    """The next try between a pass and the failure, where `others` fail for other reasons, given as their causes.
+def split(weights: Sequence[float], tries_left: int) -> int:
+    """Pick the index of the commit to try, given the weights of those that may be the culprit.
 
-    A stretch with one cause at both ends is taken to have it throughout: trying all of it would cost a build each.
+    It is the one that best halves the weight, among those whose either answer leaves few enough commits for plain
+    bisection to finish in the tries that are left.
     """
-    ends = [low, *sorted(others), high]
-    gaps = [(a, b) for a, b in pairwise(ends) if b - a > 1 and others.get(a, a) != others.get(b, b)]
-    return sum(gaps[-1]) // 2 if gaps else None
+    count = len(weights)
+    finishable = 2 ** max(tries_left - 1, 0)
+    half_of_them = (count + 1) // 2  # no try can leave fewer, even if the tries have run out
+    most_left = max(finishable, half_of_them)
+    # If the commit at `index` fails, `index + 1` are left. If it passes, `count - index - 1` are.
+    # The last one is known to fail, so it is never tried.
+    lowest = max(0, count - most_left - 1)
+    highest = min(count - 2, most_left - 1)
+
+    running_totals = list(accumulate(weights))
+    half = running_totals[-1] / 2
+    middle = bisect_left(running_totals, half)
+    candidates = [min(max(index, lowest), highest) for index in (middle - 1, middle)]
+    return min(candidates, key=lambda index: abs(running_totals[index] - half))
+
+
+def step_around(low: int, high: int, other_causes: Mapping[int, object]) -> int | None:
+    """Pick the position to try between a pass and the failure, where some commits fail for other reasons.
+
+    `other_causes` gives those commits' causes, by position. The pick is the middle of the newest untried stretch.
+    A stretch with one cause at both ends is taken to have it throughout, since trying each commit would cost a build.
+    None if no stretch is left.
+    """
+    stretches = list(pairwise([low, *sorted(other_causes), high]))
+    for older, newer in reversed(stretches):
+        if newer - older <= 1:
+            continue
+        has_one_cause = older in other_causes and newer in other_causes and other_causes[older] == other_causes[newer]
+        if not has_one_cause:
+            return (older + newer) // 2
+    return None

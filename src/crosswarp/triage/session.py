@@ -1,16 +1,13 @@
-"""A whole triage: find what is broken at HEAD, and take each failure to a verdict."""
+"""Runs a whole triage: it finds what is broken at HEAD, and takes each failure to a verdict."""
 
-import os
-import shlex
+from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
-from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
 
-from crosswarp.errors import UsageError
-from crosswarp.git.calls import git, head, resolve
+from crosswarp.errors import Exit, UsageError
+from crosswarp.git.calls import head, resolve, top_folder
 from crosswarp.git.changes import changes_since
 from crosswarp.git.history import CloneHistory
 from crosswarp.matrix.model import AUDIT, BUILD, Matrix
@@ -18,197 +15,259 @@ from crosswarp.pipeline.context import Options
 from crosswarp.pipeline.plan import Task
 from crosswarp.results import Result, Status
 from crosswarp.storage import RESULTS_FOLDER, scratch_folder
-from crosswarp.triage.commit_runner import CommitRunner, OutOfTime, Watcher
-from crosswarp.triage.evidence import Failure, is_broken, trouble
-from crosswarp.triage.files import StoredCase, report_id
+from crosswarp.triage.budget import OutOfTime, TimeBudget
+from crosswarp.triage.commit_runner import CommitRunner, OnResult
+from crosswarp.triage.draft import draft_report
+from crosswarp.triage.evidence import Failure, any_good, is_broken
+from crosswarp.triage.failed_step import FailedStep
+from crosswarp.triage.files import StoredCase
 from crosswarp.triage.investigation import Investigation
-from crosswarp.triage.model import FailingLine, Need, NotRun, Report, Verdict
-from crosswarp.triage.past import VariantStep, by_place, is_at, newest_at, past_of, stored_results
-from crosswarp.triage.reverting import Reverter, bundle, patch
-from crosswarp.triage.source import source_at
+from crosswarp.triage.model import Need, Report, Verdict
+from crosswarp.triage.past import VariantStep, by_step, is_at, last_failure, newest_at, read_past, stored_results
+from crosswarp.triage.reverting import Reverter, make_bundle, make_patch
 from crosswarp.triage.suspects import Suspects
+from crosswarp.triage.wording import why_not_passed
 
 
 class TriageRequest(msgspec.Struct, frozen=True, kw_only=True):
+    """What the user asked triage to look at."""
+
     tasks: Sequence[Task]
     good: str | None = None
+    """A revision that the user says passed."""
     imported: Sequence[Result] = ()
-    """From other machines. What passed there at HEAD is not run again."""
+    """Results from other machines, oldest first. What passed there at HEAD is not run again."""
     budget: float | None = None
+    """How many seconds it may take."""
     options: Options = Options()
 
 
-class Findings(msgspec.Struct, frozen=True):
+class TriageOutcome(msgspec.Struct, frozen=True, kw_only=True):
+    """All that a triage found."""
+
     records: list[StoredCase]
+    """One for each step that is broken, was broken, or could not be run."""
     at_head: list[Result]
-    """The newest result of each step."""
+    """The newest result of each step at HEAD."""
     examined: list[VariantStep]
+    """The steps that were looked at, whether or not they have a record."""
 
 
-def head_of(matrix: Matrix) -> str:
-    if not (commit := head(matrix.root)):
+def require_head(matrix: Matrix) -> str:
+    """Return the commit that the project has checked out, or raise UsageError if there is none."""
+    commit = head(matrix.root)
+    if not commit:
         raise UsageError(f"triage searches git history, and {matrix.root} is not in a repository with a commit")
     return commit
 
 
-def triage(matrix: Matrix, request: TriageRequest, watcher: Watcher | None = None) -> Findings:
-    commit = head_of(matrix)
-    top = Path(os.fsdecode(git(matrix.root, "rev-parse", "--show-toplevel").rstrip(b"\n"))).resolve()
+def triage(matrix: Matrix, request: TriageRequest, on_result: OnResult | None = None) -> TriageOutcome:
+    """Triage the project, in a scratch clone that is removed afterwards."""
+    commit = require_head(matrix)
     with scratch_folder() as scratch:
-        clone = CloneHistory(top, scratch.resolve() / "repository")
+        clone = CloneHistory(top_folder(matrix.root), scratch.resolve() / "repository")
         clone.deepen()
+        # The results of old commits stay out of the user's own history.
         options = replace(request.options, results=scratch / "results")
-        return _Session(
-            CommitRunner(matrix, clone, commit, options, request.budget, watcher or Watcher()), request
-        ).run()
+        runner = CommitRunner(matrix, clone, commit, options, TimeBudget(request.budget), on_result)
+        return _Session(runner, request).run()
+
+
+def exit_code(reports: Sequence[Report], at_head: Sequence[Result], matrix: Matrix) -> Exit:
+    """Choose the exit code of a triage. What is already fixed, or broken only on canaries, doesn't count."""
+    canaries = {variant.name for variant in matrix.variants if variant.canary}
+    open_reports = []
+    for report in reports:
+        if report.verdict is not Verdict.ALREADY_FIXED and not canaries.issuperset(report.variants):
+            open_reports.append(report)
+
+    if any(report.cause for report in open_reports):
+        return Exit.FAILED
+    if open_reports:  # a report with no cause is about a step that could not run
+        return Exit.UNAVAILABLE
+    if at_head and all(result.status is Status.NOT_RUN for result in at_head):
+        return Exit.UNAVAILABLE
+    return Exit.OK
 
 
 class _Session:
-    def __init__(self, lab: CommitRunner, request: TriageRequest) -> None:
-        self.lab, self.request = lab, request
-        self.reverter = Reverter(lab)
-        self.line = lab.clone.line(lab.head)
-        self.good = self._resolve_good(request.good) if request.good else None
-        stored = [*stored_results(lab.matrix.root / RESULTS_FOLDER), *request.imported]
-        self.stored = by_place(sorted(stored, key=lambda result: result.time))
-        self.places = [(task.variant.name, step) for task in request.tasks for step in task.steps]
-        self.culprits: set[str] = set()
-        for place in self.places:
-            if (failed := self._last_failure(place)) and failed.baseline and lab.clone.has(failed.baseline):
-                if failed.commit == lab.head or lab.baseline(*place) in (None, failed.baseline):
-                    lab.baselines[place] = failed.baseline
-                else:  # the baseline has been moved since, which is how a slowdown is accepted
-                    self.stored[place] = [result for result in self.stored[place] if result.baseline != failed.baseline]
+    """The state of one triage. A target is a step of a variant that it was asked to look at."""
+
+    def __init__(self, runner: CommitRunner, request: TriageRequest) -> None:
+        self._runner = runner
+        self._clone = runner.clone
+        self._head = runner.head
+        self._imported = request.imported
+        self._reverter = Reverter(runner)
+        self._mainline = runner.clone.mainline(runner.head)
+        self._good = self._resolve_good(request.good) if request.good else None
+        self._culprits: set[str] = set()
+        """The culprits found so far. Each is the first suspect for the next failure."""
+
+        earlier = [*stored_results(runner.users_matrix.root / RESULTS_FOLDER), *request.imported]
+        self._stored = by_step(sorted(earlier, key=lambda result: result.time))
+
+        self._targets: list[VariantStep] = []
+        self._required: set[VariantStep] = set()
+        for task in request.tasks:
+            for step, required in task.steps.items():
+                target = VariantStep(task.variant.name, step)
+                self._targets.append(target)
+                if required:
+                    self._required.add(target)
+        for target in self._targets:
+            self._choose_baseline(target)
+
+    def run(self) -> TriageOutcome:
+        uncommitted_failures: dict[VariantStep, Result] = {}
+        out_of_time = False
+        try:
+            self._run_head()
+            uncommitted_failures = self._find_uncommitted_failures()
+        except OutOfTime:
+            out_of_time = True
+
+        records = []
+        for target in self._targets:
+            record = self._examine(target, uncommitted_failures.get(target), out_of_time)
+            if record:
+                records.append(record)
+        return TriageOutcome(
+            records=records,
+            at_head=newest_at(self._head, [*self._runner.evidence.results, *self._imported]),
+            examined=[target for target in self._targets if self._at_head(target)],
+        )
+
+    def _at_head(self, target: VariantStep) -> Sequence[Result]:
+        return self._runner.evidence.of(self._head, target.variant, target.step)
+
+    def _stored_failure(self, target: VariantStep) -> Result | None:
+        """Return a step's newest result from before this triage, if that is a failure."""
+        return last_failure(self._stored[target])
 
     def _resolve_good(self, revision: str) -> str:
         try:
-            good = resolve(self.lab.matrix.root, revision)
-        except UsageError:  # the scratch clone may have more history
-            self.lab.clone.git("update-ref", "--no-deref", "HEAD", self.lab.head)
-            good = resolve(self.lab.clone.folder, revision)
-        if not self.lab.clone.is_ancestor(good, self.lab.head):
-            shallow = "; in a shallow clone, fetch the history between them" * self.lab.clone.is_shallow
-            raise UsageError(f"--good {revision} is not an ancestor of HEAD{shallow}")
+            good = resolve(self._runner.users_matrix.root, revision)
+        except UsageError:
+            # The scratch clone may have more history than a shallow one. It needs a HEAD for `HEAD~5` to mean anything.
+            self._clone.git("update-ref", "--no-deref", "HEAD", self._head)
+            good = resolve(self._clone.folder, revision)
+        if not self._clone.is_ancestor(good, self._head):
+            message = f"--good {revision} is not an ancestor of HEAD"
+            if self._clone.is_shallow:
+                message += "; in a shallow clone, fetch the history between them"
+            raise UsageError(message)
         return good
 
-    def run(self) -> Findings:
-        uncommitted: dict[VariantStep, Result] = {}
-        late = False
-        try:
-            self._survey()
-            uncommitted = self._uncommitted()
-        except OutOfTime:
-            late = True
-        records = [record for place in self.places if (record := self._examine(place, uncommitted.get(place), late))]
-        at_head = newest_at(self.lab.head, [*self.lab.evidence.results, *self.request.imported])
-        return Findings(records, at_head, [place for place in self.places if self._now(place)])
+    def _choose_baseline(self, target: VariantStep) -> None:
+        """Have a benchmark that failed compared with the same baseline again, unless the user has moved that since."""
+        failed = self._stored_failure(target)
+        if not failed or not failed.baseline or not self._clone.has(failed.baseline):
+            return
+        if failed.commit == self._head or self._runner.baseline(*target) in (None, failed.baseline):
+            self._runner.baselines[target] = failed.baseline
+        else:
+            # Moving the baseline is how a slowdown is accepted, so what was measured against the old one is forgotten.
+            self._stored[target] = [result for result in self._stored[target] if result.baseline != failed.baseline]
 
-    def _now(self, place: VariantStep) -> Sequence[Result]:
-        return self.lab.evidence.of(self.lab.head, *place)
+    def _run_head(self) -> None:
+        """Run the targets at HEAD, apart from those that other machines have just seen pass there."""
+        runner = self._runner
+        ran_elsewhere = by_step(result for result in self._imported if is_at(result, self._head))
+        for target, results in ran_elsewhere.items():
+            if results[-1].status.is_good and not self._stored_failure(target):
+                runner.evidence.add(results[-1])
 
-    def _last_failure(self, place: VariantStep) -> Result | None:
-        return next(filter(is_broken, self.stored[place][-1:]), None)
+        to_run = []
+        for target in self._targets:
+            if self._at_head(target):
+                continue
+            # If other machines have run HEAD, an optional step that they left out is left out here too.
+            matters = target in ran_elsewhere or target in self._required or self._stored_failure(target) is not None
+            if matters or not ran_elsewhere:
+                to_run.append(target)
+        runner.run([Need(self._head, target.variant, target.step) for target in to_run])
 
-    def _survey(self) -> None:
-        """Runs HEAD, but for what other machines have just done. A cached pass stands, unless it has failed since."""
-        lab = self.lab
-        elsewhere = by_place(result for result in self.request.imported if is_at(result, lab.head))
-        for place, results in elsewhere.items():
-            if results[-1].status.is_good and not self._last_failure(place):
-                lab.evidence.add(results[-1])
-        places = [place for place in self.places if not self._now(place)]
-        if elsewhere:
-            places = [
-                place for place in places if place in elsewhere or self._last_failure(place) or self._named(place)
-            ]
-        lab.run(Need(lab.head, *place) for place in places)
-        doubted = [place for place in places if self._last_failure(place) and self._now(place)[-1].cached]
-        lab.run(Need(lab.head, *place, fresh=True) for place in doubted)
+        # A cached pass stands, unless the step has failed since.
+        doubted = [target for target in to_run if self._stored_failure(target) and self._at_head(target)[-1].cached]
+        runner.run([Need(self._head, target.variant, target.step, fresh=True) for target in doubted])
 
-    def _named(self, place: VariantStep) -> bool:
-        return any(task.variant.name == place[0] and task.steps.get(place[1]) for task in self.request.tasks)
+    def _find_uncommitted_failures(self) -> dict[VariantStep, Result]:
+        """Find the steps that pass at HEAD, and fail in the user's working tree."""
+        if self._imported or not changes_since(self._runner.users_matrix.root, self._head):
+            return {}
+        passing_steps: dict[str, set[str]] = defaultdict(set)
+        for target in self._targets:
+            if any_good(self._at_head(target)):
+                passing_steps[target.variant].add(target.step)
+        if not passing_steps:
+            return {}
 
-    def _uncommitted(self) -> dict[VariantStep, Result]:
-        """The steps that pass at HEAD, and fail in the working tree."""
-        steps: dict[str, set[str]] = {}
-        if not self.request.imported and changes_since(self.lab.matrix.root, self.lab.head):
-            for variant, step in self.places:
-                if any(result.status.is_good for result in self._now((variant, step))):
-                    steps.setdefault(variant, set()).add(step)
-        results = self.lab.run_working_tree(steps) if steps else []
-        return {(r.variant, r.step): r for r in results if r.status is Status.FAILED and r.step in steps[r.variant]}
+        failures = {}
+        for result in self._runner.run_working_tree(passing_steps):
+            if result.status is Status.FAILED and result.step in passing_steps[result.variant]:
+                failures[VariantStep(result.variant, result.step)] = result
+        return failures
 
-    def _examine(self, place: VariantStep, uncommitted: Result | None, late: bool) -> StoredCase | None:
-        lab, (variant, step) = self.lab, place
-        now = self._now(place)
-        if now and now[-1].step != step:  # its build's report covers it
+    def _examine(self, target: VariantStep, uncommitted_failure: Result | None, out_of_time: bool) -> StoredCase | None:
+        """Make the record for one target. None if there is nothing to report."""
+        at_head = self._at_head(target)
+        if at_head and at_head[-1].step != target.step:  # its build is broken, and the build's report covers it
             return None
-        broken = uncommitted or next(filter(is_broken, reversed(now)), None) or self._last_failure(place)
-        if not broken or not broken.cause:
-            return self._unexamined(place, now, late)
-        report = self._outline(place, broken)
-        if uncommitted:
+
+        failures_at_head = [result for result in at_head if is_broken(result)]
+        if uncommitted_failure:
+            failed: Result | None = uncommitted_failure
+        elif failures_at_head:
+            failed = failures_at_head[-1]
+        else:
+            failed = self._stored_failure(target)
+        if not failed or not failed.cause:
+            return self._record_if_not_run(target, out_of_time)
+
+        draft = draft_report(self._runner, target, failed, self._stored)
+        if uncommitted_failure:
             reason = "HEAD passes, and the working tree fails: the break is in uncommitted changes"
-            return StoredCase(report=replace(report, reason=reason, good=lab.head))
-        baseline = broken.baseline if broken.cause.rule == "slower" else None
-        failure = Failure(variant=variant, step=step, cause=broken.cause, baseline=baseline)
-        good = self.good or (baseline if baseline and lab.clone.is_ancestor(baseline, lab.head) else None)
-        past = past_of(self.stored[place], lab.clone, self.line, good)
-        suspects = Suspects(lab, failure, report.source, report.passing, self.culprits)
-        investigation = Investigation(
-            self.reverter, self.line, replace(report, good=past.good), failure, past, suspects
-        )
+            return StoredCase(report=replace(draft, reason=reason, good=self._head))
+        baseline = failed.baseline if failed.cause.rule == "slower" else None
+        failure = Failure(variant=target.variant, step=target.step, cause=failed.cause, baseline=baseline)
+        return self._investigate(failure, draft)
+
+    def _investigate(self, failure: Failure, draft: Report) -> StoredCase:
+        good = self._good
+        # A slowdown's baseline is no slower than itself.
+        if not good and failure.baseline and self._clone.is_ancestor(failure.baseline, self._head):
+            good = failure.baseline
+        past = read_past(self._stored[VariantStep(failure.variant, failure.step)], self._clone, self._mainline, good)
+
+        step = FailedStep(self._runner, failure, past, replace(draft, good=past.good))
+        suspects = Suspects(self._runner, failure, draft.source, draft.passing, self._culprits)
+        investigation = Investigation(step, self._mainline, suspects, self._reverter)
         report = investigation.conclude()
         if report.culprit:
-            self.culprits.add(report.culprit)
-        record = StoredCase(report=report, case=investigation.case, results=tuple(lab.evidence.results))
+            self._culprits.add(report.culprit)
+
+        record = StoredCase(report=report, case=investigation.case, results=tuple(self._runner.evidence.results))
         if not report.revert:
             return record
-        return replace(
-            record, patch=patch(lab.clone, report.revert.commit), bundle=bundle(lab.clone, report.revert.commit)
-        )
+        revert = report.revert.commit
+        return replace(record, patch=make_patch(self._clone, revert), bundle=make_bundle(self._clone, revert))
 
-    def _unexamined(self, place: VariantStep, now: Sequence[Result], late: bool) -> StoredCase | None:
-        """A step that was asked for and has no result is not known to be fine."""
-        if any(result.status.is_good for result in now) or not (self._named(place) or (late and not now)):
+    def _record_if_not_run(self, target: VariantStep, out_of_time: bool) -> StoredCase | None:
+        """Report a step that was asked for and has no result, since it is not known to be fine."""
+        at_head = self._at_head(target)
+        was_cut_off = out_of_time and not at_head
+        if any_good(at_head) or not (target in self._required or was_cut_off):
             return None
-        builds = self._now((place[0], BUILD))
-        if place[1] != BUILD and (place[1] == AUDIT or not any(result.status.is_good for result in builds)):
+        # The build's report covers its audit, and any check that waited for it.
+        is_built = any_good(self._at_head(VariantStep(target.variant, BUILD)))
+        if target.step == AUDIT or (target.step != BUILD and not is_built):
             return None
-        reason = f"it can't run here: {trouble(now[-1])}" if now else "the time budget ran out before it ran at HEAD"
-        need = Need(self.lab.head, *place)
-        return StoredCase(report=replace(self._outline(place, None), reason=reason, missing=(need,)))
 
-    def _outline(self, place: VariantStep, broken: Result | None) -> Report:
-        lab, (variant, step) = self.lab, place
-        others = {v.name: self._now((v.name, step)) for v in lab.matrix.variants if step in v.step_names}
-        others.pop(variant, None)
-        for name in [name for name, results in others.items() if not results]:
-            others[name] = [result for result in self.stored[name, step][-1:] if is_at(result, lab.head)]
-        repeat = ["crosswarp", "run", "-v", variant, "--step", BUILD if step == AUDIT else step]
-        return Report(
-            id=report_id(variant, step),
-            variants=(variant,),
-            step=step,
-            verdict=Verdict.INCONCLUSIVE,
-            reason="",
-            head=lab.head,
-            cause=broken.cause if broken else None,
-            source=self._source(broken) if broken else None,
-            passing=tuple(name for name, results in others.items() if results and results[-1].status.is_good),
-            not_run=tuple(
-                NotRun(name, step, trouble(results[-1]) if results else "it was not asked for")
-                for name, results in others.items()
-                if not results or results[-1].status is Status.NOT_RUN or results[-1].step != step
-            ),
-            repeat=shlex.join([*repeat, *lab.options.flags]),
-        )
-
-    def _source(self, broken: Result) -> FailingLine | None:
-        """Only from git: a log may name any file of this machine, and the report may be published."""
-        cause = broken.cause
-        if cause and cause.file and cause.line and broken.commit and not broken.dirty:
-            with suppress(ValueError):  # a path outside the project
-                data = self.lab.clone.read(broken.commit, self.lab.path(cause.file))
-                return source_at(cause.file, cause.line, data) if data else None
-        return None
+        if at_head:
+            reason = f"it can't run here: {why_not_passed(at_head[-1])}"
+        else:
+            reason = "the time budget ran out before it ran at HEAD"
+        draft = draft_report(self._runner, target, None, self._stored)
+        need = Need(self._head, target.variant, target.step)
+        return StoredCase(report=replace(draft, reason=reason, missing=(need,)))

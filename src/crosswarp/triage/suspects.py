@@ -1,13 +1,15 @@
-"""How likely each commit is to be the culprit. A wrong guess costs a few builds, and never changes the answer."""
+"""Guesses how likely each commit is to be the culprit. A wrong guess costs a few builds, and never changes the answer.
+
+Every commit starts with a weight of 1, and each clue multiplies that. For the error `'kTile' was not declared`, the
+one commit whose diff has `kTile` weighs about 30, and one that changes nothing which the broken variant compiles, 0.02.
+"""
 
 import posixpath
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from functools import cached_property
 
-from crosswarp.backends import CPU, CUDA, ROCM
 from crosswarp.errors import CrosswarpError
 from crosswarp.git.calls import GitError
 from crosswarp.pipeline.affected import find_impact
@@ -15,100 +17,157 @@ from crosswarp.triage.commit_runner import CommitRunner
 from crosswarp.triage.evidence import Failure
 from crosswarp.triage.model import FailingLine
 
-MOST_RANKED = 64
-"""A longer range is halved blindly first: ranking reads every diff."""
+_MOST_WEIGHED = 64
+"""A longer range is first halved without clues, since weighing reads every diff."""
 
-# Each clue multiplies a commit's weight.
-_UNSEEN_BY_VARIANT = 0.02
+# The factor of each clue.
+_CHANGES_NOTHING_IN_VARIANT = 0.02
 _SPARES_PASSING_VARIANTS = 4
-_TOUCHES_FILE = 3
+_TOUCHES_FAILING_FILE = 3
 _TOUCHES_INCLUDED_FILE = 2
-_WROTE_LINE = 20
+_WROTE_FAILING_LINE = 20
 _EDITS_NAME_IN_ERROR = 30
 _EDITS_NAME_ON_LINE = 10
 _BROKE_ANOTHER_STEP = 1000
 
-_NAME = re.compile(rb"(?:-D)?([A-Za-z_]\w{2,})")
-_BACKEND_WORDS = {CUDA: "cuda|cublas|nvidia|nvcc", ROCM: "rocm|hip|amd", CPU: "cpu"}
+# An identifier of three characters or more. In the flag `-DUSE_ROCM`, it is `USE_ROCM`.
+_IDENTIFIER = re.compile(rb"(?:-D)?([A-Za-z_]\w{2,})")
+# What an error message quotes, in plain quotes or in gcc's curly ones: the `kTile` of `'kTile' was not declared`.
 _QUOTED = re.compile("['\"`\u2018]([^'\"`\u2019]+)['\"`\u2019]")
+# The header in `#include "gpu/runtime.h"` or `#include <vector>`.
 _INCLUDE = re.compile(rb"^[ \t]*#[ \t]*include[ \t]*[\"<]([^\">]+)", re.MULTILINE)
 
 
 class Suspects:
+    """Weighs commits by the clues that one failure gives."""
+
     def __init__(
         self,
-        lab: CommitRunner,
+        runner: CommitRunner,
         failure: Failure,
-        source: FailingLine | None,
-        passing: Collection[str],
-        culprits: Collection[str],
+        failing_line: FailingLine | None,
+        passing_variants: Collection[str],
+        known_culprits: Collection[str],
     ) -> None:
-        self.lab, self.clone = lab, lab.clone
-        self.failure, self.source, self.passing, self.culprits = failure, source, passing, culprits
+        self._runner = runner
+        self._clone = runner.clone
+        self._failure = failure
+        self._failing_line = failing_line
+        self._passing_variants = passing_variants
+        self._known_culprits = known_culprits
         self._weights: dict[str, float] = {}
 
     def weigh(self, commits: Sequence[str]) -> list[float]:
-        """None of them may be a root."""
-        if len(commits) > MOST_RANKED:
+        """Give the weight of each commit. Every one of them must have a parent."""
+        if len(commits) > _MOST_WEIGHED:
             return [1.0] * len(commits)
-        if not all(commit in self._weights for commit in commits):
-            names = {commit: self._edited_names(commit) for commit in commits}
-            editors = Counter(name for edited in names.values() for name in edited)
-            for commit in commits:
-                self.lab.check_time()
-                clues = self._by_names(names[commit], editors) * self._by_place(commit) * self._by_reach(commit)
-                self._weights[commit] = clues * (_BROKE_ANOTHER_STEP if commit in self.culprits else 1)
+        if any(commit not in self._weights for commit in commits):
+            self._compute_weights(commits)
         return [self._weights[commit] for commit in commits]
+
+    def _compute_weights(self, commits: Sequence[str]) -> None:
+        edited_names = {commit: self._edited_clue_names(commit) for commit in commits}
+        commits_per_name: Counter[bytes] = Counter()
+        for names in edited_names.values():
+            commits_per_name.update(names)
+
+        for commit in commits:
+            self._runner.budget.check()
+            changed_files = self._clone.changed_files(f"{commit}^", commit)
+            weight = self._factor_for_names(edited_names[commit], commits_per_name)
+            weight *= self._factor_for_files(commit, changed_files)
+            weight *= self._factor_for_variants(commit, changed_files)
+            if commit in self._known_culprits:
+                weight *= _BROKE_ANOTHER_STEP
+            self._weights[commit] = weight
+
+    # Clue: the commit edits a name that is in the error, or on the failing line.
 
     @cached_property
     def _clue_names(self) -> dict[bytes, int]:
-        on_line = _NAME.findall(" ".join([self.source.text, *self.source.guards]).encode()) if self.source else []
-        quoted = _NAME.findall(" ".join(_QUOTED.findall(self.failure.cause.message)).encode())
-        return dict.fromkeys(on_line, _EDITS_NAME_ON_LINE) | dict.fromkeys(quoted, _EDITS_NAME_IN_ERROR)
+        """Give the names to look for in a diff, each with its factor."""
+        factors = {}
+        if self._failing_line:
+            line_and_guards = " ".join([self._failing_line.text, *self._failing_line.guards])
+            for name in _IDENTIFIER.findall(line_and_guards.encode()):
+                factors[name] = _EDITS_NAME_ON_LINE
+        quoted = " ".join(_QUOTED.findall(self._failure.cause.message))
+        for name in _IDENTIFIER.findall(quoted.encode()):
+            factors[name] = _EDITS_NAME_IN_ERROR
+        return factors
 
-    def _edited_names(self, commit: str) -> set[bytes]:
-        lines = self.clone.edited_lines(f"{commit}^", commit)
-        return {name for line in lines for name in _NAME.findall(line) if name in self._clue_names}
+    def _edited_clue_names(self, commit: str) -> set[bytes]:
+        names = set()
+        for line in self._clone.edited_lines(f"{commit}^", commit):
+            names.update(_IDENTIFIER.findall(line))
+        return names.intersection(self._clue_names)
 
-    def _by_names(self, names: Collection[bytes], editors: Counter[bytes]) -> float:
-        """A name that many commits edit says little."""
-        return 1 + max((self._clue_names[name] / editors[name] ** 2 for name in names), default=0)
+    def _factor_for_names(self, names: Collection[bytes], commits_per_name: Counter[bytes]) -> float:
+        # A name that many commits edit says little about any of them.
+        strengths = [self._clue_names[name] / commits_per_name[name] ** 2 for name in names]
+        return 1 + max(strengths, default=0)
+
+    # Clue: the commit touches the failing line, its file, or a header that the file includes.
+
+    def _factor_for_files(self, commit: str, changed_files: Sequence[str]) -> float:
+        if commit == self._last_to_change_line:
+            return _WROTE_FAILING_LINE * _TOUCHES_FAILING_FILE
+        if self._failing_file in changed_files:
+            return _TOUCHES_FAILING_FILE
+        if any(posixpath.basename(path) in self._included_names for path in changed_files):
+            return _TOUCHES_INCLUDED_FILE
+        return 1
 
     @cached_property
-    def _author(self) -> str | None:
-        """The commit that last changed the failing line."""
-        if source := self.source:
-            arguments = ("--first-parent", "-ls", "--root", "--ignore-revs-file=", f"-L{source.line},{source.line}")
-            with suppress(GitError):
-                return self.clone.text("blame", *arguments, self.lab.head, "--", self.lab.path(source.path)).split()[0]
-        return None
+    def _failing_file(self) -> str | None:
+        """Give the failing file's path from the top of the repository."""
+        if not self._failing_line:
+            return None
+        return self._runner.matrices.repository_path(self._failing_line.path)
 
     @cached_property
-    def _included(self) -> set[str]:
-        data = self.source and self.clone.read(self.lab.head, self.lab.path(self.source.path))
-        return {posixpath.basename(name.decode(errors="replace")) for name in _INCLUDE.findall(data or b"")}
-
-    def _by_place(self, commit: str) -> float:
-        if commit == self._author:
-            return _WROTE_LINE * _TOUCHES_FILE
-        changed = self.clone.changed(f"{commit}^", commit)
-        if self.source and self.lab.path(self.source.path) in changed:
-            return _TOUCHES_FILE
-        return _TOUCHES_INCLUDED_FILE if self._included.intersection(map(posixpath.basename, changed)) else 1
-
-    def _by_reach(self, commit: str) -> float:
-        """Whether the commit changes what the broken variant compiles, and what the passing ones don't."""
-        lab, failure = self.lab, self.failure
-        variants = [lab.variant(commit, name, failure.step) for name in (failure.variant, *self.passing)]
+    def _last_to_change_line(self) -> str | None:
+        """Find the commit that last changed the failing line."""
+        if not self._failing_line or not self._failing_file:
+            return None
+        number = self._failing_line.line
+        # `-l` and `--root` make each line of the output start with a whole, unmarked hash.
+        options = ("--first-parent", "-ls", "--root", "--ignore-revs-file=", f"-L{number},{number}")
         try:
-            self.clone.check_out(commit)
-            effects = find_impact(lab.matrices(commit)[0], variants, f"{commit}^").variants
+            blame = self._clone.text("blame", *options, self._runner.head, "--", self._failing_file)
+        except GitError:
+            return None
+        return blame.split()[0]
+
+    @cached_property
+    def _included_names(self) -> set[str]:
+        """Give the names, without folders, of the headers that the failing file includes."""
+        if not self._failing_file:
+            return set()
+        content = self._clone.read(self._runner.head, self._failing_file) or b""
+        return {posixpath.basename(header.decode(errors="replace")) for header in _INCLUDE.findall(content)}
+
+    # Clue: the commit changes what the broken variant compiles, and not what the passing ones do.
+
+    def _factor_for_variants(self, commit: str, changed_files: Sequence[str]) -> float:
+        matrices = self._runner.matrices
+        step = self._failure.step
+        broken = matrices.variant(commit, self._failure.variant, step)
+        passing = [matrices.variant(commit, name, step) for name in self._passing_variants]
+        try:
+            self._clone.check_out(commit)
+            impact = find_impact(matrices.in_force_at(commit), [broken, *passing], f"{commit}^")
         except CrosswarpError:
             return 1
-        reached = {name for name, effect in effects.items() if failure.step in effect.steps}
-        if failure.variant not in reached:
-            return _UNSEEN_BY_VARIANT
-        # A build file has no guards to go by, but its name may tell.
-        paths = " ".join(self.clone.changed(f"{commit}^", commit)).lower()
-        named = re.search(_BACKEND_WORDS[variants[0].backend], paths)
-        return _SPARES_PASSING_VARIANTS if self.passing and (len(reached) == 1 or named) else 1
+
+        affected = {name for name, effect in impact.variants.items() if step in effect.steps}
+        if broken.name not in affected:
+            return _CHANGES_NOTHING_IN_VARIANT
+        if not passing:
+            return 1
+        # A build file has no guards to go by, but its name may tell: cmake/rocm.cmake.
+        paths = " ".join(changed_files).lower()
+        names_the_backend = any(word in paths for word in broken.backend.signs.words)
+        if affected == {broken.name} or names_the_backend:
+            return _SPARES_PASSING_VARIANTS
+        return 1

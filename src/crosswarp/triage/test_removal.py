@@ -1,154 +1,136 @@
-"""Detects reverts that change the failing test itself, so that its pass on the revert would show nothing."""
+"""Detects reverts that pass only by removing or changing the failing test.
 
-import ast
-import copy
+If the culprit added a test that found an old bug, its revert turns the step green and fixes nothing. So this reads the
+files that the revert changes, and objects to the claim that it fixes the failure (`Requirement.FIXES`). The objection
+is FAILS where the test itself changes, and UNKNOWN where something changes that the test may rest on.
+"""
+
 import posixpath
 import re
-import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from crosswarp.explain.cause import Cause
-from crosswarp.triage.drivers import Versions
+from crosswarp.triage import python_tests
+from crosswarp.triage.drivers import COMMAND_WORD, ReadVersions
 from crosswarp.triage.model import Condition, Requirement, State
 
+# A word that marks a path as a test's: `tests/a.py` and `conftest.py` have one, and `latest.c` does not.
 _TEST_WORD = re.compile(r"(?<![a-z])(?:(?:conf|py|unit|g)?test(?:s|ing|data)?|benchmarks?)(?![a-z])")
-# Product code has these too, as in bounds_check.cu.
-_DOUBTFUL_WORD = re.compile(r"(?<![a-z])(?:specs?|checks?|bench)(?![a-z])")
+# A word that only hints at a test, since product code has it too: `bounds_check.cu`.
+_DOUBTFUL_TEST_WORD = re.compile(r"(?<![a-z])(?:specs?|checks?|bench)(?![a-z])")
+# The point between two words in camel case, as in `GemmTest`.
+_CAMEL_CASE_BOUNDARY = re.compile(r"(?<=[a-z])(?=[A-Z])")
+# The start of a test of GoogleTest, Catch2 or doctest: `TEST_F(`, `TEST_CASE(`.
 _TEST_MACRO = re.compile(rb"^\s*(?:TYPED_)?TEST(?:_[FP]|_CASE)?\s*\(", re.MULTILINE)
-_MODULE = re.compile(r"test_.*\.py|.*_test\.py")
-_HOOKS = {"pytestmark", "pytest_generate_tests", "setUp", "setUpClass", "setUpModule", "tearDown", "*"}
-_HOOKS |= {f"{verb}_{scope}" for verb in ("setup", "teardown") for scope in ("method", "function", "class", "module")}
-_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+# The name of a file that pytest collects tests from.
+_TEST_MODULE = re.compile(r"test_.*\.py|.*_test\.py")
 
 
-def objection(
-    cause: Cause, failing: Sequence[str], command: str, changed: Sequence[str], versions: Versions
+def find_objection(
+    cause: Cause, failing: Sequence[str], command: str, changed: Sequence[str], read: ReadVersions
 ) -> Condition | None:
     """Object to a revert that edits the `failing` tests, or what they rest on. None if they are as they were.
 
-    `changed` are the step's inputs that the revert changes.
+    `command` is the failed step's, and `changed` are those of its inputs that the revert changes.
     """
-    named = {posixpath.normpath(word) for word in re.findall(r"[\w./+-]+", command)}
-    certain = [path for path in changed if path in named or _has_word(_TEST_WORD, path)]
-    names = list(dict.fromkeys(test.partition("[")[0] for test in failing)) or [cause.test or "the failing test"]
-    if changed and len(certain) == len(changed):
-        return _fails(f"the revert changes nothing but tests ({certain[0]}), so it would only weaken {names[0]}")
-    if cause.file in certain and "::" not in names[0]:
-        return _fails(f"the revert changes {cause.file}, which holds the failing test")
-    tests = [path for path in changed if path in certain or _may_be_test(path, versions)]
-    doubt = None
-    for test in names:
-        found = _to_test(test, changed, tests, versions)
-        if found and found.state is State.FAILS:
-            return found
-        doubt = doubt or found
-    return doubt
+    tests = _test_names(cause, failing)
+    named_by_command = {posixpath.normpath(word) for word in COMMAND_WORD.findall(command)}
+    test_files = [path for path in changed if path in named_by_command or _has_word(path, _TEST_WORD)]
+    if changed and test_files == list(changed):
+        return refusal(f"the revert changes nothing but tests ({test_files[0]}), so it would only weaken {tests[0]}")
+    # With a name like `file.py::test_a`, the test can be told from the rest of its file. Otherwise it can't.
+    if cause.file in test_files and "::" not in tests[0]:
+        return refusal(f"the revert changes {cause.file}, which holds the failing test")
+
+    possible_test_files = [path for path in changed if path in test_files or _may_hold_tests(path, read)]
+    first_doubt = None
+    for test in tests:
+        objection = _objection_for_test(test, changed, possible_test_files, read)
+        if objection and objection.state is State.FAILS:
+            return objection
+        if not first_doubt:
+            first_doubt = objection
+    return first_doubt
 
 
-def _to_test(test: str, changed: Sequence[str], tests: Sequence[str], versions: Versions) -> Condition | None:
-    file, _, name = test.partition("[")[0].partition("::")
-    own = [path for path in changed if f"/{path}".endswith(f"/{posixpath.normpath(file)}")]
-    if not name:
-        if own:
-            return _fails(f"the revert changes {own[0]}, which holds the failing test")
-        if tests:
-            return _unsure(f"the revert changes {tests[0]}, which may hold {test}, or what it expects")
-        return None
-    names = name.split("::")
-    for path in own:
-        before, after = (_definition(source, names) for source in versions(path))
-        if before is None:  # it is inherited or generated, or it is a doctest
-            return _unsure(f"the revert changes {path}, which holds {test}")
-        if after is None:
-            return _fails(f"the revert removes the failing test, {test}")
-        if before != after:
-            return _fails(f"the revert changes the failing test, {test}")
-    for path in [*own, *tests]:
-        if path in own:
-            before_footing, after_footing = (_footing(source, names) for source in versions(path))
-            matters = before_footing != after_footing
-        else:
-            matters = not _MODULE.fullmatch(posixpath.basename(path)) or _is_imported(path, file, versions)
-        if matters:
-            return _unsure(f"the revert changes {path}, which may decide whether {test} runs, or what it expects")
-    return None
-
-
-def _is_imported(module: str, test_file: str, versions: Versions) -> bool:
-    """Tell whether a test may take helpers from another test module, such as test_utils.py."""
-    stem = posixpath.basename(module).removesuffix(".py")
-    source, _ = versions(test_file)
-    return bool(re.search(rf"\b{re.escape(stem)}\b", (source or b"").decode(errors="replace")))
-
-
-def _has_word(words: re.Pattern[str], path: str) -> bool:
-    return bool(words.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", path).lower()))
-
-
-def _may_be_test(path: str, versions: Versions) -> bool:
-    source, _ = versions(path)
-    return _has_word(_DOUBTFUL_WORD, path) or bool(_TEST_MACRO.search(source or b""))
-
-
-def _fails(evidence: str) -> Condition:
+def refusal(evidence: str) -> Condition:
+    """Object that the revert does not fix the failure."""
     return Condition(Requirement.FIXES, State.FAILS, evidence)
 
 
-def _unsure(evidence: str) -> Condition:
+def doubt(evidence: str) -> Condition:
+    """Object that the revert may not fix the failure."""
     return Condition(Requirement.FIXES, State.UNKNOWN, evidence)
 
 
-def _statements(source: bytes | None) -> list[ast.stmt] | None:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(source or b"").body
-    except (SyntaxError, ValueError):
+def _test_names(cause: Cause, failing: Sequence[str]) -> list[str]:
+    """Name each failing test once, without its parameters. There is always at least one name."""
+    if not failing:
+        return [cause.test or "the failing test"]
+    return list(dict.fromkeys(_without_parameters(test) for test in failing))
+
+
+def _without_parameters(test: str) -> str:
+    return test.partition("[")[0]
+
+
+def _objection_for_test(
+    test: str, changed: Sequence[str], test_files: Sequence[str], read: ReadVersions
+) -> Condition | None:
+    """Object on behalf of one test. `test_files` are those of the `changed` files that may belong to any test."""
+    # pytest's names look like `tests/test_a.py::TestGroup::test_inner`, with the path from where pytest started.
+    file, *names = _without_parameters(test).split("::")
+    own_files = [path for path in changed if f"/{path}".endswith(f"/{posixpath.normpath(file)}")]
+
+    if not names:  # a whole file failed, or the runner is not pytest
+        if own_files:
+            return refusal(f"the revert changes {own_files[0]}, which holds the failing test")
+        if test_files:
+            return doubt(f"the revert changes {test_files[0]}, which may hold {test}, or what it expects")
         return None
 
+    for path in own_files:
+        versions = read(path)
+        before = python_tests.definition(versions.at_head, names)
+        after = python_tests.definition(versions.on_revert, names)
+        if before is None:  # the test is inherited or generated, or it is a doctest
+            return doubt(f"the revert changes {path}, which holds {test}")
+        if after is None:
+            return refusal(f"the revert removes the failing test, {test}")
+        if before != after:
+            return refusal(f"the revert changes the failing test, {test}")
 
-def _definition(source: bytes | None, names: Sequence[str]) -> str | None:
-    """The test with its decorators, and those of the classes around it."""
-    body, decorators = _statements(source) or [], []
-    for name in names:
-        if not (found := [node for node in body if isinstance(node, _DEFINITIONS) and node.name == name]):
-            return None
-        body = found[-1].body
-        decorators += found[-1].decorator_list
-    return "\n".join(map(ast.dump, (*decorators, *body)))
-
-
-def _footing(source: bytes | None, names: Sequence[str]) -> tuple[str, ...]:
-    """What the test rests on in its own module: marks, and the imports, constants and helpers that it reaches."""
-    body = [part for node in _statements(source) or [] for part in _parts(node, names)]
-    used, reached = {*names, *_HOOKS}, []
-    while new := [node for node in body if node not in reached and _binds(node) & used]:
-        reached += new
-        used |= {word for node in new for word in re.findall(r"\w+", ast.unparse(node))}
-    return tuple(sorted(map(ast.dump, reached)))
-
-
-def _parts(node: ast.stmt, names: Sequence[str]) -> Iterator[ast.stmt]:
-    """Each imported name, and each member of the test's classes, by itself: the test may not reach the others."""
-    if isinstance(node, ast.Import | ast.ImportFrom):
-        for alias in node.names:
-            part = copy.copy(node)
-            part.names = [alias]
-            yield part
-    elif isinstance(node, ast.ClassDef) and node.name in names:
-        heading = copy.copy(node)
-        heading.body = []
-        yield heading
-        yield from (part for member in node.body for part in _parts(member, names))
-    else:
-        yield node
+    for path in [*own_files, *test_files]:
+        if path in own_files:
+            matters = _changes_dependencies(path, names, read)
+        else:
+            matters = _may_serve_test_file(path, file, read)
+        if matters:
+            return doubt(f"the revert changes {path}, which may decide whether {test} runs, or what it expects")
+    return None
 
 
-def _binds(node: ast.stmt) -> set[str]:
-    if isinstance(node, _DEFINITIONS):
-        return {node.name, "pytestmark"} if "autouse" in str(list(map(ast.dump, node.decorator_list))) else {node.name}
-    if isinstance(node, ast.Import | ast.ImportFrom):
-        return {alias.asname or alias.name.partition(".")[0] for alias in node.names}
-    names = {inner.id for inner in ast.walk(node) if isinstance(inner, ast.Name)}
-    if isinstance(node, ast.Assign):
-        return {inner.id for target in node.targets for inner in ast.walk(target) if isinstance(inner, ast.Name)}
-    return names | {"pytestmark"} if "pytest" in names else names
+def _changes_dependencies(path: str, test: Sequence[str], read: ReadVersions) -> bool:
+    """Tell whether the revert changes what a test rests on in its own module."""
+    versions = read(path)
+    return python_tests.dependencies(versions.at_head, test) != python_tests.dependencies(versions.on_revert, test)
+
+
+def _may_serve_test_file(path: str, test_file: str, read: ReadVersions) -> bool:
+    """Tell whether the tests in `test_file` may use another file of the test suite."""
+    name = posixpath.basename(path)
+    if not _TEST_MODULE.fullmatch(name):  # data, fixtures or helpers, which any test may use
+        return True
+    # Another test module matters only if it is imported, as test_utils.py may be.
+    module = name.removesuffix(".py")
+    source = read(test_file).at_head.decode(errors="replace")
+    return bool(re.search(rf"\b{re.escape(module)}\b", source))
+
+
+def _may_hold_tests(path: str, read: ReadVersions) -> bool:
+    return _has_word(path, _DOUBTFUL_TEST_WORD) or bool(_TEST_MACRO.search(read(path).at_head))
+
+
+def _has_word(path: str, word: re.Pattern[str]) -> bool:
+    snake_case = _CAMEL_CASE_BOUNDARY.sub("_", path).lower()
+    return bool(word.search(snake_case))

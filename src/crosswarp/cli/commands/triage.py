@@ -1,17 +1,19 @@
+"""The `crosswarp triage` command."""
+
 import os
 import sys
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack
 from pathlib import Path
 
 import click
 
 from crosswarp.cli.options import matrix_option, repeat_flags, runtime_option, tier_option, variant_option
 from crosswarp.cli.output import format_option, print_json
-from crosswarp.errors import Exit, UsageError
+from crosswarp.errors import UsageError
 from crosswarp.matrix import values
 from crosswarp.matrix.load import find_matrix
-from crosswarp.matrix.model import AUDIT, Matrix
+from crosswarp.matrix.model import AUDIT
 from crosswarp.pipeline.context import Options
 from crosswarp.pipeline.plan import make_plan
 from crosswarp.reports.terminal import label, paint
@@ -20,17 +22,10 @@ from crosswarp.results import Result, Status
 from crosswarp.runtimes.model import RuntimeName
 from crosswarp.storage import RESULTS_FOLDER
 from crosswarp.triage import resuming, session
-from crosswarp.triage.commit_runner import Watcher
 from crosswarp.triage.files import ReportFiles
-from crosswarp.triage.model import Report, Verdict
+from crosswarp.triage.model import Report
 from crosswarp.triage.past import read_results
 from crosswarp.words import printable
-
-
-class _Progress(Watcher):
-    def ran(self, where: str, result: Result) -> None:
-        if result.step != AUDIT or result.status is Status.FAILED:
-            click.echo(f"{where}: {result.variant} {result.step}: {paint(label(result), result.status)}", err=True)
 
 
 @click.command("triage")
@@ -83,55 +78,79 @@ def command(
     matrix = find_matrix(matrix_path)
     files = ReportFiles(matrix.root / RESULTS_FOLDER)
     imported = read_results(folders)
-    github = None
-    if issues or revert_pr:
-        from crosswarp.github.client import GitHub
 
-        github = GitHub.from_environment()  # a missing token is better found before the search
-    with github or nullcontext():
-        if resume:
-            findings = resuming.resume(files.load(), imported, matrix)
-        else:
-            tasks = make_plan(matrix, patterns, tier, steps)
-            options = Options(runtime=runtime, flags=repeat_flags(runtime, matrix_path))
-            request = session.TriageRequest(tasks=tasks, good=good, imported=imported, budget=budget, options=options)
-            findings = session.triage(matrix, request, _Progress())
-        reports = files.save(findings.records, findings.examined, markdown)
-        if output_format == "json":
-            print_json(reports=reports)
-        else:
-            click.echo(_text(reports, findings.at_head, files))
-        if github:
+    with ExitStack() as cleanup:
+        github = None
+        if issues or revert_pr:
+            # These are slow to import, and most runs don't publish.
+            from crosswarp.github.client import GitHub
             from crosswarp.github.publish import publish
 
-            def bundle(report: Report) -> Path:
-                return files.path(report, ".bundle")
+            # Connect now, so that a missing token is found before a long search.
+            github = cleanup.enter_context(GitHub.from_environment())
 
-            for line in publish(
-                github, reports, findings.at_head, root=matrix.root, bundle=bundle, issues=issues, revert_pr=revert_pr
-            ):
-                click.echo(line, err=True)
-    sys.exit(_exit_code(reports, findings.at_head, matrix))
+        if resume:
+            outcome = resuming.resume(files.load(), imported, matrix)
+        else:
+            request = session.TriageRequest(
+                tasks=make_plan(matrix, patterns, tier, steps),
+                good=good,
+                imported=imported,
+                budget=budget,
+                options=Options(runtime=runtime, flags=repeat_flags(runtime, matrix_path)),
+            )
+            outcome = session.triage(matrix, request, _print_progress)
+        reports = files.save(outcome.records, outcome.examined, markdown)
+
+        if output_format == "json":
+            print_json(reports=reports)
+        elif reports:
+            _print_reports(reports, files)
+        else:
+            _print_nothing_broken(outcome.at_head)
+
+        if github:
+            actions = publish(
+                github,
+                reports,
+                outcome.at_head,
+                root=matrix.root,
+                bundle=lambda report: files.path(report, ".bundle"),
+                issues=issues,
+                revert_pr=revert_pr,
+            )
+            for action in actions:
+                click.echo(action, err=True)
+    sys.exit(session.exit_code(reports, outcome.at_head, matrix))
 
 
-def _text(reports: Sequence[Report], at_head: Sequence[Result], files: ReportFiles) -> str:
-    if reports:
-        return "\n\n".join(f"{printable(markdown(r))}\nSaved: {os.path.relpath(files.path(r, '.md'))}" for r in reports)
-    passed = sum(result.status is Status.PASSED for result in at_head)
-    skipped = [f"{result.variant} {result.step}" for result in at_head if result.status is Status.NOT_RUN]
-    measured = [f"{result.variant} {result.step}" for result in at_head if result.status is Status.MEASURED]
-    parts = [f"No report: {passed} steps passed at HEAD"]
-    if skipped:
-        parts.append(f"not run: {', '.join(skipped)}")
+def _print_progress(where: str, result: Result) -> None:
+    # An audit follows every build, so it gets a line only when it fails.
+    if result.step == AUDIT and result.status is not Status.FAILED:
+        return
+    status = paint(label(result), result.status)
+    click.echo(f"{where}: {result.variant} {result.step}: {status}", err=True)
+
+
+def _print_reports(reports: Sequence[Report], files: ReportFiles) -> None:
+    texts = []
+    for report in reports:
+        saved_as = os.path.relpath(files.path(report, ".md"))
+        texts.append(f"{printable(markdown(report))}\nSaved: {saved_as}")
+    click.echo("\n\n".join(texts))
+
+
+def _print_nothing_broken(at_head: Sequence[Result]) -> None:
+    passed = _steps_with(Status.PASSED, at_head)
+    not_run = _steps_with(Status.NOT_RUN, at_head)
+    measured = _steps_with(Status.MEASURED, at_head)
+    summary = f"No report: {len(passed)} steps passed at HEAD"
+    if not_run:
+        summary += f"; not run: {', '.join(not_run)}"
     if measured:
-        parts.append(f"timings with no verdict: {', '.join(measured)}")
-    return "; ".join(parts)
+        summary += f"; timings with no verdict: {', '.join(measured)}"
+    click.echo(summary)
 
 
-def _exit_code(reports: Sequence[Report], at_head: Sequence[Result], matrix: Matrix) -> Exit:
-    canaries = {variant.name for variant in matrix.variants if variant.canary}
-    standing = [r for r in reports if r.verdict is not Verdict.ALREADY_FIXED and not canaries.issuperset(r.variants)]
-    if any(report.cause for report in standing):
-        return Exit.FAILED
-    nothing_ran = at_head and all(result.status is Status.NOT_RUN for result in at_head)
-    return Exit.UNAVAILABLE if standing or nothing_ran else Exit.OK
+def _steps_with(status: Status, results: Sequence[Result]) -> list[str]:
+    return [f"{result.variant} {result.step}" for result in results if result.status is status]

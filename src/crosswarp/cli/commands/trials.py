@@ -1,3 +1,5 @@
+"""The `crosswarp trials` command."""
+
 from pathlib import Path
 
 import click
@@ -7,7 +9,7 @@ from crosswarp.git.calls import head
 from crosswarp.github.jobs import job_matrix, trial_jobs
 from crosswarp.matrix.load import find_matrix
 from crosswarp.storage import RESULTS_FOLDER
-from crosswarp.triage.files import ReportFiles, merge
+from crosswarp.triage.files import ReportFiles, merged_reports
 
 
 @click.command("trials")
@@ -22,4 +24,6 @@ def command(matrix_path: Path | None) -> None:
     matrix = find_matrix(matrix_path)
     commit = head(matrix.root)
     records = ReportFiles(matrix.root / RESULTS_FOLDER).load()
-    click.echo(job_matrix(trial_jobs(matrix, [report for report, _ in merge(records) if report.head == commit])))
+    reports = [report for report in merged_reports(records) if report.head == commit]
+    jobs = trial_jobs(matrix, reports)
+    click.echo(job_matrix(jobs))

@@ -1,0 +1,33 @@
+"""Checks that the scratch clone's checkout holds the same bytes as the user's own."""
+
+import filecmp
+
+from crosswarp.git.changes import changes_since
+from crosswarp.sources.snapshot import is_input, project_files
+from crosswarp.storage import storable
+from crosswarp.triage.commit_runner import CommitRunner
+from crosswarp.triage.evidence import Failure
+from crosswarp.triage.matrices import find_step
+
+
+def find_differing_input(runner: CommitRunner, failure: Failure) -> str | None:
+    """Find an input of the failed step that the user has not edited, and that the clone still holds other bytes for.
+
+    A git filter does that if it needs a key or a script that only the user's repository has.
+    """
+    users_root = runner.users_matrix.root
+    clone_root = runner.matrices.root
+    variant = runner.matrices.variant(runner.head, failure.variant, failure.step)
+    steps = [step for step in (variant.build, find_step(variant, failure.step)) if step]
+    edited = [change.path.rstrip("/") for change in changes_since(users_root, runner.head)]
+
+    runner.clone.check_out(runner.head)
+    for path in project_files(clone_root):
+        is_edited = is_input(path, edited)  # it matches the files below an edited submodule too
+        if is_edited or not any(is_input(path, step.inputs) for step in steps):
+            continue
+        in_clone = clone_root / path
+        users_copy = users_root / path
+        if in_clone.is_file() and users_copy.is_file() and not filecmp.cmp(in_clone, users_copy, shallow=False):
+            return storable(path)
+    return None
