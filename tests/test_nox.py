@@ -80,3 +80,27 @@ def test_a_session_that_is_named_must_run_also_beside_a_tag(nox, project):
     )
     nox("-s", "smoke", "-t", "cuda")
     assert json.loads((project.root / ".crosswarp/results/cuda12.4/smoke.json").read_text())["required"]
+
+
+def test_verbose_follows_two_dashes(nox, project):
+    say_at_exit = "import atexit, crosswarp.verbose\natexit.register(crosswarp.verbose.say, 'goodbye')\n"
+    project.write({"noxfile.py": NOXFILE + say_at_exit})
+    assert "verbose:" not in nox("-s", "build(one)").err
+    done = nox("-s", "build(one)", "--", "--verbose")
+    assert (done.code, "verbose: goodbye" in done.err) == (0, True)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "del Manifest.list_all_sessions",
+        "Manifest.list_all_sessions = lambda self: ['build(one)']",
+        "Manifest.list_all_sessions = lambda self, new_argument: []",
+    ],
+)
+def test_a_change_in_noxs_internals_fails_every_session_and_says_so(nox, project, change):
+    project.write({"noxfile.py": f"{NOXFILE}from nox.manifest import Manifest\n{change}\n"})
+    done = nox("-t", "cpu")
+    assert (done.code, set(done.sessions.values())) == (1, {"aborted"})
+    assert "can't tell which sessions nox" in done.err
+    assert "Traceback" not in done.err

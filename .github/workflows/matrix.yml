@@ -1,3 +1,4 @@
+# Written by ci/workflows.py from src/crosswarp/github/templates/. Make changes there.
 # Plans the variants of matrix.yaml, runs each, and sums them up. Make `summary` the required check.
 name: matrix
 

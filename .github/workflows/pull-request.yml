@@ -1,9 +1,10 @@
+# Written by ci/workflows.py from src/crosswarp/github/templates/. Make changes there.
 name: pull request
 
 on:
   pull_request:
   push:
-    branches: [main] # fills the caches that pull requests start from
+    branches: ["main"] # fills the caches that pull requests start from
 
 permissions: {}
 

@@ -1,3 +1,4 @@
+# Written by ci/workflows.py from src/crosswarp/github/templates/. Make changes there.
 # Call it after matrix.yml. It bisects what broke, tries the revert where that needs other runners, and publishes.
 name: triage
 

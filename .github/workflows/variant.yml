@@ -1,3 +1,4 @@
+# Written by ci/workflows.py from src/crosswarp/github/templates/. Make changes there.
 # One variant: its build and CPU checks, then its GPU checks on another runner. Trial reverts come through here too.
 name: variant
 

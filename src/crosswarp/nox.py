@@ -1,24 +1,36 @@
-"""The matrix as nox sessions. In a noxfile: `crosswarp.nox.register()`."""
+"""Offers the matrix as nox sessions. In a noxfile:
+
+    import crosswarp.nox
+
+    crosswarp.nox.register()
+
+nox runs sessions one after another, but variants should build side by side. So the first of our sessions to start runs
+all the selected ones at once, and each session then only reports its own result.
+"""
 
 import logging
 import os
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import click
+import msgspec
 import nox
 
 from crosswarp.cli.running import RunRequest, run_options
-from crosswarp.errors import CrosswarpError
+from crosswarp.cli.verbosity import VERBOSE_OPTION
+from crosswarp.errors import CrosswarpError, UnavailableError
 from crosswarp.matrix.load import find_matrix
 from crosswarp.matrix.model import AUDIT, BUILD, Matrix, Variant
 from crosswarp.pipeline.plan import Task, task_for
-from crosswarp.reports.terminal import label, summary, why
+from crosswarp.reports.terminal import label, summary
+from crosswarp.reports.wording import explanation
 from crosswarp.results import Result, Status, nothing_could_run
 from crosswarp.settings import in_ci
 from crosswarp.storage import RESULTS_FOLDER
 
+# The commands that get a session too, with its description.
 _COMMANDS = {
     "guards": "Find dead and wrong version guards.",
     "triage": "Find the commit that broke a variant, and try its revert.",
@@ -26,105 +38,182 @@ _COMMANDS = {
 
 
 def register(matrix: str | os.PathLike[str] | None = None) -> None:
-    """Adds `build(NAME)` and `CHECK(NAME)` for each variant, tagged by backend and tier, and `guards` and `triage`."""
-    path = Path(matrix).absolute() if matrix else None
-    flags = ("--matrix", str(path)) if path else ()
+    """Add `build(NAME)` and `CHECK(NAME)` for each variant, tagged by backend and tier, and `guards` and `triage`.
+
+    `matrix` is the path of the matrix file. By default, it is the nearest matrix.yaml.
+    """
+    matrix_path = Path(matrix).absolute() if matrix else None
     try:
-        sessions = _Sessions(find_matrix(path), path)
+        sessions = _StepSessions(find_matrix(matrix_path), matrix_path)
     except CrosswarpError as error:
         click.echo(f"error: {error}", err=True)
         sys.exit(error.exit_code)
     for library in ("docker", "urllib3", "filelock"):  # nox prints every library's debug messages
         logging.getLogger(library).setLevel(logging.WARNING)
-    for step in sessions.steps:
+
+    steps = sessions.step_names()
+    for step in steps:
         sessions.add(step)
     for name, description in _COMMANDS.items():
-        if name not in sessions.steps:
-            _add_command(name, description, flags)
+        if name not in steps:  # a check of the same name wins
+            _add_command(name, description, matrix_path)
 
 
-def _add_command(name: str, description: str, flags: tuple[str, ...]) -> None:
+def _add_command(name: str, description: str, matrix_path: Path | None) -> None:
+    """Add a session that runs one of crosswarp's commands, with the arguments that follow `--`."""
+    command = [sys.executable, "-m", "crosswarp", name]
+    if matrix_path:
+        command += ["--matrix", str(matrix_path)]
+
     def run(session: nox.Session) -> None:
-        session.run(sys.executable, "-m", "crosswarp", name, *flags, *session.posargs)
+        session.run(*command, *session.posargs)
 
     run.__doc__ = description
     nox.session(name=name, venv_backend="none", default=False)(run)
 
 
-@click.command(add_help_option=False)
+@click.command(add_help_option=False, params=[VERBOSE_OPTION])
 @run_options
 def _parse_arguments(**options: Any) -> dict[str, Any]:
+    """Parse the arguments that follow `--`, as `crosswarp run` would."""
     return options
 
 
-class _Sessions:
-    """The first session to start runs all the selected ones side by side. Each then reports its own result."""
+class _Selection(msgspec.Struct, frozen=True, kw_only=True):
+    """The sessions that nox was asked to run, and how."""
 
-    def __init__(self, matrix: Matrix, path: Path | None) -> None:
+    names: set[str]
+    by_name: bool
+    """Whether the user named sessions, as with -s. The noxfile's own default list doesn't count."""
+    by_filter: bool
+    """Whether tags or keywords chose them, as with -t or -k."""
+
+
+def _read_selection(session: nox.Session) -> _Selection:
+    """Ask nox what was selected. It has no public way, so this is the one place that uses its internals."""
+    try:
+        runner = session._runner
+        config = runner.global_config
+        names = {session.name}  # it has left nox's queue already
+        for other, is_queued in runner.manifest.list_all_sessions():
+            if is_queued:
+                names.add(other.friendly_name)
+        by_name = bool(config.sessions) and config.sessions != nox.options.sessions
+        by_filter = any([config.tags, config.keywords])
+    except (AttributeError, TypeError, ValueError) as error:
+        # A guess could skip a required step and still pass, so there is no fallback.
+        from importlib.metadata import version
+
+        raise UnavailableError(
+            f"crosswarp can't tell which sessions nox {version('nox')} has selected ({error}); "
+            "upgrade crosswarp, install an earlier nox, or use `crosswarp run`"
+        ) from None
+    return _Selection(names=names, by_name=by_name, by_filter=by_filter)
+
+
+class _StepSessions:
+    """The sessions of the matrix's steps, which share one run."""
+
+    def __init__(self, matrix: Matrix, matrix_path: Path | None) -> None:
         self.matrix = matrix
-        self.path = path
-        self.steps = list(dict.fromkeys(s for variant in matrix.variants for s in variant.step_names if s != AUDIT))
+        self.matrix_path = matrix_path
         self.results: dict[tuple[str, str], Result] = {}
+        """By variant and step."""
         self.error: str | None = None
+        """Why the shared run could not take place. Every session then fails with it."""
+
+    def step_names(self) -> list[str]:
+        """List the steps that get a session. The audit gets none, being part of `build`."""
+        names = []
+        for variant in self.matrix.variants:
+            for step in variant.step_names:
+                if step != AUDIT and step not in names:
+                    names.append(step)
+        return names
 
     def add(self, step: str) -> None:
+        """Add the session `STEP(NAME)` for each variant that has this step."""
+
         def run(session: nox.Session, variant: Variant) -> None:
+            if (variant.name, step) not in self.results and not self.error:
+                self._run_selected(session)
+            if self.error:
+                session.error(self.error)
             self._report(session, variant, step)
 
-        run.__doc__ = "Build the variant, and audit it." if step == BUILD else f"Run the `{step}` check."
-        variants = [variant for variant in self.matrix.variants if step in variant.step_names]
-        params = [nox.param(item, id=item.name, tags=[str(item.backend), *item.tiers]) for item in variants]
+        if step == BUILD:
+            run.__doc__ = "Build the variant, and audit it."
+        else:
+            run.__doc__ = f"Run the `{step}` check."
+        parameters = []
+        for variant in self.matrix.variants:
+            if step in variant.step_names:
+                parameters.append(nox.param(variant, id=variant.name, tags=[variant.backend.name, *variant.tiers]))
+        for_each_variant = nox.parametrize("variant", parameters)(run)
         # Not under nox's -j: sessions in separate processes could not keep benchmarks apart from builds.
-        nox.session(name=step, venv_backend="none", allow_parallel=False)(nox.parametrize("variant", params)(run))
-
-    def _report(self, session: nox.Session, variant: Variant, step: str) -> None:
-        if (variant.name, step) not in self.results and not self.error:
-            self._run_selected(session)
-        if self.error:
-            session.error(self.error)
-        own = [self.results[variant.name, name] for name in dict.fromkeys((BUILD, AUDIT, step))]
-        result = next((result for result in own if not result.status.is_good), own[0 if step == BUILD else -1])
-        if result.status is Status.PASSED:
-            session.log(": ".join(filter(None, [label(result), why(result)])))
-            return
-        if result.status is Status.MEASURED:
-            message = f"{label(result)}, with no verdict: {why(result)}"
-            if result.is_missed:
-                session.error(message)
-            session.skip(message)  # nox would say no more of a success than that it was one
-        message = why(result) if result.step == step or result.reason else f"its {result.step}: {why(result)}"
-        nothing_ran = nothing_could_run(self.results.values())
-        optional = result.status is Status.NOT_RUN and not result.required and not nothing_ran
-        if variant.canary or optional:
-            session.skip(f"canary, {label(result)}: {message}" if variant.canary else message)
-        session.error(message)
+        nox.session(name=step, venv_backend="none", allow_parallel=False)(for_each_variant)
 
     def _run_selected(self, session: nox.Session) -> None:
+        """Run the steps of all the selected sessions, and keep their results or the error."""
         try:
-            request = RunRequest(**_parse_arguments.main(session.posargs, standalone_mode=False), matrix_path=self.path)
-            results = request.run(self.matrix, self._tasks(session, exporting=bool(request.export)))
+            options = _parse_arguments.main(session.posargs, standalone_mode=False)
+            request = RunRequest(**options, matrix_path=self.matrix_path)
+            tasks = self._tasks(_read_selection(session), exporting=bool(request.export))
+            results = request.run(self.matrix, tasks)
         except click.ClickException as error:
             self.error = error.format_message()
             return
         except (CrosswarpError, OSError) as error:
             self.error = str(error)
             return
-        self.results |= {(result.variant, result.step): result for result in results}
+        for result in results:
+            self.results[result.variant, result.step] = result
         click.echo(f"\n{summary(results, self.matrix.root / RESULTS_FOLDER)}\n")
 
-    def _tasks(self, session: nox.Session, *, exporting: bool) -> list[Task]:
-        # nox has no public way to ask which sessions are selected, or how they were.
-        runner = session._runner
-        config = runner.global_config
-        selected = {other.friendly_name for other, queued in runner.manifest.list_all_sessions() if queued}
-        selected.add(runner.friendly_name)
-        by_filter = bool(config.tags or config.keywords)
-        by_name = bool(config.sessions) and config.sessions != nox.options.sessions
+    def _tasks(self, selection: _Selection, *, exporting: bool) -> list[Task]:
+        # A lone session counts as named: if it were skipped, nox would exit 0 with nothing done.
+        all_must_run = selection.by_name or len(selection.names) == 1
+        strict = all_must_run or selection.by_filter or in_ci()
         tasks = []
         for variant in self.matrix.variants:
-            if steps := [step for step in variant.step_names if f"{step}({variant.name})" in selected]:
-                # A lone session that skipped would leave nox's exit code at 0.
-                named = steps if by_name or len(selected) == 1 else ()
-                strict = bool(named) or by_filter or in_ci()
+            steps = [step for step in variant.step_names if f"{step}({variant.name})" in selection.names]
+            if steps:
+                named = steps if all_must_run else []
                 tasks.append(task_for(variant, steps, named=named, strict=strict, exporting=exporting))
         return tasks
+
+    def _report(self, session: nox.Session, variant: Variant, step: str) -> None:
+        """End a session as a success, a skip or an error, by its result."""
+        result = self._deciding_result(variant, step)
+        reason = explanation(result)
+        if result.status is Status.PASSED:
+            message = label(result)
+            if reason:
+                message += f": {reason}"
+            session.log(message)
+        elif result.status is Status.MEASURED:
+            message = f"{label(result)}, with no verdict: {reason}"
+            if result.is_missed:
+                session.error(message)
+            session.skip(message)  # not a success, for which nox would not show the message in its summary
+        else:
+            if result.step != step and not result.reason:
+                reason = f"its {result.step}: {reason}"  # as in `its build: src/a.cu:3: ...`
+            self._report_no_pass(session, variant, result, reason)
+
+    def _report_no_pass(self, session: nox.Session, variant: Variant, result: Result, reason: str) -> NoReturn:
+        """Fail a session whose step failed or did not run, unless that is allowed."""
+        if variant.canary:
+            session.skip(f"canary, {label(result)}: {reason}")
+        is_optional = result.status is Status.NOT_RUN and not result.required
+        if is_optional and not nothing_could_run(self.results.values()):
+            session.skip(reason)
+        session.error(reason)
+
+    def _deciding_result(self, variant: Variant, step: str) -> Result:
+        """Give the result of the build or its audit if that went wrong, and else the step's own."""
+        for earlier_step in (BUILD, AUDIT):
+            result = self.results[variant.name, earlier_step]
+            if not result.status.is_good:
+                return result
+        return self.results[variant.name, step]

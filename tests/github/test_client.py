@@ -3,6 +3,7 @@ import time
 import jsonschema
 import pytest
 
+from crosswarp import verbose
 from crosswarp.errors import UnavailableError, UsageError
 from crosswarp.github import client
 from tests.github import description
@@ -152,3 +153,15 @@ def test_it_finds_its_issues_under_any_account(server, publish, broken, monkeypa
     publish(broken)
     publish(broken)
     assert len(server.issues) == 1
+
+
+def test_verbose_shows_each_request_and_wait_but_never_the_token(server, publish, broken, monkeypatch, capsys):
+    monkeypatch.setattr(verbose, "is_enabled", lambda: True)
+    server.faults = [Fault(LIST, 502, f"Bad gateway for {TOKEN}"), Fault(CREATE, 429, headers={"Retry-After": 7})]
+    publish(broken)
+    said = capsys.readouterr().err
+    assert said.count(f"verbose: GitHub: POST {server.address}") == 2
+    assert said.count("GitHub: answered") == len(server.requests)
+    assert "trying again in 2 s" in said
+    assert "waiting 7 s for a rate limit" in said
+    assert TOKEN not in said

@@ -13,8 +13,9 @@ from crosswarp.bench.timings import Timing
 from crosswarp.matrix.load import load_matrix
 from crosswarp.pipeline.store import Store
 from crosswarp.reports.overview import Overview
-from crosswarp.reports.page import trends
 from crosswarp.reports.page.coverage import coverage
+from crosswarp.reports.page.history import history_grid
+from crosswarp.reports.page.timings import timing_charts
 from crosswarp.results import Status
 from crosswarp.runtimes.model import Device
 from tests.reports.samples import NASTY, cause, result
@@ -80,7 +81,7 @@ def test_the_map_keeps_supported_built_and_tested_apart(project):
 
 def test_timings_of_different_devices_share_no_chart():
     past = [perf("a", 1, 8e-6), perf("b", 2, 1, Device("A100", "sm_80", "580")), perf("c", 3, 10e-6)]
-    charts, hidden = trends.timings(past)
+    charts, hidden = timing_charts(past)
     (chart,) = charts["cuda12.4 perf, on H100"]
     assert (chart.last, chart.change, len(charts), hidden) == ("10 µs", pytest.approx(25), 2, 0)
     assert chart.points[0].y > chart.points[1].y
@@ -89,7 +90,7 @@ def test_timings_of_different_devices_share_no_chart():
 def test_a_past_run_shows_its_gravest_result():
     gap = result("b", step="smoke", status=Status.NOT_RUN, time=2 * DAY)
     past = [result("a", status=Status.FAILED, time=DAY), result("a", step="smoke", time=DAY), gap]
-    history = trends.history([*past, result("b", time=2 * DAY), result("c", time=3 * DAY)])
+    history = history_grid([*past, result("b", time=2 * DAY), result("c", time=3 * DAY)])
     assert [item.status for item in history.rows["rocm6.4"]] == ["failed", "not-run", "passed"]
 
 

@@ -1,4 +1,4 @@
-"""Runs this repository's workflows under act, on this machine, for another project."""
+"""Runs the workflows under act, on this machine, for a small project."""
 
 import json
 import os
@@ -9,12 +9,14 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from crosswarp.github.workflows import render_workflows
 from tests.github.repository import REPOSITORY as NAME
 from tests.github.server import TOKEN
 from tests.support import REPOSITORY
 from tests.workflows.standins import write_actions
 
-WORKFLOWS = REPOSITORY / ".github/workflows"
+# The crosswarp under test is installed already, so pip, with no index, has nothing to fetch.
+WORKFLOWS = render_workflows(install="crosswarp", branch="main", prefix=None)
 NOXFILE = "import crosswarp.nox\n\ncrosswarp.nox.register()\n"
 
 
@@ -42,11 +44,7 @@ class Act:
         self.project, self.folder, self.server = project, folder, server
         self.runs = 0
         write_actions(folder / "actions")
-        for path in WORKFLOWS.iterdir():
-            # The crosswarp under test is installed already, so pip, with no index, has nothing to fetch.
-            project.write(
-                {f".github/workflows/{path.name}": path.read_text().replace("crosswarp: .", "crosswarp: crosswarp")}
-            )
+        project.write(WORKFLOWS)
         project.write({"noxfile.py": NOXFILE, ".gitignore": "__pycache__\n"})
 
     def pull_request(self, source=NAME, **env):
@@ -70,9 +68,7 @@ class Act:
         env |= {"STANDIN_STATE": self.folder, "STANDIN_ORIGIN": self.project.root, "GITHUB_RUN_ID": self.runs}
         env |= {"PIP_NO_INDEX": 1, "PYTHONPATH": os.pathsep.join([str(REPOSITORY / "src"), *_site_packages()])}
         env |= {"CROSSWARP_RUNTIME": "host", **more}
-        pins = {
-            pin for path in WORKFLOWS.iterdir() for pin in re.findall(r"actions/([\w-]+)\S*@(\w+)", path.read_text())
-        }
+        pins = set(re.findall(r"actions/([\w-]+)\S*@(\w+)", "".join(WORKFLOWS.values())))
         command = ["act", event, "-W", f".github/workflows/{workflow}", "-e", self.folder / "event.json"]
         command += ["--no-skip-checkout", "--action-offline-mode", "--no-cache-server", "--concurrent-jobs=1"]
         command += ["--container-daemon-socket=-", f"--action-cache-path={self.folder / 'act'}"]

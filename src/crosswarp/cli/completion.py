@@ -1,4 +1,4 @@
-"""Shell completion of the names that matrix.yaml gives."""
+"""Shell completion of the names that matrix.yaml gives: variants, steps and tiers."""
 
 from collections.abc import Callable, Iterable
 
@@ -9,7 +9,10 @@ from crosswarp.errors import CrosswarpError
 from crosswarp.matrix.load import find_matrix
 from crosswarp.matrix.model import Variant
 
-_NAMES: dict[str, Callable[[Variant], Iterable[str]]] = {
+_NameGetter = Callable[[Variant], Iterable[str]]
+
+# For each parameter, the names that one variant offers. `name` is the argument of `crosswarp shell`.
+_NAMES_FOR_PARAMETER: dict[str, _NameGetter] = {
     "name": lambda variant: [variant.name],
     "--variant": lambda variant: [variant.name],
     "--step": lambda variant: variant.step_names,
@@ -17,20 +20,28 @@ _NAMES: dict[str, Callable[[Variant], Iterable[str]]] = {
 }
 
 
-class _Name(click.types.StringParamType):
-    def __init__(self, names: Callable[[Variant], Iterable[str]]) -> None:
-        self.names = names
+class _NameFromMatrix(click.types.StringParamType):
+    """A string that completes to the names in matrix.yaml."""
+
+    def __init__(self, names_of: _NameGetter) -> None:
+        self.names_of = names_of
 
     def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> list[CompletionItem]:
         try:
-            variants = find_matrix(ctx.params.get("matrix_path")).variants
-        except CrosswarpError:
+            matrix = find_matrix(ctx.params.get("matrix_path"))
+        except CrosswarpError:  # an error would land in the middle of the user's command line
             return []
-        names = dict.fromkeys(name for variant in variants for name in self.names(variant))
-        return [CompletionItem(name) for name in names if name.startswith(incomplete)]
+        names = []
+        for variant in matrix.variants:
+            for name in self.names_of(variant):
+                if name.startswith(incomplete) and name not in names:
+                    names.append(name)
+        return [CompletionItem(name) for name in names]
 
 
 def offer_names(command: click.Command) -> None:
+    """Make those of a command's parameters that take such names complete them."""
     for parameter in command.params:
-        if names := _NAMES.get(parameter.opts[-1]):
-            parameter.type = _Name(names)
+        long_form = parameter.opts[-1]
+        if long_form in _NAMES_FOR_PARAMETER:
+            parameter.type = _NameFromMatrix(_NAMES_FOR_PARAMETER[long_form])

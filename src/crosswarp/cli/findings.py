@@ -1,4 +1,4 @@
-"""How `guards`, `lint` and `audit` print their findings, and end."""
+"""How `guards`, `lint` and `audit` print their findings, and with what code they exit."""
 
 from collections.abc import Sequence
 
@@ -7,22 +7,27 @@ import click
 from crosswarp.cli.output import format_option, print_json
 from crosswarp.errors import Exit
 from crosswarp.findings import Finding, Kind
-from crosswarp.reports import findings as views
+from crosswarp.reports.findings import as_github, as_sarif, as_text
 
 findings_format_option = format_option("sarif", "github")
 
+_WRITERS = {"text": as_text, "sarif": as_sarif, "github": as_github}
+
 
 def print_findings(findings: Sequence[Finding], output_format: str, **json_fields: object) -> None:
+    """Print findings in the format that `--format` chose. Only JSON has room for the further fields."""
     if output_format == "json":
         print_json(findings=findings, **json_fields)
     else:
-        view = {"text": views.as_text, "sarif": views.as_sarif, "github": views.as_github}[output_format]
-        click.echo(view(findings))
+        write = _WRITERS[output_format]
+        click.echo(write(findings))
 
 
 def exit_code(findings: Sequence[Finding]) -> Exit:
-    """A file that could not be read is no failure of the code, and no pass either."""
-    kinds = {finding.kind for finding in findings if not finding.is_note}
-    if kinds - {Kind.UNREADABLE}:
-        return Exit.FAILED
-    return Exit.UNAVAILABLE if kinds else Exit.OK
+    """Fail for any finding but a note. A file that could not be read is no failure of the code, and no pass either."""
+    problems = [finding for finding in findings if not finding.is_note]
+    if not problems:
+        return Exit.OK
+    if all(finding.kind == Kind.UNREADABLE for finding in problems):
+        return Exit.UNAVAILABLE
+    return Exit.FAILED

@@ -4,12 +4,24 @@ from pathlib import Path
 
 import click
 
+from crosswarp import settings
 from crosswarp.runtimes.model import RuntimeName
+
+FILE = click.Path(dir_okay=False, path_type=Path)
+FOLDER = click.Path(file_okay=False, path_type=Path)
+
+
+def _parse_runtime(context: click.Context, option: click.Parameter, name: str) -> RuntimeName | None:
+    """Turn `auto` into None, which lets each variant choose its runtime."""
+    if name == "auto":
+        return None
+    return RuntimeName(name)
+
 
 matrix_option = click.option(
     "--matrix",
     "matrix_path",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=FILE,
     help="The matrix file; its folder is the project. Default: the nearest matrix.yaml.",
 )
 variant_option = click.option(
@@ -19,9 +31,8 @@ tier_option = click.option("--tier", metavar="T", help="Only the variants of thi
 runtime_option = click.option(
     "--runtime",
     type=click.Choice(["auto", *map(str, RuntimeName)]),
-    default="auto",
-    envvar="CROSSWARP_RUNTIME",
-    callback=lambda context, option, name: None if name == "auto" else RuntimeName(name),
+    default=settings.runtime,
+    callback=_parse_runtime,
     help="Where the toolchain comes from. auto takes a container if an engine answers, else a prefix.",
 )
 
@@ -29,6 +40,12 @@ runtime_option = click.option(
 def repeat_flags(
     runtime: RuntimeName | None, matrix_path: Path | None, prebuilt: Path | None = None
 ) -> tuple[str, ...]:
-    """These options as they were given, for the command that repeats a step."""
-    flags = {"--from": prebuilt, "--runtime": runtime, "--matrix": matrix_path}
-    return tuple(word for flag, value in flags.items() if value for word in (flag, str(value)))
+    """Write these options as they were given, for the command that repeats a failed step."""
+    flags = []
+    if prebuilt:
+        flags += ["--from", str(prebuilt)]
+    if runtime:
+        flags += ["--runtime", str(runtime)]
+    if matrix_path:
+        flags += ["--matrix", str(matrix_path)]
+    return tuple(flags)

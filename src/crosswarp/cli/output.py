@@ -1,4 +1,4 @@
-"""What every command's output shares."""
+"""The `--format` option, and the JSON that every command can print."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -7,13 +7,18 @@ import click
 import msgspec
 
 F = TypeVar("F", bound=Callable[..., Any])
+"""A command's function, which an option's decorator takes and returns."""
+
 SCHEMA = 1
+"""The version of the JSON output."""
 
 
-def format_option(*others: str) -> Callable[[F], F]:
-    choice = click.Choice(["text", "json", *others])
+def format_option(*more_formats: str) -> Callable[[F], F]:
+    """Make a `--format` option that takes `text`, `json` and these."""
+    choice = click.Choice(["text", "json", *more_formats])
     return click.option("--format", "output_format", type=choice, default="text", help="How to write the result.")
 
 
 def print_json(**fields: object) -> None:
+    """Print one JSON object with these fields and the schema's version."""
     click.echo(msgspec.json.encode({"schema": SCHEMA, **fields}))

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 import msgspec
 
-from crosswarp.cli.options import repeat_flags, runtime_option
+from crosswarp.cli.options import FOLDER, repeat_flags, runtime_option
 from crosswarp.cli.output import F
 from crosswarp.errors import UsageError
 from crosswarp.matrix.model import Matrix
@@ -17,11 +17,10 @@ from crosswarp.reports.progress import progress
 from crosswarp.results import Result
 from crosswarp.runtimes.model import RuntimeName
 
-_FOLDER = click.Path(file_okay=False, path_type=Path)
 _OPTIONS = (
     click.option("--since", metavar="REV", help="Leave out the steps that the changes since REV can't affect."),
-    click.option("--export", type=_FOLDER, help="Write the builds here, for checking on another machine."),
-    click.option("--from", "prebuilt", type=_FOLDER, help="Check the builds in this export instead of building."),
+    click.option("--export", type=FOLDER, help="Write the builds here, for checking on another machine."),
+    click.option("--from", "prebuilt", type=FOLDER, help="Check the builds in this export instead of building."),
     click.option("--no-cache", is_flag=True, help="Reuse no step and no object file."),
     click.option("-j", "--jobs", type=click.IntRange(1), help="Compilers at once. Default: as cores and memory allow."),
     runtime_option,
@@ -29,12 +28,16 @@ _OPTIONS = (
 
 
 def run_options(function: F) -> F:
+    """Add the options of a run to a command."""
+    # Decorators apply from the bottom up, so this keeps their order in --help.
     for option in reversed(_OPTIONS):
         function = option(function)
     return function
 
 
 class RunRequest(msgspec.Struct, frozen=True):
+    """The values of `run_options`, and of `--matrix`."""
+
     since: str | None
     export: Path | None
     prebuilt: Path | None
@@ -48,20 +51,29 @@ class RunRequest(msgspec.Struct, frozen=True):
             raise UsageError("--export builds and --from doesn't; use one of them")
 
     def run(self, matrix: Matrix, tasks: Sequence[Task]) -> list[Result]:
+        """Run the tasks with these options, and show their progress."""
         if self.since:
-            from crosswarp.pipeline.affected import needed_since
-
-            impact = needed_since(matrix, [task.variant for task in tasks], self.since)
-            tasks = [impact.narrow(task) for task in tasks]
-            for warning in impact.warnings:
-                click.echo(f"warning: {warning}", err=True)
+            tasks = _narrow_to_changes(matrix, tasks, self.since)
+        uncached_steps: set[str] = set()
+        if self.no_cache:
+            for task in tasks:
+                uncached_steps.update(task.steps)
         options = Options(
             runtime=self.runtime,
             export=self.export,
             prebuilt=self.prebuilt,
-            fresh=frozenset(step for task in tasks for step in task.steps if self.no_cache),
+            fresh=frozenset(uncached_steps),
             jobs=self.jobs,
             flags=repeat_flags(self.runtime, self.matrix_path, self.prebuilt),
         )
         with progress() as observer:
             return run_plan(matrix, tasks, options, observer)
+
+
+def _narrow_to_changes(matrix: Matrix, tasks: Sequence[Task], since: str) -> list[Task]:
+    from crosswarp.pipeline.affected import needed_since  # here, so that a run without --since doesn't wait for it
+
+    impact = needed_since(matrix, [task.variant for task in tasks], since)
+    for warning in impact.warnings:
+        click.echo(f"warning: {warning}", err=True)
+    return [impact.narrow(task) for task in tasks]

@@ -1,1 +1,1 @@
-"""Issues, comments and pull requests, through the REST API."""
+"""All that is about GitHub: its REST API, our issues, comments and pull requests, and the Actions workflows."""

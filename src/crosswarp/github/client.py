@@ -1,34 +1,55 @@
-"""GitHub's REST API for one repository: paging, back-off, and writes that happen once."""
+"""GitHub's REST API for one repository: paging, waiting out rate limits, and writes that happen once.
+
+A request can go wrong in three ways:
+
+- A rate limit refuses it. It had no effect, so `_send` waits and sends it again.
+- The reply is lost, or is a 5xx. It may have had an effect. `call` sends it again all the same, and `create` first
+  looks whether it arrived.
+- GitHub refuses it for any other reason. That is final, and raises `GitHubError`.
+"""
 
 import os
 import re
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
 from functools import cached_property, partial
+from http import HTTPStatus
 from typing import TYPE_CHECKING, Self, TypeVar
 from urllib.parse import urlencode, urlsplit
 
 import msgspec
 
+from crosswarp import settings, verbose
 from crosswarp.errors import UnavailableError, UsageError
+from crosswarp.github.refusals import describe_refusal, rate_limit_wait
 from crosswarp.masking import redact
 from crosswarp.words import one_line
 
 if TYPE_CHECKING:
     import requests
 
-T = TypeVar("T")
+Reply = TypeVar("Reply")
 
 ATTEMPTS = 5
 LONGEST_WAIT = 900
+"""In seconds. A rate limit that asks for more ends the run."""
 WRITE_PAUSE = 1.0
 """GitHub asks for a second between writes."""
 _TIMEOUT = 30
+_PAGE_SIZE = 100
 _ACTIONS_LOGIN = "github-actions[bot]"
+
+# Printable ASCII with no space, which can't break the header that it goes into.
+_TOKEN = re.compile(r"[!-~]+")
+# Matches `acme/kernels`, but not `acme/..`, which would lead to another part of the API.
+_REPOSITORY = re.compile(r"[\w-]+/(?!\.\.?$)[\w.-]+", re.ASCII)
+# Matches any https address, and plain http only on this machine, as in `http://localhost:8080`.
+_PRIVATE_CONNECTION = re.compile(r"https://\w|http://(127\.0\.0\.1|localhost)(:\d+)?(/|$)")
 
 
 class GitHubError(UnavailableError):
+    """A request failed for good. `status` is the HTTP status of a final refusal."""
+
     def __init__(self, message: str, status: int | None = None) -> None:
         super().__init__(one_line(redact(message)))
         self.status = status
@@ -46,19 +67,16 @@ class _Repository(msgspec.Struct, frozen=True):
     default_branch: str
 
 
-class _Problem(msgspec.Struct, frozen=True):
-    message: str = ""
-    errors: list[object] = []
-
-
 class GitHub:
+    """A connection to one repository. In its methods, `path` is what follows /repos/OWNER/NAME."""
+
     def __init__(self, api: str, repository: str, token: str) -> None:
-        import requests
+        import requests  # slow to import, and only publishing needs it
 
         self.api = api.rstrip("/")
         self.repository = repository
         self._token = token
-        self._next_write = 0.0
+        self._next_write_time = 0.0
         self._session = requests.Session()
         self._session.auth = self._authorize  # as a plain header, it would lose to ~/.netrc
         self._session.headers.update(
@@ -67,15 +85,16 @@ class GitHub:
 
     @classmethod
     def from_environment(cls) -> Self:
-        """Sends nothing, so call it before long work: a missing setting is then refused at once."""
-        token = (os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN") or "").strip()
-        if not re.fullmatch(r"[!-~]+", token):
+        """Read the usual variables. This sends nothing, so call it before long work to find a mistake at once."""
+        token = os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN", "")
+        token = token.strip()
+        if not _TOKEN.fullmatch(token):
             raise UsageError("publishing needs a token in GITHUB_TOKEN or GH_TOKEN")
         repository = os.environ.get("GITHUB_REPOSITORY", "")
-        if not re.fullmatch(r"[\w-]+/(?!\.\.?$)[\w.-]+", repository, re.ASCII):
+        if not _REPOSITORY.fullmatch(repository):
             raise UsageError("publishing needs GITHUB_REPOSITORY, as OWNER/NAME")
         api = os.environ.get("GITHUB_API_URL") or "https://api.github.com"
-        if not re.match(r"https://\w|http://(127\.0\.0\.1|localhost)(:\d+)?(/|$)", api):
+        if not _PRIVATE_CONNECTION.match(api):
             raise UsageError("GITHUB_API_URL must start with https://, since the token is sent there")
         return cls(api, repository, token)
 
@@ -88,15 +107,17 @@ class GitHub:
     @cached_property
     def login(self) -> str:
         """The account that the token writes as."""
-        if named := os.environ.get("CROSSWARP_GITHUB_LOGIN"):
-            return named
+        configured = settings.github_login()
+        if configured:
+            return configured
         try:
-            return _decode(self._retry(lambda: self._send("GET", f"{self.api}/user")), User).login
+            response = _retry(partial(self._send, "GET", f"{self.api}/user"))
         except GitHubError as error:
             # An app's token, such as a workflow's, may not ask who it is.
-            if error.status == 403:
+            if error.status == HTTPStatus.FORBIDDEN:
                 return _ACTIONS_LOGIN
             raise
+        return _decode(response, User).login
 
     @cached_property
     def default_branch(self) -> str:
@@ -105,31 +126,38 @@ class GitHub:
     def is_us(self, user: User | None) -> bool:
         return user is not None and user.login.lower() == self.login.lower()
 
-    def call(self, method: str, path: str, reply: type[T], body: Mapping[str, object] | None = None) -> T:
-        """For a request that does no harm if it arrives twice. `path` follows /repos/OWNER/NAME."""
-        return _decode(self._retry(lambda: self._send(method, self._url(path), body)), reply)
+    def call(self, method: str, path: str, reply_type: type[Reply], body: Mapping[str, object] | None = None) -> Reply:
+        """Send a request that does no harm if it arrives twice."""
+        response = _retry(partial(self._send, method, self._url(path), body))
+        return _decode(response, reply_type)
 
-    def pages(self, path: str, item: type[T], **query: str) -> Iterator[T]:
-        url: str | None = f"{self._url(path)}?{urlencode({**query, 'per_page': 100})}"
+    def pages(self, path: str, item_type: type[Reply], **query: str) -> Iterator[Reply]:
+        """Yield the items of a list, fetching each page when it is needed."""
+        parameters = urlencode({**query, "per_page": _PAGE_SIZE})
+        url: str | None = f"{self._url(path)}?{parameters}"
         while url:
-            if urlsplit(url)[:2] != urlsplit(self.api)[:2]:
+            if _origin(url) != _origin(self.api):
                 raise GitHubError(f"the next page of {path} is not at GITHUB_API_URL, so the token can't go there")
-            response = self._retry(partial(self._send, "GET", url))
-            yield from _decode(response, list[item])  # type: ignore[valid-type]
+            response = _retry(partial(self._send, "GET", url))
+            yield from _decode(response, list[item_type])  # type: ignore[valid-type]
             url = response.links.get("next", {}).get("url")
 
-    def create(self, path: str, reply: type[T], body: Mapping[str, object], find: Callable[[], T | None]) -> T:
-        """Posts at most once: after a lost reply, `find` says whether the request arrived."""
-        tried = False
+    def create(
+        self, path: str, reply_type: type[Reply], body: Mapping[str, object], find: Callable[[], Reply | None]
+    ) -> Reply:
+        """Post something at most once. After a lost reply, `find` looks for what the request would have made."""
+        was_sent = False
 
-        def attempt() -> T:
-            nonlocal tried
-            if tried and (found := find()) is not None:
-                return found
-            tried = True
-            return _decode(self._send("POST", self._url(path), body), reply)
+        def post_unless_it_arrived() -> Reply:
+            nonlocal was_sent
+            if was_sent:
+                found = find()
+                if found is not None:
+                    return found
+            was_sent = True
+            return _decode(self._send("POST", self._url(path), body), reply_type)
 
-        return self._retry(attempt)
+        return _retry(post_unless_it_arrived)
 
     def _url(self, path: str) -> str:
         return f"{self.api}/repos/{self.repository}{path}"
@@ -138,76 +166,67 @@ class GitHub:
         request.headers["Authorization"] = f"Bearer {self._token}"
         return request
 
-    def _retry(self, action: Callable[[], T]) -> T:
-        for attempt in range(1, ATTEMPTS):
-            with suppress(_NoAnswer):
-                return action()
-            time.sleep(2**attempt)
+    def _send(self, method: str, url: str, body: Mapping[str, object] | None = None) -> "requests.Response":
+        """Send a request until no rate limit refuses it, and return a successful response."""
+        refusals = 0
+        while True:
+            response = self._send_once(method, url, body)
+            if response.ok:
+                return response
+            message = f"{method} {urlsplit(url).path}: {describe_refusal(response)}"
+            if response.status_code >= HTTPStatus.INTERNAL_SERVER_ERROR:
+                raise _NoAnswer(message)
+            wait = rate_limit_wait(response, refusals)
+            if wait is None:
+                raise GitHubError(message, response.status_code)
+            refusals += 1
+            if wait > LONGEST_WAIT or refusals == ATTEMPTS:
+                raise GitHubError(f"{message}; try again in {wait:.0f} s")
+            verbose.say(f"GitHub: waiting {wait:.0f} s for a rate limit")
+            time.sleep(wait)
+
+    def _send_once(self, method: str, url: str, body: Mapping[str, object] | None) -> "requests.Response":
+        import requests
+
+        is_write = method != "GET"
+        pause = self._next_write_time - time.monotonic()
+        if is_write and pause > 0:
+            time.sleep(pause)
+        verbose.say(f"GitHub: {method} {url}")
+        try:
+            response = self._session.request(method, url, json=body, timeout=_TIMEOUT)
+        except requests.RequestException as error:
+            problem = f"no answer from {self.api} ({type(error).__name__})"
+            raise _NoAnswer(f"{method} {urlsplit(url).path}: {problem}") from None
+        finally:
+            if is_write:
+                self._next_write_time = time.monotonic() + WRITE_PAUSE
+        verbose.say(f"GitHub: answered {response.status_code}")
+        return response
+
+
+def _retry(action: Callable[[], Reply]) -> Reply:
+    """Repeat an action while it gets no answer, waiting twice as long each time."""
+    attempt = 1
+    while True:
         try:
             return action()
         except _NoAnswer as error:
-            raise GitHubError(f"{error}; gave up after {ATTEMPTS} tries") from None
-
-    def _send(self, method: str, url: str, body: Mapping[str, object] | None = None) -> "requests.Response":
-        """Waits out rate limits: a request that they refuse has had no effect."""
-        import requests
-
-        request = f"{method} {urlsplit(url).path}"
-        for attempt in range(ATTEMPTS):
-            if method != "GET" and (pause := self._next_write - time.monotonic()) > 0:
-                time.sleep(pause)
-            try:
-                response = self._session.request(method, url, json=body, timeout=_TIMEOUT)
-            except requests.RequestException as error:
-                raise _NoAnswer(f"{request}: no answer from {self.api} ({type(error).__name__})") from None
-            finally:
-                if method != "GET":
-                    self._next_write = time.monotonic() + WRITE_PAUSE
-            if response.ok:
-                return response
-            refusal = f"{request}: GitHub answered {response.status_code} {_problem(response)}"
-            if response.status_code >= 500:
-                raise _NoAnswer(refusal)
-            if (wait := _limit_wait(response, attempt)) is None:
-                raise GitHubError(refusal + _advice(response.status_code), response.status_code)
-            if wait > LONGEST_WAIT or attempt == ATTEMPTS - 1:
-                break
+            if attempt == ATTEMPTS:
+                raise GitHubError(f"{error}; gave up after {ATTEMPTS} tries") from None
+            wait = 2**attempt
+            verbose.say(f"GitHub: {error}; trying again in {wait} s")
             time.sleep(wait)
-        raise GitHubError(f"{refusal}; try again in {wait:.0f} s")
+        attempt += 1
 
 
-def _limit_wait(response: "requests.Response", attempt: int) -> float | None:
-    """How long a rate limit asks us to wait; None for any other refusal."""
-    if response.status_code not in (403, 429):
-        return None
-    headers = response.headers
-    if headers.get("retry-after", "").isdecimal():
-        return int(headers["retry-after"])
-    if headers.get("x-ratelimit-remaining") == "0" and headers.get("x-ratelimit-reset", "").isdecimal():
-        return max(int(headers["x-ratelimit-reset"]) - time.time(), 0) + 1
-    if response.status_code == 429 or "rate limit" in response.text.lower():
-        return 60 << attempt
-    return None
+def _origin(url: str) -> tuple[str, str]:
+    parts = urlsplit(url)
+    return parts.scheme, parts.netloc
 
 
-def _problem(response: "requests.Response") -> str:
-    with suppress(ValueError):
-        problem = msgspec.json.decode(response.content, type=_Problem)
-        details = [item.get("message", item) if isinstance(item, dict) else item for item in problem.errors]
-        return ": ".join(map(str, [problem.message, *details]))[:500]
-    return response.reason
-
-
-def _advice(status: int) -> str:
-    return {
-        401: "; check the token",
-        403: "; the token needs write access to this, and a fork's pull request gets none",
-        404: "; check GITHUB_REPOSITORY, and that the token can see it",
-    }.get(status, "")
-
-
-def _decode(response: "requests.Response", reply: type[T]) -> T:
+def _decode(response: "requests.Response", reply_type: type[Reply]) -> Reply:
     try:
-        return msgspec.json.decode(response.content, type=reply)
+        return msgspec.json.decode(response.content, type=reply_type)
     except ValueError as error:
         raise GitHubError(f"{urlsplit(response.url).path} did not answer as GitHub's API does ({error})") from None

@@ -1,4 +1,4 @@
-"""A plan as GitHub Actions jobs, and the results that those jobs owe."""
+"""Turns a plan into the job matrix of a GitHub Actions workflow, and lists the results that those jobs owe."""
 
 import time
 from collections import defaultdict
@@ -9,38 +9,43 @@ from msgspec.structs import replace
 
 from crosswarp.errors import UsageError
 from crosswarp.matrix.model import AUDIT, BUILD, Matrix, Variant
-from crosswarp.pipeline.affected import Impact
+from crosswarp.pipeline.affected import Effect, Impact
 from crosswarp.pipeline.plan import task_for
-from crosswarp.reports.merge import NO_RESULT, Expected
+from crosswarp.reports.expected import NO_RESULT, ExpectedResults
+from crosswarp.reports.wording import short_hash
 from crosswarp.results import Result, Status
 from crosswarp.storage import storable
 from crosswarp.triage.evidence import REPEATS
 from crosswarp.triage.model import Need, Report
 
 MOST_JOBS = 256
+"""GitHub's limit for one job matrix."""
 DEFAULT_RUNNER = ("ubuntu-latest",)
 
 
 class ActionsJob(msgspec.Struct, frozen=True, kw_only=True, rename="kebab"):
-    """An entry of a job matrix: one variant's build job, and the GPU job that may follow it."""
+    """An entry of a job matrix: one variant's build job, and the GPU job that may follow it. variant.yml reads it."""
 
     id: str
-    """Tells its artifacts from those of the run's other entries."""
+    """A name that tells its artifacts from those of the run's other entries."""
     variant: str
     canary: bool
     runs_on: tuple[str, ...]
     sessions: str
-    """As NOXSESSION takes them."""
+    """The build job's nox sessions, as NOXSESSION takes them: `build(cpu),smoke(cpu)`."""
     gpu_runs_on: tuple[str, ...]
     gpu_sessions: str
+    """The GPU job's nox sessions. With none, there is no GPU job."""
     commit: str = ""
     """What to check out, if not the run's own commit."""
     bundle: str = ""
-    """The triage file that holds that commit, if the history doesn't."""
+    """The triage file that holds that commit, if the repository doesn't."""
     runs: int = 1
+    """How many times to run the sessions."""
 
 
 def job_matrix(jobs: Sequence[ActionsJob]) -> str:
+    """Write jobs as the JSON that a workflow's `strategy.matrix` takes."""
     if len(jobs) > MOST_JOBS:
         raise UsageError(
             f"this needs {len(jobs)} jobs, and GitHub allows {MOST_JOBS} in a matrix; "
@@ -51,73 +56,111 @@ def job_matrix(jobs: Sequence[ActionsJob]) -> str:
 
 def plan_jobs(
     variants: Sequence[Variant], impact: Impact, commit: str | None, *, gpu_jobs: bool
-) -> tuple[list[ActionsJob], Expected]:
-    jobs, results, now = [], [], time.time()
+) -> tuple[list[ActionsJob], ExpectedResults]:
+    """Make a job for each variant that has something to run, and a placeholder result for every step."""
+    now = time.time()
+    jobs = []
+    placeholders = []
     for variant in variants:
-        effect, stranded = impact.variants[variant.name], _stranded(variant, gpu_jobs)
-        if steps := effect.steps.keys() - stranded.keys():
-            steps |= {BUILD, AUDIT}
-            jobs.append(_job(variant, steps))
-        for step, required in task_for(variant, variant.step_names, strict=True).steps.items():
-            unaffected = step not in steps and step not in effect.steps
-            results.append(
-                Result(
-                    variant=variant.name,
-                    step=step,
-                    status=Status.NOT_RUN,
-                    reason=storable(effect.spared) if unaffected else stranded.get(step, NO_RESULT),
-                    unaffected=unaffected,
-                    required=required and not unaffected,
-                    canary=variant.canary,
-                    commit=commit,
-                    time=now,
-                )
-            )
-    return jobs, Expected(commit=commit, time=now, results=results, warnings=tuple(map(storable, impact.warnings)))
+        effect = impact.variants[variant.name]
+        without_runner = _steps_without_runner(variant, gpu_jobs=gpu_jobs)
+        job_steps = {step for step in effect.steps if step not in without_runner}
+        if job_steps:
+            job_steps |= {BUILD, AUDIT}  # a check needs the build, whether or not that has changed
+            jobs.append(_job(variant, job_steps))
+        for placeholder in _placeholders(variant, effect, job_steps, without_runner):
+            placeholders.append(replace(placeholder, commit=commit, time=now))
+    warnings = tuple(storable(warning) for warning in impact.warnings)
+    return jobs, ExpectedResults(commit=commit, time=now, results=placeholders, warnings=warnings)
+
+
+def _placeholders(
+    variant: Variant, effect: Effect, job_steps: Collection[str], without_runner: dict[str, str]
+) -> list[Result]:
+    """Make the result that each of a variant's steps has until a job reports on it."""
+    placeholders = []
+    for step, required in task_for(variant, variant.step_names, strict=True).steps.items():
+        blank = Result(variant=variant.name, step=step, status=Status.NOT_RUN, canary=variant.canary)
+        if step in job_steps or step in effect.steps:
+            placeholders.append(replace(blank, reason=without_runner.get(step, NO_RESULT), required=required))
+        else:
+            placeholders.append(replace(blank, reason=storable(effect.spared), required=False, unaffected=True))
+    return placeholders
 
 
 def trial_jobs(matrix: Matrix, reports: Sequence[Report]) -> list[ActionsJob]:
-    """The jobs that bring the results which these reports' trial reverts wait for."""
-    bundles = {report.revert.commit: f"{report.id}.bundle" for report in reports if report.revert}
-    needs: dict[tuple[str, str], list[Need]] = defaultdict(list)
+    """Make the jobs that bring the results which these reports' trial reverts wait for."""
+    bundle_by_commit = {}
+    needs_by_job: dict[tuple[str, str], list[Need]] = defaultdict(list)
     for report in reports:
-        for need in report.missing if report.revert else ():
-            needs[need.commit, need.variant].append(need)
-    variants = {variant.name: variant for variant in matrix.variants}
+        if not report.revert:
+            continue
+        bundle_by_commit[report.revert.commit] = f"{report.id}.bundle"
+        for need in report.missing:
+            needs_by_job[need.commit, need.variant].append(need)
+
+    variant_by_name = {variant.name: variant for variant in matrix.variants}
     jobs = []
-    for (commit, name), group in needs.items():
-        if not (variant := variants.get(name)):
+    for (commit, name), needs in needs_by_job.items():
+        variant = variant_by_name.get(name)
+        if not variant:
             raise UsageError(f"a stored report waits for {name}, which matrix.yaml lacks; run triage again")
-        if steps := {need.step for need in group} - _stranded(variant, gpu_jobs=True).keys():
-            runs = REPEATS if any(need.fresh and need.step not in (BUILD, AUDIT) for need in group) else 1
-            place = {"id": f"{name}-at-{commit[:12]}", "commit": commit, "bundle": bundles.get(commit, "")}
-            jobs.append(replace(_job(variant, steps), runs=runs, **place))
+        without_runner = _steps_without_runner(variant, gpu_jobs=True)
+        steps = {need.step for need in needs if need.step not in without_runner}
+        if not steps:
+            continue
+        job = replace(
+            _job(variant, steps),
+            id=f"{name}-at-{short_hash(commit)}",
+            commit=commit,
+            bundle=bundle_by_commit.get(commit, ""),
+            runs=_runs_needed(needs),
+        )
+        jobs.append(job)
     return jobs
 
 
-def _gpu_steps(variant: Variant) -> set[str]:
-    return {check.name for check in variant.checks if variant.needs_gpu(check)}
+def _runs_needed(needs: Sequence[Need]) -> int:
+    """Count how often a trial must run. A check can be flaky, so a fresh result of one takes several runs."""
+    for need in needs:
+        if need.fresh and need.step not in (BUILD, AUDIT):
+            return REPEATS
+    return 1
 
 
-def _stranded(variant: Variant, gpu_jobs: bool) -> dict[str, str]:
-    """The steps that no runner can take, each with the reason."""
+def _steps_without_runner(variant: Variant, *, gpu_jobs: bool) -> dict[str, str]:
+    """Find the steps that no runner can take, each with the reason."""
     if not variant.gpu_runs_on:
-        return dict.fromkeys(_gpu_steps(variant), "it needs a GPU, and its row has no `gpu-runs-on`")
-    reason = "this run, as a fork's, may use no GPU runner; push its commit to a branch here"
-    return {} if gpu_jobs else dict.fromkeys(_gpu_steps(variant), reason)
+        reason = "it needs a GPU, and its row has no `gpu-runs-on`"
+    elif not gpu_jobs:
+        reason = "this run, as a fork's, may use no GPU runner; push its commit to a branch here"
+    else:
+        return {}
+    return {check.name: reason for check in variant.checks if variant.needs_gpu(check)}
 
 
 def _job(variant: Variant, steps: Collection[str]) -> ActionsJob:
-    on_gpu = _gpu_steps(variant)
-    checks = [check for check in variant.checks if check.name in steps]
-    # A GPU benchmark is in both jobs: the first builds its baseline.
-    first = [BUILD, *(check.name for check in checks if check.bench or check.name not in on_gpu)]
+    """Share out a variant's steps between its build job and its GPU job."""
+    build_job_steps = [BUILD]
+    gpu_job_steps = []
+    for check in variant.checks:
+        if check.name not in steps:
+            continue
+        if variant.needs_gpu(check):
+            gpu_job_steps.append(check.name)
+        # A GPU benchmark is in both jobs: the first builds its baseline.
+        if check.bench or not variant.needs_gpu(check):
+            build_job_steps.append(check.name)
     return ActionsJob(
         id=variant.name,
         variant=variant.name,
         canary=variant.canary,
         runs_on=variant.runs_on or DEFAULT_RUNNER,
-        sessions=",".join(f"{step}({variant.name})" for step in first),
+        sessions=_sessions(variant, build_job_steps),
         gpu_runs_on=variant.gpu_runs_on or DEFAULT_RUNNER,  # even a job that is skipped must name a runner
-        gpu_sessions=",".join(f"{check.name}({variant.name})" for check in checks if check.name in on_gpu),
+        gpu_sessions=_sessions(variant, gpu_job_steps),
     )
+
+
+def _sessions(variant: Variant, steps: Sequence[str]) -> str:
+    return ",".join(f"{step}({variant.name})" for step in steps)

@@ -1,16 +1,30 @@
-"""What `triage --publish` and `--revert-pr` do with a run's reports."""
+"""Decides what `--publish` and `--revert-pr` post: a comment in a pull request's run, and issues in a branch's."""
 
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from crosswarp.github import place
+from crosswarp.errors import UsageError
 from crosswarp.github.client import GitHub, GitHubError
-from crosswarp.github.comments import PULL_COMMENT, put_comment
-from crosswarp.github.issues import Issues
+from crosswarp.github.comments import PULL_REQUEST_COMMENT, put_comment
+from crosswarp.github.issues import IssueTracker
+from crosswarp.github.record import results_of
 from crosswarp.github.reverts import open_revert
+from crosswarp.github.run_context import branch_holds_head, current_branch, pull_request_number, run_link
 from crosswarp.reports import triage
-from crosswarp.results import Result, Status
+from crosswarp.reports.overview import Overview
+from crosswarp.reports.summary import summary_blocks
+from crosswarp.reports.wording import is_broken
+from crosswarp.results import Result
 from crosswarp.triage.model import Report, Verdict
+
+
+def publish_summary(overview: Overview) -> str | None:
+    """Put the summary of `crosswarp report` in our comment on this run's pull request, and return its address."""
+    number = pull_request_number()
+    if not number:
+        raise UsageError("--publish comments on a pull request, and GITHUB_REF names none, like refs/pull/7/merge")
+    with GitHub.from_environment() as github:
+        return put_comment(github, number, PULL_REQUEST_COMMENT, [*summary_blocks(overview), run_link()])
 
 
 def publish(
@@ -23,43 +37,70 @@ def publish(
     issues: bool = True,
     revert_pr: bool = False,
 ) -> Iterator[str]:
-    """Yields a line for each thing done. `results` are those at HEAD: their passes close issues."""
-    if number := place.pull_request():
+    """Publish triage's reports, and yield a line for each thing done.
+
+    `results` are those at HEAD, whose passes close issues. `bundle` gives the file that holds a report's trial revert.
+    """
+    number = pull_request_number()
+    if number:
         if issues:
-            yield from _comment(github, number, reports)
+            address = _comment_with_reports(github, number, reports)
+            if address:
+                yield f"commented at {address}"
         if revert_pr:
             yield "no revert is proposed from a pull request"
         return
-    branch = place.branch(root) or _default_branch(github, root)
-    tracker = Issues(github, root, branch)
+
+    branch = _branch(github, root)
+    tracker = IssueTracker(github, root, branch)
     if issues:
-        yield from tracker.update([report for report in reports if _is_news(report, results)], results)
-    verified = {report.culprit: report for report in reports if report.verdict is Verdict.REVERT_VERIFIED}
-    for report in verified.values() if revert_pr else ():
-        issue = tracker.numbers.get(report.cause.fingerprint) if report.cause else None
-        yield open_revert(github, report, root, bundle(report), branch, issue)
+        worth_an_issue = [report for report in reports if _deserves_issue(report, results)]
+        yield from tracker.update(worth_an_issue, results)
+    if revert_pr:
+        for report in _verified_reverts(reports):
+            issue_number = tracker.numbers.get(report.cause.fingerprint) if report.cause else None
+            yield open_revert(github, report, root, bundle(report), branch, issue_number)
 
 
-def _default_branch(github: GitHub, root: Path) -> str:
-    """Take a detached HEAD for the default branch, if it is on it: a pass elsewhere must not close its issues."""
-    name = github.default_branch
-    if not place.is_on(root, name):
-        raise GitHubError(f"HEAD is detached, and is not on {name}; check out its branch, or set GITHUB_REF_NAME")
-    return name
+def _comment_with_reports(github: GitHub, number: int, reports: Sequence[Report]) -> str | None:
+    if not reports:
+        # Good news is worth no new comment, but it must replace the bad news of an earlier run.
+        blocks = ["Triage found no failure in the steps that ran.", run_link()]
+        return put_comment(github, number, PULL_REQUEST_COMMENT, blocks, create=False)
+    evidence = []
+    patches = []
+    for report in reports:
+        evidence += triage.evidence_blocks(report)
+        patches += triage.patch_blocks(report)
+    return put_comment(github, number, PULL_REQUEST_COMMENT, [*evidence, *patches, run_link()])
 
 
-def _is_news(report: Report, results: Sequence[Result]) -> bool:
-    """Not a step that never ran, one that passes again, or one that failed only with uncommitted changes."""
+def _branch(github: GitHub, root: Path) -> str:
+    """Name the branch whose issues this run may change."""
+    branch = current_branch(root)
+    if branch:
+        return branch
+    # A detached HEAD stands for the default branch only if it is on it: a pass elsewhere must not close its issues.
+    default = github.default_branch
+    if not branch_holds_head(root, default):
+        raise GitHubError(f"HEAD is detached, and is not on {default}; check out its branch, or set GITHUB_REF_NAME")
+    return default
+
+
+def _deserves_issue(report: Report, results: Sequence[Result]) -> bool:
+    """Rule out a step that never ran, one that passes again, and one that failed only with uncommitted changes."""
     if not report.cause or report.verdict is Verdict.ALREADY_FIXED:
         return False
-    own = [result for result in results if result.step == report.step and result.variant in report.variants]
-    failed = [result for result in own if result.status in (Status.FAILED, Status.ERROR)]
-    return not failed or not all(result.dirty for result in failed)
+    broken = [result for result in results_of(report, results) if is_broken(result)]
+    if not broken:  # the results that it rests on are not at hand, so nothing speaks against it
+        return True
+    return any(not result.dirty for result in broken)
 
 
-def _comment(github: GitHub, number: int, reports: Sequence[Report]) -> Iterator[str]:
-    blocks = [block for report in reports for block in triage.blocks(report)]
-    blocks += [block for report in reports for block in triage.patch_blocks(report)]
-    blocks = blocks or ["Triage found no failure in the steps that ran."]
-    if address := put_comment(github, number, PULL_COMMENT, [*blocks, place.run_link()], create=bool(reports)):
-        yield f"commented at {address}"
+def _verified_reverts(reports: Sequence[Report]) -> list[Report]:
+    """Pick one report for each culprit whose revert is verified."""
+    report_by_culprit = {}
+    for report in reports:
+        if report.verdict is Verdict.REVERT_VERIFIED:
+            report_by_culprit[report.culprit] = report
+    return list(report_by_culprit.values())

@@ -1,9 +1,16 @@
-"""What an issue remembers between runs, in a marker on its first line, and what a run's results change in that."""
+"""What an issue remembers between runs, and which results show that its failures are over.
+
+The record is JSON, in base64, in a comment on the first line of the issue's body:
+
+    <!-- crosswarp issue eyJmaW5nZXJwcmludCI6... -->
+
+So GitHub is the only storage, and any machine can carry on where another stopped.
+"""
 
 import base64
 import re
+import time
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Self
@@ -12,76 +19,145 @@ import msgspec
 from msgspec.structs import replace
 
 from crosswarp.git.calls import GitError, git
+from crosswarp.reports.markup import clean
 from crosswarp.results import Result, Status
-from crosswarp.triage.lost_tests import not_passed
+from crosswarp.triage.lost_tests import failing_tests, not_passed
+from crosswarp.triage.model import Report
 
-Hash = Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{40,64}$")]
+# Checked on reading, because people can edit an issue and these go to git.
+CommitHash = Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{40,64}$")]
+
+_MARKER = re.compile(r"<!-- crosswarp issue (\S+) -->")
+_MOST_TESTS = 5
+_LONGEST_TEST_NAME = 300
 
 
 class RecordedFailure(msgspec.Struct, frozen=True):
+    """One step that failed on some variants, and when."""
+
     step: str
     variants: tuple[str, ...]
-    commit: Hash
+    commit: CommitHash
     time: float
     slower: bool = False
-    """Then timings with no verdict don't answer it."""
+    """Whether it is a benchmark that got slower. Timings with no verdict don't show that to be over."""
     tests: tuple[str, ...] = ()
-    """Some of the tests that failed. A pass in which they did not run doesn't answer it."""
+    """Some of the tests that failed. A pass counts only if these ran in it."""
 
 
 class IssueRecord(msgspec.Struct, frozen=True, kw_only=True):
+    """The state of the issue for one cause on one branch."""
+
     fingerprint: str
     branch: str
     failures: tuple[RecordedFailure, ...] = ()
-    """Those that no pass has answered yet."""
-    passed: Hash | None = None
+    """The failures that have had no real pass yet."""
+    passed: CommitHash | None = None
     """The commit whose pass closed the issue."""
     relapses: int = 0
+    """How many times the issue was reopened."""
 
     @property
     def marker(self) -> str:
-        return f"<!-- crosswarp issue {base64.b64encode(msgspec.json.encode(self)).decode()} -->"
+        encoded = base64.b64encode(msgspec.json.encode(self)).decode()
+        return f"<!-- crosswarp issue {encoded} -->"
 
     @classmethod
     def read(cls, line: str) -> Self | None:
-        if match := re.fullmatch(r"<!-- crosswarp issue (\S+) -->", line):
-            with suppress(ValueError):
-                return msgspec.json.decode(base64.b64decode(match[1]), type=cls)
-        return None
+        """Decode a marker. None if the line is not one, or is damaged."""
+        match = _MARKER.fullmatch(line)
+        if not match:
+            return None
+        try:
+            return msgspec.json.decode(base64.b64decode(match[1]), type=cls)
+        except ValueError:
+            return None
 
-    def without(self, steps: set[tuple[str, str]]) -> Self:
-        """`steps` are pairs of variant and step."""
-        left = (replace(f, variants=tuple(v for v in f.variants if (v, f.step) not in steps)) for f in self.failures)
-        return replace(self, failures=tuple(failure for failure in left if failure.variants))
+    @property
+    def commits(self) -> set[str]:
+        """Every commit that the record names."""
+        commits = {failure.commit for failure in self.failures}
+        if self.passed:
+            commits.add(self.passed)
+        return commits
+
+    def with_failures(self, reports: Sequence[Report], results: Sequence[Result]) -> Self:
+        """Add the reports' failures. Each replaces what was recorded for the same variant and step."""
+        slower = any(report.cause and report.cause.rule == "slower" for report in reports)
+        steps: set[tuple[str, str]] = set()
+        new_failures = []
+        for report in reports:
+            steps.update((variant, report.step) for variant in report.variants)
+            tests = _shared_failing_tests(report, results)
+            new_failures.append(RecordedFailure(report.step, report.variants, report.head, time.time(), slower, tests))
+        return replace(self, failures=(*self._failures_except(steps), *new_failures))
+
+    def without_passes(self, passes: Sequence[Result]) -> Self:
+        """Drop the failures of the steps that have passed."""
+        steps = {(result.variant, result.step) for result in passes}
+        return replace(self, failures=self._failures_except(steps))
+
+    def _failures_except(self, steps: set[tuple[str, str]]) -> tuple[RecordedFailure, ...]:
+        """Give the failures that are left without these pairs of variant and step."""
+        left = []
+        for failure in self.failures:
+            variants = tuple(variant for variant in failure.variants if (variant, failure.step) not in steps)
+            if variants:
+                left.append(replace(failure, variants=variants))
+        return tuple(left)
+
+
+def results_of(report: Report, results: Sequence[Result]) -> list[Result]:
+    """Pick the results of the step and the variants that a report is about."""
+    return [result for result in results if result.step == report.step and result.variant in report.variants]
+
+
+def _shared_failing_tests(report: Report, results: Sequence[Result]) -> tuple[str, ...]:
+    """Pick a few tests that fail on all of a report's variants."""
+    own_results = results_of(report, results)
+    shared = set(failing_tests(own_results))
+    for result in own_results:
+        shared &= set(failing_tests([result]))
+    # The marker is encoded, so a secret in a test's name would get past the masking of the text.
+    safe = [name for name in sorted(shared) if clean(name) == name and len(name) <= _LONGEST_TEST_NAME]
+    return tuple(safe[:_MOST_TESTS])
 
 
 @cache
 def is_older(root: Path, commit: str, other: str) -> bool:
-    """False also where this clone can't tell."""
+    """Tell whether `commit` is a proper ancestor of `other`. It is False also where this clone can't tell."""
+    if commit == other:
+        return False
     try:
         git(root, "merge-base", "--is-ancestor", "--end-of-options", commit, other)
     except GitError:
         return False
-    return commit != other
+    return True
 
 
 def real_passes(record: IssueRecord, results: Sequence[Result], root: Path) -> list[Result]:
-    """The results that answer one of the record's failures. Only the newest result of a step speaks for it."""
-    newest = {(result.variant, result.step): result for result in sorted(results, key=lambda result: result.time)}
-    return [
-        result
-        for failure in record.failures
-        for variant in failure.variants
-        if (result := newest.get((variant, failure.step))) and _answers(result, failure, root)
-    ]
+    """Find the results which show that a recorded failure is over. Only the newest result of a step counts."""
+    newest = {}
+    for result in sorted(results, key=lambda result: result.time):
+        newest[result.variant, result.step] = result
+
+    passes = []
+    for failure in record.failures:
+        for variant in failure.variants:
+            candidate = newest.get((variant, failure.step))
+            if candidate and _is_real_pass(candidate, failure, root):
+                passes.append(candidate)
+    return passes
 
 
-def _answers(result: Result, failure: RecordedFailure, root: Path) -> bool:
-    passed = result.status is Status.PASSED if failure.slower else result.status.is_good
-    if not passed or result.dirty or not result.commit:
+def _is_real_pass(result: Result, failure: RecordedFailure, root: Path) -> bool:
+    if not result.status.is_good or result.dirty or not result.commit:
+        return False
+    if failure.slower and result.status is not Status.PASSED:
         return False
     if not_passed(failure.tests, result):
         return False
-    if result.commit == failure.commit:  # the environment was mended, or it is flaky: only a later run shows that
+    if result.commit == failure.commit:
+        # The environment was mended, or the step is flaky. Only a later run can show either.
         return not result.cached and result.time > failure.time
     return is_older(root, failure.commit, result.commit)

@@ -1,8 +1,12 @@
-"""A draft pull request with a verified revert, on a new branch. It is made through the API, so git needs no token."""
+"""Proposes a verified revert as a draft pull request, on a new branch.
+
+Nothing is pushed. The files, their tree, the commit and the branch are made one by one through the API, so git never
+needs the token. A tree's hash depends only on its content, which lets us check that GitHub has what was tested.
+"""
 
 import base64
 import tempfile
-from collections.abc import Iterator
+from http import HTTPStatus
 from pathlib import Path
 
 import msgspec
@@ -10,91 +14,144 @@ import msgspec
 from crosswarp.git.calls import git, git_text
 from crosswarp.github.client import GitHub, GitHubError
 from crosswarp.reports import triage
-from crosswarp.reports.markup import BODY_BYTES, defuse, fit, plain
+from crosswarp.reports.markup import BODY_BYTES, break_references, fit, plain
+from crosswarp.reports.wording import short_hash
 from crosswarp.triage.model import Report
 
-_SUBMODULE, _ABSENT = "160000", "000000"
+# The file modes that git gives to a submodule, and to a path that doesn't exist.
+_SUBMODULE_MODE = "160000"
+_ABSENT_MODE = "000000"
+_LONGEST_TITLE = 120
+# Names the bare clone outright, since git can be set to refuse one that it finds by itself.
+_BARE = "--git-dir=."
 
 
-class _Object(msgspec.Struct, frozen=True):
+class _GitObject(msgspec.Struct, frozen=True):
     sha: str
 
 
 class _Commit(msgspec.Struct, frozen=True):
-    tree: _Object
-    parents: list[_Object]
+    tree: _GitObject
+    parents: list[_GitObject]
 
 
 class _Reference(msgspec.Struct, frozen=True):
-    object: _Object
+    object: _GitObject
 
 
-class _Pull(msgspec.Struct, frozen=True):
+class _PullRequest(msgspec.Struct, frozen=True):
     html_url: str
 
 
-def open_revert(github: GitHub, report: Report, root: Path, bundle: Path, base: str, issue: int | None) -> str:
-    """Says what it did. A pull request for this culprit, open or closed, is never followed by another."""
+class _TreeEntry(msgspec.Struct, frozen=True, kw_only=True):
+    """A change to one path, as the API takes it."""
+
+    path: str
+    mode: str
+    type: str
+    sha: str | None
+    """None deletes the path."""
+
+
+def open_revert(github: GitHub, report: Report, root: Path, bundle: Path, base: str, issue_number: int | None) -> str:
+    """Open the pull request against the branch `base`, and say what was done. `bundle` holds the trial revert.
+
+    A culprit gets one pull request at most, even if that was closed.
+    """
     assert report.culprit
-    branch = f"crosswarp/revert-{report.culprit[:12]}"
+    culprit = short_hash(report.culprit)
+    branch = f"crosswarp/revert-{culprit}"
+    owner, _, _ = github.repository.partition("/")
 
-    def find() -> _Pull | None:
-        owner = github.repository.partition("/")[0]
-        return next(github.pages("/pulls", _Pull, state="all", head=f"{owner}:{branch}"), None)
+    def find() -> _PullRequest | None:
+        from_branch = github.pages("/pulls", _PullRequest, state="all", head=f"{owner}:{branch}")
+        return next(from_branch, None)
 
-    if pull := find():
-        return f"the revert is already proposed in {pull.html_url}"
+    existing = find()
+    if existing:
+        return f"the revert is already proposed in {existing.html_url}"
+
     # Not the culprit's own subject: in a merged title or message, its "fixes #1" would close that issue again.
-    title = plain(f"Revert {report.culprit[:12]}, which broke {report.step} on {', '.join(report.variants)}", 120)
+    title = plain(f"Revert {culprit}, which broke {report.step} on {', '.join(report.variants)}", _LONGEST_TITLE)
+    tree = _upload_tree(github, report, root, bundle)
+    _make_branch(github, branch, tree, report.head, message=f"{title}\n\nThis reverts commit {report.culprit}.\n")
+    fields = {"title": title, "head": branch, "base": base, "body": _description(report, issue_number), "draft": True}
+    created = github.create("/pulls", _PullRequest, fields, find)
+    return f"opened the draft {created.html_url}"
+
+
+def _description(report: Report, issue_number: int | None) -> str:
+    blocks = []
+    if issue_number:
+        blocks.append(f"The failure is tracked in #{issue_number}.")
+    # This may become a commit message, in which fences mean nothing. So references are broken inside them too.
+    for block in triage.evidence_blocks(report):
+        blocks.append(break_references(block))
+    return fit(blocks, BODY_BYTES)
+
+
+def _upload_tree(github: GitHub, report: Report, root: Path, bundle: Path) -> str:
+    """Make the trial revert's tree on GitHub, and return its hash."""
+    assert report.revert
+    # The bundle is unpacked into a scratch clone, so that the user's repository gains no objects.
     with tempfile.TemporaryDirectory() as folder:
         clone = Path(folder)
-        git(root, "clone", "-q", "--bare", "--shared", git_text(root, "rev-parse", "--show-toplevel"), folder)
-        git(clone, "--git-dir=.", "bundle", "unbundle", str(bundle.absolute()))
-        tree = _upload_tree(github, clone, report)
-    _make_branch(github, branch, tree, report.head, f"{title}\n\nThis reverts commit {report.culprit}.\n")
-    blocks = [f"The failure is tracked in #{issue}." if issue else "", *map(defuse, triage.blocks(report))]
-    fields = {"title": title, "head": branch, "base": base, "body": fit(blocks, BODY_BYTES), "draft": True}
-    return f"opened the draft {github.create('/pulls', _Pull, fields, find).html_url}"
+        top = git_text(root, "rev-parse", "--show-toplevel")
+        git(root, "clone", "-q", "--bare", "--shared", top, folder)
+        git(clone, _BARE, "bundle", "unbundle", str(bundle.absolute()))
+        head_tree = _tree_of(clone, report.head)
+        reverted_tree = _tree_of(clone, report.revert.commit)
+        entries = _changed_entries(clone, head_tree, reverted_tree)
+        for entry in entries:
+            if entry.type == "blob" and entry.sha:
+                content = base64.b64encode(git(clone, _BARE, "cat-file", "blob", entry.sha)).decode()
+                github.call("POST", "/git/blobs", _GitObject, {"content": content, "encoding": "base64"})
 
-
-def _upload_tree(github: GitHub, clone: Path, report: Report) -> str:
-    assert report.revert
-    before, after = (
-        git_text(clone, "--git-dir=.", "rev-parse", "--verify", "--end-of-options", f"{commit}^{{tree}}")
-        for commit in (report.head, report.revert.commit)
-    )
-    entries = list(_entries(github, clone, before, after))
-    if github.call("POST", "/git/trees", _Object, {"base_tree": before, "tree": entries}).sha != after:
+    made = github.call("POST", "/git/trees", _GitObject, {"base_tree": head_tree, "tree": msgspec.to_builtins(entries)})
+    if made.sha != reverted_tree:
         raise GitHubError("the tree that GitHub made is not the one that was tested; apply the stored patch by hand")
-    return after
+    return reverted_tree
 
 
-def _entries(github: GitHub, clone: Path, before: str, after: str) -> Iterator[dict[str, str | None]]:
-    changes = git(clone, "--git-dir=.", "diff-tree", "-r", "-z", "--no-renames", before, after)
-    words = changes.decode(errors="replace").split("\0")[:-1]
-    for change, path in zip(words[::2], words[1::2], strict=True):
-        old_mode, new_mode, _, sha, _ = change.removeprefix(":").split()
-        if new_mode not in (_ABSENT, _SUBMODULE):
-            content = base64.b64encode(git(clone, "--git-dir=.", "cat-file", "blob", sha)).decode()
-            github.call("POST", "/git/blobs", _Object, {"content": content, "encoding": "base64"})
-        mode = old_mode if new_mode == _ABSENT else new_mode
-        kind = "commit" if mode == _SUBMODULE else "blob"
-        yield {"path": path, "mode": mode, "type": kind, "sha": None if new_mode == _ABSENT else sha}
+def _tree_of(clone: Path, commit: str) -> str:
+    return git_text(clone, _BARE, "rev-parse", "--verify", "--end-of-options", commit + "^{tree}")
+
+
+def _changed_entries(clone: Path, old_tree: str, new_tree: str) -> list[_TreeEntry]:
+    """List the entries that turn one tree into the other."""
+    output = git(clone, _BARE, "diff-tree", "-r", "-z", "--no-renames", old_tree, new_tree)
+    # Each change is two fields, each ended by a NUL: `:OLD_MODE NEW_MODE OLD_HASH NEW_HASH STATUS`, and the path.
+    fields = output.decode(errors="replace").split("\0")[:-1]
+    entries = []
+    for change, path in zip(fields[0::2], fields[1::2], strict=True):
+        old_mode, new_mode, _, new_hash, _ = change.removeprefix(":").split()
+        if new_mode == _ABSENT_MODE:
+            entries.append(_TreeEntry(path=path, mode=old_mode, type=_object_type(old_mode), sha=None))
+        else:
+            entries.append(_TreeEntry(path=path, mode=new_mode, type=_object_type(new_mode), sha=new_hash))
+    return entries
+
+
+def _object_type(mode: str) -> str:
+    return "commit" if mode == _SUBMODULE_MODE else "blob"
 
 
 def _make_branch(github: GitHub, branch: str, tree: str, parent: str, message: str) -> None:
+    """Make a branch with one new commit. A branch that exists is never moved."""
+
     def find() -> _Reference | None:
         try:
             return github.call("GET", f"/git/ref/heads/{branch}", _Reference)
         except GitHubError as error:
-            if error.status != 404:
-                raise
-        return None
+            if error.status == HTTPStatus.NOT_FOUND:
+                return None
+            raise
 
-    if existing := find():  # a run may have ended between the branch and its pull request
+    existing = find()
+    if existing:  # an earlier run may have ended between the branch and its pull request
         tip = github.call("GET", f"/git/commits/{existing.object.sha}", _Commit)
-        if tip != _Commit(_Object(tree), [_Object(parent)]):
+        if tip.tree.sha != tree or tip.parents != [_GitObject(parent)]:
             raise GitHubError(f"the branch {branch} holds something else, and is never pushed to; delete it")
         return
-    commit = github.call("POST", "/git/commits", _Object, {"message": message, "tree": tree, "parents": [parent]})
+    commit = github.call("POST", "/git/commits", _GitObject, {"message": message, "tree": tree, "parents": [parent]})
     github.create("/git/refs", _Reference, {"ref": f"refs/heads/{branch}", "sha": commit.sha}, find)

@@ -1,32 +1,35 @@
-"""The noxfile and the workflows."""
+"""The files that `init` can write besides matrix.yaml: a noxfile, and the GitHub Actions workflows."""
 
 import json
-import re
 from importlib import metadata
-from pathlib import Path
 from urllib.parse import urlsplit
 
 NOXFILE = "import crosswarp.nox\n\ncrosswarp.nox.register()\n"
 SOURCE_VARIABLE = "CROSSWARP"
-_WORKFLOWS = Path(__file__).parents[1] / "github/workflows"
+"""The repository variable that tells the workflows where to install crosswarp from, if `own_source` can't."""
 
 
 def own_source() -> str | None:
-    """What to give pip for this very crosswarp, if it came from a repository that a runner can reach."""
-    origin = json.loads(metadata.distribution("crosswarp").read_text("direct_url.json") or "{}")
-    url = urlsplit(origin.get("url", ""))
-    if origin.get("vcs_info", {}).get("vcs") != "git" or url.scheme != "https":
+    """Say what to give pip to install this very crosswarp. None unless it came from git over https."""
+    # pip records there where it installed a package from.
+    recorded = metadata.distribution("crosswarp").read_text("direct_url.json")
+    if not recorded:
         return None
-    return f"git+https://{url.netloc.rpartition('@')[2]}{url.path}@{origin['vcs_info']['commit_id']}"
+    origin = json.loads(recorded)
+    url = urlsplit(origin.get("url", ""))
+    version_control = origin.get("vcs_info", {})
+    if version_control.get("vcs") != "git" or url.scheme != "https":
+        return None
+    _, _, host = url.netloc.rpartition("@")  # without the login, which must not be committed
+    return f"git+https://{host}{url.path}@{version_control['commit_id']}"
 
 
 def workflows(source: str | None, branch: str) -> dict[str, str]:
-    """This project's own workflows, under names that don't clash with the user's."""
-    install = json.dumps(source) if source else f"${{{{ vars.{SOURCE_VARIABLE} }}}}"
-    found = {}
-    for path in sorted(_WORKFLOWS.glob("*.yml")):
-        text = re.sub(r"(?m)^name: ", "name: crosswarp ", path.read_text(encoding="utf-8"))
-        text = text.replace("uses: ./.github/workflows/", "uses: ./.github/workflows/crosswarp-")
-        text = text.replace("crosswarp: .\n", f"crosswarp: {install}\n")
-        found[f".github/workflows/crosswarp-{path.name}"] = text.replace("[main]", f"[{json.dumps(branch)}]")
-    return found
+    """Give the text of each workflow by its path, under names that don't clash with the project's own."""
+    from crosswarp.github.workflows import render_workflows  # jinja2 is slow to import
+
+    if source:
+        install = json.dumps(source)
+    else:
+        install = "${{ vars." + SOURCE_VARIABLE + " }}"
+    return render_workflows(install=install, branch=branch, prefix="crosswarp")

@@ -1,1 +1,1 @@
-"""Views of results and findings."""
+"""Turns results and findings into text, Markdown, HTML, JUnit and SARIF. Nothing here talks to GitHub."""

@@ -1,12 +1,26 @@
-"""Lines text up. It never wraps or cuts, so that a pipe gets every word."""
+"""Lines text up in columns. It never wraps or cuts, so that a pipe gets every word."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import click
 
 
-def columns(rows: Sequence[Sequence[str]]) -> Iterator[str]:
-    widths = [max(len(click.unstyle(cell)) for cell in column) for column in zip(*rows, strict=True)]
+def columns(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Turn rows of cells into lines, with each column as wide as its widest cell."""
+    widths = []
+    for column in zip(*rows, strict=True):
+        widths.append(max(_visible_width(cell) for cell in column))
+
+    lines = []
     for row in rows:
-        cells = (cell + " " * (width - len(click.unstyle(cell))) for cell, width in zip(row, widths, strict=True))
-        yield "  ".join(cells).rstrip()
+        padded_cells = []
+        for cell, width in zip(row, widths, strict=True):
+            padding = " " * (width - _visible_width(cell))
+            padded_cells.append(cell + padding)
+        lines.append("  ".join(padded_cells).rstrip())
+    return lines
+
+
+def _visible_width(cell: str) -> int:
+    """Count a cell's characters, apart from its colour codes."""
+    return len(click.unstyle(cell))

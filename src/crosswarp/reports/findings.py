@@ -1,8 +1,9 @@
-"""Findings as text, SARIF and GitHub annotations. For JSON, they encode as they are."""
+"""Findings as text, as GitHub annotations and as SARIF. For JSON, they are encoded as they are."""
 
 import os
 from collections import Counter
 from collections.abc import Sequence
+from enum import StrEnum
 
 import click
 import msgspec
@@ -10,72 +11,106 @@ import msgspec
 from crosswarp.findings import Finding, Kind
 from crosswarp.words import count, one_line
 
-_COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
-_SOURCE_LINES, _SOURCE_WIDTH = 6, 240
+
+class SarifLevel(StrEnum):
+    """How much a finding matters, the most first."""
+
+    ERROR = "error"
+    WARNING = "warning"
+    NOTE = "note"
 
 
-def level(finding: Finding) -> str:
-    """How much it matters, in SARIF's words."""
+_COLOURS = {SarifLevel.ERROR: "red", SarifLevel.WARNING: "yellow", SarifLevel.NOTE: "cyan"}
+_GITHUB_COMMANDS = {SarifLevel.ERROR: "error", SarifLevel.WARNING: "warning", SarifLevel.NOTE: "notice"}
+_MOST_SOURCE_LINES = 6
+_LONGEST_SOURCE_LINE = 240
+
+
+def level(finding: Finding) -> SarifLevel:
     if finding.is_note:
-        return "note"
-    return "warning" if finding.kind == Kind.DEAD else "error"
+        return SarifLevel.NOTE
+    if finding.kind == Kind.DEAD:
+        return SarifLevel.WARNING
+    return SarifLevel.ERROR
 
 
 def summary(findings: Sequence[Finding]) -> str:
-    kinds = Counter(finding.kind for finding in findings)
-    if not kinds:
+    """Count the findings by kind, as in `3 findings: 2 dead, 1 wrong.`"""
+    if not findings:
         return "No findings."
-    return f"{count(len(findings), 'finding')}: {', '.join(f'{n:,} {kind}' for kind, n in kinds.most_common())}."
+    kinds = Counter(finding.kind for finding in findings)
+    parts = [f"{number:,} {kind}" for kind, number in kinds.most_common()]
+    return f"{count(len(findings), 'finding')}: {', '.join(parts)}."
 
 
 def as_text(findings: Sequence[Finding]) -> str:
-    """Coloured; `click.echo` takes the colours out where they don't belong."""
+    """Write findings for a person, in colour. `click.echo` takes the colours out for a pipe."""
     lines = []
     for finding in findings:
-        place = finding.path if finding.line is None else f"{finding.path}:{finding.line}"
-        kind = click.style(finding.kind, fg=_COLOURS[level(finding)], bold=True)
-        lines.append(f"{click.style(one_line(place), bold=True)}: {kind} [{finding.rule}] {one_line(finding.message)}")
-        source = finding.source.splitlines()[:_SOURCE_LINES]
-        lines += [f"    | {one_line(line[:_SOURCE_WIDTH])}" for line in source]
-        if finding.suggestion:
-            frees = f" (frees {count(finding.frees, 'line')})" if finding.frees else ""
-            label = click.style("fix:" if finding.fixable else "try:", fg="green")
-            lines.append(f"    {label} {one_line(finding.suggestion)}{frees}")
+        lines += _text_lines(finding)
         lines.append("")
-    return "\n".join([*lines, summary(findings)])
+    lines.append(summary(findings))
+    return "\n".join(lines)
+
+
+def _text_lines(finding: Finding) -> list[str]:
+    location = finding.path
+    if finding.line is not None:
+        location += f":{finding.line}"
+    location = click.style(one_line(location), bold=True)
+    kind = click.style(finding.kind, fg=_COLOURS[level(finding)], bold=True)
+    lines = [f"{location}: {kind} [{finding.rule}] {one_line(finding.message)}"]
+
+    for source_line in finding.source.splitlines()[:_MOST_SOURCE_LINES]:
+        lines.append(f"    | {one_line(source_line[:_LONGEST_SOURCE_LINE])}")
+
+    if finding.suggestion:
+        verb = "fix:" if finding.fixable else "try:"
+        advice = f"    {click.style(verb, fg='green')} {one_line(finding.suggestion)}"
+        if finding.frees:
+            advice += f" (frees {count(finding.frees, 'line')})"
+        lines.append(advice)
+    return lines
 
 
 def as_github(findings: Sequence[Finding]) -> str:
-    """Workflow commands, the gravest first, since GitHub shows only ten of each level."""
+    """Write findings as workflow commands, which GitHub shows as annotations. The errors come first."""
     lines = []
-    for finding in sorted(findings, key=lambda finding: list(_COLOURS).index(level(finding))):
-        properties = {"file": finding.path, "line": finding.line, "title": f"{finding.kind}: {finding.rule}"}
-        head = ",".join(f"{key}={_property(str(value))}" for key, value in properties.items() if value is not None)
-        lines.append(f"::{level(finding).replace('note', 'notice')} {head}::{_data(_full_message(finding))}")
-    return "\n".join([*lines, summary(findings)])
+    for wanted in SarifLevel:
+        for finding in findings:
+            if level(finding) is wanted:
+                lines.append(_workflow_command(finding))
+    lines.append(summary(findings))
+    return "\n".join(lines)
+
+
+def _workflow_command(finding: Finding) -> str:
+    """Write a line like `::warning file=a.cu,line=3,title=dead%3A always-true::The message`."""
+    properties = [f"file={_escape_property(finding.path)}"]
+    if finding.line is not None:
+        properties.append(f"line={finding.line}")
+    title = f"{finding.kind}: {finding.rule}"
+    properties.append(f"title={_escape_property(title)}")
+    command = _GITHUB_COMMANDS[level(finding)]
+    return f"::{command} {','.join(properties)}::{_escape_message(_full_message(finding))}"
+
+
+def _escape_message(text: str) -> str:
+    return one_line(text.replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A"))
+
+
+def _escape_property(text: str) -> str:
+    """Escape a property's value, which a colon or a comma would end."""
+    return _escape_message(text).replace(":", "%3A").replace(",", "%2C")
 
 
 def as_sarif(findings: Sequence[Finding]) -> str:
-    from importlib.metadata import version
-    from urllib.parse import quote
+    """Write findings as a SARIF 2.1.0 log, the format that code scanning takes."""
+    from importlib.metadata import version  # slow to import, and only this format needs it
 
     rules = sorted({finding.rule for finding in findings})
-    results = []
-    for finding in findings:
-        location: dict[str, object] = {"artifactLocation": {"uri": quote(os.fsencode(finding.path))}}
-        if finding.line is not None:
-            location["region"] = {"startLine": finding.line, "snippet": {"text": finding.source}}
-        results.append(
-            {
-                "ruleId": finding.rule,
-                "ruleIndex": rules.index(finding.rule),
-                "level": level(finding),
-                "message": {"text": _full_message(finding)},
-                "locations": [{"physicalLocation": location}],
-                "properties": {"kind": finding.kind},
-            }
-        )
     driver = {"name": "crosswarp", "version": version("crosswarp"), "rules": [{"id": rule} for rule in rules]}
+    results = [_sarif_result(finding, rules) for finding in findings]
     log = {
         "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
         "version": "2.1.0",
@@ -84,13 +119,23 @@ def as_sarif(findings: Sequence[Finding]) -> str:
     return msgspec.json.encode(log).decode()
 
 
+def _sarif_result(finding: Finding, rules: list[str]) -> dict[str, object]:
+    from urllib.parse import quote
+
+    location: dict[str, object] = {"artifactLocation": {"uri": quote(os.fsencode(finding.path))}}
+    if finding.line is not None:
+        location["region"] = {"startLine": finding.line, "snippet": {"text": finding.source}}
+    return {
+        "ruleId": finding.rule,
+        "ruleIndex": rules.index(finding.rule),
+        "level": level(finding),
+        "message": {"text": _full_message(finding)},
+        "locations": [{"physicalLocation": location}],
+        "properties": {"kind": finding.kind},
+    }
+
+
 def _full_message(finding: Finding) -> str:
-    return f"{finding.message}\nSuggestion: {finding.suggestion}" if finding.suggestion else finding.message
-
-
-def _data(text: str) -> str:
-    return one_line(text.replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A"))
-
-
-def _property(text: str) -> str:
-    return _data(text).replace(":", "%3A").replace(",", "%2C")
+    if finding.suggestion:
+        return f"{finding.message}\nSuggestion: {finding.suggestion}"
+    return finding.message

@@ -1,61 +1,113 @@
 """Merged results as JUnit XML: a suite for each variant, and a case for each step."""
 
 from collections import Counter
+from enum import StrEnum
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from crosswarp.reports.markup import clean
 from crosswarp.reports.overview import Overview
-from crosswarp.reports.terminal import label, why
+from crosswarp.reports.terminal import label
+from crosswarp.reports.wording import explanation
 from crosswarp.results import Result, Status
 
-_COUNTS = {"failure": "failures", "error": "errors", "skipped": "skipped"}
+
+class _Tag(StrEnum):
+    """The element that marks a case which did not pass."""
+
+    FAILURE = "failure"
+    ERROR = "error"
+    SKIPPED = "skipped"
 
 
 def junit(overview: Overview) -> bytes:
+    """Write the whole XML document."""
     root = Element("testsuites", name="crosswarp")
-    for name, row in overview.rows.items():
-        counts = Counter(map(_outcome, row.values()))
-        totals = {attribute: str(counts[tag]) for tag, attribute in _COUNTS.items()}
-        suite = SubElement(root, "testsuite", {"name": _xml(name), "tests": str(len(row)), **totals})
-        for step, result in row.items():
-            case = SubElement(suite, "testcase", classname=_xml(name), name=_xml(step), time=f"{result.seconds:.3f}")
-            if tag := _outcome(result):
-                message = ": ".join(filter(None, ["canary" * result.canary, label(result), why(result)]))
-                details = [result.cause.excerpt, result.cause.hint, result.repeat] if result.cause else []
-                SubElement(case, tag, message=_xml(message)).text = _xml("\n\n".join(filter(None, details)))
-            _add_evidence(case, result)
+    for variant, result_by_step in overview.rows.items():
+        root.append(_suite(variant, list(result_by_step.values())))
     indent(root)
     document: bytes = tostring(root, encoding="utf-8", xml_declaration=True)
     return document
 
 
-def _add_evidence(case: Element, result: Result) -> None:
-    """Add the test counts and the audit's notes: as properties for programs, and as output, which viewers show."""
+def _suite(variant: str, results: list[Result]) -> Element:
+    counts = Counter(_tag(result) for result in results)
+    suite = Element(
+        "testsuite",
+        name=_xml_text(variant),
+        tests=str(len(results)),
+        failures=str(counts[_Tag.FAILURE]),
+        errors=str(counts[_Tag.ERROR]),
+        skipped=str(counts[_Tag.SKIPPED]),
+    )
+    for result in results:
+        suite.append(_case(result))
+    return suite
+
+
+def _case(result: Result) -> Element:
+    case = Element(
+        "testcase", classname=_xml_text(result.variant), name=_xml_text(result.step), time=f"{result.seconds:.3f}"
+    )
+    # The test counts are there twice: as properties for programs, and in the output, which viewers show.
+    if result.tests:
+        properties = SubElement(case, "properties")
+        SubElement(properties, "property", name="tests-passed", value=str(result.tests.passed))
+        SubElement(properties, "property", name="tests-failed", value=str(result.tests.failed))
+        SubElement(properties, "property", name="tests-skipped", value=str(result.tests.skipped))
+    tag = _tag(result)
+    if tag:
+        problem = SubElement(case, tag.value, message=_xml_text(_message(result)))
+        problem.text = _xml_text(_details(result))
+    output_lines = _output_lines(result)
+    if output_lines:
+        output = SubElement(case, "system-out")
+        output.text = _xml_text("\n".join(output_lines))
+    return case
+
+
+def _tag(result: Result) -> _Tag | None:
+    """Choose JUnit's nearest word for a result. Whatever neither passed nor blocks the run is a skip."""
+    if result.status is Status.PASSED:
+        return None
+    if result.canary:
+        return _Tag.SKIPPED
+    if result.status is Status.FAILED:
+        return _Tag.FAILURE
+    if result.status is Status.ERROR or result.is_missed:
+        return _Tag.ERROR
+    return _Tag.SKIPPED
+
+
+def _message(result: Result) -> str:
+    message = label(result)
+    if result.canary:
+        message = f"canary: {message}"
+    reason = explanation(result)
+    if reason:
+        message += f": {reason}"
+    return message
+
+
+def _details(result: Result) -> str:
+    if not result.cause:
+        return ""
+    paragraphs = [result.cause.excerpt, result.cause.hint, result.repeat]
+    return "\n\n".join(paragraph for paragraph in paragraphs if paragraph)
+
+
+def _output_lines(result: Result) -> list[str]:
+    """List the test counts, what a pass leaves out, and the audit's notes."""
     lines = []
     if result.tests:
-        counts = {"passed": result.tests.passed, "failed": result.tests.failed, "skipped": result.tests.skipped}
-        properties = Element("properties")
-        for status, count in counts.items():
-            SubElement(properties, "property", name=f"tests-{status}", value=str(count))
-        case.insert(0, properties)
         lines.append(f"tests: {result.tests.tally}")
     if result.status is Status.PASSED and result.reason:
-        lines.append(why(result))
+        lines.append(explanation(result))
     for finding in result.findings:
         if finding.is_note:
             lines.append(f"{finding.path}: {finding.kind}: {finding.message} [{finding.rule}]")
-    if lines:
-        SubElement(case, "system-out").text = _xml("\n".join(lines))
+    return lines
 
 
-def _outcome(result: Result) -> str | None:
-    """JUnit has no word for timings without a verdict, or for a failure: where they don't block, they are skips."""
-    if result.status is Status.PASSED:
-        return None
-    if result.status is Status.FAILED and not result.canary:
-        return "failure"
-    return "error" if result.is_missed or (result.status is Status.ERROR and not result.canary) else "skipped"
-
-
-def _xml(raw: str) -> str:
+def _xml_text(raw: str) -> str:
+    """Clean text, and drop the two further characters that XML forbids."""
     return clean(raw).replace("\ufffe", "").replace("\uffff", "")

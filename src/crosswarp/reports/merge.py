@@ -1,137 +1,106 @@
-"""Many folders of results, as one result for each step of one commit. What is stale or missing did not run."""
+"""Merges the results of many jobs into one result for each step of one commit.
 
-import os
-from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
+The merge starts from a placeholder for each expected step, and replaces it with the stored result that counts most.
+A stale result, such as one of another commit, never stands: its step is shown as not run.
+"""
 
-import msgspec
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
-from crosswarp.errors import UsageError
-from crosswarp.matrix.model import Matrix
-from crosswarp.pipeline.store import HISTORY, Store
-from crosswarp.results import FORMAT, Result, Status, refuse_newer
+from crosswarp.reports.expected import NO_RESULT, ExpectedResults
+from crosswarp.reports.wording import short_hash
+from crosswarp.results import Result, Status
 
-NO_RESULT = "it was planned, and its job left no result"
-_GRAVITY = (Status.NOT_RUN, Status.MEASURED, Status.PASSED, Status.ERROR, Status.FAILED)
+_LEAST_SEVERE_FIRST = (Status.NOT_RUN, Status.MEASURED, Status.PASSED, Status.ERROR, Status.FAILED)
 
 
-class Expected(msgspec.Struct, frozen=True, kw_only=True):
-    """What `plan --save` writes."""
-
-    schema: int = FORMAT
-    commit: str | None
-    time: float | None = None
-    """When it was planned. With no plan, results of any age count."""
-    results: list[Result]
-    """For each step, what stands unless a result arrives."""
-    warnings: tuple[str, ...] = ()
+def severity(result: Result) -> int:
+    """Rank a result by its status, so that a failure is never hidden by a pass, nor a pass by a skip."""
+    return _LEAST_SEVERE_FIRST.index(result.status)
 
 
-def read_plan(path: Path) -> Expected:
-    try:
-        plan = msgspec.json.decode(path.read_bytes(), type=Expected)
-    except (OSError, ValueError) as error:
-        raise UsageError(f"{path} is no plan ({error}); write one with `crosswarp plan --save`") from None
-    refuse_newer(plan.schema, path)
-    return plan
-
-
-def without_plan(matrix: Matrix, commit: str | None) -> Expected:
-    """Lists every step, and requires none."""
-    blank = Result(variant="", step="", status=Status.NOT_RUN, reason="no result is stored", required=False)
-    results = [
-        replace(blank, variant=variant.name, step=step, canary=variant.canary)
-        for variant in matrix.variants
-        for step in variant.step_names
-    ]
-    return Expected(commit=commit, results=results)
-
-
-def deleted_steps(matrix: Matrix, stored: Iterable[Result]) -> set[tuple[str, str]]:
-    """Find the steps that have a stored result, and that the matrix no longer has."""
-    if not matrix.variants:  # then there is nothing to go by
-        return set()
-    present = {(variant.name, step) for variant in matrix.variants for step in variant.step_names}
-    return {(result.variant, result.step) for result in stored} - present
-
-
-def find_stores(folders: Iterable[Path]) -> Iterator[Store]:
-    """At any depth, since downloaded artifacts are nested or not, by how many there are."""
-    for top in folders:
-        for folder, inner, names in os.walk(top):
-            store = Store(Path(folder))
-            if HISTORY in names or ("results" in inner and any(store.folder.glob("results/*/build.json"))):
-                yield store
-            inner.sort()
-
-
-def stored_results(stores: Iterable[Store]) -> list[Result]:
-    """Each `log` becomes an absolute path. One that leads out of its folder is dropped: a fork may have written it."""
-    results = []
-    for store in stores:
-        folder = store.folder.resolve()
-        for result in store.latest():
-            log = (folder / result.log).resolve() if result.log and "\0" not in result.log else None
-            results.append(replace(result, log=str(log) if log and log.is_relative_to(folder) else None))
-    return results
-
-
-def gravity(result: Result) -> int:
-    return _GRAVITY.index(result.status)
-
-
-def merge(expected: Expected, stored: Sequence[Result]) -> list[Result]:
-    """Of two results for a step, the graver stands; then one that really ran; then the newer."""
-    owed = {(result.variant, result.step): result for result in expected.results}
-    merged = dict(owed)
-    ranked = sorted(stored, key=lambda r: (not _staleness(r, expected), gravity(r), not r.cached, r.time))
-    for key, result in {(result.variant, result.step): result for result in ranked}.items():
-        blank = owed.get(key)
-        if blank and blank.required and result.status is Status.NOT_RUN and not result.required:
-            continue  # it is from a job that did not owe it
-        if not (staleness := _staleness(result, expected)):
-            merged[key] = replace(result, required=blank.required) if blank and expected.time is not None else result
-        elif expected.time is None and (blank or not owed):
-            merged[key] = _not_run(result, staleness)
-        elif blank and blank.reason == NO_RESULT:
-            merged[key] = replace(blank, reason=staleness)
+def merge(expected: ExpectedResults, stored: Sequence[Result]) -> list[Result]:
+    """Give one result for each step: the expected steps in their order, then any others that ran."""
+    placeholders = {(result.variant, result.step): result for result in expected.results}
+    merged = dict(placeholders)
+    for key, result in _best_of_each_step(stored, expected).items():
+        shown = _result_to_show(result, placeholders.get(key), expected)
+        if shown:
+            merged[key] = shown
     return _explain_skipped_jobs(list(merged.values()))
 
 
-def _staleness(result: Result, expected: Expected) -> str | None:
+def _best_of_each_step(stored: Sequence[Result], expected: ExpectedResults) -> dict[tuple[str, str], Result]:
+    """Prefer a result that isn't stale; then the more severe; then one that really ran; then the newer."""
+
+    def rank(result: Result) -> tuple[bool, int, bool, float]:
+        is_current = _why_stale(result, expected) is None
+        return is_current, severity(result), not result.cached, result.time
+
+    best = {}
+    for result in sorted(stored, key=rank):
+        best[result.variant, result.step] = result
+    return best
+
+
+def _result_to_show(result: Result, placeholder: Result | None, expected: ExpectedResults) -> Result | None:
+    """Decide what a stored result puts in its step's place. None leaves the placeholder, if there is one."""
+    skipped_as_optional = result.status is Status.NOT_RUN and not result.required
+    if skipped_as_optional and placeholder and placeholder.required:
+        return None  # another job owed this step, and that job's result is missing
+
+    why_stale = _why_stale(result, expected)
+    if why_stale is None:
+        if placeholder and expected.is_planned:
+            return replace(result, required=placeholder.required)  # the plan decides that, not the job
+        return result
+
+    if expected.is_planned:
+        # A step that was not given to any job keeps the plan's own reason.
+        if placeholder and placeholder.reason == NO_RESULT:
+            return replace(placeholder, reason=why_stale)
+        return None
+
+    if expected.results and not placeholder:
+        return None  # a leftover of a step that the matrix doesn't have
+    return Result(
+        variant=result.variant,
+        step=result.step,
+        status=Status.NOT_RUN,
+        reason=why_stale,
+        required=result.required,
+        canary=result.canary,
+    )
+
+
+def _why_stale(result: Result, expected: ExpectedResults) -> str | None:
+    """Say why a result doesn't count. None if it does."""
     if result.commit != expected.commit:
-        return f"its stored result is of {f'commit {result.commit[:12]}' if result.commit else 'no commit'}"
-    if expected.time is not None and result.time < expected.time:
+        if result.commit:
+            return f"its stored result is of commit {short_hash(result.commit)}"
+        return "its stored result is of no commit"
+    if expected.time is None:
+        return None
+    if result.time < expected.time:
         return "its stored result is older than the plan"
-    if expected.time is not None and result.dirty:
+    if result.dirty:
         return "its stored result is of uncommitted changes"
     return None
 
 
-def _not_run(result: Result, reason: str) -> Result:
-    blank = Result(variant=result.variant, step=result.step, status=Status.NOT_RUN, canary=result.canary)
-    return replace(blank, reason=reason, required=result.required)
-
-
 def _explain_skipped_jobs(results: list[Result]) -> list[Result]:
-    broken = {result.variant: result.step for result in reversed(results) if result.status is Status.FAILED}
-    return [
-        replace(result, reason=f"its job left no result, after `{broken[result.variant]}` failed")
-        if result.reason == NO_RESULT and result.variant in broken
-        else result
-        for result in results
-    ]
+    """Point from a missing result to the failure that kept its job from starting, as a build does a GPU job's."""
+    first_failed_step: dict[str, str] = {}
+    for result in results:
+        if result.status is Status.FAILED:
+            first_failed_step.setdefault(result.variant, result.step)
 
-
-def past_results(stores: Iterable[Store], now: Iterable[Result], keep: Store | None = None) -> list[Result]:
-    """The stores' history and these results: oldest first, each once, and none of uncommitted changes.
-
-    `keep` is given those that are new. Among them are planned steps that never ran, so that a gap never looks green.
-    """
-    found = {(r.variant, r.step, r.time): r for store in stores for r in store.history()}
-    memorable = (r for r in now if r.time and (r.status is not Status.NOT_RUN or r.required))
-    new = [replace(r, log=None) for r in memorable if (r.variant, r.step, r.time) not in found]
-    if keep:
-        keep.remember(*new)
-    return sorted((result for result in (*found.values(), *new) if not result.dirty), key=lambda result: result.time)
+    explained = []
+    for result in results:
+        failed_step = first_failed_step.get(result.variant)
+        if failed_step and result.reason == NO_RESULT:
+            explained.append(replace(result, reason=f"its job left no result, after `{failed_step}` failed"))
+        else:
+            explained.append(result)
+    return explained

@@ -1,27 +1,43 @@
 """One commit's results, arranged as every format of `crosswarp report` shows them."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import msgspec
+
 from crosswarp.errors import Exit
+from crosswarp.reports.wording import is_broken, short_hash, status_counts
 from crosswarp.results import Result, Status, exit_code
 from crosswarp.words import count
 
 
+class NotRunGroup(msgspec.Struct, frozen=True):
+    """Steps that did not run, all for one reason."""
+
+    reason: str
+    is_missed: bool
+    """Whether they were required, and so fail the run."""
+    results: list[Result]
+
+
 @dataclass(frozen=True)
 class Overview:
+    """The results of one commit, with one for each step."""
+
     commit: str | None
     results: Sequence[Result]
     warnings: Sequence[str] = ()
 
     @cached_property
     def steps(self) -> list[str]:
+        """The names of the steps, which are the columns of the grid."""
         return list(dict.fromkeys(result.step for result in self.results))
 
     @cached_property
     def rows(self) -> dict[str, dict[str, Result]]:
+        """The results by variant, and then by step."""
         rows: dict[str, dict[str, Result]] = defaultdict(dict)
         for result in self.results:
             rows[result.variant][result.step] = result
@@ -33,57 +49,74 @@ class Overview:
 
     @property
     def failures(self) -> list[list[Result]]:
-        """Grouped by cause."""
-        groups = defaultdict(list)
+        """The failures and errors, grouped by cause. One with no known cause is a group by itself."""
+        groups: dict[object, list[Result]] = defaultdict(list)
         for result in self.results:
-            if result.status in (Status.FAILED, Status.ERROR):
-                groups[result.cause.fingerprint if result.cause else (result.variant, result.step)].append(result)
+            if not is_broken(result):
+                continue
+            if result.cause:
+                groups[result.cause.fingerprint].append(result)
+            else:
+                groups[result.variant, result.step].append(result)
         return list(groups.values())
 
     @property
-    def left_out(self) -> dict[tuple[str, bool], list[Result]]:
-        """By reason, and by whether that fails the run; those that do come first."""
-        groups = defaultdict(list)
-        for result in self.results:
-            if result.status is Status.NOT_RUN:
-                groups[result.reason or "", result.is_missed].append(result)
-        return dict(sorted(groups.items(), key=lambda group: not group[0][1]))
+    def not_run(self) -> list[NotRunGroup]:
+        """The steps that did not run, grouped by reason. The groups that fail the run come first."""
+        results_by_reason = defaultdict(list)
+        for result in self._with_status(Status.NOT_RUN):
+            results_by_reason[result.reason or "", result.is_missed].append(result)
+        groups = []
+        for (reason, is_missed), results in results_by_reason.items():
+            groups.append(NotRunGroup(reason, is_missed, results))
+        return sorted(groups, key=lambda group: not group.is_missed)
 
     @property
     def undecided(self) -> dict[str, list[Result]]:
-        """Benchmarks that gave timings and no verdict, by reason."""
-        groups = defaultdict(list)
-        for result in self.results:
-            if result.status is Status.MEASURED:
-                groups[result.reason or "they were not compared"].append(result)
-        return dict(groups)
+        """The benchmarks that gave timings and no verdict, by reason."""
+        results_by_reason = defaultdict(list)
+        for result in self._with_status(Status.MEASURED):
+            results_by_reason[result.reason or "they were not compared"].append(result)
+        return dict(results_by_reason)
 
     @property
     def headline(self) -> str:
+        """The worst that there is to say, in a few words."""
         blocking = [result for result in self.results if not result.canary]
         if self.exit is Exit.FAILED:
-            broken = {result.variant for result in blocking if result.status is Status.FAILED}
-            return f"Failed: {len(broken)} of {count(len(self.rows), 'variant')}"
-        if owed := sum(result.is_missed or result.status is Status.ERROR for result in blocking):
-            return f"Incomplete: no verdict on {count(owed, 'step')}"
+            failed_variants = {result.variant for result in blocking if result.status is Status.FAILED}
+            return f"Failed: {len(failed_variants)} of {count(len(self.rows), 'variant')}"
+
+        unanswered = [result for result in blocking if result.is_missed or result.status is Status.ERROR]
+        if unanswered:
+            return f"Incomplete: no verdict on {count(len(unanswered), 'step')}"
+
         if all(result.status is Status.NOT_RUN for result in self.results):
-            return "Nothing needed to run" if all(result.unaffected for result in self.results) else "Nothing ran"
-        if measured := sum(result.status is Status.MEASURED for result in self.results):
-            return f"No blocking failure, and no verdict on the timings of {count(measured, 'step')}"
-        return "No blocking failure" if self.failures else "All that ran passed"
+            if all(result.unaffected for result in self.results):
+                return "Nothing needed to run"
+            return "Nothing ran"
+
+        measured = self._with_status(Status.MEASURED)
+        if measured:
+            return f"No blocking failure, and no verdict on the timings of {count(len(measured), 'step')}"
+        if self.failures:  # only canaries are left to have failed
+            return "No blocking failure"
+        return "All that ran passed"
 
     @property
     def tally(self) -> str:
-        counts = Counter(result.status for result in self.results)
-        parts = [f"{counts[status]} {status.replace('-', ' ')}" for status in Status if counts[status]]
-        on_gpu = sum(bool(result.device) and result.status is not Status.NOT_RUN for result in self.results)
-        return f"Steps: {', '.join(parts)}. {on_gpu or 'None'} ran on a GPU."
+        """Two sentences that count the steps, such as `Steps: 3 passed, 1 not run. None ran on a GPU.`"""
+        on_gpu = [result for result in self.results if result.device and result.status is not Status.NOT_RUN]
+        how_many = str(len(on_gpu)) if on_gpu else "None"
+        return f"Steps: {status_counts(self.results)}. {how_many} ran on a GPU."
 
     @property
     def subject(self) -> str:
-        dirty = any(result.dirty for result in self.results)
-        return (self.commit or "no commit")[:12] + ", with uncommitted changes" * dirty
+        """What the results are of, such as `0123456789ab, with uncommitted changes`."""
+        subject = short_hash(self.commit) if self.commit else "no commit"
+        if any(result.dirty for result in self.results):
+            subject += ", with uncommitted changes"
+        return subject
 
-
-def titles(results: Sequence[Result]) -> list[str]:
-    return [f"{result.variant} {result.step}" for result in results]
+    def _with_status(self, status: Status) -> list[Result]:
+        return [result for result in self.results if result.status is status]

@@ -6,56 +6,95 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import click
+import msgspec
 
 from crosswarp.pipeline.context import Observer
+from crosswarp.reports.heartbeat import Heartbeat, current_activity
 from crosswarp.reports.terminal import label, paint
-from crosswarp.results import Result, Status
+from crosswarp.reports.wording import is_broken, step_title
+from crosswarp.results import Result
 from crosswarp.runtimes.log import Log
-
-
-class _Lines(Observer):
-    def started(self, variant: str, step: str, log: Log) -> None:
-        click.echo(f"{variant} {step} ...", err=True)
-
-    def finished(self, result: Result) -> None:
-        click.echo(f"{result.variant} {result.step}: {paint(label(result), result.status)}", err=True)
-
-
-class _Live(Observer):
-    def __init__(self) -> None:
-        self.steps: dict[tuple[str, str], Result | tuple[float, Log]] = {}
-
-    def started(self, variant: str, step: str, log: Log) -> None:
-        self.steps[variant, step] = (time.monotonic(), log)
-
-    def finished(self, result: Result) -> None:
-        self.steps[result.variant, result.step] = result
-
-    def view(self) -> str:
-        lines = []
-        for (variant, step), state in list(self.steps.items()):
-            if not isinstance(state, Result):
-                doing = "".join(state[1].last_lines()).strip()
-                lines.append(f"{variant} {step} {time.monotonic() - state[0]:4.0f} s  {doing}")
-            elif state.status in (Status.FAILED, Status.ERROR):
-                lines.insert(0, f"{variant} {step}: {paint(label(state), state.status)}")
-        done = sum(isinstance(state, Result) for state in list(self.steps.values()))
-        return "\n".join([f"{done} steps done", *lines])
 
 
 @contextmanager
 def progress() -> Iterator[Observer]:
-    if not sys.stderr.isatty():
-        yield _Lines()
-        return
+    """Give an observer that shows the steps of a run, in the way that suits standard error."""
+    if sys.stderr.isatty():
+        with _live_view() as observer:
+            yield observer
+    else:
+        with Heartbeat() as heartbeat:
+            yield _PlainLines(heartbeat)
+
+
+class _PlainLines(Observer):
+    """Prints a line when a step starts, when it ends, and now and then in between."""
+
+    def __init__(self, heartbeat: Heartbeat) -> None:
+        self.heartbeat = heartbeat
+
+    def started(self, variant: str, step: str, log: Log) -> None:
+        title = f"{variant} {step}"
+        click.echo(f"{title} ...", err=True)
+        self.heartbeat.start(title, log)
+
+    def finished(self, result: Result) -> None:
+        self.heartbeat.stop(step_title(result))
+        click.echo(_outcome_line(result), err=True)
+
+
+class _RunningStep(msgspec.Struct, frozen=True):
+    started: float
+    log: Log
+
+
+class _LiveState(Observer):
+    """Keeps the state of each step, for a view that is drawn again several times a second."""
+
+    def __init__(self) -> None:
+        self.steps: dict[str, _RunningStep | Result] = {}
+
+    def started(self, variant: str, step: str, log: Log) -> None:
+        self.steps[f"{variant} {step}"] = _RunningStep(time.monotonic(), log)
+
+    def finished(self, result: Result) -> None:
+        self.steps[step_title(result)] = result
+
+    def text(self) -> str:
+        """Write how many steps are done, then those that broke, then those that are running."""
+        done = 0
+        broken = []
+        running = []
+        # A copy, because the steps' threads add to it meanwhile.
+        for title, state in self.steps.copy().items():
+            if isinstance(state, _RunningStep):
+                elapsed = time.monotonic() - state.started
+                running.append(f"{title} {elapsed:4.0f} s  {current_activity(state.log)}")
+                continue
+            done += 1
+            if is_broken(state):
+                broken.append(_outcome_line(state))
+        return "\n".join([f"{done} steps done", *reversed(broken), *running])
+
+
+@contextmanager
+def _live_view() -> Iterator[Observer]:
+    # rich is slow to import, and only a terminal needs it.
     from rich.console import Console
     from rich.live import Live
     from rich.text import Text
 
-    observer = _Live()
+    state = _LiveState()
 
     def render() -> Text:
-        return Text.from_ansi(observer.view(), no_wrap=True, overflow="ellipsis")
+        return Text.from_ansi(state.text(), no_wrap=True, overflow="ellipsis")
 
-    with Live(console=Console(stderr=True), get_renderable=render, transient=True, redirect_stdout=False):
-        yield observer
+    # While the view is up, rich takes whatever is written to sys.stderr, such as the lines of --verbose, and prints
+    # it above the view. With soft_wrap, it adds no line breaks to a long command, which can then be copied.
+    console = Console(stderr=True, soft_wrap=True)
+    with Live(console=console, get_renderable=render, transient=True, redirect_stdout=False, redirect_stderr=True):
+        yield state
+
+
+def _outcome_line(result: Result) -> str:
+    return f"{step_title(result)}: {paint(label(result), result.status)}"

@@ -1,46 +1,54 @@
-"""Merged results as Markdown, for a step summary or a pull request's comment."""
-
-from collections.abc import Iterator
+"""Merged results as Markdown, for a job's step summary or a pull request's comment."""
 
 from crosswarp.errors import Exit
-from crosswarp.reports.markup import code, fence, names, table, text
-from crosswarp.reports.overview import Overview, titles
-from crosswarp.reports.terminal import audit_notes, label
+from crosswarp.reports.markup import code, code_list, fence, table, text
+from crosswarp.reports.overview import Overview
+from crosswarp.reports.terminal import label
 from crosswarp.reports.triage import cause_blocks
+from crosswarp.reports.wording import audit_notes, step_titles
 from crosswarp.results import Result, Status
 
 SUMMARY_BYTES = 1 << 20
-_MARKS = {Status.PASSED: "✅", Status.FAILED: "❌", Status.ERROR: "⚠️", Status.NOT_RUN: "⚪", Status.MEASURED: "⏱️"}
-_VERDICTS = {Exit.OK: "✅", Exit.FAILED: "❌", Exit.UNAVAILABLE: "⚠️"}
+"""The most that GitHub takes as a step summary."""
+
+_STATUS_MARKS = {
+    Status.PASSED: "✅",
+    Status.FAILED: "❌",
+    Status.ERROR: "⚠️",
+    Status.NOT_RUN: "⚪",
+    Status.MEASURED: "⏱️",
+}
+_EXIT_MARKS = {Exit.OK: "✅", Exit.FAILED: "❌", Exit.UNAVAILABLE: "⚠️"}
+_MOST_STEPS_IN_A_HEADING = 8
 
 
-def summary_blocks(overview: Overview) -> Iterator[str]:
-    yield f"## {_VERDICTS[overview.exit]} {overview.headline}"
-    yield f"At {text(overview.subject)}. {overview.tally}"
-    yield from (f"**Warning:** {text(warning)}" for warning in overview.warnings)
-    rows = (
-        [code(name) + " (canary)" * any(r.canary for r in row.values()), *(_cell(row.get(s)) for s in overview.steps)]
-        for name, row in overview.rows.items()
-    )
-    yield table(["variant", *map(code, overview.steps)], rows)
-    if left_out := overview.left_out:
-        lines = (
-            f"- {'**Required.** ' * missed}{names(titles(results))}: {text(reason)}"
-            for (reason, missed), results in left_out.items()
-        )
-        yield "### Not run\n\n" + "\n".join(lines)
-    if undecided := overview.undecided:
-        lines = (f"- {names(titles(results))}: {text(reason)}" for reason, results in undecided.items())
-        yield "### Timings with no verdict\n\n" + "\n".join(lines)
-    for group in overview.failures:
-        first = group[0]
-        blocks = [f"### {_MARKS[first.status]} {names(titles(group), 8)}"]
-        blocks += cause_blocks(first.cause) if first.cause else []
-        yield "\n\n".join(blocks + [fence(first.repeat, "sh", 1000)] * bool(first.repeat))
-    notes = audit_notes(overview.results)
-    if notes:
-        lines = (f"- {names(variants)}: {text(note)}" for note, variants in notes.items())
-        yield "### Notes from the audit\n\n" + "\n".join(lines)
+def summary_blocks(overview: Overview) -> list[str]:
+    """Write the summary as blocks, any of which `markup.fit` may leave out. A block with nothing to say is empty."""
+    blocks = [
+        f"## {_EXIT_MARKS[overview.exit]} {overview.headline}",
+        f"At {text(overview.subject)}. {overview.tally}",
+    ]
+    for warning in overview.warnings:
+        blocks.append(f"**Warning:** {text(warning)}")
+    blocks.append(_grid(overview))
+    blocks.append(_not_run(overview))
+    blocks.append(_undecided(overview))
+    for same_cause in overview.failures:
+        blocks.append(_failure(same_cause))
+    blocks.append(_notes(overview))
+    return blocks
+
+
+def _grid(overview: Overview) -> str:
+    rows = []
+    for variant, result_by_step in overview.rows.items():
+        name = code(variant)
+        if any(result.canary for result in result_by_step.values()):
+            name += " (canary)"
+        cells = [_cell(result_by_step.get(step)) for step in overview.steps]
+        rows.append([name, *cells])
+    step_names = [code(step) for step in overview.steps]
+    return table(["variant", *step_names], rows)
 
 
 def _cell(result: Result | None) -> str:
@@ -48,4 +56,47 @@ def _cell(result: Result | None) -> str:
         return ""
     if result.is_missed:
         return f"⚠️ **{label(result)}**"
-    return f"{_MARKS[result.status]} {label(result)}"
+    return f"{_STATUS_MARKS[result.status]} {label(result)}"
+
+
+def _not_run(overview: Overview) -> str:
+    items = []
+    for group in overview.not_run:
+        item = f"{code_list(step_titles(group.results))}: {text(group.reason)}"
+        if group.is_missed:
+            item = f"**Required.** {item}"
+        items.append(item)
+    return _list_section("Not run", items)
+
+
+def _undecided(overview: Overview) -> str:
+    items = []
+    for reason, results in overview.undecided.items():
+        items.append(f"{code_list(step_titles(results))}: {text(reason)}")
+    return _list_section("Timings with no verdict", items)
+
+
+def _failure(same_cause: list[Result]) -> str:
+    """Describe a cause once, by the first of the steps that share it."""
+    first = same_cause[0]
+    steps = code_list(step_titles(same_cause), _MOST_STEPS_IN_A_HEADING)
+    parts = [f"### {_STATUS_MARKS[first.status]} {steps}"]
+    if first.cause:
+        parts += cause_blocks(first.cause)
+    if first.repeat:
+        parts.append(fence(first.repeat, "sh", limit=1000))
+    return "\n\n".join(parts)
+
+
+def _notes(overview: Overview) -> str:
+    items = []
+    for note, variants in audit_notes(overview.results).items():
+        items.append(f"{code_list(variants)}: {text(note)}")
+    return _list_section("Notes from the audit", items)
+
+
+def _list_section(heading: str, items: list[str]) -> str:
+    if not items:
+        return ""
+    bullets = "\n".join(f"- {item}" for item in items)
+    return f"### {heading}\n\n{bullets}"

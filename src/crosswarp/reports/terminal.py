@@ -1,18 +1,20 @@
-"""Results as text: what failed, what was left out, and the table of variants by steps."""
+"""Results as text for a terminal: what failed, what was left out, and the table of variants by steps."""
 
 import os
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
 
-from crosswarp.explain.cause import Cause
+from crosswarp import settings
 from crosswarp.reports.columns import columns
+from crosswarp.reports.wording import audit_notes, explanation, is_broken, status_counts, status_words, step_title
 from crosswarp.results import Result, Status
 from crosswarp.words import printable, some
 
 MOST_NOTES = 20
+_MOST_VARIANTS_OF_A_NOTE = 3
 _COLOURS = {
     Status.PASSED: "green",
     Status.FAILED: "red",
@@ -23,87 +25,100 @@ _COLOURS = {
 
 
 def paint(text: str, status: Status) -> str:
-    return text if os.environ.get("NO_COLOR") else click.style(text, fg=_COLOURS[status])
+    """Give text the colour of a status. `click.echo` takes it out again for a pipe."""
+    if not settings.wants_colour():
+        return text
+    return click.style(text, fg=_COLOURS[status])
 
 
 def label(result: Result) -> str:
-    notes = ["GPU"] if result.device else []
+    """Describe a result as a cell of the table, such as `passed (GPU, 12 s)`."""
+    details = []
+    if result.device:
+        details.append("GPU")
     if result.cached:
-        notes.append("cached")
+        details.append("cached")
     elif result.seconds >= 1:
-        notes.append(f"{result.seconds:.0f} s")
+        details.append(f"{result.seconds:.0f} s")
     if result.tests:
-        notes.append(f"tests: {result.tests.tally}")
-    return result.status.replace("-", " ") + (f" ({', '.join(notes)})" if notes else "")
+        details.append(f"tests: {result.tests.tally}")
+    status = status_words(result.status)
+    if not details:
+        return status
+    return f"{status} ({', '.join(details)})"
 
 
-def place(cause: Cause) -> str:
-    return f"{cause.file}:{cause.line}" if cause.file and cause.line else cause.file or ""
-
-
-def why(result: Result) -> str:
-    """One line."""
-    if not (cause := result.cause):
-        return printable(result.reason or "")
-    where = f"{place(cause)}: " if cause.file else ""
-    return " ".join(printable(where + cause.message).splitlines())
-
-
-def summary(results: Sequence[Result], folder: Path) -> str:
-    """`folder` is where the results are stored."""
-    blocks = [_failure(result, folder) for result in results if result.status in (Status.FAILED, Status.ERROR)]
-    blocks += [_notes(results), _reasons(results), _table(results)]
-    return "\n\n".join(text for block in blocks if (text := "\n".join(block)))
-
-
-def _failure(result: Result, folder: Path) -> Iterator[str]:
-    verb = "failed" if result.status is Status.FAILED else "hit an infrastructure error"
-    yield paint(f"{result.variant} {result.step} {verb}", result.status) + " (canary: not blocking)" * result.canary
-    yield f"  {why(result)}"
-    if result.cause and result.cause.hint:
-        yield f"  hint:   {printable(result.cause.hint)}"
-    if result.log:
-        yield f"  log:    {os.path.relpath(folder / result.log)}"
-    yield f"  repeat: {result.repeat}"
-
-
-def _notes(results: Sequence[Result]) -> Iterator[str]:
-    notes = audit_notes(results)
-    for note, variants in list(notes.items())[:MOST_NOTES]:
-        yield f"{printable(note)} ({some(variants, 3)})"
-    if len(notes) > MOST_NOTES:
-        yield f"and {len(notes) - MOST_NOTES} more notes, in the logs of the audits"
-
-
-def audit_notes(results: Sequence[Result]) -> dict[str, list[str]]:
-    """Map each finding that fails no step to the variants that have it."""
-    notes: dict[str, list[str]] = defaultdict(list)
+def summary(results: Sequence[Result], results_folder: Path) -> str:
+    """Write what a run prints at its end. The paths of the logs are relative to `results_folder`."""
+    sections = []
     for result in results:
-        for finding in result.findings:
-            if finding.is_note:
-                notes[f"{finding.kind} [{finding.rule}] {finding.path}: {finding.message}"].append(result.variant)
-    return dict(notes)
+        if is_broken(result):
+            sections.append(_failure_lines(result, results_folder))
+    sections.append(_note_lines(results))
+    sections.append(_reason_lines(results))
+    sections.append(_table_lines(results))
+    sections.append([f"steps: {status_counts(results)}"])
+    return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
 
-def _reasons(results: Sequence[Result]) -> Iterator[str]:
-    by_reason: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+def _failure_lines(result: Result, results_folder: Path) -> list[str]:
+    if result.status is Status.FAILED:
+        heading = f"{step_title(result)} failed"
+    else:
+        heading = f"{step_title(result)} hit an infrastructure error"
+    heading = paint(heading, result.status)
+    if result.canary:
+        heading += " (canary: not blocking)"
+
+    lines = [heading, f"  {explanation(result)}"]
+    if result.cause and result.cause.hint:
+        lines.append(f"  hint:   {printable(result.cause.hint)}")
+    if result.log:
+        lines.append(f"  log:    {os.path.relpath(results_folder / result.log)}")
+    lines.append(f"  repeat: {result.repeat}")
+    return lines
+
+
+def _note_lines(results: Sequence[Result]) -> list[str]:
+    notes = list(audit_notes(results).items())
+    lines = []
+    for note, variants in notes[:MOST_NOTES]:
+        lines.append(f"{printable(note)} ({some(variants, _MOST_VARIANTS_OF_A_NOTE)})")
+    if len(notes) > MOST_NOTES:
+        lines.append(f"and {len(notes) - MOST_NOTES} more notes, in the logs of the audits")
+    return lines
+
+
+def _reason_lines(results: Sequence[Result]) -> list[str]:
+    """List each reason for a missing or partial verdict once, with the steps that share it."""
+    results_by_heading = defaultdict(list)
     for result in results:
         if result.reason and not result.cause:
-            heading = paint(f"{result.status.replace('-', ' ')}:", result.status)
-            by_reason[f"{heading} {why(result)}"][result.variant].append(result.step)
-    for reason, variants in by_reason.items():
-        yield reason
-        yield from (f"  {variant}: {', '.join(steps)}" for variant, steps in variants.items())
+            status = paint(f"{status_words(result.status)}:", result.status)
+            results_by_heading[f"{status} {explanation(result)}"].append(result)
+
+    lines = []
+    for heading, group in results_by_heading.items():
+        steps_by_variant = defaultdict(list)
+        for result in group:
+            steps_by_variant[result.variant].append(result.step)
+        lines.append(heading)
+        for variant, steps in steps_by_variant.items():
+            lines.append(f"  {variant}: {', '.join(steps)}")
+    return lines
 
 
-def _table(results: Sequence[Result]) -> Iterator[str]:
-    steps = list(dict.fromkeys(result.step for result in results))
-    rows: dict[str, dict[str, str]] = defaultdict(dict)
+def _table_lines(results: Sequence[Result]) -> list[str]:
+    cells_by_variant: dict[str, dict[str, str]] = defaultdict(dict)
     for result in results:
-        rows[result.variant + " (canary)" * result.canary][result.step] = paint(label(result), result.status)
-    yield from columns(
-        [["variant", *steps], *([name, *(row.get(s, "-") for s in steps)] for name, row in rows.items())]
-    )
-    counts = Counter(result.status for result in results)
-    yield ""
-    yield "steps: " + ", ".join(f"{counts[status]} {status.replace('-', ' ')}" for status in Status if counts[status])
+        name = result.variant
+        if result.canary:
+            name += " (canary)"
+        cells_by_variant[name][result.step] = paint(label(result), result.status)
+
+    steps = list(dict.fromkeys(result.step for result in results))
+    rows = [["variant", *steps]]
+    for name, cell_by_step in cells_by_variant.items():
+        cells = [cell_by_step.get(step, "-") for step in steps]
+        rows.append([name, *cells])
+    return columns(rows)

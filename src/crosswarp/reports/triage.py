@@ -1,12 +1,14 @@
-"""A triage report as Markdown: the verdict, then the evidence for it."""
+"""A triage report as Markdown: the verdict, then the evidence for it.
+
+The report is written as blocks. Each is whole by itself, so that `markup.fit` can leave any of them out.
+"""
 
 from collections import defaultdict
-from collections.abc import Iterator
 
 from crosswarp.explain.cause import Cause
 from crosswarp.git.history import Commit
-from crosswarp.reports.markup import clean, code, fence, names, table, text
-from crosswarp.reports.terminal import place
+from crosswarp.reports.markup import clean, code, code_list, fence, table, text
+from crosswarp.reports.wording import cause_location, short_hash
 from crosswarp.triage.model import Report, State, Verdict
 
 _HEADLINES = {
@@ -21,90 +23,149 @@ _HEADLINES = {
 }
 _STATES = {State.HOLDS: "✅ holds", State.FAILS: "❌ fails", State.UNKNOWN: "❔ unknown"}
 _MOST_ROWS = 40
+_LONGEST_EXCERPT = 4000
 
 
 def markdown(report: Report) -> str:
-    return "\n\n".join([*blocks(report), *patch_blocks(report)]) + "\n"
+    """Write the whole report, as it is stored."""
+    blocks = evidence_blocks(report) + patch_blocks(report)
+    return "\n\n".join(blocks) + "\n"
 
 
-def blocks(report: Report) -> Iterator[str]:
-    """All but the patch. Each block is whole by itself."""
-    yield f"## `{report.verdict}`: {_HEADLINES[report.verdict]}"
-    yield text(report.reason)
-    yield f"Step {code(report.step)} on {names(report.variants)}. The verdict holds for {text(report.head)}."
-    if report.not_run and report.verdict is Verdict.REVERT_VERIFIED:
-        yield f"**Not run on the revert:** {names([f'{item.variant} {item.step}' for item in report.not_run])}."
-    yield from _error(report)
-    yield from _culprit(report)
-    yield "### Variants\n\n" + "\n".join(_variants(report))
+def evidence_blocks(report: Report) -> list[str]:
+    """Write all of the report but the patch."""
+    blocks = _verdict_blocks(report) + _error_blocks(report) + _culprit_blocks(report)
+    blocks.append(_variants(report))
     if report.environment:
-        rows = [[code(item.name), _value(item.before), _value(item.after)] for item in report.environment]
-        more = f"\n\nAnd {len(rows) - _MOST_ROWS} more." * (len(rows) > _MOST_ROWS)
-        yield "### What changed in the environment\n\n" + table(["", "last pass", "now"], rows[:_MOST_ROWS]) + more
+        blocks.append(_environment_changes(report))
     if report.conditions:
-        rows = [[f"{c.rule}. {c.rule.title}", _STATES[c.state], text(c.evidence)] for c in report.conditions]
-        yield "### Is a revert safe?\n\n" + table(["condition", "state", "evidence"], rows)
+        blocks.append(_conditions(report))
     if report.repeat:
-        yield "### Repeat it\n\n" + fence(report.repeat, "sh")
+        blocks.append("### Repeat it\n\n" + fence(report.repeat, "sh"))
+    return blocks
 
 
-def patch_blocks(report: Report) -> Iterator[str]:
+def patch_blocks(report: Report) -> list[str]:
+    """Write the revert as a patch, if the report has one."""
     if not report.revert:
-        return
+        return []
     patch = report.revert.patch
-    advice = "Apply it with `git apply`, at the repository's top."
-    if clean(patch) != patch or "\ufffd" in patch:
-        advice = f"Markdown can't hold all of its bytes: apply the stored {code(f'{report.id}.patch')} instead."
+    # U+FFFD stands where the patch had bytes that aren't UTF-8.
+    is_exact = clean(patch) == patch and "\ufffd" not in patch
+    if is_exact:
+        advice = "Apply it with `git apply`, at the repository's top."
+    else:
+        stored_patch = code(f"{report.id}.patch")
+        advice = f"Markdown can't hold all of its bytes: apply the stored {stored_patch} instead."
     if report.verdict is not Verdict.REVERT_VERIFIED:
         advice = f"**This revert is not known to be safe.** {advice}"
-    yield f"### The revert\n\n{advice}\n\n{fence(patch, 'diff')}"
+    return [f"### The revert\n\n{advice}\n\n{fence(patch, 'diff')}"]
 
 
-def cause_blocks(cause: Cause) -> Iterator[str]:
-    where = [code(item) for item in (place(cause), cause.test) if item]
-    yield f"{' in '.join(where)}{': ' * bool(where)}{code(cause.message, 1000)}"
+def cause_blocks(cause: Cause) -> list[str]:
+    """Write where a step failed and with what message, then the excerpt of its log and the hint."""
+    places = []
+    if cause.file:
+        places.append(code(cause_location(cause)))
+    if cause.test:
+        places.append(code(cause.test))
+    message = code(cause.message, limit=1000)
+    if places:
+        message = f"{' in '.join(places)}: {message}"
+
+    blocks = [message]
     if cause.excerpt:
-        yield fence(cause.excerpt, limit=4000)
+        blocks.append(fence(cause.excerpt, limit=_LONGEST_EXCERPT))
     if cause.hint:
-        yield f"Hint: {text(cause.hint)}"
+        blocks.append(f"Hint: {text(cause.hint)}")
+    return blocks
 
 
-def _error(report: Report) -> Iterator[str]:
+def _verdict_blocks(report: Report) -> list[str]:
+    blocks = [
+        f"## `{report.verdict}`: {_HEADLINES[report.verdict]}",
+        text(report.reason),
+        f"Step {code(report.step)} on {code_list(report.variants)}. The verdict holds for {text(report.head)}.",
+    ]
+    if report.not_run and report.verdict is Verdict.REVERT_VERIFIED:
+        steps = [f"{skipped.variant} {skipped.step}" for skipped in report.not_run]
+        blocks.append(f"**Not run on the revert:** {code_list(steps)}.")
+    return blocks
+
+
+def _error_blocks(report: Report) -> list[str]:
     if not report.cause:
-        return
-    yield "### The error"
-    yield from cause_blocks(report.cause)
-    if source := report.source:
-        lead = f"Line {source.line} of {code(source.path)}" + ", under its guards" * bool(source.guards)
-        yield f"{lead}:\n\n" + fence("\n".join([*source.guards, source.text]), "cpp", 4000)
+        return []
+    blocks = ["### The error", *cause_blocks(report.cause)]
+    source = report.source
+    if source:
+        caption = f"Line {source.line} of {code(source.path)}"
+        if source.guards:
+            caption += ", under its guards"
+        lines = "\n".join([*source.guards, source.text])
+        blocks.append(f"{caption}:\n\n{fence(lines, 'cpp', _LONGEST_EXCERPT)}")
+    return blocks
 
 
-def _culprit(report: Report) -> Iterator[str]:
+def _culprit_blocks(report: Report) -> list[str]:
+    """Name the culprit or, if the search did not end, the commits that are left."""
+    blocks = []
     if report.culprit:
-        yield f"### The culprit\n\n{_commit(report.commit) if report.commit else text(report.culprit)}"
+        culprit = _describe_commit(report.commit) if report.commit else text(report.culprit)
+        blocks.append(f"### The culprit\n\n{culprit}")
     elif report.remaining:
-        lines = [f"- {_commit(commit)}" for commit in report.remaining[:_MOST_ROWS]]
-        lines += [f"- and {len(report.remaining) - _MOST_ROWS} later ones"] * (len(report.remaining) > _MOST_ROWS)
-        yield "### Commits that may be the culprit\n\n" + "\n".join(lines)
+        lines = [f"- {_describe_commit(commit)}" for commit in report.remaining[:_MOST_ROWS]]
+        if len(report.remaining) > _MOST_ROWS:
+            lines.append(f"- and {len(report.remaining) - _MOST_ROWS} later ones")
+        blocks.append("### Commits that may be the culprit\n\n" + "\n".join(lines))
     if report.good:
-        yield f"The last commit known to pass is {text(report.good)}."
+        blocks.append(f"The last commit known to pass is {text(report.good)}.")
+    return blocks
 
 
-def _commit(commit: Commit) -> str:
-    return f"{text(commit.hash)} {code(commit.subject, 200)} by {code(commit.author, 80)}"
+def _describe_commit(commit: Commit) -> str:
+    return f"{text(commit.hash)} {code(commit.subject, limit=200)} by {code(commit.author, limit=80)}"
 
 
-def _variants(report: Report) -> Iterator[str]:
-    yield f"- Broken: {names(report.variants, 256)}"
-    yield f"- Passing: {names(report.passing) or 'none'}"
-    by_reason = defaultdict(list)
-    for item in report.not_run:
-        by_reason[item.reason].append(f"{item.variant} {item.step}")
-    for reason, steps in by_reason.items():
-        yield f"- Not run ({text(reason, 300)}): {names(steps)}"
-    if waiting := [f"{need.variant} {need.step} at {need.commit[:12]}" for need in report.missing]:
-        yield f"- The verdict waits for: {names(list(dict.fromkeys(waiting)))}"
+def _variants(report: Report) -> str:
+    passing = code_list(report.passing) if report.passing else "none"
+    lines = [f"- Broken: {code_list(report.variants, most=256)}", f"- Passing: {passing}"]
+
+    steps_by_reason = defaultdict(list)
+    for skipped in report.not_run:
+        steps_by_reason[skipped.reason].append(f"{skipped.variant} {skipped.step}")
+    for reason, steps in steps_by_reason.items():
+        lines.append(f"- Not run ({text(reason, limit=300)}): {code_list(steps)}")
+
+    awaited = []
+    for need in report.missing:
+        description = f"{need.variant} {need.step} at {short_hash(need.commit)}"
+        if description not in awaited:
+            awaited.append(description)
+    if awaited:
+        lines.append(f"- The verdict waits for: {code_list(awaited)}")
+    return "### Variants\n\n" + "\n".join(lines)
 
 
-def _value(value: str | None) -> str:
-    return "absent" if value is None else code(value, 100)
+def _environment_changes(report: Report) -> str:
+    rows = []
+    for change in report.environment[:_MOST_ROWS]:
+        rows.append([code(change.name), _value_cell(change.before), _value_cell(change.after)])
+    block = "### What changed in the environment\n\n" + table(["", "last pass", "now"], rows)
+    if len(report.environment) > _MOST_ROWS:
+        block += f"\n\nAnd {len(report.environment) - _MOST_ROWS} more."
+    return block
+
+
+def _value_cell(value: str | None) -> str:
+    if value is None:
+        return "absent"
+    return code(value, limit=100)
+
+
+def _conditions(report: Report) -> str:
+    rows = []
+    for condition in report.conditions:
+        numbered_title = f"{condition.rule}. {condition.rule.title}"
+        rows.append([numbered_title, _STATES[condition.state], text(condition.evidence)])
+    return "### Is a revert safe?\n\n" + table(["condition", "state", "evidence"], rows)

@@ -1,1 +1,1 @@
-"""One module per command, each with a click `command`."""
+"""One module for each command. It is named after the command, and holds a click command called `command`."""

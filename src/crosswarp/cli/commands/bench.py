@@ -1,14 +1,13 @@
+"""`crosswarp bench`."""
+
 import sys
-from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import click
-from msgspec.structs import asdict
 
-from crosswarp.bench.comparison import Speed
-from crosswarp.cli.options import matrix_option, repeat_flags, runtime_option, tier_option, variant_option
+from crosswarp.cli.options import FOLDER, matrix_option, repeat_flags, runtime_option, tier_option, variant_option
 from crosswarp.cli.output import format_option, print_json
-from crosswarp.errors import Exit, UsageError
+from crosswarp.errors import UsageError
 from crosswarp.git.calls import resolve
 from crosswarp.matrix import values
 from crosswarp.matrix.load import find_matrix
@@ -16,16 +15,11 @@ from crosswarp.pipeline.context import Options
 from crosswarp.pipeline.export import exported_names
 from crosswarp.pipeline.runner import run_plan
 from crosswarp.pipeline.steps.bench.plan import bench_plan
-from crosswarp.reports.columns import columns
+from crosswarp.reports.comparisons import bench_exit_code, comparison_lines, comparisons_for_json
 from crosswarp.reports.progress import progress
-from crosswarp.reports.terminal import paint, summary
-from crosswarp.results import Result, Status, exit_code
+from crosswarp.reports.terminal import summary
 from crosswarp.runtimes.model import RuntimeName
 from crosswarp.storage import RESULTS_FOLDER
-from crosswarp.words import printable
-
-_FOLDER = click.Path(file_okay=False, path_type=Path)
-_LIKE = {Speed.SLOWER: Status.FAILED, Speed.INCONCLUSIVE: Status.NOT_RUN}
 
 
 @click.command("bench")
@@ -34,8 +28,8 @@ _LIKE = {Speed.SLOWER: Status.FAILED, Speed.INCONCLUSIVE: Status.NOT_RUN}
     metavar="REV",
     help="The baseline. Default: the merge base, else the check's `baseline`, else the newest release.",
 )
-@click.option("--against-from", type=_FOLDER, help="Take the baseline's builds from this export.")
-@click.option("--from", "prebuilt", type=_FOLDER, help="Take the working tree's builds from this export.")
+@click.option("--against-from", type=FOLDER, help="Take the baseline's builds from this export.")
+@click.option("--from", "prebuilt", type=FOLDER, help="Take the working tree's builds from this export.")
 @variant_option
 @tier_option
 @click.option("--step", "steps", multiple=True, metavar="S", help="Only this `bench` check. May be repeated.")
@@ -71,9 +65,10 @@ def command(
     if against and against_from:
         raise UsageError("--against and --against-from both name the baseline; use one of them")
     matrix = find_matrix(matrix_path)
-    exported = [exported_names(folder) for folder in (prebuilt, against_from) if folder]
-    if exported and not (patterns or tier):
-        patterns = tuple(exported[0])
+    # Both exports are read, so that a folder that is not one is refused before anything is built.
+    names_by_export = [exported_names(folder) for folder in (prebuilt, against_from) if folder]
+    if names_by_export and not patterns and not tier:
+        patterns = tuple(names_by_export[0])
     options = Options(
         runtime=runtime,
         prebuilt=prebuilt,
@@ -84,33 +79,12 @@ def command(
     tasks, left_out = bench_plan(matrix, patterns, tier, steps, options, threshold=threshold, budget=budget)
     with progress() as observer:
         results = run_plan(matrix, tasks, options, observer) + left_out
+
     if output_format == "json":
-        comparisons = [{"variant": r.variant, "step": r.step, **asdict(c)} for r in results for c in r.comparisons]
-        print_json(comparisons=comparisons, results=results)
+        print_json(comparisons=comparisons_for_json(results), results=results)
     else:
-        click.echo("\n".join(["", *_table(results), summary(results, matrix.root / RESULTS_FOLDER)]))
-    sys.exit(_exit_code(results))
-
-
-def _exit_code(results: Sequence[Result]) -> Exit:
-    """A comparison was asked for, so timings without one don't do."""
-    code = exit_code(results)
-    if code is Exit.OK and not any(result.comparisons for result in results):
-        return Exit.UNAVAILABLE
-    return code
-
-
-def _table(results: Sequence[Result]) -> Iterator[str]:
-    for result in results:
-        if result.comparisons:
-            yield f"{result.variant} {result.step}, against {(result.baseline or 'the export')[:12]}"
-            rows = [
-                [
-                    f"  {' '.join(printable(item.name).split())}",
-                    item.change,
-                    f"{len(item.ratios)} pair{'s' * (len(item.ratios) != 1)}",
-                    paint(item.verdict, _LIKE.get(item.verdict, Status.PASSED)),
-                ]
-                for item in result.comparisons
-            ]
-            yield from (*columns(rows), "")
+        click.echo()
+        for line in comparison_lines(results):
+            click.echo(line)
+        click.echo(summary(results, matrix.root / RESULTS_FOLDER))
+    sys.exit(bench_exit_code(results))

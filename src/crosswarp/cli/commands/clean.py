@@ -1,3 +1,5 @@
+"""`crosswarp clean`."""
+
 import click
 
 from crosswarp.pipeline.cleaning import clean
@@ -13,5 +15,8 @@ def command(keep_toolchains: bool) -> None:
       crosswarp clean
       crosswarp clean --keep-toolchains
     """
-    images = clean(toolchains=not keep_toolchains)
-    click.echo(f"cleaned {cache_dir()}" + ("" if images is None else f", and removed {images} images"))
+    removed_images = clean(toolchains=not keep_toolchains)
+    message = f"cleaned {cache_dir()}"
+    if removed_images is not None:
+        message += f", and removed {removed_images} images"
+    click.echo(message)

@@ -1,17 +1,18 @@
+"""`crosswarp plan`."""
+
 from pathlib import Path
 
 import click
-from msgspec.structs import asdict
 
-from crosswarp.cli.options import matrix_option, runtime_option, tier_option, variant_option
+from crosswarp.cli.options import FILE, matrix_option, runtime_option, tier_option, variant_option
 from crosswarp.cli.output import format_option, print_json
 from crosswarp.git.calls import head
 from crosswarp.github.jobs import job_matrix, plan_jobs
 from crosswarp.matrix.load import find_matrix
 from crosswarp.matrix.selection import select
-from crosswarp.pipeline.affected import Effect, Impact, needed_since
-from crosswarp.pipeline.preview import Preview, preview
-from crosswarp.reports.columns import columns
+from crosswarp.pipeline.affected import needed_since
+from crosswarp.pipeline.preview import preview
+from crosswarp.reports.plan import full_impact, impact_table, variants_for_json, variants_table
 from crosswarp.runtimes.model import RuntimeName
 from crosswarp.storage import storable, write_json
 from crosswarp.words import one_line
@@ -21,11 +22,7 @@ from crosswarp.words import one_line
 @variant_option
 @tier_option
 @click.option("--since", metavar="REV", help="Say which variants the changes since REV can affect, and why.")
-@click.option(
-    "--save",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="Write the results that CI's jobs owe to this file, for `report --plan`.",
-)
+@click.option("--save", type=FILE, help="Write the results that CI's jobs owe to this file, for `report --plan`.")
 @click.option("--no-gpu-jobs", is_flag=True, help="Plan no job on a GPU runner. Their checks stay required.")
 @runtime_option
 @matrix_option
@@ -52,10 +49,11 @@ def command(
     if since:
         impact = needed_since(matrix, variants, since)
     else:
-        impact = Impact({variant.name: Effect(dict.fromkeys(variant.step_names, ""), "") for variant in variants})
-    warnings = tuple(map(storable, impact.warnings))
+        impact = full_impact(variants)
+    warnings = [storable(warning) for warning in impact.warnings]
     for warning in warnings:
         click.echo(f"warning: {one_line(warning)}", err=True)
+
     if save or output_format == "github":
         jobs, expected = plan_jobs(variants, impact, head(matrix.root), gpu_jobs=not no_gpu_jobs)
         if output_format == "github":
@@ -63,28 +61,12 @@ def command(
         if save:
             write_json(save, expected)
     if output_format == "github":
-        return
-    previews = [(preview(variant, runtime), impact.variants[variant.name]) for variant in variants]
+        return  # the jobs run elsewhere, so what this machine can do doesn't matter
+
+    previews = [preview(variant, runtime) for variant in variants]
     if output_format == "json":
-        print_json(variants=[asdict(item) | _fields(effect) for item, effect in previews], warnings=warnings)
+        print_json(variants=variants_for_json(previews, impact), warnings=warnings)
     elif since:
-        rows = [[item.name, _needed(item, effect), one_line(effect.reason)] for item, effect in previews]
-        click.echo("\n".join(columns([["variant", "needs", "why"], *rows])))
+        click.echo(impact_table(previews, impact))
     else:
-        rows = [[item.name, " ".join(item.archs), " ".join(item.tiers), _here(item)] for item, _ in previews]
-        click.echo("\n".join(columns([["variant", "archs", "tiers", "here"], *rows])))
-
-
-def _fields(effect: Effect) -> dict[str, object]:
-    return {"affected": bool(effect.steps), "reason": storable(effect.reason) or None, "needed": list(effect.steps)}
-
-
-def _needed(item: Preview, effect: Effect) -> str:
-    return "every step" if len(effect.steps) == len(item.steps) else ", ".join(effect.steps) or "nothing: not run"
-
-
-def _here(item: Preview) -> str:
-    if not item.runtime:
-        return f"not run: {item.obstacle}"
-    steps = ", ".join(step for step in item.steps if step not in item.needs_gpu)
-    return f"{item.runtime}: {steps}" + (f"; no GPU for {', '.join(item.needs_gpu)}" if item.needs_gpu else "")
+        click.echo(variants_table(previews))

@@ -1,3 +1,5 @@
+"""`crosswarp run`."""
+
 import sys
 from typing import Any
 
@@ -7,7 +9,7 @@ from crosswarp.cli.options import matrix_option, tier_option, variant_option
 from crosswarp.cli.output import format_option, print_json
 from crosswarp.cli.running import RunRequest, run_options
 from crosswarp.matrix.load import find_matrix
-from crosswarp.pipeline.export import exported_names
+from crosswarp.pipeline.exported_variants import exported_variants
 from crosswarp.pipeline.plan import make_plan
 from crosswarp.reports.terminal import summary
 from crosswarp.results import exit_code
@@ -22,7 +24,7 @@ from crosswarp.storage import RESULTS_FOLDER
 @matrix_option
 @format_option()
 def command(
-    patterns: tuple[str, ...], tier: str | None, steps: tuple[str, ...], output_format: str, **rest: Any
+    patterns: tuple[str, ...], tier: str | None, steps: tuple[str, ...], output_format: str, **request_options: Any
 ) -> None:
     """Build each variant, audit it, then run its checks.
 
@@ -35,14 +37,12 @@ def command(
       crosswarp run --tier pr --export builds    # then, beside a GPU:
       crosswarp run --from builds --step accuracy
     """
-    request = RunRequest(**rest)
+    request = RunRequest(**request_options)
     matrix = find_matrix(request.matrix_path)
-    if request.prebuilt and not (patterns or tier):
-        patterns = tuple(exported_names(request.prebuilt))
-        # Nobody named these variants, so one that lacks the step is no mistake.
-        lacking = {item.name for item in matrix.variants if steps and set(steps).isdisjoint(item.step_names)}
-        patterns = tuple(name for name in patterns if name not in lacking) or patterns
-    results = request.run(matrix, make_plan(matrix, patterns, tier, steps, exporting=bool(request.export)))
+    if request.prebuilt and not patterns and not tier:
+        patterns = tuple(exported_variants(matrix, request.prebuilt, steps))
+    tasks = make_plan(matrix, patterns, tier, steps, exporting=bool(request.export))
+    results = request.run(matrix, tasks)
     if output_format == "json":
         print_json(results=results)
     else:

@@ -1,3 +1,5 @@
+"""`crosswarp shell`."""
+
 import shlex
 import sys
 from pathlib import Path
@@ -31,6 +33,8 @@ def command(name: str, arguments: tuple[str, ...], runtime: RuntimeName | None, 
     if others:
         raise UsageError(f"`{name}` matches {variant.name} and {others[0].name}; name one variant")
     with open_runtimes() as runtimes:
+        # The progress view must be gone before the prompt takes over the terminal.
         with progress() as observer:
             sandbox, job = prepare_shell(matrix, variant, runtimes, runtime, shlex.join(arguments), observer)
-        sys.exit(runtimes[sandbox.environment.runtime].interact(sandbox, job))
+        chosen_runtime = runtimes[sandbox.environment.runtime]
+        sys.exit(chosen_runtime.interact(sandbox, job))

@@ -1,19 +1,18 @@
-"""For each toolkit release and GPU arch: is it supported, was it built, did it run on that GPU?"""
+"""Works out, for each toolkit release and GPU chip, whether it is supported, was built, or ran on that GPU."""
 
-from collections.abc import Iterator
 from enum import StrEnum
 
 import msgspec
 
-from crosswarp.backends import CUDA, ROCM, Arch, facts
+from crosswarp.backends import Arch, Backend, facts, gpu_backends
 from crosswarp.matrix.model import AUDIT, BUILD, Matrix, Variant
 from crosswarp.reports.overview import Overview
 from crosswarp.results import Result, Status
-from crosswarp.versions import Version
+from crosswarp.versions import Range, Version
 
 
-class Level(StrEnum):
-    """Where variants share a cell, the later level shows."""
+class CoverageLevel(StrEnum):
+    """What is known of one release on one chip. Where variants share a cell, the level listed later shows."""
 
     NONE = "none"
     SUPPORTED = "supported"
@@ -22,46 +21,101 @@ class Level(StrEnum):
     BROKEN = "broken"
 
 
-class Map(msgspec.Struct, frozen=True):
+class CoverageMap(msgspec.Struct, frozen=True):
+    """One backend's grid, with a row for each release and a column for each chip."""
+
     title: str
     archs: list[str]
-    rows: dict[str, list[Level]]
+    rows: dict[str, list[CoverageLevel]]
 
 
-def coverage(matrix: Matrix, overview: Overview) -> Iterator[Map]:
-    for backend in (CUDA, ROCM):
+# The levels by release, and by the name of the chip.
+_Cells = dict[tuple[Version, str], CoverageLevel]
+
+
+def coverage(matrix: Matrix, overview: Overview) -> list[CoverageMap]:
+    """Make a map for each GPU backend that the project supports."""
+    maps = []
+    for backend in gpu_backends():
         supported = matrix.support.toolkit(backend)
-        reached: dict[tuple[Version, str], Level] = {}
-        for variant in matrix.variants:
-            if variant.backend is backend and variant.version:
-                for chip, level in _reached(variant, overview.rows.get(variant.name, {})):
-                    earlier = reached.get((variant.version, chip), level)
-                    reached[variant.version, chip] = max(level, earlier, key=list(Level).index)
-        built = {version for version, _ in reached}
-        if not supported or not (supported.low or built):
+        if not supported:
             continue
-        known = (version for version in facts.releases(backend) if supported.low or version >= min(built))
-        versions = sorted(built | {version for version in known if version in supported})
-        promised = {
-            (version, _chip(arch)): Level.SUPPORTED
-            for version in versions
-            for arch in facts.archs(backend, version)
-            if matrix.support.has_arch(arch) and not arch.name.endswith("-generic")
-        }
-        cells = promised | reached
-        chips = sorted({chip for _, chip in cells}, key=lambda chip: (Arch(chip).number, chip))
-        rows = {str(version): [cells.get((version, chip), Level.NONE) for chip in chips] for version in versions}
-        yield Map(f"{backend.label} {supported}" if supported.low or supported.high else backend.label, chips, rows)
+        reached = _reached_cells(backend, matrix, overview)
+        # With no lower bound and no variant, nothing shows that the project cares for this backend.
+        if supported.low or reached:
+            maps.append(_draw_map(backend, supported, reached, matrix))
+    return maps
+
+
+def _draw_map(backend: Backend, supported: Range, reached: _Cells, matrix: Matrix) -> CoverageMap:
+    versions = _versions_to_show(backend, supported, {version for version, _ in reached})
+    cells = _supported_cells(backend, versions, matrix) | reached
+    chips = sorted({chip for _, chip in cells}, key=lambda chip: (Arch(chip).number, chip))
+
+    rows = {}
+    for version in versions:
+        rows[str(version)] = [cells.get((version, chip), CoverageLevel.NONE) for chip in chips]
+    title = backend.label
+    if supported.low or supported.high:
+        title += f" {supported}"
+    return CoverageMap(title, chips, rows)
+
+
+def _versions_to_show(backend: Backend, supported: Range, of_variants: set[Version]) -> list[Version]:
+    """List the variants' releases and the supported ones. Support with no lower bound starts at the oldest variant."""
+    versions = set(of_variants)
+    for version in facts.releases(backend):
+        if version in supported and (supported.low or version >= min(of_variants)):
+            versions.add(version)
+    return sorted(versions)
+
+
+def _supported_cells(backend: Backend, versions: list[Version], matrix: Matrix) -> _Cells:
+    cells = {}
+    for version in versions:
+        for arch in facts.archs(backend, version):
+            is_family = arch.name.endswith("-generic")  # a target for many chips, which have columns of their own
+            if matrix.support.has_arch(arch) and not is_family:
+                cells[version, _chip(arch)] = CoverageLevel.SUPPORTED
+    return cells
+
+
+def _reached_cells(backend: Backend, matrix: Matrix, overview: Overview) -> _Cells:
+    """Find what the results show for the releases and chips that the backend's variants build or ran on."""
+    cells: _Cells = {}
+    order = list(CoverageLevel)
+    for variant in matrix.variants:
+        if variant.backend is not backend or not variant.version:
+            continue
+        for chip, level in _chip_levels(variant, overview.rows.get(variant.name, {})):
+            earlier = cells.get((variant.version, chip), CoverageLevel.NONE)
+            cells[variant.version, chip] = max(level, earlier, key=order.index)
+    return cells
+
+
+def _chip_levels(variant: Variant, result_by_step: dict[str, Result]) -> list[tuple[str, CoverageLevel]]:
+    """Pair each chip that the variant is built for, or ran on, with how that went. A chip may come up twice."""
+    build_level = _build_level(result_by_step)
+    levels = [(_chip(arch), build_level) for arch in variant.archs]
+    for result in result_by_step.values():
+        if not result.device:
+            continue
+        if result.status is Status.PASSED:
+            levels.append((_chip(Arch(result.device.arch)), CoverageLevel.TESTED))
+        elif result.status is Status.FAILED:
+            levels.append((_chip(Arch(result.device.arch)), CoverageLevel.BROKEN))
+    return levels
+
+
+def _build_level(result_by_step: dict[str, Result]) -> CoverageLevel:
+    statuses = [result_by_step[step].status for step in (BUILD, AUDIT) if step in result_by_step]
+    if Status.FAILED in statuses:
+        return CoverageLevel.BROKEN
+    if statuses == [Status.PASSED, Status.PASSED]:
+        return CoverageLevel.BUILT
+    return CoverageLevel.SUPPORTED
 
 
 def _chip(arch: Arch) -> str:
+    """Name the chip that an arch is for: `sm_90` for `sm_90a`, and `gfx90a` for `gfx90a:xnack+`."""
     return arch.processor.removesuffix(arch.suffix)
-
-
-def _reached(variant: Variant, row: dict[str, Result]) -> Iterator[tuple[str, Level]]:
-    statuses = {row[step].status if step in row else None for step in (BUILD, AUDIT)}
-    level = Level.BUILT if statuses == {Status.PASSED} else Level.SUPPORTED
-    yield from ((_chip(arch), Level.BROKEN if Status.FAILED in statuses else level) for arch in variant.archs)
-    for result in row.values():
-        if result.device and result.status in (Status.PASSED, Status.FAILED):
-            yield _chip(Arch(result.device.arch)), Level.TESTED if result.status is Status.PASSED else Level.BROKEN

@@ -1,0 +1,51 @@
+"""Renders the GitHub Actions workflows from templates/, for `init --workflows` and for crosswarp's own repository.
+
+Workflows use `${{ }}` themselves, so the templates write a value as `<< name >>` and a statement as `<% ... %>`.
+"""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import jinja2
+
+_TEMPLATES = Path(__file__).parent / "templates"
+
+
+def render_workflows(
+    *, install: str, branch: str, prefix: str | None, more_nightly_jobs: Sequence[str] = ()
+) -> dict[str, str]:
+    """Give the text of each workflow, by its path in a repository.
+
+    `install` is YAML for what to give `pip install` to get crosswarp. Pushes to `branch` fill the caches. `prefix` goes
+    before the name of each workflow and file. Each of `more_nightly_jobs` is YAML for one more entry of `jobs`.
+    """
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_TEMPLATES),
+        variable_start_string="<<",
+        variable_end_string=">>",
+        block_start_string="<%",
+        block_end_string="%>",
+        comment_start_string="<#",
+        comment_end_string="#>",
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )
+    name_prefix = ""
+    file_prefix = ""
+    if prefix:
+        name_prefix = f"{prefix} "
+        file_prefix = f"{prefix}-"
+
+    workflows = {}
+    for template in environment.list_templates(extensions=["jinja"]):
+        path = f".github/workflows/{file_prefix}{template.removesuffix('.jinja')}"
+        workflows[path] = environment.get_template(template).render(
+            name_prefix=name_prefix,
+            file_prefix=file_prefix,
+            install=install,
+            branch=json.dumps(branch),  # a JSON string is also a quoted YAML string
+            more_nightly_jobs=more_nightly_jobs,
+        )
+    return workflows

@@ -1,1 +1,0 @@
-../../../../.github/workflows/variant.yml

@@ -1,0 +1,54 @@
+"""What `crosswarp bench` shows: how each benchmark compares with the baseline."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import asdict
+
+from crosswarp.bench.comparison import Speed, SpeedComparison
+from crosswarp.errors import Exit
+from crosswarp.reports.columns import columns
+from crosswarp.reports.terminal import paint
+from crosswarp.reports.wording import short_hash, step_title
+from crosswarp.results import Result, Status, exit_code
+from crosswarp.words import printable
+
+# A verdict takes the colour of the status that it is most like. The others take that of a pass.
+_COLOURED_LIKE = {Speed.SLOWER: Status.FAILED, Speed.INCONCLUSIVE: Status.NOT_RUN}
+
+
+def comparison_lines(results: Sequence[Result]) -> list[str]:
+    """Write a table for each step that made comparisons, with an empty line after it."""
+    lines = []
+    for result in results:
+        if not result.comparisons:
+            continue
+        baseline = short_hash(result.baseline) if result.baseline else "the export"
+        lines.append(f"{step_title(result)}, against {baseline}")
+        lines += columns([_row(comparison) for comparison in result.comparisons])
+        lines.append("")
+    return lines
+
+
+def _row(comparison: SpeedComparison) -> list[str]:
+    name = " ".join(printable(comparison.name).split())
+    pairs = len(comparison.ratios)
+    noun = "pair" if pairs == 1 else "pairs"
+    verdict = paint(comparison.verdict, _COLOURED_LIKE.get(comparison.verdict, Status.PASSED))
+    return [f"  {name}", comparison.change, f"{pairs} {noun}", verdict]
+
+
+def comparisons_for_json(results: Sequence[Result]) -> list[dict[str, object]]:
+    """List all comparisons, each with its variant and step."""
+    entries = []
+    for result in results:
+        for comparison in result.comparisons:
+            entries.append({"variant": result.variant, "step": result.step, **asdict(comparison)})
+    return entries
+
+
+def bench_exit_code(results: Sequence[Result]) -> Exit:
+    """Exit as `run` does, except that timings alone are not enough: a comparison was asked for."""
+    code = exit_code(results)
+    if code is Exit.OK and not any(result.comparisons for result in results):
+        return Exit.UNAVAILABLE
+    return code

@@ -1,0 +1,57 @@
+"""The steps that a report should have results for.
+
+In CI, `plan --save` lists them before any job starts, so that a job which leaves no result can't pass unseen.
+"""
+
+from pathlib import Path
+
+import msgspec
+
+from crosswarp.errors import UsageError
+from crosswarp.matrix.model import Matrix
+from crosswarp.results import FORMAT, Result, Status, refuse_newer
+
+NO_RESULT = "it was planned, and its job left no result"
+
+
+class ExpectedResults(msgspec.Struct, frozen=True, kw_only=True):
+    """The steps of one commit. This is the file that `plan --save` writes."""
+
+    schema: int = FORMAT
+    commit: str | None
+    time: float | None = None
+    """When it was planned. None if there was no plan; then results of any age count."""
+    results: list[Result]
+    """A `not-run` placeholder for each step, which stands unless a real result arrives."""
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def is_planned(self) -> bool:
+        return self.time is not None
+
+
+def read_plan(path: Path) -> ExpectedResults:
+    """Read the file that `plan --save` wrote."""
+    try:
+        plan = msgspec.json.decode(path.read_bytes(), type=ExpectedResults)
+    except (OSError, ValueError) as error:
+        raise UsageError(f"{path} is no plan ({error}); write one with `crosswarp plan --save`") from None
+    refuse_newer(plan.schema, path)
+    return plan
+
+
+def without_plan(matrix: Matrix, commit: str | None) -> ExpectedResults:
+    """List every step of the matrix, and require none."""
+    placeholders = []
+    for variant in matrix.variants:
+        for step in variant.step_names:
+            placeholder = Result(
+                variant=variant.name,
+                step=step,
+                status=Status.NOT_RUN,
+                reason="no result is stored",
+                required=False,
+                canary=variant.canary,
+            )
+            placeholders.append(placeholder)
+    return ExpectedResults(commit=commit, results=placeholders)

@@ -1,0 +1,125 @@
+"""Gathers all that `crosswarp report` shows, and writes its three files."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from crosswarp.errors import UsageError
+from crosswarp.findings import Finding
+from crosswarp.git.calls import head, resolve
+from crosswarp.matrix.model import Matrix
+from crosswarp.pipeline.store import Store
+from crosswarp.reports.expected import read_plan, without_plan
+from crosswarp.reports.junit import junit
+from crosswarp.reports.markup import fit
+from crosswarp.reports.merge import merge
+from crosswarp.reports.overview import Overview
+from crosswarp.reports.stores import find_stores, past_results, stored_results
+from crosswarp.reports.summary import SUMMARY_BYTES, summary_blocks
+from crosswarp.results import Result
+from crosswarp.storage import RESULTS_FOLDER
+
+PAGE_FILE = "index.html"
+
+
+class ReportContents(msgspec.Struct, frozen=True, kw_only=True):
+    overview: Overview
+    past: list[Result]
+    """The history, oldest first, for the page's charts."""
+    deleted: list[Result]
+    """The commit's results that were left out, because matrix.yaml no longer has their steps."""
+    guards: list[Finding] | None
+    """None if the sources were not scanned."""
+
+
+def gather(
+    matrix: Matrix,
+    folders: Sequence[Path],
+    *,
+    plan: Path | None,
+    revision: str | None,
+    history: Path | None,
+    scan_guards: bool,
+) -> ReportContents:
+    """Merge the results below `folders`, or else the project's own. With `history`, also add them to that folder."""
+    if folders:
+        stores = find_stores(folders)
+    else:
+        stores = [Store(matrix.root / RESULTS_FOLDER)]
+    stored = stored_results(stores)
+
+    if plan:
+        expected = read_plan(plan)
+    else:
+        expected = without_plan(matrix, _commit_to_report(matrix, revision, stored))
+    is_checked_out = expected.commit == head(matrix.root)
+
+    deleted = []
+    # A plan lists its own steps, and today's matrix.yaml says nothing of another commit's.
+    if not plan and (is_checked_out or not revision):
+        stored, without_step = _split_off_deleted_steps(matrix, stored)
+        deleted = [result for result in without_step if result.commit == expected.commit]
+    overview = Overview(expected.commit, merge(expected, stored), expected.warnings)
+
+    if history:
+        history_store = Store(history)
+        past = past_results([history_store], overview.results, add_to=history_store)
+    else:
+        past = past_results(stores, overview.results)
+
+    guards = None
+    if scan_guards and matrix.path and is_checked_out:
+        guards = _scan_guards(matrix)
+    return ReportContents(overview=overview, past=past, deleted=deleted, guards=guards)
+
+
+def write_files(contents: ReportContents, matrix: Matrix, folder: Path, footer: str) -> bytes:
+    """Write summary.md, junit.xml and the page. Return the Markdown, which ends with `footer`."""
+    from crosswarp.reports.page.render import render  # jinja2 is slow to import, and `--help` loads this module
+
+    overview = contents.overview
+    markdown = fit([*summary_blocks(overview), footer], SUMMARY_BYTES).encode()
+    (folder / "summary.md").write_bytes(markdown)
+    (folder / "junit.xml").write_bytes(junit(overview))
+    page = render(overview, matrix, contents.past, contents.guards)
+    (folder / PAGE_FILE).write_bytes(page.encode())
+    return markdown
+
+
+def _commit_to_report(matrix: Matrix, revision: str | None, stored: list[Result]) -> str | None:
+    """Choose the revision that was named, else HEAD, else the commit of the newest result."""
+    if not stored:
+        raise UsageError("no results are stored there; make some with `crosswarp run`")
+    if revision:
+        return resolve(matrix.root, revision)
+    checked_out = head(matrix.root)
+    if checked_out:
+        return checked_out
+    newest = max(stored, key=lambda result: result.time)
+    return newest.commit
+
+
+def _split_off_deleted_steps(matrix: Matrix, stored: list[Result]) -> tuple[list[Result], list[Result]]:
+    """Split results into those whose steps the matrix has, and those whose steps it no longer has."""
+    if not matrix.variants:  # then there is nothing to go by
+        return stored, []
+    steps_by_variant = {variant.name: variant.step_names for variant in matrix.variants}
+    present = []
+    deleted = []
+    for result in stored:
+        if result.step in steps_by_variant.get(result.variant, ()):
+            present.append(result)
+        else:
+            deleted.append(result)
+    return present, deleted
+
+
+def _scan_guards(matrix: Matrix) -> list[Finding]:
+    # The preprocessor is slow to import, and --no-guards doesn't need it.
+    from crosswarp.guards.scan import scan
+    from crosswarp.preprocessor.project import Project
+    from crosswarp.rules.suppression import BASELINE, AcceptedFindings
+
+    accepted = AcceptedFindings(matrix.root / BASELINE)
+    return scan(Project(matrix), accepted).findings

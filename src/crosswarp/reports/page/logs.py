@@ -1,0 +1,63 @@
+"""Chooses the parts of the failed steps' logs that the page shows."""
+
+import itertools
+import os
+from pathlib import Path
+
+from crosswarp.reports.markup import clean
+from crosswarp.reports.overview import Overview
+from crosswarp.results import Result
+
+MOST_LOGS = 60
+_LINES_BEFORE_ERROR = 40
+_LINES_AFTER_ERROR = 80
+_TAIL_BYTES = 8 << 10
+_LONGEST_LINE_BYTES = 1000
+_GAP = b"[...]\n"
+
+
+def log_excerpts(overview: Overview) -> dict[tuple[str, str], str]:
+    """Give an excerpt for each failed step, by variant and step, up to a limit."""
+    # Take the first step of every cause, then the second of every cause, so that no cause crowds out another.
+    failed = []
+    for one_of_each_cause in itertools.zip_longest(*overview.failures):
+        failed += [result for result in one_of_each_cause if result]
+
+    excerpts = {}
+    for result in failed[:MOST_LOGS]:
+        if result.log and Path(result.log).is_file():
+            excerpts[result.variant, result.step] = _excerpt(Path(result.log), _error_line(result))
+    return excerpts
+
+
+def _error_line(result: Result) -> int:
+    """Give the number of the log's line that has the first error, or 0 if that isn't known."""
+    if result.cause and result.cause.log_line:
+        return max(result.cause.log_line, 0)
+    return 0
+
+
+def _excerpt(path: Path, error_line: int) -> str:
+    """Read the lines around the error and the last ones, with a mark wherever lines are left out."""
+    first_line = max(error_line - _LINES_BEFORE_ERROR, 0)
+    lines = []
+    if first_line > 0:
+        lines.append(_GAP)
+    with path.open("rb") as log:
+        lines += itertools.islice(log, first_line, error_line + _LINES_AFTER_ERROR)
+        tail_start = os.fstat(log.fileno()).st_size - _TAIL_BYTES
+        if tail_start > log.tell():
+            log.seek(tail_start)
+            log.readline()  # the rest of a line that the seek cut
+            lines.append(_GAP)
+        lines += log.readlines()
+    content = b"".join(_shorten(line) for line in lines)
+    return clean(content.decode(errors="replace"))
+
+
+def _shorten(line: bytes) -> bytes:
+    """Cut a long line at a space. Half of a token would not be recognised, and so not masked."""
+    if len(line) <= _LONGEST_LINE_BYTES:
+        return line
+    whole_words, _, _ = line[:_LONGEST_LINE_BYTES].rpartition(b" ")
+    return whole_words + b" " + _GAP

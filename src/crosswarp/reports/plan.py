@@ -1,0 +1,68 @@
+"""What `crosswarp plan` shows: how each variant would run here, and which of its steps a change needs."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import asdict
+
+from crosswarp.matrix.model import Variant
+from crosswarp.pipeline.affected import Effect, Impact
+from crosswarp.pipeline.preview import Preview
+from crosswarp.reports.columns import columns
+from crosswarp.storage import storable
+from crosswarp.words import one_line
+
+
+def full_impact(variants: Sequence[Variant]) -> Impact:
+    """Give the plan without `--since`, in which every step runs and none needs a reason."""
+    effects = {}
+    for variant in variants:
+        effects[variant.name] = Effect(steps=dict.fromkeys(variant.step_names, ""), spared="")
+    return Impact(effects)
+
+
+def variants_table(previews: Sequence[Preview]) -> str:
+    """Write the table of variants, and of how each would run on this machine."""
+    rows = [["variant", "archs", "tiers", "here"]]
+    for preview in previews:
+        rows.append([preview.name, " ".join(preview.archs), " ".join(preview.tiers), _how_it_runs_here(preview)])
+    return "\n".join(columns(rows))
+
+
+def _how_it_runs_here(preview: Preview) -> str:
+    if not preview.runtime:
+        return f"not run: {preview.obstacle}"
+    runnable = [step for step in preview.steps if step not in preview.needs_gpu]
+    description = f"{preview.runtime}: {', '.join(runnable)}"
+    if preview.needs_gpu:
+        description += f"; no GPU for {', '.join(preview.needs_gpu)}"
+    return description
+
+
+def impact_table(previews: Sequence[Preview], impact: Impact) -> str:
+    """Write the table of `--since`: the steps that each variant needs, and why."""
+    rows = [["variant", "needs", "why"]]
+    for preview in previews:
+        effect = impact.variants[preview.name]
+        rows.append([preview.name, _needed_steps(preview, effect), one_line(effect.reason)])
+    return "\n".join(columns(rows))
+
+
+def _needed_steps(preview: Preview, effect: Effect) -> str:
+    if len(effect.steps) == len(preview.steps):
+        return "every step"
+    if not effect.steps:
+        return "nothing: not run"
+    return ", ".join(effect.steps)
+
+
+def variants_for_json(previews: Sequence[Preview], impact: Impact) -> list[dict[str, object]]:
+    """List all that both tables show, with an entry for each variant."""
+    entries = []
+    for preview in previews:
+        effect = impact.variants[preview.name]
+        entry = asdict(preview)
+        entry["affected"] = bool(effect.steps)
+        entry["reason"] = storable(effect.reason) if effect.reason else None
+        entry["needed"] = list(effect.steps)
+        entries.append(entry)
+    return entries

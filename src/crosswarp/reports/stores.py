@@ -1,0 +1,75 @@
+"""Reads the results folders that a report is made from."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from crosswarp.pipeline.store import HISTORY, Store
+from crosswarp.results import Result, Status
+
+
+def find_stores(folders: Iterable[Path]) -> list[Store]:
+    """Find results folders at any depth: GitHub nests downloaded artifacts only if there are several."""
+    stores = []
+    for top in folders:
+        for name, subfolders, files in os.walk(top):
+            folder = Path(name)
+            has_results = "results" in subfolders and any(folder.glob("results/*/build.json"))
+            if has_results or HISTORY in files:
+                stores.append(Store(folder))
+            subfolders.sort()  # makes os.walk go in the same order on every machine
+    return stores
+
+
+def stored_results(stores: Iterable[Store]) -> list[Result]:
+    """Read the newest result of each step from each store, with `log` as an absolute path."""
+    results = []
+    for store in stores:
+        folder = store.folder.resolve()
+        for result in store.latest():
+            results.append(replace(result, log=_log_inside(folder, result.log)))
+    return results
+
+
+def _log_inside(folder: Path, log: str | None) -> str | None:
+    """Resolve a log's path. One that leads out of the folder is dropped, since a fork may have written it."""
+    if not log or "\0" in log:
+        return None
+    path = (folder / log).resolve()
+    if not path.is_relative_to(folder):
+        return None
+    return str(path)
+
+
+def past_results(stores: Iterable[Store], current: Iterable[Result], add_to: Store | None = None) -> list[Result]:
+    """List the stores' history with the current results: oldest first, each once, and none of uncommitted changes.
+
+    The current results that the history lacks are also added to the history of `add_to`.
+    """
+    history = {}
+    for store in stores:
+        for result in store.history():
+            history[_identity(result)] = result
+
+    new = []
+    for result in current:
+        if _belongs_in_history(result) and _identity(result) not in history:
+            new.append(replace(result, log=None))
+    if add_to:
+        add_to.remember(*new)
+
+    committed = [result for result in (*history.values(), *new) if not result.dirty]
+    return sorted(committed, key=lambda result: result.time)
+
+
+def _identity(result: Result) -> tuple[str, str, float]:
+    return result.variant, result.step, result.time
+
+
+def _belongs_in_history(result: Result) -> bool:
+    """Keep what ran, and also the required steps that didn't, so that a gap never looks green."""
+    if not result.time:  # a placeholder that no plan made
+        return False
+    return result.status is not Status.NOT_RUN or result.required

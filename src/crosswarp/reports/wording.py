@@ -1,0 +1,74 @@
+"""The words in which every report, whatever its format, describes a result."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+
+from crosswarp.explain.cause import Cause
+from crosswarp.results import Result, Status
+from crosswarp.words import printable
+
+_SHORT_HASH_LENGTH = 12
+
+
+def is_broken(result: Result) -> bool:
+    """Tell whether the step failed or hit an infrastructure error. Reports list the two together."""
+    return result.status in (Status.FAILED, Status.ERROR)
+
+
+def short_hash(commit: str) -> str:
+    return commit[:_SHORT_HASH_LENGTH]
+
+
+def step_title(result: Result) -> str:
+    """Name a result's step, as in `cuda12.4 build`."""
+    return f"{result.variant} {result.step}"
+
+
+def step_titles(results: Iterable[Result]) -> list[str]:
+    return [step_title(result) for result in results]
+
+
+def status_words(status: Status) -> str:
+    """Write a status as prose: `not run` for `not-run`."""
+    return status.replace("-", " ")
+
+
+def status_counts(results: Iterable[Result]) -> str:
+    """Count the results by status, as in `3 passed, 1 not run`."""
+    counts = Counter(result.status for result in results)
+    parts = []
+    for status in Status:
+        if counts[status]:
+            parts.append(f"{counts[status]} {status_words(status)}")
+    return ", ".join(parts)
+
+
+def cause_location(cause: Cause) -> str:
+    """Give the file and line of a cause, as far as they are known: `src/a.cu:7`, `src/a.cu` or nothing."""
+    if not cause.file:
+        return ""
+    if not cause.line:
+        return cause.file
+    return f"{cause.file}:{cause.line}"
+
+
+def explanation(result: Result) -> str:
+    """Say in one line why a step failed or did not run. It is empty for a plain pass."""
+    cause = result.cause
+    if not cause:
+        return printable(result.reason or "")
+    message = cause.message
+    if cause.file:
+        message = f"{cause_location(cause)}: {message}"
+    return " ".join(printable(message).splitlines())
+
+
+def audit_notes(results: Sequence[Result]) -> dict[str, list[str]]:
+    """Map each finding that fails no step to the variants that have it."""
+    variants_by_note = defaultdict(list)
+    for result in results:
+        for finding in result.findings:
+            if finding.is_note:
+                note = f"{finding.kind} [{finding.rule}] {finding.path}: {finding.message}"
+                variants_by_note[note].append(result.variant)
+    return dict(variants_by_note)
