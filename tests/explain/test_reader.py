@@ -1,4 +1,5 @@
 import io
+import shutil
 import tracemalloc
 
 import pytest
@@ -100,3 +101,10 @@ def test_the_command(project):
     assert (clean.code, clean.json) == (0, {"schema": 1, "cause": None})
     assert project.crosswarp("explain", "absent.log").code == 2
     assert "compressed" in project.crosswarp("explain", "log.gz").err
+
+
+@pytest.mark.parametrize(("marker", "file"), [("matrix.yaml", "ext/k.cu"), ("notes.txt", "k.cu")])
+def test_without_git_a_path_is_traced_only_in_a_project(project, marker, file):
+    shutil.rmtree(project.root / ".git")
+    done = project.write({marker: "", "ext/k.cu": ""}).crosswarp("explain", "-", "--format", "json", stdin=ERROR)
+    assert done.json["cause"]["file"] == file

@@ -1,4 +1,9 @@
-"""Why a step failed."""
+"""Describes why a step failed, and gives each mistake a fingerprint.
+
+A fingerprint is a short hash that stays the same when the same mistake shows up on another line, in another folder or
+under another compiler. Triage uses it to tell whether two commits fail for one reason. Fingerprints are stored in
+issues, so the way that they are computed must not change.
+"""
 
 import hashlib
 import re
@@ -8,15 +13,21 @@ import msgspec
 
 
 class CauseKind(StrEnum):
+    """What sort of failure it is. With COMPILE, LINK and TEST, the code is at fault."""
+
     COMPILE = "compile"
     LINK = "link"
     TOOLCHAIN = "toolchain"
+    """The image or the flags are at fault, as with an arch that the compiler doesn't know."""
     TEST = "test"
     INFRASTRUCTURE = "infrastructure"
+    """The machine is at fault, as with a full disk."""
     UNKNOWN = "unknown"
 
 
 class Cause(msgspec.Struct, frozen=True, kw_only=True):
+    """The error that made a step fail."""
+
     kind: CauseKind
     file: str | None
     """The project's own path where it could be traced, else the path as the log has it."""
@@ -25,30 +36,46 @@ class Cause(msgspec.Struct, frozen=True, kw_only=True):
     fingerprint: str
     """The same for the same mistake, whatever the line, the build folder or the compiler."""
     hint: str | None = None
+    """What to do about it."""
     rule: str = "other"
     """What went wrong, by name: `undeclared`, `out-of-memory`."""
     test: str | None = None
     """The failing test, as its runner names it."""
     excerpt: str = ""
+    """The error with the lines around it."""
     log_line: int | None = None
+    """The number of the line in the log that has the error."""
 
 
+_FINGERPRINT_LENGTH = 16
+# The folders of a path: `/tmp/build/` in `/tmp/build/a.cu`.
 _FOLDER = re.compile(r"(?<![\w.+@~/-])[\w.+@~/-]*/")
-_TEMPORARY = re.compile(r"\btmpxft_[0-9a-f_-]+|\btmp[a-z0-9_]{8}\b|\bcc\w{6}(?=\.[os]\b)|-[0-9a-f]{6}(?=\.o\b)")
+_TEMPORARY_NAME = re.compile(
+    r"""\btmpxft_[0-9a-f_-]+      # nvcc's
+      | \btmp[a-z0-9_]{8}\b       # Python's
+      | \bcc\w{6}(?=\.[os]\b)     # gcc's
+      | -[0-9a-f]{6}(?=\.o\b)     # clang's""",
+    re.VERBOSE,
+)
+# An address, a hash, or a number such as `12`, `12.4.1`, `1e-5` or `0.3s`.
 _NUMBER = re.compile(r"\b0x[0-9a-f]+\b|\b[0-9a-f]{12,}\b|\b\d+(?:\.\d+)*(?:e[-+]?\d+)?s?\b")
 _PUNCTUATION = re.compile(r"\W+")
 
 
 def essence(message: str) -> str:
-    """A message without what differs from run to run: folders, temporary names, numbers and quotes."""
-    for noise in (_FOLDER, _TEMPORARY, _NUMBER, _PUNCTUATION):
+    """Strip from a message what differs from run to run: folders, temporary names, numbers and punctuation."""
+    for noise in (_FOLDER, _TEMPORARY_NAME, _NUMBER, _PUNCTUATION):
         message = noise.sub(" ", message)
     return message.strip()
 
 
 def source_name(file: str) -> str:
-    """The part of a path that neither a scratch folder nor hipify changes."""
-    stem = file.rpartition("/")[2].partition(".")[0]
+    """Reduce a path to the part that neither a scratch folder nor hipify changes.
+
+    `src/ops_cuda.cu` and `/tmp/x/ops_hip.hip` both give `ops`.
+    """
+    name = file.rpartition("/")[2]
+    stem = name.partition(".")[0]
     return stem.lower().replace("cuda", "hip").removesuffix("_hip")
 
 
@@ -62,8 +89,12 @@ def make_cause(
     rule: str = "other",
     identity: str | None = None,
 ) -> Cause:
-    """`identity` is what tells this mistake from others of its rule: by default, the file's name and the message."""
+    """Make a cause, and compute its fingerprint.
+
+    `identity` is what tells this mistake from others of its rule. By default that is the file's name and the message.
+    """
     if identity is None:
         identity = f"{source_name(file or '')} {essence(message)}"
-    fingerprint = hashlib.sha256(f"{kind} {rule} {identity}".encode(errors="replace")).hexdigest()[:16]
+    hashed = f"{kind} {rule} {identity}".encode(errors="replace")
+    fingerprint = hashlib.sha256(hashed).hexdigest()[:_FINGERPRINT_LENGTH]
     return Cause(kind=kind, file=file, line=line, message=message, fingerprint=fingerprint, hint=hint, rule=rule)

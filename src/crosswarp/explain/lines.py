@@ -1,84 +1,136 @@
-"""A log of any size as the few lines that are worth a look, without colours or timestamps."""
+"""Finds the few lines of a log that are worth a look, and strips them of colours and timestamps.
+
+A log can have gigabytes, so it is read in blocks. Each block is searched as bytes for "needles", short texts such as
+`error`. Only the lines that hold one are decoded, and their neighbours when they are asked for.
+"""
 
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import BinaryIO
 
-BLOCK = 1 << 20
-CONTEXT = 1 << 18
-LONGEST_LINE = 4000
+BLOCK = 2**20
+"""How many bytes are read at a time."""
+_CONTEXT = 2**18
+"""How many bytes around a line are kept at hand."""
+_LONGEST_LINE = 4000
 
-_ESCAPE = re.compile(rb"\x1b(?:\[[0-9;?]*[A-Za-z]|[\]_][^\x07\x1b\n]*(?:\x07|\x1b\\)|\(B)")
+# How the files of these formats start.
+_ARCHIVE_SIGNATURES = {
+    "zip": b"PK\x03\x04",
+    "gzip": b"\x1f\x8b",
+    "zstd": b"\x28\xb5\x2f\xfd",
+    "xz": b"\xfd7zXZ",
+    "bzip2": b"BZh",
+    "lz4": b"\x04\x22\x4d\x18",
+    "7z": b"7z\xbc\xaf",
+}
+_ESCAPE_SEQUENCE = re.compile(
+    rb"""\x1b (?: \[ [0-9;?]* [A-Za-z]                  # a colour, or a move of the cursor
+                | [\]_] [^\x07\x1b\n]* (?:\x07|\x1b\\)  # a link, or Buildkite's timestamp
+                | \(B )                                 # a reset of the character set""",
+    re.VERBOSE,
+)
+# Windows' line ending, or the return with which a progress bar starts again.
 _CARRIAGE_RETURN = re.compile(rb"\r\r*\n?")
+_NO_BREAK_SPACE = "\N{NO-BREAK SPACE}".encode()
+# What CI systems put before each line.
 _PREFIX = re.compile(
-    r"""[\ufeff\ufffd]*
-    (?:(?:[^\t]*\t[^\t]*\t\ufeff?)?  # job and step, from `gh run view --log`
-       \[?(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?\]?(?:\ \d\d[OE]\+?)?(?:\ |$))?
-    (?:\#\d+\ \d+\.\d+(?:\ |$))?  # BuildKit
-    (?:\#\#\[error\])?""",
+    r"""[\ufeff\ufffd]*                            # a byte order mark, or bytes that are not UTF-8
+    (?: (?:[^\t]*\t[^\t]*\t\ufeff?)?               # the job and the step, from `gh run view --log`
+        \[? (?:\d{4}-\d\d-\d\d[T ])?               # a date,
+        \d\d:\d\d:\d\d (?:[.,]\d+)?                # a time,
+        (?:Z|[+-]\d\d:?\d\d)? \]?                  # and its zone
+        (?:\ \d\d[OE]\+?)?                         # GitLab's name for the stream: ` 01O`
+        (?:\ |$) )?
+    (?: \#\d+\ \d+\.\d+ (?:\ |$) )?                # BuildKit's step and seconds: `#14 103.2`
+    (?: \#\#\[error\] )?                           # GitHub's mark on an error""",
     re.VERBOSE,
 )
 
 
-def _clean(raw: bytes) -> str:
-    text = raw[:LONGEST_LINE].decode(errors="replace")
-    # pip indents what it relays, so indentation means nothing.
-    return _PREFIX.sub("", text, count=1).strip()
+def is_compressed(first_bytes: bytes) -> bool:
+    """Tell whether a file that starts like this is an archive, in which no error could be found."""
+    return first_bytes.startswith(tuple(_ARCHIVE_SIGNATURES.values()))
 
 
 @dataclass(frozen=True, slots=True)
 class LogLine:
+    """One line of a log, which can also give the lines around it."""
+
     text: str
     number: int
     _window: bytes
+    """A part of the log that holds the line, from `_start` to `_end`."""
     _start: int
     _end: int
 
     def before(self, count: int) -> list[str]:
-        """The lines above, nearest first."""
-        above = self._window[max(self._start - CONTEXT, 0) : self._start].rsplit(b"\n", count + 1)
-        return [_clean(raw) for raw in reversed(above[-count - 1 : -1])]
+        """Give up to `count` of the lines above, the nearest first."""
+        above = self._window[max(self._start - _CONTEXT, 0) : self._start]
+        # The last piece is the nothing between the final newline and this line.
+        pieces = above.rsplit(b"\n", count + 1)[:-1]
+        return [_clean(raw) for raw in reversed(pieces[-count:])]
 
     def after(self, count: int) -> list[str]:
-        below = self._window[self._end + 1 : self._end + CONTEXT].split(b"\n", count)
-        return [_clean(raw) for raw in below[:count]]
-
-
-def _read_block(stream: BinaryIO) -> bytes:
-    while block := stream.read(BLOCK):
-        block = _ESCAPE.sub(b"", block + stream.readline(CONTEXT)).replace(b"\0", b"")
-        block = block.replace("\N{NO-BREAK SPACE}".encode(), b" ")  # copied from a web page
-        if block := _CARRIAGE_RETURN.sub(b"\n", block):
-            return block
-    return b""
-
-
-def _line_starts(block: bytes, needles: Collection[bytes]) -> list[int]:
-    lowered = block.lower()
-    starts = set()
-    for needle in needles:
-        at = lowered.find(needle)
-        while at >= 0:
-            starts.add(block.rfind(b"\n", 0, at) + 1)
-            end = block.find(b"\n", at)
-            at = lowered.find(needle, end) if end >= 0 else -1
-    return sorted(starts)
+        """Give up to `count` of the lines below."""
+        below = self._window[self._end + 1 : self._end + _CONTEXT]
+        pieces = below.split(b"\n", count)
+        return [_clean(raw) for raw in pieces[:count]]
 
 
 def lines_holding(stream: BinaryIO, needles: Collection[bytes]) -> Iterator[LogLine]:
-    """Each line that holds one of the lower-case needles. Searching whole blocks leaves other lines undecoded."""
-    above, block, number = b"", _read_block(stream), 1
+    """Yield each line that holds one of the needles, in any case. The needles must be in lower case."""
+    above = b""
+    block = _read_block(stream)
+    number = 1
     while block:
-        following = _read_block(stream)
-        window = above + block + following[:CONTEXT]
-        counted = 0
-        for start in _line_starts(block, needles):
-            number += block.count(b"\n", counted, start)
-            counted = start
-            first = start + len(above)
-            end = window.find(b"\n", first)
-            end = len(window) if end < 0 else end
-            yield LogLine(_clean(window[first:end]), number, window, first, end)
-        number += block.count(b"\n", counted)
-        above, block = block[-CONTEXT:], following
+        next_block = _read_block(stream)
+        window = above + block + next_block[:_CONTEXT]
+        counted_to = 0
+        for start_in_block in _starts_of_lines_holding(block, needles):
+            number += block.count(b"\n", counted_to, start_in_block)
+            counted_to = start_in_block
+            start = len(above) + start_in_block
+            end = window.find(b"\n", start)
+            if end < 0:
+                end = len(window)
+            yield LogLine(_clean(window[start:end]), number, window, start, end)
+        number += block.count(b"\n", counted_to)
+        above = block[-_CONTEXT:]
+        block = next_block
+
+
+def _read_block(stream: BinaryIO) -> bytes:
+    """Read the next block up to the end of a line, without control codes. It is empty only at the end of the log."""
+    while True:
+        raw = stream.read(BLOCK)
+        if not raw:
+            return b""
+        raw += stream.readline(_CONTEXT)
+        block = _ESCAPE_SEQUENCE.sub(b"", raw)
+        block = block.replace(b"\0", b"")
+        block = block.replace(_NO_BREAK_SPACE, b" ")  # a log that was copied from a web page has these
+        block = _CARRIAGE_RETURN.sub(b"\n", block)
+        if block:
+            return block
+
+
+def _starts_of_lines_holding(block: bytes, needles: Collection[bytes]) -> list[int]:
+    lowered = block.lower()
+    starts = set()
+    for needle in needles:
+        found_at = lowered.find(needle)
+        while found_at >= 0:
+            starts.add(block.rfind(b"\n", 0, found_at) + 1)
+            line_end = block.find(b"\n", found_at)
+            if line_end < 0:
+                break
+            found_at = lowered.find(needle, line_end)
+    return sorted(starts)
+
+
+def _clean(raw: bytes) -> str:
+    text = raw[:_LONGEST_LINE].decode(errors="replace")
+    # pip indents the output that it passes on, so indentation means nothing.
+    return _PREFIX.sub("", text, count=1).strip()

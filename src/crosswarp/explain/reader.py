@@ -1,35 +1,44 @@
-"""Find the first real error in a log."""
+"""Explains the failure in a log. This is the entry point of the package.
 
-import io
+`search` finds the first real error, `meanings` says what its message means, and `paths` traces it to the user's file.
+This module puts their answers together as a `Cause`.
+"""
+
 import re
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Collection
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import msgspec
 
 from crosswarp.audit.mangling import qualified_name
 from crosswarp.explain.cause import Cause, CauseKind, essence, make_cause, source_name
-from crosswarp.explain.layouts import EXCERPT_LINES, READERS, Diagnostic
-from crosswarp.explain.lines import LogLine, lines_holding
+from crosswarp.explain.layouts.diagnostic import EXCERPT_LINES, Diagnostic
+from crosswarp.explain.meanings import MessageMeaning, look_up
 from crosswarp.explain.paths import ProjectFiles
-from crosswarp.explain.rules import LogLayout, LogRule, Role, meanings, rules
+from crosswarp.explain.search import LoggedError, find_error
 
-LONGEST_MESSAGE = 500
-_STRENGTH = {Role.CAUSE: 3, Role.SYMPTOM: 2, Role.ENDING: 1}
-_QUOTES = str.maketrans(dict.fromkeys('"`\u2018\u2019', "'"))
+_LONGEST_MESSAGE = 500
+# `RuntimeError` in `RuntimeError: no GPU`
+_EXCEPTION_NAME = re.compile(r"[\w.]+(?=:|$)")
+# How the messages of failed assertions start.
+_ASSERTIONS = ("assert ", "AssertionError", "Failed: ")
+# The margin before quoted source, `12 |`, or before the caret under it, `|`.
+_MARGIN = re.compile(r"^(?P<number>\d*) ?\|(?= |$)")
 
 
-@dataclass(frozen=True)
-class _Error:
-    rule: LogRule
-    report: Diagnostic
-    log_line: int
+class _Classification(NamedTuple):
+    """What sort of mistake an error is."""
+
+    kind: CauseKind
+    rule: str
+    hint: str | None
+    subject: str
+    """What tells it from other mistakes of its rule. It goes into the fingerprint."""
 
 
 def explain(log: Path, files: Collection[str] = (), root: Path | None = None) -> Cause | None:
-    """The cause of the failure that `log` tells of, or None if it tells of none.
+    """Find the cause of the failure in a log file, or None if the log shows no failure.
 
     `files` are the project's paths, relative to `root`. Only a line in a hipified file needs `root` to be traced.
     """
@@ -38,100 +47,81 @@ def explain(log: Path, files: Collection[str] = (), root: Path | None = None) ->
 
 
 def explain_stream(stream: BinaryIO, files: Collection[str] = (), root: Path | None = None) -> Cause | None:
-    error = _first_error(stream)
-    return _cause(_innermost(error), ProjectFiles(files, root)) if error else None
+    """Do the same as `explain`, for a log that is already open."""
+    error = find_error(stream)
+    if error is None:
+        return None
+    diagnostic = error.diagnostic
+    classification = _classify(error)
+    place = ProjectFiles(files, root).first_own(diagnostic.places)
 
-
-def _matches(stream: BinaryIO) -> Iterator[tuple[LogRule, LogLine, re.Match[str]]]:
-    table = rules()
-    for line in lines_holding(stream, {needle.encode() for rule in table for needle in rule.needles}):
-        for rule in table:
-            match = rule.regex.match(line.text)
-            if match and (rule.after is None or re.search(rule.after, "\n".join(line.before(40)))):
-                yield rule, line, match
-                break
-
-
-def _first_error(stream: BinaryIO) -> _Error | None:
-    best: _Error | None = None
-    fatal = False
-    for rule, line, match in _matches(stream):
-        # With -s, tests that pass may have printed errors before pytest gives its own account.
-        retold = rule.layout is LogLayout.PYTEST and best is not None and best.rule.layout is not LogLayout.PYTEST
-        if not fatal and (rule.role is Role.SUCCESS or retold):
-            best = None
-        if _STRENGTH.get(rule.role, 0) > (_STRENGTH[best.rule.role] if best else 0):
-            best = _Error(rule, READERS[rule.layout](line, match), line.number)
-        elif best and best.rule.layout is LogLayout.PYTEST:
-            best = _with_test_id(best, match)
-        if best and rule.role is Role.ENDING:
-            fatal = True
-            if best.rule.role is Role.CAUSE:
-                break
-    return best
-
-
-def _with_test_id(error: _Error, summary: re.Match[str]) -> _Error:
-    """pytest titles a failure `Class.test`, and gives its whole id only in the summary."""
-    title, whole = error.report.test, summary.groupdict().get("test")
-    if whole and title in (None, whole.partition("::")[2].replace("::", ".")):
-        return replace(error, report=replace(error.report, test=whole))
-    return error
-
-
-def _innermost(error: _Error) -> _Error:
-    """A compiler's error that CMake or a test only passed on."""
-    inner = _first_error(io.BytesIO("\n".join(error.report.relayed).encode()))
-    if inner is None or inner.rule.role is not Role.CAUSE:
-        return error
-    report = replace(inner.report, places=inner.report.places + error.report.places, test=error.report.test)
-    outer = meanings().of(error.report.message.translate(_QUOTES))
-    rule = inner.rule
-    if outer and outer[0].kind is CauseKind.TOOLCHAIN and rule.kind is not CauseKind.INFRASTRUCTURE:
-        # What failed to compile was CMake's probe, not the user's code.
-        rule = msgspec.structs.replace(rule, kind=CauseKind.TOOLCHAIN, hint=outer[0].hint)
-        report = replace(report, places=error.report.places, kind=CauseKind.TOOLCHAIN)
-    return _Error(rule, report, error.log_line)
-
-
-def _cause(error: _Error, project: ProjectFiles) -> Cause:
-    rule, report = error.rule, error.report
-    kind, name, hint, about = report.kind or rule.kind, rule.name, rule.hint, essence(report.message)
-    if report.test:
-        # Values differ between runs and parameters between variants; the test and its exception do not.
-        exception = re.match(r"[\w.]+(?=:|$)", report.message)
-        about = f"{report.test.partition('[')[0].rpartition('/')[2]} {exception[0] if exception else 'AssertionError'}"
-    elif kind is CauseKind.INFRASTRUCTURE:
-        about = ""
-    known = meanings().of(report.message.translate(_QUOTES))
-    # An assertion may quote any error that it expected; and a rule that blames the machine knows best.
-    quoted = report.message.startswith(("assert ", "AssertionError", "Failed: "))
-    if known and not quoted and (kind is not CauseKind.INFRASTRUCTURE or known[0].kind is kind):
-        meaning, subject = known
-        if meaning.kind or kind is not CauseKind.TEST or meaning.hint:
-            name, hint = meaning.name, meanings().hint_for(meaning, subject) or hint
-            kind = kind if report.kind is CauseKind.TOOLCHAIN else meaning.kind or kind
-            about = _plain(subject)
-    place = project.first_own(report.places)
-    in_file = place is not None and kind is CauseKind.COMPILE
+    # Only a compile error is tied to its file. A missing symbol is one mistake, whichever file uses it.
+    file_name = ""
+    if place and classification.kind is CauseKind.COMPILE:
+        file_name = source_name(place.file)
     cause = make_cause(
-        kind,
-        report.message[:LONGEST_MESSAGE],
+        classification.kind,
+        diagnostic.message[:_LONGEST_MESSAGE],
         file=place.file if place else None,
         line=place.line if place else None,
-        hint=hint,
-        rule=name,
-        identity=f"{source_name(place.file) if place and in_file else ''} {about}",
+        hint=classification.hint,
+        rule=classification.rule,
+        identity=f"{file_name} {classification.subject}",
     )
-    excerpt = "\n".join(_aligned(text[:LONGEST_MESSAGE]) for text in report.excerpt[:EXCERPT_LINES]).strip()
-    return msgspec.structs.replace(cause, test=report.test, excerpt=excerpt, log_line=error.log_line)
+    return msgspec.structs.replace(cause, test=diagnostic.test, excerpt=_excerpt(diagnostic), log_line=error.log_line)
 
 
-def _aligned(line: str) -> str:
-    """Lines have lost their indentation, and gcc's and clang's carets must stay under what they point at."""
-    return re.sub(r"^(\d*) ?\|(?= |$)", lambda gutter: f"{gutter[1]:>5} |", line)
+def _classify(error: LoggedError) -> _Classification:
+    """Classify an error by the meaning of its message where that is known, else by the rule that found its line."""
+    diagnostic = error.diagnostic
+    kind = diagnostic.kind or error.rule.kind
+    known = look_up(diagnostic.message)
+    if not known or not _meaning_applies(known.meaning, diagnostic, kind):
+        return _Classification(kind, error.rule.name, error.rule.hint, _subject_of_unknown(diagnostic, kind))
+
+    # Where the lines around the error showed that the toolchain is at fault, the message doesn't overrule that.
+    if known.meaning.kind and diagnostic.kind is not CauseKind.TOOLCHAIN:
+        kind = known.meaning.kind
+    return _Classification(kind, known.meaning.name, known.hint or error.rule.hint, _bare_name(known.subject))
 
 
-def _plain(subject: str) -> str:
-    """Compilers differ in whether they print a name's folder, scope, parameters and mangling."""
-    return re.split(r"/|::", qualified_name(subject.strip()).partition("(")[0])[-1].partition("<")[0].strip("' ")
+def _meaning_applies(meaning: MessageMeaning, diagnostic: Diagnostic, kind: CauseKind) -> bool:
+    if diagnostic.message.startswith(_ASSERTIONS):  # an assertion may quote any error that it expected
+        return False
+    if kind is CauseKind.INFRASTRUCTURE:  # a rule that blames the machine knows best
+        return meaning.kind is CauseKind.INFRASTRUCTURE
+    if kind is CauseKind.TEST:  # the test's own name says more than a meaning that adds nothing
+        return bool(meaning.kind or meaning.hint)
+    return True
+
+
+def _subject_of_unknown(diagnostic: Diagnostic, kind: CauseKind) -> str:
+    """Say what an error is about, when no meaning names a subject."""
+    if diagnostic.test:
+        # Values differ between runs, and parameters between variants. The test and its exception do not.
+        without_parameters = diagnostic.test.partition("[")[0]
+        test = without_parameters.rpartition("/")[2]
+        exception = _EXCEPTION_NAME.match(diagnostic.message)
+        exception_name = exception[0] if exception else "AssertionError"
+        return f"{test} {exception_name}"
+    if kind is CauseKind.INFRASTRUCTURE:  # a full disk is one mistake, whichever tool ran into it
+        return ""
+    return essence(diagnostic.message)
+
+
+def _bare_name(subject: str) -> str:
+    """Reduce a name to what all compilers print alike: `ns::sum<int>(int*)` gives `sum`, and `dir/a.h` gives `a.h`."""
+    demangled = qualified_name(subject.strip())
+    without_parameters = demangled.partition("(")[0]
+    last_part = re.split(r"/|::", without_parameters)[-1]
+    return last_part.partition("<")[0].strip("' ")
+
+
+def _excerpt(diagnostic: Diagnostic) -> str:
+    lines = [_with_aligned_margin(text[:_LONGEST_MESSAGE]) for text in diagnostic.excerpt[:EXCERPT_LINES]]
+    return "\n".join(lines).strip()
+
+
+def _with_aligned_margin(line: str) -> str:
+    """Restore the margin's width. Lines have lost their indentation, and a caret must stay under what it points at."""
+    return _MARGIN.sub(lambda margin: f"{margin['number']:>5} |", line)

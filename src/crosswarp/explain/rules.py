@@ -1,4 +1,4 @@
-"""The tables in rules.toml and meanings.toml."""
+"""Loads rules.toml, which says which lines of a log report a failure. Its header explains how to write a rule."""
 
 import re
 from enum import StrEnum
@@ -11,14 +11,23 @@ from crosswarp.explain.cause import CauseKind
 
 
 class Role(StrEnum):
+    """What a line tells about the failure."""
+
     CAUSE = "cause"
+    """A real error, such as a compiler's. The first one is the answer."""
     SYMPTOM = "symptom"
+    """An error that may only follow from another, such as an exception. It is the answer if there is no cause."""
     ENDING = "ending"
+    """A tool gave up. It is the answer if there is nothing else."""
     SUCCESS = "success"
+    """A tool finished well, so the errors before this line were only probes."""
     NOISE = "noise"
+    """It looks like an error, and is not."""
 
 
 class LogLayout(StrEnum):
+    """How a tool spreads one error over several lines. Each has a reader in `layouts`."""
+
     LINE = "line"
     COMPILER = "compiler"
     LINKER = "linker"
@@ -28,13 +37,17 @@ class LogLayout(StrEnum):
 
 
 class LogRule(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True):
+    """One sort of line in a log."""
+
     name: str
     role: Role
     needles: tuple[str, ...]
+    """Texts in lower case. Every line that the pattern matches must hold one of them."""
     pattern: str
     kind: CauseKind = CauseKind.UNKNOWN
     layout: LogLayout = LogLayout.LINE
     after: str | None = None
+    """A pattern that must be found shortly above the line."""
     hint: str | None = None
 
     @cached_property
@@ -42,45 +55,12 @@ class LogRule(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True
         return re.compile(self.pattern)
 
 
-class Meaning(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    name: str
-    patterns: tuple[str, ...]
-    kind: CauseKind | None = None
-    hint: str | None = None
-
-
-class Hint(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    meanings: tuple[str, ...]
-    subject: str
-    text: str
-
-
-class _Rules(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class _RulesFile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     rule: tuple[LogRule, ...]
 
 
-class Diagnoses(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    meaning: tuple[Meaning, ...]
-    hint: tuple[Hint, ...]
-
-    def of(self, message: str) -> tuple[Meaning, str] | None:
-        """What a message means, and the name that it is about."""
-        for meaning in self.meaning:
-            for pattern in meaning.patterns:
-                if match := re.search(pattern, message):
-                    return meaning, match.groupdict().get("subject") or ""
-        return None
-
-    def hint_for(self, meaning: Meaning, subject: str) -> str | None:
-        fitting = (hint.text for hint in self.hint if meaning.name in hint.meanings and re.match(hint.subject, subject))
-        return next(fitting, meaning.hint)
-
-
 @cache
-def rules() -> tuple[LogRule, ...]:
-    return msgspec.toml.decode(files(__package__).joinpath("rules.toml").read_bytes(), type=_Rules).rule
-
-
-@cache
-def meanings() -> Diagnoses:
-    return msgspec.toml.decode(files(__package__).joinpath("meanings.toml").read_bytes(), type=Diagnoses)
+def log_rules() -> tuple[LogRule, ...]:
+    """Load the rules, in the order in which they are tried."""
+    text = files(__package__).joinpath("rules.toml").read_bytes()
+    return msgspec.toml.decode(text, type=_RulesFile).rule

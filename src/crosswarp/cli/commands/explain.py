@@ -1,4 +1,4 @@
-"""crosswarp explain"""
+"""The `crosswarp explain` command."""
 
 from io import BufferedReader
 from pathlib import Path
@@ -8,20 +8,11 @@ import click
 from crosswarp.cli.output import format_option, print_json
 from crosswarp.errors import Exit, UsageError
 from crosswarp.explain.cause import Cause
+from crosswarp.explain.lines import is_compressed
 from crosswarp.explain.reader import explain_stream
-from crosswarp.git.calls import GitError, git_paths
-from crosswarp.matrix.load import find_root
+from crosswarp.matrix.load import FILE_NAME, find_root
+from crosswarp.sources.files import is_in_checkout, project_files
 from crosswarp.words import one_line
-
-_ARCHIVES = (
-    b"PK\x03\x04",
-    b"\x1f\x8b",
-    b"\x28\xb5\x2f\xfd",
-    b"\xfd7zXZ",
-    b"BZh",
-    b"\x04\x22\x4d\x18",
-    b"7z\xbc\xaf",
-)  # zip, gzip, zstd, xz, bzip2, lz4, 7z
 
 
 @click.command()
@@ -38,25 +29,40 @@ def command(log: BufferedReader, output_format: str) -> None:
       crosswarp explain build.log
       gh run view --log-failed | crosswarp explain - --format json
     """
-    if log.peek(8).startswith(_ARCHIVES):
+    if is_compressed(log.peek()):
         raise UsageError(f"{log.name} is compressed; unpack it, or pipe it into `crosswarp explain -`")
+
     root = find_root(Path.cwd())
-    try:
-        files = git_paths(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
-    except GitError:
-        files = []
+    # Outside a project, the current folder may be the user's home, whose files have nothing to do with the log.
+    in_project = is_in_checkout(root) or (root / FILE_NAME).is_file()
+    files = project_files(root) if in_project else []
     cause = explain_stream(log, files, root)
+
     if output_format == "json":
         print_json(cause=cause)
+    elif cause:
+        _print_cause(cause)
     else:
-        click.echo(_text(cause) if cause else "No error found in this log.")
+        click.echo("No error found in this log.")
     raise SystemExit(Exit.FAILED if cause else Exit.OK)
 
 
-def _text(cause: Cause) -> str:
-    place = "".join(f"{part}:" for part in (cause.file, cause.line) if part)
+def _print_cause(cause: Cause) -> None:
+    """Print a headline in the manner of a compiler, then the excerpt of the log, then the details."""
     label = click.style(f"{cause.kind} error [{cause.rule}]:", fg="red", bold=True)
-    excerpt = "".join(f"  | {one_line(line)}\n" for line in cause.excerpt.splitlines())
+    headline = f"{label} {one_line(cause.message)}"
+    if cause.file and cause.line:
+        headline = f"{one_line(cause.file)}:{cause.line}: {headline}"
+    elif cause.file:
+        headline = f"{one_line(cause.file)}: {headline}"
+    click.echo(headline)
+
+    click.echo()
+    for line in cause.excerpt.splitlines():
+        click.echo(f"  | {one_line(line)}")
+
+    click.echo()
     details = {"test": cause.test, "hint": cause.hint, "log line": cause.log_line, "fingerprint": cause.fingerprint}
-    footer = "\n".join(one_line(f"{name}: {value}") for name, value in details.items() if value)
-    return f"{one_line(place)} {label} {one_line(cause.message)}\n\n{excerpt}\n{footer}".lstrip()
+    for name, value in details.items():
+        if value:
+            click.echo(one_line(f"{name}: {value}"))

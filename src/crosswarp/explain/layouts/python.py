@@ -1,0 +1,183 @@
+"""Reads Python's tracebacks, and pytest's account of a failed test.
+
+Where one exception led to another, both print the whole chain. Only the last exception is read.
+"""
+
+import re
+from dataclasses import replace
+from itertools import takewhile
+
+from crosswarp.explain.cause import CauseKind
+from crosswarp.explain.layouts.diagnostic import (
+    EXCERPT_LINES,
+    Diagnostic,
+    find_places,
+    index_of,
+    lines_before,
+    read_single_line,
+)
+from crosswarp.explain.lines import LogLine
+from crosswarp.explain.paths import SourceLocation
+
+# How many lines are looked at.
+_LONGEST_TRACEBACK = 2000
+_LONGEST_UNUSUAL_TRACEBACK = 200
+_LONGEST_PYTEST_FAILURE = 4000
+_LINES_ABOVE_SYNTAX_ERROR = 3
+_LINES_TO_NEXT_IN_CHAIN = 2
+_LINES_IN_MESSAGE = 3
+
+# `File "setup.py", line 9, in <module>`
+_FRAME = re.compile(r'^File "(?P<file>[^"]+)", line (?P<line>\d+)')
+# The last line of a traceback: `RuntimeError: no GPU`, `subprocess.TimeoutExpired: ...`, `KeyboardInterrupt`.
+_EXCEPTION = re.compile(
+    r"^(?:\w+\.)*(?:[A-Z]\w*)?(?:Error|Exception|Exit|Interrupt|Unavailable|Expired|error)(?:: .*|:?)$"
+)
+# The same for an exception of any name: `pkg.Refused: no`.
+_ANY_EXCEPTION = re.compile(r"^[\w.]+: ")
+# What Python prints between two exceptions of a chain.
+_CHAINED = ("The above exception was the direct cause", "During handling of the above exception")
+_CRASHED_THREAD = re.compile(r"^Current thread")
+# The files through which pip and setuptools run a build.
+_BUILD_FRAME = re.compile(r"(?:^|/)(?:setup|build_meta|_in_process)\.py$")
+
+# `_____ test_sum _____`, `_____ ERROR at setup of test_sum _____`, but not the divider `_ _ _ _`.
+_PYTEST_TITLE = re.compile(r"^_+ (?:ERROR (?:collecting|at \w+ of) )?(?P<test>[^_ ].*?|_\w.*?) _+$")
+# `===== short test summary info =====` or `----- Captured stdout call -----`
+_PYTEST_SECTION = re.compile(r"^(?:=+ .* =+$|-+ Captured )")
+# `tests/test_sum.py:9: AssertionError`
+_PYTEST_FRAME = re.compile(r"^(?P<file>[^\s:][^:]*\.py):(?P<line>\d+):(?: |$)")
+
+
+def read_traceback(line: LogLine, match: re.Match[str]) -> Diagnostic:
+    """Read a traceback, a crash of the interpreter, or an exception that comes without a traceback."""
+    if line.text.startswith("Fatal"):
+        return _read_crash(line)
+    if match.groupdict().get("message"):
+        # The rule matched the exception itself. A SyntaxError has its place just above, and no "Traceback".
+        places = find_places(_FRAME, line.before(_LINES_ABOVE_SYNTAX_ERROR))
+        return replace(read_single_line(line, match), places=places)
+
+    after = line.after(_LONGEST_TRACEBACK)
+    start, end = _bounds_of_last_traceback(after)
+    traceback = after[start : end + 1]
+    frames = _with_setup_named(find_places(_FRAME, reversed(traceback)))
+    message = traceback[-1] if traceback else line.text
+    if message.endswith(":"):  # its text starts on the next line
+        message = " ".join(after[end : end + _LINES_IN_MESSAGE]).strip()
+    return Diagnostic(message or line.text, frames, traceback[-EXCERPT_LINES:], kind=_kind_in_build(frames, message))
+
+
+def _read_crash(line: LogLine) -> Diagnostic:
+    """Read what faulthandler prints: a stack for each thread, innermost first, with blank lines between them."""
+    after = line.after(_LONGEST_TRACEBACK)
+    start = index_of(_CRASHED_THREAD, after) or 0
+    rest = after[start:]
+    stack = takewhile(lambda text: text != "", rest)
+    return Diagnostic(line.text, find_places(_FRAME, stack), [line.text, *rest])
+
+
+def _bounds_of_last_traceback(lines: list[str]) -> tuple[int, int]:
+    """Find where the last traceback of a chain starts, and the line of its exception."""
+    start = 0
+    end = None
+    for index, text in enumerate(lines):
+        if end is None:
+            if _EXCEPTION.match(text):
+                end = index
+        elif text.startswith(_CHAINED):
+            start = index
+            end = None
+        elif index > end + _LINES_TO_NEXT_IN_CHAIN:
+            break
+    if end is None:
+        end = _guess_end(lines)
+    return start, end
+
+
+def _guess_end(lines: list[str]) -> int:
+    """Find the end of a traceback whose exception has an unusual name, or that was cut short."""
+    last_frame = 0
+    for index, text in enumerate(lines[:_LONGEST_UNUSUAL_TRACEBACK]):
+        if _FRAME.match(text):
+            last_frame = index
+    exception = index_of(_ANY_EXCEPTION, lines, last_frame)
+    if exception is None:
+        return last_frame
+    return exception
+
+
+def _with_setup_named(frames: list[SourceLocation]) -> list[SourceLocation]:
+    """Give setup.py's frames their name. setuptools runs its text, so Python calls it `<string>`.
+
+    The innermost frame comes first, so those of setup.py come just before that of setuptools.
+    """
+    for index, frame in enumerate(frames):
+        if not frame.file.endswith("setuptools/build_meta.py"):
+            continue
+        inner = frames[:index]
+        if not inner or inner[-1].file != "<string>":
+            return frames
+        return [_as_setup(inner_frame) for inner_frame in inner] + frames[index:]
+    return frames
+
+
+def _as_setup(frame: SourceLocation) -> SourceLocation:
+    if frame.file == "<string>":
+        return replace(frame, file="setup.py")
+    return frame
+
+
+def _kind_in_build(frames: list[SourceLocation], message: str) -> CauseKind | None:
+    """Classify an exception that was raised in a build. Any other keeps its rule's kind, that of a failed test."""
+    if not any(_BUILD_FRAME.search(frame.file) for frame in frames):
+        return None
+    if message.startswith("ModuleNotFoundError"):
+        return CauseKind.TOOLCHAIN
+    return CauseKind.COMPILE
+
+
+def read_pytest_failure(line: LogLine, match: re.Match[str]) -> Diagnostic:
+    """Read the first failure under pytest's heading.
+
+    An example:
+
+        ========== FAILURES ==========
+        __________ test_sum __________
+        >       assert total == 3
+        E       assert 2 == 3
+        tests/test_sum.py:9: AssertionError
+    """
+    body = line.after(_LONGEST_PYTEST_FAILURE)
+    test = None
+    title = _PYTEST_TITLE.match(body[0]) if body else None
+    if title:
+        test = title["test"]
+        body = body[1:]
+    body = lines_before(_PYTEST_SECTION, lines_before(_PYTEST_TITLE, body))
+
+    if not title and line.text.startswith("="):  # with --tb=line, a failure has no title and ends with its place
+        place_index = index_of(_PYTEST_FRAME, body)
+        if place_index is not None:
+            body = body[: place_index + 1]
+    body = _last_of_chain(body)
+
+    error_lines = [text.removeprefix("E").strip() for text in body if text.startswith("E  ")]
+    # With --tb=native or --tb=line, no line is marked with an `E`.
+    text_lines = error_lines or [text for text in body if text] or [line.text]
+    message = text_lines[index_of(_EXCEPTION, text_lines) or 0]
+
+    places = find_places(_FRAME, reversed(error_lines))  # a SyntaxError has its place within the error
+    places += find_places(_PYTEST_FRAME, reversed(body))
+    places += find_places(_FRAME, reversed(body))
+    marked_lines = [text for text in body if text.startswith(("E  ", ">")) or _PYTEST_FRAME.match(text)]
+    # A test that compiles something has the compiler's output in its error.
+    return Diagnostic(message, places, marked_lines or text_lines, test=test, relayed=error_lines)
+
+
+def _last_of_chain(lines: list[str]) -> list[str]:
+    start = 0
+    for index, text in enumerate(lines):
+        if text.startswith(_CHAINED):
+            start = index
+    return lines[start:]

@@ -1,0 +1,132 @@
+"""Searches a log for its first real error.
+
+A failed build prints many errors, most of which only follow from the first. Each rule in rules.toml has a role, and
+the first line of the strongest role wins: a cause over a symptom, and a symptom over an ending.
+"""
+
+import io
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import BinaryIO, NamedTuple
+
+import msgspec
+
+from crosswarp.explain.cause import CauseKind
+from crosswarp.explain.layouts import READERS
+from crosswarp.explain.layouts.diagnostic import Diagnostic
+from crosswarp.explain.lines import LogLine, lines_holding
+from crosswarp.explain.meanings import look_up
+from crosswarp.explain.rules import LogLayout, LogRule, Role, log_rules
+
+_STRENGTH = {Role.CAUSE: 3, Role.SYMPTOM: 2, Role.ENDING: 1, Role.SUCCESS: 0, Role.NOISE: 0}
+_LINES_FOR_AFTER = 40
+"""How far above a line its rule's `after` pattern is looked for."""
+
+
+@dataclass(frozen=True)
+class LoggedError:
+    """An error in a log, and the rule that found it."""
+
+    rule: LogRule
+    diagnostic: Diagnostic
+    log_line: int
+
+    @property
+    def is_from_pytest(self) -> bool:
+        return self.rule.layout is LogLayout.PYTEST
+
+
+class _MatchedLine(NamedTuple):
+    rule: LogRule
+    line: LogLine
+    match: re.Match[str]
+
+
+def find_error(stream: BinaryIO) -> LoggedError | None:
+    """Find the error that best explains the failure in a log."""
+    error = _first_error(stream)
+    if error is None:
+        return None
+    return _relayed_error(error) or error
+
+
+def _first_error(stream: BinaryIO) -> LoggedError | None:
+    best: LoggedError | None = None
+    gave_up = False
+    for rule, line, match in _matched_lines(stream):
+        if best and not gave_up and _was_harmless(best, rule):
+            best = None
+
+        strength_so_far = _STRENGTH[best.rule.role] if best else 0
+        if _STRENGTH[rule.role] > strength_so_far:
+            read = READERS[rule.layout]
+            best = LoggedError(rule, read(line, match), line.number)
+        elif best and best.is_from_pytest:
+            best = _with_test_id(best, match)
+
+        if best and rule.role is Role.ENDING:
+            gave_up = True
+            if best.rule.role is Role.CAUSE:  # nothing later can replace it
+                break
+    return best
+
+
+def _matched_lines(stream: BinaryIO) -> Iterator[_MatchedLine]:
+    """Yield each line that a rule matches, with the first such rule."""
+    rules = log_rules()
+    needles = set()
+    for rule in rules:
+        needles.update([needle.encode() for needle in rule.needles])
+
+    for line in lines_holding(stream, needles):
+        for rule in rules:
+            match = rule.regex.match(line.text)
+            if match and _has_required_context(rule, line):
+                yield _MatchedLine(rule, line, match)
+                break
+
+
+def _has_required_context(rule: LogRule, line: LogLine) -> bool:
+    if rule.after is None:
+        return True
+    above = "\n".join(line.before(_LINES_FOR_AFTER))
+    return bool(re.search(rule.after, above))
+
+
+def _was_harmless(error: LoggedError, later_rule: LogRule) -> bool:
+    """Tell whether a later line shows that an error was not what failed."""
+    if later_rule.role is Role.SUCCESS:
+        return True
+    # With -s, tests that pass may print errors before pytest gives its own account.
+    return later_rule.layout is LogLayout.PYTEST and not error.is_from_pytest
+
+
+def _with_test_id(error: LoggedError, later_match: re.Match[str]) -> LoggedError:
+    """Complete a test's name. pytest titles a failure `Class.test`, and has `a.py::Class::test` only in its summary."""
+    test_id = later_match.groupdict().get("test")
+    if not test_id:
+        return error
+    title_of_id = test_id.partition("::")[2].replace("::", ".")
+    if error.diagnostic.test not in (None, title_of_id):  # this line is about another test
+        return error
+    return replace(error, diagnostic=replace(error.diagnostic, test=test_id))
+
+
+def _relayed_error(outer: LoggedError) -> LoggedError | None:
+    """Find an error, usually a compiler's, that CMake or a test only passed on."""
+    relayed = "\n".join(outer.diagnostic.relayed)
+    inner = _first_error(io.BytesIO(relayed.encode()))
+    if inner is None or inner.rule.role is not Role.CAUSE:
+        return None
+
+    rule = inner.rule
+    places = inner.diagnostic.places + outer.diagnostic.places
+    diagnostic = replace(inner.diagnostic, places=places, test=outer.diagnostic.test)
+
+    known = look_up(outer.diagnostic.message)
+    if known and known.meaning.kind is CauseKind.TOOLCHAIN and rule.kind is not CauseKind.INFRASTRUCTURE:
+        # What failed to compile was CMake's test of the compiler, not the user's code.
+        rule = msgspec.structs.replace(rule, kind=CauseKind.TOOLCHAIN, hint=known.meaning.hint)
+        diagnostic = replace(diagnostic, places=outer.diagnostic.places, kind=CauseKind.TOOLCHAIN)
+    return LoggedError(rule, diagnostic, outer.log_line)
