@@ -5,15 +5,28 @@ Both are needed: `ctest -Q` prints nothing, and each run overwrites the logs of 
 
 import re
 
+import msgspec
+
 from crosswarp.test_results.model import CaseResult, CaseStatus
 from crosswarp.test_results.output import passed_nothing
 
 NO_TESTS = re.compile(r"^No tests were found!!!$", re.MULTILINE)
+# Such as `1/3 Test #1: gemm .......   Passed    0.01 sec`, or with `***Failed`. It captures the name and the ending.
 _PRINTED = re.compile(r"^ *(?:\d+/\d+ )?Test +#\d+: (.+?) \.+(?:   |\*\*\*)(\w.*?) +[\d.]+ sec$", re.MULTILINE)
+# The line that starts a test's entry in the log, such as `1/3 Testing: gemm`.
 _LOGGED = re.compile(r"^\d+/\d+ Testing: (.+)$", re.MULTILINE)
 
 
+class LogEntry(msgspec.Struct, frozen=True):
+    """One test in ctest's log."""
+
+    case: CaseResult
+    output: str
+    """Its command, and all that it printed."""
+
+
 def printed_cases(output: str) -> list[CaseResult]:
+    """List the tests that ctest printed, in order."""
     cases = []
     for name, ending in _PRINTED.findall(output):
         if ending == "Passed":
@@ -25,13 +38,14 @@ def printed_cases(output: str) -> list[CaseResult]:
     return cases
 
 
-def logged_cases(last_test: str, disabled: str) -> list[CaseResult]:
-    """Read LastTest.log, with LastTestsDisabled.log: the first says "Test Passed." of a skipped test too."""
-    skipped = {line.partition(":")[2] for line in disabled.splitlines()}
-    _, *parts = _LOGGED.split(last_test)
-    cases = []
-    for name, entry in zip(parts[::2], parts[1::2], strict=True):
-        output, _, ending = entry.rpartition("<end of output>")
+def log_entries(last_test: str, disabled: str) -> list[LogEntry]:
+    """Read LastTest.log. It says "Test Passed." of a skipped test too, so LastTestsDisabled.log is needed as well."""
+    skipped = {line.partition(":")[2] for line in disabled.splitlines()}  # each line is like `3:gemm`
+    # After the log's heading, the parts are by turns a name and its entry.
+    parts = _LOGGED.split(last_test)[1:]
+    entries = []
+    for name, text in zip(parts[::2], parts[1::2], strict=True):
+        output, _, ending = text.rpartition("<end of output>")
         if name in skipped:
             status = CaseStatus.SKIPPED
         elif "\nTest Fail" in ending or '\nCommand: ""\n' in output:  # no command: its program was not found
@@ -40,5 +54,5 @@ def logged_cases(last_test: str, disabled: str) -> list[CaseResult]:
             status = CaseStatus.SKIPPED
         else:
             status = CaseStatus.PASSED
-        cases.append(CaseResult(name, status))
-    return cases
+        entries.append(LogEntry(CaseResult(name, status), output))
+    return entries

@@ -8,24 +8,24 @@ from crosswarp.test_results.model import CaseResult, CaseStatus
 _NOT_RUN = ("notrun", "disabled", "skipped", "suppressed", "ignored")
 
 
-def read_junit(document: bytes, *, needs_status: bool = False) -> list[CaseResult]:
-    """List the tests of one document. Raises ValueError if it is not XML.
-
-    With `needs_status`, tests that state no status are left out: GoogleTest writes those when it only lists them.
-    """
+def read_junit(document: bytes) -> list[CaseResult]:
+    """List the tests of one document. Raises ValueError if it is not XML."""
     cases = []
-    suites: list[str] = []
+    suites: list[str] = []  # the names of the suites around the current element
     try:
         for event, element in ElementTree.iterparse(io.BytesIO(document), events=("start", "end")):
-            if element.tag == "testsuite":
-                if event == "start":
+            if event == "start":
+                element.tag = element.tag.rpartition("}")[2]  # drop the `{namespace}`
+                if element.tag == "testsuite":
                     suites.append(element.get("name", ""))
-                else:
-                    suites.pop()
-            elif element.tag == "testcase" and event == "end":
-                if element.get("status") or not needs_status:
-                    cases.append(CaseResult(_name(element, suites), _status(element)))
-                element.clear()
+            elif element.tag == "testcase":
+                cases.append(CaseResult(_name(element, suites), _status(element)))
+                element.clear()  # its output may be large
+            elif element.tag == "testsuite":
+                # A suite has an error of its own when, say, its set-up fails.
+                if _status(element) is CaseStatus.FAILED:
+                    cases.append(CaseResult(".".join(suites) or "a test suite", CaseStatus.FAILED))
+                suites.pop()
     except (ElementTree.ParseError, LookupError) as error:  # LookupError: it declares an unknown encoding
         raise ValueError(str(error)) from None
     return cases

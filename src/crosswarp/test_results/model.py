@@ -9,6 +9,8 @@ import msgspec
 
 
 class CaseStatus(StrEnum):
+    """How a test can end."""
+
     PASSED = "passed"
     FAILED = "failed"
     SKIPPED = "skipped"
@@ -20,11 +22,15 @@ _GRAVITY = {CaseStatus.SKIPPED: 0, CaseStatus.PASSED: 1, CaseStatus.FAILED: 2}
 
 
 class CaseResult(NamedTuple):
+    """How one test ended."""
+
     name: str
     status: CaseStatus
 
 
 class Cases(msgspec.Struct, frozen=True, kw_only=True):
+    """All the tests of a check. This is stored with its result."""
+
     passed: int = 0
     failed: int = 0
     skipped: int = 0
@@ -32,16 +38,20 @@ class Cases(msgspec.Struct, frozen=True, kw_only=True):
     """Each test under its runner's own name for it, which is the same from run to run.
 
     Such as `tests/test_ops.py::test_scale[8]` or `Gemm.Small`. The history keeps only the counts, and so does
-    a runner that names no test.
+    a runner that names no test. A ctest test that only starts another runner is listed here, and is not counted.
     """
 
     @classmethod
     def count(cls, cases: Iterable[tuple[str, CaseStatus]]) -> "Cases":
+        """Count named tests, each once."""
         by_name: dict[str, CaseStatus] = {}
         for name, status in cases:
             if name not in by_name or _GRAVITY[status] > _GRAVITY[by_name[name]]:
                 by_name[name] = status
-        totals = Counter(by_name.values())
+        return cls.from_totals(Counter(by_name.values()), by_name)
+
+    @classmethod
+    def from_totals(cls, totals: Counter[CaseStatus], by_name: dict[str, CaseStatus]) -> "Cases":
         return cls(
             passed=totals[CaseStatus.PASSED],
             failed=totals[CaseStatus.FAILED],
@@ -55,23 +65,24 @@ class Cases(msgspec.Struct, frozen=True, kw_only=True):
         runs = [part for part in parts if part is not None]
         if not runs:
             return None
-        named = cls.count(case for run in runs for case in run.by_name.items())
+        named: list[tuple[str, CaseStatus]] = []
         unnamed: Counter[CaseStatus] = Counter()
         for run in runs:
-            unnamed[CaseStatus.PASSED] += run.passed
-            unnamed[CaseStatus.FAILED] += run.failed
-            unnamed[CaseStatus.SKIPPED] += run.skipped
-            unnamed.subtract(run.by_name.values())
-        return cls(
-            passed=named.passed + unnamed[CaseStatus.PASSED],
-            failed=named.failed + unnamed[CaseStatus.FAILED],
-            skipped=named.skipped + unnamed[CaseStatus.SKIPPED],
-            by_name=named.by_name,
+            named += run.by_name.items()
+            unnamed += run.totals - Counter(run.by_name.values())
+        merged = cls.count(named)
+        return cls.from_totals(merged.totals + unnamed, merged.by_name)
+
+    @property
+    def totals(self) -> Counter[CaseStatus]:
+        """How many tests ended with each status."""
+        return Counter(
+            {CaseStatus.PASSED: self.passed, CaseStatus.FAILED: self.failed, CaseStatus.SKIPPED: self.skipped}
         )
 
     @property
     def tally(self) -> str:
-        """Such as `12 passed, 3 skipped`."""
+        """The counts in words, such as `12 passed, 3 skipped`."""
         counts = f"{self.passed} passed, {self.skipped} skipped"
         if self.failed:
             return f"{self.failed} failed, {counts}"

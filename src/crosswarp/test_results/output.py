@@ -2,85 +2,111 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
-
-from msgspec.structs import replace
 
 from crosswarp.test_results.model import CaseResult, Cases, CaseStatus
 
+# Such as `=== 1 failed, 2 passed in 0.12s ===`. With -q there are no signs around it.
 _PYTEST_SUMMARY = re.compile(
-    r"^(?:=+ )?(\d+ (?:passed|failed|skipped|deselected|xfailed|xpassed|errors?)(?:, \d+ [a-z ]+)*|no tests ran)"
-    r" in [\d.]+s(?: \(.*\))?(?: =+)?$",
-    re.MULTILINE,
+    r"""
+    ^(?:=+\ )?
+    (\d+\ (?:passed|failed|skipped|deselected|xfailed|xpassed|errors?) (?:,\ \d+\ [a-z\ ]+)* | no\ tests\ ran)
+    \ in\ [\d.]+s (?:\ \(.*\))?  # a long run adds `(0:01:05)`
+    (?:\ =+)?$
+    """,
+    re.MULTILINE | re.VERBOSE,
 )
+# One of its counts, such as `2 passed`.
+_PYTEST_COUNT = re.compile(r"(\d+) ([a-z]+)")
+# A mark for each test, such as `test_a.py ..sF    [100%]`.
 _PYTEST_PROGRESS = re.compile(r"^(?:\S+\.py )?([.sxXFE]+) +\[ *\d+%\]$", re.MULTILINE)
-_PYTEST_WORDS = {
-    CaseStatus.PASSED: ("passed", "xpassed"),
-    CaseStatus.FAILED: ("failed", "error", "errors"),
-    CaseStatus.SKIPPED: ("skipped", "xfailed"),
-}
-_PYTEST_MARKS = {CaseStatus.PASSED: ".X", CaseStatus.FAILED: "FE", CaseStatus.SKIPPED: "sx"}
+# What pytest leaves when it dies: its own message, or one of its frames in the stack that a crash prints.
+_PYTEST_DEATH = re.compile(
+    r'^ImportError while loading conftest |^  File ".*/_pytest/main\.py", line \d+ in ', re.MULTILINE
+)
 
-_UNITTEST_SUMMARY = re.compile(r"^Ran (\d+) tests? in .*\n+(?:OK|FAILED|NO TESTS RAN)(?: \((.*)\))?$", re.MULTILINE)
+# Such as `Ran 3 tests in 0.001s`, an empty line, and `FAILED (failures=1, skipped=1)`.
+_UNITTEST_SUMMARY = re.compile(
+    r"^Ran (?P<tests>\d+) tests? in .*\n+(?:OK|FAILED|NO TESTS RAN)(?: \((?P<counts>.*)\))?$", re.MULTILINE
+)
+# One of its counts, such as `expected failures=1`.
+_UNITTEST_COUNT = re.compile(r"(\w[\w ]*)=(\d+)")
+# A line of marks with a dot among them or, with -v, `test_a ... ok`.
 _UNITTEST_PASS = re.compile(r"(?:^[sx]*\.[.sx]*| \.\.\. ok)$", re.MULTILINE)
 
+# Such as `[       OK ] Gemm.Small (3 ms)`. The test's own output may stand before it on the line.
 _GOOGLETEST_CASE = re.compile(
-    r"^\[ +(OK|FAILED|SKIPPED) +\] ([^\s,]+\.[^\s,]+)(?:, where .*)?(?: \(\d+ ms\))?$", re.MULTILINE
+    r"(?<!\d: )"  # `ctest -V` starts each line with the test's number. Those tests are for ctest to judge.
+    r"\[ +(RUN|OK|FAILED|SKIPPED) +\] ([^\s,]+\.[^\s,]+)(?:, where .*)?(?: \(\d+ ms\))?$",
+    re.MULTILINE,
 )
+_GOOGLETEST_START = re.compile(r"\[=+\] Running \d+ tests? from ")
+_GOOGLETEST_END = re.compile(r"\[=+\] \d+ tests? from .* ran\.")
 _GOOGLETEST_TOTAL = re.compile(r"^\[  PASSED  \] (\d+) tests?\.$", re.MULTILINE)
 _GOOGLETEST_WORDS = {"OK": CaseStatus.PASSED, "FAILED": CaseStatus.FAILED, "SKIPPED": CaseStatus.SKIPPED}
 
 
-def pytest_counts(output: str) -> Cases | None:
-    """Add up the summary lines of all pytest runs. None if there was no run."""
-    words: Counter[str] = Counter()
-    summaries = _PYTEST_SUMMARY.findall(output)
-    for summary in summaries:
-        for number, word in re.findall(r"(\d+) ([a-z]+)", summary):
-            words[word] += int(number)
-    if summaries:
-        return _totals(words, _PYTEST_WORDS)
-    # With -qq there is no summary, but still a mark for each test.
-    marks = Counter("".join(_PYTEST_PROGRESS.findall(output)))
-    if marks:
-        return _totals(marks, _PYTEST_MARKS)
-    return None
+def pytest_summaries(output: str) -> list[Cases]:
+    """Give the counts of each pytest run, in order. A last run that died counts as one failure."""
+    runs = []
+    end = 0
+    for summary in _PYTEST_SUMMARY.finditer(output):
+        counts = Counter({word: int(number) for number, word in _PYTEST_COUNT.findall(summary[1])})
+        passed = counts["passed"] + counts["xpassed"]
+        failed = counts["failed"] + counts["error"] + counts["errors"]
+        runs.append(Cases(passed=passed, failed=failed, skipped=counts["skipped"] + counts["xfailed"]))
+        end = summary.end()
+
+    if not runs:
+        # With -qq there is no summary, but still a mark for each test.
+        marks = Counter("".join(_PYTEST_PROGRESS.findall(output)))
+        if marks:
+            passed = marks["."] + marks["X"]
+            runs.append(Cases(passed=passed, failed=marks["F"] + marks["E"], skipped=marks["s"] + marks["x"]))
+    if _PYTEST_DEATH.search(output, end):
+        runs.append(Cases(failed=1))
+    return runs
 
 
-def _totals(found: Counter[str], meanings: Mapping[CaseStatus, Iterable[str]]) -> Cases:
-    totals = {status: sum(found[sign] for sign in signs) for status, signs in meanings.items()}
-    return Cases(passed=totals[CaseStatus.PASSED], failed=totals[CaseStatus.FAILED], skipped=totals[CaseStatus.SKIPPED])
-
-
-def unittest_counts(output: str) -> Cases | None:
-    """Add up the summaries of all unittest runs. None if there was no run."""
+def unittest_summaries(output: str) -> list[Cases]:
+    """Give the counts of each unittest run, in order."""
     runs = []
     start = 0
     for summary in _UNITTEST_SUMMARY.finditer(output):
-        others = Counter({word: int(number) for word, number in re.findall(r"(\w[\w ]*)=(\d+)", summary[2] or "")})
-        failed = others["failures"] + others["errors"] + others["unexpected successes"]
-        skipped = others["skipped"] + others["expected failures"]
-        passed = max(int(summary[1]) - failed - skipped, 0)
+        total = int(summary["tests"])
+        counts = Counter({word: int(number) for word, number in _UNITTEST_COUNT.findall(summary["counts"] or "")})
+        failed = counts["failures"] + counts["errors"] + counts["unexpected successes"]
+        skipped = counts["skipped"] + counts["expected failures"]
+        passed = max(total - failed - skipped, 0)
         # A skipped class or subtest is counted as a skip but not as a test, so the subtraction can lose a pass.
-        if not passed and int(summary[1]) and _UNITTEST_PASS.search(output, start, summary.start()):
+        if total and not passed and _UNITTEST_PASS.search(output, start, summary.start()):
             passed = 1
         runs.append(Cases(passed=passed, failed=failed, skipped=skipped))
         start = summary.end()
-    return Cases.total(runs)
+    return runs
 
 
-def googletest_cases(output: str) -> Cases | None:
-    """Read the tests of all GoogleTest runs. None if there was no run."""
-    cases = [CaseResult(name, _GOOGLETEST_WORDS[word]) for word, name in _GOOGLETEST_CASE.findall(output)]
-    totals = [int(number) for number in _GOOGLETEST_TOTAL.findall(output)]
-    if not cases and not totals:
-        return None
-    found = Cases.count(cases)
-    # With --gtest_brief, only the total shows the tests that passed.
-    return replace(found, passed=found.passed or sum(totals))
+def googletest_cases(output: str) -> list[CaseResult]:
+    """List the tests of all GoogleTest runs, in order. The test in which a program died has failed."""
+    cases = []
+    unfinished = set()
+    for word, name in _GOOGLETEST_CASE.findall(output):
+        if word == "RUN":
+            unfinished.add(name)
+        else:
+            unfinished.discard(name)
+            cases.append(CaseResult(name, _GOOGLETEST_WORDS[word]))
+    # The lines of parallel programs can get mixed, so a missing line alone is no proof that one died.
+    if len(_GOOGLETEST_START.findall(output)) > len(_GOOGLETEST_END.findall(output)):
+        cases += [CaseResult(name, CaseStatus.FAILED) for name in sorted(unfinished)]
+    return cases
+
+
+def googletest_summaries(output: str) -> list[Cases]:
+    """Give the number of passes in each GoogleTest run. With --gtest_brief, nothing else shows them."""
+    return [Cases(passed=int(number)) for number in _GOOGLETEST_TOTAL.findall(output)]
 
 
 def passed_nothing(output: str) -> bool:
     """Tell whether the output is that of a test runner which passed no test."""
-    runs = Cases.total([pytest_counts(output), unittest_counts(output), googletest_cases(output)])
-    return runs is not None and not runs.passed
+    summaries = [*pytest_summaries(output), *unittest_summaries(output), *googletest_summaries(output)]
+    return bool(summaries) and not any(summary.passed for summary in summaries)

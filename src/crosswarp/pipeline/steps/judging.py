@@ -18,7 +18,7 @@ from crosswarp.runtimes.model import Outcome
 from crosswarp.sources.snapshot import Snapshot
 from crosswarp.storage import storable
 from crosswarp.test_results.model import Cases, CaseStatus
-from crosswarp.words import printable, some
+from crosswarp.words import count, printable, some
 
 MAX_EVIDENCE_BYTES = 256 << 20
 # pytest exits with this when it finds no tests, and also when every file was skipped as a whole.
@@ -40,7 +40,7 @@ def judge(step: Step, ending: Outcome, log: Log, evidence: Path, snapshot: Snaps
         outcome = _nothing_ran(tests)
     elif ending.code:
         outcome = _explain_failure(step, ending, log, snapshot)
-    elif tests and _hides_failure(tests):
+    elif tests and tests.failed:
         outcome = _hidden_failure(step, tests)
     else:
         outcome = _success(step, evidence)
@@ -53,6 +53,8 @@ def timings_in(evidence: Path) -> tuple[Timing, ...]:
 
 
 def _read_tests(evidence: Path, ending: Outcome, log: Log) -> Cases | None:
+    """Read how each test ended. None if no test runner was seen."""
+    # Imported here, so that a cached run doesn't load the XML parser.
     from crosswarp.test_results.reader import read_tests
 
     output = printable(log.path.read_text(encoding="utf-8", errors="replace"))
@@ -65,6 +67,7 @@ def _read_tests(evidence: Path, ending: Outcome, log: Log) -> Cases | None:
 
 
 def _ran_nothing(tests: Cases, ending: Outcome) -> bool:
+    """Tell whether the runner ended without an error, and without a test that passed or failed."""
     return not tests.passed and not tests.failed and ending.code in (0, _PYTEST_FOUND_NO_TESTS)
 
 
@@ -74,22 +77,18 @@ def _nothing_ran(tests: Cases) -> StepOutcome:
     return not_run("its test runner found no tests")
 
 
-def _hides_failure(tests: Cases) -> bool:
-    """Tell whether a command that exited 0 had a test that never passed."""
-    if tests.named(CaseStatus.FAILED):
-        return True
-    # With only counts, a failure beside a pass may have been a first try.
-    return bool(tests.failed) and not tests.passed
-
-
 def _hidden_failure(step: Step, tests: Cases) -> StepOutcome:
-    which = some(tests.named(CaseStatus.FAILED), 3) or "every test that ran"
+    """Fail a command that exited 0 although a test failed."""
+    which = some(tests.named(CaseStatus.FAILED), 3)
+    if not which:  # the runner gave only counts
+        which = count(tests.failed, "test")
     message = f"`{step.name}` exited with status 0, but {which} failed"
     hint = "The command hides its runner's exit status. Let that through, or mark the test as expected to fail."
     return from_cause(make_cause(CauseKind.TEST, message, rule="hidden-failure", hint=hint))
 
 
 def _explain_failure(step: Step, ending: Outcome, log: Log, snapshot: Snapshot) -> StepOutcome:
+    """Find the cause of a command's failure."""
     if ending.timed_out:
         hint = "If it needs longer, raise the step's `timeout`."
         return failed("timeout", f"`{step.name}` was stopped at its time limit of {step.timeout:g} s", hint)
@@ -102,7 +101,8 @@ def _explain_failure(step: Step, ending: Outcome, log: Log, snapshot: Snapshot) 
     cause = explain(log.path, snapshot.digests(step), snapshot.folder)
     if cause:
         return from_cause(cause)
-    return failed("exit-status", ": ".join([f"`{step.name}` exited with status {ending.code}", *log.last_lines()]))
+    parts = [f"`{step.name}` exited with status {ending.code}", *log.last_lines()]
+    return failed("exit-status", ": ".join(parts))
 
 
 def _out_of_memory(step: Step) -> StepOutcome:
@@ -136,12 +136,14 @@ def _bad_evidence(step: Step, variable: str, error: Exception) -> StepOutcome:
 
 
 def _read_metrics(path: Path) -> dict[str, float]:
+    """Read a check's metrics, leaving out those that are not finite."""
     # Not msgspec's parser: Python writes NaN and Infinity, which that refuses.
     metrics = msgspec.convert(json.loads(_read_evidence(path)), dict[str, float])
     return {storable(name): value for name, value in metrics.items() if math.isfinite(value)}
 
 
 def _read_evidence(path: Path) -> bytes:
+    """Read a file that the command wrote. A link is not followed, since it could lead anywhere on this machine."""
     if path.is_symlink() or not path.is_file():
         raise ValueError("it wrote no such file")
     if path.stat().st_size > MAX_EVIDENCE_BYTES:

@@ -1,0 +1,140 @@
+"""Reads the reports that inside/watch_tests.py gathered. Its docstring describes the folder.
+
+A report that the project wrote must be readable. One that crosswarp asked for need not be: parallel runs can write
+into the same file, through no fault of the project. The runner's output then stands in for it.
+"""
+
+import json
+import re
+from pathlib import Path
+
+import msgspec
+
+from crosswarp.test_results import ctest
+from crosswarp.test_results.junit import read_junit
+from crosswarp.test_results.model import CaseResult, CaseStatus
+from crosswarp.test_results.retries import CaseRun, at_once
+
+MAX_REPORT_BYTES = 256 << 20
+_DOCUMENT_START = re.compile(rb"(?=<\?xml )")
+# GoogleTest names its reports after the program: `gemm.xml`, then `gemm_1.xml` and so on.
+_GOOGLETEST_FILE_ENDING = re.compile(r"(_\d+)?\.xml$")
+
+Report = list[CaseRun]
+"""The tests of one run of a runner. It is empty if the runner found none."""
+
+
+class GatheredFile(msgspec.Struct, frozen=True, order=True):
+    """The copy of a file that the command wrote."""
+
+    time: int
+    """When the command wrote it, in nanoseconds."""
+    name: str
+    """The name that it had then."""
+    path: Path
+
+
+def pytest_records(folder: Path) -> list[Report]:
+    """Read the runs that crosswarp's pytest plugin recorded."""
+    reports = []
+    for file in _files(folder / "pytest"):
+        # What follows the last newline was cut short.
+        lines = [json.loads(line) for line in _read(file.path).split(b"\n")[:-1]]
+        if not lines:
+            continue
+        header = lines[0]
+        report = []
+        for name, status in dict(lines[1:]).items():  # the last line for a name counts
+            if status:
+                case = CaseResult(name, CaseStatus(status))
+                report.append(CaseRun(case=case, origin=header["root"], started=header["started"], ended=file.time))
+        reports.append(report)
+    return reports
+
+
+def piped_pytest_reports(folder: Path) -> list[Report] | None:
+    """Read the JUnit documents of the pytest runs without the plugin. None if two of them got mixed."""
+    reports = []
+    for file in _files(folder / "pytest-junit"):
+        try:
+            documents = _DOCUMENT_START.split(_read(file.path))
+            for turn, document in enumerate(documents):
+                if document:
+                    reports.append(at_once(read_junit(document), None, file.time + turn))
+        except ValueError:
+            return None
+    return reports
+
+
+def has_nested_pytest(folder: Path) -> bool:
+    """Tell whether a test started a pytest of its own."""
+    return (folder / "nested-pytest").exists()
+
+
+def googletest_reports(folder: Path) -> list[Report]:
+    """Read the GoogleTest reports that are whole."""
+    reports = []
+    for file in _files(folder / "googletest"):
+        try:
+            document = _read(file.path)
+            cases = read_junit(document)
+        except ValueError:
+            continue
+        # With --gtest_list_tests, it writes the tests without a status. That is no run.
+        if cases and b' status="' not in document:
+            continue
+        program = _GOOGLETEST_FILE_ENDING.sub("", file.name)
+        reports.append(at_once(cases, program, file.time))
+    return reports
+
+
+def own_reports(folder: Path) -> list[Report]:
+    """Read the JUnit files that the project wrote. Raises ValueError for a damaged one."""
+    reports: list[Report] = []
+    for file in _files(folder / "junit"):
+        document = _read(file.path)
+        if not document:
+            reports.append([])
+            continue
+        try:
+            reports.append(at_once(read_junit(document), None, file.time))
+        except ValueError as error:
+            raise ValueError(f"{file.name} is not XML: {error}") from None
+    return reports
+
+
+def ctest_logs(folder: Path) -> dict[GatheredFile, list[ctest.LogEntry]]:
+    """Read ctest's log in each build folder."""
+    logs = {}
+    for file in _files(folder / "ctest"):
+        last_test = _read_text(file.path / "LastTest.log")
+        disabled = _read_text(file.path / "LastTestsDisabled.log")
+        logs[file] = ctest.log_entries(last_test, disabled)
+    return logs
+
+
+def redirected_output(folder: Path) -> str:
+    """Join the ends of the text files that the command wrote."""
+    return "\n".join(_read_text(file.path) for file in _files(folder / "output"))
+
+
+def _files(folder: Path) -> list[GatheredFile]:
+    """List the copies of one kind, oldest first."""
+    files = []
+    for path in folder.glob("*-*-*"):
+        time, _, name = path.name.split("-", 2)
+        files.append(GatheredFile(int(time), name, path))
+    return sorted(files)
+
+
+def _read_text(path: Path) -> str:
+    return _read(path).decode(errors="replace")
+
+
+def _read(path: Path) -> bytes:
+    """Read a file, if it is there. A link is not followed, since it could lead anywhere on this machine."""
+    if path.is_symlink() or not path.is_file():
+        return b""
+    if path.stat().st_size > MAX_REPORT_BYTES:
+        raise ValueError(f"{path.name.split('-', 2)[-1]} is larger than {MAX_REPORT_BYTES >> 20} MiB")
+    return path.read_bytes()
