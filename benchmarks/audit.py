@@ -2,7 +2,7 @@
 
     python benchmarks/audit.py WHEEL_OR_LIBRARY... [--cuobjdump COMMAND] [--bundler COMMAND]
 
-Exits 1 on any disagreement.
+Exits 1 on any disagreement. Images are counted by (kind, arch), such as ("elf", "sm_80") or ("gfx", "gfx942").
 """
 
 import argparse
@@ -14,10 +14,22 @@ import tempfile
 import time
 import zipfile
 from collections import Counter
+from itertools import pairwise
 from pathlib import Path
 
 from crosswarp.audit.libraries import read_libraries
 from crosswarp.backends.device_code import Format
+
+AUDIT = [sys.executable, "-m", "crosswarp", "audit"]
+# The other tools' words for our formats.
+KINDS = {Format.SASS: "elf", Format.PTX: "ptx", Format.GFX: "gfx"}
+# The heading that cuobjdump prints for each image. It captures the kind and the arch.
+CUOBJDUMP_HEADING = re.compile(r"^Fatbin (elf|ptx) code:\n=+\narch = (\w+)", re.MULTILINE)
+COMPRESSED_BUNDLE = b"CCOB"
+PLAIN_BUNDLE = b"__CLANG_OFFLOAD_BUNDLE__"
+PAGE_BYTES = 4096
+# A library above this size is also timed alone, beside cuobjdump.
+LARGE_BYTES = 100e6
 
 
 def output(command, *arguments):
@@ -25,38 +37,56 @@ def output(command, *arguments):
 
 
 def cuda_images(library, cuobjdump):
-    """From its headers, since -lelf leaves out some `a` and `f` suffixes."""
-    headers = output(cuobjdump, "-all", library)
-    return Counter(re.findall(r"^Fatbin (elf|ptx) code:\n=+\narch = (\w+)", headers, re.MULTILINE))
+    """Count the images that cuobjdump sees. Its headings are read, since -lelf leaves out some `a` and `f` suffixes."""
+    return Counter(CUOBJDUMP_HEADING.findall(output(cuobjdump, "-all", library)))
 
 
 def rocm_images(library, bundler, scratch):
-    """The bundler reads one bundle, so the section is cut at each page that starts one."""
-    section, part = scratch / "section", scratch / "bundle"
+    """Count the images that the bundler sees. It reads only one bundle at a time."""
+    section = scratch / "section"
     output("objcopy", "-O", "binary", "--only-section=.hip_fatbin", library, section)
-    data = section.read_bytes()
-    starts = [at for at in range(0, len(data), 4096) if data.startswith((b"CCOB", b"__CLANG_OFFLOAD_BUNDLE__"), at)]
+    bundle_file = scratch / "bundle"
     images = Counter()
-    for start, end in zip(starts, [*starts[1:], len(data)], strict=False):
-        if data.startswith(b"CCOB", start):  # it refuses padding after a compressed bundle
-            width = 8 if data[start + 4] == 3 else 4
-            size = int.from_bytes(data[start + 8 : start + 8 + width], "little")
-        else:
-            size = end - start
-        part.write_bytes(data[start : start + size])
-        listing = output(bundler, "--list", "--type=o", f"--input={part}")
-        images.update(("gfx", target) for target in re.findall(r"-(gfx\S+)", listing))
+    for bundle in split_bundles(section.read_bytes()):
+        bundle_file.write_bytes(bundle)
+        listing = output(bundler, "--list", "--type=o", f"--input={bundle_file}")
+        for target in re.findall(r"-(gfx\S+)", listing):
+            images["gfx", target] += 1
     return images
 
 
+def split_bundles(section):
+    """Cut a section at each page that starts a bundle."""
+    starts = []
+    for offset in range(0, len(section), PAGE_BYTES):
+        if section.startswith((COMPRESSED_BUNDLE, PLAIN_BUNDLE), offset):
+            starts.append(offset)
+    for start, end in pairwise([*starts, len(section)]):
+        bundle = section[start:end]
+        if bundle.startswith(COMPRESSED_BUNDLE):  # the bundler refuses padding after one of these
+            bundle = bundle[: compressed_size(bundle)]
+        yield bundle
+
+
+def compressed_size(bundle):
+    """Read a compressed bundle's size, which follows its magic, version and method. Version 3 made it wider."""
+    version = bundle[4]
+    width = 8 if version == 3 else 4
+    return int.from_bytes(bundle[8 : 8 + width], "little")
+
+
 def our_images(library):
-    names = {Format.SASS: "elf", Format.PTX: "ptx", Format.GFX: "gfx"}
-    images = (image for unit in library.units for image in unit.images)
-    return Counter((names[image.format], image.arch) for image in images if image.format in names)
+    """Count the images that the audit sees."""
+    images = Counter()
+    for unit in library.units:
+        for image in unit.images:
+            if image.format in KINDS:
+                images[KINDS[image.format], image.arch] += 1
+    return images
 
 
 def measure(*command):
-    """Seconds and peak megabytes. A small parent starts it, since a child's peak counts from its parent's size."""
+    """Give a command's time and peak memory. A small parent starts it, since a child's peak includes its parent's."""
     script = (
         "import resource, subprocess, sys; subprocess.run(sys.argv[1:], capture_output=True);"
         "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024)"
@@ -66,27 +96,37 @@ def measure(*command):
     return f"{time.perf_counter() - start:.2f} s, {peak.strip()} MB"
 
 
+def unpacked(library, scratch):
+    """Give a library's path on disk, after taking it out of its wheel if it is in one."""
+    if not library.wheel:
+        return Path(library.name)
+    with zipfile.ZipFile(library.wheel) as wheel:
+        return Path(wheel.extract(library.name, scratch))
+
+
 def compare(file, options, scratch):
-    agreed, libraries, largest = Counter(), read_libraries(file), file
+    """Print how the tools compare on one file, and return the number of libraries on which they differ."""
+    libraries = read_libraries(file)
+    paths = []
+    agreed = 0
     mistakes = 0
     for library in libraries:
-        path = file
-        if library.wheel:
-            with zipfile.ZipFile(file) as wheel:
-                path = Path(wheel.extract(library.name, scratch))
-            largest = path if largest is file or path.stat().st_size > largest.stat().st_size else largest
+        path = unpacked(library, scratch)
+        paths.append(path)
         ours = our_images(library)
         theirs = cuda_images(path, options.cuobjdump) + rocm_images(path, options.bundler, scratch)
-        agreed += ours & theirs
+        agreed += (ours & theirs).total()
         if ours != theirs:
             mistakes += 1
             print(f"DIFFERS {library.path}: only ours {dict(ours - theirs)}, only theirs {dict(theirs - ours)}")
-    print(f"{file.name}: {len(libraries) - mistakes} of {len(libraries)} libraries agree, on {agreed.total()} images")
-    audit = [sys.executable, "-m", "crosswarp", "audit"]
-    print(f"  audit: {measure(*audit, file)}")
-    if largest.stat().st_size > 100e6:
+    print(f"{file.name}: {len(libraries) - mistakes} of {len(libraries)} libraries agree, on {agreed} images")
+    print(f"  audit: {measure(*AUDIT, file)}")
+
+    largest = max(paths, key=lambda path: path.stat().st_size, default=file)
+    size = largest.stat().st_size
+    if size > LARGE_BYTES:
         peer = measure(*shlex.split(options.cuobjdump), "-all", "-lelf", "-lptx", largest)
-        print(f"  {largest.name}, {largest.stat().st_size / 1e6:.0f} MB: {measure(*audit, largest)}; cuobjdump {peer}")
+        print(f"  {largest.name}, {size / 1e6:.0f} MB: {measure(*AUDIT, largest)}; cuobjdump {peer}")
     return mistakes
 
 
@@ -100,7 +140,8 @@ def main():
     for file in options.files:
         with tempfile.TemporaryDirectory() as scratch:
             mistakes += compare(file, options, Path(scratch))
-    sys.exit(bool(mistakes))
+    if mistakes:
+        sys.exit(1)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from crosswarp.audit.libraries import Library, read_libraries
+from crosswarp.audit.libraries import read_libraries
+from crosswarp.audit.model import Library
 from crosswarp.audit.rules import Expectation, failures, judge
 from crosswarp.backends import Arch
 from crosswarp.backends.device_code import Format
@@ -48,6 +49,7 @@ PLATFORMS = ["manylinux2014_x86_64", "linux_x86_64", *(f"manylinux_2_{minor}_x86
 
 
 def download(requirement: str, folder: Path) -> Path | None:
+    """Download one wheel into an empty folder. None if pip could not."""
     command = [sys.executable, "-m", "pip", "download", "--no-deps", "--no-cache-dir", "--only-binary=:all:"]
     command += ["--python-version=3.11", *(f"--platform={platform}" for platform in PLATFORMS)]
     done = subprocess.run([*command, "--dest", folder, requirement], capture_output=True, text=True, check=False)
@@ -58,18 +60,22 @@ def download(requirement: str, folder: Path) -> Path | None:
 
 
 def shipped_archs(libraries: list[Library]) -> tuple[Arch, ...]:
+    """List the archs for which every library with device code has machine code."""
     held = []
     for library in libraries:
         if library.code:
             held.append({image.arch for image in library.images if image.format in (Format.SASS, Format.GFX)})
-    return tuple(map(Arch, sorted(set.intersection(*held)))) if held else ()
+    if not held:
+        return ()
+    return tuple(Arch(name) for name in sorted(set.intersection(*held)))
 
 
 def is_clean(wheel: Path) -> bool:
+    """Audit a wheel, print what is wrong with it, and tell whether that is nothing."""
     libraries = read_libraries(wheel)
     archs = shipped_archs(libraries)
     wrong = failures(judge([wheel], libraries, Expectation(archs=archs), None))
-    with_code = sum(bool(library.code) for library in libraries)
+    with_code = len([library for library in libraries if library.code])
     print(
         f"{wheel.name}: {len(libraries)} binaries, {with_code} with device code, {len(archs)} archs, {len(wrong)} wrong"
     )
@@ -89,7 +95,8 @@ def main() -> None:
             if wheel and is_clean(wheel):
                 clean += 1
     print(f"{clean} of {len(wheels)} wheels have nothing wrong.")
-    sys.exit(clean < len(wheels))
+    if clean < len(wheels):
+        sys.exit(1)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,9 @@ import zipfile
 
 import pytest
 
-from crosswarp.backends import CPU, CUDA
+from crosswarp.audit.rules import Expectation, audit, exit_code
+from crosswarp.backends import CPU, CUDA, Backend
+from crosswarp.backends.model import Compiler
 from tests.audit.builds import aligned, archs, bundle, compile_library, said, wheel, with_section
 
 pytestmark = pytest.mark.toolchain
@@ -73,6 +75,18 @@ def test_a_file_that_is_only_named_like_a_library(gpu, tmp_path, content, found)
     assert said([wheel(tmp_path / "a.whl", gpu, tmp_path / "libk.so")], "gfx942") == found
 
 
+def test_a_backend_whose_code_cannot_be_read_is_neither_passed_nor_failed(host):
+    class Toy(Backend):
+        name = "toy"
+        label = "Toy"
+        compiler = Compiler(name="toycc", home_variable="TOY", usual_home="/toy", header="toy.h", version_pattern="")
+
+    findings = audit([host], Expectation(backend=Toy()))
+    assert [item.message for item in findings] == ["the audit can't read Toy device code"]
+    assert exit_code(findings) == 3
+    assert said([host], backend=Toy(), libraries={"*": ()}) == []
+
+
 def test_no_archs_is_not_a_pass(gpu):
     assert said([gpu]) == ["unchecked missing-arch"]
 
@@ -98,6 +112,7 @@ def test_the_command(gpu, project):
         (["gfx90a gfx942", "gfx942"], "gfx90a gfx942", ["note partial-arch"]),
         (["gfx11-generic"], "gfx1100", ["wrong compatible-only"]),
         (["gfx11-generic"], "gfx11-generic", []),
+        (["gfx1100", "gfx11-generic"], "gfx1100", ["wrong partial-arch"]),
     ],
 )
 def test_a_rocm_arch_that_was_never_compiled(tmp_path, files, wanted, found):

@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
-from crosswarp.audit.coverage import describe
 from crosswarp.audit.libraries import read_libraries
+from crosswarp.audit.units import describe
 from tests.audit.builds import KERNEL, archs, compile_library, said, wheel
 
 pytestmark = pytest.mark.toolchain
@@ -90,8 +90,11 @@ def test_an_arch_of_a_row_that_was_never_compiled(tmp_path, codes, wanted, expec
     assert said([library], wanted, compiled_for_archs=True) == [f"wrong {expected}"]
 
 
-def test_the_virtual_arch_of_compressed_sass(tmp_path):
-    library = nvcc(tmp_path / "k.so", "-gencode=arch=compute_80,code=sm_90", "-Xfatbin=-compress-all")
+@pytest.mark.parametrize("flags", [[], ["--compress-mode=speed"]], ids=["default", "lz4"])
+def test_the_virtual_arch_of_compressed_sass(tmp_path, flags):
+    if flags and "--compress-mode" not in subprocess.getoutput("nvcc --help"):
+        pytest.skip("needs an nvcc that can choose its compression")
+    library = nvcc(tmp_path / "k.so", "-gencode=arch=compute_80,code=sm_90", "-Xfatbin=-compress-all", *flags)
     assert describe(read_libraries(library)[0].images) == "SASS sm_90 (compiled as sm_80)"
     assert said([library], "sm_90") == ["note compatible-only"]
 
@@ -102,6 +105,28 @@ def test_one_file_that_ignored_the_archs(tmp_path, code):
     library = nvcc(tmp_path / "k.so", "-arch=sm_90", tmp_path / "a.o")
     assert said([library], "sm_90") == ["wrong partial-arch"]
     assert said([library], "sm_90", libraries={"k.so": archs("sm_90")}) == ["note partial-arch"]
+
+
+@pytest.mark.parametrize(
+    ("one_file", "the_rest", "kind"),
+    [
+        ("80,code=sm_90", "90", "wrong"),
+        ("80,code=sm_80", "89", "wrong"),
+        ("80,code=[sm_80,sm_90]", "80 90", "wrong"),
+        ("80,code=sm_80", "80 89", "note"),
+        ("100f,code=sm_100f", "103", "note"),
+    ],
+)
+def test_one_file_that_runs_on_the_arch_without_being_compiled_for_it(tmp_path, one_file, the_rest, kind):
+    if "100f" in one_file and "compute_103" not in subprocess.getoutput("nvcc --list-gpu-arch"):
+        pytest.skip("needs an nvcc with family targets")
+    nvcc(tmp_path / "a.o", "-c", f"-gencode=arch=compute_{one_file}", source="__global__ void other() {}")
+    flags = [f"-gencode=arch=compute_{number},code=sm_{number}" for number in the_rest.split()]
+    library = nvcc(tmp_path / "k.so", *flags, tmp_path / "a.o")
+    row = " ".join(f"sm_{number}" for number in the_rest.split())
+    assert said([library], row, compiled_for_archs=True) == [f"{kind} partial-arch"]
+    assert said([library], row, compiled_for_archs=True, libraries={"k.so": archs(row)}) == ["note partial-arch"]
+    assert said([library], row) == ["note partial-arch"]
 
 
 def test_one_files_ptx_does_not_vouch_for_the_others(tmp_path):

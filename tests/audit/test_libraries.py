@@ -3,8 +3,8 @@ import shutil
 
 import pytest
 
-from crosswarp.audit.coverage import describe
 from crosswarp.audit.libraries import read_libraries
+from crosswarp.audit.units import describe
 from crosswarp.errors import UsageError
 from tests.audit.builds import KERNEL, aligned, bundle, compile_library, compressed, said, wheel, with_section
 

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from crosswarp.audit.libraries import Library, read_libraries
+from crosswarp.audit.libraries import read_libraries
 from crosswarp.audit.mangling import has_old_string
+from crosswarp.audit.model import Library
 from crosswarp.audit.rules import Expectation, audit
 from crosswarp.audit.symbols import check_symbols
 from crosswarp.errors import UnavailableError

@@ -1,4 +1,13 @@
-"""hipcc's offload bundles, as the Clang Offload Bundler's documentation lays them out."""
+"""Reads hipcc's offload bundles, as the Clang Offload Bundler's documentation lays them out.
+
+A section holds one bundle for each source file, each at the start of a page:
+
+    __CLANG_OFFLOAD_BUNDLE__, the number of entries
+    for each entry: the offset and size of its code, and its id, such as hipv4-amdgcn-amd-amdhsa--gfx942
+    the code of each entry
+
+A compressed bundle is `CCOB`, a version, a method and some sizes, followed by all of the above, packed.
+"""
 
 import struct
 import zlib
@@ -6,71 +15,112 @@ from collections.abc import Iterator
 
 import zstandard
 
-from crosswarp.audit.images import SMALL, FileRange, MalformedError, Unit
+from crosswarp.audit.file_range import ELF_MAGIC, FileRange, MalformedError
+from crosswarp.audit.units import EMPTY_IMAGE_BYTES, Unit
 from crosswarp.backends.device_code import Format, Image
 
-_PLAIN = b"__CLANG_OFFLOAD_BUNDLE__"
-_COMPRESSED = b"CCOB"
+_PLAIN_MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"
+_ENTRY_COUNT = struct.Struct("<Q")
 _ENTRY = struct.Struct("<QQQ")  # offset, size, length of the id
-_COMPRESSED_HEADERS = {1: struct.Struct("<8x4x8x"), 2: struct.Struct("<8xI4x8x"), 3: struct.Struct("<8xQ8x8x")}
-_ZLIB = 0
 _ALIGNMENT = 4096
-_HEAD = 2 * SMALL
-"""Enough of a bundle for its table and, if that is small, its first code object."""
+# Each kernel has a descriptor, whose symbol ends like this.
+_KERNEL_SYMBOL_ENDING = b".kd\0"
+
+_COMPRESSED_MAGIC = b"CCOB"
+_VERSION_AND_METHOD = struct.Struct("<4xHH")
+# The whole header of each version. From version 2 on, it has the size of the compressed bundle.
+_COMPRESSED_HEADERS = {1: struct.Struct("<8x4x8x"), 2: struct.Struct("<8xI4x8x"), 3: struct.Struct("<8xQ8x8x")}
+_ZLIB = 0  # the other method is zstd
+_LARGEST_ZSTD_WINDOW = 1 << 31
+
+# Enough of a bundle for its table and, if that is small, its first code object.
+_HEAD_BYTES = 2 * EMPTY_IMAGE_BYTES
 
 
 def read_bundles(section: FileRange) -> Iterator[Unit]:
+    """Read each bundle of a section. Raises MalformedError if one is damaged."""
     offset = section.skip_padding(0)
     while offset < section.size:
         rest = section.slice(offset, section.size - offset)
-        if rest.at(0, len(_COMPRESSED)) == _COMPRESSED:
-            head, size = _decompress_head(rest)
-            unit, _ = _unit(head)
+        if rest.at(0, len(_COMPRESSED_MAGIC)) == _COMPRESSED_MAGIC:
+            head, size = _unpack_head(rest)
+            unit, _ = _read_unit(head)
         else:
-            unit, size = _unit(rest.at(0, _HEAD))
-        rest.slice(0, size)
+            unit, size = _read_unit(rest.at(0, _HEAD_BYTES))
+        if size > rest.size:
+            raise MalformedError("device code runs past the end of its section")
         yield unit
         offset = section.skip_padding(offset + size)
 
 
-def _decompress_head(rest: FileRange) -> tuple[bytes, int]:
-    """The start of the bundle within, and the size of the compressed whole."""
-    version, method = struct.unpack("<HH", rest.at(4, 4))
+def _unpack_head(rest: FileRange) -> tuple[bytes, int]:
+    """Unpack the start of the compressed bundle with which `rest` begins. Also give its compressed size."""
+    version, method = rest.unpack(_VERSION_AND_METHOD, 0)
     if version not in _COMPRESSED_HEADERS:
         raise MalformedError(f"its HIP code is compressed in version {version} of the format; versions 1 to 3 are read")
     header = _COMPRESSED_HEADERS[version]
-    # Version 1 doesn't record its size.
-    later = (at for at in range(_ALIGNMENT, rest.size, _ALIGNMENT) if rest.at(at, 4) in (_COMPRESSED, _PLAIN[:4]))
-    size = next(later, rest.size) if version == 1 else rest.unpack(header, 0)[0]
+    if version == 1:
+        size = _start_of_next_bundle(rest)
+    else:
+        (size,) = rest.unpack(header, 0)
+
     body = rest.slice(header.size, size - header.size)
     try:
         if method == _ZLIB:
-            return zlib.decompressobj().decompress(body.read(2 * _HEAD), _HEAD), size
-        frames = zstandard.ZstdDecompressor(max_window_size=1 << 31).read_to_iter(body, write_size=_HEAD)
-        head = b""
-        while len(head) < _HEAD and (chunk := next(frames, b"")):
-            head += chunk
-        return head, size
+            return zlib.decompressobj().decompress(body.read(2 * _HEAD_BYTES), _HEAD_BYTES), size
+        return _unpack_zstd_head(body), size
     except (zlib.error, zstandard.ZstdError) as error:
         raise MalformedError("its compressed HIP code is damaged") from error
 
 
-def _unit(head: bytes) -> tuple[Unit, int]:
-    if not head.startswith(_PLAIN):
+def _start_of_next_bundle(rest: FileRange) -> int:
+    """Find the next page that starts like a bundle, or else the section's end."""
+    starts = (_COMPRESSED_MAGIC, _PLAIN_MAGIC)
+    for offset in range(_ALIGNMENT, rest.size, _ALIGNMENT):
+        if rest.at(offset, len(_PLAIN_MAGIC)).startswith(starts):
+            return offset
+    return rest.size
+
+
+def _unpack_zstd_head(body: FileRange) -> bytes:
+    decompressor = zstandard.ZstdDecompressor(max_window_size=_LARGEST_ZSTD_WINDOW)
+    head = b""
+    for chunk in decompressor.read_to_iter(body, write_size=_HEAD_BYTES):
+        head += chunk
+        if len(head) >= _HEAD_BYTES:
+            break
+    return head
+
+
+def _read_unit(head: bytes) -> tuple[Unit, int]:
+    """Read a plain bundle from its first bytes. Also give the size of the whole."""
+    if not head.startswith(_PLAIN_MAGIC):
         raise MalformedError("its HIP section holds something other than an offload bundle")
-    (count,) = struct.unpack_from("<Q", head, len(_PLAIN))
-    at = end = len(_PLAIN) + 8
-    images, has_kernel = [], []
+    (count,) = _ENTRY_COUNT.unpack_from(head, len(_PLAIN_MAGIC))
+    position = len(_PLAIN_MAGIC) + _ENTRY_COUNT.size
+    end = position
+    images = []
+    seen_whole = []  # the code objects that lie within the head
     for _ in range(count):
-        offset, size, length = _ENTRY.unpack_from(head, at)
-        at += _ENTRY.size + length
-        end = max(end, at, offset + size)
-        # kind-arch-vendor-os[-environment]-target, where the target may hold dashes of its own.
-        name = head[at - length : at].decode(errors="replace")
-        if size and not name.startswith("host-"):
-            target = name[name.index("gfx") :] if "gfx" in name else name.rpartition("-")[2]
-            images.append(Image(Format.GFX, target))
-            code = head[offset : offset + size]
-            if len(code) == size and code.startswith(b"\x7fELF"):
-                has_kernel.append(b".kd\0" in code)
-    return Unit(tuple(images), empty=bool(has_kernel) and not any(has_kernel)), end
+        offset, size, id_length = _ENTRY.unpack_from(head, position)
+        position += _ENTRY.size
+        entry_id = head[position : position + id_length].decode(errors="replace")
+        position += id_length
+        end = max(end, position, offset + size)
+        if not size or entry_id.startswith("host-"):
+            continue
+
+        images.append(Image(Format.GFX, _target(entry_id)))
+        code = head[offset : offset + size]
+        if len(code) == size and code.startswith(ELF_MAGIC):
+            seen_whole.append(code)
+
+    has_kernel = any(_KERNEL_SYMBOL_ENDING in code for code in seen_whole)
+    return Unit(tuple(images), empty=bool(seen_whole) and not has_kernel), end
+
+
+def _target(entry_id: str) -> str:
+    """Take the target from the end of an id. One like `gfx9-4-generic` has dashes of its own."""
+    if "gfx" in entry_id:
+        return entry_id[entry_id.index("gfx") :]
+    return entry_id.rpartition("-")[2]

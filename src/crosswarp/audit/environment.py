@@ -1,9 +1,13 @@
-"""What the environment that will load a build provides."""
+"""Asks the environment that will load a build what it provides, by running inside/loader_probe.py there."""
 
-from collections.abc import Callable, Collection
+import shlex
+import subprocess
+from collections.abc import Callable, Collection, Iterable
 
 import msgspec
 
+from crosswarp import verbose
+from crosswarp.backends import Backend, gpu_backends
 from crosswarp.errors import UnavailableError
 from crosswarp.inside import SCRIPTS
 from crosswarp.inside.loader_probe import MARK
@@ -11,29 +15,70 @@ from crosswarp.inside.loader_probe import MARK
 Probe = Callable[[str], str]
 """Runs a script with the environment's Python, and returns what it printed."""
 
+_MOST_OUTPUT_SHOWN = 1000
+
 
 class Torch(msgspec.Struct, frozen=True):
+    """The torch that an environment has."""
+
     version: str
-    cuda: str | None
-    hip: str | None
+    toolkits: dict[str, str]
+    """The attributes of `torch.version` that name a toolkit, such as `{"cuda": "12.8"}`. A CPU build has none."""
     cxx11_abi: bool
+
+    def toolkit_version(self, backend: Backend) -> str | None:
+        """Give the version of the backend's toolkit that torch is built for. None if it is not built for it."""
+        return self.toolkits.get(backend.torch_attribute or "")
 
 
 class LoaderEnvironment(msgspec.Struct, frozen=True):
+    """The probe's answer. Its sets hold only symbols that it was asked about."""
+
     python: str
-    """As in a module's name: `311`."""
+    """Python's version, as in a module's name: `311`."""
     torch: Torch | None
     process: frozenset[str]
-    """Of the symbols that were asked about, those that Python and torch put within every library's reach."""
+    """The symbols that Python and torch put within every library's reach."""
     libraries: dict[str, frozenset[str]]
-    """Those that each library provides; one that could not be loaded is left out."""
+    """The symbols that each library provides. One that could not be loaded is left out."""
+
+    def symbols_with(self, library_names: Iterable[str]) -> set[str]:
+        """Give the symbols within reach of a library that is linked with these."""
+        symbols = set(self.process)
+        for name in library_names:
+            symbols.update(self.libraries.get(name, ()))
+        return symbols
 
 
 def ask(probe: Probe, libraries: Collection[str], symbols: Collection[str], *, torch: bool) -> LoaderEnvironment:
-    request = msgspec.json.encode({"libraries": sorted(libraries), "symbols": sorted(symbols), "torch": torch})
+    """Look for the symbols in these libraries and in the process. With `torch`, import and describe that first."""
+    request = {
+        "libraries": sorted(libraries),
+        "symbols": sorted(symbols),
+        "torch": torch,
+        "torch_attributes": [backend.torch_attribute for backend in gpu_backends() if backend.torch_attribute],
+        "home_variables": [backend.compiler.home_variable for backend in gpu_backends() if backend.compiler],
+    }
     source = (SCRIPTS / "loader_probe.py").read_text(encoding="utf-8")
-    output = probe(f"{source}\nanswer({request.decode()!a})\n")
+    request_json = msgspec.json.encode(request).decode()
+    output = probe(f"{source}\nanswer({request_json!a})\n")
+
+    # torch and the libraries may print things of their own.
+    answer = output.rpartition(MARK)[2].partition("\n")[0]
     try:
-        return msgspec.json.decode(output.rpartition(MARK)[2].partition("\n")[0], type=LoaderEnvironment)
+        return msgspec.json.decode(answer, type=LoaderEnvironment)
     except msgspec.DecodeError:
-        raise UnavailableError(f"the audit's probe did not run: {output.strip()[-1000:] or 'no output'}") from None
+        shown = output.strip()[-_MOST_OUTPUT_SHOWN:] or "no output"
+        raise UnavailableError(f"the audit's probe did not run: {shown}") from None
+
+
+def probe_with(python: str) -> Probe:
+    """Make a probe that uses an interpreter on this machine."""
+
+    def probe(script: str) -> str:
+        command = [python, "-"]
+        verbose.say(shlex.join(command))
+        done = subprocess.run(command, input=script.encode(), capture_output=True, check=False)
+        return (done.stdout + done.stderr).decode(errors="replace")
+
+    return probe

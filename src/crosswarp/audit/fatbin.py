@@ -1,104 +1,169 @@
-"""nvcc's fat binaries. The format is not published: the tests hold this reader against nvcc and cuobjdump."""
+"""Reads nvcc's fat binaries. The format is not published, so the tests hold this reader against nvcc.
+
+A section holds one fat binary for each source file, with zeros between them:
+
+    header   magic number, size of the header, size of all its entries
+    entry    kind (SASS, PTX or LTO), sizes, arch, flags
+    image    its code, compressed or not
+    entry    ...and so on, for each target
+"""
 
 import re
 import struct
 from collections.abc import Iterator
-from itertools import chain
 from typing import NamedTuple
 
 import lz4.block  # type: ignore[import-untyped]
 import zstandard
 
-from crosswarp.audit.images import SMALL, FileRange, MalformedError, Unit
+from crosswarp.audit.file_range import CHUNK_BYTES, ELF_MAGIC, FileRange, MalformedError
+from crosswarp.audit.lz4_head import unpack_head
+from crosswarp.audit.units import EMPTY_IMAGE_BYTES, Unit
 from crosswarp.backends.device_code import Format, Image
 
 _MAGIC = 0xBA55ED50
 _HEADER = struct.Struct("<I2xHQ")  # magic, header size, size of the entries
-_ENTRY = struct.Struct("<H2xIQI8xI8xQ8xQ")  # kind, header size, stored size, packed size, arch, flags, unpacked size
-_KINDS = {1: Format.PTX, 2: Format.SASS, 8: Format.LTO}
-_LZ4, _ZSTD, _ARCH_SPECIFIC, _FAMILY_SPECIFIC = 0x2000, 0x8000, 0x100000, 0x200000
-# A cubin names its virtual arch in the ELF header's flags or, from ABI version 8, in the note .note.nv.cuinfo.
-_CUBIN = struct.Struct("<8xB39x2xB")  # ABI version, third byte of the flags
-_CUINFO = re.compile(rb"\xe8\x03\0\0NVIDIA Corp\0..(..)", re.DOTALL)
-_ELF = b"\x7fELF"
+_ENTRY = struct.Struct("<H2xIQI8xI8xQ8xQ")  # the fields of `_Entry`
+_FORMAT_OF_KIND = {1: Format.PTX, 2: Format.SASS, 8: Format.LTO}
+
+# An entry's flags
+_LZ4 = 0x2000
+_ZSTD = 0x8000
+_ARCH_SPECIFIC = 0x100000
+_FAMILY_SPECIFIC = 0x200000
+
+# LZ4 packs no better than this, which bounds the memory that a damaged size can ask for.
 _LZ4_BEST_RATIO = 255
+_LZ4_HEAD_BYTES = 1024  # more than enough packed bytes for an ELF header
+
+# A SASS image is an ELF file. It names the virtual arch that it was made from in the third byte of its header's flags
+# or, from ABI version 8 on, in a note.
+_SASS_HEADER = struct.Struct("<8xB39x2xB")  # ABI version, that byte
+_FIRST_ABI_WITH_NOTE = 8
+# The note .note.nv.cuinfo: its type (1000), its owner, a version, and the arch.
+_ARCH_NOTE = re.compile(rb"\xe8\x03\0\0NVIDIA Corp\0..(?P<arch>..)", re.DOTALL)
+_ARCH_NOTE_BYTES = 20
+
+# The sign of a function: a section such as `.text.gemm` in SASS, and a directive in PTX.
 _FUNCTION = {Format.SASS: re.compile(rb"\.text\.\w"), Format.PTX: re.compile(rb"\.entry\b|\.func\b")}
 
 
+class _Entry(NamedTuple):
+    """The header before each image."""
+
+    kind: int
+    header_size: int
+    stored_size: int
+    """With its padding."""
+    packed_size: int
+    """0 if it is not compressed."""
+    arch: int
+    flags: int
+    unpacked_size: int
+
+    @property
+    def arch_name(self) -> str:
+        if self.flags & _ARCH_SPECIFIC:
+            return f"sm_{self.arch}a"
+        if self.flags & _FAMILY_SPECIFIC:
+            return f"sm_{self.arch}f"
+        return f"sm_{self.arch}"
+
+
 def read_fatbins(section: FileRange, *, relocatable: bool = False) -> Iterator[Unit]:
+    """Read each fat binary of a section. Raises MalformedError if one is damaged."""
     offset = section.skip_padding(0)
     while offset < section.size:
         magic, header_size, size = section.unpack(_HEADER, offset)
         if magic != _MAGIC or header_size < _HEADER.size:
             raise MalformedError("its CUDA section holds something other than a fat binary")
-        yield _unit(section.slice(offset + header_size, size), relocatable)
+        yield _read_unit(section.slice(offset + header_size, size), relocatable)
         offset = section.skip_padding(offset + header_size + size)
 
 
-def _unit(entries: FileRange, relocatable: bool) -> Unit:
-    images, empty, offset = [], True, 0
+def _read_unit(entries: FileRange, relocatable: bool) -> Unit:
+    """Read the entries of one fat binary."""
+    images = []
+    has_function = False
+    offset = 0
     while offset < entries.size:
-        kind, header_size, stored, packed, arch, flags, unpacked = entries.unpack(_ENTRY, offset)
-        if header_size < _ENTRY.size:
+        entry = _Entry(*entries.unpack(_ENTRY, offset))
+        if entry.header_size < _ENTRY.size:
             raise MalformedError("a fat binary's entry is too short")
-        payload = entries.slice(offset + header_size, stored)
-        offset += header_size + stored
-        if form := _KINDS.get(kind):
-            suffix = "a" if flags & _ARCH_SPECIFIC else "f" if flags & _FAMILY_SPECIFIC else ""
-            code = _Code(form, payload, flags, packed, unpacked)
-            virtual = code.virtual_arch()
-            compiled_as = f"sm_{virtual}" if virtual and virtual < arch else ""
-            images.append(Image(form, f"sm_{arch}{suffix}", compiled_as))
-            empty = empty and code.is_empty()
-    return Unit(tuple(images), empty, relocatable)
+        stored = entries.slice(offset + entry.header_size, entry.stored_size)
+        offset += entry.header_size + entry.stored_size
+        if entry.kind not in _FORMAT_OF_KIND:
+            continue
+
+        code = _StoredCode(entry, stored)
+        images.append(Image(code.format, entry.arch_name, code.compiled_as()))
+        if not has_function:
+            has_function = not code.is_empty()
+    return Unit(tuple(images), empty=not has_function, relocatable=relocatable)
 
 
-class _Code(NamedTuple):
+class _StoredCode:
     """One image as it is stored, compressed or not."""
 
-    form: Format
-    payload: FileRange
-    flags: int
-    packed: int
-    unpacked: int
-
-    def chunks(self) -> Iterator[bytes]:
-        """Unpack it a piece at a time, so that a reader can stop early."""
-        stored = self.payload.slice(0, self.packed or self.payload.size)
-        try:
-            if self.flags & _LZ4:
-                size = min(self.unpacked, _LZ4_BEST_RATIO * stored.size)
-                yield lz4.block.decompress(stored.read(stored.size), uncompressed_size=size)
-            elif self.flags & _ZSTD:
-                yield from zstandard.ZstdDecompressor().read_to_iter(stored, write_size=SMALL)
-            else:
-                yield from iter(stored.read, b"")
-        except (lz4.block.LZ4BlockError, zstandard.ZstdError) as error:
-            raise MalformedError(f"a compressed {self.form} image is damaged") from error
+    def __init__(self, entry: _Entry, stored: FileRange) -> None:
+        self.entry = entry
+        self.format = _FORMAT_OF_KIND[entry.kind]
+        self.stored = stored
 
     def is_empty(self) -> bool:
-        if self.form not in _FUNCTION or max(self.payload.size, self.unpacked) > SMALL:
+        """Tell whether it is known to define no function."""
+        size = max(self.stored.size, self.entry.unpacked_size)
+        if self.format not in _FUNCTION or size > EMPTY_IMAGE_BYTES:
             return False
-        code = next(self.chunks(), b"")
+        code = next(self._chunks(), b"")
         # Code in a wrapping that we don't know is still code.
-        legible = code.startswith(_ELF) or b".version" in code
-        return legible and not _FUNCTION[self.form].search(code)
+        is_legible = code.startswith(ELF_MAGIC) or b".version" in code
+        return is_legible and not _FUNCTION[self.format].search(code)
 
-    def virtual_arch(self) -> int | None:
+    def compiled_as(self) -> str:
+        """Name the older arch that SASS was made from, as with `arch=compute_80,code=sm_90`. Else empty."""
+        if self.format is not Format.SASS:
+            return ""
+        virtual_arch = self._virtual_arch()
+        if virtual_arch and virtual_arch < self.entry.arch:
+            return f"sm_{virtual_arch}"
+        return ""
+
+    def _virtual_arch(self) -> int | None:
         """Read the N of the `compute_N` that SASS was made from, if it says."""
-        if self.form is not Format.SASS:
+        chunks = self._chunks()
+        chunk = b""
+        if self.entry.flags & _LZ4:
+            # An LZ4 image is one large chunk, and mostly its header is all that is needed.
+            header = unpack_head(self.stored.at(0, _LZ4_HEAD_BYTES), _SASS_HEADER.size)
+        else:
+            chunk = next(chunks, b"")
+            header = chunk
+        if not header.startswith(ELF_MAGIC) or len(header) < _SASS_HEADER.size:
             return None
-        chunks = self.chunks()
-        head = next(chunks, b"")
-        if not head.startswith(_ELF) or len(head) < _CUBIN.size:
-            return None
-        abi, in_flags = _CUBIN.unpack_from(head)
-        if abi < 8:
-            return int(in_flags)
-        window = b""
-        for chunk in chain([head], chunks):
-            window = window[-32:] + chunk  # the note may lie across two chunks
-            note = _CUINFO.search(window)
+        abi_version, arch_in_flags = _SASS_HEADER.unpack_from(header)
+        if abi_version < _FIRST_ABI_WITH_NOTE:
+            return int(arch_in_flags)
+
+        while True:
+            note = _ARCH_NOTE.search(chunk)
             if note:
-                return int.from_bytes(note[1], "little")
-        return None
+                return int.from_bytes(note["arch"], "little")
+            following = next(chunks, b"")
+            if not following:
+                return None
+            chunk = chunk[-_ARCH_NOTE_BYTES:] + following  # the note may lie across two chunks
+
+    def _chunks(self) -> Iterator[bytes]:
+        """Unpack it a piece at a time, so that the caller can stop early."""
+        packed = self.stored.slice(0, self.entry.packed_size or self.stored.size)
+        try:
+            if self.entry.flags & _LZ4:
+                size = min(self.entry.unpacked_size, _LZ4_BEST_RATIO * packed.size)
+                yield lz4.block.decompress(packed.read(packed.size), uncompressed_size=size)
+            elif self.entry.flags & _ZSTD:
+                yield from zstandard.ZstdDecompressor().read_to_iter(packed, write_size=CHUNK_BYTES)
+            else:
+                yield from iter(packed.read, b"")  # until it reads nothing
+        except (lz4.block.LZ4BlockError, zstandard.ZstdError) as error:
+            raise MalformedError(f"a compressed {self.format} image is damaged") from error

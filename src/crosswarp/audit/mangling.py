@@ -1,37 +1,70 @@
-"""As much of the Itanium C++ name mangling as it takes to recognise a function."""
+"""Reads as much of the Itanium C++ name mangling as it takes to recognise a function.
+
+`ops::gemm(int)` is mangled as `_ZN3ops4gemmEi`: `_Z`, then `N` for a nested name, each part of the name after its
+length, `E` for its end, and the types of the parameters.
+"""
 
 import re
 
-PREFIX = r"_Z(?:T[VTISCHW][PKR]*|G[VR]|Tc|T?(?:hn?\d+_|vn?\d+_n?\d+_)|Z)*N?[rVKROL]*"
-"""What stands before the outermost name of a function or variable, or of its vtable, type, guard or thunk."""
+_SPECIAL_FORMS = (
+    r"T[VTISCHW][PKR]*",  # a vtable, type information or thread-local wrapper; maybe of a pointer or reference
+    r"G[VR]",  # the guard of a static variable, or a temporary that it refers to
+    r"Tc",  # a thunk that adjusts the result
+    r"T?(?:hn?\d+_|vn?\d+_n?\d+_)",  # a thunk that adjusts `this`, with its offsets
+    r"Z",  # something local to a function
+)
+_QUALIFIERS = r"[rVKROL]*"  # such as K for a const member function
 
-_START = re.compile(r"_Z(N?)[rVKROL]*")
+PREFIX = rf"_Z(?:{'|'.join(_SPECIAL_FORMS)})*N?{_QUALIFIERS}"
+"""Matches all that stands before a symbol's outermost name, such as the `_ZTVN` of `_ZTVN3c105ErrorE`."""
+
+_START = re.compile(rf"_Z(?P<nested>N?){_QUALIFIERS}")
+_LENGTH = re.compile(r"\d{1,4}")
+# An operator's code, such as `pL` for `+=`.
 _OPERATOR = re.compile(r"[a-z][a-zA-Z]")
-_NAME = re.compile(r"\d{1,4}")
-# Digits that are not a name's length: substitutions, template parameters, literals, array sizes, constructors.
-_TOKEN = re.compile(r"Ss|S[0-9A-Z]*_|S[a-z]|T\d*_|L[a-z]n?\d+E|A\d+_|[CD]\d|(?P<length>\d{1,4})")
+# The old std::string, a name's length, and everything else that has digits or could be mistaken for those two.
+_TOKEN = re.compile(
+    r"""
+    Ss
+    | S[0-9A-Z]*_ | S[a-z]  # a substitution
+    | T\d*_                 # a template parameter
+    | L[a-z]n?\d+E          # a literal
+    | A\d+_                 # an array's size
+    | [CD]\d                # a constructor or destructor
+    | (?P<length>\d{1,4})
+    """,
+    re.VERBOSE,
+)
 
 
 def qualified_name(symbol: str) -> str:
-    """`ops::gemm` for `_ZN3ops4gemmEi`. A symbol that is not mangled, or too intricately, is returned as it is."""
+    """Turn `_ZN3ops4gemmEi` into `ops::gemm`. A symbol that is not mangled, or too intricately, stays as it is."""
     start = _START.match(symbol)
     if start is None:
         return symbol
-    parts: list[str] = []
-    at = start.end()
-    while (length := _NAME.match(symbol, at)) and (start[1] or not parts):
-        at = length.end() + int(length[0])
-        parts.append(symbol[length.end() : at])
-    if start[1] and _OPERATOR.match(symbol, at):
+
+    parts = []
+    position = start.end()
+    length = _LENGTH.match(symbol, position)
+    while length:
+        position = length.end() + int(length[0])
+        parts.append(symbol[length.end() : position])
+        if not start["nested"]:  # what follows is a parameter's type
+            break
+        length = _LENGTH.match(symbol, position)
+    if start["nested"] and _OPERATOR.match(symbol, position):
         parts.append("operator")
     return "::".join(parts) or symbol
 
 
 def has_old_string(symbol: str) -> bool:
-    """`Ss` is the std::string from before the C++11 ABI, unless it is part of a name."""
-    at = 0
-    while token := _TOKEN.search(symbol, at):
+    """Tell whether a symbol mentions the std::string from before the C++11 ABI, which is mangled as `Ss`."""
+    token = _TOKEN.search(symbol)
+    while token:
         if token[0] == "Ss":
             return True
-        at = token.end() + int(token["length"] or 0)
+        position = token.end()
+        if token["length"]:  # skip the name, which may have these letters too
+            position += int(token["length"])
+        token = _TOKEN.search(symbol, position)
     return False

@@ -1,39 +1,75 @@
-"""Audit what a build left."""
+"""Applies all the audit's rules to what a build left. The rest of crosswarp starts here."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from crosswarp.audit.coverage import Expectation, check_coverage
-from crosswarp.audit.environment import Probe, ask
-from crosswarp.audit.libraries import Library, read_libraries
-from crosswarp.audit.symbols import SYSTEM_LIBRARY, check_symbols, outside, unresolved, versioned
+from crosswarp.audit import linking
+from crosswarp.audit.coverage import check_coverage
+from crosswarp.audit.environment import LoaderEnvironment, Probe, ask
+from crosswarp.audit.known_libraries import SYSTEM_LIBRARY
+from crosswarp.audit.libraries import read_libraries
+from crosswarp.audit.model import Expectation, Library
+from crosswarp.audit.symbols import check_symbols
 from crosswarp.audit.torch_abi import check_torch, uses_torch
 from crosswarp.audit.verdicts import UNCHECKED, WRONG, failures, finding, saw_no_device_code
+from crosswarp.errors import Exit
 from crosswarp.findings import Finding
 
-__all__ = ["Expectation", "Probe", "audit", "failures", "judge", "saw_no_device_code"]
+__all__ = ["Expectation", "Probe", "audit", "exit_code", "failures", "judge", "read_build", "saw_no_device_code"]
 
 
 def audit(files: Sequence[Path], expect: Expectation, probe: Probe | None = None) -> list[Finding]:
-    """`files` are one build's wheels, libraries and executables. `probe` is called once at most."""
-    return judge(files, [library for file in files for library in read_libraries(file)], expect, probe)
+    """Read and judge one build's wheels, libraries and executables. `probe` is called once at most."""
+    return judge(files, read_build(files), expect, probe)
+
+
+def read_build(files: Iterable[Path]) -> list[Library]:
+    """Read every binary in the files."""
+    build = []
+    for file in files:
+        build += read_libraries(file)
+    return build
 
 
 def judge(files: Sequence[Path], build: Sequence[Library], expect: Expectation, probe: Probe | None) -> list[Finding]:
+    """Judge the libraries that were read from `files`. The wrong findings come first."""
     findings = list(check_coverage(files, build, expect))
-    symbols = {name for library in build for name in unresolved(library, build)}
-    torch = any(map(uses_torch, build))
-    needed = {name for library in build for name in outside(library, build)}
     environment = None
-    if probe and (symbols or torch or not all(map(SYSTEM_LIBRARY.match, needed))):
-        symbols.update(name for library in build for name in versioned(library, build))
-        environment = ask(probe, needed, symbols, torch=torch)
+    if probe:
+        environment = _ask_if_needed(probe, build)
+    torch = environment.torch if environment else None
+
     for library in build:
         if library.damaged:
             findings.append(finding(library.path, WRONG, "unreadable", library.damaged))
         elif library.unread:
             findings.append(finding(library.path, UNCHECKED, "unreadable", library.unread))
         if uses_torch(library):
-            findings += check_torch(library, environment.torch if environment else None)
+            findings += check_torch(library, torch)
         findings += check_symbols(library, build, expect.provided, environment)
     return sorted(findings, key=lambda item: item.kind != WRONG)
+
+
+def exit_code(findings: Sequence[Finding]) -> Exit:
+    """Give the exit code for an audit's findings."""
+    if failures(findings):
+        return Exit.FAILED
+    if saw_no_device_code(findings):
+        return Exit.UNAVAILABLE
+    return Exit.OK
+
+
+def _ask_if_needed(probe: Probe, build: Sequence[Library]) -> LoaderEnvironment | None:
+    """Ask the environment about all that the build needs, unless that is only the system's libraries."""
+    symbols = set()
+    outside = set()
+    for library in build:
+        symbols.update(linking.unresolved_symbols(library, build))
+        outside.update(linking.outside_libraries(library, build))
+    needs_torch = any(uses_torch(library) for library in build)
+    if not symbols and not needs_torch and all(SYSTEM_LIBRARY.match(name) for name in outside):
+        return None
+
+    for library in build:
+        symbols.update(linking.versioned_symbols(library, build))
+    return ask(probe, outside, symbols, torch=needs_torch)

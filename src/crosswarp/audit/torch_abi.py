@@ -1,60 +1,89 @@
-"""Was a library built for the torch that will load it?"""
+"""Checks that a library was built for the torch that will load it: its kind of std::string, and its toolkit."""
 
 import re
 from collections.abc import Iterator
 
-from crosswarp.audit.compatibility import backend_of
 from crosswarp.audit.environment import Torch
-from crosswarp.audit.libraries import Library
+from crosswarp.audit.known_libraries import TORCH_LIBRARY, TORCH_SYMBOL
 from crosswarp.audit.mangling import has_old_string
-from crosswarp.audit.symbols import TORCH_LIBRARY, TORCH_SYMBOL
+from crosswarp.audit.model import Library
 from crosswarp.audit.verdicts import UNCHECKED, WRONG, finding
-from crosswarp.backends import CUDA, ROCM, Backend
+from crosswarp.backends import Backend, gpu_backends
 from crosswarp.findings import Finding
-
-# auditwheel puts a hash in the name of a library that it copies into a wheel.
-_RUNTIMES = {
-    CUDA: re.compile(r"libcudart(?:[-.]\w+)?\.so\.(\d+)"),
-    ROCM: re.compile(r"libamdhip64(?:[-.]\w+)?\.so\.(\d+)"),
-}
 
 
 def uses_torch(library: Library) -> bool:
-    return any(map(TORCH_LIBRARY.match, library.needed)) or any(map(TORCH_SYMBOL.match, library.imports))
-
-
-def cxx11_abi(library: Library) -> bool | None:
-    """Which std::string it passes to torch; None if it passes none, as through the stable C interface."""
-    symbols = [name for name in library.imports if TORCH_SYMBOL.match(name) and name.startswith("_Z")]
-    if any("cxx11" in name for name in symbols):
-        return True
-    return False if any(map(has_old_string, symbols)) else None
+    """Tell whether a library is linked with torch, or takes symbols from it."""
+    is_linked = any(TORCH_LIBRARY.match(name) for name in library.needed)
+    return is_linked or any(TORCH_SYMBOL.match(symbol) for symbol in library.imports)
 
 
 def check_torch(library: Library, torch: Torch | None) -> Iterator[Finding]:
+    """Compare a library that uses torch with the environment's torch, if there is one."""
     if torch is None:
         message = "it uses torch, and there was none to compare its C++ ABI and toolkit with"
         yield finding(library.path, UNCHECKED, "torch-abi", message)
         return
-    abi = cxx11_abi(library)
+
+    abi = _cxx11_abi(library)
     if abi is not None and abi != torch.cxx11_abi:
         message = f"built with _GLIBCXX_USE_CXX11_ABI={abi:d}, and torch {torch.version} with {torch.cxx11_abi:d}"
         advice = f"compile with -D_GLIBCXX_USE_CXX11_ABI={torch.cxx11_abi:d}"
         yield finding(library.path, WRONG, "torch-abi", message, advice)
-    held = {backend_of(image) for image in library.images}
-    for backend, runtime in _RUNTIMES.items():
-        major = next((match[1] for name in library.needed if (match := runtime.match(name))), None)
-        if major or backend in held:
-            yield from _toolkit(library.path, backend, major, torch)
+
+    for backend in gpu_backends():
+        if backend.torch_attribute:  # else torch doesn't say whether it is built for this backend
+            yield from _check_toolkit(library, backend, torch)
 
 
-def _toolkit(path: str, backend: Backend, major: str | None, torch: Torch) -> Iterator[Finding]:
-    theirs = torch.cuda if backend is CUDA else torch.hip
-    ours = f"{backend.label} {major or ''}".strip()
-    if not torch.cuda and not torch.hip:
-        yield finding(path, UNCHECKED, "torch-toolkit", f"it uses {ours}, and torch {torch.version} is a CPU build")
-    # A runtime that is linked in statically is the library's own, and works beside any torch of its backend.
-    elif theirs is None or (major and theirs.partition(".")[0] != major):
-        built_for = f"CUDA {torch.cuda}" if torch.cuda else f"ROCm {torch.hip}"
-        message = f"it needs {ours}, and torch {torch.version} is built for {built_for}"
-        yield finding(path, WRONG, "torch-toolkit", message, "set `torch:` on the variant, to get its toolkit's build")
+def _cxx11_abi(library: Library) -> bool | None:
+    """Tell whether it passes torch the C++11 std::string. None if it passes none, as through the stable C interface."""
+    symbols = [name for name in library.imports if name.startswith("_Z") and TORCH_SYMBOL.match(name)]
+    if any("cxx11" in symbol for symbol in symbols):
+        return True
+    if any(has_old_string(symbol) for symbol in symbols):
+        return False
+    return None
+
+
+def _check_toolkit(library: Library, backend: Backend, torch: Torch) -> Iterator[Finding]:
+    """Check that torch is built for the backend, and for the same major version, if the library uses that backend."""
+    major = _runtime_major(library, backend)
+    if not major and not library.has_code_for(backend):
+        return
+    needs = backend.label
+    if major:
+        needs += f" {major}"
+
+    if not torch.toolkits:
+        message = f"it uses {needs}, and torch {torch.version} is a CPU build"
+        yield finding(library.path, UNCHECKED, "torch-toolkit", message)
+        return
+    torchs_version = torch.toolkit_version(backend)
+    # With no major version, its runtime is linked in statically, and works beside any torch of the backend.
+    if torchs_version and (not major or torchs_version.partition(".")[0] == major):
+        return
+    message = f"it needs {needs}, and torch {torch.version} is built for {_built_for(torch)}"
+    advice = "set `torch:` on the variant, to get its toolkit's build"
+    yield finding(library.path, WRONG, "torch-toolkit", message, advice)
+
+
+def _runtime_major(library: Library, backend: Backend) -> str | None:
+    """Give the major version of the backend's runtime that the library loads, such as 12 for libcudart.so.12."""
+    if not backend.runtime_library:
+        return None
+    for name in library.needed:
+        runtime = re.match(backend.runtime_library, name)
+        if runtime:
+            return runtime[1]
+    return None
+
+
+def _built_for(torch: Torch) -> str:
+    """Name torch's toolkit, such as `CUDA 12.8`."""
+    toolkits = []
+    for backend in gpu_backends():
+        version = torch.toolkit_version(backend)
+        if version:
+            toolkits.append(f"{backend.label} {version}")
+    return " and ".join(toolkits)

@@ -1,20 +1,20 @@
-"""crosswarp audit"""
+"""The `crosswarp audit` command."""
 
-import subprocess
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
-import msgspec
+from msgspec.structs import replace
 
-from crosswarp.audit.coverage import Expectation, describe
-from crosswarp.audit.libraries import Library, read_libraries
-from crosswarp.audit.rules import failures, judge, saw_no_device_code
+from crosswarp.audit.environment import probe_with
+from crosswarp.audit.model import Expectation, Library
+from crosswarp.audit.rules import exit_code, judge, read_build
+from crosswarp.audit.units import describe
 from crosswarp.backends import Arch
 from crosswarp.backends.archs import split_archs
 from crosswarp.cli.findings import findings_format_option, print_findings
 from crosswarp.cli.options import matrix_option
-from crosswarp.errors import Exit, UsageError
+from crosswarp.errors import UsageError
 from crosswarp.words import one_line
 
 
@@ -45,41 +45,50 @@ def command(
       crosswarp audit dist/*.whl --archs sm_80,sm_90+PTX
       crosswarp audit dist/*.whl -v rocm6.4 --python .venv/bin/python
     """
-    expect = _of_variant(variant, matrix_path) if variant else Expectation()
-    expect = msgspec.structs.replace(expect, archs=expect.archs if archs is None else _parse(archs), provided=provided)
-    libraries = [library for file in files for library in read_libraries(file)]
-    findings = judge(files, libraries, expect, partial(_run, python) if python else None)
+    expect = Expectation()
+    if variant:
+        expect = _expectation_of_variant(variant, matrix_path)
+    if archs is not None:
+        expect = replace(expect, archs=_parse_archs(archs))
+    expect = replace(expect, provided=provided)
+    probe = probe_with(python) if python else None
+
+    build = read_build(files)
+    findings = judge(files, build, expect, probe)
+
     if output_format == "text":
-        click.echo(_inventory(libraries))
-    listed = [{"path": library.path, "images": sorted(library.images)} for library in libraries]
-    print_findings(findings, output_format, libraries=listed)
-    if failures(findings):
-        raise SystemExit(Exit.FAILED)
-    raise SystemExit(Exit.UNAVAILABLE if saw_no_device_code(findings) else Exit.OK)
+        _print_inventory(build)
+    inventory = [{"path": library.path, "images": sorted(library.images)} for library in build]
+    print_findings(findings, output_format, libraries=inventory)
+    raise SystemExit(exit_code(findings))
 
 
-def _parse(text: str) -> tuple[Arch, ...]:
+def _parse_archs(text: str) -> tuple[Arch, ...]:
+    """Read the value of --archs, without repeats."""
+    names = split_archs(text)
+    if not names:  # let the parser refuse it, with its advice on how to write an arch
+        names = [text]
     try:
-        return tuple(dict.fromkeys(map(Arch.parse, split_archs(text) or [text])))
+        archs = [Arch.parse(name) for name in names]
     except ValueError as error:
         raise UsageError(f"--archs: {error}") from None
+    return tuple(dict.fromkeys(archs))
 
 
-def _of_variant(name: str, matrix_path: Path | None) -> Expectation:
+def _expectation_of_variant(name: str, matrix_path: Path | None) -> Expectation:
+    # Imported here, since an audit without -v needs no YAML parser.
     from crosswarp.matrix.load import find_matrix
     from crosswarp.matrix.selection import select
 
-    first, *others = select(find_matrix(matrix_path), [name])
-    if others:
-        raise UsageError(f"`{name}` matches {1 + len(others)} variants; a build is of one")
-    return Expectation.of(first)
+    variants = select(find_matrix(matrix_path), [name])
+    if len(variants) > 1:
+        raise UsageError(f"`{name}` matches {len(variants)} variants; a build is of one")
+    return Expectation.of(variants[0])
 
 
-def _run(python: str, script: str) -> str:
-    done = subprocess.run([python, "-"], input=script.encode(), capture_output=True, check=False)
-    return (done.stdout + done.stderr).decode(errors="replace")
-
-
-def _inventory(libraries: list[Library]) -> str:
-    holders = [f"{one_line(library.path)}: {describe(library.images)}\n" for library in libraries if library.code]
-    return f"{''.join(holders)}Binaries with device code: {len(holders)} of {len(libraries)}.\n"
+def _print_inventory(build: Sequence[Library]) -> None:
+    """Print the device code that each library holds."""
+    holders = [library for library in build if library.code]
+    for library in holders:
+        click.echo(f"{one_line(library.path)}: {describe(library.images)}")
+    click.echo(f"Binaries with device code: {len(holders)} of {len(build)}.\n")

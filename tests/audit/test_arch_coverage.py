@@ -1,6 +1,6 @@
 import pytest
 
-from crosswarp.audit.compatibility import best_fit, has_ptx
+from crosswarp.audit.arch_coverage import has_ptx
 from crosswarp.backends import Arch
 from crosswarp.backends.device_code import Fit, Format, Image
 
@@ -35,7 +35,9 @@ def test_what_runs_where(form, built, runs_on, not_on):
         expected[name] = Fit.NATIVE if is_its_own else Fit.COMPATIBLE
         if form == "PTX":
             expected[name] = Fit.JIT
-    assert {name: best_fit([Image(Format(form), built)], Arch.parse(name)) for name in expected} == expected
+    for name, fit in expected.items():
+        chip = Arch.parse(name)
+        assert chip.backend.best_fit([Image(Format(form), built)], chip) is fit, name
 
 
 @pytest.mark.parametrize(("built", "enough"), [("sm_90", True), ("sm_80", False), ("sm_90a", False), ("sm_100", False)])

@@ -1,0 +1,97 @@
+"""What well-known libraries export, judged by the shape of a symbol's name.
+
+This lets the audit say, without the libraries at hand, that `ops::gemm` will come from neither torch nor libcudart.
+Only symbols without a version matter here, since the linker has seen a definition of the others.
+"""
+
+import ctypes
+import re
+from typing import NamedTuple
+
+from crosswarp.audit.mangling import PREFIX
+
+VENDOR_LIBRARIES = (
+    *("cublas", "cudnn", "cufft", "curand", "cusolver", "cusparse", "nccl", "nvrtc", "nvjitlink", "nvjpeg"),
+    *("hipblas", "hipfft", "hiprand", "hiprtc", "hipsolver", "hipsparse", "rocblas", "miopen"),
+)
+
+# Such as libc10.so or libtorch_cuda.so.
+TORCH_LIBRARY = re.compile(r"lib(?:c10|torch|shm|caffe2)(?:_\w+)?\.so")
+# The C and C++ libraries, and the loader.
+SYSTEM_LIBRARY = re.compile(r"lib(?:c|m|dl|rt|util|pthread|gcc_s|stdc\+\+|gomp|atomic)\.so|ld-linux")
+# NVIDIA's driver, which a machine without a GPU lacks.
+DRIVER_LIBRARY = re.compile(r"libcuda\.so")
+
+# Anything in torch's namespaces, or of its stable C interface. A name's length ends it, so `3c10` is only `c10`.
+TORCH_SYMBOL = re.compile(rf"{PREFIX}(?:2at|3c10|4c10d|5torch|6caffe2)|aoti_torch_")
+PYTHON_SYMBOL = re.compile(r"_?Py")
+
+_EXPORTED_BY_TORCH = re.compile(
+    rf"""
+    {TORCH_SYMBOL.pattern}
+    | (?!_Z|__cuda|__hip)  # any C name but the toolkits' own, since torch holds a whole BLAS
+    | _ZGV\w+_Sleef_       # vector math functions
+    | {PREFIX}\d+(?:
+        # the libraries that it bundles
+        pybind11|fmt|google|onnx|fbgemm|gloo|tensorpipe|libkineto|ideep|ao\d|qnnpack|cutlass
+        # its few global C++ names
+        |TH|Packed|fL[BIS]|register_conv_params|activateGPUTrace|getPyInterpreter|registerPythonTensorClass|libshm_
+    )
+    """,
+    re.VERBOSE,
+)
+_EXPORTED_BY_SYSTEM = re.compile(
+    rf"""
+    {PREFIX}(?:S[tabsiod]|9__gnu_cxx|10__cxxabiv1)  # std, and the namespaces behind it
+    | _Z(?:n[wa]|d[la])                             # new and delete
+    | _Unwind_
+    | __(?!cuda|hip|device)                         # reserved names, but for the toolkits' own
+    """,
+    re.VERBOSE,
+)
+
+
+class _KnownLibrary(NamedTuple):
+    file_name: re.Pattern[str]
+    exports: re.Pattern[str]
+
+
+def _vendor_library(name: str) -> _KnownLibrary:
+    """Describe a library whose symbols start with its name, as `cublasCreate` or `cublas::create` do."""
+    return _KnownLibrary(re.compile(rf"lib{name}\w*\.so", re.IGNORECASE), re.compile(rf"(?:{PREFIX}\d+)?(?i:{name})"))
+
+
+# The system's libraries are in every process, and torch loads those of CUDA and ROCm for all to use.
+_GLOBAL_LIBRARIES = [
+    _KnownLibrary(SYSTEM_LIBRARY, _EXPORTED_BY_SYSTEM),
+    _KnownLibrary(DRIVER_LIBRARY, re.compile(r"cu[A-Z]")),
+    # Only a device link defines __cudaRegisterLinkedBinary.
+    _KnownLibrary(re.compile(r"libcudart\.so"), re.compile(r"cuda[A-Z]|__cuda(?!RegisterLinkedBinary)")),
+    _KnownLibrary(re.compile(r"libamdhip64\.so"), re.compile(r"(?:__)?hip[A-Z]")),
+    *(_vendor_library(name) for name in VENDOR_LIBRARIES),
+]
+_KNOWN_LIBRARIES = [
+    *_GLOBAL_LIBRARIES,
+    _KnownLibrary(TORCH_LIBRARY, _EXPORTED_BY_TORCH),
+    _KnownLibrary(re.compile(r"libpython3"), PYTHON_SYMBOL),
+]
+
+
+def may_export(library_name: str, symbol: str) -> bool:
+    """Tell whether a library could define a symbol. One that is not well known could define any."""
+    descriptions = [known for known in _KNOWN_LIBRARIES if known.file_name.match(library_name)]
+    if not descriptions:
+        return True
+    return any(known.exports.match(symbol) for known in descriptions)
+
+
+def may_be_loaded_already(symbol: str) -> bool:
+    """Tell whether a library could get by without linking the one that defines this symbol."""
+    if TORCH_SYMBOL.match(symbol):
+        return True
+    return any(known.exports.match(symbol) for known in _GLOBAL_LIBRARIES)
+
+
+def is_in_c_library(symbol: str) -> bool:
+    """Tell whether every Python has this C symbol, as from libdl or libm. Our own process stands in for the others."""
+    return not symbol.startswith("_Z") and hasattr(ctypes.CDLL(None), symbol)

@@ -1,0 +1,70 @@
+"""How the libraries of one build depend on each other, and what they need from outside it.
+
+A symbol has a version, as in `memcpy@GLIBC_2.14`, only if the linker saw its definition. So a symbol with none may
+not exist anywhere, while one with a version can only be missing from an older environment.
+"""
+
+from collections.abc import Sequence
+from pathlib import PurePosixPath
+
+from crosswarp.audit.model import Library
+
+
+def unversioned_imports(library: Library) -> set[str]:
+    """Give the symbols that may not exist anywhere. An executable has none, since the linker refuses that."""
+    if library.executable:
+        return set()
+    return {name for name, version in library.imports.items() if version is None}
+
+
+def unresolved_symbols(library: Library, build: Sequence[Library]) -> list[str]:
+    """List the library's symbols without a version that no library of the build can provide to it."""
+    symbols = unversioned_imports(library)
+    for other in build:
+        if symbols.isdisjoint(other.exports):
+            continue
+        # Python keeps an extension module's symbols from all libraries but those that are linked with it.
+        if not other.is_module or links(library, other, build) or links(other, library, build):
+            symbols -= other.exports
+    return sorted(symbols)
+
+
+def versioned_symbols(library: Library, build: Sequence[Library]) -> list[str]:
+    """List, as `name@version`, the symbols that the linker found outside the build."""
+    symbols = []
+    for name, version in library.imports.items():
+        if version and not any(name in other.exports for other in build):
+            symbols.append(f"{name}@{version}")
+    return sorted(symbols)
+
+
+def links(library: Library, other: Library, build: Sequence[Library]) -> bool:
+    """Tell whether loading `library` loads `other` too."""
+    names = (other.file_name, other.soname)
+    return any(PurePosixPath(needed).name in names for needed in _all_needed(library, build))
+
+
+def outside_libraries(library: Library, build: Sequence[Library]) -> list[str]:
+    """List the libraries that it needs, and that the build doesn't hold."""
+    own = _by_name(build)
+    return [name for name in _all_needed(library, build) if name not in own]
+
+
+def _all_needed(library: Library, build: Sequence[Library]) -> list[str]:
+    """List the libraries that it needs, itself or through the build's other libraries."""
+    own = _by_name(build)
+    needed = list(library.needed)
+    for name in needed:  # the loop also visits the names that it adds
+        if name in own:
+            needed += [more for more in own[name].needed if more not in needed]
+    return needed
+
+
+def _by_name(build: Sequence[Library]) -> dict[str, Library]:
+    """Index the libraries by the names under which others may link them."""
+    libraries = {}
+    for library in build:
+        libraries[library.file_name] = library
+        if library.soname:
+            libraries[library.soname] = library
+    return libraries

@@ -1,0 +1,114 @@
+"""What a build holds, and what is expected of it."""
+
+from fnmatch import fnmatchcase
+from pathlib import PurePosixPath
+
+import msgspec
+
+from crosswarp.audit.units import Unit, has_code_for, images_of
+from crosswarp.backends import Arch, Backend
+from crosswarp.backends.device_code import Format, Image
+from crosswarp.matrix.model import Variant
+
+
+class Library(msgspec.Struct, frozen=True, kw_only=True):
+    """One binary of a build: a shared library, an object or an executable."""
+
+    name: str
+    """Its path within the wheel, or as given."""
+    wheel: str | None = None
+    units: tuple[Unit, ...] = ()
+    soname: str | None = None
+    needed: tuple[str, ...] = ()
+    """The libraries that it is linked with."""
+    imports: dict[str, str | None] = {}
+    """The symbols that it can't load without, each with its version."""
+    exports: frozenset[str] = frozenset()
+    executable: bool = False
+    damaged: str | None = None
+    """What is wrong with the file, if it is damaged."""
+    unread: str | None = None
+    """Why its device code, if it has any, is unknown."""
+
+    @property
+    def path(self) -> str:
+        """Its name in findings."""
+        if self.wheel:
+            return f"{self.wheel}/{self.name}"
+        return self.name
+
+    @property
+    def file_name(self) -> str:
+        return PurePosixPath(self.name).name
+
+    @property
+    def was_read(self) -> bool:
+        """Whether `units` has all of its device code."""
+        return not self.damaged and not self.unread
+
+    @property
+    def is_module(self) -> bool:
+        """Whether Python imports it, which keeps its symbols from the libraries that don't link it."""
+        module = self.file_name.partition(".")[0]
+        return f"PyInit_{module}" in self.exports
+
+    @property
+    def code(self) -> list[Unit]:
+        """The units that define a function."""
+        return [unit for unit in self.units if not unit.empty]
+
+    @property
+    def loaded(self) -> list[Unit]:
+        """The units that the runtime loads. Beside linked code, relocatable units are only kept to be linked again."""
+        linked = [unit for unit in self.code if not unit.relocatable]
+        if linked:
+            return linked
+        return self.code
+
+    @property
+    def images(self) -> set[Image]:
+        """The images that can serve a chip: those of the loaded units, and the PTX of any."""
+        ptx = {image for image in images_of(self.code) if image.format is Format.PTX}
+        return images_of(self.loaded) | ptx
+
+    def has_code_for(self, backend: Backend) -> bool:
+        return has_code_for(self.images, backend)
+
+
+class Expectation(msgspec.Struct, frozen=True, kw_only=True):
+    """What a build is meant to hold."""
+
+    backend: Backend | None = None
+    """None takes it from the archs."""
+    archs: tuple[Arch, ...] = ()
+    libraries: dict[str, tuple[Arch, ...]] = {}
+    """Libraries, by glob, that are meant for only these archs; with none, for no device code."""
+    provided: tuple[str, ...] = ()
+    """Globs of symbols that the program which loads the build provides."""
+    compiled_for_archs: bool = False
+    """Whether the build was told to compile for each arch, so that code which merely runs there is not enough."""
+
+    @classmethod
+    def of(cls, variant: Variant) -> "Expectation":
+        """Take what a variant promises."""
+        return cls(backend=variant.backend, archs=variant.archs, libraries=variant.libraries, compiled_for_archs=True)
+
+    @property
+    def gpu_backends(self) -> list[Backend]:
+        """The backends whose device code the build must hold."""
+        backends = {arch.backend for arch in self.archs}
+        if self.backend and self.backend.is_gpu:
+            backends.add(self.backend)
+        return sorted(backends, key=str)
+
+    def listed_archs(self, library_name: str) -> tuple[Arch, ...] | None:
+        """Give the archs that `libraries` lists for a library. None if no glob matches it."""
+        for glob, archs in self.libraries.items():
+            if matches_glob(library_name, glob):
+                return archs
+        return None
+
+
+def matches_glob(library_name: str, glob: str) -> bool:
+    """Tell whether a glob of `libraries` matches a library's path in the wheel, or the end of that path."""
+    return fnmatchcase(library_name, glob) or fnmatchcase(library_name, f"*/{glob}")
