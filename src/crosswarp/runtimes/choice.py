@@ -147,10 +147,3 @@ def _why_no_engine() -> str:
         if os.access(path, os.F_OK) and not os.access(path, os.W_OK):
             return f"this user may not use the container engine at {path}; join its group, or use rootless Podman"
     return "no container engine answers; start Docker or Podman, or set DOCKER_HOST"
-
-
-PACKAGED_CUDA_11 = (11, 8)
-
-
-def example_image(variant: Variant) -> str:
-    return variant.backend.example_image(variant.version) or ""
