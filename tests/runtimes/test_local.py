@@ -72,3 +72,11 @@ def test_a_daemons_memory_counts(project):
     hog = f"""(env -i setsid {sys.executable} -c 'import time; a = b"x" * 200_000_000; time.sleep(60)' &); sleep 60"""
     project.write({"build.sh": hog, "matrix.yaml": "build: {run: . build.sh, memory: 100M}\nvariants: {cpu: true}"})
     assert project.run().results["cpu", "build"]["cause"]["rule"] == "out-of-memory"
+
+
+def test_verbose_names_each_command_and_hides_secrets(project):
+    project.write({"matrix.yaml": "build: echo hunter2hunter2 >$CROSSWARP_OUT/a\nvariants: {cpu: true}"})
+    done = project.run("--verbose", env={"MY_TOKEN": "hunter2hunter2"})
+    commands = [line for line in done.err.splitlines() if line.startswith("verbose: in the host runtime")]
+    assert "python3 probe.py" in commands[0]
+    assert commands[1].endswith(": echo *** >$CROSSWARP_OUT/a")
