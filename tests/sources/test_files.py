@@ -88,3 +88,9 @@ def test_a_rewritten_file_keeps_its_mode(tmp_path, mode):
     path.chmod(mode)
     write(path, b"old", b"new")
     assert (path.read_bytes(), path.stat().st_mode & 0o777, list(tmp_path.iterdir())) == (b"new", mode, [path])
+
+
+def test_where_git_refuses_a_scan_gets_ignored_files_and_a_build_does_not(project):
+    project.write({".gitignore": "secret", "secret": "", ".git/config": "[broken"})
+    assert listing(project.root).paths == [".gitignore", "secret"]
+    assert project_files(project.root) == [".gitignore"]

@@ -48,10 +48,13 @@ class Listing(NamedTuple):
     """What git said, if it would not list this checkout. The paths may then hold files that git would ignore."""
 
 
-def listing(root: Path) -> Listing:
-    """List all files that git tracks or would offer to track. Where git can't, list all that no .gitignore names.
+def listing(root: Path, *, all_if_refused: bool = True) -> Listing:
+    """List all files that git tracks or would offer to track. Without git, list all that no .gitignore names.
 
-    No file is opened or examined, since `guards` must be quick in a tree of any size.
+    If git refuses the checkout, nothing tells a tracked file that a .gitignore names from an ignored one. A scan lists
+    both, so as to miss no finding. A build passes `all_if_refused=False`, since an ignored file may be a secret.
+
+    No listed file is opened or examined, since `guards` must be quick in a tree of any size.
     """
     paths: list[str] = []
     refusal = None
@@ -62,7 +65,8 @@ def listing(root: Path) -> Listing:
             refusal = _refusal(error)
     # git also lists nothing for a project that lies in an ignored folder of some other repository.
     if not paths:
-        paths = _files_on_disk(root, "", obey_gitignore=True)
+        list_all = all_if_refused and refusal is not None
+        paths = _files_on_disk(root, "", obey_gitignore=not list_all)
     # During a merge, git lists a file with conflicts several times.
     return Listing(sorted(set(paths)), refusal)
 
@@ -72,7 +76,7 @@ def project_files(root: Path) -> list[str]:
     from crosswarp.storage import UNSEEN_FOLDERS
 
     found = []
-    for name in listing(root).paths:
+    for name in listing(root, all_if_refused=False).paths:
         if not UNSEEN_FOLDERS.isdisjoint(name.split("/")):
             continue
         path = root / name
