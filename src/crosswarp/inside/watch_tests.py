@@ -224,6 +224,16 @@ def pytest_addoption(pluginmanager: Any) -> None:
     pluginmanager.register(Recorder())
 
 
+def went_wrong(outcome: Any) -> bool:
+    """Tell whether one of pytest's own stages raised an error, or returned the exit status for one."""
+    if not outcome.excinfo:
+        return outcome.get_result() in (PYTEST_INTERNAL_ERROR, PYTEST_USAGE_ERROR)
+    error = outcome.excinfo[1]
+    # A conftest.py may end the run on purpose, as when it finds no GPU.
+    is_clean_exit = isinstance(error, SystemExit) and not error.code
+    return not is_clean_exit
+
+
 class Recorder:
     """Writes one pytest run to a file of its own, a line of JSON at a time.
 
@@ -251,10 +261,7 @@ class Recorder:
 
         self.write([PYTEST_ITSELF, "failed"])
         outcome = yield
-        error = outcome.excinfo[1] if outcome.excinfo else None
-        # A conftest.py may end the run on purpose, as when it finds no GPU.
-        is_clean_exit = isinstance(error, SystemExit) and not error.code
-        if error is None or is_clean_exit:
+        if not went_wrong(outcome):
             self.write([PYTEST_ITSELF, None])
 
     def pytest_cmdline_main(self, config: Any) -> Generator[None, Any, None]:
@@ -266,7 +273,7 @@ class Recorder:
         for name, outcomes in self.running.items():
             if "failed" not in outcomes:
                 self.write([name, None])
-        if not outcome.excinfo and outcome.get_result() in (PYTEST_INTERNAL_ERROR, PYTEST_USAGE_ERROR):
+        if went_wrong(outcome):
             self.write([PYTEST_ITSELF, "failed"])
 
         own_report = getattr(config.option, "xmlpath", None)

@@ -120,6 +120,7 @@ def test_a_pytest_that_dies_or_leaves_early_is_no_pass(project):
         "crash": "pytest crash >/dev/null 2>&1 || true",
         "crash-without-plugin": "PYTHONPATH=. pytest crash || true",
         "broken": "pytest broken || true; pytest t/test_passes.py",
+        "mistyped": "pytest no_such_folder || true",
         "leaves": "pytest leaves",
         "stops": "pytest stops",
     }
@@ -127,6 +128,7 @@ def test_a_pytest_that_dies_or_leaves_early_is_no_pass(project):
         "crash": ("failed", 1, 1, 0),
         "crash-without-plugin": ("failed", 0, 1, 0),
         "broken": ("failed", 2, 1, 0),
+        "mistyped": ("failed", 0, 1, 0),
         "leaves": ("not-run", 0, 0, 0),
         "stops": ("not-run", 0, 0, 0),
     }
