@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 
+import click
 import pytest
 from click.testing import CliRunner
 
@@ -36,7 +37,7 @@ def enabled(monkeypatch):
 
 @pytest.mark.parametrize("name", group.list_commands(None))
 def test_every_command_takes_it(name):
-    group.get_command(None, name)
+    group.get_command(click.Context(group), name)  # asking twice must not add it twice
     assert CliRunner().invoke(group, [name, "--help"]).output.count("  --verbose  ") == 1
 
 

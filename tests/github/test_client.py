@@ -1,11 +1,12 @@
 import time
+from types import SimpleNamespace
 
 import jsonschema
 import pytest
 
 from crosswarp import verbose
 from crosswarp.errors import UnavailableError, UsageError
-from crosswarp.github import client
+from crosswarp.github import client, refusals
 from tests.github import description
 from tests.github.repository import ACTIONS
 from tests.github.server import TOKEN, Fault
@@ -75,7 +76,7 @@ def test_it_backs_off_as_told(server, publish, broken, waits, faults, expected):
 
 def test_it_waits_for_the_hourly_limit_only_so_long(server, publish, broken, waits, monkeypatch):
     now = int(time.time())
-    monkeypatch.setattr(client.time, "time", lambda: now)
+    monkeypatch.setattr(refusals, "time", SimpleNamespace(time=lambda: now))
     for seconds in (300, 3000):
         headers = {"X-RateLimit-Remaining": 0, "X-RateLimit-Reset": now + seconds}
         server.faults.append(Fault(LIST, 403, "API rate limit exceeded", headers))
