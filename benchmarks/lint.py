@@ -1,4 +1,4 @@
-"""The `wrong` and lint findings in third-party code, by rule, and the time that `lint` takes beside `guards`.
+"""Counts the `wrong` and `hazard` findings in third-party code, by rule, and times `lint` beside `guards`.
 
     python benchmarks/lint.py FOLDER [--runs N] [--list]
 
@@ -34,11 +34,44 @@ TREES = {
     "mamba-ssm-2.2.4": TORCH,
     "causal-conv1d-1.5.0": TORCH,
 }
+TIMED_TREE = "pytorch-1.13.1"
+
+
+def command_line(subcommand: str, flags: str) -> list[str]:
+    return [sys.executable, "-m", "crosswarp", subcommand, *flags.split()]
 
 
 def findings(command: list[str], tree: Path) -> list[dict]:
+    """Run `guards` or `lint`, and return its `wrong` and `hazard` findings."""
     output = subprocess.run([*command, "--format", "json"], cwd=tree, stdout=subprocess.PIPE, check=False).stdout
     return [finding for finding in json.loads(output)["findings"] if finding["kind"] in ("wrong", "hazard")]
+
+
+def print_findings(tree: Path, flags: str, *, list_each: bool) -> None:
+    lint = command_line("lint", flags)
+    hazards = findings(lint, tree)
+    left_out = len(findings([*lint, "--all-files"], tree)) - len(hazards)
+    found = hazards + findings(command_line("guards", flags), tree)
+    by_rule = Counter(finding["rule"] for finding in found)
+    print(f"{tree.name}: {dict(by_rule)}; {left_out} more with --all-files")
+    if list_each:
+        for finding in found:
+            print("    {path}:{line}: {message}".format(**finding))
+
+
+def print_times(tree: Path, flags: str, runs: int) -> None:
+    wall_times = {"guards": [], "lint": []}
+    cpu_times = {"guards": [], "lint": []}
+    # In turns, so that a busy spell falls on both alike.
+    for _ in range(runs):
+        for subcommand in ("guards", "lint"):
+            wall, cpu, _ = measure(command_line(subcommand, flags), tree)
+            wall_times[subcommand].append(wall)
+            cpu_times[subcommand].append(cpu)
+    for label, times in (("wall", wall_times), ("CPU", cpu_times)):
+        guards = statistics.median(times["guards"])
+        lint = statistics.median(times["lint"])
+        print(f"    {label}: guards {guards:.2f} s, lint {lint:.2f} s, {lint / guards:.2f}x")
 
 
 def main() -> None:
@@ -48,23 +81,16 @@ def main() -> None:
     parser.add_argument("--list", action="store_true", help="print each finding")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
+        # As in an installed package, modules are compiled once.
         os.environ |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": scratch}
         for name, flags in TREES.items():
-            if not (tree := options.folder / name).is_dir():
+            tree = options.folder / name
+            if not tree.is_dir():
                 print(f"{name}: not there")
                 continue
-            guards, lint = ([sys.executable, "-m", "crosswarp", word, *flags.split()] for word in ("guards", "lint"))
-            shown = findings(lint, tree)
-            left_out = len(findings([*lint, "--all-files"], tree)) - len(shown)
-            shown += findings(guards, tree)
-            print(f"{name}: {dict(Counter(finding['rule'] for finding in shown))}; {left_out} more with --all-files")
-            for finding in shown if options.list else ():
-                print("    {path}:{line}: {message}".format(**finding))
-            if name == "pytorch-1.13.1":
-                turns = [[measure(command, tree)[:2] for command in (guards, lint)] for _ in range(options.runs)]
-                for index, label in enumerate(("wall", "CPU")):
-                    first, second = (statistics.median(turn[side][index] for turn in turns) for side in (0, 1))
-                    print(f"    {label}: guards {first:.2f} s, lint {second:.2f} s, {second / first:.2f}x")
+            print_findings(tree, flags, list_each=options.list)
+            if name == TIMED_TREE:
+                print_times(tree, flags, options.runs)
 
 
 if __name__ == "__main__":

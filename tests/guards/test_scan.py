@@ -5,6 +5,8 @@ import os
 import pytest
 
 from crosswarp.guards.fix import fix
+from crosswarp.guards.scan import scan
+from crosswarp.rules.suppression import BASELINE, AcceptedFindings
 from crosswarp.sources.files import FILE_BYTES
 from tests.guards.support import findings, fixed, kinds, load
 
@@ -87,3 +89,11 @@ def test_sources_and_exclude_limit_findings_but_not_definitions(tmp_path):
     files["lib/v.h"] = "#define V CUDART_VERSION\n" + DEAD
     found = findings(tmp_path, files, "support: {cuda: '>=12'}\nsources: [src]\nexclude: [old/]")
     assert [(one.path, one.suggestion) for one in found] == [("src/a.cu", "remove this branch")]
+
+
+def test_a_baseline_entry_silences_one_copy_of_a_guard(tmp_path):
+    path = tmp_path / BASELINE
+    AcceptedFindings(path).save(findings(tmp_path, {"a.cu": DEAD}))
+    found = scan(load(tmp_path, {"a.cu": DEAD * 2}), AcceptedFindings(path))
+    assert [finding.line for finding in found.findings] == [4]
+    assert [edit.findings for edit in found.edits["a.cu"]] == [found.findings]

@@ -1,27 +1,37 @@
-"""Judges the `#if` chains of one file."""
+"""The verdicts on one file's `#if` chains: `dead-guard`, `kept-guard` and `untested-branch`.
 
-from typing import NamedTuple
+A guard is dead exactly if there is a safe edit that removes it, so one review works out both the verdicts and the
+edits. It goes through the chains from the outside in, and doesn't look into a branch that an edit removes or whose
+guard has a mistake.
+"""
 
+from itertools import pairwise
+
+from msgspec import Struct
 from msgspec.structs import replace
 
-from crosswarp.errors import BadInput
 from crosswarp.findings import Finding, Kind
-from crosswarp.guards import edits, untested
+from crosswarp.guards import edits
 from crosswarp.guards.edits import Splice
-from crosswarp.guards.simplify import Layout, Simplified, simplify
+from crosswarp.guards.layout import Layout
+from crosswarp.guards.simplify import Simplified, simplify
+from crosswarp.guards.untested import missing_variant
 from crosswarp.guards.withholding import reason_to_withhold
 from crosswarp.preprocessor.bdd import may
-from crosswarp.preprocessor.scope import Scope
-from crosswarp.preprocessor.source import CONDITIONAL, Branch, Chain
-from crosswarp.rules import guard_mistakes
+from crosswarp.preprocessor.source import CONDITIONAL, Branch, Chain, Source
+from crosswarp.rules.chains import branches_with_condition, guard_chains
+from crosswarp.rules.checked_file import CheckedFile
+from crosswarp.rules.formulas import Condition
+from crosswarp.rules.model import Problem, Rule, branch_problem
+from crosswarp.rules.registry import register, rules_of_kind
 from crosswarp.rules.settled import Settled, find_settled, home
 from crosswarp.rules.suppression import Silencer, asks_to_keep
-from crosswarp.words import shown
 
-_RULES = {Kind.DEAD: "dead-guard", Kind.KEPT: "kept-guard", Kind.UNTESTED: "untested-branch"}
+NewCondition = bool | str
+"""What an edit makes of a branch: True if it is always taken, False if never, or else the text of its simpler test."""
 
 
-class Edit(NamedTuple):
+class Edit(Struct, frozen=True):
     """The change to one chain, and the findings that it settles."""
 
     splices: list[Splice]
@@ -29,145 +39,210 @@ class Edit(NamedTuple):
 
 
 class Review:
-    def __init__(self, scope: Scope, silencer: Silencer) -> None:
-        self.scope, self.source, self.silencer = scope, scope.source, silencer
-        self.findings: list[Finding] = []
+    """The verdicts and the edits for one file."""
+
+    def __init__(self, file: CheckedFile) -> None:
+        self.dead: list[Problem] = []
+        self.kept: list[Problem] = []
+        self.untested: list[Problem] = []
         self.edits: list[Edit] = []
-        self._closed: set[Branch | None] = set()
-        """Branches that we don't look into: they go, or their guard is wrong."""
-        self._untested: set[Branch | None] = set()
-        for chain in self.source.chains:
-            if chain.parent in self._untested:
-                self._untested.update(chain.branches)
-            if chain.parent in self._closed:
-                self._closed.update(chain.branches)
-            elif self._has_guard(chain):
-                self._judge(chain)
+        self._file = file
+        self._wrong_tests = _tests_with_mistakes(file)
+        self._skipped: set[Branch] = set()
+        """The branches that we don't look into."""
+        self._known_untested: set[Branch] = set()
+        """The branches that are reported as untested, and those inside them, which need no finding of their own."""
 
-    def _has_guard(self, chain: Chain) -> bool:
-        scope = self.scope
-        words = {token for branch in chain.branches if not branch.is_else for token in scope.tokens(branch)}
-        if not scope.project.leads_to_version(words):
-            return False
-        return bool(may(scope.tested(chain.branches[0])) & scope.passes & scope.project.space.required)
-
-    def _finding(self, branch: Branch, kind: Kind, message: str, rule: str = "") -> Finding:
-        line, source = branch.directive.line, self.source.quote(branch.directive)
-        return Finding(
-            path=shown(self.scope.path),
-            line=line,
-            kind=kind,
-            rule=rule or _RULES[kind],
-            message=message,
-            source=source,
-        )
-
-    def _report(self, finding: Finding) -> bool:
-        if shown := not self.silencer.silences(finding):
-            self.findings.append(finding)
-        return shown
-
-    def _judge(self, chain: Chain) -> None:
-        tests = [branch for branch in chain.branches if not branch.is_else]
-        for branch in tests:
-            parses = all(atom.parses for atom in self.scope.condition(branch).atoms())
-            if not (parses or self.scope.project.macros.version_names.isdisjoint(self.scope.tokens(branch))):
-                raise BadInput("this condition is not an integer expression", branch.directive.line)
-        mistakes = [
-            (branch, one) for branch in tests for rule in guard_mistakes.RULES for one in rule(self.scope, branch)
-        ]
-        for branch, (rule, message, suggestion) in mistakes:
-            self._report(replace(self._finding(branch, Kind.WRONG, message, rule), suggestion=suggestion))
-        if mistakes:
-            self._closed.update(chain.branches)
-        elif not self._enforces(chain):
-            self._simplify(chain, tests)
-            self._find_untested(chain)
-
-    def _enforces(self, chain: Chain) -> bool:
-        """Whether a branch is an `#error`, perhaps behind a switch of its own."""
-        for branch in chain.branches:
-            inside = self.source.directives_in(branch.directive.end, branch.closer.start)
-            errors = [directive for directive in inside if directive.keyword == "error"]
-            if any(self.source.branch_at(error.start) is branch for error in errors):
-                return True
-            bounds = zip((branch.directive, *inside), (*inside, branch.closer), strict=True)
-            only_errors = errors and all(d.keyword == "error" or d.keyword in CONDITIONAL for d in inside)
-            if only_errors and all(self.source.is_blank(one.end, following.start) for one, following in bounds):
-                return True
-        return False
-
-    def _simplify(self, chain: Chain, tests: list[Branch]) -> None:
-        scope = self.scope
-        reached = may(scope.tested(tests[0])) & scope.passes & scope.project.space.supported
-        conditions: dict[Branch, bool | str] = {}
-        findings: list[Finding] = []
-        for branch in tests:
-            settled = find_settled(scope, scope.condition(branch), branch.directive.start)
-            if not (settled := [one for one in settled if home(one.macros) & reached]):
-                continue
-            outcome, layout = simplify(scope, branch, settled), Layout(scope, branch)
-            for comparison, who in outcome.kept:
-                self._report(self._finding(branch, Kind.KEPT, f"{_reason(layout, comparison)}, but {who}"))
-            if not outcome.removed:
-                continue
-            term = outcome.term
-            condition = term.op == "true" if term.op in ("true", "false") else layout.text(term)
-            finding = self._dead(branch, outcome, layout, condition)
-            if self.silencer.silences(finding):
-                continue
-            if asks_to_keep(self.source.data[slice(*_doomed(branch, condition))]):
-                self._report(self._finding(branch, Kind.KEPT, f"{finding.message}, but a comment keeps part of it"))
-                continue
-            if reason := reason_to_withhold(scope, branch, condition):
-                self._report(self._finding(branch, Kind.KEPT, f"{finding.message}, but {reason}"))
-                continue
-            conditions[branch] = condition
-            findings.append(finding)
-            if condition is True:
-                break
-        if not conditions:
+        guards = set(guard_chains(file))
+        if not guards:
             return
-        splices = edits.rewrite(self.source, chain, conditions)
-        # Lines that no one branch frees, such as the `#endif`, count for the last.
-        freed = sum(self.source.text.count("\n", start, end) - text.count("\n") for start, end, text in splices)
-        findings[-1] = replace(findings[-1], frees=freed - sum(finding.frees for finding in findings[:-1]))
-        self.findings += findings
-        self.edits.append(Edit(splices, findings))
-        cut = set(splices)
-        self._closed.update(one for one in chain.branches if Splice(one.directive.start, one.closer.start) in cut)
+        self._silencer = Silencer(file.scope.source.data, file.options.baseline)
+        # The chains come in the order in which they open, so each comes after the one around it.
+        for chain in file.scope.source.chains:
+            if chain.parent in self._known_untested:
+                self._known_untested.update(chain.branches)
+            if chain.parent in self._skipped or self._wrong_tests.intersection(chain.branches):
+                self._skipped.update(chain.branches)
+            elif chain in guards and not _enforces_support(file.scope.source, chain):
+                self._remove_dead_guards(chain)
+                self._find_untested(chain)
 
-    def _dead(self, branch: Branch, outcome: Simplified, layout: Layout, condition: bool | str) -> Finding:
-        message = "; ".join(_reason(layout, comparison) for comparison in outcome.removed)
-        frees = self.source.text.count("\n", *_doomed(branch, condition))
-        if isinstance(condition, str):
-            suggestion = f"#{'elif' if branch.index else 'if'} {layout.quote(outcome.term)}"
-            frees = max(self.source.body(branch.directive).count("\n") - condition.count("\n"), 0)
-        elif condition:
-            suggestion = "keep this branch without its test" + ", and remove those after it" * bool(frees)
+    def hides(self, rule: Rule, problem: Problem) -> bool:
+        """Tell whether a problem is beside the point: it is in a skipped branch, or a verdict on a wrong test."""
+        if isinstance(problem.about, Branch) and problem.about.chain.parent in self._skipped:
+            return True
+        return rule.kind != Kind.WRONG and problem.about in self._wrong_tests
+
+    def _remove_dead_guards(self, chain: Chain) -> None:
+        """Judge each test of a chain, and make one edit that removes all that are dead."""
+        new_conditions: dict[Branch, NewCondition] = {}
+        fixed: list[Problem] = []
+        for branch in branches_with_condition(chain):
+            removal = self._judge(branch)
+            if removal is None:
+                continue
+            new_condition, problem = removal
+            new_conditions[branch] = new_condition
+            fixed.append(problem)
+            if new_condition is True:
+                break  # the branches after this one go with it
+        if not fixed:
+            return
+
+        source = self._file.scope.source
+        splices = edits.rewrite(source, chain, new_conditions)
+        # Lines that no one branch frees, such as the `#endif`, count for the last.
+        freed_by_others = sum(problem.frees for problem in fixed[:-1])
+        fixed[-1] = replace(fixed[-1], frees=_lines_freed(source, splices) - freed_by_others)
+
+        self.dead += fixed
+        self.edits.append(Edit(splices, [DEAD_GUARD.finding(self._file.path, problem) for problem in fixed]))
+        cuts = set(splices)
+        for branch in chain.branches:
+            if Splice(branch.directive.start, branch.closer.start) in cuts:
+                self._skipped.add(branch)
+
+    def _judge(self, branch: Branch) -> tuple[NewCondition, Problem] | None:
+        """Return a branch's new condition and the reason for it, if it should be edited. Note why it is kept if not."""
+        scope = self._file.scope
+        settled = self._settled_comparisons(branch)
+        if not settled:
+            return None
+        simplified = simplify(scope, branch, settled)
+        layout = Layout(scope, branch)
+        for comparison, who_needs_it in simplified.kept:
+            self._keep(branch, _describe(layout, comparison), who_needs_it)
+        if not simplified.removed:
+            return None
+
+        new_condition = _new_condition(simplified, layout)
+        problem = self._dead_problem(branch, simplified, layout, new_condition)
+        if self._silencer.silences(DEAD_GUARD.finding(self._file.path, problem)):
+            # It gets no edit. The scan will silence the problem in the same way, along with those of other rules.
+            self.dead.append(problem)
+            return None
+
+        start, end = _span_removed(branch, new_condition)
+        obstacle: str | None
+        if asks_to_keep(scope.source.data[start:end]):
+            obstacle = "a comment keeps part of it"
         else:
+            obstacle = reason_to_withhold(scope, branch, new_condition)
+        if obstacle:
+            self._keep(branch, problem.message, obstacle)
+            return None
+        return new_condition, problem
+
+    def _settled_comparisons(self, branch: Branch) -> list[Settled]:
+        """List a branch's settled comparisons, less those about a backend that never comes to this chain."""
+        scope = self._file.scope
+        reaching = may(scope.tested(branch.chain.branches[0])) & scope.passes & scope.project.space.supported
+        settled = find_settled(scope, scope.condition(branch), branch.directive.start)
+        return [comparison for comparison in settled if home(comparison.macros) & reaching]
+
+    def _keep(self, branch: Branch, why_dead: str, why_kept: str) -> None:
+        self.kept.append(branch_problem(self._file, branch, f"{why_dead}, but {why_kept}"))
+
+    def _dead_problem(
+        self, branch: Branch, simplified: Simplified, layout: Layout, new_condition: NewCondition
+    ) -> Problem:
+        """Say why a guard is dead, what the fix is, and how many lines that frees."""
+        source = self._file.scope.source
+        start, end = _span_removed(branch, new_condition)
+        frees = source.text.count("\n", start, end)
+        if isinstance(new_condition, str):
+            keyword = "if" if branch.index == 0 else "elif"
+            suggestion = f"#{keyword} {layout.quote(simplified.term)}"
+            old_condition = source.body(branch.directive)
+            frees = max(old_condition.count("\n") - new_condition.count("\n"), 0)
+        elif new_condition is False:
             suggestion = "remove this branch"
-        return replace(self._finding(branch, Kind.DEAD, message), suggestion=suggestion, fixable=True, frees=frees)
+        elif frees:
+            suggestion = "keep this branch without its test, and remove those after it"
+        else:
+            suggestion = "keep this branch without its test"
+        message = "; ".join(_describe(layout, comparison) for comparison in simplified.removed)
+        return replace(branch_problem(self._file, branch, message, suggestion), fixable=True, frees=frees)
 
     def _find_untested(self, chain: Chain) -> None:
-        if not self.scope.project.matrix.variants:
+        if not self._file.project.matrix.variants:
             return
         for branch in chain.branches:
-            if branch not in self._untested and (row := untested.missing_variant(self.scope, branch)):
-                self._untested.add(branch)
+            if branch in self._known_untested:
+                continue
+            row = missing_variant(self._file.scope, branch)
+            if row:
+                self._known_untested.add(branch)
                 message = f"a supported build compiles this branch, and no variant does; {row} would"
-                self._report(self._finding(branch, Kind.UNTESTED, message))
+                self.untested.append(branch_problem(self._file, branch, message))
 
 
-def _reason(layout: Layout, comparison: Settled) -> str:
-    quoted = [layout.quote(term) for term in comparison.terms]
-    if len(quoted) > 1:
-        quoted = [f"({text})" if term.args else text for term, text in zip(comparison.terms, quoted, strict=True)]
-    return f"`{f' {comparison.op} '.join(quoted)}` is {comparison.verdict.reason}"
+register(Rule("kept-guard", Kind.KEPT, lambda file: file.once(Review).kept))
+DEAD_GUARD = register(Rule("dead-guard", Kind.DEAD, lambda file: file.once(Review).dead))
+register(Rule("untested-branch", Kind.UNTESTED, lambda file: file.once(Review).untested))
 
 
-def _doomed(branch: Branch, condition: bool | str) -> tuple[int, int]:
-    """The branches that go if this one gets a new condition."""
-    if condition is True:
-        return branch.closer.start, branch.chain.endif.start
-    return branch.directive.start, branch.closer.start if condition is False else branch.directive.start
+def _tests_with_mistakes(file: CheckedFile) -> set[Branch | Condition]:
+    """Collect the tests that a rule calls wrong, even if its finding is silenced."""
+    tests = set()
+    for rule in rules_of_kind(Kind.WRONG):
+        for problem in rule.problems(file):
+            if problem.about:
+                tests.add(problem.about)
+    return tests
+
+
+def _enforces_support(source: Source, chain: Chain) -> bool:
+    """Tell whether a chain is there to refuse unsupported builds, with an `#error`. Such a chain is never dead."""
+    return any(_is_error_branch(source, branch) for branch in chain.branches)
+
+
+def _is_error_branch(source: Source, branch: Branch) -> bool:
+    """Tell whether a branch holds an `#error` directly, or holds nothing but one behind a switch of its own."""
+    inside = source.directives_in(branch.directive.end, branch.closer.start)
+    errors = [directive for directive in inside if directive.keyword == "error"]
+    if not errors:
+        return False
+    if any(source.branch_at(error.start) is branch for error in errors):
+        return True
+    for directive in inside:
+        if directive.keyword != "error" and directive.keyword not in CONDITIONAL:
+            return False
+    neighbours = pairwise([branch.directive, *inside, branch.closer])
+    return all(source.is_blank(above.end, below.start) for above, below in neighbours)
+
+
+def _new_condition(simplified: Simplified, layout: Layout) -> NewCondition:
+    if simplified.term.op == "true":
+        return True
+    if simplified.term.op == "false":
+        return False
+    return layout.text(simplified.term)
+
+
+def _describe(layout: Layout, comparison: Settled) -> str:
+    """Quote a settled comparison with its verdict, as in "`CUDA_VERSION < 9000` is false on every CUDA from 9.0"."""
+    pieces = []
+    for term in comparison.terms:
+        if term.args and len(comparison.terms) > 1:
+            pieces.append(f"({layout.quote(term)})")
+        else:
+            pieces.append(layout.quote(term))
+    quoted = f" {comparison.op} ".join(pieces)
+    return f"`{quoted}` is {comparison.verdict.reason}"
+
+
+def _span_removed(branch: Branch, new_condition: NewCondition) -> tuple[int, int]:
+    """Return the start and the end of the branches that go when this one gets a new condition."""
+    if new_condition is True:
+        return branch.closer.start, branch.chain.endif.start  # all later branches
+    if new_condition is False:
+        return branch.directive.start, branch.closer.start  # this branch
+    return branch.directive.start, branch.directive.start  # nothing
+
+
+def _lines_freed(source: Source, splices: list[Splice]) -> int:
+    freed = 0
+    for start, end, new_text in splices:
+        freed += source.text.count("\n", start, end) - new_text.count("\n")
+    return freed

@@ -1,44 +1,60 @@
-"""Every finding of `crosswarp guards`."""
+"""Runs the rules of `crosswarp guards` over a project."""
 
 from typing import NamedTuple
 
-from crosswarp.errors import BadInput
-from crosswarp.findings import Finding
+from crosswarp.findings import Finding, Kind
 from crosswarp.guards.review import Edit, Review
-from crosswarp.preprocessor.project import Project, bounded
-from crosswarp.rules.applying import Rule, apply_rules, is_alias, not_silenced, unreadable
-from crosswarp.rules.misspellings import lone_near_misses
-from crosswarp.rules.readers import guards_outside
-from crosswarp.rules.suppression import AcceptedFindings, Silencer
-from crosswarp.sources import files
-
-RULES: list[Rule] = [guards_outside, lone_near_misses]
-"""Rules beyond `#if` chains. Each is given every selected path, in any language, and may raise BadInput.
-
-They only report. A rule that must also stop `--fix` from touching a chain belongs in `wrong.RULES`.
-"""
+from crosswarp.preprocessor.project import Project
+from crosswarp.rules.applying import findings_to_report, in_reading_order
+from crosswarp.rules.checked_file import CheckedFile, CheckOptions
+from crosswarp.rules.mistakes.misspellings import may_have_misspelling
+from crosswarp.rules.readers import may_have_conditions
+from crosswarp.rules.registry import rules_of_kind
+from crosswarp.rules.suppression import AcceptedFindings
 
 
 class Scan(NamedTuple):
+    """What `guards` found, and the edits that would remove the dead guards."""
+
     findings: list[Finding]
     edits: dict[str, list[Edit]]
+    """By path."""
 
 
 def scan(project: Project, baseline: AcceptedFindings | None = None) -> Scan:
-    baseline = baseline or AcceptedFindings()
-    findings, edits = [], {}
+    """Judge every selected file. Nothing is written."""
+    options = CheckOptions(baseline or AcceptedFindings())
+    scanner = _Scanner()
+    findings = []
     for path in project.selected:
-        try:
-            with bounded():
-                if path.endswith(files.C_FAMILY) and project.may_have_guards(path) and not is_alias(project, path):
-                    scope = project.scope(path)
-                    review = Review(scope, Silencer(scope.source.data, baseline))
-                    findings += review.findings
-                    edits[path] = review.edits
-        except BadInput as error:
-            findings += not_silenced([unreadable(path, error)], b"", baseline)
-        else:
-            findings += apply_rules(project, path, RULES, baseline)
+        findings += findings_to_report(CheckedFile(project, path, options), scanner.run_rules)
         project.release(path)
-    findings.sort(key=lambda finding: (finding.path, finding.line or 0))
-    return Scan(findings, {path: some for path, some in edits.items() if some})
+    return Scan(in_reading_order(findings), scanner.edits)
+
+
+class _Scanner:
+    """Runs the guard rules on one file after another, and collects the edits."""
+
+    def __init__(self) -> None:
+        self.edits: dict[str, list[Edit]] = {}
+        self._rules = rules_of_kind(Kind.WRONG, Kind.KEPT, Kind.DEAD, Kind.UNTESTED)
+
+    def run_rules(self, file: CheckedFile) -> list[Finding]:
+        if not _may_test_versions(file) or file.is_alias:
+            return []
+        review = file.once(Review)
+        findings = []
+        for rule in self._rules:
+            for problem in rule.problems(file):
+                if not review.hides(rule, problem):
+                    findings.append(rule.finding(file.path, problem))
+        if review.edits:
+            self.edits[file.path] = review.edits
+        return findings
+
+
+def _may_test_versions(file: CheckedFile) -> bool:
+    """Rule out most files cheaply. In a large tree, few test a version, and asking each rule would be slow."""
+    if file.is_c_family and file.project.may_have_guards(file.path):
+        return True
+    return may_have_conditions(file) or may_have_misspelling(file)

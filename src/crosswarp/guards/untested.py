@@ -1,55 +1,111 @@
-"""Branches that a supported build compiles and no variant does."""
+"""Finds the branches that a supported build compiles and no variant does, and a variant that would."""
 
-from crosswarp.backends import CPU, CUDA, ROCM
+from typing import NamedTuple
+
+from crosswarp.backends import Backend
+from crosswarp.preprocessor.axes import Span
 from crosswarp.preprocessor.bdd import ALWAYS, Truth, may
 from crosswarp.preprocessor.configurations import Axis, Space, union
 from crosswarp.preprocessor.macro_state import is_defined
 from crosswarp.preprocessor.scope import Scope
 from crosswarp.preprocessor.source import Branch
-from crosswarp.rules.settled import compared
+from crosswarp.rules.settled import backends_in, compared
+
+
+class BranchUse(NamedTuple):
+    """Which configurations compile a branch."""
+
+    taken: Truth
+    """Where the branch is compiled."""
+    usual: Truth
+    """Where each version macro that decides it is defined, if it can be there at all."""
 
 
 def missing_variant(scope: Scope, branch: Branch) -> str | None:
-    """A row for matrix.yaml's `variants` that would compile the branch, if none does."""
-    space, found = scope.project.space, when_taken(scope, branch)
-    takers = may(found[0] & found[1]) & space.supported if found else 0
-    return _row(space, takers) if takers and not takers & space.built else None
+    """Write a row for matrix.yaml's `variants` that would compile a branch, if no variant does."""
+    use = when_taken(scope, branch)
+    if use is None:
+        return None
+    space = scope.project.space
+    # That a header might not have been included is no reason to call a branch tested, so only the usual case counts.
+    compiling = may(use.taken & use.usual) & space.supported
+    if not compiling or compiling & space.built:
+        return None
+    return _write_row(space, compiling)
 
 
-def when_taken(scope: Scope, branch: Branch) -> tuple[Truth, Truth] | None:
-    """Where it is compiled, and where its macros are defined if they can be. None if it is blank, or no guard's."""
-    offset = branch.directive.start
-    earlier = branch.chain.branches[: branch.index + 1]
-    macros = compared(scope, [atom for one in earlier for atom in scope.condition(one).atoms()])
+def when_taken(scope: Scope, branch: Branch) -> BranchUse | None:
+    """Work out which configurations compile a branch. Return None if it is blank, or no version decides it."""
+    atoms = []
+    for deciding in branch.chain.branches[: branch.index + 1]:
+        atoms += scope.condition(deciding).atoms()
+    macros = compared(scope, atoms)
     if not macros or scope.source.is_blank(branch.directive.end, branch.closer.start):
         return None
-    # That a header might not have been included is no reason to call a branch tested.
+
+    offset = branch.directive.start
     usual: Truth = ALWAYS
     for macro in macros:
         defined = is_defined(scope.meanings.at(macro.name, offset))
-        usual &= defined | ~may(defined)
-    return scope.taken(branch) & scope.viable_at(offset), usual
+        never_defined = ~may(defined)
+        usual &= defined | never_defined
+    return BranchUse(scope.taken(branch) & scope.viable_at(offset), usual)
 
 
-def _row(space: Space, takers: int) -> str:
-    backend = next(b for b in (CUDA, ROCM, CPU) if takers & space.backends[b])
-    takers &= space.backends[backend]
-    fields = ["cpu: true"]
-    if backend is not CPU:
-        version, takers = _pick(space, space.toolkits[backend], takers)
-        fields = [f"{backend}: {version}"]
-        passes = union(mask for mask in space.toolkits[backend].steps.values() if mask & takers)
-        chips = [mask & passes & space.supported for mask in space.archs[backend].steps.values()]
-        if not takers & ~space.device and not all(chip & takers for chip in chips if chip):
-            arch, takers = _pick(space, space.archs[backend], takers)
-            fields.append(f"archs: [{arch}]")
-    if not all(mask & takers for mask in space.torch.steps.values() if mask & space.supported):
-        fields.append(f"torch: {_pick(space, space.torch, takers)[0]}")
-    return f"{{{', '.join(fields)}}}"
+def _write_row(space: Space, wanted: int) -> str:
+    """Write a row, such as `{cuda: 12.4, archs: [sm_90]}`, that builds one of the wanted configurations.
+
+    Each field narrows down the configurations that are left for the next. A field that makes no difference is left out.
+    """
+    backends = backends_in(space, wanted)
+    gpus = [backend for backend in backends if backend.is_gpu]
+    backend = gpus[0] if gpus else backends[0]
+    wanted &= space.backends[backend]
+
+    if backend.is_gpu:
+        toolkits = space.toolkits[backend]
+        version = _pick(space, toolkits, wanted)
+        wanted &= toolkits.steps[version]
+        fields = [f"{backend}: {version.name}"]
+        if _depends_on_arch(space, backend, wanted):
+            archs = space.archs[backend]
+            arch = _pick(space, archs, wanted)
+            wanted &= archs.steps[arch]
+            fields.append(f"archs: [{arch.name}]")
+    else:
+        fields = [f"{backend}: true"]
+
+    if _depends_on_torch(space, wanted):
+        fields.append(f"torch: {_pick(space, space.torch, wanted).name}")
+    return "{" + ", ".join(fields) + "}"
 
 
-def _pick(space: Space, axis: Axis, takers: int) -> tuple[str, int]:
-    """The step that is nearest to what is built already, and the takers that are left."""
-    steps = [(span, mask) for span, mask in axis.steps.items() if mask & takers]
-    span, mask = min(steps, key=lambda step: (not step[1] & space.built, not step[0].known))
-    return span.name, takers & mask
+def _depends_on_arch(space: Space, backend: Backend, wanted: int) -> bool:
+    """Tell whether some supported arch of the chosen toolkit would build none of the wanted configurations."""
+    if wanted & ~space.device:
+        return False  # a host pass will do, and every arch has one
+    toolkit = union(mask for mask in space.toolkits[backend].steps.values() if mask & wanted)
+    for arch in space.archs[backend].steps.values():
+        passes = arch & toolkit & space.supported
+        if passes and not passes & wanted:
+            return True
+    return False
+
+
+def _depends_on_torch(space: Space, wanted: int) -> bool:
+    """Tell whether some supported torch would build none of the wanted configurations."""
+    return any(mask & space.supported and not mask & wanted for mask in space.torch.steps.values())
+
+
+def _pick(space: Space, axis: Axis, wanted: int) -> Span:
+    """Choose a version or an arch that has a wanted configuration.
+
+    One that a variant builds already is best, then one that our tables know, then the oldest.
+    """
+
+    def drawbacks(span: Span) -> tuple[bool, bool]:
+        is_built = axis.steps[span] & space.built
+        return not is_built, not span.known
+
+    candidates = [span for span, mask in axis.steps.items() if mask & wanted]
+    return min(candidates, key=drawbacks)

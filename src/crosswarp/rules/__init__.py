@@ -1,1 +1,5 @@
-"""Every rule of `guards` and `lint`."""
+"""The rules of `guards` and `lint`. Start at registry.py, which lists them.
+
+mistakes/ finds guards that don't say what their author meant, hazards/ finds code that breaks on ROCm, and readers/
+finds the version tests that stand outside `#if`.
+"""

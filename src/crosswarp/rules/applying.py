@@ -1,37 +1,40 @@
-"""Applies rules to a file, and leaves out what is silenced."""
+"""What `guards` and `lint` do alike with each file: survive bad input, and leave out what is silenced."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 
 from crosswarp.errors import BadInput
-from crosswarp.findings import Finding, Kind
-from crosswarp.preprocessor.project import Project, bounded
-from crosswarp.rules.suppression import AcceptedFindings, Silencer
-from crosswarp.words import shown
+from crosswarp.findings import Finding
+from crosswarp.preprocessor.project import bounded
+from crosswarp.rules.checked_file import CheckedFile
+from crosswarp.rules.model import Problem
+from crosswarp.rules.registry import UNREADABLE
+from crosswarp.rules.suppression import Silencer
 
-Rule = Callable[[Project, str], Iterable[Finding]]
 
+def findings_to_report(file: CheckedFile, run_rules: Callable[[CheckedFile], list[Finding]]) -> list[Finding]:
+    """Call `run_rules` on a file, and return the findings that no comment or baseline silences.
 
-def apply_rules(project: Project, path: str, rules: Iterable[Rule], baseline: AcceptedFindings) -> Iterator[Finding]:
-    """What the rules find in a file, less what is silenced."""
+    If the file can't be read, the only finding is the one that says so.
+    """
     try:
         with bounded():
-            found = [finding for rule in rules for finding in rule(project, path)]
-            if found and not is_alias(project, path):
-                yield from not_silenced(found, project.read(path), baseline)
+            findings = run_rules(file)
+            if not findings or file.is_alias:
+                return []
+            silencer = Silencer(file.data, file.options.baseline)
     except BadInput as error:
-        yield from not_silenced([unreadable(path, error)], b"", baseline)
-
-
-def unreadable(path: str, error: BadInput) -> Finding:
-    message = f"{error}; the file was not checked"
-    return Finding(path=shown(path), line=error.line, kind=Kind.UNREADABLE, rule="unreadable", message=message)
-
-
-def not_silenced(findings: list[Finding], data: bytes, baseline: AcceptedFindings) -> list[Finding]:
-    silencer = Silencer(data, baseline)
+        findings = [unreadable(file.path, error)]
+        # The comments of such a file can't be trusted, so only the baseline counts.
+        silencer = Silencer(b"", file.options.baseline)
     return [finding for finding in findings if not silencer.silences(finding)]
 
 
-def is_alias(project: Project, path: str) -> bool:
-    """A link's target is judged under its own name, if it is the project's at all."""
-    return (project.root / path).is_symlink() and (project.root / path).exists()
+def unreadable(path: str, error: BadInput) -> Finding:
+    """Make the finding for a file that could not be checked."""
+    problem = Problem(line=error.line, message=f"{error}; the file was not checked")
+    return UNREADABLE.finding(path, problem)
+
+
+def in_reading_order(findings: Iterable[Finding]) -> list[Finding]:
+    """Sort findings by file and line."""
+    return sorted(findings, key=lambda finding: (finding.path, finding.line or 0))

@@ -1,6 +1,5 @@
-"""Every finding of `crosswarp lint`."""
+"""Runs the rules of `crosswarp lint` over a project."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,77 +9,112 @@ from crosswarp.backends import ROCM
 from crosswarp.findings import Finding
 from crosswarp.matrix.model import Matrix
 from crosswarp.preprocessor.project import Project
-from crosswarp.rules.applying import apply_rules
-from crosswarp.rules.hazards import fast_math, hipify, lanes, removed, warp_size
-from crosswarp.rules.hazards.reach import Reach
-from crosswarp.rules.hazards.rocm_file import HAZARD, ON_ROCM, UNCHECKED, File
+from crosswarp.rules.applying import findings_to_report, in_reading_order
+from crosswarp.rules.checked_file import CheckedFile, CheckOptions
+from crosswarp.rules.hazards import fast_math, hipify
+from crosswarp.rules.hazards.cuda_only import CudaOnlyFiles, is_meant_for_rocm
+from crosswarp.rules.hazards.rocm_file import ROCM_BUILD_MACROS
+from crosswarp.rules.model import HAZARD, NOTE, Problem
+from crosswarp.rules.registry import UNTRANSLATED_NAME, rules_of_kind
 from crosswarp.rules.suppression import AcceptedFindings
 from crosswarp.sources import files
-from crosswarp.words import shown
+from crosswarp.words import shown, some
 
-_RULES = (
-    lanes.short_shuffles,
-    lanes.narrow_masks,
-    lanes.narrow_ballots,
-    warp_size.split_warp_sizes,
-    removed.removed_macros,
-    removed.removed_constants,
+_NO_TORCH = Problem(
+    line=None,
+    message="there is no torch here, so only a few CUDA names were looked for; install it, or pass --torch",
+    is_sure=False,
 )
 
 
 class Lint(NamedTuple):
+    """What `lint` found, and what it had to assume."""
+
     findings: list[Finding]
     assumptions: list[str]
-
-
-def _with_rocm_macros(matrix: Matrix) -> Matrix:
-    """Nothing is edited here, so a ROCm build is taken to define the macros that such builds do."""
-    listed = {define.partition("=")[0] for defines in matrix.defines.values() for define in defines}
-    rocm = (*matrix.defines.get(ROCM, ()), *(name for name in ON_ROCM if name not in listed))
-    return replace(matrix, defines=matrix.defines | {ROCM: rocm})
 
 
 def lint(
     project: Project, baseline: AcceptedFindings | None = None, torch: Path | None = None, *, all_files: bool = False
 ) -> Lint:
-    """`torch` is the package whose hipify the project uses."""
+    """Find a project's hazards.
+
+    `torch` is the folder of the package whose hipify the project uses.
+    With `all_files`, the files that ROCm seems not to build are reported too.
+    """
     project = Project(_with_rocm_macros(project.matrix), project.named, project.overlay)
-    baseline = baseline or AcceptedFindings()
-    translations = hipify.Translations(project, hipify.find_table(project, torch))
-    has_rocm = project.space.required & project.space.backends[ROCM]
-    reach = Reach(project)
-    left_out: list[str] = []
+    options = CheckOptions(baseline or AcceptedFindings(), torch)
+    translations = hipify.translations_for(project, torch)
+    has_rocm = bool(project.space.required & project.space.backends[ROCM])
 
-    def in_file(project: Project, path: str) -> Iterator[Finding]:
-        if not path.endswith(files.C_FAMILY):
-            yield from fast_math.in_build_script(project, path)
-        elif has_rocm:
-            file = File(project, path)
-            hazards = [found for rule in (*_RULES, translations.leftovers) for found in rule(file)]
-            is_left_out = hazards and not all_files and reach.is_unreached(path)
-            project.release(path)
-            if is_left_out:
-                left_out.append(shown(path))
-            else:
-                yield from hazards
-
-    findings = [found for path in project.selected for found in apply_rules(project, path, [in_file], baseline)]
-    if (matrix := project.matrix.path) and matrix.resolve().is_relative_to(project.root):
-        path = files.relative(project.root, matrix)
-        if files.under([path], project.names or ["."]):
-            findings += apply_rules(project, path, [fast_math.in_variants], baseline)
-    findings.sort(key=lambda finding: (finding.path, finding.line or 0))
+    linter = _Linter(project, all_files=all_files)
+    findings = []
+    for path in _paths_to_check(project, has_rocm=has_rocm):
+        findings += findings_to_report(CheckedFile(project, path, options), linter.run_rules)
+        project.release(path)
+    findings = in_reading_order(findings)
 
     assumptions = []
-    if translations.apply and translations.table:
+    if translations.is_used and translations.table:
         assumptions.append(f"hipify translates what {translations.table} lists; --torch can name another torch.")
-    elif translations.apply:
-        message = "there is no torch here, so only a few CUDA names were looked for; install it, or pass --torch"
-        findings.append(Finding(path=".", line=None, kind=UNCHECKED, rule=hipify.RULE, message=message))
-    if left_out:
-        others = f" and {len(left_out) - 1} more" * (len(left_out) > 1)
-        assumptions.append(f"Only CUDA builds {left_out[0]}{others}; --all-files shows the hazards there.")
-    if has_rocm and not reach.is_meant:
+    elif translations.is_used:
+        findings.append(UNTRANSLATED_NAME.finding(".", _NO_TORCH))
+    if linter.left_out:
+        assumptions.append(f"Only CUDA builds {some(linter.left_out, 1)}; --all-files shows the hazards there.")
+    if has_rocm and not is_meant_for_rocm(project):
         assumptions.append("Nothing here names ROCm, so hazards are only notes; set `support`, or pass --support.")
-        findings = [replace(found, kind="note") if found.kind == HAZARD else found for found in findings]
+        findings = [_as_note(finding) for finding in findings]
     return Lint(findings, assumptions)
+
+
+def _with_rocm_macros(matrix: Matrix) -> Matrix:
+    """Assume that ROCm builds define the usual macros, except those that the matrix itself lists.
+
+    `guards` can't assume this, since its edits must be right for any build. Nothing is edited here.
+    """
+    listed = set()
+    for defines in matrix.defines.values():
+        for define in defines:
+            listed.add(define.partition("=")[0])
+    assumed = [name for name in ROCM_BUILD_MACROS if name not in listed]
+    rocm_defines = (*matrix.defines.get(ROCM, ()), *assumed)
+    return replace(matrix, defines=matrix.defines | {ROCM: rocm_defines})
+
+
+def _paths_to_check(project: Project, *, has_rocm: bool) -> list[str]:
+    """List the files that some rule reads: build scripts, matrix.yaml and, if ROCm is supported, the sources."""
+    suffixes: tuple[str, ...] = fast_math.BUILD_SCRIPTS
+    if has_rocm:
+        suffixes += files.C_FAMILY
+    paths = [path for path in project.selected if path.endswith(suffixes)]
+    matrix_path = fast_math.matrix_path(project)
+    if matrix_path and files.under([matrix_path], project.names or ["."]):
+        paths.append(matrix_path)
+    return paths
+
+
+class _Linter:
+    """Runs the hazard rules on one file after another, and notes which files it left out as being for CUDA alone."""
+
+    def __init__(self, project: Project, *, all_files: bool) -> None:
+        self.left_out: list[str] = []
+        self._all_files = all_files
+        self._cuda_only = CudaOnlyFiles(project)
+        self._rules = rules_of_kind(HAZARD)
+
+    def run_rules(self, file: CheckedFile) -> list[Finding]:
+        findings = []
+        for rule in self._rules:
+            for problem in rule.problems(file):
+                findings.append(rule.finding(file.path, problem))
+        # It is slow to tell whether a file is for CUDA alone, so only a file with hazards is asked about.
+        if findings and file.is_c_family and not self._all_files and file.path in self._cuda_only:
+            self.left_out.append(shown(file.path))
+            return []
+        return findings
+
+
+def _as_note(finding: Finding) -> Finding:
+    if finding.kind == HAZARD:
+        return replace(finding, kind=NOTE)
+    return finding

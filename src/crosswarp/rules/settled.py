@@ -1,7 +1,13 @@
-"""Whether a comparison has one answer on all that is supported, and the reason in words."""
+"""Decides whether a comparison is settled, and words the reason.
+
+A comparison is settled if it has one answer on every supported version. With `cuda>=11.8`, `CUDA_VERSION >= 11040` is
+settled: it is "true on every CUDA from 11.4; the oldest supported is 11.8". Whether it can then be removed is a
+separate question, since another backend or a downstream build may still need it.
+"""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from crosswarp.backends import Backend
 from crosswarp.preprocessor.bdd import ALWAYS, NEVER, Truth, may
@@ -10,9 +16,12 @@ from crosswarp.preprocessor.configurations import Axis, Space, union
 from crosswarp.preprocessor.macro_state import is_defined
 from crosswarp.preprocessor.scope import Scope
 from crosswarp.preprocessor.toolchain_macros import Macro
+from crosswarp.rules.formulas import AND
 
 
-class GuardVerdict(NamedTuple):
+class GuardVerdict(Struct, frozen=True):
+    """The one answer that a comparison has on all that is supported."""
+
     answer: bool
     reason: str
     """Such as "true on every CUDA from 11.4; the oldest supported is 11.8"."""
@@ -20,8 +29,8 @@ class GuardVerdict(NamedTuple):
     """The downstream builds on which the answer may be the other one."""
 
 
-class Settled(NamedTuple):
-    """A comparison with a verdict. Tests of a major and a minor are one comparison: several terms, joined by `op`."""
+class Settled(Struct, frozen=True):
+    """A comparison with its verdict. Tests of a major and of its minor count as one: several terms, joined by `op`."""
 
     terms: tuple[Term, ...]
     op: str
@@ -30,114 +39,190 @@ class Settled(NamedTuple):
 
 
 def judge(space: Space, truth: Truth, domain: Truth, axis: Axis | None) -> GuardVerdict | None:
-    """`domain` is where the question arises, such as all of CUDA.
+    """Give the verdict on a comparison, or None if it is not settled.
 
-    None if supported builds differ, or if no build ever did: then it tests something other than a version.
+    `truth` is where the comparison holds, and `domain` is where the question arises, such as on all of CUDA.
     """
-    true, false = may(domain & truth) & space.everything, may(domain & ~truth) & space.everything
-    if not (true and false) or bool(true & space.supported) == bool(false & space.supported):
+    where_true = may(domain & truth) & space.everything
+    where_false = may(domain & ~truth) & space.everything
+    if not where_true or not where_false:
+        # No version, however old or new, gives the other answer. So this tests something other than a version.
         return None
-    answer = bool(true & space.supported)
-    same, other = (true, false) if answer else (false, true)
-    dissenters = tuple(name for name, mask in space.downstream.items() if mask & other)
-    return GuardVerdict(answer, f"{str(answer).lower()} on {_extent(space, axis, same, other)}", dissenters)
+    answer = bool(where_true & space.supported)
+    if answer == bool(where_false & space.supported):
+        return None
+
+    if answer:
+        reason = f"true on {_describe_extent(space, axis, where_true, where_false)}"
+        differing = where_false
+    else:
+        reason = f"false on {_describe_extent(space, axis, where_false, where_true)}"
+        differing = where_true
+    dissenters = tuple(name for name, mask in space.downstream.items() if mask & differing)
+    return GuardVerdict(answer, reason, dissenters)
 
 
-def _extent(space: Space, axis: Axis | None, same: int, other: int) -> str:
+def _describe_extent(space: Space, axis: Axis | None, agreeing: int, differing: int) -> str:
+    """Word how far an answer holds, given the configurations that agree with it and those that don't."""
     if axis is None:
         return "every supported build"
-    steps = [(span, mask) for span, mask in axis.steps.items() if mask & (same | other)]
-    supported = [index for index, (_, mask) in enumerate(steps) if mask & same & space.supported]
-    differing = [index for index, (_, mask) in enumerate(steps) if mask & other]
-    if supported and differing and differing[-1] < supported[0]:
-        since, oldest = steps[differing[-1] + 1][0], steps[supported[0]][0]
-        return f"every {axis.label} from {since.name}; the oldest supported is {oldest.name}"
-    if supported and differing and differing[0] > supported[-1] and steps[differing[0]][0].known:
-        until, newest = steps[differing[0]][0], steps[supported[-1]][0]
-        return f"every {axis.label} before {until.name}; the newest supported is {newest.name}"
+    spans = [span for span, mask in axis.steps.items() if mask & (agreeing | differing)]
+    # Both are positions in `spans`, which runs from old to new.
+    supported = [index for index, span in enumerate(spans) if axis.steps[span] & agreeing & space.supported]
+    others = [index for index, span in enumerate(spans) if axis.steps[span] & differing]
+
+    if supported and others:
+        if others[-1] < supported[0]:
+            since = spans[others[-1] + 1]
+            oldest = spans[supported[0]]
+            return f"every {axis.label} from {since.name}; the oldest supported is {oldest.name}"
+        until = spans[others[0]]
+        if others[0] > supported[-1] and until.known:
+            newest = spans[supported[-1]]
+            return f"every {axis.label} before {until.name}; the newest supported is {newest.name}"
     return f"every supported {axis.label}"
 
 
 def find_settled(scope: Scope, term: Term, offset: int) -> list[Settled]:
-    """The comparisons of a condition at this offset that have a verdict."""
+    """List the settled comparisons in the condition that stands at `offset`."""
     if not term.args:
-        return _settle(scope, (term,), "&&", offset)
-    families: dict[int, list[Term]] = {}
+        return _settle(scope, [term], AND, offset)
+
+    found = []
+    grouped: set[int] = set()  # by id, since two terms in different places may be equal
+    for group in _majors_with_minors(scope, term.args):
+        op = term.op if len(group) > 1 else AND
+        found += _settle(scope, group, op, offset)
+        grouped.update(id(member) for member in group)
     for arg in term.args:
-        if axis := _axis_of(scope, arg):
-            families.setdefault(id(axis.steps), []).append(arg)
-    found, grouped = [], set()
-    for family in families.values():
-        if _has_lone_part(family):
-            found += _settle(scope, tuple(family), term.op if len(family) > 1 else "&&", offset)
-            grouped |= set(map(id, family))
-    return found + [one for arg in term.args if id(arg) not in grouped for one in find_settled(scope, arg, offset)]
-
-
-def compared(scope: Scope, atoms: Iterable[Atom]) -> list[Macro]:
-    """The macros that these compare, majors first. For gfx macros, to test one is to compare."""
-    found: dict[str, Macro] = {}
-    for atom in atoms:
-        found |= atom.versions
-        if (name := atom.tested) and (macro := scope.project.macros.get(name)) and is_gfx(macro):
-            found[name] = macro
-    return sorted(found.values(), key=lambda macro: macro.is_part)
-
-
-def is_gfx(macro: Macro) -> bool:
-    return macro.follows == "arch" and not macro.weights
-
-
-def _axis_of(scope: Scope, term: Term) -> Axis | None:
-    """The axis, if the term does nothing but compare majors and minors along one."""
-    each = [compared(scope, [atom]) for atom in term.atoms()]
-    macros = [macro for some in each for macro in some]
-    if not all(each) or any(1 not in macro.weights or sum(macro.weights) > 1 for macro in macros):
-        return None
-    return _one_axis(macros)
-
-
-def _one_axis(macros: Sequence[Macro]) -> Axis | None:
-    return macros[0].axis if macros and all(macro.axis == macros[0].axis for macro in macros) else None
-
-
-def _has_lone_part(terms: Iterable[Term]) -> bool:
-    atoms = [atom for term in terms for atom in term.atoms()]
-    return any(atom.versions and all(macro.is_part for macro in atom.versions.values()) for atom in atoms)
-
-
-def _settle(scope: Scope, terms: tuple[Term, ...], op: str, offset: int) -> list[Settled]:
-    atoms = [atom for term in terms for atom in term.atoms()]
-    if not (macros := compared(scope, atoms)):
-        return []
-    space = scope.project.space
-    truth = connect(op, (term.truth for term in terms))
-    verdict = judge(space, truth, domain(scope, macros, atoms, offset), _one_axis(macros))
-    # With one gfx arch supported, its macro still tells the device pass from the host's, and says what the code needs.
-    if verdict is None or (verdict.answer and is_gfx(macros[0])):
-        return []
-    return [Settled(terms, op, tuple(macros), verdict)]
-
-
-def domain(scope: Scope, macros: Sequence[Macro], atoms: Iterable[Atom], offset: int) -> Truth:
-    """Where these macros are the toolchain's own, on their own backend."""
-    space, meanings = scope.project.space, scope.meanings
-    found: Truth = NEVER
-    for backend in {macro.backend for macro in macros} - {None} or {None}:
-        here: Truth = space.backends[backend] if backend else ALWAYS
-        for macro in macros:
-            if macro.backend in (backend, None):
-                here &= space.device if is_gfx(macro) else meanings.at(macro.name, offset).get(macro, NEVER)
-        found |= here
-    for name in {name for atom in atoms for name in atom.expanded}:
-        if scope.project.is_derived(name):
-            found &= is_defined(meanings.at(name, offset))
+        if id(arg) not in grouped:
+            found += find_settled(scope, arg, offset)
     return found
 
 
+def _majors_with_minors(scope: Scope, terms: Iterable[Term]) -> list[list[Term]]:
+    """Find the terms that must be judged together, since `MINOR >= 4` means nothing without its `MAJOR == 12`."""
+    by_axis: dict[int, list[Term]] = {}
+    for term in terms:
+        axis = _axis_of_parts(scope, term)
+        if axis:
+            by_axis.setdefault(id(axis.steps), []).append(term)
+    return [group for group in by_axis.values() if _has_lone_minor(group)]
+
+
+def _axis_of_parts(scope: Scope, term: Term) -> Axis | None:
+    """Return the axis, if the term does nothing but compare majors, minors and patches along one."""
+    macros = []
+    for atom in term.atoms():
+        in_atom = compared(scope, [atom])
+        if not in_atom:
+            return None
+        macros += in_atom
+    if all(_is_one_number(macro) for macro in macros):
+        return _shared_axis(macros)
+    return None
+
+
+def _is_one_number(macro: Macro) -> bool:
+    """Tell whether a macro holds just one number of a version, like HIP_VERSION_MAJOR and unlike HIP_VERSION."""
+    return sum(macro.weights) == 1
+
+
+def _shared_axis(macros: Sequence[Macro]) -> Axis | None:
+    if macros and all(macro.axis == macros[0].axis for macro in macros):
+        return macros[0].axis
+    return None
+
+
+def _has_lone_minor(terms: Iterable[Term]) -> bool:
+    """Tell whether any of these compares a minor or a patch, with no major in the same comparison."""
+    for atom in _atoms_of(terms):
+        if atom.versions and all(macro.is_part for macro in atom.versions.values()):
+            return True
+    return False
+
+
+def _atoms_of(terms: Iterable[Term]) -> list[Atom]:
+    atoms = []
+    for term in terms:
+        atoms += term.atoms()
+    return atoms
+
+
+def _settle(scope: Scope, terms: list[Term], op: str, offset: int) -> list[Settled]:
+    """Judge these terms, joined by `op`, as one comparison. The list is empty if it is not settled."""
+    atoms = _atoms_of(terms)
+    macros = compared(scope, atoms)
+    if not macros:
+        return []
+    truth = connect(op, (term.truth for term in terms))
+    verdict = judge(scope.project.space, truth, domain(scope, macros, atoms, offset), _shared_axis(macros))
+    if verdict is None:
+        return []
+    if verdict.answer and _is_arch_flag(macros[0]):
+        # Even if gfx942 is the only supported arch, `__gfx942__` tells the device pass from the host's,
+        # and it says what the code needs.
+        return []
+    return [Settled(tuple(terms), op, tuple(macros), verdict)]
+
+
+def compared(scope: Scope, atoms: Iterable[Atom]) -> list[Macro]:
+    """List the version and arch macros that these compare, majors first. `defined(__gfx942__)` compares the arch."""
+    found: dict[str, Macro] = {}
+    for atom in atoms:
+        found.update(atom.versions)
+        name = atom.tested
+        if name:
+            macro = scope.project.macros.get(name)
+            if macro and _is_arch_flag(macro):
+                found[name] = macro
+    return sorted(found.values(), key=lambda macro: macro.is_part)
+
+
+def _is_arch_flag(macro: Macro) -> bool:
+    """Tell whether a macro names an arch just by being defined, like `__gfx942__`, and has no number to compare."""
+    return macro.follows == "arch" and not macro.weights
+
+
+def domain(scope: Scope, macros: Sequence[Macro], atoms: Iterable[Atom], offset: int) -> Truth:
+    """Find where a comparison is really about a version: on its macros' own backend, with the toolchain's values."""
+    space = scope.project.space
+    backends = {macro.backend for macro in macros if macro.backend}
+    found: Truth = NEVER
+    for backend in backends:
+        # torch's and the libraries' macros belong to no backend, and so count on each.
+        relevant = [macro for macro in macros if macro.backend in (backend, None)]
+        found |= space.backends[backend] & _set_by_toolchain(scope, relevant, offset)
+    if not backends:
+        found = _set_by_toolchain(scope, macros, offset)
+
+    # A macro that the project derives from a version says nothing about that version where it is undefined.
+    expanded: set[str] = set()
+    for atom in atoms:
+        expanded.update(atom.expanded)
+    for name in expanded:
+        if scope.project.is_derived(name):
+            found &= is_defined(scope.meanings.at(name, offset))
+    return found
+
+
+def _set_by_toolchain(scope: Scope, macros: Iterable[Macro], offset: int) -> Truth:
+    """Find where all of these macros have the meaning that the toolchain gives them."""
+    where: Truth = ALWAYS
+    for macro in macros:
+        if _is_arch_flag(macro):
+            # Being undefined is one of its answers, in any device pass.
+            where &= scope.project.space.device
+        else:
+            where &= scope.meanings.at(macro.name, offset).get(macro, NEVER)
+    return where
+
+
 def backends_in(space: Space, mask: int) -> list[Backend]:
+    """List the backends that these configurations belong to."""
     return [backend for backend, configurations in space.backends.items() if configurations & mask]
 
 
 def home(macros: Iterable[Macro]) -> int:
+    """Return the configurations of the backends that these macros belong to."""
     return union(macro.home for macro in macros)

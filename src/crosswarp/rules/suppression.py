@@ -11,66 +11,90 @@ from crosswarp.errors import UsageError
 from crosswarp.findings import Finding
 
 BASELINE = ".crosswarp-baseline.json"
-_MARK = re.compile(rb"crosswarp:[ \t]*(?:keep|ignore)\b(?:\[([^\]\n]*)\])?")
+
+# `crosswarp: keep` or `crosswarp: ignore[dead-guard, late-include]`. With no list of rules, it silences them all.
+_MARK = re.compile(rb"crosswarp:[ \t]*(?:keep|ignore)\b(?:\[(?P<rules>[^\]\n]*)\])?")
+# The start of a line that is only a comment. A `#` counts only before a mark, since in C it starts a directive.
 _COMMENT_LINE = re.compile(rb"\s*(?://|/\*|\*\s|#\s*crosswarp:)")
 
 
-class Entry(msgspec.Struct, frozen=True, order=True):
-    """A finding, without the line number that any edit would move."""
+class BaselineEntry(msgspec.Struct, frozen=True, order=True):
+    """An accepted finding. It has no line number, since any edit would move that."""
 
     path: str
     rule: str
     source: str
 
     @classmethod
-    def of(cls, finding: Finding) -> "Entry":
+    def of(cls, finding: Finding) -> "BaselineEntry":
+        """Make the entry for a finding. Changes of spacing in the source don't change it."""
         return cls(finding.path, finding.rule, " ".join(finding.source.split()))
 
 
-def asks_to_keep(data: bytes) -> bool:
-    return any(b"keep" in mark[0] for mark in _MARK.finditer(data))
-
-
 class AcceptedFindings:
-    """The findings that a project starts with. One file holds a section for each command."""
+    """One command's section of the baseline file. With no path, nothing is accepted."""
 
     def __init__(self, path: Path | None = None, section: str = "guards") -> None:
-        self.path, self.section = path, section
-        self._sections: dict[str, list[Entry]] = {}
+        self.path = path
+        self.section = section
+        self._sections: dict[str, list[BaselineEntry]] = {}
         if path and path.exists():
-            try:
-                self._sections = msgspec.json.decode(path.read_text("utf-8-sig"), type=dict[str, list[Entry]])
-            except (msgspec.DecodeError, UnicodeError) as error:
-                raise UsageError(f"{path} is not a baseline ({error}); delete it and use --update-baseline") from None
+            self._sections = _read_sections(path)
         self.entries = Counter(self._sections.get(section, ()))
 
     def save(self, findings: Iterable[Finding]) -> None:
+        """Replace this section with these findings, and keep the file's other sections."""
         assert self.path
-        self._sections[self.section] = sorted(map(Entry.of, findings))
-        self.path.write_bytes(msgspec.json.format(msgspec.json.encode(self._sections, order="sorted")) + b"\n")
+        self._sections[self.section] = sorted(BaselineEntry.of(finding) for finding in findings)
+        encoded = msgspec.json.encode(self._sections, order="sorted")
+        self.path.write_bytes(msgspec.json.format(encoded) + b"\n")
+
+
+def _read_sections(path: Path) -> dict[str, list[BaselineEntry]]:
+    try:
+        return msgspec.json.decode(path.read_text("utf-8-sig"), type=dict[str, list[BaselineEntry]])
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise UsageError(f"{path} is not a baseline ({error}); delete it and use --update-baseline") from None
+
+
+def asks_to_keep(data: bytes) -> bool:
+    """Tell whether some source holds a `crosswarp: keep` comment."""
+    return any(b"keep" in mark[0] for mark in _MARK.finditer(data))
 
 
 class Silencer:
-    """For one file. Each baseline entry silences one finding, so that a new copy of an old guard is reported."""
+    """Decides which of one file's findings are silenced. Ask it about each finding once, in order."""
 
     def __init__(self, data: bytes, baseline: AcceptedFindings) -> None:
+        # Few files have a mark, and the others need not be split into lines.
         self._lines = data.splitlines() if b"crosswarp:" in data else []
-        self._baseline = baseline.entries
-        self._seen: Counter[Entry] = Counter()
+        self._accepted = baseline.entries
+        self._seen: Counter[BaselineEntry] = Counter()
 
     def silences(self, finding: Finding) -> bool:
+        """Tell whether a comment or the baseline silences a finding."""
         if self._is_marked(finding):
             return True
-        self._seen[entry := Entry.of(finding)] += 1
-        return self._seen[entry] <= self._baseline[entry]
+        # Each entry silences one finding, so that a new copy of an old guard is reported.
+        entry = BaselineEntry.of(finding)
+        self._seen[entry] += 1
+        return self._seen[entry] <= self._accepted[entry]
 
     def _is_marked(self, finding: Finding) -> bool:
-        """`crosswarp: keep` or `crosswarp: ignore[rule, ...]`, on the finding's lines or in a comment just above."""
+        for line in self._lines_that_may_mark(finding):
+            for mark in _MARK.finditer(line):
+                if mark["rules"] is None:
+                    return True
+                if finding.rule.encode() in re.split(rb"[\s,]+", mark["rules"]):
+                    return True
+        return False
+
+    def _lines_that_may_mark(self, finding: Finding) -> list[bytes]:
+        """List the finding's own lines, and the line above them if that is a comment."""
         if not self._lines or finding.line is None:
-            return False
+            return []
         first = finding.line - 1
-        lines = self._lines[first : first + 1 + finding.source.count("\n")]
-        if first and _COMMENT_LINE.match(self._lines[first - 1]):
-            lines.append(self._lines[first - 1])
-        marks = (mark[1] for line in lines for mark in _MARK.finditer(line))
-        return any(rules is None or finding.rule.encode() in re.split(rb"[\s,]+", rules) for rules in marks)
+        last = first + finding.source.count("\n")
+        if first > 0 and _COMMENT_LINE.match(self._lines[first - 1]):
+            first -= 1
+        return self._lines[first : last + 1]

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 from packaging.version import Version
 
-from crosswarp.rules.readers.statements import statement_at
+from crosswarp.rules.readers.python_statements import statement_at
 from tests.guards.support import findings
 
 MATRIX = 'support: {cuda: ">=12.0", rocm: ">=6.2", torch: ">=2.4"}\n'

@@ -1,10 +1,13 @@
+"""The command `crosswarp lint`."""
+
 import sys
 from pathlib import Path
 
 import click
 
 from crosswarp.cli.findings import exit_code, findings_format_option, print_findings
-from crosswarp.cli.scanning import ScanRequest, scan_options
+from crosswarp.cli.scanning import print_baseline_saved, scan_options
+from crosswarp.guards.request import ScanRequest
 from crosswarp.rules.lint import lint
 from crosswarp.words import one_line
 
@@ -30,12 +33,16 @@ def command(
     """
     request = ScanRequest(paths, **options)  # type: ignore[arg-type]
     project = request.project()
-    findings, assumptions = lint(project, request.baseline(project, "lint"), torch, all_files=all_files)
+    baseline = request.baseline(project, "lint")
+    findings, assumptions = lint(project, baseline, torch, all_files=all_files)
     if request.update_baseline:
-        request.save_baseline(project, "lint", [finding for finding in findings if finding.line])
+        # A finding with no line is about this run, such as a missing torch, and not about the code.
+        accepted = [finding for finding in findings if finding.line]
+        request.save_baseline(project, "lint", accepted)
+        print_baseline_saved(accepted)
         return
     print_findings(findings, output_format, assumptions=assumptions)
     if output_format == "text":
-        for note in assumptions:
-            click.echo(f"Assumed: {one_line(note)}")
+        for assumption in assumptions:
+            click.echo(f"Assumed: {one_line(assumption)}")
     sys.exit(exit_code(findings))

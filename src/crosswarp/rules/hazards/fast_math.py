@@ -1,71 +1,109 @@
-"""Fast-math flags that some variants get and others don't."""
+"""The rule `uneven-fast-math`: some variants are built with fast math and others without, so their results differ."""
 
 import re
 from collections.abc import Iterator
 
-from crosswarp.backends import CPU, CUDA, ROCM
-from crosswarp.findings import Finding
+from crosswarp.backends import CUDA, ROCM, Backend
 from crosswarp.matrix.model import Variant
 from crosswarp.preprocessor.project import Project
-from crosswarp.rules.hazards.rocm_file import HAZARD
-from crosswarp.rules.places import Place
+from crosswarp.rules.checked_file import CheckedFile
+from crosswarp.rules.model import Problem
 from crosswarp.sources import files
 
-_RULE = "uneven-fast-math"
-_SUGGESTION = "give every variant fast math or none, or call the fast functions by name"
-_FLAGS = {CUDA: r"--?use[_-]fast[_-]math\b", ROCM: r"-ffast-math\b|-Ofast\b"}
-_ANY_FLAG = re.compile("|".join(_FLAGS.values()))
-_BUILDS = (*files.CMAKE, "setup.py", "Makefile")
-_NAMES = {CUDA: re.compile("nvcc|cuda", re.IGNORECASE), ROCM: re.compile(r"(?i:hipcc|rocm)|HIP|\bhip")}
+BUILD_SCRIPTS = (*files.CMAKE, "setup.py", "Makefile")
+"""How the names of the scripts end that this rule reads."""
+
+# The rule leaves a backend alone if it doesn't know its flag.
+_FLAGS = {
+    CUDA: re.compile(r"--?use[_-]fast[_-]math\b"),
+    ROCM: re.compile(r"-ffast-math\b|-Ofast\b"),
+}
+_ANY_FLAG = re.compile("|".join(flag.pattern for flag in _FLAGS.values()))
+_NAMES_CUDA = re.compile("nvcc|cuda", re.IGNORECASE)
+_NAMES_ROCM = re.compile(r"(?i:hipcc|rocm)|HIP|\bhip")  # but not "chip" or "ship"
+# Words that tell which compiler the flags after them are for. The group's name is the answer.
 _COMPILER = re.compile(
-    rf"(?P<rocm>{_NAMES[ROCM].pattern}|[\"']nvcc[\"'])"  # torch hands its "nvcc" flags to hipcc
-    r"|(?P<host>[\"']cxx[\"']|-Xcompiler|COMPILE_LANGUAGE:CXX)"
-    r"|(?P<either>(?i:\b(?:cmake_)?c(?:xx)?_?(?:flags|args)))"
+    rf"""
+      (?P<rocm> {_NAMES_ROCM.pattern} | ["']nvcc["'] )             # torch hands its "nvcc" flags to hipcc
+    | (?P<host> ["']cxx["'] | -Xcompiler | COMPILE_LANGUAGE:CXX )
+    | (?P<either> (?i:\b(?:cmake_)?c(?:xx)?_?(?:flags|args)) )     # CFLAGS, cxx_args, CMAKE_CXX_FLAGS
+    """,
+    re.VERBOSE,
 )
 
 
-def in_variants(project: Project, path: str) -> Iterator[Finding]:
-    """`path` is that of matrix.yaml."""
-    on_gpus = [variant for variant in project.matrix.variants if variant.backend is not CPU]
-    flagged = [(variant, flag) for variant in on_gpus if (flag := _flag_of(variant))]
-    if flagged and (others := [variant.name for variant in on_gpus if not _flag_of(variant)]):
-        variant, flag = flagged[0]
-        lines = project.read(path).decode("utf-8-sig", errors="replace").splitlines()
-        message = f"{variant.name} is built with {flag}, and {', '.join(others)} without fast math"
-        yield Place(path, variant.line, lines[variant.line - 1].strip()).finding(HAZARD, _RULE, message, _SUGGESTION)
+def check(file: CheckedFile) -> Iterator[Problem]:
+    """Compare the flags of the variants in matrix.yaml, or those of the two backends in a build script."""
+    if file.is_c_family:
+        return
+    if file.path.endswith(BUILD_SCRIPTS):
+        yield from _check_build_script(file)
+    elif file.path == matrix_path(file.project):
+        yield from _check_variants(file)
+
+
+def matrix_path(project: Project) -> str | None:
+    """Return the path of matrix.yaml within the project, if it is there."""
+    path = project.matrix.path
+    if path and path.resolve().is_relative_to(project.root):
+        return files.relative(project.root, path)
+    return None
+
+
+def _check_variants(file: CheckedFile) -> Iterator[Problem]:
+    variants = [variant for variant in file.project.matrix.variants if variant.backend in _FLAGS]
+    fast = [variant for variant in variants if _flag_of(variant)]
+    others = [variant.name for variant in variants if not _flag_of(variant)]
+    if fast and others:
+        first = fast[0]
+        message = f"{first.name} is built with {_flag_of(first)}, and {', '.join(others)} without fast math"
+        yield _problem(file, first.line, message)
 
 
 def _flag_of(variant: Variant) -> str | None:
-    match = _ANY_FLAG.search(" ".join([variant.build.run if variant.build else "", *variant.env.values()]))
-    return match[0] if match else None
+    """Find a fast-math flag in a variant's build command or environment."""
+    command = variant.build.run if variant.build else ""
+    flag = _ANY_FLAG.search(" ".join([command, *variant.env.values()]))
+    return flag[0] if flag else None
 
 
-def in_build_script(project: Project, path: str) -> Iterator[Finding]:
-    """A script that builds for both backends, and gives just one of them the flag."""
-    space = project.space
-    if not (path.endswith(_BUILDS) and all(space.required & space.backends[backend] for backend in _FLAGS)):
+def _check_build_script(file: CheckedFile) -> Iterator[Problem]:
+    """Report a script that builds for both backends, and gives just one of them the flag."""
+    space = file.project.space
+    if not all(space.required & space.backends[backend] for backend in _FLAGS):
         return
-    lines = project.read(path).decode("utf-8-sig", errors="replace").splitlines()
-    code = [line.partition("#")[0] for line in lines]
-    if not all(name.search("\n".join(code)) for name in _NAMES.values()):
+    without_comments = [line.partition("#")[0] for line in _lines(file)]
+    text = "\n".join(without_comments)
+    if not _NAMES_CUDA.search(text) or not _NAMES_ROCM.search(text):
         return
-    text = "\n".join(code)
-    cuda = re.search(_FLAGS[CUDA], text)
-    # gcc spells it as hipcc does, so the compiler that was named last before such a flag is taken to get it.
-    shared = [(flag, _last_compiler(text, flag.start())) for flag in re.finditer(_FLAGS[ROCM], text)]
-    rocm = [flag for flag, compiler in shared if compiler == "rocm"]
-    if cuda and all(compiler == "host" for _, compiler in shared):
-        flag, backend, other = cuda, CUDA, ROCM
-    elif rocm and not cuda:
-        flag, backend, other = rocm[0], ROCM, CUDA
-    else:
+
+    nvcc_flag = _FLAGS[CUDA].search(text)
+    # gcc spells the flag as hipcc does, so each is taken to be for the compiler that was named last before it.
+    gcc_style_flags = list(_FLAGS[ROCM].finditer(text))
+    if nvcc_flag:
+        if all(_compiler_for(flag) == "host" for flag in gcc_style_flags):
+            yield _one_sided(file, nvcc_flag, fast=CUDA, other=ROCM)
         return
-    number = text.count("\n", 0, flag.start())
-    message = f"{backend.label} builds get {flag[0]}, and {other.label} builds get no fast math"
-    yield Place(path, number + 1, lines[number].strip()).finding(HAZARD, _RULE, message, _SUGGESTION)
+    hipcc_flags = [flag for flag in gcc_style_flags if _compiler_for(flag) == "rocm"]
+    if hipcc_flags:
+        yield _one_sided(file, hipcc_flags[0], fast=ROCM, other=CUDA)
 
 
-def _last_compiler(text: str, offset: int) -> str | None:
-    """Name the group of `_COMPILER` that matches last before an offset."""
-    mentions = list(_COMPILER.finditer(text, 0, offset))
+def _compiler_for(flag: re.Match[str]) -> str | None:
+    """Return "rocm", "host" or "either", by the last mention of a compiler before a flag."""
+    mentions = list(_COMPILER.finditer(flag.string, 0, flag.start()))
     return mentions[-1].lastgroup if mentions else None
+
+
+def _one_sided(file: CheckedFile, flag: re.Match[str], *, fast: Backend, other: Backend) -> Problem:
+    line = flag.string.count("\n", 0, flag.start()) + 1
+    return _problem(file, line, f"{fast.label} builds get {flag[0]}, and {other.label} builds get no fast math")
+
+
+def _problem(file: CheckedFile, line: int, message: str) -> Problem:
+    suggestion = "give every variant fast math or none, or call the fast functions by name"
+    return Problem(line=line, source=_lines(file)[line - 1].strip(), message=message, suggestion=suggestion)
+
+
+def _lines(file: CheckedFile) -> list[str]:
+    return file.data.decode("utf-8-sig", errors="replace").splitlines()

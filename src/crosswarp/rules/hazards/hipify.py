@@ -1,134 +1,224 @@
-"""CUDA names that torch's hipify leaves as they are, on lines that ROCm compiles."""
+"""The rule `untranslated-name`: a line that ROCm compiles has a CUDA name that torch's hipify leaves as it is.
+
+hipify renames the CUDA names in its table to HIP's. Any other stays, and ROCm's headers don't declare it.
+"""
 
 import os
 import re
 from collections.abc import Iterator
-from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 
 from crosswarp.errors import BadInput, UsageError
-from crosswarp.findings import Finding
 from crosswarp.matrix.model import Hipify
 from crosswarp.preprocessor.code import code_of
 from crosswarp.preprocessor.project import Project
-from crosswarp.rules.hazards.rocm_file import File
+from crosswarp.rules.checked_file import CheckedFile
+from crosswarp.rules.hazards.rocm_file import RocmFile, rocm_file
+from crosswarp.rules.model import Problem
 from crosswarp.sources import files
 
-RULE = "untranslated-name"
-_TABLE = "utils/hipify/cuda_to_hip_mappings.py"
+_TABLE_IN_TORCH = "utils/hipify/cuda_to_hip_mappings.py"
+# Each entry of the table is a pair that starts with the CUDA name, as in `("cudaMalloc", (`.
+_TABLE_ENTRY = re.compile(rb"""\(\s*["'](\w+)["']\s*,""")
+_NEVER_TRANSLATED = frozenset(("CUBLAS_DEFAULT_MATH", "CUBLAS_PEDANTIC_MATH", "CUDART_VERSION"))
+"""The names that we look for when there is no torch, and so no table."""
+_INCLUDES_TORCH = re.compile(rb'include *[<"](?:torch|ATen|c10)/')
+
 _LIBRARIES = "blasLt|blas|sparse|rand|fft|solver"
-# One pattern a prefix, because a literal start is what makes a search fast.
-_NAMES = (
+# A pattern that starts with plain text is much faster. So each prefix has its own, with a look behind in place of `\b`.
+_CUDA_NAMES = (
+    # cudaMalloc, cublasCreate, cuLaunchKernel
     rf"cu(?<!\wcu)(?:(?:da|{_LIBRARIES})[A-Z]|[A-Z][a-z])\w+",
+    # CUBLAS_OP_N, CUDART_VERSION, CU_MEM_ATTACH_HOST, CUDA_R_16F, CUDA_ERROR_UNKNOWN
     rf"CU(?<!\wCU)(?:(?:{_LIBRARIES.upper()}|DART|)_[A-Z]|DA_(?:[RC]_[0-9]|ERROR_))\w+",
+    # __nv_bfloat16, __nv_fp8_e4m3
     r"__nv_(?<!\w__nv_)(?:bfloat|fp)\w+",
 )
-_IN_BYTES = [re.compile(pattern.encode()) for pattern in _NAMES]
-_USE = re.compile(rf"(?<!\.)(?<!->)(?<!\w::)(?:{'|'.join(_NAMES)})")
-_NEVER_TRANSLATED = frozenset(("CUBLAS_DEFAULT_MATH", "CUBLAS_PEDANTIC_MATH", "CUDART_VERSION"))
-"""What we can tell without a torch."""
-# Names of the project's own look like the toolkit's. These are what stands before one where it is declared.
-_DECLARES = re.compile(r"(?:\b(\w++)|\S>)(?:\s+[*&]*|[*&]+\s+)$|\benum\b[^;{]*\{(?:[^{}]*,)?\s*$")
-_NO_TYPES = frozenset(("return", "case", "else", "throw", "new", "and", "or", "not", "sizeof", "do"))
+_CUDA_NAMES_IN_BYTES = [re.compile(pattern.encode()) for pattern in _CUDA_NAMES]
+# Such a name, unless it is a member: `x.name`, `x->name` or `X::name`.
+_CUDA_NAME_USE = re.compile(rf"(?<!\.)(?<!->)(?<!\w::)(?:{'|'.join(_CUDA_NAMES)})")
+
+# The project's own names may look like the toolkit's. These patterns find where one is declared.
+_BEFORE_DECLARED_NAME = re.compile(
+    r"""
+    (?: \b(?P<type>\w++) | \S> ) (?: \s+[*&]* | [*&]+\s+ ) $  # a type: `int `, `vector<int> &`, `char* `
+    | \benum\b [^;{]* \{ (?:[^{}]*,)? \s* $                   # the list of an enum: `enum Mode { A, `
+    """,
+    re.VERBOSE,
+)
+_AFTER_DECLARED_NAME = re.compile(r"\s*(?:[(;=,)\[{}]|:(?!:))")
+_NOT_TYPES = frozenset(("return", "case", "else", "throw", "new", "and", "or", "not", "sizeof", "do"))
+_LONGEST_TYPE = 200  # how far before a name we look
+
+
+def check(checked: CheckedFile) -> Iterator[Problem]:
+    """Report each untranslated name once in a file, unless the project declares it."""
+    if not checked.is_c_family or checked.path.endswith(".hip"):  # hipify never sees a .hip file
+        return
+    translations = translations_for(checked.project, checked.options.torch)
+    if not translations.is_used:
+        return
+    names = translations.untranslated_in(checked.path, checked.data)
+    if not names:
+        return
+    file = rocm_file(checked)
+    for use in _first_uses(file, names):
+        name = use[0]
+        if not translations.is_declared(name, checked.path):
+            message = f"hipify leaves {name} as it is, and ROCm has no such name"
+            suggestion = "give its HIP name under `#ifdef USE_ROCM`, or keep this line from ROCm"
+            yield file.problem(use.start(), message, suggestion)
+
+
+def _first_uses(file: RocmFile, names: set[str]) -> Iterator[re.Match[str]]:
+    """Yield the first use of each name that ROCm may compile, and the first that it surely does.
+
+    A use under a flag must not stand in for a later one that is always compiled.
+    """
+    seen: set[str] = set()
+    seen_surely: set[str] = set()
+    for use, _ in file.matches(_CUDA_NAME_USE, file.space.hipified):
+        name = use[0]
+        if name not in names or name in seen_surely or not _reaches_compiler(file, use.start()):
+            continue
+        if file.surely_compiled(use.start()):
+            seen_surely.add(name)
+            yield use
+        elif name not in seen:
+            seen.add(name)
+            yield use
+
+
+def _reaches_compiler(file: RocmFile, offset: int) -> bool:
+    """Tell whether a name is in code, or in a macro that is used. Any other directive may name what it likes."""
+    directive = file.code.directive_at(offset)
+    if directive is None:
+        return True
+    return directive.keyword == "define" and directive.name in _macros_used(file)
+
+
+@lru_cache(maxsize=1)
+def _macros_used(file: RocmFile) -> set[str]:
+    """Collect the file's own macros that it uses in code which ROCm may compile."""
+    defined = {directive.name for directive in file.scope.source.directives if directive.keyword == "define"}
+    used = set()
+    for word in re.finditer(r"\w+", file.code.text):
+        if word[0] in defined and not file.code.directive_at(word.start()) and file.maybe_compiled(word.start()):
+            used.add(word[0])
+    return used
 
 
 def find_table(project: Project, torch: Path | None) -> Path | None:
-    """In the torch that was named, the project's tree, its environment, or ours. It is read, and never run."""
+    """Find hipify's table: in the torch that was named, or else in the project, its environment, or ours."""
     if torch:
-        if not (torch / _TABLE).is_file():
-            raise UsageError(f"{torch} is not the folder of a torch package: it has no {_TABLE}")
-        return torch / _TABLE
-    folders = [project.root / "torch"]
-    prefixes = (project.root / ".venv", project.root / "venv", *map(os.environ.get, ("VIRTUAL_ENV", "CONDA_PREFIX")))
-    folders += [folder for prefix in prefixes if prefix for folder in Path(prefix).glob("lib/*/site-packages/torch")]
-    if (spec := find_spec("torch")) and spec.origin:
-        folders.append(Path(spec.origin).parent)
-    return next((folder / _TABLE for folder in folders if (folder / _TABLE).is_file()), None)
+        table = torch / _TABLE_IN_TORCH
+        if not table.is_file():
+            raise UsageError(f"{torch} is not the folder of a torch package: it has no {_TABLE_IN_TORCH}")
+        return table
+    for folder in _torch_folders(project):
+        table = folder / _TABLE_IN_TORCH
+        if table.is_file():
+            return table
+    return None
+
+
+def _torch_folders(project: Project) -> Iterator[Path]:
+    """Yield the places where a torch may be, the likeliest to be the project's first. None is ever imported."""
+    yield project.root / "torch"
+    environments = [project.root / ".venv", project.root / "venv"]
+    for variable in ("VIRTUAL_ENV", "CONDA_PREFIX"):
+        if os.environ.get(variable):
+            environments.append(Path(os.environ[variable]))
+    for environment in environments:
+        yield from environment.glob("lib/*/site-packages/torch")
+    spec = find_spec("torch")
+    if spec and spec.origin:
+        yield Path(spec.origin).parent
+
+
+@lru_cache(maxsize=1)
+def translations_for(project: Project, torch: Path | None) -> "Translations":
+    """Return what hipify does to a project. All its files share the result."""
+    return Translations(project, find_table(project, torch))
 
 
 class Translations:
+    """Tells which of a project's CUDA names hipify leaves behind, and which are the project's own."""
+
     def __init__(self, project: Project, table: Path | None) -> None:
-        self.project, self.table = project, table
-        self._left: dict[str, set[str]] = {}
+        self.table = table
+        self.is_used = _uses_torch_hipify(project)
+        self._project = project
+        self._untranslated: dict[str, set[str]] = {}
         self._declared: dict[str, set[str]] = {}
-        is_possible = project.space.hipified & project.space.required
-        self.apply = bool(is_possible) and (project.matrix.hipify is Hipify.TORCH or self._uses_torch())
 
-    def _uses_torch(self) -> bool:
-        return bool(re.search(rb'include *[<"](?:torch|ATen|c10)/', self.project.index.all_lines))
+    def untranslated_in(self, path: str, data: bytes | None = None) -> set[str]:
+        """Collect a file's CUDA names that hipify leaves behind. Pass its `data` if it has been read already."""
+        if path not in self._untranslated:
+            if data is None:
+                data = self._project.read_or_skip(path)
+            found = set()
+            for pattern in _CUDA_NAMES_IN_BYTES:
+                found.update(pattern.findall(data))
+            self._untranslated[path] = {name.decode() for name in found if self._is_untranslated(name)}
+        return self._untranslated[path]
 
-    @cached_property
-    def _translated(self) -> set[bytes]:
-        """Each entry is a pair that starts with the CUDA name."""
-        text = re.sub(rb"#[^\n]*", b"", self.table.read_bytes()) if self.table else b""
-        return set(re.findall(rb"""\(\s*["'](\w+)["']\s*,""", text))
-
-    def _is_left(self, name: bytes) -> bool:
-        is_left = name not in self._translated if self.table else name.decode() in _NEVER_TRANSLATED
-        return is_left and not self.project.index.is_defined(name.decode())
-
-    def _left_in(self, path: str, data: bytes | None = None) -> set[str]:
-        if path not in self._left:
-            data = self.project.read_or_skip(path) if data is None else data
-            found = {name for pattern in _IN_BYTES for name in pattern.findall(data)}
-            self._left[path] = {name.decode() for name in found if self._is_left(name)}
-        return self._left[path]
-
-    def leftovers(self, file: File) -> Iterator[Finding]:
-        if not self.apply or file.path.endswith(".hip") or not (names := set(self._left_in(file.path, file.data))):
-            return
-        expanded = None
-        under_flag: set[str] = set()
-        for match, _ in file.matches(_USE, file.space.hipified):
-            name, offset = match[0], match.start()
-            if name not in names:
-                continue
-            # A directive may name anything, and a macro does no harm until it is used.
-            if directive := file.code.directive_at(offset):
-                expanded = _used_macros(file) if expanded is None else expanded
-                if directive.keyword != "define" or directive.name not in expanded:
-                    continue
-            # A use under a flag must not stand in for one that is always compiled.
-            if file.on_rocm(offset):
-                names.remove(name)
-            elif name in under_flag:
-                continue
-            under_flag.add(name)
-            if not self._is_declared(name, file.path):
-                message = f"hipify leaves {name} as it is, and ROCm has no such name"
-                suggestion = "give its HIP name under `#ifdef USE_ROCM`, or keep this line from ROCm"
-                yield file.hazard(offset, RULE, message, suggestion)
-
-    def _is_declared(self, name: str, user: str) -> bool:
-        return name in self._declared_in(user) or any(name in self._declared_in(h) for h in self._headers.get(name, ()))
+    def _is_untranslated(self, name: bytes) -> bool:
+        if self.table:
+            is_left = name not in self._names_in_table
+        else:
+            is_left = name.decode() in _NEVER_TRANSLATED
+        # A name that the project defines as a macro is one that it translates itself.
+        return is_left and not self._project.index.is_defined(name.decode())
 
     @cached_property
-    def _headers(self) -> dict[str, list[str]]:
-        """Those that hold each name."""
-        found: dict[str, list[str]] = {}
-        for path in self.project.index.lines:
-            for name in () if path.endswith(files.COMPILED) else self._left_in(path):
-                found.setdefault(name, []).append(path)
-        return found
+    def _names_in_table(self) -> set[bytes]:
+        assert self.table
+        without_comments = re.sub(rb"#[^\n]*", b"", self.table.read_bytes())
+        return set(_TABLE_ENTRY.findall(without_comments))
+
+    def is_declared(self, name: str, path: str) -> bool:
+        """Tell whether this file, or any header of the project, declares a name."""
+        if name in self._declared_in(path):
+            return True
+        return any(name in self._declared_in(header) for header in self._headers_by_name.get(name, ()))
+
+    @cached_property
+    def _headers_by_name(self) -> dict[str, list[str]]:
+        """The headers that mention each untranslated name."""
+        headers: dict[str, list[str]] = {}
+        for path in self._project.index.lines:
+            if path.endswith(files.COMPILED):
+                continue
+            for name in self.untranslated_in(path):
+                headers.setdefault(name, []).append(path)
+        return headers
 
     def _declared_in(self, path: str) -> set[str]:
         if path not in self._declared:
-            self._declared[path] = set()
-            with suppress(BadInput):
-                text = code_of(self.project.scope(path).source).text
-                uses = (use for use in _USE.finditer(text) if use[0] in self._left_in(path))
-                self._declared[path] = {use[0] for use in uses if _is_declaration(text, *use.span())}
+            self._declared[path] = self._find_declared(path)
         return self._declared[path]
 
+    def _find_declared(self, path: str) -> set[str]:
+        try:
+            text = code_of(self._project.scope(path).source).text
+        except BadInput:
+            return set()  # a bad header is reported under its own name
+        names = self.untranslated_in(path)
+        return {use[0] for use in _CUDA_NAME_USE.finditer(text) if use[0] in names and _is_declaration(text, use)}
 
-def _is_declaration(text: str, start: int, end: int) -> bool:
-    before = _DECLARES.search(text, max(start - 200, 0), start)
-    return bool(before and before[1] not in _NO_TYPES and re.compile(r"\s*(?:[(;=,)\[{}]|:(?!:))").match(text, end))
+
+def _uses_torch_hipify(project: Project) -> bool:
+    """Tell whether the matrix says that hipify is used, or leaves that open for a project which includes torch."""
+    if not project.space.hipified & project.space.required:
+        return False
+    return project.matrix.hipify is Hipify.TORCH or bool(_INCLUDES_TORCH.search(project.index.all_lines))
 
 
-def _used_macros(file: File) -> set[str]:
-    own = {directive.name for directive in file.scope.source.directives if directive.keyword == "define"}
-    uses = (word for word in re.finditer(r"\w+", file.code.text) if word[0] in own)
-    return {use[0] for use in uses if not file.code.directive_at(use.start()) and file.maybe_on_rocm(use.start())}
+def _is_declaration(text: str, name: re.Match[str]) -> bool:
+    before = _BEFORE_DECLARED_NAME.search(text, max(name.start() - _LONGEST_TYPE, 0), name.start())
+    if not before or before["type"] in _NOT_TYPES:
+        return False
+    return bool(_AFTER_DECLARED_NAME.match(text, name.end()))

@@ -1,97 +1,151 @@
-"""Macros and constants that a supported ROCm or torch no longer has."""
+"""The rule `removed-macro`: macros and constants that a supported ROCm or torch no longer has."""
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from crosswarp.backends import ROCM
-from crosswarp.findings import Finding
+from crosswarp.matrix.model import Matrix
 from crosswarp.preprocessor.code import ExecutionSpace
-from crosswarp.preprocessor.configurations import union
-from crosswarp.rules.hazards.rocm_file import File
-from crosswarp.rules.misspellings import may_be_defined
-from crosswarp.versions import Range, Version
+from crosswarp.preprocessor.configurations import Space, union
+from crosswarp.rules.checked_file import CheckedFile
+from crosswarp.rules.definitions import may_be_defined
+from crosswarp.rules.hazards.rocm_file import RocmFile, rocm_file
+from crosswarp.rules.model import Problem
+from crosswarp.versions import Version
 
-_RULE = "removed-macro"
 
+class _Removal(Struct, frozen=True, kw_only=True):
+    """When ROCm removed a macro, and what to do about it."""
 
-class Removal(NamedTuple):
     since: str
     """The first ROCm without it."""
     instead: str
-    excuses: tuple[str, ...]
-    """Words that show a chain which tests it to have a way without it."""
+    signs_of_fallback: tuple[str, ...]
+    """If a chain that tests the macro also has one of these words, it can do without the macro."""
 
 
-_WAVEFRONT = Removal("7.2", "warpSize at run time, or `defined(__GFX9__)` in device code", ("defined",))
-_MACROS = {
-    "__AMDGCN_WAVEFRONT_SIZE": _WAVEFRONT,
-    "__AMDGCN_WAVEFRONT_SIZE__": _WAVEFRONT,
-    "__HIP_PLATFORM_HCC__": Removal(
-        "6.0", "__HIP_PLATFORM_AMD__", ("__HIP_PLATFORM_AMD__", "USE_ROCM", "__HIPCC__", "__HIP__")
+_WAVEFRONT_SIZE = _Removal(
+    since="7.2",
+    instead="warpSize at run time, or `defined(__GFX9__)` in device code",
+    signs_of_fallback=("defined",),
+)
+_REMOVALS = {
+    "__AMDGCN_WAVEFRONT_SIZE": _WAVEFRONT_SIZE,
+    "__AMDGCN_WAVEFRONT_SIZE__": _WAVEFRONT_SIZE,
+    "__HIP_PLATFORM_HCC__": _Removal(
+        since="6.0",
+        instead="__HIP_PLATFORM_AMD__",
+        signs_of_fallback=("__HIP_PLATFORM_AMD__", "USE_ROCM", "__HIPCC__", "__HIP__"),
     ),
 }
-_MACRO = re.compile(rf"\b(?:{'|'.join(_MACROS)})\b")
-_ALIAS = re.compile(r"#[ \t]*define[ \t]+(\w+)[ \t(]+(C10_WARP_SIZE|warpSize)[ \t)]*[\r\n]")
-_IN_TEMPLATE = re.compile(r"\w<[\w\s:,*/]*$"), re.compile(r"[\w\s:,*/]*>\s*(?:<<<|\()")
-_NEEDS_CONSTANT = re.compile(r"\b(?:constexpr|static_assert|__launch_bounds__)\b[^;{]*$|\b__shared__\b[^;=]*\[[^;\]]*$")
+_REMOVED_MACRO = re.compile(rf"\b(?:{'|'.join(_REMOVALS)})\b")
+
+# These two still exist, but from these versions on they are no compile-time constants.
+_HIP_WARP_SIZE = "warpSize"
+_ROCM_WITHOUT_CONSTANT = "7.0"
+_TORCH_WARP_SIZE = "C10_WARP_SIZE"
 _TORCH_WITHOUT_CONSTANT = "2.9"
 
+# `#define LANES warpSize`.
+_ALIAS = re.compile(rf"#[ \t]*define[ \t]+(?P<alias>\w+)[ \t(]+(?P<name>{_TORCH_WARP_SIZE}|warpSize)[ \t)]*[\r\n]")
+# The project's own `int warpSize` or `#define warpSize`.
+_OWN_WARP_SIZE = re.compile(r"\b(?:int|unsigned|auto|\w+_t|define)\s+warpSize\b")
+# What stands before and after a template argument, as in `kernel<float, ` and `, 4><<<`.
+_BEFORE_TEMPLATE_ARGUMENT = re.compile(r"\w<[\w\s:,*/]*$")
+_AFTER_TEMPLATE_ARGUMENT = re.compile(r"[\w\s:,*/]*>\s*(?:<<<|\()")
+# The start of a statement that needs a constant next, as in `constexpr int n = ` or `__shared__ float sums[`.
+_BEFORE_CONSTANT = re.compile(
+    r"\b(?:constexpr|static_assert|__launch_bounds__)\b[^;{]*$|\b__shared__\b[^;=]*\[[^;\]]*$"
+)
 
-def _from(file: File, version: str) -> int:
-    steps = file.space.toolkits[ROCM].steps.items()
-    return union(mask for span, mask in steps if span.first >= Version.parse(version))
 
-
-def removed_macros(file: File) -> Iterator[Finding]:
-    if b"__AMDGCN_WAVE" not in file.data and b"_PLATFORM_HCC" not in file.project.index.lines.get(file.path, b""):
+def check(checked: CheckedFile) -> Iterator[Problem]:
+    """Report the removed macros, and the warp sizes that stand where the compiler needs a constant."""
+    if not checked.is_c_family:
         return
-    source = file.scope.source
-    for match in _MACRO.finditer(file.code.text):
-        name, (since, instead, excuses), offset = match[0], _MACROS[match[0]], match.start()
-        branch = source.branch_at(offset)
-        chain = branch.chain.branches if branch and offset < branch.directive.end else []
-        if any(not set(excuses).isdisjoint(file.scope.tokens(one)) for one in chain):
-            continue
-        if file.maybe_on_rocm(offset) & _from(file, since) and not may_be_defined(file.project, name):
-            yield file.hazard(offset, _RULE, f"ROCm {since} and later don't define {name}", instead)
+    index = checked.project.index
+    directives = index.lines.get(checked.path, b"")
+    if checked.code_mentions(b"__AMDGCN_WAVE") or b"_PLATFORM_HCC" in directives:
+        yield from _removed_macros(rocm_file(checked))
+    uses_warp_size_of_torch = not index.is_defined(_TORCH_WARP_SIZE) and checked.code_mentions(b"C10_WARP_SIZE")
+    if uses_warp_size_of_torch or checked.code_mentions(b"warpSize"):
+        yield from _former_constants(rocm_file(checked))
 
 
-def removed_constants(file: File) -> Iterator[Finding]:
-    """They still exist, but can no longer stand where the compiler needs a constant."""
-    is_torch = file.project.index.is_defined("C10_WARP_SIZE")
-    if b"warpSize" not in file.data and (is_torch or b"C10_WARP_SIZE" not in file.data):
-        return
-    code, matrix = file.code, file.project.matrix
-    builds = [build for build in (matrix.support, *matrix.downstream.values()) if build.toolkit(ROCM)]
-    has_new_torch = any(_reaches(build.torch, _TORCH_WITHOUT_CONSTANT) for build in builds)
-    aliases = {match[1]: match[2] for match, _ in file.matches(_ALIAS)}
-    names = re.compile(rf"(?<![.>:\w])(?:{'|'.join(['warpSize', 'C10_WARP_SIZE', *aliases])})\b")
-    for match, where in file.matches(names):
-        name, offset = aliases.get(match[0], match[0]), match.start()
-        if not _needs_constant(file, match):
+def _removed_macros(file: RocmFile) -> Iterator[Problem]:
+    for use in _REMOVED_MACRO.finditer(file.code.text):
+        name = use[0]
+        offset = use.start()
+        removal = _REMOVALS[name]
+        if _is_tested_with_fallback(file, offset, removal):
             continue
-        if name == "warpSize":
-            is_own = re.search(r"\b(?:int|unsigned|auto|\w+_t|define)\s+warpSize\b", code.text)
-            if where & _from(file, "7.0") and not is_own:
-                message = "from ROCm 7.0, warpSize is no constant expression"
-                yield file.hazard(offset, _RULE, message, "64 under `defined(__GFX9__)`, else 32, in device code")
-        elif (
-            has_new_torch
-            and not is_torch
-            and code.block_at(offset).side in (ExecutionSpace.HOST, ExecutionSpace.OUTSIDE)
-        ):
+        affected = file.maybe_compiled(offset) & _rocm_from(file.space, removal.since)
+        if affected and not may_be_defined(file.project, name):
+            yield file.problem(offset, f"ROCm {removal.since} and later don't define {name}", removal.instead)
+
+
+def _is_tested_with_fallback(file: RocmFile, offset: int, removal: _Removal) -> bool:
+    """Tell whether a macro stands in a condition of a chain that can do without it."""
+    branch = file.scope.source.branch_at(offset)
+    if not branch or offset >= branch.directive.end:
+        return False
+    for sibling in branch.chain.branches:
+        if any(token in removal.signs_of_fallback for token in file.scope.tokens(sibling)):
+            return True
+    return False
+
+
+def _former_constants(file: RocmFile) -> Iterator[Problem]:
+    aliases = {definition["alias"]: definition["name"] for definition, _ in file.matches(_ALIAS)}
+    names = "|".join([_HIP_WARP_SIZE, _TORCH_WARP_SIZE, *aliases])
+    # A member such as `properties.warpSize` is something else.
+    for use, where in file.matches(re.compile(rf"(?<![.>:\w])(?:{names})\b")):
+        if not _needs_constant(file, use):
+            continue
+        name = aliases.get(use[0], use[0])
+        offset = use.start()
+        if name == _HIP_WARP_SIZE:
+            if where & _rocm_from(file.space, _ROCM_WITHOUT_CONSTANT) and not _OWN_WARP_SIZE.search(file.code.text):
+                message = f"from ROCm {_ROCM_WITHOUT_CONSTANT}, warpSize is no constant expression"
+                yield file.problem(offset, message, "64 under `defined(__GFX9__)`, else 32, in device code")
+        elif _torch_warp_size_is_call(file, offset):
             message = f"from torch {_TORCH_WITHOUT_CONSTANT}, {name} is no constant on ROCm outside device code"
-            yield file.hazard(offset, _RULE, message, "at::cuda::warp_size() on the host, at run time")
+            yield file.problem(offset, message, "at::cuda::warp_size() on the host, at run time")
 
 
-def _needs_constant(file: File, match: re.Match[str]) -> bool:
-    if directive := file.code.directive_at(match.start()):
+def _needs_constant(file: RocmFile, use: re.Match[str]) -> bool:
+    """Tell whether a name stands where the compiler must know its value."""
+    directive = file.code.directive_at(use.start())
+    if directive:
         return directive.keyword in ("if", "elif") and "defined" not in file.scope.source.body(directive)
-    text, before = file.code.text, (file.statement_start(match.start()), match.start())
-    is_argument = _IN_TEMPLATE[0].search(text, *before) and _IN_TEMPLATE[1].match(text, match.end())
-    return bool(is_argument or _NEEDS_CONSTANT.search(text, *before))
+    text = file.code.text
+    statement_start = file.statement_start(use.start())
+    opens_template = _BEFORE_TEMPLATE_ARGUMENT.search(text, statement_start, use.start())
+    if opens_template and _AFTER_TEMPLATE_ARGUMENT.match(text, use.end()):
+        return True
+    return bool(_BEFORE_CONSTANT.search(text, statement_start, use.start()))
 
 
-def _reaches(versions: Range, version: str) -> bool:
-    return versions.high is None or versions.high > (*Version.parse(version), 0, 0)
+def _torch_warp_size_is_call(file: RocmFile, offset: int) -> bool:
+    """Tell whether a supported torch makes C10_WARP_SIZE a function call at this offset."""
+    if file.project.index.is_defined(_TORCH_WARP_SIZE):
+        return False  # the project is torch itself, or has its own definition
+    is_outside_device_code = file.code.block_at(offset).side in (ExecutionSpace.HOST, ExecutionSpace.OUTSIDE)
+    return is_outside_device_code and _rocm_may_have_torch_from(file.project.matrix, _TORCH_WITHOUT_CONSTANT)
+
+
+def _rocm_from(space: Space, version: str) -> int:
+    """Return the configurations of this ROCm and all later ones."""
+    first = Version.parse(version)
+    return union(mask for span, mask in space.toolkits[ROCM].steps.items() if span.first >= first)
+
+
+def _rocm_may_have_torch_from(matrix: Matrix, version: str) -> bool:
+    """Tell whether a supported or downstream ROCm build may use this torch or a later one."""
+    first = (*Version.parse(version), 0, 0)  # a range's bounds have four numbers
+    for build in (matrix.support, *matrix.downstream.values()):
+        if build.toolkit(ROCM) and (build.torch.high is None or build.torch.high > first):
+            return True
+    return False

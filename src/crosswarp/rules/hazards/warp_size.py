@@ -1,67 +1,119 @@
-"""A warp size on which the host pass and a device pass disagree."""
+"""The rule `split-warp-size`: the host pass and a device pass disagree on the warp size.
+
+If WARP_SIZE is 64 on the host and 32 on gfx1100, the host launches blocks of a size that the kernel doesn't expect.
+"""
 
 import re
 from collections.abc import Iterator
 
-from crosswarp.backends import ROCM
+from msgspec import Struct
+
 from crosswarp.errors import BadInput
-from crosswarp.findings import Finding
 from crosswarp.preprocessor.code import ExecutionSpace
 from crosswarp.preprocessor.configurations import union
 from crosswarp.preprocessor.project import Project
-from crosswarp.rules.hazards.rocm_file import CONSTANT, File, arch_in, wide_archs
+from crosswarp.rules.checked_file import CheckedFile
+from crosswarp.rules.hazards.constants import CONSTANT_TYPE
+from crosswarp.rules.hazards.rocm_file import RocmFile, rocm_file
+from crosswarp.rules.hazards.waves import newest_arch, passes_with_32_lanes, passes_with_64_lanes
+from crosswarp.rules.model import Problem
 
-_VALUE = r"[ \t(]++(32|64|__AMDGCN_WAVEFRONT_SIZE(?:__)?)[uU]?[ \t)]*+[;\r\n]"
-_DEFINITION = re.compile(rf"(?:#[ \t]*define[ \t]+(\w++)|{CONSTANT}(\w++)[ \t]*+=){_VALUE}")
-_PER_PASS = (b"__GFX", b"__gfx", b"_DEVICE_COMPILE__", b"__AMDGCN_")
+# A value can differ between the passes only in a file that names one of these.
+_PER_PASS_MACROS = (b"__GFX", b"__gfx", b"_DEVICE_COMPILE__", b"__AMDGCN_")
+# `#define WARP_SIZE 64` or `constexpr int kWarp = (32u);`.
+_NAME = rf"(?:#[ \t]*define[ \t]+(?P<macro>\w++)|{CONSTANT_TYPE}(?P<constant>\w++)[ \t]*+=)"
+_VALUE = r"[ \t(]++(?P<value>32|64|__AMDGCN_WAVEFRONT_SIZE(?:__)?)[uU]?[ \t)]*+[;\r\n]"
+_DEFINITION = re.compile(_NAME + _VALUE)
+_ABOUT_WARPS = re.compile("warp|wave", re.IGNORECASE)
 
 
-def split_warp_sizes(file: File) -> Iterator[Finding]:
-    if not any(word in file.data for word in _PER_PASS):
+class _Size(Struct, frozen=True):
+    """A value that a definition gives to a warp size, and the configurations where it does."""
+
+    offset: int
+    lanes: int
+    where: int
+
+
+def check(checked: CheckedFile) -> Iterator[Problem]:
+    """Report each warp size that has another value on a supported arch than on the host, which uses it."""
+    if not checked.code_mentions(*_PER_PASS_MACROS):
         return
+    file = rocm_file(checked)
+    for name, sizes in _warp_sizes(file).items():
+        problem = _disagreement(file, name, sizes)
+        if problem:
+            yield problem
+
+
+def _warp_sizes(file: RocmFile) -> dict[str, list[_Size]]:
+    """Collect, by name, the warp sizes that are defined outside functions and under no unknown macro."""
+    narrow = passes_with_32_lanes(file.space)
+    sizes_by_name: dict[str, list[_Size]] = {}
+    for definition, where in file.matches(_DEFINITION, surely=True):
+        name = definition["macro"] or definition["constant"]
+        offset = definition.start()
+        if not _ABOUT_WARPS.search(name) or file.code.block_at(offset).function is not None:
+            continue
+        sizes = sizes_by_name.setdefault(name, [])
+        if definition["value"].isdigit():
+            sizes.append(_Size(offset, int(definition["value"]), where))
+        else:
+            # clang's own macro is right in each device pass, and says 64 in the host pass whatever the arch.
+            sizes.append(_Size(offset, 64, where & ~narrow))
+            sizes.append(_Size(offset, 32, where & narrow))
+    return sizes_by_name
+
+
+def _disagreement(file: RocmFile, name: str, sizes: list[_Size]) -> Problem | None:
+    """Find the first definition that gives the host pass another size than some arch has."""
     space = file.space
-    wide = wide_archs(space)
-    narrow = union(mask for chip, mask in space.archs[ROCM].steps.items() if chip.known) & ~wide
-    sizes: dict[str, list[tuple[int, int, int]]] = {}
-    for match, where in file.matches(_DEFINITION, surely=True):
-        name = match[1] or match[2]
-        if re.search("warp|wave", name, re.IGNORECASE) and file.code.block_at(match.start()).function is None:
-            # clang's own macro says 64 in the host pass, whatever the arch.
-            cases = [(int(match[3]), where)] if match[3].isdigit() else [(64, where & ~narrow), (32, where & narrow)]
-            sizes.setdefault(name, []).extend((match.start(), *case) for case in cases)
-    for name, cases_of in sizes.items():
-        for offset, size, _ in (case for case in cases_of if case[2] & space.host):
-            others = union(where for _, other, where in cases_of if other != size) & (wide | narrow)
-            if others and (use := _meant_for_host(file, name, offset)):
-                message = f"{name} is {size} in the host pass and {96 - size} on {arch_in(space, others)}; {use}"
-                suggestion = "use it in device code only, and ask hipDeviceProp_t::warpSize on the host"
-                yield file.hazard(offset, "split-warp-size", message, suggestion)
-                break
+    known_archs = passes_with_32_lanes(space) | passes_with_64_lanes(space)
+    for on_host in sizes:
+        if not on_host.where & space.host:
+            continue
+        other_lanes = 32 if on_host.lanes == 64 else 64
+        differing = union(size.where for size in sizes if size.lanes == other_lanes) & known_archs
+        if not differing:
+            continue
+        evidence = _evidence_of_host_use(file, name, on_host.offset)
+        if evidence:
+            arch = newest_arch(space, differing)
+            message = f"{name} is {on_host.lanes} in the host pass and {other_lanes} on {arch}; {evidence}"
+            suggestion = "use it in device code only, and ask hipDeviceProp_t::warpSize on the host"
+            return file.problem(on_host.offset, message, suggestion)
+    return None
 
 
-def _meant_for_host(file: File, name: str, offset: int) -> str | None:
-    """Why we think that the host reads it: in device code alone it does no harm."""
-    for path in dict.fromkeys((file.path, *_includers(file.project, file.path))):
-        if line := _host_use(file.project, path, name):
+def _evidence_of_host_use(file: RocmFile, name: str, definition_offset: int) -> str | None:
+    """Say why we think that the host reads a warp size. In device code alone, it does no harm."""
+    scope = file.scope
+    for path in dict.fromkeys([scope.path, *_includers(file.project, scope.path)]):
+        line = _line_of_host_use(file.project, path, name)
+        if line:
             return f"host code uses it at {path}:{line}"
-    branch = file.scope.source.branch_at(offset)
-    tokens = [token for one in branch.chain.branches for token in file.scope.tokens(one)] if branch else []
-    return "the host is given a value of its own" if "__HIP_DEVICE_COMPILE__" in tokens else None
+
+    branch = scope.source.branch_at(definition_offset)
+    if branch and any("__HIP_DEVICE_COMPILE__" in scope.tokens(sibling) for sibling in branch.chain.branches):
+        return "the host is given a value of its own"
+    return None
 
 
-def _includers(project: Project, header: str) -> Iterator[str]:
+def _includers(project: Project, header: str) -> list[str]:
+    """List the files that include a header, directly or not."""
     graph = project.includes
-    return (path for path in project.index.lines if graph.reach([path]) & graph.bits([header]))
+    return [path for path in project.index.lines if graph.reach([path]) & graph.bits([header])]
 
 
-def _host_use(project: Project, path: str, name: str) -> int | None:
+def _line_of_host_use(project: Project, path: str, name: str) -> int | None:
+    """Find the first line where a host function in some file uses a name."""
     if name.encode() not in project.read_or_skip(path):
         return None
     try:
-        file = File(project, path)
-        uses = file.matches(re.compile(rf"\b{name}\b"), project.space.host)
-        code = file.code
-        offsets = (use.start() for use, _ in uses if code.block_at(use.start()).side is ExecutionSpace.HOST)
-        return next(map(code.source.line_at, offsets), None)
+        file = RocmFile(project.scope(path))
+        for use, _ in file.matches(re.compile(rf"\b{name}\b"), project.space.host):
+            if file.code.block_at(use.start()).side is ExecutionSpace.HOST:
+                return file.scope.source.line_at(use.start())
     except BadInput:
-        return None
+        pass  # a bad file is reported under its own name
+    return None

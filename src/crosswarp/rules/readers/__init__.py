@@ -1,24 +1,39 @@
-"""Guards outside `#if`. Each language's reader makes formulas, and `judgement` turns those into findings."""
+"""Finds the version tests that stand outside `#if`: in C++ code, Python and CMake.
 
-from collections.abc import Iterable
+Each language has a reader, which turns those tests into the conditions of formulas.py. The rules judge them.
+"""
 
-from crosswarp.findings import Finding
-from crosswarp.preprocessor.project import Project
+from crosswarp.rules.checked_file import CheckedFile
+from crosswarp.rules.formulas import Condition
 from crosswarp.sources import files
 
 
-def guards_outside(project: Project, path: str) -> Iterable[Finding]:
-    """A reader is imported only for a file that may need it."""
-    if path.endswith(files.C_FAMILY) and path in project.index.naming_versions:
+def may_have_conditions(file: CheckedFile) -> bool:
+    """Tell, without parsing a file, whether it may test a version outside its directives."""
+    if file.is_c_family:
+        return file.path in file.project.index.naming_versions
+    if file.path.endswith(".py"):
+        return b"torch.version." in file.data or b"torch.__version__" in file.data
+    return file.path.endswith(files.CMAKE) and b"_VERSION" in file.data
+
+
+def conditions_in(file: CheckedFile) -> list[Condition]:
+    """List a file's version tests. It is read once for all rules."""
+    return file.once(_read_conditions)
+
+
+def _read_conditions(file: CheckedFile) -> list[Condition]:
+    if not may_have_conditions(file):
+        return []
+    # Each reader compiles large patterns, so it is imported only for a file that needs it.
+    if file.is_c_family:
         from crosswarp.rules.readers import cpp
 
-        return cpp.findings(project, path)
-    if path.endswith(".py") and (b"torch.version." in (data := project.read(path)) or b"torch.__version__" in data):
+        return cpp.read_conditions(file)
+    if file.path.endswith(".py"):
         from crosswarp.rules.readers import python
 
-        return python.findings(project, path, data)
-    if path.endswith(files.CMAKE):
-        from crosswarp.rules.readers import cmake
+        return python.read_conditions(file)
+    from crosswarp.rules.readers import cmake
 
-        return cmake.findings(project, path)
-    return ()
+    return cmake.read_conditions(file)

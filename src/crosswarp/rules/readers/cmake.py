@@ -1,126 +1,222 @@
-"""CMake's `if`, `elseif` and `while` on the toolkit's or torch's version."""
+"""Reads CMake's `if`, `elseif` and `while` on a toolkit's or torch's version."""
 
 import re
-from collections.abc import Iterator
 
-from crosswarp.findings import Finding
+from msgspec import Struct
+from msgspec.structs import replace
+
+from crosswarp.backends import CUDA, ROCM
 from crosswarp.preprocessor import lexer
 from crosswarp.preprocessor.axes import Point
-from crosswarp.preprocessor.project import Project
-from crosswarp.rules.formulas import OPERATORS, Formula, Language, Part, mirrored
-from crosswarp.rules.places import Place
-from crosswarp.rules.readers.judgement import review
-from crosswarp.rules.readers.trials import TORCH, Trials, as_strings, trials
+from crosswarp.rules.checked_file import CheckedFile
+from crosswarp.rules.formulas import AND, NOT, OPERATORS, OR, Condition, Formula, PartComparison, Syntax, mirrored
+from crosswarp.rules.readers.trials import TORCH, Trials, padded
 
-_WORDS = {"LESS": "<", "LESS_EQUAL": "<=", "GREATER": ">", "GREATER_EQUAL": ">=", "EQUAL": "=="}
-_CMAKE = Language("AND", "OR", "NOT ", {op: word for word, op in _WORDS.items()})
-_OPERATOR = re.compile(rf"(VERSION_|STR|)({'|'.join(_WORDS)})")
-# Whose version each variable holds, and how many numbers it has. CMAKE_HIP_COMPILER_VERSION is clang's.
+
+class _VersionVariable(Struct, frozen=True):
+    """What a variable that CMake or a package sets holds."""
+
+    product: str
+    length: int
+    """How many numbers it has: 2 for 12.4, and 3 for 12.4.131."""
+
+
+# CMAKE_HIP_COMPILER_VERSION is not here, since it holds clang's version.
 _VARIABLES = {
-    "CUDA_VERSION": ("cuda", 2),
-    "CUDA_VERSION_STRING": ("cuda", 2),
-    "CUDAToolkit_VERSION": ("cuda", 3),
-    "CMAKE_CUDA_COMPILER_VERSION": ("cuda", 3),
-    "HIP_VERSION": ("rocm", 3),
-    "hip_VERSION": ("rocm", 3),
-    "ROCM_VERSION": ("rocm", 3),
-    "ROCM_VERSION_DEV": ("rocm", 3),
-    "Torch_VERSION": (TORCH, 3),
-    "TORCH_VERSION": (TORCH, 3),
+    "CUDA_VERSION": _VersionVariable(CUDA.name, 2),
+    "CUDA_VERSION_STRING": _VersionVariable(CUDA.name, 2),
+    "CUDAToolkit_VERSION": _VersionVariable(CUDA.name, 3),
+    "CMAKE_CUDA_COMPILER_VERSION": _VersionVariable(CUDA.name, 3),
+    "HIP_VERSION": _VersionVariable(ROCM.name, 3),
+    "hip_VERSION": _VersionVariable(ROCM.name, 3),
+    "ROCM_VERSION": _VersionVariable(ROCM.name, 3),
+    "ROCM_VERSION_DEV": _VersionVariable(ROCM.name, 3),
+    "Torch_VERSION": _VersionVariable(TORCH, 3),
+    "TORCH_VERSION": _VersionVariable(TORCH, 3),
 }
-_VARIABLE = re.compile(rf"(?:\$\{{)?({'|'.join(_VARIABLES)})(?:_(MAJOR|MINOR))?\}}?")
+_OPS = {"LESS": "<", "LESS_EQUAL": "<=", "GREATER": ">", "GREATER_EQUAL": ">=", "EQUAL": "=="}
+_SYNTAX = Syntax("AND", "OR", "NOT ", {op: word for word, op in _OPS.items()})
+
+# An operator's prefix says how it compares its two sides.
+_AS_VERSIONS = "VERSION_"
+_AS_STRINGS = "STR"
+_AS_NUMBERS = ""
+# `VERSION_LESS`, `STREQUAL` or `GREATER`.
+_OPERATOR = re.compile(rf"(?P<prefix>{_AS_VERSIONS}|{_AS_STRINGS}|{_AS_NUMBERS})(?P<word>{'|'.join(_OPS)})")
+# `CUDA_VERSION` or `${HIP_VERSION_MAJOR}`.
+_VARIABLE = re.compile(rf"(?:\$\{{)?(?P<base>{'|'.join(_VARIABLES)})(?:_(?P<part>MAJOR|MINOR))?\}}?")
+# `12`, `12.4` or `6.2.41134`. A number like 60200 shows that the project gives the variable an encoding of its own.
+_VERSION = re.compile(r"[0-9]{1,2}(?:\.[0-9]{1,6}){0,2}")
+
+# `"text"` or `[==[text]==]`. If it is never closed, it runs to the end of the file.
 _QUOTED = r'"(?>[^"\\]++|\\.)*+"?|\[(?P<level>=*+)\[.*?(?:\](?P=level)\]|\Z)'
+# `#[==[text]==]` or `# text`.
 _COMMENT = r"#\[(?P<depth>=*+)\[.*?(?:\](?P=depth)\]|\Z)|#[^\n]*+"
+# `if(` at the start of a line. Comments, strings and escapes match too, so that a search steps over what they hold.
 _COMMAND = re.compile(rf"{_COMMENT}|{_QUOTED}|\\.|\n[ \t]*+(?P<name>(?i:if|elseif|while))[ \t]*+\(", re.DOTALL)
+# A string, a bracket or a bare word; or a comment, which is no token.
 _TOKEN = re.compile(rf'{_COMMENT}|(?P<token>{_QUOTED}|[()]|(?>[^\s()#"\\]++|\\.)++)', re.DOTALL)
-_STOPS = re.compile(r"(?>\s|#[^\n]*+)*+(?i:message)\s*\(\s*(?:FATAL|SEND)_ERROR")
+# `message(FATAL_ERROR`, after any space and comments.
+_STOPS_BUILD = re.compile(r"(?>\s|#[^\n]*+)*+(?i:message)\s*\(\s*(?:FATAL|SEND)_ERROR")
+_DEPTH_CHANGE = {"(": 1, ")": -1}
 
 
-def findings(project: Project, path: str) -> Iterator[Finding]:
-    data = project.read(path)
-    if b"_VERSION" not in data or not any(name.encode() in data for name in _VARIABLES):
-        return
-    text = lexer.decode(data)
+def read_conditions(file: CheckedFile) -> list[Condition]:
+    """List the conditions that name a version variable."""
+    if not any(name.encode() in file.data for name in _VARIABLES):
+        return []
+    text = lexer.decode(file.data)
+    # With a line break in front, the first line starts like any other, and the breaks so far are the line's number.
     text = "\n" + text[lexer.text_start(text) :]
-    tried = trials(project, torch="TORCH_VERSION" in text.upper())
-    line = counted = position = 0
-    while command := _COMMAND.search(text, position):
+    trials = Trials(file.project, tests_torch="TORCH_VERSION" in text.upper())
+
+    conditions: list[Condition] = []
+    position = 0
+    line = 0
+    counted_to = 0
+    while True:
+        command = _COMMAND.search(text, position)
+        if not command:
+            return conditions
         position = command.end()
         if not command["name"]:
             continue
-        tokens, position = _arguments(text, position)
-        if any(_VARIABLE.fullmatch(token.strip('"')) for token in tokens):
-            line += text.count("\n", counted, command.end())
-            counted = command.end()
-            stop = text.find("\n", position)
-            source = lexer.readable(text[command.start() : stop if stop >= 0 else None]).replace("\r", "").strip()
-            enforces = bool(_STOPS.match(text, position))
-            yield from review(
-                _formula(tokens, tried), Place(path, line, source), tried.space, _CMAKE, enforces=enforces
+        tokens, position = _read_arguments(text, position)
+        if not any(_VARIABLE.fullmatch(token.strip('"')) for token in tokens):
+            continue
+        line += text.count("\n", counted_to, command.end())
+        counted_to = command.end()
+        conditions.append(
+            Condition(
+                formula=_formula(tokens, trials),
+                line=line,
+                source=_quote(text, command.start(), position),
+                syntax=_SYNTAX,
+                space=trials.space,
+                may_be_dead=not _STOPS_BUILD.match(text, position),
             )
+        )
 
 
-def _arguments(text: str, start: int) -> tuple[list[str], int]:
+def _read_arguments(text: str, start: int) -> tuple[list[str], int]:
+    """Return a command's tokens, and the offset after its closing bracket. An unclosed command has no tokens."""
     tokens: list[str] = []
     depth = 1
     for match in _TOKEN.finditer(text, start):
-        if token := match["token"]:
-            if not (depth := depth + (token == "(") - (token == ")")):
-                return tokens, match.end()
-            tokens.append(token)
+        token = match["token"]
+        if not token:
+            continue
+        depth += _DEPTH_CHANGE.get(token, 0)
+        if depth == 0:
+            return tokens, match.end()
+        tokens.append(token)
     return [], len(text)
 
 
-def _formula(tokens: list[str], tried: Trials) -> Formula:
+def _quote(text: str, start: int, end: int) -> str:
+    """Return a command as it is written, with the rest of its last line."""
+    line_end = text.find("\n", end)
+    if line_end < 0:
+        line_end = len(text)
+    return lexer.readable(text[start:line_end]).replace("\r", "").strip()
+
+
+def _formula(tokens: list[str], trials: Trials) -> Formula:
+    """Parse a condition. Whatever we don't understand becomes a leaf about which nothing is known."""
     text = lexer.readable(" ".join(tokens)).replace("( ", "(").replace(" )", ")")
-    joints, depth = [], 0
-    for at, token in enumerate(tokens):
-        depth += (token == "(") - (token == ")")
-        if not depth and token in ("AND", "OR"):
-            joints.append(at)
-    if joints:
-        # AND and OR bind alike, from the left; but CMake pairs up a longer mix in a way that it doesn't document.
-        if len(joints) > 2 and len({tokens[at] for at in joints}) > 1:
-            return Formula(f"({text})")
-        word = tokens[joints[-1]]
-        last_other = max((at for at in joints if tokens[at] != word), default=-1)
-        cuts = [-1, *(at for at in joints if at > last_other), len(tokens)]
-        args = tuple(_formula(tokens[cuts[n] + 1 : cuts[n + 1]], tried) for n in range(len(cuts) - 1))
-        return Formula(text, "&&" if word == "AND" else "||", args)
+    connectives = _top_level_connectives(tokens)
+    if connectives:
+        return _joined(text, tokens, connectives, trials)
     if tokens[:1] == ["NOT"]:
-        return Formula(text, "!", (_formula(tokens[1:], tried),))
+        return Formula(text, NOT, (_formula(tokens[1:], trials),))
     if tokens[:1] == ["("] and tokens[-1] == ")":
-        return _formula(tokens[1:-1], tried)
-    return _comparison(text, tokens, tried) if len(tokens) == 3 else Formula(text)
+        return _formula(tokens[1:-1], trials)
+    if len(tokens) == 3:
+        left, operator, right = tokens
+        return _comparison(text, left, operator, right, trials)
+    return Formula(text)
 
 
-def _comparison(text: str, tokens: list[str], tried: Trials) -> Formula:
-    if not (operator := _OPERATOR.fullmatch(tokens[1])):
+def _top_level_connectives(tokens: list[str]) -> list[int]:
+    """List the positions of each AND and OR that is in no bracket."""
+    positions = []
+    depth = 0
+    for position, token in enumerate(tokens):
+        depth += _DEPTH_CHANGE.get(token, 0)
+        if depth == 0 and token in ("AND", "OR"):
+            positions.append(position)
+    return positions
+
+
+def _joined(text: str, tokens: list[str], connectives: list[int], trials: Trials) -> Formula:
+    """Parse operands that are joined by AND and OR, which stand at the given positions."""
+    is_mixed = len({tokens[position] for position in connectives}) > 1
+    if is_mixed:
+        if len(connectives) > 2:
+            return Formula(f"({text})")  # CMake pairs up a longer mix in a way that it doesn't document
+        # AND and OR bind alike, from the left: `a OR b AND c` is `(a OR b) AND c`.
+        connectives = connectives[-1:]
+
+    operands = []
+    start = 0
+    for end in (*connectives, len(tokens)):
+        operands.append(_formula(tokens[start:end], trials))
+        start = end + 1
+    op = AND if tokens[connectives[-1]] == "AND" else OR
+    return Formula(text, op, tuple(operands))
+
+
+def _comparison(text: str, left: str, operator_token: str, right: str, trials: Trials) -> Formula:
+    """Parse a comparison such as `CUDA_VERSION VERSION_LESS 12.4`, with the variable on either side."""
+    operator = _OPERATOR.fullmatch(operator_token)
+    if not operator:
         return Formula(text)
-    kind, op = operator[1], _WORDS[operator[2]]
-    written, literal = tokens[0], tokens[2].strip('"')
-    if literal[:1] not in "0123456789":
-        written, literal, op = tokens[2], tokens[0].strip('"'), mirrored(op)
-    variable = _VARIABLE.fullmatch(written.strip('"'))
-    # A number like 60200 shows that the project gives the variable an encoding of its own.
-    if not variable or not re.fullmatch(r"[0-9]{1,2}(?:\.[0-9]{1,6}){0,2}", literal):
+    prefix = operator["prefix"]
+    op = _OPS[operator["word"]]
+    if _VERSION.fullmatch(left.strip('"')):
+        left, right = right, left
+        op = mirrored(op)
+    variable = _VARIABLE.fullmatch(left.strip('"'))
+    literal = right.strip('"')
+    if not variable or not _VERSION.fullmatch(literal):
         return Formula(text)
-    if kind == "STR" and op != "==":
-        return Formula(text, mistakes=(as_strings(text, text.replace(tokens[1], f"VERSION_{operator[2]}")),))
-    (subject, size), part = _VARIABLES[variable[1]], variable[2]
-    shown = {"MAJOR": slice(1), "MINOR": slice(1, 2), None: slice(size)}[part]
+    if prefix == _AS_STRINGS and op != "==":
+        return Formula(text, as_versions=text.replace(operator_token, _AS_VERSIONS + operator["word"]))
 
-    def key(value: str) -> object:
-        if kind == "VERSION_":
-            return (*map(int, value.split(".")), 0, 0)[:3]
-        return value if kind else float(".".join(value.split(".")[:2]))
+    def holds_for(value: str) -> bool:
+        return OPERATORS[op](_comparable(value, prefix), _comparable(literal, prefix))
 
     def answer(version: Point | None) -> bool | None:
         if version:
-            return OPERATORS[op](key(".".join(map(str, version[shown]))), key(literal))
-        # An unset variable is version 0, and no number. Expanded without quotes, it is a syntax error.
-        return None if written.startswith("$") else kind == "VERSION_" and OPERATORS[op](key("0"), key(literal))
+            return holds_for(_value_of(variable, version))
+        if left.startswith("$"):
+            return None  # an unset variable that is expanded without quotes leaves a syntax error
+        # Otherwise it counts as version 0. It is no number, and equals no string of digits.
+        return prefix == _AS_VERSIONS and holds_for("0")
 
     name = variable[0].strip("${}")
-    leaf = tried.leaf(text, subject, answer)._replace(presence=f"DEFINED {name}")
-    return leaf._replace(part=Part(name, part == "MINOR", op, int(literal))) if part and literal.isdigit() else leaf
+    part = None
+    if variable["part"] and literal.isdigit():
+        part = PartComparison(name, variable["part"] == "MINOR", op, int(literal))
+    leaf = trials.leaf(text, _VARIABLES[variable["base"]].product, answer)
+    return replace(leaf, presence=f"DEFINED {name}", part=part)
+
+
+def _value_of(variable: re.Match[str], version: Point) -> str:
+    """Return the text that a variable holds when its product has this version."""
+    if variable["part"] == "MAJOR":
+        return str(version[0])
+    if variable["part"] == "MINOR":
+        return str(version[1])
+    length = _VARIABLES[variable["base"]].length
+    return ".".join(str(number) for number in version[:length])
+
+
+def _comparable(value: str, prefix: str) -> object:
+    """Convert one side of a comparison as CMake does for an operator with this prefix."""
+    numbers = value.split(".")
+    if prefix == _AS_VERSIONS:
+        return padded(int(number) for number in numbers)
+    if prefix == _AS_STRINGS:
+        return value
+    return float(".".join(numbers[:2]))  # CMake reads 12.4.131 as the number 12.4

@@ -1,136 +1,233 @@
-"""C++ `if` and `if constexpr` on version macros, in macro bodies too; and the mistakes in any other comparison."""
+"""Reads the C++ expressions that name a version macro, in code and in the bodies of macros.
+
+The condition of an `if` or an `if constexpr` may be dead. Any other expression is only searched for mistakes.
+"""
 
 import re
 from collections.abc import Iterator
 
-from crosswarp.findings import Finding
+from msgspec import Struct
+
 from crosswarp.preprocessor import lexer
 from crosswarp.preprocessor.bdd import may
 from crosswarp.preprocessor.code import code_of
 from crosswarp.preprocessor.macro_state import is_defined
-from crosswarp.preprocessor.project import Project
 from crosswarp.preprocessor.scope import Scope
 from crosswarp.rules import settled
-from crosswarp.rules.formulas import C, Formula
-from crosswarp.rules.guard_mistakes import impossible_in
-from crosswarp.rules.places import Place
-from crosswarp.rules.readers.judgement import mistakes_in, review
-from crosswarp.rules.split_versions import of_term
+from crosswarp.rules.checked_file import CheckedFile
+from crosswarp.rules.formulas import AND, C_SYNTAX, NOT, OR, Condition, Formula, PlacedTerm, part_comparison
+
+# How the names of version macros end: `_VERSION`, `_VER_MAJOR__`, `_ARCH__`. It is faster to find than whole names.
+_VERSION_MACRO_END = re.compile(rb"_VER(?:SION|_M)\w*|_ARCH__")
+# A line that is a conditional directive or a `//` comment, with the lines that backslashes join to it.
+_LINE_WITHOUT_CODE = re.compile(rb"[ \t]*(?:#[ \t]*(?:if|el|endif)|//)(?>[^\n\\]++|\\\r?\n?)*+")
 
 _IF = r"\bif\s*(?:constexpr\s*)?\("
+_ASSIGNMENT = r"(?<![<>=!])=(?!=)"  # an `=` that is no part of a comparison
+_LOOSER_THAN_OR = rf"[?,]|{_ASSIGNMENT}"
+_CONNECTIVES = {OR: r"\|\||\bor\b", AND: r"&&|\band\b"}  # the loosest first
+# What an expression can't reach across.
+_BOUNDARY = re.compile(rf"[;{{}},?:#]|{_ASSIGNMENT}|\breturn\b")
+_BRACKET = re.compile("[()]")
+# The name and the parameters after `#define`.
 _MACRO_HEAD = re.compile(r"\s*\w+(?:\([^)]*\))?")
-_BOUNDARY = re.compile(r"[;{},?:#]|(?<![<>=!])=(?!=)|\breturn\b")
-_REACH = 400
-_STOPS = re.compile(r"[\s{]*(?:throw\b|static_assert\b|(?:std::)?(?:abort|exit)\s*\()")
-_TAIL = re.compile(rb"_VER(?:SION|_M)\w*|_ARCH__")
-_CONDITION = re.compile(rb"[ \t]*(?:#[ \t]*(?:if|el|endif)|//)(?>[^\n\\]++|\\\r?\n?)*+")
+# Text that ends in the opening bracket of a call, like `check(`.
+_CALL_OPENING = re.compile(r"\w\s*\($")
+# `(` or `!(`, at the start of an expression.
+_GROUP_OPENING = re.compile(r"\s*(?P<negation>!|not\b)?\s*\(")
+# The body of an `if` that starts by giving up.
+_STOPS_PROGRAM = re.compile(r"[\s{]*(?:throw\b|static_assert\b|(?:std::)?(?:abort|exit)\s*\()")
+_FARTHEST = 400  # how many characters on each side of a macro we take for its expression, at most
 
 
-def findings(project: Project, path: str) -> Iterator[Finding]:
-    if not _may_compare(project, project.read(path)):
-        return
-    reader = _Reader(project.scope(path))
-    code, space = reader.code, project.space
-    for start, end, is_if in reader.conditions():
-        if not reader.scope.may_compile(line := code.source.line_at(start)):
+class _Expression(Struct, frozen=True):
+    """Where an expression stands in the file."""
+
+    start: int
+    end: int
+    is_if_condition: bool = False
+
+
+def read_conditions(file: CheckedFile) -> list[Condition]:
+    """List the expressions that name a version macro, on the lines that a supported build may compile."""
+    if not _may_name_version_in_code(file):
+        return []
+    scope = file.scope
+    reader = _Reader(scope)
+    code = reader.code
+    conditions = []
+    for expression in reader.expressions():
+        line = scope.source.line_at(expression.start)
+        if not scope.may_compile(line):
             continue
-        formula, place = reader.formula(start, end), Place(path, line, code.quote(start, end))
-        if is_if:
-            yield from review(formula, place, space, C, enforces=bool(_STOPS.match(code.text, end + 1)))
-        else:
-            yield from place.wrong(mistakes_in(formula, space, C))
+        after_bracket = expression.end + 1
+        conditions.append(
+            Condition(
+                formula=reader.formula(expression.start, expression.end),
+                line=line,
+                source=code.quote(expression.start, expression.end),
+                syntax=C_SYNTAX,
+                space=file.project.space,
+                may_be_dead=expression.is_if_condition and not _STOPS_PROGRAM.match(code.text, after_bracket),
+            )
+        )
+    return conditions
 
 
-def _may_compare(project: Project, data: bytes) -> bool:
-    """Whether a version macro stands anywhere but in a conditional directive or a line of comment."""
-    names = tuple(name.encode() for name in project.macros.version_names)
-    done = 0
-    for match in _TAIL.finditer(data):
-        if match.start() >= done and data.endswith(names, 0, match.end()):
-            start = data.rfind(b"\n", 0, match.start()) + 1
-            while data.endswith((b"\\\n", b"\\\r\n"), 0, start):
-                start = data.rfind(b"\n", 0, start - 1) + 1
-            if not (line := _CONDITION.match(data, start)):
-                return True
-            done = line.end()
+def _may_name_version_in_code(file: CheckedFile) -> bool:
+    """Tell, without lexing, whether a version macro stands anywhere but in a conditional directive or a comment."""
+    data = file.data
+    names = tuple(name.encode() for name in file.project.macros.version_names)
+    skipped_to = 0
+    for ending in _VERSION_MACRO_END.finditer(data):
+        if ending.start() < skipped_to or not data.endswith(names, 0, ending.end()):
+            continue
+        line = _LINE_WITHOUT_CODE.match(data, _logical_line_start(data, ending.start()))
+        if not line:
+            return True
+        skipped_to = line.end()
     return False
 
 
+def _logical_line_start(data: bytes, offset: int) -> int:
+    """Find the start of the line that holds an offset, going back over the lines that end in a backslash."""
+    start = data.rfind(b"\n", 0, offset) + 1
+    while data.endswith((b"\\\n", b"\\\r\n"), 0, start):
+        start = data.rfind(b"\n", 0, start - 1) + 1
+    return start
+
+
 class _Reader:
+    """Finds one file's expressions, and turns them into formulas."""
+
     def __init__(self, scope: Scope) -> None:
-        self.scope, self.code = scope, code_of(scope.source)
-        self.names = re.compile(rf"\b(?:{'|'.join(map(re.escape, sorted(scope.project.macros.version_names)))})\b")
+        self.scope = scope
+        self.code = code_of(scope.source)
+        names = "|".join(re.escape(name) for name in sorted(scope.project.macros.version_names))
+        self._version_macro = re.compile(rf"\b(?:{names})\b")
 
-    def conditions(self) -> Iterator[tuple[int, int, bool]]:
-        """Each `if`'s condition, and each other expression that names a version macro."""
-        code, done = self.code, 0
-        for match in re.finditer(f"({_IF})|{self.names.pattern}", code.text):
-            directive = code.directive_at(match.start())
-            if match.start() < done or (directive and directive.keyword != "define"):
+    def expressions(self) -> Iterator[_Expression]:
+        """Yield each `if` condition, and each other expression, that names a version macro."""
+        read_to = 0
+        for match in re.finditer(f"(?P<if>{_IF})|{self._version_macro.pattern}", self.code.text):
+            if match.start() < read_to:
                 continue
-            if match[1] and (closing := code.closing(match.end() - 1)):
-                start, end = code.split(match.end(), closing, ";")[-1]
-                if self.names.search(code.text, start, end):
-                    done = end
-                    yield start, end, True
-            elif not (match[1] or (directive and self._is_tested(directive.name))):
-                start, done = self._around(match.start(), directive)
-                yield start, done, False
-
-    def _is_tested(self, name: str) -> bool:
-        """A macro that a directive tests is judged there."""
-        return name.encode() in self.scope.project.index.tested
-
-    def _around(self, offset: int, directive: lexer.Directive | None) -> tuple[int, int]:
-        """The widest stretch of names, numbers, operators and paired brackets."""
-        text = self.code.text
-        low, high = max(offset - _REACH, 0), min(offset + _REACH, directive.stop if directive else len(text))
-        if directive and (head := _MACRO_HEAD.match(text, directive.body)):
-            low = max(low, head.end())
-        start = max([low, *(match.end() for match in _BOUNDARY.finditer(text, low, offset))])
-        end = match.start() if (match := _BOUNDARY.search(text, offset, high)) else high
-        opened: list[int] = []
-        for bracket in re.compile("[()]").finditer(text, start, end):
-            if bracket[0] == "(":
-                opened.append(bracket.end())
-            elif opened:
-                if (inner := opened.pop()) <= offset < bracket.start() and re.search(r"\w\s*\($", text[start:inner]):
-                    return inner, bracket.start()
-            elif bracket.start() < offset:
-                start = bracket.end()
+            directive = self.code.directive_at(match.start())
+            if directive and directive.keyword != "define":
+                continue
+            if match["if"]:
+                expression = self._if_condition(match.end() - 1)
+            elif directive and directive.name.encode() in self.scope.project.index.tested:
+                continue  # a macro that some `#if` tests is judged there
             else:
-                return start, bracket.start()
-        return max([start, *(at for at in opened if at <= offset)]), end
+                expression = self._expression_around(match.start(), directive)
+            if expression:
+                read_to = expression.end
+                yield expression
+
+    def _if_condition(self, opening: int) -> _Expression | None:
+        """Return the condition in the brackets that open here, if it names a version macro."""
+        closing = self.code.closing(opening)
+        if not closing:
+            return None
+        # In `if (int n = f(); n > 0)`, the condition is the last piece.
+        start, end = self.code.split(opening + 1, closing, ";")[-1]
+        if not self._version_macro.search(self.code.text, start, end):
+            return None
+        return _Expression(start, end, is_if_condition=True)
+
+    def _expression_around(self, offset: int, define: lexer.Directive | None) -> _Expression:
+        """Find the widest stretch of names, numbers, operators and paired brackets around a macro."""
+        text = self.code.text
+        start = max(offset - _FARTHEST, 0)
+        end = min(offset + _FARTHEST, len(text))
+        if define:
+            end = min(end, define.stop)
+            head = _MACRO_HEAD.match(text, define.body)
+            if head:
+                start = max(start, head.end())
+
+        boundaries_before = list(_BOUNDARY.finditer(text, start, offset))
+        if boundaries_before:
+            start = boundaries_before[-1].end()
+        boundary_after = _BOUNDARY.search(text, offset, end)
+        if boundary_after:
+            end = boundary_after.start()
+        return self._within_brackets(start, end, offset)
+
+    def _within_brackets(self, start: int, end: int, offset: int) -> _Expression:
+        """Narrow a stretch around `offset`, so that it crosses no unpaired bracket and no bracket of a call."""
+        text = self.code.text
+        open_groups: list[int] = []  # where the inside of each bracket starts that is not closed yet
+        for bracket in _BRACKET.finditer(text, start, end):
+            if bracket[0] == "(":
+                open_groups.append(bracket.end())
+            elif open_groups:
+                inside = open_groups.pop()
+                holds_offset = inside <= offset < bracket.start()
+                if holds_offset and _CALL_OPENING.search(text[start:inside]):
+                    return _Expression(inside, bracket.start())
+            elif bracket.start() < offset:
+                start = bracket.end()  # it was opened before the stretch
+            else:
+                return _Expression(start, bracket.start())
+        for inside in open_groups:
+            if inside <= offset:
+                start = max(start, inside)
+        return _Expression(start, end)
 
     def formula(self, start: int, end: int) -> Formula:
+        """Parse an expression. Whatever we don't understand becomes a leaf about which nothing is known."""
         code = self.code
-        written = code.source.text[start:end]
-        text = " ".join(lexer.readable(lexer.unsplice(re.sub(lexer.COMMENT, " ", written))).split())
-        if len(code.split(start, end, r"[?,]|(?<![<>=!])=(?!=)")) > 1:
+        text = self._on_one_line(start, end)
+        if len(code.split(start, end, _LOOSER_THAN_OR)) > 1:
             return Formula(text)
-        for op, pattern in (("||", r"\|\||\bor\b"), ("&&", r"&&|\band\b")):
-            if len(pieces := code.split(start, end, pattern)) > 1:
+        for op, separator in _CONNECTIVES.items():
+            pieces = code.split(start, end, separator)
+            if len(pieces) > 1:
                 return Formula(text, op, tuple(self.formula(*piece) for piece in pieces))
-        bare = code.text[start:end].rstrip()
-        if (head := re.match(r"\s*(!|not\b)?\s*\(", bare)) and code.closing(start + head.end() - 1) == (
-            closing := start + len(bare) - 1
-        ):
-            inner = self.formula(start + head.end(), closing)
-            return Formula(text, "!", (inner,)) if head[1] else inner
-        return self._comparison(text, bare, start) if self.names.search(bare) else Formula(text)
+
+        bare = code.text[start:end].rstrip()  # with no comments or literals
+        last = start + len(bare) - 1
+        group = _GROUP_OPENING.match(bare)
+        if group and code.closing(start + group.end() - 1) == last:
+            inner = self.formula(start + group.end(), last)
+            if group["negation"]:
+                return Formula(text, NOT, (inner,))
+            return inner
+        if self._version_macro.search(bare):
+            return self._comparison(text, bare, start)
+        return Formula(text)
+
+    def _on_one_line(self, start: int, end: int) -> str:
+        """Return some source as a message shows it: without comments, and with single spaces."""
+        without_comments = re.sub(lexer.COMMENT, " ", self.scope.source.text[start:end])
+        return " ".join(lexer.readable(lexer.unsplice(without_comments)).split())
 
     def _comparison(self, text: str, bare: str, offset: int) -> Formula:
+        """Make the leaf for a comparison, by evaluating it as if it stood in an `#if`."""
         scope = self.scope
         term = scope.evaluate(bare, offset)
         atoms = term.atoms()
-        if not (macros := settled.compared(scope, atoms)):
+        macros = settled.compared(scope, atoms)
+        if not macros:
             return Formula(text)
-        reached = scope.compiled_at(offset) & scope.viable_at(offset)
+
+        compiled = scope.compiled_at(offset) & scope.viable_at(offset)
         home = settled.domain(scope, macros, atoms, offset)
-        # Unlike a directive, this doesn't compile where a macro is undefined.
-        elsewhere = reached & ~settled.home(macros)
+        # Unlike a directive, code doesn't compile where a macro is undefined. So another backend counts only if it
+        # defines them all, as it does after hipify.
+        elsewhere = compiled & ~settled.home(macros)
         for macro in macros:
             elsewhere &= is_defined(scope.meanings.at(macro.name, offset))
-        mistakes = tuple(impossible_in(scope, term, offset))
-        axis = macros[0].axis if may(home & reached) else None
-        return Formula(text, "", (), axis, term.truth, home, elsewhere, of_term(term).part, mistakes=mistakes)
+        # If the macro's own backend never compiles this line, there is no version to judge it by.
+        axis = macros[0].axis if may(home & compiled) else None
+        return Formula(
+            text,
+            axis=axis,
+            truth=term.truth,
+            home=home,
+            elsewhere=elsewhere,
+            part=part_comparison(term),
+            cpp=PlacedTerm(term, offset),
+        )

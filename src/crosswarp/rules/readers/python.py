@@ -1,178 +1,227 @@
-"""Python's tests of `torch.version.cuda`, `torch.version.hip` and `torch.__version__`, parsed or not."""
+"""Reads Python's tests of `torch.version.cuda`, `torch.version.hip` and `torch.__version__`.
+
+The reader jumps from one mention of a version to the next, and parses only the statement that holds it.
+"""
 
 import ast
 import re
 from collections.abc import Iterator
-from contextlib import suppress
-from functools import cache
 from typing import Any
 
-from crosswarp.findings import Finding
+from msgspec.structs import replace
+
 from crosswarp.preprocessor.axes import Point
-from crosswarp.preprocessor.project import Project
-from crosswarp.rules.formulas import Formula, Language, Part, mirrored
-from crosswarp.rules.places import Place
-from crosswarp.rules.readers import statements
-from crosswarp.rules.readers.expressions import FAILURES, SYMBOLS, Unknown, Value, read
-from crosswarp.rules.readers.judgement import review
-from crosswarp.rules.readers.statements import Statement
-from crosswarp.rules.readers.trials import as_strings, trials
+from crosswarp.rules.checked_file import CheckedFile
+from crosswarp.rules.formulas import AND, EQUALITIES, NOT, OR, Condition, Formula, PartComparison, Syntax, mirrored
+from crosswarp.rules.readers.python_names import VersionNames
+from crosswarp.rules.readers.python_statements import ParsedStatement, Statement, parse, statement_at
+from crosswarp.rules.readers.python_values import (
+    COMPARISON_SYMBOLS,
+    PROBE,
+    PROBE_MAJOR,
+    PROBE_MINOR,
+    PYTHON_ERRORS,
+    CannotEvaluate,
+    read_expression,
+)
+from crosswarp.rules.readers.trials import Trials
 
-_PYTHON = Language("and", "or", "not ")
-_SEED = r"torch\.(?:version\.|__version__)"
-_STOPS = re.compile(r"(?>\s|#[^\n]*+)*+(?:raise\b|sys\.exit\b)")
-# A line that neither compares a version nor gives one a name needs no parsing.
-_MAY_MATTER = re.compile(r"[<>=]|\b(?:in|startswith|return|def|import|as|global)\b")
-_PROBE = (71, 83, 0)
-"""A version whose major and minor can be told apart."""
-_QUOTED = 1000
-_MOST_NAMES = 50
+_SYNTAX = Syntax("and", "or", "not ")
+# A statement with none of these neither compares a version nor binds a name, and needs no parsing.
+_MAY_COMPARE_OR_BIND = re.compile(r"[<>=]|\b(?:in|startswith|return|def|import|as|global)\b")
+# `raise` or `sys.exit`, after any space and comments.
+_STOPS_PROGRAM = re.compile(r"(?>\s|#[^\n]*+)*+(?:raise\b|sys\.exit\b)")
+_LONGEST_QUOTE = 1000
 
 
-def findings(project: Project, path: str, data: bytes) -> Iterator[Finding]:
-    text = data.decode("utf-8-sig", errors="replace")
-    return _Reader(project, path, re.sub(r"\r\n?", "\n", text) if "\r" in text else text).findings()
+def read_conditions(file: CheckedFile) -> list[Condition]:
+    """List the tests in the statements that mention a version."""
+    text = file.data.decode("utf-8-sig", errors="replace")
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    trials = Trials(file.project, tests_torch="__version__" in text)
+    return list(_Reader(text, trials).conditions())
 
 
 class _Reader:
-    """Goes down a file from one mention of a version to the next, and follows the names that are given to one."""
+    """Goes down one file, and turns its tests into formulas."""
 
-    def __init__(self, project: Project, path: str, text: str) -> None:
-        self.path, self.text = path, text
-        self.tried = trials(project, torch="__version__" in text)
-        self.names: dict[str, tuple[str, Value]] = {}
-        self.ends: dict[str, int] = {}
-        """A name is followed to the end of the block that binds it, or until it is bound again."""
-        self.lines: list[bytes] = []
-        """Of the statement at hand, as its tree counts them."""
-        self._seen: dict[tuple[object, ...], Formula] = {}
+    def __init__(self, text: str, trials: Trials) -> None:
+        self._text = text
+        self._trials = trials
+        self._names = VersionNames(text)
+        self._comparisons: dict[tuple[object, ...], Formula] = {}
+        """Test files repeat a comparison many times, and it is slow to try one on every version."""
 
-    def findings(self) -> Iterator[Finding]:
-        text, position, line = self.text, 0, 1
-        while (offset := self._next_mention(position)) is not None:
-            statement = statements.statement_at(text, position, offset)
-            line += text.count("\n", position, statement.start)
-            self.names = {name: value for name, value in self.names.items() if self.ends[name] > offset}
-            written = text[statement.start : statement.end]
-            if _MAY_MATTER.search(written) and (parsed := statements.parse(written)):
-                tree, self.lines = parsed[0], parsed[1].encode().split(b"\n")
-                yield from self._review(tree, statement, line)
-                self._bind(tree, statement)
+    def conditions(self) -> Iterator[Condition]:
+        position = 0
+        line = 1
+        while True:
+            offset = self._names.next_mention(position)
+            if offset is None:
+                return
+            self._names.move_to(offset)
+            statement = statement_at(self._text, position, offset)
+            line += self._text.count("\n", position, statement.start)
+            written = self._text[statement.start : statement.end]
+            parsed = parse(written) if _MAY_COMPARE_OR_BIND.search(written) else None
+            if parsed:
+                yield from self._conditions_in(parsed, statement, line)
+                self._names.update(parsed.tree, statement)
             position = statement.end + 1
             line += written.count("\n") + 1
 
-    def _next_mention(self, position: int) -> int | None:
-        found = match.start() if (match := re.compile(_SEED).search(self.text, position)) else None
-        for name in self.names:
-            word = name.removesuffix("()")
-            limit = self.ends[name] if found is None else min(self.ends[name], found + len(word))
-            if match := re.compile(rf"{word}\b(?<![\w.]{word})").search(self.text, position, limit):
-                found = match.start()
-        return found
+    def _conditions_in(self, parsed: ParsedStatement, statement: Statement, first_line: int) -> Iterator[Condition]:
+        written_lines = self._text[statement.start : statement.end].split("\n")
+        # `ast` counts columns in bytes.
+        parsed_lines = parsed.source.encode().split(b"\n")
+        may_be_dead = not self._enforces_support(parsed.tree, statement)
+        for test, is_asserted in _tests_in(parsed.tree):
+            source = "\n".join(written_lines[test.lineno - 1 : test.end_lineno]).strip()
+            yield Condition(
+                formula=self._formula(test, parsed_lines),
+                line=first_line + test.lineno - 1,
+                source=source[:_LONGEST_QUOTE],
+                syntax=_SYNTAX,
+                space=self._trials.space,
+                may_be_dead=may_be_dead and not is_asserted,
+            )
 
-    def _review(self, tree: ast.Module, statement: Statement, line: int) -> Iterator[Finding]:
-        lines = self.text[statement.start : statement.end].split("\n")
-        pending: list[tuple[ast.AST, bool]] = [(tree, False)]
-        while pending:
-            node, enforces = pending.pop()
-            if isinstance(node, ast.If):
-                is_bare = isinstance(node.body[0], ast.Pass) and _STOPS.match(self.text, statement.end)
-                enforces = bool(is_bare) or isinstance(node.body[0], ast.Raise)
-            children = list(ast.iter_child_nodes(node))
-            if isinstance(node, ast.expr) and _is_test(node):
-                formula = self._formula(node)
-                source = "\n".join(lines[node.lineno - 1 : node.end_lineno]).strip()[:_QUOTED]
-                place = Place(self.path, line + node.lineno - 1, source)
-                yield from review(formula, place, self.tried.space, _PYTHON, enforces=enforces)
-                children = [child for operand in _operands(node) for child in ast.iter_child_nodes(operand)]
-            pending += [(child, enforces or isinstance(node, ast.Assert)) for child in reversed(children)]
+    def _enforces_support(self, tree: ast.Module, statement: Statement) -> bool:
+        """Tell whether a statement is an `if` that raises or exits."""
+        match tree.body:
+            case [ast.If(body=[ast.Raise(), *_])]:
+                return True
+            case [ast.If(body=[ast.Pass(), *_])]:
+                # `parse` added this `pass`. The real body is on the next line.
+                return bool(_STOPS_PROGRAM.match(self._text, statement.end))
+        return False
 
-    def _formula(self, node: ast.expr) -> Formula:
-        written = self.lines[node.lineno - 1][node.col_offset : node.end_col_offset]
-        text = written.decode() if node.lineno == node.end_lineno else ast.unparse(node)
+    def _formula(self, node: ast.expr, lines: list[bytes]) -> Formula:
+        """Convert a test. Whatever we can't evaluate becomes a leaf about which nothing is known."""
+        if node.lineno == node.end_lineno:
+            text = lines[node.lineno - 1][node.col_offset : node.end_col_offset].decode()
+        else:
+            text = ast.unparse(node)
+
         if isinstance(node, ast.BoolOp):
-            return Formula(text, "&&" if isinstance(node.op, ast.And) else "||", tuple(map(self._formula, node.values)))
+            op = AND if isinstance(node.op, ast.And) else OR
+            return Formula(text, op, tuple(self._formula(operand, lines) for operand in node.values))
         if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
-            return Formula(text, "!", (self._formula(node.operand),))
-        if _is_test(node):
-            with suppress(Unknown, *FAILURES):
-                if (key := (text, *self.names.items())) not in self._seen:
-                    self._seen[key] = self._comparison(text, node)
-                return self._seen[key]
-        return Formula(f"({text})" if isinstance(node, ast.IfExp | ast.NamedExpr | ast.Lambda) else text)
+            return Formula(text, NOT, (self._formula(node.operand, lines),))
+        if isinstance(node, ast.IfExp | ast.NamedExpr | ast.Lambda):
+            return Formula(f"({text})")  # these bind more loosely than `or`, so a suggestion needs the brackets
+        if not _is_test(node):
+            return Formula(text)
+
+        key = (text, *self._names.values.items())
+        if key not in self._comparisons:
+            try:
+                self._comparisons[key] = self._comparison(text, node)
+            except (CannotEvaluate, *PYTHON_ERRORS):
+                return Formula(text)
+        return self._comparisons[key]
 
     def _comparison(self, text: str, node: ast.expr) -> Formula:
-        subject, value = read(node, self.names)
-        if not subject or (isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.Is | ast.IsNot)):
-            raise Unknown
-        value(_PROBE)
+        """Make the leaf for a comparison or a `startswith`. Raises if it can't be evaluated."""
+        expression = read_expression(node, self._names.values)
+        # `torch.version.cuda is None` asks for the backend, not for its version.
+        is_identity_test = isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.Is | ast.IsNot)
+        if not expression.product or is_identity_test:
+            return Formula(text)
+        expression.value_for(PROBE)  # to raise now, if it fails for any version
+
         part = None
-        if isinstance(node, ast.Compare) and (op := SYMBOLS.get(type(node.ops[0]))):
-            sides = [node.left, node.comparators[0]]
-            if not read(node.left, self.names)[0]:
-                sides, op = sides[::-1], mirrored(op)
-            ours, other = (read(side, self.names)[1](_PROBE) for side in sides)
-            name = ast.unparse(sides[0])
-            if op not in ("==", "!=") and (version := _spelled(other)) and _spelled(ours):
-                whole = name if isinstance(ours, str) else f'".".join({name})'
-                return Formula(text, mistakes=(as_strings(text, f'Version({whole}) {op} Version("{version}")'),))
-            if type(ours) is type(other) is int and ours in _PROBE[:2] and len(node.ops) == 1:
-                part = Part(name, ours == _PROBE[1], op, other)
+        if isinstance(node, ast.Compare) and type(node.ops[0]) in COMPARISON_SYMBOLS:
+            sides = _Sides(node, self._names)
+            as_versions = sides.as_versions()
+            if as_versions:
+                return Formula(text, as_versions=as_versions)
+            if len(node.ops) == 1:
+                part = sides.part()
 
         def answer(version: Point | None) -> bool | None:
-            with suppress(*FAILURES):
-                return bool(value(version))
+            try:
+                return bool(expression.value_for(version))
+            except PYTHON_ERRORS:
+                return None
+
+        return replace(self._trials.leaf(text, expression.product, answer), part=part)
+
+
+class _Sides:
+    """The two sides of a comparison, turned so that the version is on the left, and evaluated for the probe."""
+
+    def __init__(self, node: ast.Compare, names: VersionNames) -> None:
+        left = node.left
+        right = node.comparators[0]
+        self._op = COMPARISON_SYMBOLS[type(node.ops[0])]
+        if not read_expression(left, names.values).product:
+            left, right = right, left
+            self._op = mirrored(self._op)
+        self._left_text = ast.unparse(left)
+        self._left = read_expression(left, names.values).value_for(PROBE)
+        self._right = read_expression(right, names.values).value_for(PROBE)
+
+    def as_versions(self) -> str | None:
+        """If the comparison orders strings, rewrite it to order versions."""
+        bound = _version_in_strings(self._right)
+        if self._op in EQUALITIES or not bound or not _version_in_strings(self._left):
             return None
+        left = self._left_text
+        if not isinstance(self._left, str):
+            left = f'".".join({left})'
+        return f'Version({left}) {self._op} Version("{bound}")'
 
-        return self.tried.leaf(text, subject, answer)._replace(part=part)
+    def part(self) -> PartComparison | None:
+        """Describe the comparison, if it is one of just the major or just the minor with an integer."""
+        if type(self._left) is not int or type(self._right) is not int:
+            return None
+        if self._left not in (PROBE_MAJOR, PROBE_MINOR):
+            return None
+        return PartComparison(self._left_text, self._left == PROBE_MINOR, self._op, self._right)
 
-    def _bind(self, tree: ast.Module, statement: Statement) -> None:
-        bound: dict[str, tuple[str, Value]] = {}
-        end = statements.block_end(self.text, statement, statement.indent)
-        with suppress(Unknown):
-            match tree.body:
-                case [ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, ast.expr() as value)]:
-                    bound[name] = read(value, self.names)
-                case [ast.Assign([ast.Tuple(targets)], value)]:
-                    subject, whole = read(value, self.names)
-                    for at, target in enumerate(targets):
-                        if not isinstance(target, ast.Name):
-                            break
-                        bound[target.id] = subject, lambda version, at=at: whole(version)[at]  # type: ignore[misc]
-                case [ast.Return(ast.expr() as value)] if function := self._sole_return_of(statement):
-                    bound[f"{function}()"], end = read(value, self.names), len(self.text)
-        for node in ast.walk(tree):
-            if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
-                self.names.pop(node.id, None)
-            elif isinstance(node, ast.arg | ast.alias):
-                self.names.pop(node.arg if isinstance(node, ast.arg) else node.asname or node.name, None)
-        for name, (subject, reading) in bound.items():
-            with suppress(Unknown, *FAILURES):
-                if subject and len(self.names) < _MOST_NAMES and not isinstance(reading(_PROBE), bool):
-                    self.names[name], self.ends[name] = (subject, cache(reading)), end
 
-    def _sole_return_of(self, statement: Statement) -> str | None:
-        """The top-level function, with no parameters, that always ends in this `return`."""
-        start = self.text.rfind("\ndef ", 0, statement.start) + 1
-        body = self.text[start : statement.start]
-        head = re.match(r"def (\w+)\(\)[^\n]*\n(?:[ \t]*\n)*([ \t]*)", body + " " * statement.indent)
-        is_plain = head and len(head[2]) == statement.indent and not re.search(r"\breturn\b|\n\S", body)
-        return head[1] if head and is_plain else None
+def _tests_in(tree: ast.Module) -> Iterator[tuple[ast.expr, bool]]:
+    """Yield each whole test in a statement, from left to right, and whether it is in an `assert`."""
+    for statement in tree.body:  # `a; b` is one logical line with two statements
+        # A stack takes the place of recursion, since a long sum makes a very deep tree.
+        pending: list[tuple[ast.AST, bool]] = [(statement, False)]
+        while pending:
+            node, is_asserted = pending.pop()
+            if isinstance(node, ast.Assert):
+                is_asserted = True
+            parents = [node]
+            if isinstance(node, ast.expr) and _is_test(node):
+                yield node, is_asserted
+                # The operands of its `and`, `or` and `not` are part of this test. Only what is inside them is new.
+                parents = list(_operands(node))
+            children: list[ast.AST] = []
+            for parent in parents:
+                children += ast.iter_child_nodes(parent)
+            pending += [(child, is_asserted) for child in reversed(children)]
 
 
 def _is_test(node: ast.expr) -> bool:
-    if isinstance(node, ast.Call):
-        return isinstance(node.func, ast.Attribute) and node.func.attr == "startswith"
-    return isinstance(node, ast.Compare | ast.BoolOp) or (isinstance(node, ast.UnaryOp) and type(node.op) is ast.Not)
+    match node:
+        case ast.Compare() | ast.BoolOp() | ast.UnaryOp(op=ast.Not()) | ast.Call(func=ast.Attribute(attr="startswith")):
+            return True
+    return False
 
 
-def _operands(node: ast.expr) -> list[ast.expr]:
+def _operands(node: ast.expr) -> Iterator[ast.expr]:
+    """Yield what a test joins with `and`, `or` and `not`."""
     if isinstance(node, ast.BoolOp):
-        return [operand for value in node.values for operand in _operands(value)]
-    return _operands(node.operand) if isinstance(node, ast.UnaryOp) else [node]
+        for operand in node.values:
+            yield from _operands(operand)
+    elif isinstance(node, ast.UnaryOp):
+        yield from _operands(node.operand)
+    else:
+        yield node
 
 
-def _spelled(value: object) -> str | None:
-    """The version that a string, or a list of strings, spells."""
+def _version_in_strings(value: object) -> str | None:
+    """Return the version that a string such as "12.4", or a list such as ["12", "4"], spells."""
     pieces: list[Any] = list(value) if isinstance(value, list | tuple) else [value]
-    return ".".join(pieces) if pieces and all(isinstance(p, str) and p[:1].isdigit() for p in pieces) else None
+    if pieces and all(isinstance(piece, str) and piece[:1].isdigit() for piece in pieces):
+        return ".".join(pieces)
+    return None

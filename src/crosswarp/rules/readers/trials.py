@@ -1,64 +1,103 @@
-"""Where a comparison in Python or CMake holds, found by trying it on each version."""
+"""Finds where a comparison in Python or CMake holds, by trying it on each version.
 
-from collections.abc import Callable
-from functools import lru_cache
-from typing import NamedTuple
+These languages have too many ways to write a comparison for us to solve one. But there are few versions, so a reader
+gives us a function that answers for one version, and we call it on them all.
+"""
+
+import re
+from collections.abc import Callable, Iterable
 
 from crosswarp.backends import BACKENDS
-from crosswarp.preprocessor.axes import LAST, Point
+from crosswarp.preprocessor.axes import LAST, Point, Span
 from crosswarp.preprocessor.bdd import NEVER, Logic, Truth
 from crosswarp.preprocessor.configurations import Axis, Space
 from crosswarp.preprocessor.project import Project
-from crosswarp.rules.formulas import Formula, Mistake
+from crosswarp.rules.formulas import Formula
 from crosswarp.versions import ANY
 
 TORCH = "torch"
-_LAST_BUILD = 999_999
+"""The product that is not a backend. A product is what a version belongs to: torch, or a backend by its name."""
+
+Answer = Callable[[Point | None], bool | None]
+"""Evaluates a comparison for a version, or for None: a build without that toolkit. It returns None if that fails."""
+
+# A patch may be a build number, as in 12.4.131. None has more digits than this.
+_PATCH_DIGITS = 6
+_HIGHEST_PATCH = 10**_PATCH_DIGITS - 1
 
 
-class Trials(NamedTuple):
-    space: Space
-    logic: Logic
+class Trials:
+    """Tries the comparisons of one file."""
 
-    def axis(self, subject: str) -> Axis:
-        """`subject` is `cuda`, `rocm` or `torch`."""
-        return self.space.torch if subject == TORCH else self.space.toolkits[BACKENDS[subject]]
+    def __init__(self, project: Project, *, tests_torch: bool) -> None:
+        self.space = project.space
+        # For speed, the project's space merges all torch versions unless a directive tests them.
+        is_torch_merged = len(self.space.torch.steps) == 1 and project.matrix.support.torch != ANY
+        if tests_torch and is_torch_merged:
+            self.space = project.once(_space_with_torch_versions)
+        self._logic = Logic()
 
-    def leaf(self, text: str, subject: str, answer: Callable[[Point | None], bool | None]) -> Formula:
-        """`answer` is given None for a build without that toolkit, and returns None where the test fails to run."""
-        axis, true, false, home = self.axis(subject), NEVER, NEVER, NEVER
-        named = _named(text)
+    def leaf(self, text: str, product: str, answer: Answer) -> Formula:
+        """Make the formula for a comparison of a product's version."""
+        axis = self._axis(product)
+        named = _versions_named(text)
+        home = NEVER
+        may_be_true = NEVER
+        may_be_false = NEVER
         for span, mask in axis.steps.items():
-            # A patch may be a build number, as in 12.4.131. And two ends don't say whether one between equals 2.5.1.
-            last = (*span.last[:2], _LAST_BUILD) if span.last[2] == LAST else span.last
-            answers = set(map(answer, {span.first, last, *(point for point in named if span.first < point < last)}))
+            answers = {answer(version) for version in _samples(span, named)}
             home |= mask
-            true |= mask * (answers != {False})
-            false |= mask * (answers != {True})
-        absent = None if subject == TORCH else answer(None)
-        elsewhere = NEVER if absent is None else self.space.everything & ~home
-        truth: Truth = true & ~false | elsewhere * bool(absent) | true & false & self.logic.unknown(text)
+            if answers != {False}:
+                may_be_true |= mask
+            if answers != {True}:
+                may_be_false |= mask
+
+        surely_true = may_be_true & ~may_be_false
+        undecided = may_be_true & may_be_false
+        truth: Truth = surely_true | (undecided & self._logic.unknown(text))
+
+        # Every build has a torch, but not every build has this toolkit.
+        answer_without = None if product == TORCH else answer(None)
+        elsewhere = NEVER
+        if answer_without is not None:
+            elsewhere = self.space.everything & ~home
+        if answer_without:
+            truth |= elsewhere
         return Formula(text, axis=axis, truth=truth, home=home, elsewhere=elsewhere)
 
-
-def _named(text: str) -> list[Point]:
-    """The versions that the numbers in a comparison may spell."""
-    words = "".join(character if character in "0123456789" else " " for character in text).split()
-    numbers = [int(word) for word in words if len(word) < 7]
-    return [(*numbers[at : at + size], 0, 0)[:3] for at in range(len(numbers)) for size in (1, 2, 3)]
+    def _axis(self, product: str) -> Axis:
+        if product == TORCH:
+            return self.space.torch
+        return self.space.toolkits[BACKENDS[product]]
 
 
-@lru_cache(maxsize=1)
-def _with_torch(project: Project) -> Space:
+def _space_with_torch_versions(project: Project) -> Space:
     return Space(project.matrix)
 
 
-def trials(project: Project, *, torch: bool) -> Trials:
-    """The project's own space may not tell torch versions apart."""
-    is_merged = torch and len(project.space.torch.steps) == 1 and project.matrix.support.torch != ANY
-    return Trials(_with_torch(project) if is_merged else project.space, Logic())
+def _samples(span: Span, named: list[Point]) -> set[Point]:
+    """Choose the versions to try within a span: its two ends, and any between them that the comparison names.
+
+    The ends alone would not show that `== "2.5.1"` is true for one version of 2.5.
+    """
+    major, minor, patch = span.last
+    if patch == LAST:
+        patch = _HIGHEST_PATCH
+    last = (major, minor, patch)
+    between = [version for version in named if span.first < version < last]
+    return {span.first, last, *between}
 
 
-def as_strings(text: str, suggestion: str) -> Mistake:
-    message = f'`{text}` compares versions as strings, and as strings "9" is above "10"'
-    return Mistake("string-version", message, suggestion)
+def _versions_named(text: str) -> list[Point]:
+    """List the versions that a comparison may spell: every run of one, two or three of its numbers."""
+    numbers = [int(digits) for digits in re.findall("[0-9]+", text) if len(digits) <= _PATCH_DIGITS]
+    versions = []
+    for start in range(len(numbers)):
+        for length in (1, 2, 3):
+            versions.append(padded(numbers[start : start + length]))
+    return versions
+
+
+def padded(numbers: Iterable[int]) -> Point:
+    """Make a major, a minor and a patch from any count of numbers, so that 12.4 equals 12.4.0."""
+    return (*numbers, 0, 0)[:3]

@@ -1,0 +1,59 @@
+"""Finds a file's version guards: the `#if` chains that test a version or an arch."""
+
+from crosswarp.errors import BadInput
+from crosswarp.preprocessor.bdd import may
+from crosswarp.preprocessor.scope import Scope
+from crosswarp.preprocessor.source import Branch, Chain
+from crosswarp.rules.checked_file import CheckedFile
+
+
+def guard_chains(file: CheckedFile) -> list[Chain]:
+    """List the chains that test a version, and that a supported or downstream build may come to."""
+    return file.once(_find_guard_chains)
+
+
+def guard_branches(file: CheckedFile) -> list[Branch]:
+    """List every `#if` and `#elif` of those chains."""
+    branches = []
+    for chain in guard_chains(file):
+        branches += branches_with_condition(chain)
+    return branches
+
+
+def branches_with_condition(chain: Chain) -> list[Branch]:
+    """List a chain's branches, less its `#else`."""
+    return [branch for branch in chain.branches if not branch.is_else]
+
+
+def tests_version(scope: Scope, chain: Chain) -> bool:
+    """Tell whether a chain names a version or arch macro, or a macro that may expand to one."""
+    words: set[str] = set()
+    for branch in branches_with_condition(chain):
+        words.update(scope.tokens(branch))
+    return scope.project.leads_to_version(words)
+
+
+def _find_guard_chains(file: CheckedFile) -> list[Chain]:
+    if not file.is_c_family or not file.project.may_have_guards(file.path):
+        return []
+    scope = file.scope
+    chains = []
+    for chain in scope.source.chains:
+        if tests_version(scope, chain) and _may_be_reached(scope, chain):
+            _refuse_malformed(scope, chain)
+            chains.append(chain)
+    return chains
+
+
+def _may_be_reached(scope: Scope, chain: Chain) -> bool:
+    reached = may(scope.tested(chain.branches[0]))
+    return bool(reached & scope.passes & scope.project.space.required)
+
+
+def _refuse_malformed(scope: Scope, chain: Chain) -> None:
+    """Raise BadInput for a condition that names a version macro and doesn't parse."""
+    version_names = scope.project.macros.version_names
+    for branch in branches_with_condition(chain):
+        parses = all(atom.parses for atom in scope.condition(branch).atoms())
+        if not parses and version_names.intersection(scope.tokens(branch)):
+            raise BadInput("this condition is not an integer expression", branch.directive.line)

@@ -1,0 +1,48 @@
+"""The rule `narrow-ballot`: a ballot has one bit for each of 64 lanes, and the code keeps only 32 of them."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+from crosswarp.rules.checked_file import CheckedFile
+from crosswarp.rules.hazards.rocm_file import RocmFile, rocm_file
+from crosswarp.rules.hazards.waves import NARROW_TYPE, newest_arch, passes_with_64_lanes, works_in_halves
+from crosswarp.rules.model import Problem
+
+_BALLOT = re.compile(r"(?:__ballot(?:_sync)?|__activemask|WARP_BALLOT)\s*\(")
+_NARROWED_BALLOT = re.compile(
+    rf"""
+    (?:
+        (?<!\w) (?<!long[ ]) {NARROW_TYPE} \s+ (?:const\s+)? \w+ \s*=  # unsigned votes =
+      | \b__(?:popc|ffs|clz|brev) \s*\(                                # __popc(
+    )
+    \s* {_BALLOT.pattern}
+    """,
+    re.VERBOSE,
+)
+# `1 << lane` or `1u << (laneId`, but not after a cast, as in `(uint64_t)1` or `uint64_t(1`.
+_LANE_BIT = re.compile(r"(?<![\w)])(?<!\w\()1[uU]?\s*<<\s*\(?\s*(?P<lane>\w*[lL]ane\w*)")
+
+
+def check(checked: CheckedFile) -> Iterator[Problem]:
+    """Report the ballots that are cut to 32 bits, and the 32-bit shifts that pick a lane's bit out of one."""
+    if not checked.code_mentions(b"_ballot", b"_BALLOT", b"__activemask"):
+        return
+    file = rocm_file(checked)
+    wide = passes_with_64_lanes(file.space)
+
+    for ballot, where in file.matches(_NARROWED_BALLOT, wide):
+        message = f"this keeps 32 bits of a ballot, and a wave on {newest_arch(file.space, where)} has 64 lanes"
+        suggestion = "hold it in an `unsigned long long`, and count with `__popcll` or `__ffsll`"
+        yield file.problem(ballot.start(), message, suggestion)
+
+    for shift, where in file.matches(_LANE_BIT, wide):
+        start, end = file.code.function_at(shift.start())
+        if _has_ballot(file, start, end) and not works_in_halves(file, where):
+            message = f"this 32-bit shift overflows from lane 32 on, and {newest_arch(file.space, where)} has 64 lanes"
+            yield file.problem(shift.start(), message, f"1ull << {shift['lane']}")
+
+
+@lru_cache(maxsize=1)  # it is asked for each shift of a function in turn
+def _has_ballot(file: RocmFile, start: int, end: int) -> bool:
+    return bool(_BALLOT.search(file.code.text, start, end))

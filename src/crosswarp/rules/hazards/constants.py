@@ -1,0 +1,97 @@
+"""Looks up what a word in C++ code stands for, if it is a macro or a constant such as `constexpr int kLanes = 32;`."""
+
+import re
+from functools import cached_property
+
+from msgspec import Struct
+
+from crosswarp.preprocessor.bdd import may, must
+from crosswarp.preprocessor.code import code_of
+from crosswarp.preprocessor.expansion import Definition
+from crosswarp.preprocessor.expression import integer
+from crosswarp.preprocessor.scope import Scope
+
+CONSTANT_TYPE = r"\bconst(?:expr)?\b[\w: ]* "
+"""A pattern for what stands before a constant's name where it is declared, such as `constexpr unsigned int `."""
+_DECLARATION = re.compile(rf"{CONSTANT_TYPE}(?P<name>\w++)\s*+=(?P<value>[^;,=]*+);")
+
+# The key for declarations that are in no function. The key for the others is the offset where their function opens.
+_GLOBAL = None
+
+
+class _Value(Struct, frozen=True):
+    """One thing that a name may stand for, and the configurations where it does."""
+
+    text: str
+    where: int
+
+
+class Constants:
+    """The macros and constants of one file."""
+
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+        self._code = code_of(scope.source)
+
+    def values(self, word: str, offset: int, where: int) -> dict[str, int]:
+        """Map each text that a word at `offset` may stand for to those of the given configurations where it does.
+
+        A literal stands for itself.
+        """
+        word = word.strip("() ")
+        if not word.isidentifier():
+            return {word: where}
+        candidates = self._declared_values(word, offset, where)
+        for meaning, truth in self._scope.meanings.at(word, offset).items():
+            if isinstance(meaning, Definition):
+                candidates.append(_Value(" ".join(meaning.body), may(truth)))
+
+        values: dict[str, int] = {}
+        for candidate in candidates:
+            relevant = candidate.where & where
+            if relevant:
+                text = candidate.text.strip("() ")
+                values[text] = values.get(text, 0) | relevant
+        return values
+
+    def number(self, word: str, offset: int, where: int) -> int | None:
+        """Return the integer that a word is in all these configurations, or None if there is no such one."""
+        literals = {integer(text) for text in self.values(word, offset, where)}
+        if len(literals) != 1:
+            return None
+        (literal,) = literals
+        return literal[0] if literal else None
+
+    def _declared_values(self, name: str, offset: int, where: int) -> list[_Value]:
+        """List the values of the constants that a name may mean at `offset`."""
+        by_function = self._declarations.get(name, {})
+        values = []
+        if self._code.directive_at(offset):
+            # A macro's body may be expanded in any function.
+            for declarations in by_function.values():
+                values += [self._value_of(declaration, where) for declaration in declarations]
+            return values
+
+        function = self._code.block_at(offset).function
+        if function is not _GLOBAL:
+            for declaration in reversed(by_function.get(function, [])):
+                if declaration.start() < offset:
+                    values.append(self._value_of(declaration, where))
+                    # Where this one is compiled, it hides the earlier ones and the global ones.
+                    where &= ~must(self._scope.compiled_at(declaration.start()))
+        for declaration in by_function.get(_GLOBAL, []):
+            values.append(self._value_of(declaration, where))
+        return values
+
+    def _value_of(self, declaration: re.Match[str], where: int) -> _Value:
+        return _Value(declaration["value"], may(self._scope.compiled_at(declaration.start())) & where)
+
+    @cached_property
+    def _declarations(self) -> dict[str, dict[int | None, list[re.Match[str]]]]:
+        """The declarations of constants, by name and then by the function that holds them."""
+        found: dict[str, dict[int | None, list[re.Match[str]]]] = {}
+        for declaration in _DECLARATION.finditer(self._code.text):
+            function = self._code.block_at(declaration.start()).function
+            by_function = found.setdefault(declaration["name"], {})
+            by_function.setdefault(function, []).append(declaration)
+        return found

@@ -1,0 +1,150 @@
+"""Guesses whether ROCm builds a file, or a project, at all. Only the build knows, so this goes by the sources."""
+
+import re
+from contextlib import suppress
+
+from crosswarp.backends import ROCM
+from crosswarp.errors import BadInput
+from crosswarp.matrix.model import Hipify, Support
+from crosswarp.preprocessor.bdd import may
+from crosswarp.preprocessor.project import Project
+from crosswarp.rules.hazards.rocm_file import RocmFile
+from crosswarp.sources import files
+from crosswarp.versions import ANY
+
+_ROCM_WORDS = (b"ROCM", b"__HIP", b"hip/", b"AMDGCN", b"__gfx", b"__GFX")
+_MARK = re.compile(rb"crosswarp:[ \t]*cuda-only\b")
+# Inline assembly that is PTX, by the suffixes of its instructions: `asm volatile("ld.global.b32 ...`.
+_PTX = r'asm\s*(?:_*volatile_*\s*)?\(\s*"[^;]*?\.(?:[busf](?:16|32|64)|sync|async|global|shared)\b'
+# A header of CUTLASS, CuTe, libcu++ or cuDNN, none of which ROCm has.
+_NVIDIA_LIBRARY = r'#[ \t]*include[ \t]*[<"](?:cutlass/|cute/|cuda/|cudnn)'
+_NEEDS_CUDA = re.compile(f"{_PTX}|{_NVIDIA_LIBRARY}")
+
+
+def is_meant_for_rocm(project: Project) -> bool:
+    """Tell whether anything shows that a project is built for ROCm. With no `support`, that is only possible."""
+    matrix = project.matrix
+    support = matrix.support
+    has_written_support = matrix.path and support != Support()
+    if has_written_support or matrix.variants or matrix.downstream:
+        return True
+    # The command line may name ROCm, one of its archs, or hipify.
+    if support.toolkit(ROCM) != ANY or matrix.hipify is Hipify.TORCH:
+        return True
+    if any(archs.first.backend is ROCM for archs in support.archs):
+        return True
+    return any(word in project.index.all_lines for word in _ROCM_WORDS)
+
+
+class CudaOnlyFiles:
+    """The files that ROCm seems not to build. Ask with `path in cuda_only_files`.
+
+    A file is among them if it needs CUDA, or if it is a header that only CUDA's code includes.
+    """
+
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._is_cuda_only: dict[str, bool] = {}
+        self._needs_cuda_by_path: dict[str, bool] = {}
+
+    def __contains__(self, path: str) -> bool:
+        if path not in self._is_cuda_only:
+            self._is_cuda_only[path] = False  # the answer meanwhile, in case headers include each other
+            self._is_cuda_only[path] = self._needs_cuda(path) or self._is_included_only_for_cuda(path)
+        return self._is_cuda_only[path]
+
+    def _is_included_only_for_cuda(self, path: str) -> bool:
+        if path.endswith(files.COMPILED):
+            return False
+        includers = self._direct_includers(path)
+        if not includers:
+            return False
+        for includer in includers:
+            if self._may_include_on_rocm(includer, path) and includer not in self:
+                return False
+        return True
+
+    def _direct_includers(self, header: str) -> list[str]:
+        index = self._project.index
+        file_name = header.rpartition("/")[2].encode(errors="replace")
+        includers = []
+        for path, directives in index.lines.items():
+            # Resolving includes is slow, and a search for the name rules out nearly every file.
+            if file_name in directives and self._includes(path, header):
+                includers.append(path)
+        return includers
+
+    def _includes(self, path: str, header: str) -> bool:
+        for spelling in self._project.index.includes(path):
+            target = self._project.includes.resolve(path, spelling.decode(errors="replace"))
+            if header in target.nodes:
+                return True
+        return False
+
+    def _may_include_on_rocm(self, path: str, header: str) -> bool:
+        space = self._project.space
+        rocm = space.backends[ROCM] & space.required
+        try:
+            scope = self._project.scope(path)
+            for include, target in zip(scope.meanings.includes, scope.meanings.targets, strict=True):
+                if header in target.nodes and may(scope.compiled_at(include.start)) & rocm:
+                    return True
+        except BadInput:
+            return True  # without evidence, the header's hazards are reported
+        return False
+
+    def _needs_cuda(self, path: str) -> bool:
+        """Tell whether a file can't be built without CUDA, in itself or through a header that it includes on ROCm."""
+        if path not in self._needs_cuda_by_path:
+            self._needs_cuda_by_path[path] = False  # the answer meanwhile, and for a file that can't be read
+            with suppress(BadInput):
+                file = RocmFile(self._project.scope(path))
+                needs_cuda = _is_marked(file) or _has_cuda_only_code(file) or self._has_header_needing_cuda(file)
+                self._needs_cuda_by_path[path] = needs_cuda
+        return self._needs_cuda_by_path[path]
+
+    def _has_header_needing_cuda(self, file: RocmFile) -> bool:
+        macro_state = file.scope.meanings
+        for include, target in zip(macro_state.includes, macro_state.targets, strict=True):
+            header = target.sure
+            if not header or header not in self._project.index.lines:
+                continue
+            if _is_unavoidable(file, include.start) and self._needs_cuda(header):
+                return True
+        return False
+
+
+def _is_marked(file: RocmFile) -> bool:
+    """Tell whether a file is in a folder named `nvidia`, or has a `crosswarp: cuda-only` comment."""
+    folders = file.scope.path.split("/")[:-1]
+    return "nvidia" in folders or bool(_MARK.search(file.scope.source.data))
+
+
+def _has_cuda_only_code(file: RocmFile) -> bool:
+    """Tell whether ROCm would have to compile PTX, or include a library of NVIDIA's."""
+    # PTX is in string literals, which `code.text` has blanked out. So the search is in the source itself.
+    for match in _NEEDS_CUDA.finditer(file.scope.source.text):
+        offset = match.start()
+        is_in_comment_or_literal = file.code.text[offset] == " "
+        if is_in_comment_or_literal:
+            continue
+        directive = file.code.directive_at(offset)
+        if directive and directive.keyword == "define":
+            continue  # a macro may never be used
+        if _is_unavoidable(file, offset):
+            return True
+    return False
+
+
+def _is_unavoidable(file: RocmFile, offset: int) -> bool:
+    """Tell whether ROCm compiles a line always, or under a flag that stands around all of the file's code."""
+    if file.surely_compiled(offset):
+        return True
+    if not file.maybe_compiled(offset):
+        return False
+    rocm = file.space.backends[ROCM] & file.space.required
+    without_line = ~file.scope.compiled_at(offset)
+    for code_condition in file.code_conditions:
+        if may(code_condition & without_line) & rocm:
+            return False
+    return True

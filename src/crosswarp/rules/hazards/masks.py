@@ -1,0 +1,94 @@
+"""The rule `narrow-mask`: a 32-bit mask for a `_sync` function.
+
+HIP's versions take a 64-bit mask on every arch, so `__shfl_sync(0xffffffff, ...)` doesn't compile.
+"""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
+
+from crosswarp.errors import BadInput
+from crosswarp.preprocessor.expression import integer
+from crosswarp.rules.checked_file import CheckedFile
+from crosswarp.rules.hazards.rocm_file import RocmFile, rocm_file
+from crosswarp.rules.hazards.waves import NARROW_TYPE
+from crosswarp.rules.model import Problem
+
+_SYNC_CALL = re.compile(
+    r"""
+    (?P<function>
+        __ (?<!\w__)  # as `\b__`, but a pattern that starts with plain text is much faster
+        (?: shfl(?:_xor|_down|_up)? | ballot | any | all | match_any | match_all | reduce_[a-z]+ )
+        _sync
+    )
+    \s*\(
+    """,
+    re.VERBOSE,
+)
+# `~0`, `~0u` or `-1`. A macro's body has spaces between its tokens.
+_ALL_BITS_OF_AN_INT = re.compile(r"~ ?0[uU]?|- ?1")
+
+
+def check(checked: CheckedFile) -> Iterator[Problem]:
+    """Report each call whose mask has 32 bits on ROCm, unless the project has its own version of the function."""
+    # `_sync` is common in other names too, so the calls are looked for before the file is lexed.
+    if not checked.code_mentions(b"_sync") or not _SYNC_CALL.search(checked.data.decode("latin-1")):
+        return
+    file = rocm_file(checked)
+    for call, where in file.matches(_SYNC_CALL):
+        arguments = file.code.arguments(call.end() - 1)
+        if not arguments or not _is_narrow_somewhere(file, arguments[0], call.start(), where):
+            continue
+        function = call["function"]
+        if _is_replaced_by_macro(file, function, where) or _is_overloaded(file, function, where):
+            continue
+        message = f"`{arguments[0]}` is a mask for 32 lanes, and HIP's {function} compiles only with one for 64"
+        yield file.problem(call.start(), message, "use a 64-bit mask on ROCm, such as `~0ull`")
+
+
+def _is_narrow_somewhere(file: RocmFile, mask: str, offset: int, where: int) -> bool:
+    """Tell whether, in one of these configurations, every value that a mask may have is narrow."""
+    may_be_narrow = 0
+    may_be_wide = 0
+    for value, configurations in file.constants.values(mask, offset, where).items():
+        if _is_narrow(value):
+            may_be_narrow |= configurations
+        else:
+            may_be_wide |= configurations
+    return bool(may_be_narrow & ~may_be_wide)
+
+
+def _is_narrow(value: str) -> bool:
+    if _ALL_BITS_OF_AN_INT.fullmatch(value):
+        return True
+    literal = integer(value)
+    has_long_suffix = "l" in value.lower()
+    return literal is not None and literal[0] < 2**32 and not has_long_suffix
+
+
+def _is_replaced_by_macro(file: RocmFile, function: str, where: int) -> bool:
+    """Tell whether the project defines a function's name as a macro, which may drop the mask."""
+    in_any_header = file.project.sites(function, seen_from="")
+    if any(site.where & where for site in in_any_header):
+        return True
+    return bool(file.scope.meanings.changes(function))
+
+
+@lru_cache(maxsize=16)
+def _is_overloaded(file: RocmFile, function: str, where: int) -> bool:
+    """Tell whether the file, or a header that it includes, gives ROCm a function of this name with a 32-bit mask."""
+    project = file.project
+    # Such as `__device__ inline int __shfl_sync(unsigned mask`, but not with `unsigned long`.
+    declaration = re.compile(
+        rf"\b__device__\b[^;{{}}()=]*\b{function}\s*\(\s*(?:const\s+)?{NARROW_TYPE}\b(?!\s+long\b)"
+    )
+    included = project.includes.reach([file.scope.path])
+    headers = [path for path in project.index.lines if included & project.includes.bits([path])]
+    for path in dict.fromkeys([file.scope.path, *headers]):
+        if not declaration.search(project.read_or_skip(path).decode("latin-1")):
+            continue
+        with suppress(BadInput):  # a bad header is reported under its own name
+            if any(RocmFile(project.scope(path)).matches(declaration, where)):
+                return True
+    return False

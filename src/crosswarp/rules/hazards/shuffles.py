@@ -1,0 +1,130 @@
+"""The rule `short-shuffle`: a reduction that covers only 32 of a wave's 64 lanes.
+
+A reduction shuffles in a ladder of steps: 16, 8, 4, 2, 1 for 32 lanes. It is written as a loop, or unrolled. If the
+longest step is 16, the two halves of a wave never meet.
+"""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterator
+from functools import lru_cache
+
+from msgspec import Struct
+
+from crosswarp.rules.checked_file import CheckedFile
+from crosswarp.rules.hazards.rocm_file import RocmFile, rocm_file
+from crosswarp.rules.hazards.waves import is_wave_size, newest_arch, passes_with_64_lanes, works_in_halves
+from crosswarp.rules.model import Problem
+
+_HALF_A_WARP = 16
+
+# A call up to its bracket: `__shfl_xor_sync(`, or a wrapper such as `WARP_SHFL_DOWN<float>(`.
+_SHUFFLE = re.compile(r"(?:shfl_(?:xor|down|up)|SHFL_(?:XOR|DOWN|UP))\w*+\s*(?:<[^<>()]*+>\s*)?\(")
+_LOOP = re.compile(
+    r"""
+    \bfor\s*\( [\w\s]*?                                        # for (int
+    (?P<variable>\w+) \s*=\s* (?P<first>\w+(?:\s*/\s*2)?) \s*; # step = WARP_SIZE / 2;
+    (?P<test>[^;]*) ;                                          # step > 0;
+    (?P<change>[^;()]*) \)                                     # step >>= 1)
+    """,
+    re.VERBOSE,
+)
+_HALVES = re.compile(r">>|/")
+_DOUBLES = re.compile(r"<<|\*")
+# `step > 0`, `step != 0`, `step >= 1` or just `step`.
+_DOWN_TO_ONE = re.compile(r"\s*\w+\s*(?:(?:>|!=)\s*0|>=\s*1)?\s*")
+# `step < 32` or `step <= 16`.
+_UP_TO_BOUND = re.compile(r"\s*\w+\s*(?P<op><=?)\s*(?P<bound>\w+)\s*")
+
+
+class _Arguments(Struct, frozen=True):
+    """The arguments of a shuffle that follow its mask and its value, as they are written."""
+
+    step: str | None = None
+    width: str | None = None
+
+
+def check(checked: CheckedFile) -> Iterator[Problem]:
+    """Report the first short ladder in each function."""
+    if not checked.code_mentions(b"hfl_", b"HFL_"):
+        return
+    file = rocm_file(checked)
+    finished_functions = set()
+    for shuffle, where in file.matches(_SHUFFLE, passes_with_64_lanes(file.space)):
+        offset = shuffle.start()
+        function = file.code.function_at(offset)
+        if function in finished_functions or not _is_in_short_ladder(file, shuffle, where):
+            continue
+        # A shuffle under a flag must not stand in for a later one that is always compiled.
+        if file.surely_compiled(offset):
+            finished_functions.add(function)
+        if not works_in_halves(file, where):
+            message = f"these shuffles reach across 32 lanes, and a wave on {newest_arch(file.space, where)} has 64"
+            suggestion = "start at `warpSize / 2`; or, for groups of 32 lanes, pass 32 as the width"
+            yield file.problem(offset, message, suggestion)
+
+
+def _is_in_short_ladder(file: RocmFile, shuffle: re.Match[str], where: int) -> bool:
+    """Tell whether a shuffle is meant for the whole wave, and belongs to a ladder whose longest step is 16."""
+    offset = shuffle.start()
+    if file.code.text.endswith((".", "->"), 0, offset):
+        return False  # a method of a cooperative group, which has a width of its own
+    arguments = _arguments(file, shuffle)
+    if not arguments.step:
+        return False
+    if arguments.width is not None and not is_wave_size(file, arguments.width, offset, where):
+        return False
+
+    start, end = file.code.function_at(offset)
+    if arguments.step.isdigit():
+        steps = _steps_in(file, start, end)
+        return arguments.step == "16" and steps.issuperset(("8", "4")) and "32" not in steps
+
+    # The step is a variable, so the last loop over it before the shuffle gives its values.
+    loops = _loops_in(file, start, end).get(arguments.step, [])
+    loops_before = bisect_right(loops, offset, key=re.Match.end)
+    if loops_before == 0:
+        return False
+    return _longest_step(file, loops[loops_before - 1], offset, where) == _HALF_A_WARP
+
+
+def _arguments(file: RocmFile, shuffle: re.Match[str]) -> _Arguments:
+    arguments = file.code.arguments(shuffle.end() - 1)
+    has_mask = "sync" in shuffle[0].lower()
+    after_value = arguments[2:] if has_mask else arguments[1:]
+    return _Arguments(*after_value[:2])
+
+
+def _longest_step(file: RocmFile, loop: re.Match[str], offset: int, where: int) -> int | None:
+    """Find the largest value of a loop's variable, if it halves down to 1 or doubles up to a known bound."""
+    bound = _UP_TO_BOUND.fullmatch(loop["test"])
+    if _HALVES.search(loop["change"]) and _DOWN_TO_ONE.fullmatch(loop["test"]):
+        word, slash, _ = loop["first"].partition("/")
+        is_halved = bool(slash)
+    elif _DOUBLES.search(loop["change"]) and bound:
+        word = bound["bound"]
+        is_halved = bound["op"] == "<"  # the last step below 32 is 16
+    else:
+        return None
+    number = file.constants.number(word, offset, where)
+    if number and is_halved:
+        return number // 2
+    return number
+
+
+# The next two are asked for each shuffle of a function in turn, so they remember the last function.
+
+
+@lru_cache(maxsize=1)
+def _loops_in(file: RocmFile, start: int, end: int) -> dict[str, list[re.Match[str]]]:
+    """Collect a function's loops, by their variable."""
+    loops: dict[str, list[re.Match[str]]] = {}
+    for loop in _LOOP.finditer(file.code.text, start, end):
+        loops.setdefault(loop["variable"], []).append(loop)
+    return loops
+
+
+@lru_cache(maxsize=1)
+def _steps_in(file: RocmFile, start: int, end: int) -> set[str | None]:
+    """Collect the steps of a function's shuffles."""
+    return {_arguments(file, shuffle).step for shuffle in _SHUFFLE.finditer(file.code.text, start, end)}

@@ -1,0 +1,74 @@
+"""What the rules about lanes share: which archs have 64, and whether code is written for groups of 32."""
+
+import re
+from functools import lru_cache
+
+from crosswarp.backends import ROCM
+from crosswarp.preprocessor.configurations import Space, union
+from crosswarp.rules.hazards.rocm_file import RocmFile
+
+_FIRST_RDNA = 0x1000  # gfx10xx: an arch's number is its name, read as hexadecimal
+
+NARROW_TYPE = r"(?:unsigned(?:\s+int)?|u?int(?:32_t)?)"
+"""A pattern for the types with 32 bits, too few for one bit a lane."""
+
+# An operator and its right side, as in `% 32`, `>> 5` or `& (WARP_SIZE - 1)`.
+_OPERATION = re.compile(r"(?P<op>%|/|&|>>|<<|\*)\s*\(?\s*(?P<operand>\w+)(?P<less_one>\s*-\s*1\b)?")
+_DIVISIONS_BY_32 = (("%", "32"), ("/", "32"), ("&", "31"), ("&", "0x1f"), (">>", "5"))
+_ABOUT_THREADS = re.compile(r"thread|tid|lane|warp|wave", re.IGNORECASE)
+_ABOUT_LANES = re.compile(r"warp|wave|lane", re.IGNORECASE)
+# `warpSize`, `C10_WARP_SIZE` or `kWavefrontSize`.
+_WAVE_SIZE_NAME = re.compile(r"warp_?size|wave(?:front)?_?size", re.IGNORECASE)
+
+
+def passes_with_64_lanes(space: Space) -> int:
+    """Return the device passes of every gfx arch before RDNA."""
+    chips = space.archs[ROCM].steps
+    return union(mask for chip, mask in chips.items() if chip.known and chip.first[0] < _FIRST_RDNA)
+
+
+def passes_with_32_lanes(space: Space) -> int:
+    """Return the device passes of the RDNA archs."""
+    chips = space.archs[ROCM].steps
+    return union(mask for chip, mask in chips.items() if chip.known and chip.first[0] >= _FIRST_RDNA)
+
+
+def newest_arch(space: Space, where: int) -> str:
+    """Name the newest gfx arch among these configurations."""
+    names = [chip.name for chip, mask in space.archs[ROCM].steps.items() if chip.known and mask & where]
+    return names[-1]
+
+
+def is_wave_size(file: RocmFile, word: str, offset: int, where: int) -> bool:
+    """Tell whether a word is the real size of a wave: it is named so, and the file gives it no value but 64."""
+    if not _WAVE_SIZE_NAME.search(word):
+        return False
+    return file.constants.number(word, offset, where) in (None, 64)
+
+
+@lru_cache(maxsize=8)  # it reads the whole file, and is asked for each finding
+def works_in_halves(file: RocmFile, where: int) -> bool:
+    """Tell whether a file numbers its lanes by 32, and never by the wave's size.
+
+    Such code treats each half of a wave as a warp, and is right as it is.
+    """
+    divides_by_32 = False
+    for operation, _ in file.matches(_OPERATION, where):
+        op = operation["op"]
+        operand = operation["operand"]
+        offset = operation.start()
+        if operand[0].isdigit():
+            literal = operand.lower().rstrip("u")
+            # Other things come in 32s too, such as the bits of a word, so the statement must be about threads.
+            if (op, literal) in _DIVISIONS_BY_32 and _follows_thread_name(file, offset):
+                divides_by_32 = True
+        elif _ABOUT_LANES.search(operand) and (op in ("%", "/") or operation["less_one"]):
+            if is_wave_size(file, operand, offset, where):
+                return False
+            if file.constants.number(operand, offset, where) == 32:
+                divides_by_32 = True
+    return divides_by_32
+
+
+def _follows_thread_name(file: RocmFile, offset: int) -> bool:
+    return bool(_ABOUT_THREADS.search(file.code.text, file.statement_start(offset), offset))

@@ -1,0 +1,121 @@
+"""The rules `arch-in-host-code` and `arch-without-family`: two misuses of CUDA's `__CUDA_ARCH__`."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+
+from crosswarp.backends import CUDA, Arch, facts
+from crosswarp.preprocessor.bdd import may
+from crosswarp.preprocessor.code import Code, ExecutionSpace, code_of
+from crosswarp.preprocessor.conditions import Term
+from crosswarp.preprocessor.scope import Scope
+from crosswarp.preprocessor.source import Branch, Source
+from crosswarp.rules.chains import guard_branches
+from crosswarp.rules.checked_file import CheckedFile
+from crosswarp.rules.model import Problem, branch_problem
+
+_ARCH = "__CUDA_ARCH__"
+_ARCH_WEIGHT = 10  # __CUDA_ARCH__ is 1200 for sm_120
+_FAMILY_WIDTH = 100  # and sm_120's family has the values from 1200 to 1299
+_SPECIFIC_FEATURE_MACROS = ("__CUDA_ARCH_FEAT", "__CUDA_ARCH_SPECIFIC__")
+_LAUNCH = "<<<"
+
+
+def check_host_code(file: CheckedFile) -> Iterator[Problem]:
+    """Report host code that depends on the arch. The host pass has none, so it takes one branch whatever the GPU."""
+    for branch in guard_branches(file):
+        if _arch_decides_host_code(file.scope, branch):
+            message = f"{_ARCH} is undefined in the host pass, so this host code is the same on every GPU"
+            yield branch_problem(file, branch, message, "ask the device for its compute capability at run time")
+
+
+def _arch_decides_host_code(scope: Scope, branch: Branch) -> bool:
+    space = scope.project.space
+    atoms = scope.condition(branch).atoms()
+    if not any(_ARCH in atom.versions for atom in atoms):
+        return False
+    cuda = space.backends[CUDA]
+    is_tested_on_host = may(scope.tested(branch)) & cuda & ~space.device & space.required
+    if not is_tested_on_host:
+        return False
+    is_taken_on_host = may(scope.taken(branch)) & cuda & space.host
+    if is_taken_on_host and any(atom.tested == _ARCH for atom in atoms):
+        return False  # `!defined(__CUDA_ARCH__) || ...` gives the host this branch on purpose
+
+    code = code_of(scope.source)
+    if code.block_at(branch.directive.start).side is ExecutionSpace.HOST:
+        return True
+    # The guard stands outside host functions, but it may hide a whole one from the host pass.
+    return not is_taken_on_host and _launches_from_host(code, branch)
+
+
+def _launches_from_host(code: Code, branch: Branch) -> bool:
+    """Tell whether a host function within a branch launches a kernel."""
+    offset = code.text.find(_LAUNCH, branch.directive.start, branch.closer.start)
+    while offset >= 0:
+        if code.block_at(offset).side is ExecutionSpace.HOST and not code.directive_at(offset):
+            return True
+        offset = code.text.find(_LAUNCH, offset + len(_LAUNCH), branch.closer.start)
+    return False
+
+
+def check_family(file: CheckedFile) -> Iterator[Problem]:
+    """Report a test like `== 1200`. It leaves out sm_121, which runs all that is built for sm_120's family."""
+    # One chip is often meant, so the rule is off until `support.archs` names CUDA's archs.
+    if not any(archs.first.backend is CUDA for archs in file.project.matrix.support.archs):
+        return
+    for branch in guard_branches(file):
+        number = _only_arch_named(file.scope.condition(branch))
+        if number is None:
+            continue
+        sibling = _sibling_left_out(file.scope, branch, number)
+        if sibling:
+            message = f"`{_ARCH} == {number}` leaves out sm_{sibling.number}, a supported chip of the same family"
+            suggestion = f"{_ARCH} >= {number} && {_ARCH} < {number + _FAMILY_WIDTH}"
+            yield branch_problem(file, branch, message, suggestion)
+
+
+def _only_arch_named(condition: Term) -> int | None:
+    """Return N if `__CUDA_ARCH__ == N` is a condition's only such test. A list of chips is meant as it stands."""
+    numbers = set()
+    for atom in condition.atoms():
+        for comparison in atom.comparisons:
+            if comparison.macro.name == _ARCH and comparison.op == "==":
+                numbers.add(comparison.number)
+    return numbers.pop() if len(numbers) == 1 else None
+
+
+def _sibling_left_out(scope: Scope, branch: Branch, number: int) -> Arch | None:
+    """Find the newest supported chip that a branch leaves out, if it takes the first chip of the same family."""
+    family = _family_of(number)
+    if not family or family[0].number * _ARCH_WEIGHT != number:
+        return None
+    first, *siblings = family
+    # Code that names a sibling, or a feature of one chip, has made its choice.
+    signs_of_choice = [str(sibling.number * _ARCH_WEIGHT) for sibling in siblings]
+    signs_of_choice += _SPECIFIC_FEATURE_MACROS
+    if any(_mentions(scope.source, sign) for sign in signs_of_choice):
+        return None
+
+    space = scope.project.space
+    passes_by_chip = {span.first[0]: mask for span, mask in space.archs[CUDA].steps.items() if span.known}
+    if not passes_by_chip[first.number] & may(scope.taken(branch)):
+        return None
+    refused = may(scope.tested(branch)) & space.supported & ~may(scope.condition(branch).truth)
+    for sibling in reversed(siblings):
+        if passes_by_chip[sibling.number] & refused:
+            return sibling
+    return None
+
+
+def _family_of(number: int) -> list[Arch]:
+    """List the family targets, such as sm_120f and sm_121f, that share a major with this value of `__CUDA_ARCH__`."""
+    family = []
+    for arch in facts.arch_releases(CUDA):
+        if arch.suffix == "f" and arch.number * _ARCH_WEIGHT // _FAMILY_WIDTH == number // _FAMILY_WIDTH:
+            family.append(arch)
+    return family
+
+
+@lru_cache(maxsize=16)  # so that a file with many guards is not searched again for each
+def _mentions(source: Source, word: str) -> bool:
+    return word in source.text

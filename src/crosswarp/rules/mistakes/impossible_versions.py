@@ -1,0 +1,159 @@
+"""The rule `impossible-version`: a version macro is compared with a number that it never has.
+
+Each macro has its own encoding. CUDA 12.4 is 12040, and ROCm 6.3 is 60300. Someone who mixes them up writes
+`CUDA_VERSION >= 120400`, which asks for CUDA 120.40.
+"""
+
+from collections.abc import Iterator
+
+from crosswarp.backends import CUDA, ROCM, Backend, facts
+from crosswarp.preprocessor.axes import MAJORS_AHEAD
+from crosswarp.preprocessor.conditions import Atom, Comparison, Term
+from crosswarp.preprocessor.expansion import Definition
+from crosswarp.preprocessor.expression import Tokens
+from crosswarp.preprocessor.scope import Scope
+from crosswarp.preprocessor.toolchain_macros import Macro
+from crosswarp.rules.chains import guard_branches
+from crosswarp.rules.checked_file import CheckedFile
+from crosswarp.rules.model import Problem, branch_problem, condition_problem
+from crosswarp.rules.readers import conditions_in
+
+# How people write a version as one number, as the weights of its major and its minor.
+_ENCODINGS = ((1000, 10), (10000, 100), (1000, 100), (100, 1), (100, 10), (10, 1), (10**7, 10**5), (1, 0))
+_HIGHEST_MINOR = 19
+_ANY_MINOR = 99  # `<= 11999` is a way to write "any 11"
+_ARCH_WEIGHT = 10  # __CUDA_ARCH__ is 800 for sm_80
+_OLD_HIP_NUMBERS = range(100, 404)  # up to ROCm 4.2, which was 402, HIP_VERSION had three digits
+_FIRST_ROCM_WITH_LONG_NUMBER = (4, 3)
+
+
+def check(file: CheckedFile) -> Iterator[Problem]:
+    """Report the impossible numbers in directives, and in other C++ expressions."""
+    for branch in guard_branches(file):
+        for comparison in _impossible_in(file.scope, file.scope.condition(branch), branch.directive.start):
+            yield branch_problem(file, branch, _message(comparison), _suggestion(comparison))
+
+    for condition in conditions_in(file):
+        comparisons = []
+        for leaf in condition.formula.leaves():
+            if leaf.cpp:
+                comparisons += _impossible_in(file.scope, leaf.cpp.term, leaf.cpp.offset)
+        for comparison in dict.fromkeys(comparisons):
+            yield condition_problem(condition, _message(comparison), _suggestion(comparison))
+
+
+def _impossible_in(scope: Scope, term: Term, offset: int) -> list[Comparison]:
+    """List the comparisons with an impossible number in the expression that stands at `offset`."""
+    atom_of: dict[Comparison, Atom] = {}
+    for atom in term.atoms():
+        for comparison in atom.comparisons:
+            atom_of[comparison] = atom
+
+    found = []
+    for comparison, atom in atom_of.items():
+        if _is_possible(comparison.macro, comparison.number):
+            continue
+        if _may_have_own_encoding(scope, comparison.macro.name, atom, offset) or _is_valid_for_old_hip(comparison):
+            continue
+        found.append(comparison)
+    return found
+
+
+def _is_possible(macro: Macro, number: int) -> bool:
+    """Tell whether a number reads as a past or plausible future version, in this macro's encoding."""
+    if not macro.backend or not macro.weights or macro.is_part:
+        return True  # we only know the encodings of whole toolkit versions and of archs
+    if number <= 1:
+        return True  # `> 0` and `>= 1` ask whether the macro is set
+    if macro.follows == "arch":
+        return _is_possible_arch(macro.backend, number)
+
+    major, minor = _decode(macro, number)
+    newest_major = facts.releases(macro.backend)[-1].major
+    oldest_major = 1
+    highest_minor = _HIGHEST_MINOR
+    if macro.backend is CUDA:
+        oldest_major = 2  # otherwise 1000, which is an arch, would pass for CUDA 1.0
+        if major < newest_major:
+            highest_minor = 9  # no past CUDA had a minor of two digits
+    if not oldest_major <= major <= newest_major + MAJORS_AHEAD:
+        return False
+    return minor <= highest_minor or minor == _ANY_MINOR
+
+
+def _is_possible_arch(backend: Backend, number: int) -> bool:
+    chips = {arch.number for arch in facts.arch_releases(backend)}
+    if number in chips:
+        return False  # such as 80 for sm_80, where 800 was meant
+    # sm_10 was the first chip, and each new major adds 10 to a chip's number.
+    beyond_plausible = max(chips) + 10 * MAJORS_AHEAD
+    return 10 * _ARCH_WEIGHT <= number < beyond_plausible * _ARCH_WEIGHT
+
+
+def _decode(macro: Macro, number: int) -> tuple[int, int]:
+    """Read a number as a major and a minor. The minor is 0 if the macro holds none."""
+    major_weight, minor_weight = macro.weights[:2]
+    major, rest = divmod(number, major_weight)
+    if not minor_weight:
+        return major, 0
+    return major, rest // minor_weight
+
+
+def _may_have_own_encoding(scope: Scope, name: str, atom: Atom, offset: int) -> bool:
+    """Tell whether the project gives values of its own to a macro, or to its own name for that macro."""
+    aliases = [other for other in atom.expanded if (name,) in _definition_bodies(scope, other, offset)]
+    harmless = {("0",), (name,)}  # a default of 0, and the alias itself
+    for defined_name in (name, *aliases):
+        if _definition_bodies(scope, defined_name, offset) - harmless:
+            return True
+    return False
+
+
+def _definition_bodies(scope: Scope, name: str, offset: int) -> set[Tokens]:
+    return {meaning.body for meaning in scope.meanings.at(name, offset) if isinstance(meaning, Definition)}
+
+
+def _is_valid_for_old_hip(comparison: Comparison) -> bool:
+    """Tell whether this is a number in HIP_VERSION's old encoding that we can let pass.
+
+    Verdicts know only the new encoding. If support begins in the middle of the old releases, they would misjudge the
+    guard, so it stays reported, which keeps `--fix` away from it.
+    """
+    if comparison.macro.name != "HIP_VERSION" or comparison.number not in _OLD_HIP_NUMBERS:
+        return False
+    space = comparison.macro.space
+    is_required = []
+    for span, mask in space.toolkits[ROCM].steps.items():
+        if span.first < _FIRST_ROCM_WITH_LONG_NUMBER:
+            is_required.append(bool(mask & space.required))
+    return all(is_required) or not any(is_required)
+
+
+def _message(comparison: Comparison) -> str:
+    macro = comparison.macro
+    assert macro.backend
+    if macro.follows == "arch":
+        reading = f"sm_{comparison.number // _ARCH_WEIGHT}"
+    else:
+        major, minor = _decode(macro, comparison.number)
+        reading = f"{macro.backend.label} {major}"
+        if macro.weights[1]:
+            reading += f".{minor}"
+    return f"{macro.name} is never {comparison.number}: that would be {reading}"
+
+
+def _suggestion(comparison: Comparison) -> str | None:
+    """Rewrite the comparison for the release or the arch that has this number in some other encoding."""
+    macro = comparison.macro
+    assert macro.backend
+    start = f"{macro.name} {comparison.op}"
+    if macro.follows == "arch":
+        for arch in facts.arch_releases(macro.backend):
+            if comparison.number in (arch.number, arch.number * 100):  # 80 or 8000 for sm_80
+                return f"{start} {arch.number * _ARCH_WEIGHT}, which is {arch.name}"
+        return None
+    for major_weight, minor_weight in _ENCODINGS:
+        for release in facts.releases(macro.backend):
+            if release.major * major_weight + release.minor * minor_weight == comparison.number:
+                return f"{start} {macro.encode(release)}, which is {macro.backend.label} {release}"
+    return None

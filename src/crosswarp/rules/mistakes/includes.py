@@ -1,0 +1,124 @@
+"""The rules `missing-include` and `late-include`: a macro is tested where its header has not been included.
+
+An undefined macro counts as 0 in `#if`, so the guarded code is silently left out.
+"""
+
+from collections.abc import Iterable, Iterator
+
+from crosswarp.preprocessor.bdd import may
+from crosswarp.preprocessor.expression import is_name
+from crosswarp.preprocessor.includes import UNRESOLVED, header_node
+from crosswarp.preprocessor.lexer import Directive
+from crosswarp.preprocessor.macro_state import Wanted
+from crosswarp.preprocessor.scope import Scope
+from crosswarp.preprocessor.source import Branch
+from crosswarp.preprocessor.toolchain_macros import Macro
+from crosswarp.rules.chains import guard_branches
+from crosswarp.rules.checked_file import CheckedFile
+from crosswarp.rules.model import Problem, branch_problem
+from crosswarp.sources import files
+
+
+def check_missing(file: CheckedFile) -> Iterator[Problem]:
+    """Report the version macros that nothing can have defined."""
+    for branch in guard_branches(file):
+        for macro in _surely_undefined(file.scope, branch):
+            header = macro.headers[0]
+            message = f"{macro.name} is undefined here, and so counts as 0: nothing above includes <{header}>"
+            yield branch_problem(file, branch, message, f"#include <{header}>")
+
+
+def check_late(file: CheckedFile) -> Iterator[Problem]:
+    """Report the macros whose header the file includes only further down."""
+    for branch in guard_branches(file):
+        scope = file.scope
+        includes = scope.meanings.includes
+        if not includes or includes[-1].start < branch.directive.start:
+            continue
+        for name in dict.fromkeys(filter(is_name, scope.tokens(branch))):
+            include = _late_include(scope, branch, name)
+            # One finding is enough for a guard that `missing-include` reports.
+            if include and not _surely_undefined(scope, branch):
+                message = f"{name} is tested before line {include.line} includes the header that defines it"
+                yield branch_problem(file, branch, message, f"move `{scope.source.quote(include)}` above this line")
+
+
+def _surely_undefined(scope: Scope, branch: Branch) -> list[Macro]:
+    """List the version macros that a branch tests and that can't be defined there.
+
+    We can be sure only in a file that nothing includes, and whose own includes are all known.
+    """
+    if not scope.path.endswith(files.COMPILED):
+        return []
+    project = scope.project
+    offset = branch.directive.start
+    found = []
+    for name in _tested_names(scope, branch):
+        macro = project.macros.get(name)
+        if not macro or not macro.headers or not _needs_header(scope, macro, offset):
+            continue
+        if _may_have_included(scope, _toolkit_providers(scope, macro), offset):
+            continue
+        is_tested_on_own_backend = may(scope.tested(branch)) & macro.home & scope.passes
+        if is_tested_on_own_backend and not project.index.is_included(scope.path):
+            found.append(macro)
+    return found
+
+
+def _tested_names(scope: Scope, branch: Branch) -> list[str]:
+    """List the version macros that a branch compares, and the names that it gives to `defined`, each once."""
+    names: list[str] = []
+    for atom in scope.condition(branch).atoms():
+        names += atom.versions
+        if atom.tested:
+            names.append(atom.tested)
+    return list(dict.fromkeys(names))
+
+
+def _late_include(scope: Scope, branch: Branch, name: str) -> Directive | None:
+    """Find the `#include` below a chain that defines a name which is still undefined where the branch tests it."""
+    project = scope.project
+    macro_state = scope.meanings
+    offset = branch.directive.start
+
+    macro = project.macros.get(name)
+    if macro and _needs_header(scope, macro, offset):
+        wanted = Wanted(headers=macro.headers)
+        providers = _toolkit_providers(scope, macro)
+    elif project.is_derived(name) and not macro_state.changes(name):
+        # It is the project's own macro, which a header derives from a version.
+        wanted = Wanted(name)
+        providers = project.index.definers(name)
+    else:
+        return None
+
+    end_of_file = len(scope.source.text)
+    if macro_state.provided(wanted, offset) or not macro_state.provided(wanted, end_of_file):
+        return None
+    if _may_have_included(scope, providers, offset):
+        return None
+    for include, target in zip(macro_state.includes, macro_state.targets, strict=True):
+        if include.start <= branch.chain.endif.start or not target.sure:
+            continue
+        if project.provides(target.sure, wanted) & may(scope.tested(branch)):
+            return include
+    return None
+
+
+def _needs_header(scope: Scope, macro: Macro, offset: int) -> bool:
+    """Tell whether this is a version macro that neither the compiler, the build nor the project itself defines."""
+    return bool(macro.follows) and not macro.always and not scope.meanings.redefinitions(macro.name, offset)
+
+
+def _toolkit_providers(scope: Scope, macro: Macro) -> list[str]:
+    """List the toolkit's headers that may define a macro, as nodes of the include graph."""
+    return [header_node(header) for header in scope.project.macros.leading_to(macro)]
+
+
+def _may_have_included(scope: Scope, providers: Iterable[str], offset: int) -> bool:
+    """Tell whether the includes before `offset` lead to one of these headers, or to one that we can't find."""
+    included: list[str] = []
+    for target in scope.meanings.targets_before(offset):
+        included += target.nodes
+    graph = scope.project.includes
+    return bool(graph.reach(included) & graph.bits([UNRESOLVED, *providers]))

@@ -1,0 +1,216 @@
+"""The rule `split-version`: a major and a minor each have a bound of their own.
+
+`MAJOR >= 12 && MINOR >= 4` is meant as "12.4 or later", but 13.0 fails it. In a right test, the bound on the minor
+matters for just one major. So the rule tries each major in turn, and counts those for which the minor still matters.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from msgspec import Struct
+
+from crosswarp.preprocessor.conditions import Term
+from crosswarp.preprocessor.configurations import Axis
+from crosswarp.preprocessor.expansion import Definition, expand
+from crosswarp.preprocessor.expression import NotAnExpression
+from crosswarp.preprocessor.scope import Scope
+from crosswarp.preprocessor.source import Branch
+from crosswarp.rules.chains import guard_branches
+from crosswarp.rules.checked_file import CheckedFile
+from crosswarp.rules.formulas import (
+    AND,
+    C_SYNTAX,
+    EQUALITIES,
+    NOT,
+    OPERATORS,
+    OR,
+    Formula,
+    PartComparison,
+    Syntax,
+    part_comparison,
+)
+from crosswarp.rules.model import Problem, branch_problem, condition_problem
+from crosswarp.rules.readers import conditions_in
+
+_MAJORS = range(30)  # far more than any toolkit has had, so the last stands for "all later ones"
+
+
+class _SplitTest(Struct, frozen=True, kw_only=True):
+    """A bound on a minor that matters for several majors, and the version that its author meant."""
+
+    label: str
+    """Whose version it is, such as "CUDA"."""
+    major_name: str
+    minor_test: PartComparison
+    major: int
+    minor: int
+    """With `major`, the first version on the newer side of the bound."""
+    is_floor: bool
+    """Whether it misjudges the majors after the one that was meant, rather than those before."""
+
+    def message(self) -> str:
+        """Name a version that the test gets wrong."""
+        if self.is_floor:
+            example = f"{self.major + 1}.0 counts as older than {self.major}.{self.minor}"
+        else:
+            example = f"{self.major - 1}.{self.minor} counts as newer than {self.major}.{self.minor - 1}"
+        return f"the major and the minor are tested apart, so {self.label} {example}"
+
+    def suggestion(self, syntax: Syntax) -> str:
+        """Write the test that was meant, such as `MAJOR > 12 || (MAJOR == 12 && MINOR >= 4)`."""
+
+        def comparison(name: str, op: str, number: int) -> str:
+            return f"{name} {syntax.comparisons.get(op, op)} {number}"
+
+        strict_op = self.minor_test.op.removesuffix("=")
+        other_major = comparison(self.major_name, strict_op, self.major)
+        same_major = comparison(self.major_name, "==", self.major)
+        minor_bound = comparison(self.minor_test.name, self.minor_test.op, self.minor_test.number)
+        return f"{other_major} {syntax.or_word} ({same_major} {syntax.and_word} {minor_bound})"
+
+
+def check(file: CheckedFile) -> Iterator[Problem]:
+    """Report the split tests in directives, C++ code, Python and CMake."""
+    for branch in guard_branches(file):
+        scope = file.scope
+        if not _uses_minor(scope.condition(branch)):
+            continue
+        formula = _branch_formula(scope, branch)
+        for split in _split_tests(formula, _conditions_around(scope, branch), scope.project.space.required):
+            yield branch_problem(file, branch, split.message(), split.suggestion(C_SYNTAX))
+
+    for condition in conditions_in(file):
+        for split in dict.fromkeys(_split_tests(condition.formula, [], condition.space.required)):
+            yield condition_problem(condition, split.message(), split.suggestion(condition.syntax))
+
+
+def _uses_minor(term: Term) -> bool:
+    for atom in term.atoms():
+        if any(macro.is_part for macro in atom.versions.values()):
+            return True
+    return False
+
+
+def _conditions_around(scope: Scope, branch: Branch) -> list[Formula]:
+    """List what holds wherever a branch is tested: the enclosing conditions are true, and earlier ones are false."""
+    around = []
+    current: Branch | None = branch
+    while current:
+        for earlier in current.chain.branches[: current.index]:
+            around.append(Formula("", NOT, (_branch_formula(scope, earlier),)))
+        current = current.chain.parent
+        if current:
+            around.append(_branch_formula(scope, current))
+    return around
+
+
+def _branch_formula(scope: Scope, branch: Branch) -> Formula:
+    """Turn a branch's condition into a formula, looking inside macros such as `AT_LEAST(12, 4)`."""
+    condition = scope.condition(branch)
+    offset = branch.directive.start
+
+    def only_definition(name: str, called: bool) -> Definition | None:
+        found = [meaning for meaning in scope.meanings.at(name, offset, called) if isinstance(meaning, Definition)]
+        return found[0] if len(found) == 1 else None
+
+    macro_hides_both_parts = any(atom.expanded and len(atom.versions) > 1 for atom in condition.atoms())
+    if macro_hides_both_parts:
+        with suppress(NotAnExpression):
+            tokens = expand(scope.tokens(branch), only_definition)
+            condition = scope.evaluate(" ".join(tokens), offset)
+    return _term_formula(condition)
+
+
+def _term_formula(term: Term) -> Formula:
+    """Turn a term into a formula, with only the fields that this rule reads."""
+    if term.op == "()":
+        return _term_formula(term.args[0])
+    if term.args:
+        return Formula("", term.op, tuple(_term_formula(arg) for arg in term.args))
+    if not term.atom or not term.atom.versions:
+        return Formula("")
+    first_macro = next(iter(term.atom.versions.values()))
+    return Formula("", axis=first_macro.axis, part=part_comparison(term))
+
+
+def _split_tests(formula: Formula, around: list[Formula], required: int) -> Iterator[_SplitTest]:
+    """Yield each bound on a minor that misjudges another major. `around` holds wherever the formula is tested."""
+    whole = Formula("", AND, (formula, *around))
+    for leaf in formula.leaves():
+        minor_test = leaf.part
+        axis = leaf.axis
+        if not axis or not minor_test or not minor_test.is_minor or minor_test.op in EQUALITIES:
+            continue
+        minor = minor_test.number
+        if minor_test.op in (">", "<="):
+            minor += 1  # `> 3` draws the same line as `>= 4`
+        major_bounds = _bounds_on_major(whole, axis)
+        if minor <= 0 or not major_bounds:
+            continue
+        if any(other.part is None for other in _leaves_about(formula, axis)):
+            continue  # a comparison of the whole version may make up for the split
+
+        majors = [major for major in _MAJORS if _leaf_matters(whole, leaf, axis, major)]
+        if len(majors) < 2:
+            continue
+        is_floor = majors[-1] == _MAJORS[-1]
+        major = majors[0] if is_floor else majors[-1]
+        # Later majors are sure to come. Earlier ones do harm only if one of them is supported.
+        if is_floor or _has_older_major(axis, required, major):
+            yield _SplitTest(
+                label=axis.label,
+                major_name=major_bounds[0].name,
+                minor_test=minor_test,
+                major=major,
+                minor=minor,
+                is_floor=is_floor,
+            )
+
+
+def _is_about(leaf: Formula, axis: Axis) -> bool:
+    return leaf.axis is not None and leaf.axis.label == axis.label
+
+
+def _leaves_about(formula: Formula, axis: Axis) -> list[Formula]:
+    return [leaf for leaf in formula.leaves() if _is_about(leaf, axis)]
+
+
+def _bounds_on_major(formula: Formula, axis: Axis) -> list[PartComparison]:
+    bounds = []
+    for leaf in _leaves_about(formula, axis):
+        if leaf.part and not leaf.part.is_minor and leaf.part.op not in EQUALITIES:
+            bounds.append(leaf.part)
+    return bounds
+
+
+def _has_older_major(axis: Axis, required: int, major: int) -> bool:
+    return any(mask & required and span.first[0] < major for span, mask in axis.steps.items())
+
+
+def _leaf_matters(formula: Formula, leaf: Formula, axis: Axis, major: int) -> bool:
+    """Tell whether one leaf can still change a formula's answer once the major is known."""
+    if not formula.args:
+        return formula is leaf
+    if _answer_for_major(formula, axis, major) is not None:
+        return False
+    return any(_leaf_matters(arg, leaf, axis, major) for arg in formula.args)
+
+
+def _answer_for_major(formula: Formula, axis: Axis, major: int) -> bool | None:
+    """Evaluate a formula from the major alone. Return None if that is not enough."""
+    if not formula.args:
+        part = formula.part
+        if part and not part.is_minor and _is_about(formula, axis):
+            return OPERATORS[part.op](major, part.number)
+        return None
+
+    answers = [_answer_for_major(arg, axis, major) for arg in formula.args]
+    if formula.op == OR and True in answers:
+        return True
+    if formula.op == AND and False in answers:
+        return False
+    if None in answers:
+        return None
+    if formula.op == NOT:
+        return not answers[0]
+    return all(answers)

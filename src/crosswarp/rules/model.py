@@ -1,0 +1,82 @@
+"""What a rule is, and what it reports.
+
+A rule's check is given one file and yields problems. It never names its own id or kind: the rule adds those when it
+turns a problem into a finding.
+"""
+
+from collections.abc import Callable, Iterable
+
+from msgspec import Struct
+
+from crosswarp.findings import Finding
+from crosswarp.preprocessor.source import Branch
+from crosswarp.rules.checked_file import CheckedFile
+from crosswarp.rules.formulas import Condition
+from crosswarp.words import shown
+
+# The kinds of finding that `lint` reports. Only the first fails a run.
+HAZARD = "hazard"
+NOTE = "note"
+UNCHECKED = "unchecked"
+
+
+class Problem(Struct, frozen=True, kw_only=True):
+    """Something that a check found in a file."""
+
+    line: int | None
+    source: str = ""
+    """The source text to show with the message."""
+    message: str
+    suggestion: str | None = None
+    about: Branch | Condition | None = None
+    """The version test that it is about. A test that has a mistake in it is never called dead, and never edited."""
+    is_sure: bool = True
+    """Whether the check had the evidence that it needs. If not, the finding's kind is `unchecked`."""
+    fixable: bool = False
+    frees: int = 0
+    """How many lines the fix removes."""
+
+
+class Rule(Struct, frozen=True):
+    """A check, with the id and the kind that its findings carry."""
+
+    id: str
+    """Its name in the output, in `crosswarp: ignore[...]` and in baselines. Its page is docs/rules/<id>.md."""
+    kind: str
+    check: Callable[[CheckedFile], Iterable[Problem]] | None
+    """None only for `unreadable`, which is reported when any other check raises BadInput."""
+
+    def problems(self, file: CheckedFile) -> list[Problem]:
+        """List what the check finds in a file. It runs once, however often this is asked."""
+        return file.once(self._run)
+
+    def _run(self, file: CheckedFile) -> list[Problem]:
+        assert self.check
+        return list(self.check(file))
+
+    def finding(self, path: str, problem: Problem) -> Finding:
+        """Turn one of this rule's problems into the finding that the user sees."""
+        return Finding(
+            path=shown(path),
+            line=problem.line,
+            kind=self.kind if problem.is_sure else UNCHECKED,
+            rule=self.id,
+            message=problem.message,
+            source=problem.source,
+            suggestion=problem.suggestion,
+            fixable=problem.fixable,
+            frees=problem.frees,
+        )
+
+
+def branch_problem(file: CheckedFile, branch: Branch, message: str, suggestion: str | None = None) -> Problem:
+    """Make a problem that points at a branch's `#if`, `#elif` or `#else`."""
+    source = file.scope.source.quote(branch.directive)
+    return Problem(line=branch.directive.line, source=source, message=message, suggestion=suggestion, about=branch)
+
+
+def condition_problem(condition: Condition, message: str, suggestion: str | None = None) -> Problem:
+    """Make a problem that points at a condition in C++ code, Python or CMake."""
+    return Problem(
+        line=condition.line, source=condition.source, message=message, suggestion=suggestion, about=condition
+    )

@@ -1,0 +1,135 @@
+"""Follows the names that a Python file gives to a version.
+
+After `major, minor = torch.version.cuda.split(".")`, a test of `major` is a version test too. A variable is followed to
+the end of the block that binds it, or until it is bound again. A function that only returns a version is followed to
+the end of the file, under a name such as `cuda_version()`.
+"""
+
+import ast
+import re
+from functools import cache
+
+from crosswarp.rules.readers.python_statements import Statement, block_end
+from crosswarp.rules.readers.python_values import (
+    PROBE,
+    PYTHON_ERRORS,
+    CannotEvaluate,
+    VersionExpression,
+    read_expression,
+)
+
+_TORCH_VERSION = re.compile(r"torch\.(?:version\.|__version__)")
+# `def cuda_version():`, any blank lines, and the indent of the function's body.
+_FUNCTION_WITHOUT_PARAMETERS = re.compile(r"def (?P<name>\w+)\(\)[^\n]*\n(?:[ \t]*\n)*(?P<indent>[ \t]*)")
+# A `return`, or a line with no indent, which ends the function.
+_LEAVES_FUNCTION = re.compile(r"\breturn\b|\n\S")
+_MOST_NAMES = 50  # each name costs a search for every statement that is read
+
+
+class VersionNames:
+    """The names that hold a version, at the point that a reader has come to in a file."""
+
+    def __init__(self, text: str) -> None:
+        self.values: dict[str, VersionExpression] = {}
+        self._text = text
+        self._ends: dict[str, int] = {}
+        """The offset up to which each name is followed."""
+
+    def next_mention(self, position: int) -> int | None:
+        """Find the next offset where one of torch's version attributes, or one of these names, is written."""
+        match = _TORCH_VERSION.search(self._text, position)
+        nearest = match.start() if match else None
+        for name in self.values:
+            word = name.removesuffix("()")
+            limit = self._ends[name]
+            if nearest is not None:
+                limit = min(limit, nearest + len(word))
+            # The word, but not as the end of a longer name. A pattern that starts with plain text is much faster,
+            # so the look behind comes last.
+            match = re.compile(rf"{word}\b(?<![\w.]{word})").search(self._text, position, limit)
+            if match:
+                nearest = match.start()
+        return nearest
+
+    def move_to(self, offset: int) -> None:
+        """Forget the names whose block has ended by this offset."""
+        self.values = {name: value for name, value in self.values.items() if self._ends[name] > offset}
+
+    def update(self, tree: ast.Module, statement: Statement) -> None:
+        """Learn the names that a statement gives to a version, and forget those that it gives to something else."""
+        try:
+            bound = self._bindings(tree, statement)
+        except CannotEvaluate:
+            bound = {}
+        for name in _names_bound(tree):
+            self.values.pop(name, None)
+        for name, expression in bound.items():
+            if len(self.values) >= _MOST_NAMES or not _holds_version(expression):
+                continue
+            # Without the cache, a chain of names that each use the last one twice would take exponential time.
+            self.values[name] = VersionExpression(expression.product, cache(expression.value_for))
+            if name.endswith("()"):
+                self._ends[name] = len(self._text)
+            else:
+                self._ends[name] = block_end(self._text, statement)
+
+    def _bindings(self, tree: ast.Module, statement: Statement) -> dict[str, VersionExpression]:
+        """Map each name that a statement sets to its new value."""
+        match tree.body:
+            case [ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, ast.expr() as value)]:
+                return {name: read_expression(value, self.values)}
+            case [ast.Assign([ast.Tuple(targets)], value)]:
+                return _unpacked(targets, read_expression(value, self.values))
+            case [ast.Return(ast.expr() as value)]:
+                function = self._function_ending_in(statement)
+                if function:
+                    return {f"{function}()": read_expression(value, self.values)}
+        return {}
+
+    def _function_ending_in(self, statement: Statement) -> str | None:
+        """Name the top-level function with no parameters that always ends in this `return`, if there is one."""
+        function_start = self._text.rfind("\ndef ", 0, statement.start) + 1
+        before = self._text[function_start : statement.start]
+        # The `return` may be the body's first line, so its indent is added.
+        head = _FUNCTION_WITHOUT_PARAMETERS.match(before + " " * statement.indent)
+        if not head or _LEAVES_FUNCTION.search(before):
+            return None
+        is_nested = len(head["indent"]) != statement.indent
+        return None if is_nested else head["name"]
+
+
+def _unpacked(targets: list[ast.expr], whole: VersionExpression) -> dict[str, VersionExpression]:
+    """Map the names in `major, minor, *rest = whole` to their items, up to the first that is no plain name."""
+    bound = {}
+    for index, target in enumerate(targets):
+        if not isinstance(target, ast.Name):
+            break
+        bound[target.id] = _item(whole, index)
+    return bound
+
+
+def _item(whole: VersionExpression, index: int) -> VersionExpression:
+    return VersionExpression(whole.product, lambda version: whole.value_for(version)[index])
+
+
+def _names_bound(tree: ast.Module) -> list[str]:
+    """List the names that a statement assigns, deletes, imports or takes as parameters."""
+    names = []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
+            names.append(node.id)
+        elif isinstance(node, ast.arg):
+            names.append(node.arg)
+        elif isinstance(node, ast.alias):
+            names.append(node.asname or node.name)
+    return names
+
+
+def _holds_version(expression: VersionExpression) -> bool:
+    """Tell whether a value is a version or a part of one. The result of a test is not: it was judged where it stood."""
+    if not expression.product:
+        return False
+    try:
+        return not isinstance(expression.value_for(PROBE), bool)
+    except (CannotEvaluate, *PYTHON_ERRORS):
+        return False

@@ -1,0 +1,124 @@
+"""Cuts single statements out of Python source, so that `ast` need not parse whole files.
+
+A statement here is a logical line: it ends at the first line break that is in no bracket and no string.
+
+Parsing whole files would be simpler, but those that test a version are often huge test files. On PyTorch 1.13.1, `ast`
+takes 0.7 s of CPU time for just the 24 files that a search shows to compare a version or to give it a name. That is
+a third of all that `guards` takes, and this module takes 0.05 s.
+"""
+
+import ast
+import re
+import warnings
+from functools import cache
+from typing import NamedTuple
+
+_DEEPEST_SKIPPED = 3  # how deeply a line may nest its brackets and still be skipped by the fast pattern
+
+
+def _string_pattern(quote: str) -> str:
+    """Write the pattern for a string literal with this kind of quote, tripled or not."""
+    long_string = rf"{quote * 3}(?>[^{quote}\\]++|\\.|{quote}(?!{quote * 2}))*+{quote * 3}"
+    short_string = rf"{quote}(?>[^{quote}\\\n]++|\\.)*+{quote}"
+    return f"{long_string}|{short_string}"
+
+
+_STRING = _string_pattern('"') + "|" + _string_pattern("'")
+# Text with no quote, comment, backslash, bracket or line break.
+_PLAIN = r"""[^"'\#\\()\[\]{}\n]++"""
+_UP_TO_NEXT_MARK = re.compile(
+    rf"""
+    (?>
+        {_PLAIN}
+      | {_STRING}
+      | \#[^\n]*+     # a comment
+      | \\.           # a backslash that joins two lines
+      | ["']          # a quote that is never closed
+    )*+
+    (?P<mark>.|\Z)    # a bracket, a line break, or the end of the file
+    """,
+    re.DOTALL | re.VERBOSE,
+)
+# What to drop so that a line parses by itself: its indent, a decorator's `@`, and the `el` of `elif`.
+_UNPARSABLE_START = re.compile(r"\s*(?:@|el(?=if\b))?")
+
+
+class Statement(NamedTuple):
+    """Where a logical line stands in its file."""
+
+    start: int
+    end: int
+    """The offset of its line break."""
+    indent: int
+
+
+class ParsedStatement(NamedTuple):
+    """A statement's tree, and the source that the tree's line and column numbers refer to."""
+
+    tree: ast.Module
+    source: str
+
+
+def statement_at(text: str, start: int, offset: int) -> Statement:
+    """Find the statement that holds an offset. `start` is the start of that statement, or of any earlier one."""
+    while True:
+        skipped = _simple_lines().match(text, start, offset)
+        assert skipped
+        start = skipped.end()
+        end = _statement_end(text, start)
+        if end >= offset:
+            line = text[start:end]
+            indent = len(line) - len(line.lstrip(" \t"))
+            return Statement(start, end, indent)
+        start = end + 1
+
+
+@cache
+def _simple_lines() -> re.Pattern[str]:
+    """Build the pattern for a run of lines that are each a whole statement, like `x = f(a[0], "b")  # c`.
+
+    Most lines are such, and one match skips them far faster than the loop in `_statement_end` would.
+    """
+    simple_string = r"\"(?!\"\")[^\"\\\n]*+\"|'(?!'')[^'\\\n]*+'"  # on one line, and with no escapes
+    code = rf"(?>{_PLAIN}|{simple_string})*+"
+    # A pattern can't count brackets, so each round allows one more level of them.
+    for _ in range(_DEEPEST_SKIPPED):
+        bracketed = rf"[(\[{{]{code}[)\]}}]"
+        code = rf"(?>{_PLAIN}|{bracketed}|{simple_string})*+"
+    return re.compile(rf"(?>{code}(?:#[^\n]*+)?\n)*+")
+
+
+def _statement_end(text: str, start: int) -> int:
+    depth = 0
+    for match in _UP_TO_NEXT_MARK.finditer(text, start):
+        mark = match["mark"]
+        if not mark or (mark == "\n" and depth <= 0):
+            return match.start("mark")
+        if mark in "([{":
+            depth += 1
+        elif mark in ")]}":
+            depth -= 1
+    return len(text)
+
+
+def block_end(text: str, statement: Statement) -> int:
+    """Find the end of the block that a statement is in: the next line of code that is indented less."""
+    if statement.indent == 0:
+        return len(text)
+    # A comment or a closing bracket may stand further left without ending the block.
+    outer_line = re.compile(rf"\n[ \t]{{0,{statement.indent - 1}}}[^\s#)\]}}]")
+    match = outer_line.search(text, statement.end)
+    return match.start() if match else len(text)
+
+
+def parse(line: str) -> ParsedStatement | None:
+    """Parse one logical line. Return None if it is not Python, or can't stand by itself."""
+    line = _UNPARSABLE_START.sub("", line, count=1)
+    # The head of a block, such as `if x:`, parses only with a body.
+    for source in (line, f"{line}\n pass"):
+        try:
+            with warnings.catch_warnings(action="ignore"):  # such as for an invalid escape in the project's string
+                return ParsedStatement(ast.parse(source), source)
+        except (SyntaxError, ValueError, MemoryError):
+            continue
+    return None
