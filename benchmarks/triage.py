@@ -2,8 +2,9 @@
 
     python benchmarks/triage.py [--revision REV] [--seeds 0-19] [--variant NAME]...
 
-Each placement starts from an empty cache, in real containers. Odd seeds put the error in a file that the culprit did
-not touch. `git bisect run` searches the same history. Exits 1 on a wrong verdict or a missed target.
+Each seed makes one history, and starts from an empty cache, in real containers. Odd seeds put the error in a file that
+the culprit did not touch. For comparison, `git bisect run` searches the same history. It exits with 1 if a verdict is
+wrong, or if triage builds more commits than the targets allow.
 """
 
 import argparse
@@ -16,35 +17,57 @@ import tempfile
 import time
 from pathlib import Path
 from statistics import mean
+from typing import NamedTuple
 
 import yaml
 
 REPOSITORY = Path(__file__).parents[1]
 COMMITS = 30
-MOST_ON_AVERAGE, MOST_EVER = 3.5, 7
+# The targets, in commits built besides HEAD.
+MOST_ON_AVERAGE = 3.5
+MOST_EVER = 7
 
-# File, old text, new text.
-IN_TOUCHED_FILE = [
-    ("src/vendor/library.cpp", "BLAS_ENUM(OP_T)", "CUBLAS_OP_T"),
-    ("src/vendor/library.cpp", "HIP_R_8F_E5M2_FNUZ", "HIP_R_8F_E5M2FNUZ"),
-    ("src/vendor/hipblas.cpp", "hipblasStatusToString(", "hipblasGetStatusString("),
-    ("src/gpu/device.cpp", "hipDeviceProp_t properties", "hipDeviceProp properties"),
-    ("src/gpu/device.cpp", "properties.multiProcessorCount", "properties.multiProcessorCount + 0 * cudaSuccess"),
-    ("src/gpu/elementwise.cu", "Stream(io.stream)", "cudaStream_t(io.stream)"),
-    ("src/gpu/runtime.h", "(void)GPU(GetLastError)()", "(void)cudaGetLastError()"),
+EDITABLE_SUFFIXES = (".h", ".cpp", ".cu", ".cuh", ".cmake", ".py")
+SHARE_OF_REWRITTEN_LINES = 0.4
+"""The share of harmless commits that rewrite a line. The others add code."""
+GUARDS_OF_NEW_CODE = ["defined(USE_ROCM)", "defined(USE_ROCM)", "!defined(USE_ROCM)", None, None, None]
+
+
+class Fault(NamedTuple):
+    """An edit to a file of csrc/ that breaks only the ROCm build."""
+
+    file: str
+    old: str
+    new: str
+
+
+class Measurement(NamedTuple):
+    is_right: bool
+    built_by_triage: int
+    built_by_bisect: int
+
+
+ERROR_IN_TOUCHED_FILE = [
+    Fault("src/vendor/library.cpp", "BLAS_ENUM(OP_T)", "CUBLAS_OP_T"),
+    Fault("src/vendor/library.cpp", "HIP_R_8F_E5M2_FNUZ", "HIP_R_8F_E5M2FNUZ"),
+    Fault("src/vendor/hipblas.cpp", "hipblasStatusToString(", "hipblasGetStatusString("),
+    Fault("src/gpu/device.cpp", "hipDeviceProp_t properties", "hipDeviceProp properties"),
+    Fault("src/gpu/device.cpp", "properties.multiProcessorCount", "properties.multiProcessorCount + 0 * cudaSuccess"),
+    Fault("src/gpu/elementwise.cu", "Stream(io.stream)", "cudaStream_t(io.stream)"),
+    Fault("src/gpu/runtime.h", "(void)GPU(GetLastError)()", "(void)cudaGetLastError()"),
 ]
-ELSEWHERE = [
-    ("src/vendor/blas.h", "#define HIPBLAS_V2", "#define HIPBLAS_V1"),
-    ("src/vendor/blas.h", "Product* prepare_hipblas(", "Product* prepare_plain("),
-    ("src/vendor/blas.h", "using Stream = hipStream_t;", "using Stream = hipEvent_t;"),
-    ("cmake/rocm.cmake", "hidden -DUSE_ROCM", "hidden -DROCM"),
-    ("cmake/rocm.cmake", '_DIR}/src" -MD', '_DIR}/include" -MD'),
-    (
+ERROR_ELSEWHERE = [
+    Fault("src/vendor/blas.h", "#define HIPBLAS_V2", "#define HIPBLAS_V1"),
+    Fault("src/vendor/blas.h", "Product* prepare_hipblas(", "Product* prepare_plain("),
+    Fault("src/vendor/blas.h", "using Stream = hipStream_t;", "using Stream = hipEvent_t;"),
+    Fault("cmake/rocm.cmake", "hidden -DUSE_ROCM", "hidden -DROCM"),
+    Fault("cmake/rocm.cmake", '_DIR}/src" -MD', '_DIR}/include" -MD'),
+    Fault(
         "cmake/rocm.cmake",
         "target_sources(pgemm_blas PRIVATE src/vendor/hip",
         "# target_sources(pgemm_blas PRIVATE src/vendor/hip",
     ),
-    ("cmake/rocm.cmake", "USE_ROCM __HIP_PLATFORM_AMD__", "__HIP_PLATFORM_AMD__"),
+    Fault("cmake/rocm.cmake", "USE_ROCM __HIP_PLATFORM_AMD__", "__HIP_PLATFORM_AMD__"),
 ]
 
 
@@ -59,92 +82,119 @@ def commit(root, subject):
     return git(root, "rev-parse", "HEAD")
 
 
-def start(root, revision, variants):
-    """csrc/ and its smoke test as at `revision`, under today's matrix."""
+def start_project(root, revision, variants):
+    """Commit csrc/ and its smoke test as they were at `revision`, with these variants of today's matrix."""
     archive = subprocess.check_output(["git", "archive", revision, "csrc", "tests/extension"], cwd=REPOSITORY)
     subprocess.run(["tar", "x"], cwd=root, input=archive, check=True)
+
     matrix = yaml.safe_load((REPOSITORY / "matrix.yaml").read_text())
-    kinds = ("cpu", "cuda", "rocm")
-    named = {f"{k}{row[k]}".removesuffix("True"): row for row in matrix["variants"] for k in kinds if k in row}
-    matrix["variants"] = [named[name] for name in variants]
+    rows_by_name = {}
+    for row in matrix["variants"]:
+        if "cpu" in row:
+            rows_by_name["cpu"] = row
+        for backend in ("cuda", "rocm"):
+            if backend in row:
+                rows_by_name[f"{backend}{row[backend]}"] = row
+    matrix["variants"] = [rows_by_name[name] for name in variants]
     matrix["checks"] = {"smoke": matrix["checks"]["smoke"]}
     (root / "matrix.yaml").write_text(yaml.safe_dump(matrix))
     git(root, "init", "-q", "-b", "main")
     return commit(root, "Start")
 
 
-def harmless_edit(csrc, number, rng, fault):
-    """To any source or build file: a line rewritten, or new code, a third of which is for ROCm alone."""
-    path = rng.choice(sorted(p for p in csrc.rglob("*") if p.suffix in (".h", ".cpp", ".cu", ".cuh", ".cmake", ".py")))
+def make_harmless_edit(csrc, number, rng, fault):
+    """Rewrite a line of a random source or build file, or add code to it."""
+    path = rng.choice(sorted(path for path in csrc.rglob("*") if path.suffix in EDITABLE_SUFFIXES))
     lines = path.read_text().split("\n")
-    at = rng.randrange(len(lines) - 1)
-    # A change beside the break would make its revert conflict.
-    near = "\n".join(lines[max(0, at - 1) : at + 2])
-    if (
-        rng.random() < 0.4
-        and not lines[at].endswith("\\")
-        and not any(text.strip() in near for text in fault if text.strip())
-    ):
-        lines[at] += " "
+    index = rng.randrange(len(lines) - 1)
+
+    # A change beside the fault would make its revert conflict.
+    neighbourhood = "\n".join(lines[max(0, index - 1) : index + 2])
+    is_beside_fault = fault.old.strip() in neighbourhood or fault.new.strip() in neighbourhood
+    is_continued = lines[index].endswith("\\")
+    if rng.random() < SHARE_OF_REWRITTEN_LINES and not is_continued and not is_beside_fault:
+        lines[index] += " "
         path.write_text("\n".join(lines))
-        return
-    if path.suffix == ".cmake":
-        text = f"set(note_{number} {number})\n"
-    elif path.suffix == ".py":
-        text = f"_NOTE_{number} = {number}\n"
     else:
-        text = f"namespace pgemm {{ enum {{ kNote{number} = {number} }}; }}\n"
-        guard = rng.choice(["defined(USE_ROCM)", "defined(USE_ROCM)", "!defined(USE_ROCM)", "", "", ""])
-        text = f"#if {guard}\n{text}#endif\n" if guard else text
-    path.write_text(f"{path.read_text()}\n{text}")
+        path.write_text(f"{path.read_text()}\n{new_code(path, number, rng)}")
 
 
-def plant(root, seed):
+def new_code(path, number, rng):
+    """Write a harmless definition in the file's language. In C++, a third of them are for ROCm alone."""
+    if path.suffix == ".cmake":
+        return f"set(note_{number} {number})\n"
+    if path.suffix == ".py":
+        return f"_NOTE_{number} = {number}\n"
+    code = f"namespace pgemm {{ enum {{ kNote{number} = {number} }}; }}\n"
+    guard = rng.choice(GUARDS_OF_NEW_CODE)
+    if guard:
+        return f"#if {guard}\n{code}#endif\n"
+    return code
+
+
+def make_history(root, seed, faults):
+    """Add the commits, one of which makes one of these faults. Return that commit, and the file that it touched."""
     rng = random.Random(seed)
-    place = rng.randrange(COMMITS)
-    name, old, new = rng.choice(ELSEWHERE if seed % 2 else IN_TOUCHED_FILE)
+    culprit_number = rng.randrange(COMMITS)
+    fault = rng.choice(faults)
+    commits = []
     for number in range(COMMITS):
-        if number == place:
-            text = (root / "csrc" / name).read_text()
-            if old not in text:
-                sys.exit(f"csrc/{name} has no {old!r} at this revision")
-            (root / "csrc" / name).write_text(text.replace(old, new, 1))
-            culprit = commit(root, f"Change {number}")
+        if number == culprit_number:
+            path = root / "csrc" / fault.file
+            text = path.read_text()
+            if fault.old not in text:
+                sys.exit(f"csrc/{fault.file} has no {fault.old!r} at this revision")
+            path.write_text(text.replace(fault.old, fault.new, 1))
         else:
-            harmless_edit(root / "csrc", number, rng, (old, new))
-            commit(root, f"Change {number}")
-    return culprit, f"csrc/{name}"
+            make_harmless_edit(root / "csrc", number, rng, fault)
+        commits.append(commit(root, f"Change {number}"))
+    return commits[culprit_number], f"csrc/{fault.file}"
 
 
-def bisect_count(root, good, culprit):
-    """It is told the truth about each commit, without building it."""
+def count_bisect_tries(root, good, culprit):
+    """Count the commits that `git bisect run` tries. It is told the truth about each, without a build."""
     git(root, "bisect", "start", "--no-checkout", "HEAD", good)
-    said = git(root, "bisect", "run", "sh", "-c", f"echo tried; ! git merge-base --is-ancestor {culprit} BISECT_HEAD")
-    return said.splitlines().count("tried")
+    script = f"echo tried; ! git merge-base --is-ancestor {culprit} BISECT_HEAD"
+    return git(root, "bisect", "run", "sh", "-c", script).splitlines().count("tried")
 
 
-def measure(seed, arguments):
+def run_triage(root, good, cache, seed):
+    """Run triage, and return its one report."""
+    command = [sys.executable, "-m", "crosswarp", "triage", "--good", good, "--runtime", "container"]
+    env = {**os.environ, "CROSSWARP_CACHE_DIR": str(cache)}
+    process = subprocess.run([*command, "--format", "json"], cwd=root, env=env, capture_output=True, check=False)
+    reports = json.loads(process.stdout or "{}").get("reports", [])
+    if len(reports) != 1:
+        sys.exit(f"seed {seed}: {len(reports)} reports\n{process.stderr.decode()}")
+    return reports[0]
+
+
+def measure(seed, revision, variants):
+    """Make the history of one seed, search it both ways, and print a row of the table."""
+    error_is_elsewhere = seed % 2 == 1
+    faults = ERROR_ELSEWHERE if error_is_elsewhere else ERROR_IN_TOUCHED_FILE
     with tempfile.TemporaryDirectory() as folder:
-        (root := Path(folder, "project")).mkdir()
-        good = start(root, arguments.revision, arguments.variant or ["cpu", "rocm6.4"])
-        culprit, touched = plant(root, seed)
-        command = [sys.executable, "-m", "crosswarp", "triage", "--good", good, "--runtime", "container"]
+        root = Path(folder, "project")
+        root.mkdir()
+        good = start_project(root, revision, variants)
+        culprit, touched_file = make_history(root, seed, faults)
         started = time.monotonic()
-        env = {**os.environ, "CROSSWARP_CACHE_DIR": f"{folder}/cache"}
-        done = subprocess.run([*command, "--format", "json"], cwd=root, env=env, capture_output=True, check=False)
-        reports = json.loads(done.stdout or "{}").get("reports", [])
-        if len(reports) != 1:
-            sys.exit(f"seed {seed}: {len(reports)} reports\n{done.stderr.decode()}")
-        (report,) = reports
-        right = (report["verdict"], report["culprit"]) == ("revert-verified", culprit)
-        right &= (report["cause"]["file"] != touched) == bool(seed % 2)
-        built, plain = len(report["tried"]), bisect_count(root, good, culprit)
-        print(
-            f"{seed:4}  {report['verdict']:15} {'right' if right else 'WRONG'} {built:5} {plain:6} "
-            f"{time.monotonic() - started:7.0f}  {touched} -> {report['cause']['file']}",
-            flush=True,
-        )
-        return right, built, plain
+        report = run_triage(root, good, Path(folder, "cache"), seed)
+        built_by_bisect = count_bisect_tries(root, good, culprit)
+        seconds = time.monotonic() - started
+
+    error_file = report["cause"]["file"]
+    names_culprit = report["verdict"] == "revert-verified" and report["culprit"] == culprit
+    error_is_where_planned = (error_file != touched_file) == error_is_elsewhere
+    is_right = names_culprit and error_is_where_planned
+    built_by_triage = len(report["tried"])
+    judgement = "right" if is_right else "WRONG"
+    print(
+        f"{seed:4}  {report['verdict']:15} {judgement} {built_by_triage:5} {built_by_bisect:6} "
+        f"{seconds:7.0f}  {touched_file} -> {error_file}",
+        flush=True,
+    )
+    return Measurement(is_right, built_by_triage, built_by_bisect)
 
 
 def main():
@@ -154,15 +204,22 @@ def main():
     parser.add_argument("--variant", action="append", help="default: cpu and rocm6.4")
     arguments = parser.parse_args()
     first, _, last = arguments.seeds.partition("-")
+    seeds = range(int(first), int(last or first) + 1)
+    variants = arguments.variant or ["cpu", "rocm6.4"]
+
     print("seed  verdict               built bisect seconds  culprit's file -> error's file")
-    rights, built, plain = zip(
-        *(measure(seed, arguments) for seed in range(int(first), int(last or first) + 1)), strict=True
-    )
-    print(f"right: {sum(rights)} of {len(rights)}")
-    print(f"commits built besides HEAD: mean {mean(built):.2f}, most {max(built)}")
-    print(f"git bisect run:             mean {mean(plain):.2f}, most {max(plain)}")
-    return not all(rights) or mean(built) > MOST_ON_AVERAGE or max(built) > MOST_EVER
+    measurements = [measure(seed, arguments.revision, variants) for seed in seeds]
+    right = sum(measurement.is_right for measurement in measurements)
+    by_triage = [measurement.built_by_triage for measurement in measurements]
+    by_bisect = [measurement.built_by_bisect for measurement in measurements]
+    print(f"right: {right} of {len(measurements)}")
+    print(f"commits built besides HEAD: mean {mean(by_triage):.2f}, most {max(by_triage)}")
+    print(f"git bisect run:             mean {mean(by_bisect):.2f}, most {max(by_bisect)}")
+
+    meets_targets = mean(by_triage) <= MOST_ON_AVERAGE and max(by_triage) <= MOST_EVER
+    if right < len(measurements) or not meets_targets:
+        sys.exit(1)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()
