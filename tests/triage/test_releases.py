@@ -2,7 +2,7 @@ import pytest
 
 from crosswarp.git.history import CloneHistory
 from crosswarp.matrix.model import RELEASE_TAGS
-from crosswarp.triage.releases import check_unreleased
+from crosswarp.triage.releases import check_unreleased, recheck_unreleased
 from tests.triage.histories import Repository, broken, states
 
 LINES = "".join(f"line {number}\n" for number in range(9))
@@ -61,6 +61,31 @@ def test_a_project_with_no_tag_has_released_nothing(history, culprit):
 def test_a_version_in_a_new_style_is_doubted_until_the_project_says(history, culprit, patterns, state):
     history.git("tag", "kernels-1.1")
     assert condition(history, culprit, patterns)[0] == state
+
+
+@pytest.mark.parametrize(
+    ("tag", "state"),
+    [("release-2026-12-01", "unknown"), ("r42", "unknown"), ("stable", "unknown"), ("nightly-2026-12-01", "holds")],
+)
+def test_a_tag_with_no_dotted_number_may_be_a_release_too(history, culprit, tag, state):
+    history.git("tag", tag)
+    assert condition(history, culprit)[0] == state
+
+
+@pytest.mark.parametrize(
+    ("tag", "picked", "state"),
+    [("v1.1", False, "fails"), ("v1.1", True, "fails"), ("kernels-1.2", False, "unknown"), ("nightly", False, None)],
+)
+def test_a_stored_verdict_is_checked_against_the_remotes_new_tags(history, culprit, tmp_path, tag, picked, state):
+    history.git("clone", "-q", ".", str(tmp_path / "copy"))
+    if picked:
+        history.git("switch", "-q", "release")
+        history.commit("Differ", {"other": "1\n"})
+        history.git("cherry-pick", culprit)
+    history.git("tag", tag)
+    clone = CloneHistory(tmp_path / "copy", tmp_path / "scratch")
+    found = recheck_unreleased(clone, *clone.describe(culprit), RELEASE_TAGS)
+    assert (found and found.state) == state
 
 
 def test_a_cherry_pick_with_other_context(history, culprit):

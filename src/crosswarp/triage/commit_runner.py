@@ -10,7 +10,7 @@ from crosswarp.bench.revision import NoBaseline, baseline_commit
 from crosswarp.errors import UsageError
 from crosswarp.git.calls import GitError
 from crosswarp.git.history import CloneHistory
-from crosswarp.matrix.model import BUILD, Matrix, Variant
+from crosswarp.matrix.model import AUDIT, BUILD, Matrix, Variant
 from crosswarp.pipeline.context import Observer, Options
 from crosswarp.pipeline.plan import task_for
 from crosswarp.pipeline.runner import run_plan
@@ -18,6 +18,7 @@ from crosswarp.results import Result, Status
 from crosswarp.storage import storable
 from crosswarp.triage.budget import TimeBudget
 from crosswarp.triage.evidence import Evidence
+from crosswarp.triage.lost_tests import skip_notices
 from crosswarp.triage.matrices import MatrixHistory, find_step, find_variant
 from crosswarp.triage.model import Need
 from crosswarp.triage.wording import short
@@ -80,6 +81,7 @@ class CommitRunner:
         self._on_result = on_result
         self._fresh_builds: set[str | None] = set()
         """The cache keys of the builds that really ran in this triage."""
+        self._printed_skips: dict[tuple[str, str, str], list[str]] = defaultdict(list)
 
     def run(self, needs: Iterable[Need]) -> None:
         """Add at least one result for each need to the evidence. Raise OutOfTime if the budget runs out."""
@@ -106,6 +108,10 @@ class CommitRunner:
         collector = _Collector(self._on_result, "working tree")
         self._run_pipeline(self.users_matrix, wanted, self.options, collector)
         return collector.results
+
+    def printed_skips(self, commit: str, variant: str, step: str) -> list[str]:
+        """List the lines in which a check that has no test runner said, at this commit, that it skips something."""
+        return self._printed_skips[commit, variant, step]
 
     def baseline(self, variant: str, step: str) -> str | None:
         """Give the commit that a benchmark is compared with. It is HEAD's baseline, whichever commit is being run."""
@@ -184,7 +190,14 @@ class CommitRunner:
             rests_on_old_build = result.status.is_good and result.variant in variants_on_old_builds
             cached = result.cached or rests_on_old_build
             # The log is in the scratch folder, which won't last.
+            self._note_printed_skips(commit, result)
             self.evidence.add(replace(result, commit=commit, dirty=False, cached=cached, log=None))
+
+    def _note_printed_skips(self, commit: str, result: Result) -> None:
+        if result.step in (BUILD, AUDIT) or result.tests or not result.log or not self.options.results:
+            return
+        output = (self.options.results / result.log).read_text(encoding="utf-8", errors="replace")
+        self._printed_skips[commit, result.variant, result.step] += skip_notices(output)
 
 
 def _report_not_run(collector: _Collector, wanted: Iterable[_VariantSteps], error: Exception) -> None:

@@ -10,6 +10,8 @@ from collections.abc import Callable, Collection, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from crosswarp.triage.driver_variables import changed_variables, used_variables
+
 
 class FileVersions(NamedTuple):
     """A file's content before and after the revert. It is empty where the file doesn't exist."""
@@ -74,6 +76,17 @@ _LOOP_VARIABLE = re.compile(rb"\$[$*@]|\$\{?[a-z]")
 _PYTEST_SECTION = re.compile(rb"^(?:\xef\xbb\xbf)?\[(?:tool[.:])?pytest.*?(?=^\[\w|\Z)", re.DOTALL | re.MULTILINE)
 # A setting of pytest that decides whether a test counts as failed.
 _STRICTNESS_SETTING = re.compile(rb"filterwarnings|-W|strict|timeout")
+# A section of pyproject.toml or setup.cfg that is about packaging. It may name pytest, but no step is run by it.
+_PACKAGING_SECTION = re.compile(
+    rb"^\[(?:project|build-system|dependency-groups|tool\.cibuildwheel|metadata|options)[].].*?(?=^\[\w|\Z)",
+    re.DOTALL | re.MULTILINE,
+)
+# The name of a source or an object file, as a build file lists it: `src/gemm.cu`, `gemm.o`.
+_LISTED_SOURCE = re.compile(r"[\w./+-]+\.(?:c|cc|cpp|cxx|cu|cuh|hip|h|hpp|o|py|pyx)(?![\w.])")
+# A comment, to the end of its line.
+_COMMENT = re.compile(r"(?:^|(?<=\s))#.*")
+# What is left of `SOURCES += gemm.cu` without the file's name.
+_EMPTY_ASSIGNMENT = re.compile(r"\w+ ?\+=")
 # A CMake call that defines tests, such as `add_test(NAME sum COMMAND sum)`.
 _CTEST_CALL = re.compile(rb"\b(?:add_test|set_tests_properties|gtest_\w+_tests)\s*\([^)]*\)", re.IGNORECASE)
 
@@ -101,11 +114,15 @@ def find_drivers(command: str, build_command: str, files: Collection[str], read:
 def find_changed_driver(tests: Sequence[str], drivers: Sequence[str], read: ReadVersions) -> str | None:
     """Find a driver in which the revert changes what a pass of `tests` means, which their results can't show."""
     for path in drivers:
-        before, after = read(path)
+        before, after = _without_packaging(read(path))
         # Of two runs of one test, the revert may drop the one that fails.
         if _runner_lines(before) - _runner_lines(after):
             return path
-        if before != after and _may_run_a_test_twice(before):
+        if _may_run_a_test_twice(before) and _logic(before) != _logic(after):
+            return path
+        # A runner's line may be the same, and the variables in it not: `pytest $(OPTIONS)`.
+        runner_lines = b" ".join(_runner_lines(before)).decode(errors="replace")
+        if used_variables(runner_lines) & changed_variables(_logic(before), _logic(after)):
             return path
         # ctest's name for a test may come to stand for another command.
         if _ctest_calls(tests, before) != _ctest_calls(tests, after):
@@ -114,6 +131,34 @@ def find_changed_driver(tests: Sequence[str], drivers: Sequence[str], read: Read
         if _strictness_settings(before) != _strictness_settings(after):
             return path
     return None
+
+
+def variables_changed_in(driver: FileVersions) -> set[str]:
+    """List the variables of a driver whose values the revert changes."""
+    before, after = _without_packaging(driver)
+    return changed_variables(_logic(before), _logic(after))
+
+
+def changed_lines(driver: FileVersions) -> str:
+    """Give the lines that only one version of a driver has."""
+    lines = set(driver.at_head.splitlines()) ^ set(driver.on_revert.splitlines())
+    return b"\n".join(sorted(lines)).decode(errors="replace")
+
+
+def _without_packaging(driver: FileVersions) -> FileVersions:
+    return FileVersions(_PACKAGING_SECTION.sub(b"", driver.at_head), _PACKAGING_SECTION.sub(b"", driver.on_revert))
+
+
+def _logic(source: bytes) -> str:
+    """Give a driver's lines without comments and the names of source files, which ordinary commits change."""
+    text = source.decode(errors="replace").replace("\\\n", " ")  # join continued lines
+    lines = []
+    for line in text.splitlines():
+        words = _LISTED_SOURCE.sub("", _COMMENT.sub("", line)).split()
+        rest = " ".join(words)
+        if rest and not _EMPTY_ASSIGNMENT.fullmatch(rest):
+            lines.append(rest)
+    return "\n".join(lines)
 
 
 def _words(text: str) -> list[str]:

@@ -127,7 +127,7 @@ class Investigation:
         changes_matrix = runner.matrices.file_path in runner.clone.changed_files(suspect.parents[0], suspect.hash)
         self.case = Case(failure=self._failure, head=runner.head, suspect=suspect, changes_matrix=changes_matrix)
         while True:
-            report = decide(self._step.draft, self.case, runner.evidence)
+            report = self._decide()
             if report.culprit and not self.case.trial:
                 self.case = replace(self.case, trial=self._reverter.trial_for(suspect, self._failure))
                 continue
@@ -135,6 +135,13 @@ class Investigation:
             if not runnable:
                 return report
             runner.run(runnable)
+
+    def _decide(self) -> Report:
+        """Bring the case up to date with the runs so far, and decide it."""
+        assert self.case
+        if self.case.trial:
+            self.case = replace(self.case, trial=self._reverter.with_printed_skip(self.case.trial, self._failure))
+        return decide(self._step.draft, self.case, self._runner.evidence)
 
     def _is_worth_running(self, need: Need) -> bool:
         results = self._runner.evidence.of(need.commit, need.variant, need.step)
@@ -269,7 +276,7 @@ class Investigation:
     def _report_out_of_time(self) -> Report:
         if not self.case:
             return self._report_with_range(Verdict.INCONCLUSIVE, "the time budget ran out")
-        report = decide(self._step.draft, self.case, self._runner.evidence)
+        report = self._decide()
         if report.verdict is not Verdict.INCONCLUSIVE:
             return report
         return replace(report, reason=f"the time budget ran out; {report.reason}")

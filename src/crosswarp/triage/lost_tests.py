@@ -12,9 +12,10 @@ from collections.abc import Iterable, Sequence
 from crosswarp.bench.comparison import Speed
 from crosswarp.results import Result, Status
 from crosswarp.test_results.model import Cases, CaseStatus
-from crosswarp.words import some
+from crosswarp.words import printable, some
 
 _MOST_NAMED = 3
+_LONGEST_QUOTE = 200
 _WHAT_BECAME_OF_IT = {
     CaseStatus.SKIPPED: "is skipped, or expected to fail",
     CaseStatus.FAILED: "fails",
@@ -24,6 +25,8 @@ _WHAT_BECAME_OF_IT = {
 _NAME_SEPARATOR = re.compile(r"::|\.")
 # A word of a test's name. It can't start with a digit, since GoogleTest numbers its parametrised tests: `Gemm.Small/0`.
 _NAME_WORD = re.compile(r"[^\W\d][\w-]*")
+# A program's own word that it skips something, as in `SKIPPED: no fp8`. A count of none, `0 skipped`, is not one.
+_SKIP_NOTICE = re.compile(r"(?<!\b0 )\bskip(?:ped|ping|s)?\b(?![:=] ?0\b)", re.IGNORECASE)
 
 
 def cases_of(result: Result) -> Cases:
@@ -50,6 +53,12 @@ def failing_tests(results: Iterable[Result]) -> list[str]:
 def ran_no_test(result: Result) -> bool:
     """Tell whether a check counts as not run because its runner skipped every test, or found none."""
     return result.status is Status.NOT_RUN and result.tests is not None
+
+
+def skip_notices(output: str) -> list[str]:
+    """List the lines in which a program that uses no test runner says that it skips something."""
+    lines = printable(output).splitlines()
+    return [line.strip()[:_LONGEST_QUOTE] for line in lines if _SKIP_NOTICE.search(line)]
 
 
 def names_every_failure(result: Result) -> bool:
@@ -124,11 +133,12 @@ def silenced_by_revert(at_head: Result, on_revert: Result, patch: str) -> str | 
 
     after = cases_of(on_revert)
     deleted_lines = "\n".join(line for line in patch.splitlines() if line.startswith("-"))
+    added_lines = "\n".join(line for line in patch.splitlines() if line.startswith("+"))
     passed_at_head = before.named(CaseStatus.PASSED)
     lost = []
     for name in not_passed(passed_at_head, on_revert):
         is_gone = _status_of(name, after) is None
-        if not (is_gone and _is_deleted(name, deleted_lines)):
+        if not (is_gone and _is_deleted(name, deleted_lines, added_lines)):
             lost.append(name)
     if lost:
         return describe_lost(lost, on_revert)
@@ -163,7 +173,7 @@ def _status_of(name: str, cases: Cases) -> CaseStatus | None:
     return None
 
 
-def _is_deleted(name: str, deleted_lines: str) -> bool:
+def _is_deleted(name: str, deleted_lines: str, added_lines: str) -> bool:
     """Tell whether the lines that a patch deletes hold the test's own name, or the parameter that it is run with."""
     # A name looks like `tests/test_ops.py::test_scale[fp8]`.
     test, _, parameter = name.removesuffix("]").partition("[")
@@ -171,11 +181,15 @@ def _is_deleted(name: str, deleted_lines: str) -> bool:
         # A parameter's id need not be spelled out in the source, so any edit to the test's file may have removed it.
         file, _, _ = test.partition("::")
         file_heading = rf"^--- a/(.*/)?{re.escape(file)}\t?$"
-        if re.search(file_heading, deleted_lines, re.MULTILINE) or _has_word(deleted_lines, parameter):
+        if re.search(file_heading, deleted_lines, re.MULTILINE) or _count_word(deleted_lines, parameter):
             return True
+        # pytest joins several parameters with `-`, as in `bf16-1`. It is enough that the patch takes one of them away.
+        for part in parameter.split("-"):
+            if part and _count_word(deleted_lines, part) > _count_word(added_lines, part):
+                return True
     words = _NAME_WORD.findall(test)
-    return bool(words) and _has_word(deleted_lines, words[-1])
+    return bool(words) and _count_word(deleted_lines, words[-1]) > 0
 
 
-def _has_word(text: str, word: str) -> bool:
-    return bool(re.search(rf"(?<!\w){re.escape(word)}(?!\w)", text))
+def _count_word(text: str, word: str) -> int:
+    return len(re.findall(rf"(?<!\w){re.escape(word)}(?!\w)", text))

@@ -1,70 +1,170 @@
 """Reads a trial revert's changes for anything that would make a pass of the failed step meaningless."""
 
+import posixpath
+import re
 from collections.abc import Iterable, Sequence
-from functools import cache
 
 from crosswarp.matrix.model import Step
 from crosswarp.sources.snapshot import overlaps
-from crosswarp.triage import test_removal
+from crosswarp.triage import drivers, python_tests, test_removal
 from crosswarp.triage.commit_runner import CommitRunner
-from crosswarp.triage.drivers import FileVersions, find_changed_driver, find_drivers
+from crosswarp.triage.drivers import FileVersions
 from crosswarp.triage.evidence import Failure
 from crosswarp.triage.lost_tests import failing_tests, names_every_failure
-from crosswarp.triage.matrices import MatrixHistory, find_step
+from crosswarp.triage.matrices import find_step
 from crosswarp.triage.model import Condition
+from crosswarp.triage.steering import PythonTest, find_steering_change
+from crosswarp.triage.test_removal import doubt, has_test_word
+
+# A test's source, as against its data.
+_TEST_SOURCE_SUFFIXES = (".py", ".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".hip", ".h", ".hpp")
 
 
 def object_to_revert(runner: CommitRunner, failure: Failure, revert: str) -> Condition | None:
     """Say why a pass on the commit `revert` would not show that it fixes the failure. None if it would."""
-    clone = runner.clone
     matrices = runner.matrices
-    head = runner.head
-    if matrices.committed_at(head) and not matrices.committed_at(revert):
+    if matrices.committed_at(runner.head) and not matrices.committed_at(revert):
         return test_removal.refusal(f"the revert leaves no usable {matrices.file_name}")
 
-    variant = matrices.variant(head, failure.variant, failure.step)
+    variant = matrices.variant(runner.head, failure.variant, failure.step)
     step = find_step(variant, failure.step)
-    if not failure.may_be_a_test or not step or not variant.build:
+    is_in_a_test_file = has_test_word(failure.cause.file or "")
+    if not step or not variant.build or not (failure.may_be_a_test or is_in_a_test_file):
         return None
 
-    @cache
-    def read(path: str) -> FileVersions:
-        at_head = clone.read(head, matrices.prefix + path)
-        on_revert = clone.read(revert, matrices.prefix + path)
-        return FileVersions(at_head or b"", on_revert or b"")
-
-    # Does it change the tests themselves?
-    steps = [step, variant.build]
-    changed = _inputs_among(clone.changed_files(head, revert), steps, matrices)
-    failures_at_head = runner.evidence.showing(failure, head)
-    failing = failing_tests(failures_at_head)
-    objection = test_removal.find_objection(failure.cause, failing, step.run, changed, read)
-    if objection:
-        return objection
-
-    # Does it change what runs them?
-    inputs = {*_inputs_among(clone.files(head), steps, matrices), *changed}
-    drivers = find_drivers(step.run, variant.build.run, inputs, read)
-    changed_drivers = sorted(drivers.intersection(changed))
-    if changed_drivers and not all(names_every_failure(result) for result in failures_at_head):
-        return test_removal.doubt(
-            f"the revert changes {changed_drivers[0]}, which may decide which tests run, and the step doesn't report "
-            "its tests one by one; have it write a JUnit file"
-        )
-    driver = find_changed_driver(failing, changed_drivers, read)
-    if driver:
-        return test_removal.doubt(f"the revert changes how the tests are run, in {driver}")
+    changes = _RevertChanges(runner, failure, revert, step, variant.build)
+    # A static assertion in a test file is a test. Any other error of the compiler there is a break like any other.
+    if not failure.may_be_a_test and failure.cause.rule != "static-assert":
+        return changes.to_compiled_tests()
+    for find_objection in (changes.to_tests, changes.to_drivers, changes.to_variables, changes.to_steering):
+        objection = find_objection()
+        if objection:
+            return objection
     return None
 
 
-def _inputs_among(repository_paths: Iterable[str], steps: Sequence[Step], matrices: MatrixHistory) -> list[str]:
-    """Select the inputs of these steps, apart from matrix.yaml, and give their paths from the project's root."""
-    prefix = matrices.prefix
-    inputs = []
-    for repository_path in repository_paths:
-        if not repository_path.startswith(prefix):
-            continue
-        path = repository_path.removeprefix(prefix)
-        if path != matrices.file_name and any(overlaps(path, step.inputs) for step in steps):
-            inputs.append(path)
-    return inputs
+def object_to_printed_skip(runner: CommitRunner, failure: Failure, revert: str) -> Condition | None:
+    """Object if a check with no test runner prints that it skips something on the revert, and did not at HEAD."""
+    at_head = runner.printed_skips(runner.head, failure.variant, failure.step)
+    for line in runner.printed_skips(revert, failure.variant, failure.step):
+        if line not in at_head:
+            return doubt(
+                f"the failing test may not run on reverted HEAD, where the step prints `{line}`; "
+                "have it write a JUnit file"
+            )
+    return None
+
+
+class _RevertChanges:
+    """What a revert changes among the failed step's inputs. Paths start at the project's root.
+
+    Each `to_...` method looks at the changes to one kind of thing, and gives its objection.
+    """
+
+    def __init__(self, runner: CommitRunner, failure: Failure, revert: str, step: Step, build: Step) -> None:
+        self._runner = runner
+        self._cause = failure.cause
+        self._revert = revert
+        self._step = step
+        self._build = build
+        self._versions: dict[str, FileVersions] = {}
+        self._failures_at_head = runner.evidence.showing(failure, runner.head)
+        self._failing = failing_tests(self._failures_at_head)
+        self._inputs = self._inputs_among(runner.clone.files(runner.head))
+        self._changed = self._inputs_among(runner.clone.changed_files(runner.head, revert))
+        all_drivers = drivers.find_drivers(step.run, build.run, {*self._inputs, *self._changed}, self._read)
+        self._changed_drivers = sorted(all_drivers.intersection(self._changed))
+
+    def to_tests(self) -> Condition | None:
+        """Object if the failing tests themselves change, or the test suite's files that they rest on."""
+        return test_removal.find_objection(self._cause, self._failing, self._step.run, self._changed, self._read)
+
+    def to_compiled_tests(self) -> Condition | None:
+        """Object if the revert may only take a test file that doesn't compile out of the build."""
+        file = self._cause.file or ""
+        if file in self._changed:
+            return None
+        stem, _ = posixpath.splitext(posixpath.basename(file))
+        for path in self._changed_drivers:
+            lines = drivers.changed_lines(self._read(path))
+            if stem in lines or has_test_word(lines):
+                return doubt(f"the revert changes {path}, which may only keep {file} from being compiled")
+        return None
+
+    def to_drivers(self) -> Condition | None:
+        """Object if the files that run the tests change in a way that the tests' results can't show."""
+        if self._changed_drivers and not all(names_every_failure(result) for result in self._failures_at_head):
+            return doubt(
+                f"the revert changes {self._changed_drivers[0]}, which may decide which tests run, and the step "
+                "doesn't report its tests one by one; have it write a JUnit file"
+            )
+        driver = drivers.find_changed_driver(self._failing, self._changed_drivers, self._read)
+        if driver:
+            return doubt(f"the revert changes how the tests are run, in {driver}")
+        return None
+
+    def to_variables(self) -> Condition | None:
+        """Object if a driver changes a variable that a test may read from its environment."""
+        for driver in self._changed_drivers:
+            for name in sorted(drivers.variables_changed_in(self._read(driver))):
+                # As in `os.environ["DTYPES"]`, `environ.get("DTYPES")` or `getenv("DTYPES")`.
+                use = re.compile(rf"""env\w*(?:\.get)?\s*[\[(]\s*["']{name}["']""".encode())
+                for path in self._test_sources():
+                    if use.search(self._read(path).at_head):
+                        return doubt(f"the revert changes {name} in {driver}, and {path} reads that variable")
+        return None
+
+    def to_steering(self) -> Condition | None:
+        """Object if the product's own code changes which cases a failing Python test checks, or how strictly."""
+        for test in self._failing_python_tests():
+            change = find_steering_change(test, self._changed, self._read)
+            if change:
+                return doubt(change)
+        return None
+
+    def _failing_python_tests(self) -> list[PythonTest]:
+        """Locate the failing tests: by pytest's names, or else by the error's line. Failing that, any may be one."""
+        modules = [path for path in self._inputs if path.endswith(".py")]
+        tests = []
+        for name in dict.fromkeys(test.partition("[")[0] for test in self._failing):
+            file, *names = name.split("::")
+            for path in modules:
+                if f"/{path}".endswith(f"/{posixpath.normpath(file)}"):
+                    tests.append(PythonTest(path, names))
+        if tests:
+            return tests
+
+        test_modules = [path for path in modules if has_test_word(path)]
+        cause = self._cause
+        if cause.file in test_modules and cause.line:
+            names = python_tests.function_at(self._read(cause.file).at_head, cause.line)
+            return [PythonTest(cause.file, names)]
+        if self._failing or not any(path.endswith(".py") for path in self._changed):
+            return []
+        return [PythonTest(path, []) for path in test_modules]
+
+    def _test_sources(self) -> list[str]:
+        return [path for path in self._inputs if path.endswith(_TEST_SOURCE_SUFFIXES) and has_test_word(path)]
+
+    def _read(self, path: str) -> FileVersions:
+        if path not in self._versions:
+            repository_path = self._runner.matrices.prefix + path
+            at_head = self._runner.clone.read(self._runner.head, repository_path) or b""
+            on_revert = at_head
+            if path in self._changed:
+                on_revert = self._runner.clone.read(self._revert, repository_path) or b""
+            self._versions[path] = FileVersions(at_head, on_revert)
+        return self._versions[path]
+
+    def _inputs_among(self, repository_paths: Iterable[str]) -> Sequence[str]:
+        """Select the inputs of the failed step and of its build, apart from matrix.yaml."""
+        matrices = self._runner.matrices
+        inputs = []
+        for repository_path in repository_paths:
+            if not repository_path.startswith(matrices.prefix):
+                continue
+            path = repository_path.removeprefix(matrices.prefix)
+            is_input = overlaps(path, self._step.inputs) or overlaps(path, self._build.inputs)
+            if is_input and path != matrices.file_name:
+                inputs.append(path)
+        return inputs

@@ -55,6 +55,13 @@ def definition(source: bytes, test: Sequence[str]) -> str | None:
 
 def dependencies(source: bytes, test: Sequence[str]) -> list[str]:
     """Dump what a test rests on in its own module: marks, and the imports, constants and helpers that it reaches."""
+    return sorted(ast.dump(statement) for statement in reached_code(source, test))
+
+
+def reached_code(source: bytes, test: Sequence[str]) -> list[ast.stmt]:
+    """List a test's own statement, and those of its module that it rests on. With no test named, list them all."""
+    if not test:
+        return _parse(source)
     unreached: list[ast.stmt] = []
     for statement in _parse(source):
         unreached += _split(statement, test)
@@ -64,12 +71,32 @@ def dependencies(source: bytes, test: Sequence[str]) -> list[str]:
     while True:
         new = [statement for statement in unreached if _names_affected(statement) & used_names]
         if not new:
-            return sorted(ast.dump(statement) for statement in reached)
+            return reached
         for statement in new:
             unreached.remove(statement)
             reached.append(statement)
             # Take every word, since a fixture may be named in a string.
             used_names.update(re.findall(r"\w+", ast.unparse(statement)))
+
+
+def defines(source: bytes, name: str) -> bool:
+    """Tell whether a module gives this name a value of its own, as against importing it."""
+    own = [statement for statement in _parse(source) if not isinstance(statement, ast.Import | ast.ImportFrom)]
+    return any(name in _names_affected(statement) for statement in own)
+
+
+def function_at(source: bytes, line: int) -> list[str]:
+    """Name the function that holds a line, after its classes. The list is empty if no function does."""
+    names = []
+    body = _parse(source)
+    while True:
+        around = [node for node in body if node.lineno <= line <= (node.end_lineno or node.lineno)]
+        if not around or not isinstance(around[0], _DEFINITIONS):
+            return []
+        names.append(around[0].name)
+        if not isinstance(around[0], ast.ClassDef):
+            return names
+        body = around[0].body
 
 
 def _parse(source: bytes) -> list[ast.stmt]:

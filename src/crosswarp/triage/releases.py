@@ -6,10 +6,9 @@ A release is a tag that matches the `release-tags` patterns of matrix.yaml, here
 import re
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
-from pathlib import Path
 from typing import NamedTuple
 
-from crosswarp.git.calls import GitError, git_text
+from crosswarp.git.calls import GitError
 from crosswarp.git.history import CloneHistory, Commit
 from crosswarp.matrix.model import RELEASE_TAGS
 from crosswarp.triage.model import Condition, Requirement, State
@@ -17,6 +16,10 @@ from crosswarp.triage.wording import short
 
 # What makes a tag look like a version: the `1.2` of `kernels-1.2`, or the `1_2` of `REL_1_2`.
 _VERSION_NUMBER = re.compile(r"\d[._]\d")
+# What else may mark a release: any number, as in `release-2026-12-01` or `r42`, or a word such as `stable`.
+_RELEASE_SIGN = re.compile(r"\d|release|stable|final", re.IGNORECASE)
+# What marks a tag as made by automation, as in `nightly-2026-12-01` or `ciflow/trunk/123`.
+_AUTOMATION_SIGN = re.compile(r"nightly|snapshot|ciflow|^ci[/-]|^pr[/-]", re.IGNORECASE)
 _ADVICE = "set `release-tags` in matrix.yaml to the tags that mark a release"
 _FETCHED_TAGS = "refs/released"
 """A remote's tags are fetched to refs/released/NUMBER/TAG, since a local tag of the same name may differ."""
@@ -32,8 +35,35 @@ class _RemoteTags(NamedTuple):
 
 def check_unreleased(clone: CloneHistory, culprit: Commit, patterns: Sequence[str]) -> Condition:
     """Check that no release holds the culprit. If the tags can't settle that, the answer is unknown."""
-    is_shallow = clone.is_shallow
     remote_tags = _fetch_tags(clone, patterns)
+    condition = _judge_tags(clone, culprit, patterns, remote_tags.names)
+    if condition.state is State.FAILS:
+        return condition
+    if clone.is_shallow:
+        return _unknown("the clone is shallow, and its history could not be fetched")
+    if remote_tags.silent_remotes:
+        remote = remote_tags.silent_remotes[0]
+        return _unknown(f"the tags of `{remote}` could not be fetched; try `git ls-remote --tags {remote}`")
+    return condition
+
+
+def recheck_unreleased(clone: CloneHistory, culprit: Commit, patterns: Sequence[str]) -> Condition | None:
+    """Check a stored verdict against today's tags, here and on the remotes. None if they don't speak against it.
+
+    A remote that doesn't answer is no objection here, since it was asked when the case was made. The CI job that
+    resumes has just fetched all the tags, and keeps no credentials with which to ask again.
+    """
+    if not clone.has(culprit.hash) or not clone.has(culprit.parents[0]):  # a shallow clone that could not be deepened
+        return None
+    remote_tags = _fetch_tags(clone, patterns)
+    condition = _judge_tags(clone, culprit, patterns, remote_tags.names)
+    if condition.state is State.HOLDS:
+        return None
+    return condition
+
+
+def _judge_tags(clone: CloneHistory, culprit: Commit, patterns: Sequence[str], remote_names: set[str]) -> Condition:
+    """Look for the culprit in the tags that the clone has. `remote_names` are all the tags of its remotes."""
     tags = _tag_names_by_ref(clone)
     releases = {ref: name for ref, name in tags.items() if _is_release(name, patterns)}
     release = _first_tag_holding(clone, culprit, releases)
@@ -41,12 +71,7 @@ def check_unreleased(clone: CloneHistory, culprit: Commit, patterns: Sequence[st
         return _released(release)
 
     # No known release holds it. But might one have been missed?
-    if is_shallow:
-        return _unknown("the clone is shallow, and its history could not be fetched")
-    if remote_tags.silent_remotes:
-        remote = remote_tags.silent_remotes[0]
-        return _unknown(f"the tags of `{remote}` could not be fetched; try `git ls-remote --tags {remote}`")
-    all_names = remote_tags.names | set(tags.values())
+    all_names = remote_names | set(tags.values())
     if all_names and not releases:
         return _no_tag_matches(all_names, patterns)
     doubtful_tags = {ref: name for ref, name in tags.items() if _may_be_missed_release(name, patterns)}
@@ -57,21 +82,6 @@ def check_unreleased(clone: CloneHistory, culprit: Commit, patterns: Sequence[st
     checked = len(set(releases.values()))
     evidence = f"no tag matching {', '.join(patterns)} holds it or an equal patch (tags checked: {checked})"
     return Condition(Requirement.UNRELEASED, State.HOLDS, evidence)
-
-
-def recheck_unreleased(root: Path, culprit: str, patterns: Sequence[str]) -> Condition | None:
-    """Check a stored verdict against the tags that this repository has now. None if they don't speak against it."""
-    try:
-        holding = git_text(root, "tag", "--no-column", "--sort=version:refname", "--contains", culprit).split()
-    except GitError:  # a shallow clone lacks the culprit, and triage has already asked the remotes
-        return None
-    for name in holding:
-        if _is_release(name, patterns):
-            return _released(name)
-    all_names = git_text(root, "tag", "--no-column").split()
-    if holding and not any(_is_release(name, patterns) for name in all_names):
-        return _no_tag_matches(holding, patterns)
-    return None
 
 
 def _released(release: str) -> Condition:
@@ -94,7 +104,11 @@ def _may_be_missed_release(tag: str, patterns: Sequence[str]) -> bool:
     """Tell whether the default patterns may have missed a release, as when a project went from `v1.0` to `lib-1.1`."""
     if tuple(patterns) != RELEASE_TAGS:  # the project has said what its releases are
         return False
-    return not _is_release(tag, patterns) and bool(_VERSION_NUMBER.search(tag))
+    if _is_release(tag, patterns):
+        return False
+    if _VERSION_NUMBER.search(tag):
+        return True
+    return bool(_RELEASE_SIGN.search(tag)) and not _AUTOMATION_SIGN.search(tag)
 
 
 def _tag_names_by_ref(clone: CloneHistory) -> dict[str, str]:

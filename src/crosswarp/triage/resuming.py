@@ -4,12 +4,15 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from crosswarp.git.calls import top_folder
+from crosswarp.git.history import CloneHistory
 from crosswarp.matrix.model import Matrix
 from crosswarp.results import Result, Status
+from crosswarp.storage import scratch_folder
 from crosswarp.triage.decision import decide
 from crosswarp.triage.evidence import Evidence, is_broken
 from crosswarp.triage.files import StoredCase
-from crosswarp.triage.model import Report, State, Verdict, report_id
+from crosswarp.triage.model import Condition, Report, State, Verdict, report_id
 from crosswarp.triage.past import VariantStep, newest_at, without_copies
 from crosswarp.triage.releases import recheck_unreleased
 from crosswarp.triage.session import TriageOutcome, require_head
@@ -20,13 +23,14 @@ def resume(stored: Sequence[StoredCase], imported: Sequence[Result], matrix: Mat
     head = require_head(matrix)
     imported = [result for result in imported if result.commit and not result.dirty]
 
+    current = [record for record in stored if record.report.head == head]
+    new_releases = _find_new_releases(current, matrix)
     records = []
     all_results: list[Result] = []
-    for record in stored:
-        if record.report.head == head:
-            decided = _decide_again(_with_new_releases(record, matrix), imported)
-            records.append(decided)
-            all_results += decided.results
+    for record in current:
+        decided = _decide_again(_with_new_releases(record, new_releases), imported)
+        records.append(decided)
+        all_results += decided.results
     at_head = newest_at(head, [*all_results, *imported])
 
     # The triage of an imported failure may have crashed, or never have run. That must not read as "nothing is broken".
@@ -54,14 +58,33 @@ def _untriaged(failed: Result, head: str) -> StoredCase:
     return StoredCase(report=report)
 
 
-def _with_new_releases(record: StoredCase, matrix: Matrix) -> StoredCase:
-    """Update a stored case for a release that has been tagged since."""
+def _find_new_releases(records: Sequence[StoredCase], matrix: Matrix) -> dict[str, Condition]:
+    """Look at the tags again. Give, by culprit, the conditions that a release since the triage has overturned."""
+    culprits = set()
+    for record in records:
+        case = record.case
+        if case and case.trial and case.trial.unreleased.state is not State.FAILS:
+            culprits.add(case.suspect)
+    if not culprits:
+        return {}
+
+    overturned = {}
+    # The remotes' tags are fetched into a scratch clone, since the user's repository is never written to.
+    with scratch_folder() as scratch:
+        clone = CloneHistory(top_folder(matrix.root), scratch.resolve() / "repository")
+        clone.deepen()
+        for culprit in culprits:
+            condition = recheck_unreleased(clone, culprit, matrix.release_tags)
+            if condition:
+                overturned[culprit.hash] = condition
+    return overturned
+
+
+def _with_new_releases(record: StoredCase, new_releases: dict[str, Condition]) -> StoredCase:
     case = record.case
-    if not case or not case.trial or case.trial.unreleased.state is State.FAILS:
+    if not case or not case.trial or case.suspect.hash not in new_releases:
         return record
-    unreleased = recheck_unreleased(matrix.root, case.suspect.hash, matrix.release_tags)
-    if not unreleased:
-        return record
+    unreleased = new_releases[case.suspect.hash]
     trial = replace(case.trial, unreleased=unreleased)
     return replace(record, case=replace(case, trial=trial))
 

@@ -12,7 +12,7 @@ from crosswarp.triage.case import GuardedStep, Trial
 from crosswarp.triage.commit_runner import CommitRunner
 from crosswarp.triage.evidence import Failure
 from crosswarp.triage.model import Condition, Requirement, Revert, State
-from crosswarp.triage.objections import object_to_revert
+from crosswarp.triage.objections import object_to_printed_skip, object_to_revert
 from crosswarp.triage.releases import check_unreleased
 from crosswarp.triage.wording import short
 
@@ -46,6 +46,12 @@ class Reverter:
         if objection:  # it may name a file whose name isn't UTF-8
             objection = replace(objection, evidence=storable(objection.evidence))
         return replace(trial, objection=objection, drivers_read=True)
+
+    def with_printed_skip(self, trial: Trial, failure: Failure) -> Trial:
+        """Add the objection that can be known only once the failed step has run on the revert."""
+        if trial.objection or not trial.revert:
+            return trial
+        return replace(trial, objection=object_to_printed_skip(self._runner, failure, trial.revert.commit))
 
     def _make_trial(self, culprit: Commit) -> Trial:
         release_tags = self._runner.matrices.in_force_at(self._head).release_tags

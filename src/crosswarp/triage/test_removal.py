@@ -35,7 +35,7 @@ def find_objection(
     """
     tests = _test_names(cause, failing)
     named_by_command = {posixpath.normpath(word) for word in COMMAND_WORD.findall(command)}
-    test_files = [path for path in changed if path in named_by_command or _has_word(path, _TEST_WORD)]
+    test_files = [path for path in changed if path in named_by_command or has_test_word(path)]
     if changed and test_files == list(changed):
         return refusal(f"the revert changes nothing but tests ({test_files[0]}), so it would only weaken {tests[0]}")
     # With a name like `file.py::test_a`, the test can be told from the rest of its file. Otherwise it can't.
@@ -51,6 +51,11 @@ def find_objection(
         if not first_doubt:
             first_doubt = objection
     return first_doubt
+
+
+def has_test_word(text: str) -> bool:
+    """Tell whether a path, or a line of a build file, has a word such as `test` or `benchmark`."""
+    return _has_word(text, _TEST_WORD)
 
 
 def refusal(evidence: str) -> Condition:
@@ -131,6 +136,6 @@ def _may_hold_tests(path: str, read: ReadVersions) -> bool:
     return _has_word(path, _DOUBTFUL_TEST_WORD) or bool(_TEST_MACRO.search(read(path).at_head))
 
 
-def _has_word(path: str, word: re.Pattern[str]) -> bool:
-    snake_case = _CAMEL_CASE_BOUNDARY.sub("_", path).lower()
+def _has_word(text: str, word: re.Pattern[str]) -> bool:
+    snake_case = _CAMEL_CASE_BOUNDARY.sub("_", text).lower()
     return bool(word.search(snake_case))

@@ -1,0 +1,163 @@
+"""Detects reverts that change what a Python test checks, without touching the test or keeping it from running.
+
+    def test_scale():
+        for dtype in ops.DTYPES:             `DTYPES` steers which cases are checked
+            assert error(dtype) < ATOL       `ATOL` steers how strictly
+
+If the culprit added fp8 to `DTYPES`, or tightened `ATOL`, the test passes on the revert under the same name, and the
+bug is still there. So the names in a test's loops, conditions and tolerances are looked up in what the revert changes.
+"""
+
+import ast
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from crosswarp.triage import python_tests
+from crosswarp.triage.drivers import FileVersions, ReadVersions
+
+# The keyword arguments that hold a tolerance, as in `allclose(a, b, atol=X)` and `approx(a, rel=X)`.
+_TOLERANCE_KEYWORD = re.compile(r"\w*tol(erance)?|rel|abs|eps|delta|places|decimal")
+_ORDERINGS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
+# The start of a subtest, in unittest and in pytest.
+_SUBTEST = re.compile(r"\.subTest\(|\bsubtests\.test\(")
+
+
+class PythonTest(NamedTuple):
+    """A failing test's place."""
+
+    path: str
+    names: Sequence[str]
+    """Its classes, and then its function. It is empty if any test of the module may be the one."""
+
+
+def find_steering_change(test: PythonTest, changed: Sequence[str], read: ReadVersions) -> str | None:
+    """Say how the revert may change which cases a test checks, or how strictly. None if there is no sign of that."""
+    code = python_tests.reached_code(read(test.path).at_head, test.names)
+    case_names = _trace(list(_case_selectors(code)), code)
+    tolerance_names = _trace(list(_tolerances(code)), code)
+
+    for path in changed:
+        if path == test.path or not path.endswith(".py"):
+            continue
+        for name in sorted(case_names | tolerance_names):
+            if _changes_definition(name, read(path)):
+                return f"the revert changes {name} in {path}, which decides what a test in {test.path} checks"
+
+    # Results don't name subtests. If their list comes from other code, even compiled code, the failing one may be gone.
+    has_subtests = any(_SUBTEST.search(ast.unparse(statement)) for statement in code)
+    outside_names = sorted(case_names & _imported_names(code))
+    if test.names and has_subtests and outside_names:
+        return (
+            f"the subtests of {test.names[-1]} depend on {outside_names[0]}, so the failing one may not run on "
+            "reverted HEAD; parametrise the test, so that each case has a result"
+        )
+    return None
+
+
+def _nodes(code: Sequence[ast.stmt]) -> Iterator[ast.AST]:
+    for statement in code:
+        yield from ast.walk(statement)
+
+
+def _case_selectors(code: Sequence[ast.stmt]) -> Iterator[ast.expr]:
+    """Yield the expressions that decide which parts of the code run: what it loops over, and its conditions."""
+    for node in _nodes(code):
+        if isinstance(node, ast.For | ast.AsyncFor):
+            yield node.iter
+        elif isinstance(node, ast.comprehension):
+            yield node.iter
+            yield from node.ifs
+        elif isinstance(node, ast.If | ast.IfExp | ast.While) and not _is_a_check(node):
+            yield node.test
+
+
+def _is_a_check(node: ast.AST) -> bool:
+    """Tell whether a statement is an assertion that is spelled out, such as `if wrong: self.fail()`."""
+    if not isinstance(node, ast.If) or node.orelse:
+        return False
+    last = ast.unparse(node.body[-1])
+    return "skip" not in last.lower() and (last.startswith("raise") or ".fail(" in last)
+
+
+def _tolerances(code: Sequence[ast.stmt]) -> Iterator[ast.expr]:
+    """Yield the expressions that bound an error: `ATOL` in `error < ATOL`, in `atol=ATOL` and in `assertLess`."""
+    for node in _nodes(code):
+        if isinstance(node, ast.keyword) and _TOLERANCE_KEYWORD.fullmatch(node.arg or ""):
+            yield node.value
+        elif isinstance(node, ast.Compare) and isinstance(node.ops[-1], _ORDERINGS):
+            yield node.comparators[-1]
+        elif isinstance(node, ast.Call) and ast.unparse(node.func).startswith(
+            ("self.assertLess", "self.assertGreater")
+        ):
+            yield from node.args[1:2]
+
+
+def _trace(expressions: list[ast.expr], code: Sequence[ast.stmt]) -> set[str]:
+    """List the names and attributes that these expressions rest on, following the code's assignments and imports."""
+    names: set[str] = set()
+    while expressions:
+        expression = expressions.pop()
+        if _has_fixed_length(expression):
+            continue
+        new = _names_and_attributes(expression) - names
+        names |= new
+        expressions += _values_given_to(new, code)
+    return names
+
+
+def _has_fixed_length(expression: ast.expr) -> bool:
+    """Tell whether it is a list that is written out. A loop over that has the same cases, whatever their values."""
+    if not isinstance(expression, ast.Tuple | ast.List | ast.Set):
+        return False
+    return not any(isinstance(item, ast.Starred) for item in expression.elts)
+
+
+def _names_and_attributes(expression: ast.expr) -> set[str]:
+    names = set()
+    for node in ast.walk(expression):
+        if isinstance(node, ast.Name) and node.id != "self":
+            names.add(node.id)
+        elif isinstance(node, ast.Attribute):
+            names.add(node.attr)
+    return names
+
+
+def _values_given_to(names: set[str], code: Sequence[ast.stmt]) -> Iterator[ast.expr]:
+    """Yield what these names stand for: by an assignment, by `import x as name`, or as a helper's return value."""
+    for node in _nodes(code):
+        if isinstance(node, ast.Assign):
+            if any(names & _names_and_attributes(target) for target in node.targets):
+                yield node.value
+        elif isinstance(node, ast.AnnAssign):
+            if node.value and names & _names_and_attributes(node.target):
+                yield node.value
+        elif isinstance(node, ast.alias) and node.asname in names:
+            yield ast.Name(node.name)
+        elif isinstance(node, ast.FunctionDef) and node.name in names:
+            for inner in ast.walk(node):
+                if isinstance(inner, ast.Return) and inner.value:
+                    yield inner.value
+
+
+def _imported_names(code: Sequence[ast.stmt]) -> set[str]:
+    """List the names that the code imports from outside the standard library."""
+    names = set()
+    for node in _nodes(code):
+        if not isinstance(node, ast.Import | ast.ImportFrom):
+            continue
+        for alias in node.names:
+            module = alias.name
+            if isinstance(node, ast.ImportFrom):
+                module = node.module or ""
+            if module.partition(".")[0] not in sys.stdlib_module_names:
+                names.add(alias.asname or alias.name.partition(".")[0])
+    return names
+
+
+def _changes_definition(name: str, module: FileVersions) -> bool:
+    """Tell whether a module defines a name, and the revert changes that definition or anything that it uses."""
+    if not python_tests.defines(module.at_head, name):
+        return False
+    return python_tests.dependencies(module.at_head, [name]) != python_tests.dependencies(module.on_revert, [name])
