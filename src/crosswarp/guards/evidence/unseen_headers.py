@@ -1,161 +1,217 @@
-"""Included headers whose definitions the index lacks: hidden ones, unreadable ones, and imitations of a toolkit's."""
+"""Doubts about included headers whose definitions the index lacks.
+
+There are three kinds. A hidden header is git-ignored, in a submodule, behind a link or above the project. An
+unreadable one may define anything. A stub is a project's own imitation of a toolkit's header, such as stubs/cuda.h.
+"""
 
 import posixpath
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from crosswarp.errors import BadInput
 from crosswarp.preprocessor.doubts import Doubt
 from crosswarp.preprocessor.index import defined_names, hash_lines, spelled_includes
+from crosswarp.preprocessor.project import Project
 from crosswarp.sources.build_scripts import Script
 from crosswarp.words import shown
 
-if TYPE_CHECKING:
-    from crosswarp.preprocessor.project import Project
-
-_FORCED = re.compile(r"""(?:-include|--pre-include|-imacros|/FI)[\s="',]*(?:\S*/)?([\w.+-]+\.\w+)""")
+# A flag that includes a header in every file, such as `-include src/config.h`. It captures the name without folders.
+_HEADER_ARGUMENT = r"""[\s="',]*(?:\S*/)?([\w.+-]+\.\w+)"""
+_FORCED_INCLUDES = (re.compile(rf"-i(?:nclude|macros){_HEADER_ARGUMENT}"), re.compile(rf"/FI{_HEADER_ARGUMENT}"))
 _STUB_FOLDER = re.compile(r"stub|shim|mock|fake|dummy|emul|compat")
-_SEARCH_PATH = r"""(?:-I|-isystem\s*|(?i:include_dir\w*|includes)\b[^)\]]*?)(?:\S*[/"'])?\b{}/?(?![\w/.])"""
+# A folder, given for `{}`, on the include path: `-Icpu`, `include_directories(${ROOT}/cpu)`, `includes = ["cpu"]`.
+_INCLUDE_PATH_FLAG = r"-I|-isystem\s*|(?i:include_dir\w*|includes)\b[^)\]]*?\b"
+_ON_INCLUDE_PATH = rf"""(?:{_INCLUDE_PATH_FLAG})(?:\S*[/"'])?{{}}/?(?![\w/.])"""
 # Files that only a real toolkit has, in its include folder.
-_GENUINE = ("crt/host_config.h", "driver_types.h", "hip/amd_detail/amd_hip_runtime.h", "ATen/ATen.h")
+_ONLY_IN_TOOLKITS = ("crt/host_config.h", "driver_types.h", "hip/amd_detail/amd_hip_runtime.h", "ATen/ATen.h")
+# The start of an included name that can lead out of the project: `"../`, `"./` or `"/`.
+_OUTWARD_NAME = rb'"\.{0,2}/'
 
 
 class UnseenHeaders:
-    def __init__(self, project: "Project", scripts: list[Script]) -> None:
-        self._project, self._scripts = project, scripts
+    """Finds such headers, and the files that share a translation unit with them."""
+
+    def __init__(self, project: Project, scripts: list[Script]) -> None:
+        self._project = project
+        self._scripts = scripts
         self._unreadable = dict(project.index.unreadable)
-        self._lines: dict[str, bytes] = {}
+        self._hidden_lines: dict[str, bytes] = {}
         """The directives of the hidden headers that something may include."""
-        self._matches: dict[str, list[str]] = {}
-        self._forced = {name for script in scripts for name in _FORCED.findall(script.text)}
-        self._read_hidden()
+        self._unseen_by_name: dict[str, list[str]] = {}
+        self._forced_names: set[str] = set()
+        for script in scripts:
+            for pattern in _FORCED_INCLUDES:
+                self._forced_names.update(pattern.findall(script.text))
+        self._read_hidden_headers()
 
     def doubts(self, path: str) -> Iterator[Doubt]:
         """Yield a doubt for each such header that may be in one translation unit with this file."""
-        if not self._suspects:
+        if not self._doubt_by_header:
             return
-        includers = _closure([path], self._included_by)
-        forced = [header for name in self._forced for header in self._unseen(name)]
-        together = _closure([*includers, *forced], self._includes)
-        for header, doubt in self._suspects.items():
-            if header in together:
+        starts = _reachable([path], self._includers)
+        starts.update(self._all_unseen(self._forced_names))
+        in_same_unit = _reachable(starts, self._included)
+        for header, doubt in self._doubt_by_header.items():
+            if header in in_same_unit:
                 yield doubt
 
-    def _unseen(self, name: str) -> list[str]:
-        """List the files that an include may mean, beyond those that `Includes` finds."""
-        if name not in self._matches:
-            base = posixpath.basename(name)
-            unreadable = [path for path in self._project.index.unreadable if posixpath.basename(path) == base]
-            found = self._project.hidden.matching(name) + unreadable
-            if name in self._project.macros.headers:
-                found += [path for path in self._project.includes.by_name.get(base, ()) if self._is_stub(path, name)]
-            self._matches[name] = [path for path in found if not self._is_genuine(path, name)]
-        return self._matches[name]
+    # What an include may mean
 
-    def _is_genuine(self, path: str, name: str) -> bool:
+    def _targets(self, includer: str, spelling: str) -> list[str]:
+        """List all that an include may mean. `spelling` is its name, after the opening quote or bracket."""
+        name = spelling[1:]
+        if spelling.startswith('"'):
+            beside = posixpath.normpath(posixpath.join(posixpath.dirname(includer), name))
+            if beside in self._project.index.lines or beside in self._unreadable or self._project.hidden.exists(beside):
+                return [beside]
+        return [*self._project.includes.resolve(includer, spelling).nodes, *self._unseen(name)]
+
+    def _all_unseen(self, names: Iterable[str]) -> list[str]:
+        paths = []
+        for name in sorted(names):
+            paths += self._unseen(name)
+        return paths
+
+    def _unseen(self, name: str) -> list[str]:
+        """List the hidden, unreadable and stub headers that an included name may mean."""
+        if name in self._unseen_by_name:
+            return self._unseen_by_name[name]
+        project = self._project
+        file_name = posixpath.basename(name)
+        paths = project.hidden.matching(name)
+        paths += [path for path in project.index.unreadable if posixpath.basename(path) == file_name]
+        if name in project.macros.headers:
+            paths += [path for path in project.includes.by_name.get(file_name, ()) if self._is_stub(path, name)]
+        self._unseen_by_name[name] = [path for path in paths if not self._is_in_real_toolkit(path, name)]
+        return self._unseen_by_name[name]
+
+    def _is_in_real_toolkit(self, path: str, name: str) -> bool:
         folder = path.removesuffix(name)
-        return any(self._project.hidden.exists(folder + sign) for sign in _GENUINE)
+        return any(self._project.hidden.exists(folder + other) for other in _ONLY_IN_TOOLKITS)
 
     def _is_stub(self, path: str, name: str) -> bool:
         """Tell a stubs/cuda.h from a torch/cuda.h, where the project includes both by their longer names too."""
         if not path.endswith(f"/{name}"):
             return False
-        folder = posixpath.basename(posixpath.dirname(path))
-        if _STUB_FOLDER.search(folder) or self._project.macros.version_names & self._defined(path):
+        folder = posixpath.dirname(path)
+        if _STUB_FOLDER.search(posixpath.basename(folder)):
             return True
-        for script in self._scripts:
-            # A script names the folder from its own, or from the project's root.
-            spelled = posixpath.dirname(path).removeprefix(posixpath.dirname(script.path) + "/")
-            if spelled in script.text and re.search(_SEARCH_PATH.format(re.escape(spelled)), script.text):
-                return True
-        return False
+        if self._project.macros.version_names & self._defined_in(path):
+            return True
+        return any(_puts_on_include_path(script, folder) for script in self._scripts)
 
-    def _targets(self, includer: str, spelling: str) -> list[str]:
-        name = spelling[1:]
-        beside = posixpath.normpath(posixpath.join(posixpath.dirname(includer), name))
-        if spelling.startswith('"'):
-            if beside in self._project.index.lines:
-                return [beside]
-            if beside in self._unreadable or self._project.hidden.exists(beside):
-                return [beside]
-        return [*self._project.includes.resolve(includer, spelling).nodes, *self._unseen(name)]
+    # What the headers define
 
-    def _read_hidden(self) -> None:
+    def _read_hidden_headers(self) -> None:
+        """Read each hidden header that the project may include, and those that it includes in turn."""
         index = self._project.index
         names = {spelling[1:] for spelling in spelled_includes(index.all_lines)}
-        # A computed include takes its name from a macro.
-        names.update(index.quoted_in_macros)
-        pending = [path for name in sorted(names | self._forced) for path in self._unseen(name)]
-        # Only these can leave the project's folder.
-        for includer in dict(index.search(rb'"\.{0,2}/')):
+        names.update(index.quoted_in_macros)  # a computed include takes its name from a macro
+        pending = self._all_unseen(names | self._forced_names)
+        for includer in dict(index.search(_OUTWARD_NAME)):
             for spelling in spelled_includes(index.lines[includer]):
                 pending += self._targets(includer, spelling)
+
         while pending:
             path = pending.pop()
-            if path.startswith("<") or path in index.lines or path in self._lines or path in self._unreadable:
+            is_outside_header = path.startswith("<")
+            if is_outside_header or path in index.lines or path in self._hidden_lines or path in self._unreadable:
                 continue
             try:
-                self._lines[path] = hash_lines(self._project.read(path))
+                self._hidden_lines[path] = hash_lines(self._project.read(path))
             except BadInput as error:
                 self._unreadable[path] = error
                 continue
-            for spelling in spelled_includes(self._lines[path]):
+            for spelling in spelled_includes(self._hidden_lines[path]):
                 pending += self._targets(path, spelling)
 
-    def _defined(self, path: str) -> set[str]:
-        return defined_names(self._lines.get(path) or self._project.index.lines.get(path, b""))
+    def _defined_in(self, path: str) -> set[str]:
+        if path in self._hidden_lines:
+            return defined_names(self._hidden_lines[path])
+        return defined_names(self._project.index.lines.get(path, b""))
 
     @cached_property
-    def _suspects(self) -> dict[str, Doubt]:
-        project = self._project
-        found = {}
+    def _doubt_by_header(self) -> dict[str, Doubt]:
+        """The doubt that each header raises, for those that raise one."""
+        doubts = {}
         for path, error in self._unreadable.items():
             reason = f"the header {shown(path)} is unreadable, and may define any macro: {error}"
-            found[path] = Doubt(reason, any_macro=True)
-        imitated = {path: name for name in sorted(project.macros.headers) for path in self._matches.get(name, ())}
-        for path in sorted((self._lines.keys() | imitated.keys()) - found.keys()):
-            names = sorted(name for name in self._defined(path) if self._matters(name))
-            sites = tuple((name, site) for name in names for site in project.sites_in(path, name))
-            if path in imitated:
-                reason = f"{shown(path)} may stand in for the toolkit's <{imitated[path]}>"
-                found[path] = Doubt(reason, sites=sites, stand_ins=frozenset([imitated[path]]))
-            elif sites:
-                reason = f"{shown(path)}, a header from outside the project's own files, sets {names[0]}"
-                found[path] = Doubt(reason, sites=sites)
-        return found
+            doubts[path] = Doubt(reason, any_macro=True)
 
-    def _matters(self, name: str) -> bool:
-        """Any other macro is unknown anyway, or is never tested."""
+        imitated_by = {}
+        for header in sorted(self._project.macros.headers):
+            for path in self._unseen_by_name.get(header, ()):
+                imitated_by[path] = header
+
+        for path in sorted({*self._hidden_lines, *imitated_by} - doubts.keys()):
+            doubt = self._doubt_about(path, imitated_by.get(path))
+            if doubt:
+                doubts[path] = doubt
+        return doubts
+
+    def _doubt_about(self, path: str, imitated: str | None) -> Doubt | None:
+        """Describe what a readable header changes. `imitated` is the toolkit's header whose name it has, if any."""
+        names = sorted(name for name in self._defined_in(path) if self._may_change_verdicts(name))
+        sites = []
+        for name in names:
+            sites += [(name, site) for site in self._project.sites_in(path, name)]
+        if imitated:
+            reason = f"{shown(path)} may stand in for the toolkit's <{imitated}>"
+            return Doubt(reason, sites=tuple(sites), stand_ins=frozenset([imitated]))
+        if sites:
+            reason = f"{shown(path)}, a header from outside the project's own files, sets {names[0]}"
+            return Doubt(reason, sites=tuple(sites))
+        return None
+
+    def _may_change_verdicts(self, macro: str) -> bool:
+        """Tell whether a further definition of a macro matters. It doesn't if the macro is unknown or never tested."""
         index = self._project.index
-        return bool(self._project.macros.get(name)) or (index.is_defined(name) and index.may_test(name))
+        if self._project.macros.get(macro):
+            return True
+        return index.is_defined(macro) and index.may_test(macro)
+
+    # The graph of includes
 
     @cached_property
-    def _includes(self) -> dict[str, set[str]]:
+    def _included(self) -> dict[str, set[str]]:
+        """For each file, all that it may include directly."""
         index = self._project.index
-        computed = [path for name in index.quoted_in_macros for path in self._unseen(name)]
-        found: dict[str, set[str]] = {}
-        for includer, lines in (index.lines | self._lines).items():
-            found[includer] = set()
+        by_computed_name = self._all_unseen(index.quoted_in_macros)
+        included: dict[str, set[str]] = {}
+        for includer, lines in (index.lines | self._hidden_lines).items():
+            included[includer] = set()
             for spelling in spelled_includes(lines):
-                found[includer].update(self._targets(includer, spelling) if spelling else computed)
-        return found
+                if spelling:
+                    included[includer].update(self._targets(includer, spelling))
+                else:
+                    included[includer].update(by_computed_name)
+        return included
 
     @cached_property
-    def _included_by(self) -> dict[str, set[str]]:
-        found: dict[str, set[str]] = {}
-        for includer, headers in self._includes.items():
+    def _includers(self) -> dict[str, set[str]]:
+        """For each file, all that may include it directly."""
+        includers: dict[str, set[str]] = {}
+        for includer, headers in self._included.items():
             for header in headers:
-                found.setdefault(header, set()).add(includer)
-        return found
+                includers.setdefault(header, set()).add(includer)
+        return includers
 
 
-def _closure(starts: Iterable[str], edges: Mapping[str, set[str]]) -> set[str]:
-    found = set(starts)
-    pending = list(found)
+def _puts_on_include_path(script: Script, folder: str) -> bool:
+    # A script names the folder from its own, or from the project's root.
+    spelled = folder.removeprefix(posixpath.dirname(script.path) + "/")
+    if spelled not in script.text:
+        return False
+    return bool(re.search(_ON_INCLUDE_PATH.format(re.escape(spelled)), script.text))
+
+
+def _reachable(starts: Iterable[str], edges: Mapping[str, set[str]]) -> set[str]:
+    """List the starts, and all that the edges lead to from them."""
+    reached = set(starts)
+    pending = list(reached)
     while pending:
-        new = edges.get(pending.pop(), set()) - found
-        found |= new
+        new = edges.get(pending.pop(), set()) - reached
+        reached |= new
         pending += new
-    return found
+    return reached

@@ -1,0 +1,157 @@
+"""Reads one statement of a build script, and tells which source files it is about.
+
+Scripts are read by pattern, and never run. So a statement is about particular files only if it spells all of them out:
+
+    g++ -x c++ a.cu -o a                 is about a.cu
+    g++ -x c++ a.cu $(MORE) -o a         may be about any file
+    FLAGS = -x c++                       may be about any file
+
+Files are given as globs of their names, without folders.
+"""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterable
+from functools import lru_cache
+
+import msgspec
+
+from crosswarp.sources.build_scripts import Script, source_globs
+
+ANY_FILE = "*"
+DEVICE_SUFFIXES = (".cu", ".hip")
+DEVICE_NAME = re.compile(r"\.(?:cu|hip)\b")
+
+# Python, Bazel, Meson and the like, in which a statement goes on until its brackets close.
+_BRACKETED = (".py", ".bzl", ".bazel", "BUILD", "meson.build", ".toml", ".gn", ".gni", ".gyp", ".lua", "build.rs")
+_STRING_BRACKET_OR_BREAK = re.compile(
+    r"""
+    \"\"\"(?s:.*?)\"\"\" | '''(?s:.*?)'''
+    | "(?:[^"\\\n]|\\.)*" | '(?:[^'\\\n]|\\.)*'
+    | [][(){}]
+    | (?<!\\)\n
+    """,
+    re.VERBOSE,
+)
+# A variable of CMake, make or a shell: `${NAME}`, `$(NAME)` or `$NAME`.
+_VARIABLE = r"\$(?:\{\w+\}|\(\w+\)|\w+)"
+# Uses of variables that can't hide a source file.
+_HARMLESS_VARIABLE = re.compile(
+    rf"""
+    {_VARIABLE} (?= [\w-]* (?: / | \.\w ) )                         # a folder or a stem: `$(ROOT)/a.cu`, `${{name}}.cu`
+    | \$[({{]? (?: CXX | CC | \w*_COMPILER | \w*FLAGS ) \b [)}}]?   # the compiler and its flags
+    """,
+    re.VERBOSE,
+)
+# Ways in which a command gets arguments that it doesn't spell out.
+_COMPUTED = re.compile(r"[$`]|\{\}|\{\{|@\w+@|%\w+%|\bxargs\b")
+# The first line of a rule in a Makefile: `k.o: k.cu`.
+_RULE = re.compile(r"([^\s:=][^:=\n]*):(?!=).*\n\t")
+_ASSIGNMENT = re.compile(r"\s*(?:(?:export|override|alias|set|ENV|ARG)\s+)?\w+\s*[:+?]?=")
+# `set_source_files_properties(a.cu PROPERTIES` or `set_property(SOURCE a.cu PROPERTY`. It captures the files.
+SOURCE_PROPERTIES = re.compile(
+    r"\s*(?i:set_source_files_properties\s*\(|set_property\s*\(\s*SOURCE\b)(.*?)\bPROPERT(?:Y|IES)\b", re.DOTALL
+)
+_COMPILED_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".def", *DEVICE_SUFFIXES)
+
+
+class Sign(msgspec.Struct, frozen=True):
+    """Something in a script that concerns some source files."""
+
+    globs: list[str]
+    reason: str
+
+
+class Statement(msgspec.Struct, frozen=True):
+    """A statement of a script, split at the place where something was found in it."""
+
+    script: Script
+    before: str
+    after: str
+
+    @property
+    def text(self) -> str:
+        return self.before + self.after
+
+    @property
+    def make_target(self) -> str | None:
+        """The target of the Makefile rule whose recipe this is, if it is one."""
+        rule = _RULE.match(self.text)
+        if rule:
+            return rule[1]
+        return None
+
+    def files(self) -> list[str]:
+        """List the files to which a flag or a property in this statement applies."""
+        if is_bracketed(self.script):
+            return [ANY_FILE]  # lists of sources are computed there, and flags are passed around
+        if self.script.is_cmake:
+            properties = SOURCE_PROPERTIES.match(self.text)
+            if properties:
+                return spelled_files(properties[1])
+            if "COMMAND" not in self.before:
+                return [ANY_FILE]  # a flag for a whole target or folder
+        if _ASSIGNMENT.match(self.text):
+            return [ANY_FILE]
+
+        command = self.text
+        if self.make_target:
+            # These stand for the target and the first prerequisite, which the rule spells out.
+            command = command.replace("$@", "").replace("$<", "")
+        globs = spelled_files(command)
+        if any(glob.endswith(_COMPILED_SUFFIXES) for glob in globs):
+            return globs
+        return [ANY_FILE]
+
+
+def statement_at(script: Script, offset: int) -> Statement:
+    """Find the statement that holds an offset."""
+    if is_bracketed(script):
+        starts = _statement_starts(script.text)
+        index = bisect_right(starts, offset)
+        start, end = starts[index - 1], starts[index]
+    else:
+        start, end = script.statement(offset)
+    return Statement(script, script.text[start:offset], script.text[offset:end])
+
+
+def is_bracketed(script: Script) -> bool:
+    """Tell whether the script is in a language like Python, rather than like CMake, make or a shell."""
+    return script.path.endswith(_BRACKETED)
+
+
+def spelled_files(text: str) -> list[str]:
+    """List the source files that a piece of a command names. If it may hide others, the answer is any file."""
+    if _COMPUTED.search(_HARMLESS_VARIABLE.sub("", text)):
+        return [ANY_FILE]
+    # Else the stem of `$name.cu` would be read as a name.
+    return source_globs(re.sub(_VARIABLE, "*", text))
+
+
+def offsets_of(patterns: Iterable[re.Pattern[str]], script: Script) -> list[int]:
+    """List where the patterns match.
+
+    Callers have several patterns that each start with plain text, since that is far quicker than one with `|`.
+    """
+    offsets = []
+    for pattern in patterns:
+        for match in pattern.finditer(script.text):
+            offsets.append(match.start())
+    return offsets
+
+
+@lru_cache(maxsize=64)
+def _statement_starts(text: str) -> list[int]:
+    """List where each statement of a bracketed script starts, and then an offset past the end."""
+    starts = [0]
+    depth = 0
+    for match in _STRING_BRACKET_OR_BREAK.finditer(text):
+        token = match[0]
+        if token in ("(", "[", "{"):
+            depth += 1
+        elif token in (")", "]", "}"):
+            depth = max(depth - 1, 0)
+        elif token == "\n" and depth == 0:
+            starts.append(match.end())
+    starts.append(len(text) + 1)
+    return starts
