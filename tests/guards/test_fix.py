@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from crosswarp.guards import simplify
+from crosswarp.guards import layout
 from crosswarp.guards.fix import fix
 from crosswarp.preprocessor.project import Project
 from tests.guards import oracle
@@ -44,8 +44,8 @@ def test_cpp_sees_no_difference_in_10000_files(tmp_path, seed):
 
 def test_an_edit_that_breaks_the_rule_is_not_made(tmp_path, monkeypatch):
     """The simplifier is made to forget that the macro may be undefined, for one of two guards."""
-    real = simplify.Layout.text
-    monkeypatch.setattr(simplify.Layout, "text", lambda *args: real(*args).replace("defined(CUDA_VERSION)", "1"))
+    real = layout.Layout.text
+    monkeypatch.setattr(layout.Layout, "text", lambda *args: real(*args).replace("defined(CUDA_VERSION)", "1"))
     text = "#if CUDA_VERSION >= 11000\na\n#endif\n#if __CUDA_ARCH__ >= 700\nb\n#endif\n"
     fixes = fix(load(tmp_path, {"a.h": text}))
     assert fixes.files["a.h"].new == b"#if CUDA_VERSION >= 11000\na\n#endif\n#if defined(__CUDA_ARCH__)\nb\n#endif\n"

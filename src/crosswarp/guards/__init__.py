@@ -1,10 +1,10 @@
-"""Source bytes -> conditions -> verdicts -> edits.
+"""Finds dead version guards, and removes them without changing what any supported build compiles.
 
-Where to start:
+`preprocessor` says where each line is compiled, and `rules` says which comparisons are settled. From there:
 
-- `project.Project`: a tree of files under one matrix. `project.space` holds the configurations, as bit masks.
-- `project.scope(path)`: one file's `Scope`, which says where each line is compiled and what each condition means.
-- `verdicts.judge`: whether a comparison has one answer on all that is supported, and why, in words.
-- `project.evidence`: signs that a file is built otherwise than the matrix says. `withholding` tests an edit on them.
-- `scan.scan`: every finding. Rules are listed there. `fix.fix` edits, and `changes.compare` judges anyone's edit.
+- `scan` lists every finding. It has `review` judge each file's `#if` chains.
+- `simplify` takes the settled comparisons out of a condition, `layout` writes it back, and `edits` changes the bytes.
+- `evidence` looks for signs that a file is built otherwise than the matrix says. `withholding` tests an edit on them.
+- `fix` makes only the edits that `changes` proves. `verify` asks the real preprocessors too.
+- `since` and `impact` use the same proof on anyone's edit.
 """

@@ -1,4 +1,4 @@
-"""What the verdicts take for granted, in words, with the setting that would replace each."""
+"""Says what the verdicts take for granted, each with the setting that would replace it."""
 
 from crosswarp.backends import ROCM
 from crosswarp.matrix.model import Hipify, Support
@@ -7,21 +7,41 @@ from crosswarp.preprocessor.toolchain_macros import TORCH_HIP_VERSION, USE_ROCM
 
 
 def assumptions(project: Project) -> list[str]:
-    matrix, macros, named = project.matrix, project.macros, project.index.all_lines
-    found = []
-    if matrix.support == Support():
-        found.append("Any toolkit may be used, so little is dead; set `support`, or pass --support 'cuda>=12.0'.")
-    if not project.space.required & project.space.backends[ROCM]:
-        return found
-    if matrix.hipify is Hipify.UNKNOWN and b"CUDA_VERSION" in named:
-        found.append("ROCm builds may or may not pass through torch's hipify; set `hipify`, or pass --hipify.")
-    if USE_ROCM not in macros.listed and (matrix.hipify is not Hipify.NO or USE_ROCM.encode() in named):
-        where = "wherever torch's hipify ran, " * (matrix.hipify is not Hipify.NO)
-        where = "on ROCm" if matrix.hipify is Hipify.TORCH else f"{where}wherever {TORCH_HIP_VERSION} is"
-        found.append(f"{USE_ROCM} is defined {where}, and never on another backend; `defines` can say otherwise.")
-    found += [
-        f"{name} may be undefined on ROCm; if your build always defines it, pass --define rocm={name}."
-        for name in ("ROCM_VERSION", TORCH_HIP_VERSION)
-        if name not in macros.listed and name.encode() in named
-    ]
-    return found
+    """List the assumptions that bear on this project, as sentences."""
+    notes = []
+    if project.matrix.support == Support():
+        notes.append("Any toolkit may be used, so little is dead; set `support`, or pass --support 'cuda>=12.0'.")
+    if project.space.required & project.space.backends[ROCM]:
+        notes += _about_rocm(project)
+    return notes
+
+
+def _about_rocm(project: Project) -> list[str]:
+    """List the assumptions about hipify, and about the macros that only a ROCm build's flags define."""
+    hipify = project.matrix.hipify
+    listed = project.macros.listed
+    directives = project.index.all_lines
+    notes = []
+    if hipify is Hipify.UNKNOWN and b"CUDA_VERSION" in directives:
+        notes.append("ROCm builds may or may not pass through torch's hipify; set `hipify`, or pass --hipify.")
+
+    # A fix may write a test of USE_ROCM wherever hipify may run.
+    use_rocm_matters = hipify is not Hipify.NO or USE_ROCM.encode() in directives
+    if use_rocm_matters and USE_ROCM not in listed:
+        where = _where_use_rocm_is_defined(hipify)
+        notes.append(f"{USE_ROCM} is defined {where}, and never on another backend; `defines` can say otherwise.")
+
+    for name in ("ROCM_VERSION", TORCH_HIP_VERSION):
+        if name not in listed and name.encode() in directives:
+            notes.append(
+                f"{name} may be undefined on ROCm; if your build always defines it, pass --define rocm={name}."
+            )
+    return notes
+
+
+def _where_use_rocm_is_defined(hipify: Hipify) -> str:
+    if hipify is Hipify.TORCH:
+        return "on ROCm"
+    if hipify is Hipify.NO:
+        return f"wherever {TORCH_HIP_VERSION} is"
+    return f"wherever torch's hipify ran, wherever {TORCH_HIP_VERSION} is"

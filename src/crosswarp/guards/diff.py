@@ -1,102 +1,135 @@
-"""A unified diff of a fix. The splices say which lines changed, so nothing is searched for."""
+"""Writes a fix as a unified diff.
+
+difflib would search for the lines that match, which takes quadratic time. Here the splices say where each byte went,
+so each line is simply followed from the old file to the new one.
+"""
 
 import io
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from crosswarp.guards.edits import Splice
+from crosswarp.guards.edits import Splice, outermost
 
-_CONTEXT = 3
-LineSpan = tuple[int, int, int]
-"""Bytes that a fix leaves as they are: their offset before it, their offset after it, and their count."""
+_CONTEXT_LINES = 3
 
 
-class _Change(NamedTuple):
+class UntouchedBytes(NamedTuple):
+    """A run of bytes that one round of fixing leaves as it is."""
+
+    old_offset: int
+    new_offset: int
+    size: int
+
+
+class _ChangedLines(NamedTuple):
+    """A run of old lines, and the new lines that replace it. The ends are exclusive."""
+
     old_start: int
     old_end: int
     new_start: int
     new_end: int
 
 
-def untouched(size: int, splices: Iterable[Splice]) -> list[LineSpan]:
+def untouched(size: int, splices: Iterable[Splice]) -> list[UntouchedBytes]:
     """List what `edits.apply` leaves of a file of this size."""
-    spans = []
-    old = new = 0
-    for start, end, text in sorted(splices, key=lambda splice: (splice.start, -splice.end)):
-        if start >= old:
-            spans.append((old, new, start - old))
-            new += start - old + len(text)
-            old = end
-    return [*spans, (old, new, size - old)]
+    runs = []
+    old_offset = 0
+    new_offset = 0
+    for splice in outermost(splices):
+        run = UntouchedBytes(old_offset, new_offset, splice.start - old_offset)
+        runs.append(run)
+        old_offset = splice.end
+        new_offset += run.size + len(splice.text)
+    runs.append(UntouchedBytes(old_offset, new_offset, size - old_offset))
+    return runs
 
 
-def unified(path: str, old: bytes, new: bytes, rounds: Sequence[Sequence[LineSpan]]) -> Iterator[bytes]:
+def unified(path: str, old: bytes, new: bytes, rounds: Sequence[Sequence[UntouchedBytes]]) -> Iterator[bytes]:
     """Yield the lines of a diff that `git apply` takes. `rounds` has what each round of the fix left untouched."""
-    before, after = io.BytesIO(old).readlines(), io.BytesIO(new).readlines()
+    # Unlike `splitlines`, this doesn't split at a lone carriage return, and neither does git.
+    old_lines = io.BytesIO(old).readlines()
+    new_lines = io.BytesIO(new).readlines()
     name = os.fsencode(path)
     if " " in path:
-        name += b"\t"
+        name += b"\t"  # tells `patch` where the name ends
     yield b"--- a/" + name + b"\n"
     yield b"+++ b/" + name + b"\n"
-    for hunk in _hunks(_changes(before, after, rounds)):
-        first, last = hunk[0], hunk[-1]
-        lead = min(_CONTEXT, first.old_start)
-        trail = min(_CONTEXT, len(before) - last.old_end)
-        old_range = _range(first.old_start - lead, last.old_end + trail)
-        new_range = _range(first.new_start - lead, last.new_end + trail)
-        yield f"@@ -{old_range} +{new_range} @@\n".encode()
-        shown = first.old_start - lead
-        for change in hunk:
-            yield from _marked(b" ", before[shown : change.old_start])
-            yield from _marked(b"-", before[change.old_start : change.old_end])
-            yield from _marked(b"+", after[change.new_start : change.new_end])
-            shown = change.old_end
-        yield from _marked(b" ", before[shown : shown + trail])
+    for hunk in _group_into_hunks(_changes(old_lines, new_lines, rounds)):
+        yield from _hunk_lines(hunk, old_lines, new_lines)
 
 
-def _changes(before: list[bytes], after: list[bytes], rounds: Sequence[Sequence[LineSpan]]) -> Iterator[_Change]:
-    offsets = _starts(before)
-    for spans in rounds:
-        offsets = _moved(offsets, spans)
-    new_lines = {offset: line for line, offset in _starts(after).items()}
-    pairs = []
-    for line, offset in offsets.items():
-        if offset in new_lines and before[line] == after[new_lines[offset]]:
-            pairs.append((line, new_lines[offset]))
-    old_next = new_next = 0
-    for old_line, new_line in (*pairs, (len(before), len(after))):
-        if (old_line, new_line) != (old_next, new_next):
-            yield _Change(old_next, old_line, new_next, new_line)
-        old_next, new_next = old_line + 1, new_line + 1
+def _hunk_lines(hunk: list[_ChangedLines], old_lines: list[bytes], new_lines: list[bytes]) -> Iterator[bytes]:
+    first = hunk[0]
+    last = hunk[-1]
+    context_above = min(_CONTEXT_LINES, first.old_start)
+    context_below = min(_CONTEXT_LINES, len(old_lines) - last.old_end)
+    old_range = _range(first.old_start - context_above, last.old_end + context_below)
+    new_range = _range(first.new_start - context_above, last.new_end + context_below)
+    yield f"@@ -{old_range} +{new_range} @@\n".encode()
+
+    next_line = first.old_start - context_above
+    for change in hunk:
+        yield from _marked(b" ", old_lines[next_line : change.old_start])
+        yield from _marked(b"-", old_lines[change.old_start : change.old_end])
+        yield from _marked(b"+", new_lines[change.new_start : change.new_end])
+        next_line = change.old_end
+    yield from _marked(b" ", old_lines[next_line : next_line + context_below])
 
 
-def _starts(lines: list[bytes]) -> dict[int, int]:
-    starts = {}
+def _changes(
+    old_lines: list[bytes], new_lines: list[bytes], rounds: Sequence[Sequence[UntouchedBytes]]
+) -> Iterator[_ChangedLines]:
+    """Yield the gaps between the lines that come through every round unchanged."""
+    offsets = _line_offsets(old_lines)
+    for runs in rounds:
+        offsets = _follow(offsets, runs)
+    new_line_at = {offset: line for line, offset in _line_offsets(new_lines).items()}
+
+    unchanged = []
+    for old_line, offset in offsets.items():
+        new_line = new_line_at.get(offset)
+        if new_line is not None and old_lines[old_line] == new_lines[new_line]:
+            unchanged.append((old_line, new_line))
+    unchanged.append((len(old_lines), len(new_lines)))  # closes a gap at the end of the file
+
+    old_next = 0
+    new_next = 0
+    for old_line, new_line in unchanged:
+        if old_line != old_next or new_line != new_next:
+            yield _ChangedLines(old_next, old_line, new_next, new_line)
+        old_next = old_line + 1
+        new_next = new_line + 1
+
+
+def _line_offsets(lines: list[bytes]) -> dict[int, int]:
+    """Map each line's index to the offset of its first byte."""
+    offsets = {}
     offset = 0
     for index, line in enumerate(lines):
-        starts[index] = offset
+        offsets[index] = offset
         offset += len(line)
-    return starts
+    return offsets
 
 
-def _moved(offsets: dict[int, int], spans: Sequence[LineSpan]) -> dict[int, int]:
+def _follow(offsets: dict[int, int], runs: Sequence[UntouchedBytes]) -> dict[int, int]:
     """Follow each line's first byte through one round, and drop the lines that lose it."""
     moved = {}
     index = 0
     for line, offset in offsets.items():
-        while index + 1 < len(spans) and spans[index + 1][0] <= offset:
+        while index + 1 < len(runs) and runs[index + 1].old_offset <= offset:
             index += 1
-        old, new, size = spans[index]
-        if offset < old + size:
-            moved[line] = offset - old + new
+        run = runs[index]
+        if offset < run.old_offset + run.size:
+            moved[line] = offset - run.old_offset + run.new_offset
     return moved
 
 
-def _hunks(changes: Iterable[_Change]) -> list[list[_Change]]:
-    hunks: list[list[_Change]] = []
+def _group_into_hunks(changes: Iterable[_ChangedLines]) -> list[list[_ChangedLines]]:
+    """Group the changes whose lines of context would touch."""
+    hunks: list[list[_ChangedLines]] = []
     for change in changes:
-        if hunks and change.old_start - hunks[-1][-1].old_end <= 2 * _CONTEXT:
+        if hunks and change.old_start - hunks[-1][-1].old_end <= 2 * _CONTEXT_LINES:
             hunks[-1].append(change)
         else:
             hunks.append([change])
@@ -104,9 +137,13 @@ def _hunks(changes: Iterable[_Change]) -> list[list[_Change]]:
 
 
 def _range(start: int, end: int) -> str:
-    if end == start:
+    """Write a range of lines as a hunk's header does: its first line, counted from 1, and its length unless 1."""
+    length = end - start
+    if length == 0:
         return f"{start},0"
-    return f"{end}" if end == start + 1 else f"{start + 1},{end - start}"
+    if length == 1:
+        return f"{start + 1}"
+    return f"{start + 1},{length}"
 
 
 def _marked(mark: bytes, lines: list[bytes]) -> Iterator[bytes]:

@@ -1,37 +1,66 @@
-"""Turns new conditions into changes of bytes: whole branches go, and what is left of the chain stays well formed."""
+"""Turns new conditions into changes of bytes: whole branches go, and what is left of the chain stays well formed.
+
+If `OLD` is false and `NEW` is true:
+
+    #if OLD             #if A
+    a()                 b()
+    #elif A             #else
+    b()          ->     c()
+    #elif NEW           #endif
+    c()
+    #else
+    d()
+    #endif
+"""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from crosswarp.preprocessor import expression, lexer
 from crosswarp.preprocessor.lexer import Directive
 from crosswarp.preprocessor.source import Branch, Chain, Source
 
+# Words that a comment such as `// end if not defined(A)` has besides those of the test that it repeats.
 _FILLER = frozenset(("if", "ifdef", "ifndef", "elif", "else", "endif", "end", "defined", "not", "and", "or"))
+# One comment and nothing else. It captures the comment's text.
+_LONE_COMMENT = re.compile(r"\s*(?://\s*(.*?)|/\*\s*(.*?)\s*\*/)\s*", re.DOTALL)
 
 
 class Splice(NamedTuple):
+    """Replaces the bytes from `start` up to `end` with `text`."""
+
     start: int
     end: int
     text: str = ""
 
 
 def apply(data: bytes, splices: Iterable[Splice]) -> bytes:
-    """A splice within an earlier one is moot."""
-    parts, at = [], 0
-    for start, end, text in sorted(splices, key=lambda splice: (splice.start, -splice.end)):
-        if start >= at:
-            parts += [data[at:start], text.encode("latin-1")]
-            at = end
-    return b"".join([*parts, data[at:]])
+    """Make the splices in a file's bytes."""
+    parts = []
+    done = 0
+    for splice in outermost(splices):
+        parts.append(data[done : splice.start])
+        parts.append(splice.text.encode("latin-1"))
+        done = splice.end
+    parts.append(data[done:])
+    return b"".join(parts)
+
+
+def outermost(splices: Iterable[Splice]) -> Iterator[Splice]:
+    """Yield the splices in the file's order, without those that lie inside another."""
+    done = 0
+    for splice in sorted(splices, key=lambda splice: (splice.start, -splice.end)):
+        if splice.start >= done:
+            yield splice
+            done = splice.end
 
 
 def rewrite(source: Source, chain: Chain, conditions: Mapping[Branch, bool | str]) -> list[Splice]:
-    """`conditions` gives some branches a constant, or new text."""
+    """List the splices that give some branches of a chain a constant or a new text as their condition."""
     splices = []
-    survivors: list[Branch] = []
-    final = None
+    tests: list[str] = []  # of the branches that still have one
+    final = None  # the branch that is taken when those are all false
     for branch in chain.branches:
         condition = True if branch.is_else else conditions.get(branch)
         if final or condition is False:
@@ -39,19 +68,24 @@ def rewrite(source: Source, chain: Chain, conditions: Mapping[Branch, bool | str
         elif condition is True:
             final = branch
         else:
-            survivors.append(branch)
-            splices += _retest(source, branch, condition, is_first=len(survivors) == 1)
-    if not survivors:
-        spent = [final.directive, chain.endif] if final else [chain.endif]
-        return splices + [Splice(directive.start, directive.end) for directive in spent]
+            if not tests and branch.index > 0:
+                splices.append(_elif_to_if(branch.directive))
+            if condition:
+                splices.append(_replace_test(source, branch, condition))
+            tests.append(condition or _test(source, branch))
 
-    old = {word for branch in chain.branches if not branch.is_else for word in _words(_test(source, branch))}
-    new = [str(conditions.get(branch) or _test(source, branch)) for branch in survivors]
-    gone = old - {word for test in new for word in _words(test)}
-    if final and not final.is_else:
-        splices.append(Splice(_keyword_start(final.directive), _test_span(source, final)[1], "else"))
-    for directive in (final.directive, chain.endif) if final and final.is_else else (chain.endif,):
-        splices += _recomment(source, directive, old, gone, new[0])
+    if not tests:
+        if final:
+            splices.append(Splice(final.directive.start, final.directive.end))
+        splices.append(Splice(chain.endif.start, chain.endif.end))
+        return splices
+
+    if final and final.is_else:
+        splices += _update_comment(source, chain, final.directive, tests)
+    elif final:
+        _, test_end = _test_span(source, final)
+        splices.append(Splice(_keyword_start(final.directive), test_end, "else"))
+    splices += _update_comment(source, chain, chain.endif, tests)
     return splices
 
 
@@ -59,40 +93,61 @@ def _keyword_start(directive: Directive) -> int:
     return directive.body - len(directive.keyword)
 
 
+def _elif_to_if(directive: Directive) -> Splice:
+    start = _keyword_start(directive)
+    return Splice(start, start + len("el"))
+
+
 def _test_span(source: Source, branch: Branch) -> tuple[int, int]:
-    spans = expression.spans(source.body(branch.directive)) or [(0, 0)]
-    return branch.directive.body + spans[0][0], branch.directive.body + spans[-1][1]
+    """Find where a branch's test starts and ends, without the spaces and comments around it."""
+    body = branch.directive.body
+    token_spans = expression.spans(source.body(branch.directive))
+    if not token_spans:
+        return body, body
+    start, _ = token_spans[0]
+    _, end = token_spans[-1]
+    return body + start, body + end
 
 
 def _test(source: Source, branch: Branch) -> str:
-    text, keyword = source.text[slice(*_test_span(source, branch))], branch.directive.keyword
-    return f"{'!' * keyword.endswith('ndef')}defined({text})" if keyword.endswith("def") else text
+    """Give a branch's test as an `#if` would spell it."""
+    start, end = _test_span(source, branch)
+    text = source.text[start:end]
+    if branch.directive.keyword.endswith("ndef"):
+        return f"!defined({text})"
+    if branch.directive.keyword.endswith("def"):
+        return f"defined({text})"
+    return text
 
 
-def _retest(source: Source, branch: Branch, condition: str | None, is_first: bool) -> list[Splice]:
-    directive, splices = branch.directive, []
-    if is_first and branch.index:
-        splices.append(Splice(_keyword_start(directive), _keyword_start(directive) + len("el")))
-    if condition:
-        start, end = _test_span(source, branch)
-        if b"\n" not in source.data:  # the lexer's text has one for each lone carriage return
-            condition = condition.replace("\n", "\r")
-        splices.append(Splice(start, end, " " * (start == directive.body) + condition))
-    return splices
+def _replace_test(source: Source, branch: Branch, condition: str) -> Splice:
+    start, end = _test_span(source, branch)
+    if b"\n" not in source.data:
+        # The file's lines end in lone carriage returns, which the lexer turned into newlines.
+        condition = condition.replace("\n", "\r")
+    if start == branch.directive.body:  # as in `#if(A)`
+        condition = f" {condition}"
+    return Splice(start, end, condition)
+
+
+def _update_comment(source: Source, chain: Chain, directive: Directive, new_tests: list[str]) -> list[Splice]:
+    """Put the new test in an `#else` or `#endif` comment that only repeats a test that is gone. Prose stays."""
+    comment = _LONE_COMMENT.fullmatch(source.body(directive))
+    if not comment or not comment.lastindex:
+        return []
+    old_tests = [_test(source, branch) for branch in chain.branches if not branch.is_else]
+    old_words = _words(" ".join(old_tests))
+    removed_words = old_words - _words(" ".join(new_tests))
+    comment_words = _words(comment[comment.lastindex])
+    is_prose = any(not word.isdigit() for word in comment_words - old_words)
+    if is_prose or comment_words.isdisjoint(removed_words):
+        return []
+
+    without_comments = re.sub(lexer.COMMENT, " ", lexer.unsplice(new_tests[0]))
+    text = " ".join(without_comments.split()).replace("*/", "* /")
+    start, end = comment.span(comment.lastindex)
+    return [Splice(directive.body + start, directive.body + end, text)]
 
 
 def _words(text: str) -> set[str]:
     return set(re.findall(r"\w+", text)) - _FILLER
-
-
-def _recomment(source: Source, directive: Directive, old: set[str], gone: set[str], test: str) -> list[Splice]:
-    """A comment that only repeats a test that is gone gives way to the new one. Prose stays."""
-    comment = re.fullmatch(r"\s*(?://\s*(.*?)|/\*\s*(.*?)\s*\*/)\s*", source.body(directive), re.DOTALL)
-    if not comment or not comment.lastindex:
-        return []
-    words = _words(comment[comment.lastindex])
-    if not words & gone or not {word for word in words if not word.isdigit()} <= old:
-        return []
-    start, end = (directive.body + at for at in comment.span(comment.lastindex))
-    plain = re.sub(lexer.COMMENT, " ", lexer.unsplice(test))
-    return [Splice(start, end, " ".join(plain.split()).replace("*/", "* /"))]

@@ -1,11 +1,19 @@
-"""Rewrites a condition without its settled comparisons, as briefly as keeps its meaning."""
+"""Takes the settled comparisons out of a condition, and leaves the shortest one that means the same.
 
-import re
-from collections.abc import Iterator
-from typing import NamedTuple
+A comparison that is true on every supported version can't always become plain true, since its macro may be undefined.
+So replacements are tried, shortest first, until one changes nothing in any supported or downstream build:
+
+    CUDA_VERSION >= 11080   ->   true,  or  defined(CUDA_VERSION),  or  defined(CUDA_VERSION) && !defined(USE_ROCM)
+
+If none does, the comparison is kept, and the finding says which build needs it.
+"""
+
+from collections.abc import Iterable, Iterator
+
+import msgspec
 
 from crosswarp.errors import BadInput
-from crosswarp.preprocessor import expression, lexer, limits
+from crosswarp.preprocessor import limits
 from crosswarp.preprocessor.bdd import ALWAYS, NEVER, Truth, may
 from crosswarp.preprocessor.conditions import Term, connect
 from crosswarp.preprocessor.scope import Scope
@@ -13,172 +21,189 @@ from crosswarp.preprocessor.source import Branch
 from crosswarp.preprocessor.toolchain_macros import USE_ROCM
 from crosswarp.rules.settled import Settled, backends_in, home
 
-TRUE, FALSE = Term("true", ALWAYS, changed=True), Term("false", NEVER, changed=True)
-_ONE_LINE = 80
+_TRUE = Term("true", ALWAYS, changed=True)
+_FALSE = Term("false", NEVER, changed=True)
 
 
-class Simplified(NamedTuple):
+class Simplified(msgspec.Struct, frozen=True):
+    """A condition without the comparisons that could go."""
+
     term: Term
     removed: list[Settled]
     kept: list[tuple[Settled, str]]
-    """Each with who needs it."""
+    """Those that could not go, each with words that say who needs it."""
 
 
 def simplify(scope: Scope, branch: Branch, comparisons: list[Settled]) -> Simplified:
+    """Remove as many of these comparisons from a branch's condition as keeps its meaning."""
     if len(comparisons) > limits.COMPARISONS:
-        message = f"this condition has over {limits.COMPARISONS} dead comparisons"
-        raise BadInput(message, branch.directive.line)
-    space, offset = scope.project.space, branch.directive.start
-    asked = scope.tested(branch) & scope.viable_at(offset)
-    term = original = scope.condition(branch)
-    removed, kept = [], []
+        raise BadInput(f"this condition has over {limits.COMPARISONS} dead comparisons", branch.directive.line)
+    required = scope.project.space.required
+    offset = branch.directive.start
+    reached = scope.tested(branch) & scope.viable_at(offset)
+    original = scope.condition(branch)
+
+    term = original
+    removed = []
+    kept = []
     for comparison in comparisons:
-        differences: list[int] = []
-        for stand_in in _stand_ins(scope, comparison, offset):
-            candidate = _put(term, comparison, stand_in)
-            differences.append(may((candidate.truth ^ original.truth) & asked) & space.required)
-            # A branch for old versions that another backend takes is that backend's code, however its test is spelled.
-            foreign = 0 if comparison.verdict.answer else differences[0] & ~home(comparison.macros)
-            if not differences[-1] | foreign:
+        differences: list[int] = []  # for each replacement, the configurations in which it changes the answer
+        for replacement in _replacements(scope, comparison, offset):
+            candidate = _replace_comparison(term, comparison, replacement)
+            differences.append(may((candidate.truth ^ original.truth) & reached) & required)
+            other_backends = _other_backends_taking(comparison, differences[0])
+            if not differences[-1] and not other_backends:
                 term = candidate
                 removed.append(comparison)
                 break
         else:
-            kept.append(
-                (comparison, _who_needs(scope, comparison, foreign, min(differences, key=int.bit_count), offset))
-            )
-    if not removed:
-        return Simplified(term, removed, kept)
+            fewest = min(differences, key=int.bit_count)
+            kept.append((comparison, _who_needs(scope, comparison, other_backends, fewest, offset)))
 
-    # A test for presence stays while a comparison that it protects does.
-    spent = {macro.name for one in removed for macro in one.macros}
-    spent |= {name for one in removed for part in one.terms for atom in part.atoms() for name in atom.expanded}
-    spent -= {name for atom in term.atoms() for name in (*atom.versions, *atom.expanded)}
-    term = _prune(term, spent, asked & space.required)
-    # Tests for the backend go only if no backend needs them, supported or not.
-    return Simplified(_prune(term, {USE_ROCM}, asked), removed, kept)
+    if removed:
+        # `defined(X)` stays while a comparison that it protects does.
+        term = _drop_defined_tests(term, _macros_no_longer_compared(term, removed), reached & required)
+        # Tests for the backend go only if no backend needs them, supported or not.
+        term = _drop_defined_tests(term, {USE_ROCM}, reached)
+    return Simplified(term, removed, kept)
 
 
-def _stand_ins(scope: Scope, comparison: Settled, offset: int) -> Iterator[Term]:
-    """What is left of a comparison once its answer is known: perhaps only whether its macro is there."""
+def _other_backends_taking(comparison: Settled, changed_by_constant: int) -> int:
+    """Find where another backend takes a branch for old versions. It is then that backend's code, and stays."""
+    if comparison.verdict.answer:
+        return 0
+    return changed_by_constant & ~home(comparison.macros)
 
-    def fresh(text: str) -> Term:
-        return _unplaced(scope.evaluate(text, offset))
 
-    answer = comparison.verdict.answer
-    yield TRUE if answer else FALSE
-    expanded = [name for term in comparison.terms for atom in term.atoms() for name in atom.expanded]
-    names = (*filter(scope.project.is_derived, expanded[:1]), *(macro.name for macro in comparison.macros))
+def _replacements(scope: Scope, comparison: Settled, offset: int) -> Iterator[Term]:
+    """Yield what may take a comparison's place, starting with its answer as a constant."""
+    is_true = comparison.verdict.answer
+    yield _TRUE if is_true else _FALSE
+
+    names = [macro.name for macro in comparison.macros]
+    # Where the comparison is written with the project's own name for a version, that name is the best one to test.
+    own_names = _expanded_macros(comparison.terms)
+    if own_names and scope.project.is_derived(own_names[0]):
+        names.insert(0, own_names[0])
+
     tests = [f"defined({name})" for name in names]
-    for test in (*tests, " && ".join(tests)) if answer else (f"!{test}" for test in tests):
-        yield fresh(test)
-        if answer and scope.project.space.hipified:
-            yield fresh(f"{test} && !defined({USE_ROCM})")
+    if not is_true:
+        for test in tests:
+            yield _new_term(scope, f"!{test}", offset)
+        return
+    for test in (*tests, " && ".join(tests)):
+        yield _new_term(scope, test, offset)
+        if scope.project.space.hipified:
+            yield _new_term(scope, f"{test} && !defined({USE_ROCM})", offset)
 
 
-def _unplaced(term: Term) -> Term:
-    return term._replace(args=tuple(map(_unplaced, term.args)), node=None, changed=True)
+def _new_term(scope: Scope, text: str, offset: int) -> Term:
+    return _mark_as_new(scope.evaluate(text, offset))
 
 
-def _who_needs(scope: Scope, comparison: Settled, foreign: int, least: int, offset: int) -> str:
+def _mark_as_new(term: Term) -> Term:
+    """Drop a term's place in the text, so that `Layout` doesn't copy it from the file."""
+    operands = tuple(_mark_as_new(operand) for operand in term.args)
+    return term._replace(args=operands, node=None, changed=True)
+
+
+def _expanded_macros(terms: Iterable[Term]) -> list[str]:
+    """List the project's own macros that these terms go through."""
+    names: list[str] = []
+    for term in terms:
+        for atom in term.atoms():
+            names += atom.expanded
+    return names
+
+
+def _macros_no_longer_compared(term: Term, removed: list[Settled]) -> set[str]:
+    names: set[str] = set()
+    for comparison in removed:
+        names.update(macro.name for macro in comparison.macros)
+        names.update(_expanded_macros(comparison.terms))
+    for atom in term.atoms():
+        names.difference_update(atom.versions, atom.expanded)
+    return names
+
+
+def _who_needs(scope: Scope, comparison: Settled, other_backends: int, changed: int, offset: int) -> str:
+    """Say why a comparison must stay. `changed` is where even its best replacement gives another answer."""
     space = scope.project.space
-    takers = [f"downstream build {name}" for name, mask in space.downstream.items() if mask & (least | foreign)]
-    elsewhere = (foreign | least & ~home(comparison.macros)) & space.supported
-    takers += [
-        backend.label if backend.is_gpu else f"the {backend.label} build" for backend in backends_in(space, elsewhere)
-    ]
-    places = [place for macro in comparison.macros for place in scope.meanings.redefinitions(macro.name, offset)]
-    if places and least & space.supported & home(comparison.macros):
-        return f"{places[0]} redefines the macro"
-    if not takers:
+    own_backend = home(comparison.macros)
+    if changed & space.supported & own_backend:
+        for macro in comparison.macros:
+            places = scope.meanings.redefinitions(macro.name, offset)
+            if places:
+                return f"{places[0]} redefines the macro"
+
+    builds = []
+    for name, mask in space.downstream.items():
+        if mask & (changed | other_backends):
+            builds.append(f"downstream build {name}")
+    elsewhere = (other_backends | (changed & ~own_backend)) & space.supported
+    for backend in backends_in(space, elsewhere):
+        builds.append(backend.label if backend.is_gpu else f"the {backend.label} build")
+    if not builds:
         return "no simpler test means the same where its macros are undefined"
-    why = ""
-    if elsewhere & space.hipified and not elsewhere & ~space.hipified and (macro := comparison.macros[0]).hipified:
-        why = f": hipify renames {macro.name} to {macro.hipified}"
-    return f"{' and '.join(takers)} {'take' if len(takers) > 1 else 'takes'} the other way{why}"
+
+    verb = "take" if len(builds) > 1 else "takes"
+    words = f"{' and '.join(builds)} {verb} the other way"
+    macro = comparison.macros[0]
+    only_when_hipified = elsewhere and not elsewhere & ~space.hipified
+    if only_when_hipified and macro.hipified:
+        words += f": hipify renames {macro.name} to {macro.hipified}"
+    return words
 
 
-def _put(term: Term, comparison: Settled, stand_in: Term) -> Term:
-    first, *rest = comparison.terms
-    neutral = TRUE if comparison.op == "&&" else FALSE
-    return _substitute(term, {id(first): stand_in._replace(node=first.node)} | {id(other): neutral for other in rest})
+def _replace_comparison(term: Term, comparison: Settled, replacement: Term) -> Term:
+    """Put a replacement in the place of a comparison's first part, and drop its other parts."""
+    first, *others = comparison.terms
+    replacements = {id(first): replacement._replace(node=first.node)}
+    for other in others:
+        replacements[id(other)] = _TRUE if comparison.op == "&&" else _FALSE
+    return _substitute(term, replacements)
 
 
-def _prune(term: Term, names: set[str], asked: Truth) -> Term:
-    """Drops each `defined(X)` of these names that makes no difference; the later of two goes first."""
+def _drop_defined_tests(term: Term, names: set[str], reached: Truth) -> Term:
+    """Drop each `defined(X)` of these names that makes no difference where the condition is reached."""
+    # Of two that say the same, the later one goes.
     for leaf in reversed(term.leaves()):
-        if leaf.atom and leaf.atom.tested in names:
-            shorter = (_substitute(term, {id(leaf): constant}) for constant in (TRUE, FALSE))
-            same = [candidate for candidate in shorter if not may((candidate.truth ^ term.truth) & asked)]
-            if same:
-                return _prune(min(same, key=lambda candidate: len(candidate.atoms())), names, asked)
+        if not leaf.atom or leaf.atom.tested not in names:
+            continue
+        equivalents = []
+        for constant in (_TRUE, _FALSE):
+            candidate = _substitute(term, {id(leaf): constant})
+            if not may((candidate.truth ^ term.truth) & reached):
+                equivalents.append(candidate)
+        if equivalents:
+            shortest = min(equivalents, key=lambda candidate: len(candidate.atoms()))
+            return _drop_defined_tests(shortest, names, reached)
     return term
 
 
 def _substitute(term: Term, replacements: dict[int, Term]) -> Term:
-    """With constants folded. Terms that don't change stay the same objects."""
+    """Replace parts of a term, given by their `id`, and fold constants. Unchanged parts stay the same objects."""
     if id(term) in replacements:
         return replacements[id(term)]
-    args = [_substitute(arg, replacements) for arg in term.args]
-    if all(new is old for new, old in zip(args, term.args, strict=True)):
+    operands = [_substitute(operand, replacements) for operand in term.args]
+    if all(new is old for new, old in zip(operands, term.args, strict=True)):
         return term
+
     if term.op in ("&&", "||"):
-        absorbing, neutral = (FALSE, TRUE) if term.op == "&&" else (TRUE, FALSE)
-        if any(arg.op == absorbing.op for arg in args):
-            return absorbing
-        args = [arg for arg in args if arg.op != neutral.op]
-        if len(args) < 2:
-            return args[0] if args else neutral
-    elif args[0].op in ("true", "false"):
-        return TRUE if (args[0].op == "true") == (term.op == "()") else FALSE
-    return Term(term.op, connect(term.op, (arg.truth for arg in args)), tuple(args), node=term.node, changed=True)
-
-
-class Layout:
-    """Writes terms back with the spacing and line breaks of the condition that they came from."""
-
-    def __init__(self, scope: Scope, branch: Branch) -> None:
-        self.body, self.tokens = scope.source.body(branch.directive), scope.tokens(branch)
-        self.is_expression = not branch.directive.keyword.endswith("def")
-        self.spans = expression.spans(self.body)
-
-    def text(self, term: Term) -> str:
-        while term.op == "()":
-            (term,) = term.args
-        text = self._render(term, "")
-        joined = re.sub(rf"[ \t]*{lexer.SPLICE}[ \t]+|[ \t]+{lexer.SPLICE}", " ", text)
-        return joined if len(joined) <= _ONE_LINE else text
-
-    def quote(self, term: Term) -> str:
-        """For a message."""
-        return " ".join(lexer.readable(lexer.unsplice(self.text(term))).split())
-
-    def _render(self, term: Term, parent: str) -> str:
-        if not term.changed and term.node and self.is_expression:
-            return self.body[self.spans[term.node.start][0] : self.spans[term.node.end - 1][1]]
-        if term.atom:
-            return f"defined({term.atom.tested})"
+        deciding = _FALSE if term.op == "&&" else _TRUE
+        neutral = _TRUE if term.op == "&&" else _FALSE
+        if any(operand.op == deciding.op for operand in operands):
+            return deciding
+        operands = [operand for operand in operands if operand.op != neutral.op]
+        if not operands:
+            return neutral
+        if len(operands) == 1:
+            return operands[0]
+    elif operands[0].op in ("true", "false"):
+        is_true = operands[0].op == "true"
         if term.op == "!":
-            inner = _bare(term.args[0])
-            if inner.op == "!":
-                return self._render(inner.args[0], parent)
-            return f"!{self._render(term.args[0], '!')}"
-        if term.op == "()":
-            inner = _bare(term)
-            needless = inner.op in ("!", parent) or (inner.atom and inner.atom.tested) or not parent
-            return self._render(inner, parent) if needless else f"({self._render(inner, '')})"
-        text = self._render(term.args[0], term.op)
-        for arg in term.args[1:]:
-            text += self._joint(arg, term.op) + self._render(arg, term.op)
-        is_new = not term.node or term.node.op != term.op
-        return f"({text})" if parent == "!" or (is_new and parent not in ("", term.op)) else text
+            is_true = not is_true
+        return _TRUE if is_true else _FALSE
 
-    def _joint(self, arg: Term, op: str) -> str:
-        at = arg.node.start if arg.node else 0
-        if at > 1 and self.tokens[at - 1] == op:
-            return self.body[self.spans[at - 2][1] : self.spans[at][0]]
-        return f" {op} "
-
-
-def _bare(term: Term) -> Term:
-    return _bare(term.args[0]) if term.op == "()" else term
+    truth = connect(term.op, (operand.truth for operand in operands))
+    return Term(term.op, truth, tuple(operands), node=term.node, changed=True)

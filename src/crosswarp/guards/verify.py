@@ -1,11 +1,17 @@
-"""`guards --verify`: the variants' real preprocessors must give the same output before and after the edits."""
+"""Has the variants' real preprocessors confirm a fix, for `guards --verify`.
 
+Each variant gets the edited files, the project's headers that they include, and inside/preprocess.py. That script
+preprocesses each file before and after the edit, once for each pass of the variant's compilers.
+"""
+
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
 
-from crosswarp.backends import ROCM, facts
+from crosswarp import verbose
+from crosswarp.backends import CUDA, ROCM, facts
 from crosswarp.errors import CrosswarpError, InfrastructureError, UnavailableError, UsageError
 from crosswarp.guards.fix import Rewrite
 from crosswarp.inside import SCRIPTS
@@ -21,12 +27,31 @@ from crosswarp.runtimes.pool import open_runtimes
 from crosswarp.runtimes.variables import variant_variables
 from crosswarp.storage import temporary_folder
 
-_SCRIPT = SCRIPTS / "preprocess.py"
+_BACKENDS_WITH_PASSES = (CUDA, ROCM)
+"""The GPU backends whose compilers inside/preprocess.py can drive."""
 
 
-class _Pass(msgspec.Struct, frozen=True):
+class _Request(msgspec.Struct, frozen=True, kw_only=True):
+    """What inside/preprocess.py is asked to do."""
+
+    compiler: str | None
+    """The name of the toolkit's compiler, if the variant has one."""
+    home_variable: str | None
+    archs: list[str]
+    files: list[str]
+    flags: list[str]
+    hipified: list[str]
+    """If not empty, every pass is repeated with these flags too."""
+    stubs: list[str]
+
+
+class _Run(msgspec.Struct, frozen=True):
+    """What inside/preprocess.py reports of one file in one pass."""
+
     path: str
     name: str
+    """The name of the pass, such as `host` or `sm_90`."""
+    command: list[str]
     same: bool
     error: str
     """Why the file didn't preprocess before the edit, if it didn't."""
@@ -37,6 +62,7 @@ class _Inputs(msgspec.Struct, frozen=True):
 
     paths: list[str]
     folders: list[str]
+    """For the include path."""
     headers: list[str]
     """As they are spelled. Each gets an empty stand-in, for where the variant has no such header."""
 
@@ -44,96 +70,151 @@ class _Inputs(msgspec.Struct, frozen=True):
 def verify_rewrites(
     project: Project, rewrites: Mapping[str, Rewrite], patterns: Sequence[str], wanted: RuntimeName | None
 ) -> Iterator[str]:
-    """Yields a line for each variant. Raises unless all agree, each variant ran, and each file was preprocessed."""
+    """Verify with each variant that the patterns select, and yield a line about it.
+
+    Raises unless all agree, each variant preprocessed something, and each file was preprocessed somewhere.
+    """
     if not project.matrix.variants:
         raise UsageError("--verify uses the compilers of matrix.yaml's `variants`, and there are none")
-    runtimes_of = {}
-    for variant in (variants := select(project.matrix, patterns)):
-        if not (choice := choose(variant, wanted)).runtime:
-            raise UnavailableError(f"can't verify with {variant.name}: {choice.obstacle}; or name others with -v")
-        runtimes_of[variant.name] = choice.runtime
+    variants = select(project.matrix, patterns)
+    runtime_names = {variant.name: _choose_runtime(variant, wanted) for variant in variants}
     if not rewrites:
         return
-    inputs = _inputs(project, list(rewrites))
-    unverified = dict.fromkeys(rewrites, "no variant's compiler takes such a file")
+
+    inputs = _find_inputs(project, list(rewrites))
+    verified: set[str] = set()
     with open_runtimes() as runtimes:
         for variant in variants:
-            passes = _run(runtimes[runtimes_of[variant.name]], variant, project, rewrites, inputs)
-            if bad := next((one for one in passes if not one.same), None):
-                raise CrosswarpError(
-                    f"{bad.path} preprocesses differently after the fix, on {variant.name} ({bad.name} pass); "
-                    "nothing was changed. Check `hipify` and `defines`, or mark the guard with `crosswarp: keep`"
-                )
-            _require_a_run(variant, passes)
-            failed = [one for one in passes if one.error]
-            for one in passes:
-                if not one.error:
-                    unverified.pop(one.path, None)
-            rest = f"; the rest fail before the fix too, as with {failed[0].error}" if failed else ""
-            yield f"{variant.name}: the same in {len(passes) - len(failed)} of {len(passes)} preprocessor runs{rest}"
-    for path, error in unverified.items():
-        raise UnavailableError(f"{path} could not be verified, so nothing was changed: {error}")
+            request = _request(project, variant, list(rewrites), inputs)
+            runs = _preprocess(runtimes[runtime_names[variant.name]], variant, request, project.root, rewrites, inputs)
+            _require_same_output(variant, runs)
+            _require_real_runs(variant, runs)
+            verified.update(run.path for run in runs)
+            yield _summary(variant, runs)
+
+    for path in rewrites:
+        if path not in verified:
+            why = "no variant's compiler takes such a file"
+            raise UnavailableError(f"{path} could not be verified, so nothing was changed: {why}")
 
 
-def _require_a_run(variant: Variant, passes: list[_Pass]) -> None:
+def _choose_runtime(variant: Variant, wanted: RuntimeName | None) -> RuntimeName:
+    backend = variant.backend
+    if backend.is_gpu and backend not in _BACKENDS_WITH_PASSES:
+        why = f"--verify doesn't know the passes of {backend.label}'s compiler"
+        raise UnavailableError(f"can't verify with {variant.name}: {why}; name others with -v")
+    choice = choose(variant, wanted)
+    if not choice.runtime:
+        raise UnavailableError(f"can't verify with {variant.name}: {choice.obstacle}; or name others with -v")
+    return choice.runtime
+
+
+def _require_same_output(variant: Variant, runs: list[_Run]) -> None:
+    for run in runs:
+        if not run.same:
+            raise CrosswarpError(
+                f"{run.path} preprocesses differently after the fix, on {variant.name} ({run.name} pass); "
+                "nothing was changed. Check `hipify` and `defines`, or mark the guard with `crosswarp: keep`"
+            )
+
+
+def _require_real_runs(variant: Variant, runs: list[_Run]) -> None:
     """Refuse a variant that preprocessed nothing, or that failed in every pass of a file that it takes."""
     advice = "so nothing was changed; name the variants to verify with -v"
-    if not passes:
+    if not runs:
         raise UnavailableError(f"{variant.name} could not be verified: it takes none of the edited files, {advice}")
-    preprocessed = {one.path for one in passes if not one.error}
-    for one in passes:
-        if one.path not in preprocessed:
-            raise UnavailableError(f"{one.path} could not be verified on {variant.name} ({one.error}), {advice}")
+    preprocessed = {run.path for run in runs if not run.error}
+    for run in runs:
+        if run.path not in preprocessed:
+            raise UnavailableError(f"{run.path} could not be verified on {variant.name} ({run.error}), {advice}")
 
 
-def _inputs(project: Project, edited: list[str]) -> _Inputs:
-    paths, folders, headers = dict.fromkeys(edited), {".": None}, set()
+def _summary(variant: Variant, runs: list[_Run]) -> str:
+    errors = [run.error for run in runs if run.error]
+    line = f"{variant.name}: the same in {len(runs) - len(errors)} of {len(runs)} preprocessor runs"
+    if errors:
+        line += f"; the rest fail before the fix too, as with {errors[0]}"
+    return line
+
+
+def _find_inputs(project: Project, edited: list[str]) -> _Inputs:
+    """Follow the includes of the edited files through the project."""
+    paths = set(edited)
+    folders = ["."]
+    headers = set()
     pending = list(edited)
     while pending:
         path = pending.pop()
-        for spelling in (raw.decode(errors="replace") for raw in project.index.includes(path) if raw):
-            name, target = spelling[1:], project.includes.resolve(path, spelling)
-            if not {"", ".", ".."} & set(name.split("/")):
+        for raw_spelling in project.index.includes(path):
+            spelling = raw_spelling.decode(errors="replace")
+            if not spelling:  # a computed include
+                continue
+            name = spelling[1:]
+            # A stand-in must stay inside its folder.
+            if {"", ".", ".."}.isdisjoint(name.split("/")):
                 headers.add(name)
-            if (found := target.sure) and found in project.index.lines:
-                beside = spelling[0] == '"' and Path(found) == Path(path).parent / name
-                if found.endswith(name) and not beside:
-                    folders[found.removesuffix(name) or "."] = None
-            for node in target.nodes:
-                if node in project.index.lines and node not in paths:
-                    paths[node] = None
-                    pending.append(node)
-    return _Inputs(list(paths), list(folders), sorted(headers, reverse=True))
+            target = project.includes.resolve(path, spelling)
+            if target.sure and target.sure in project.index.lines:
+                folder = _include_folder(path, spelling, target.sure)
+                if folder and folder not in folders:
+                    folders.append(folder)
+            for header in target.nodes:
+                if header in project.index.lines and header not in paths:
+                    paths.add(header)
+                    pending.append(header)
+    # In reverse, so that the stand-in for `a/b.h` makes its folder before one for `a` could take that name.
+    return _Inputs(sorted(paths), folders, sorted(headers, reverse=True))
 
 
-def _request(project: Project, variant: Variant, edited: list[str], inputs: _Inputs) -> dict[str, object]:
-    matrix, backend = project.matrix, variant.backend
-    flags = [f"-I./{folder}" for folder in inputs.folders] + [f"-D{name}" for name in matrix.defines.get(backend, ())]
+def _include_folder(includer: str, spelling: str, header: str) -> str | None:
+    """Name the folder that must be on the include path for an include to find its header, if any must."""
+    name = spelling[1:]
+    is_beside = spelling.startswith('"') and Path(header) == Path(includer).parent / name
+    if is_beside or not header.endswith(name):
+        return None
+    return header.removesuffix(name) or "."
+
+
+def _request(project: Project, variant: Variant, edited: list[str], inputs: _Inputs) -> _Request:
+    matrix = project.matrix
+    backend = variant.backend
+    flags = [f"-I./{folder}" for folder in inputs.folders]
+    flags += [f"-D{name}" for name in matrix.defines.get(backend, ())]
+
     hipified = []
     if backend is ROCM and variant.version and matrix.hipify is not Hipify.NO:
-        # All that hipify does to a guard is to rename macros, and its builds define these.
-        renames = [f"-D{old}={new}" for old, new in project.macros.renamed.items()]
+        # All that hipify does to a guard is to rename macros, and its builds define two more.
+        hipified = [f"-D{old}={new}" for old, new in project.macros.renamed.items()]
         version = project.macros[TORCH_HIP_VERSION].encode(variant.version)
-        hipified = [*renames, f"-D{TORCH_HIP_VERSION}={version}", f"-D{USE_ROCM}"]
-        flags += [f"-D{USE_ROCM}"] * (matrix.hipify is Hipify.TORCH)
-    archs = variant.archs or ((facts.default_arch(backend),) if variant.version else ())
-    return {
-        "backend": backend.name,
-        "archs": list(dict.fromkeys(arch.name for arch in archs)),
-        "files": edited,
-        "flags": flags,
-        "hipified": hipified,
-        "stubs": inputs.headers,
-    }
+        hipified += [f"-D{TORCH_HIP_VERSION}={version}", f"-D{USE_ROCM}"]
+        if matrix.hipify is Hipify.TORCH:
+            flags.append(f"-D{USE_ROCM}")
+
+    archs = [arch.name for arch in variant.archs]
+    if not archs and variant.version:
+        archs = [facts.default_arch(backend).name]
+    return _Request(
+        compiler=backend.compiler.name if backend.compiler else None,
+        home_variable=backend.compiler.home_variable if backend.compiler else None,
+        archs=list(dict.fromkeys(archs)),
+        files=edited,
+        flags=flags,
+        hipified=hipified,
+        stubs=inputs.headers,
+    )
 
 
-def _run(
-    runtime: Runtime, variant: Variant, project: Project, rewrites: Mapping[str, Rewrite], inputs: _Inputs
-) -> list[_Pass]:
+def _preprocess(
+    runtime: Runtime, variant: Variant, request: _Request, root: Path, rewrites: Mapping[str, Rewrite], inputs: _Inputs
+) -> list[_Run]:
+    """Run inside/preprocess.py in a variant, and read its report."""
+    files = {f"src/{path}": (root / path).resolve() for path in inputs.paths}
+    files["preprocess.py"] = SCRIPTS / "preprocess.py"
+    contents = {f"new/{path}": rewrite.new for path, rewrite in rewrites.items()}
+    contents["request.json"] = msgspec.json.encode(request)
+
     with temporary_folder(runtime.scratch) as folder, Log(folder / "log") as log:
-        contents = {f"new/{path}": rewrite.new for path, rewrite in rewrites.items()}
-        contents["request.json"] = msgspec.json.encode(_request(project, variant, list(rewrites), inputs))
-        files = {f"src/{path}": (project.root / path).resolve() for path in inputs.paths} | {"preprocess.py": _SCRIPT}
+        # A job takes files from disk, so these are written first.
         for index, (name, content) in enumerate(contents.items()):
             files[name] = folder / str(index)
             files[name].write_bytes(content)
@@ -144,6 +225,11 @@ def _run(
             variables=variant_variables(variant),
             timeout=None,
         )
-        if runtime.run(runtime.prepare(variant, Step(name=BUILD, run=""), log), job, log).code:
+        environment = runtime.prepare(variant, Step(name=BUILD, run=""), log)
+        if runtime.run(environment, job, log).code != 0:
             raise InfrastructureError(f"can't preprocess on {variant.name}: {' '.join(log.last_lines())}")
-        return msgspec.json.decode((folder / "out/passes.json").read_bytes(), type=list[_Pass])
+        runs = msgspec.json.decode((folder / "out/passes.json").read_bytes(), type=list[_Run])
+
+    for run in runs:
+        verbose.say(f"on {variant.name}, before and after the fix: {shlex.join(run.command)}")
+    return runs

@@ -1,4 +1,6 @@
-"""Whether a new condition still holds if the doubts about its file come true."""
+"""Tests whether a branch's new condition still holds if the doubts about its file come true."""
+
+from msgspec.structs import replace
 
 from crosswarp.errors import BadInput
 from crosswarp.guards.evidence.gathering import BuildEvidence
@@ -13,24 +15,31 @@ def reason_to_withhold(scope: Scope, branch: Branch, condition: bool | str) -> s
     doubts = scope.project.once(BuildEvidence).doubts(scope.path)
     if not doubts or not _differs(scope, branch, condition, doubts):
         return None
-    for doubt in doubts:
-        if _differs(scope, branch, condition, (doubt,)):
-            return doubt.reason
-    # It takes several together.
+    if len(doubts) > 1:
+        for doubt in doubts:
+            if _differs(scope, branch, condition, (doubt,)):
+                return doubt.reason
+    # It takes all of them together.
     return ", and ".join(doubt.reason for doubt in doubts)
 
 
 def _differs(scope: Scope, branch: Branch, condition: bool | str, doubts: tuple[Doubt, ...]) -> bool:
+    """Tell whether the two conditions differ in a supported or downstream build, under these doubts."""
+    # Files whose doubts differ only in their reasons can share a view, and so all that it has worked out.
+    view = scope.project.doubting(tuple(replace(doubt, reason="") for doubt in doubts))
     offset = branch.directive.start
     try:
         # Views of a project share their parsed files, so the branch is the same one there.
-        doubting = scope.project.doubting(doubts).scope(scope.path)
-        new: Truth
-        if isinstance(condition, str):
-            new = doubting.evaluate(condition, offset).truth
-        else:
-            new = ALWAYS if condition else NEVER
+        doubting = view.scope(scope.path)
+        old = doubting.condition(branch).truth
+        new = _truth(doubting, condition, offset)
         reached = doubting.tested(branch) & doubting.viable_at(offset)
-        return bool(may(reached & (doubting.condition(branch).truth ^ new)) & scope.project.space.required)
+        return bool(may(reached & (old ^ new)) & view.space.required)
     except BadInput:
         return True
+
+
+def _truth(scope: Scope, condition: bool | str, offset: int) -> Truth:
+    if isinstance(condition, str):
+        return scope.evaluate(condition, offset).truth
+    return ALWAYS if condition else NEVER

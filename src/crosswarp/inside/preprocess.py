@@ -1,6 +1,7 @@
-"""Runs inside a variant, with only the standard library: preprocesses files before and after an edit, pass by pass.
+"""Preprocesses files before and after an edit, in each pass of a variant's compilers.
 
-It starts in the old tree. ../new holds the edited files, and ../request.json says what to do.
+It runs inside the variant, with only the standard library, and starts in the tree as it was before the edit. ../new
+holds the edited files, and ../request.json has the fields of `guards.verify._Request`.
 """
 
 import hashlib
@@ -11,15 +12,33 @@ import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-COMMON = ["-E", "-P", "-w", "-D__LINE__=0", '-D__DATE__=""', '-D__TIME__=""', '-D__TIMESTAMP__=""']
+# An edit moves lines, and the two runs are at different times. Neither is a difference.
+FIXED_MACROS = ["-D__LINE__=0", '-D__DATE__=""', '-D__TIME__=""', '-D__TIMESTAMP__=""']
 PLAIN = "plain"
+STUBS = "../stubs"
+
+
+class Run(NamedTuple):
+    """One file in one pass."""
+
+    path: str
+    name: str
+    command: list[str]
+
+
+class Output(NamedTuple):
+    """What a preprocessor made of a file."""
+
+    digest: str
+    error: str
+    """Its first error, or empty if it succeeded."""
 
 
 def nvcc_passes(archs: list[str]) -> dict[str, list[str]]:
-    """`nvcc -E` shows just one device pass, so we run the commands that nvcc itself would."""
-    targets = [f"-gencode=arch=compute_{arch[3:]},code={arch}" for arch in archs]
+    """Give the command for each of nvcc's passes. `nvcc -E` shows only one, so we ask what nvcc itself would run."""
+    targets = [f"-gencode=arch=compute_{arch.removeprefix('sm_')},code={arch}" for arch in archs]
     command = ["nvcc", "--dryrun", "-std=c++17", *targets, "-c", "input.cu"]
     plan = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     passes: dict[str, list[str]] = {}
@@ -27,59 +46,99 @@ def nvcc_passes(archs: list[str]) -> dict[str, list[str]]:
         if line.startswith("#$ PATH="):
             os.environ["PATH"] = line.partition("=")[2].strip()
         elif " -E " in line and '"input.cu"' in line:
-            words = shlex.split(line[3:])
-            arch = next((word.partition("=")[2] for word in words if word.startswith("-D__CUDA_ARCH__=")), None)
-            name = f"sm_{arch[:-1]}" if arch else "host"
-            passes[name + "'" * sum(known.rstrip("'") == name for known in passes)] = words[: words.index("input.cu")]
+            words = shlex.split(line.removeprefix("#$ "))
+            name = nvcc_pass_name(words)
+            while name in passes:  # sm_90 and sm_90a have the same `__CUDA_ARCH__`
+                name += "'"
+            passes[name] = words[: words.index("input.cu")]
     return passes
 
 
-def passes_for(request: dict[str, Any]) -> dict[str, list[str]]:
-    home = os.environ.get("CUDA_HOME" if request["backend"] == "cuda" else "ROCM_PATH")
-    passes = {
-        PLAIN: [os.environ.get("CXX", "g++"), "-std=c++17", "-x", "c++", *([f"-I{home}/include"] if home else [])]
-    }
-    if request["backend"] == "cuda":
-        passes |= nvcc_passes(request["archs"])
-    if request["backend"] == "rocm":
-        hipcc = ["hipcc", "-std=c++17", "-x", "hip"]
-        passes["host"] = [*hipcc, "--cuda-host-only", f"--offload-arch={request['archs'][0]}"]
-        passes |= {arch: [*hipcc, "--cuda-device-only", f"--offload-arch={arch}"] for arch in request["archs"]}
+def nvcc_pass_name(words: list[str]) -> str:
+    """Name a pass after its arch: `-D__CUDA_ARCH__=900` is sm_90."""
+    for word in words:
+        if word.startswith("-D__CUDA_ARCH__="):
+            return "sm_" + word.partition("=")[2].removesuffix("0")
+    return "host"
+
+
+def hipcc_passes(archs: list[str]) -> dict[str, list[str]]:
+    """Give the command for each of hipcc's passes."""
+    hipcc = ["hipcc", "-std=c++17", "-x", "hip"]
+    passes = {"host": [*hipcc, "--cuda-host-only", f"--offload-arch={archs[0]}"]}
+    for arch in archs:
+        passes[arch] = [*hipcc, "--cuda-device-only", f"--offload-arch={arch}"]
+    return passes
+
+
+PASSES_BY_COMPILER = {"nvcc": nvcc_passes, "hipcc": hipcc_passes}
+
+
+def list_passes(request: dict[str, Any]) -> dict[str, list[str]]:
+    """Give the command for each pass of the variant: the plain C++ compiler's, and those of its toolkit."""
+    plain = [os.environ.get("CXX", "g++"), "-std=c++17", "-x", "c++"]
+    passes = {PLAIN: plain}
+    if request["compiler"]:
+        toolkit = os.environ.get(request["home_variable"])
+        if toolkit:
+            plain.append(f"-I{toolkit}/include")
+        passes.update(PASSES_BY_COMPILER[request["compiler"]](request["archs"]))
     if request["hipified"]:
-        passes |= {f"{name}, hipified": [*command, *request["hipified"]] for name, command in passes.items()}
+        for name, command in list(passes.items()):
+            passes[f"{name}, hipified"] = [*command, *request["hipified"]]
     return passes
 
 
-def preprocess(command: list[str]) -> tuple[str, str]:
-    """A digest of the output less its spacing, and the first error."""
-    done = subprocess.run(command, capture_output=True, check=False)
-    errors = [line for line in done.stderr.decode(errors="replace").splitlines() if "error" in line]
-    failure = (errors or ["it failed"])[0] if done.returncode else ""
-    return hashlib.sha256(b" ".join(done.stdout.split())).hexdigest(), failure
+def list_runs(request: dict[str, Any]) -> list[Run]:
+    """List a run for each edited file in each pass that takes such a file."""
+    # The stand-ins come last on the include path, so that only a header which the variant lacks is taken from there.
+    flags = ["-E", "-P", "-w", *FIXED_MACROS, *request["flags"], "-idirafter", STUBS]
+    runs = []
+    for name, command in list_passes(request).items():
+        for path in request["files"]:
+            if path.endswith((".cu", ".hip")) and name.startswith(PLAIN):
+                continue
+            if path.endswith(".hip") and request["compiler"] != "hipcc":
+                continue
+            runs.append(Run(path, name, [*command, *flags, f"./{path}"]))
+    return runs
+
+
+def write_stubs(headers: list[str]) -> None:
+    """Make an empty stand-in for each header."""
+    for header in headers:
+        stub = Path(STUBS, header)
+        stub.parent.mkdir(parents=True, exist_ok=True)
+        if not stub.is_dir():
+            stub.touch()
+
+
+def preprocess(run: Run) -> Output:
+    """Run one preprocessor. The digest leaves out the output's spacing."""
+    done = subprocess.run(run.command, capture_output=True, check=False)
+    digest = hashlib.sha256(b" ".join(done.stdout.split())).hexdigest()
+    if done.returncode == 0:
+        return Output(digest, "")
+    for line in done.stderr.decode(errors="replace").splitlines():
+        if "error" in line:
+            return Output(digest, line)
+    return Output(digest, "it failed")
 
 
 def main() -> None:
     request = json.loads(Path("../request.json").read_bytes())
-    for header in request["stubs"]:
-        (stub := Path("../stubs", header)).parent.mkdir(parents=True, exist_ok=True)
-        if not stub.is_dir():
-            stub.touch()
-    jobs = {
-        (path, name): [*command, *COMMON, *request["flags"], "-idirafter", "../stubs", f"./{path}"]
-        for name, command in passes_for(request).items()
-        for path in request["files"]
-        if not (name.startswith(PLAIN) and path.endswith((".cu", ".hip")))
-        and (request["backend"] == "rocm" or not path.endswith(".hip"))
-    }
+    write_stubs(request["stubs"])
+    runs = list_runs(request)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        before = list(pool.map(preprocess, jobs.values()))
+        before = list(pool.map(preprocess, runs))
         shutil.copytree("../new", ".", dirs_exist_ok=True)
-        after = list(pool.map(preprocess, jobs.values()))
-    results = [
-        {"path": path, "name": name, "same": old[0] == new[0] and bool(old[1]) == bool(new[1]), "error": old[1]}
-        for (path, name), old, new in zip(jobs, before, after)  # noqa: B905 - an image's Python may be 3.9
-    ]
-    Path(os.environ["CROSSWARP_OUT"], "passes.json").write_text(json.dumps(results))
+        after = list(pool.map(preprocess, runs))
+
+    report = []
+    for run, old, new in zip(runs, before, after):  # noqa: B905 - an image's Python may be 3.9
+        same = old.digest == new.digest and bool(old.error) == bool(new.error)
+        report.append({"path": run.path, "name": run.name, "command": run.command, "same": same, "error": old.error})
+    Path(os.environ["CROSSWARP_OUT"], "passes.json").write_text(json.dumps(report))
 
 
 if __name__ == "__main__":

@@ -1,16 +1,27 @@
+"""`crosswarp guards`. The modules for fixing and for --since are imported late, since a plain scan needs neither."""
+
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from crosswarp.cli.findings import exit_code, findings_format_option, print_findings
 from crosswarp.cli.options import runtime_option, variant_option
-from crosswarp.cli.scanning import ScanRequest, scan_options
+from crosswarp.cli.output import print_json
+from crosswarp.cli.scanning import print_baseline_saved, scan_options
 from crosswarp.errors import Exit, UsageError
-from crosswarp.findings import Finding
 from crosswarp.guards.assumptions import assumptions
+from crosswarp.guards.request import ScanRequest
 from crosswarp.guards.scan import scan
+from crosswarp.preprocessor.project import Project
+from crosswarp.reports.findings import summary
 from crosswarp.runtimes.model import RuntimeName
+from crosswarp.words import count, one_line
+
+if TYPE_CHECKING:
+    from crosswarp.guards.fix import Fixes
+    from crosswarp.guards.since import Changed
 
 
 @click.command("guards")
@@ -31,7 +42,7 @@ def command(
     since: str | None,
     output_format: str,
     paths: tuple[Path, ...],
-    **options: object,
+    **options: Any,
 ) -> None:
     """Find dead, kept, untested and wrong version guards. It needs no compiler and no matrix.yaml.
 
@@ -41,36 +52,89 @@ def command(
       crosswarp guards csrc --fix --verify
       crosswarp guards --since origin/main               what a hand edit really changes
     """
-    request = ScanRequest(paths, **options)  # type: ignore[arg-type]
-    if fix + diff + bool(since) + request.update_baseline > 1:
+    request = ScanRequest(paths, **options)
+    modes = [fix, diff, bool(since), request.update_baseline]
+    if modes.count(True) > 1:
         raise UsageError("use only one of --fix, --diff, --since and --update-baseline")
     if (verify and not (fix or diff)) or (patterns and not verify):
         raise UsageError("--verify goes with --fix or --diff, and --variant with --verify")
     if diff and output_format not in ("text", "json"):
         raise UsageError("--diff writes text or json")
+
     project = request.project()
     baseline = request.baseline(project, "guards")
-    fields: dict[str, object] = {"assumptions": (notes := assumptions(project))}
-    findings: list[Finding]
-    if fix or diff:
-        from crosswarp.cli import fixing
+    notes = assumptions(project)
+    json_fields: dict[str, object] = {"assumptions": notes}
 
-        fixes = fixing.prepare(project, baseline, (patterns, runtime) if verify else None)
+    if fix or diff:
+        from crosswarp.guards import fix as fixing
+
+        fixes = fixing.fix(project, baseline)
+        if verify:
+            _verify(project, fixes, patterns, runtime)
         if diff:
-            fixing.print_diff(fixes, notes, as_json=output_format == "json")
+            _print_diff(fixes, notes, output_format)
             sys.exit(Exit.FAILED if fixes.files else exit_code(fixes.left))
-        findings, fields["fixed"] = fixing.write(project, fixes)
+        written = fixing.write(project, fixes)
+        click.echo(f"Fixed {_extent(written)}.", err=True)
+        findings = written.left
+        json_fields["fixed"] = written.fixed
     else:
         findings = scan(project, baseline).findings
+
     if request.update_baseline:
         request.save_baseline(project, "guards", findings)
+        print_baseline_saved(findings)
         return
     if since:
-        from crosswarp.cli.since import changed_since
-
-        fields["changed"] = changed_since(project, since, output_format)
-    print_findings(findings, output_format, **fields)
+        json_fields["changed"] = _report_changes(project, since, output_format)
+    print_findings(findings, output_format, **json_fields)
     if output_format == "text":
         for note in notes:
             click.echo(f"Assumed: {note}")
     sys.exit(exit_code(findings))
+
+
+def _verify(project: Project, fixes: "Fixes", patterns: tuple[str, ...], runtime: RuntimeName | None) -> None:
+    """Verify the fixes, with a line for each variant. A failure raises, so that nothing is written."""
+    from crosswarp.guards.verify import verify_rewrites
+
+    for line in verify_rewrites(project, fixes.files, patterns, runtime):
+        click.echo(line, err=True)
+
+
+def _print_diff(fixes: "Fixes", notes: list[str], output_format: str) -> None:
+    if output_format == "json":
+        diff = fixes.diff().decode(errors="replace")
+        print_json(findings=[*fixes.fixed, *fixes.left], diff=diff, assumptions=notes)
+        return
+    # Only the diff goes to standard output, so that it can be piped to `git apply`.
+    click.echo(fixes.diff(), nl=False)
+    click.echo(f"Would fix {_extent(fixes)}. Left after that: {summary(fixes.left).lower()}", err=True)
+    for note in notes:
+        click.echo(f"Assumed: {note}", err=True)
+
+
+def _extent(fixes: "Fixes") -> str:
+    """Describe the fixes, as in `3 guards in 2 files, freeing 10 lines`."""
+    guards = count(len(fixes.fixed), "guard")
+    files = count(len(fixes.files), "file")
+    return f"{guards} in {files}, freeing {count(fixes.freed_lines, 'line')}"
+
+
+def _report_changes(project: Project, revision: str, output_format: str) -> list["Changed"]:
+    """Find what changed since a revision, and print it unless it goes into JSON."""
+    from crosswarp.guards.since import changed_since, named_builds
+
+    changes = changed_since(project, revision)
+    if output_format == "json":
+        return changes
+    # The other formats have no place for these lines.
+    to_stderr = output_format != "text"
+    build_count = len(named_builds(project))
+    for change in changes:
+        who = "every build" if len(change.variants) == build_count else ", ".join(change.variants)
+        click.echo(one_line(f"{change.path}:{change.line}: now compiles differently for {who}"), err=to_stderr)
+    if not changes:
+        click.echo(f"No supported or downstream build compiles different code than at {revision}.", err=to_stderr)
+    return changes

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from crosswarp.guards.changes import impact
+from crosswarp.guards.impact import impact
 from tests.guards import oracle
 from tests.guards.support import load
 

@@ -1,0 +1,63 @@
+"""Turns the options that `guards` and `lint` share into a project to scan, and its baseline."""
+
+import atexit
+import gc
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from crosswarp.errors import UsageError
+from crosswarp.findings import Finding
+from crosswarp.matrix.load import find_matrix, find_root
+from crosswarp.matrix.overrides import override
+from crosswarp.preprocessor.project import Project
+from crosswarp.rules.suppression import BASELINE, AcceptedFindings
+
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 200_000
+
+
+class ScanRequest(msgspec.Struct, frozen=True):
+    """What the user asked to scan. The fields are the command's options."""
+
+    paths: tuple[Path, ...]
+    support: tuple[str, ...]
+    hipify: str | None
+    defines: tuple[str, ...]
+    update_baseline: bool
+    no_baseline: bool
+    matrix_path: Path | None
+
+    def project(self) -> Project:
+        """Open the project, with the options in place of the matrix's own settings."""
+        # A scan keeps nearly all that it allocates. Looking for cycles would take a tenth of its time, and free little.
+        gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)
+
+        matrix = find_matrix(self.matrix_path, start=self._start_folder(), required=False)
+        for source in matrix.sources:
+            if not (matrix.root / source).exists():
+                raise UsageError(f"`{source}` is in matrix.yaml's `sources`, but there is no such file or folder")
+        matrix = override(matrix, support=self.support, hipify=self.hipify, defines=self.defines)
+        return Project(matrix, self.paths)
+
+    def baseline(self, project: Project, section: str) -> AcceptedFindings:
+        """Load the findings that this scan leaves out. `section` is the command's name."""
+        if self.update_baseline and self.paths:
+            raise UsageError("--update-baseline covers the whole project; leave out the paths")
+        if self.no_baseline or self.update_baseline:
+            return AcceptedFindings()
+        return AcceptedFindings(project.root / BASELINE, section)
+
+    def save_baseline(self, project: Project, section: str, findings: Sequence[Finding]) -> None:
+        """Accept these findings from now on."""
+        AcceptedFindings(project.root / BASELINE, section).save(findings)
+
+    def _start_folder(self) -> Path:
+        """Choose where to look for the project: here, unless a path lies outside the project that is here."""
+        root = find_root(Path.cwd()).resolve()
+        existing = [path.resolve() for path in self.paths if path.exists()]
+        for path in existing:
+            if not path.is_relative_to(root):
+                return path if path.is_dir() else path.parent
+        return Path.cwd()
