@@ -1,4 +1,4 @@
-"""Runs the rules of `crosswarp lint` over a project."""
+"""Registers the rules of `crosswarp lint`, and runs them over a project."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -11,14 +11,22 @@ from crosswarp.matrix.model import Matrix
 from crosswarp.preprocessor.project import Project
 from crosswarp.rules.applying import findings_to_report, in_reading_order
 from crosswarp.rules.checked_file import CheckedFile, CheckOptions
-from crosswarp.rules.hazards import fast_math, hipify
+from crosswarp.rules.hazards import ballots, fast_math, hipify, masks, removed, shuffles, warp_size
 from crosswarp.rules.hazards.cuda_only import CudaOnlyFiles, is_meant_for_rocm
 from crosswarp.rules.hazards.rocm_file import ROCM_BUILD_MACROS
-from crosswarp.rules.model import HAZARD, NOTE, Problem
-from crosswarp.rules.registry import UNTRANSLATED_NAME, rules_of_kind
+from crosswarp.rules.model import HAZARD, NOTE, Problem, Rule
+from crosswarp.rules.registry import register, rules_of_kind
 from crosswarp.rules.suppression import AcceptedFindings
 from crosswarp.sources import files
 from crosswarp.words import shown, some
+
+register(Rule("short-shuffle", HAZARD, shuffles.check))
+register(Rule("narrow-mask", HAZARD, masks.check))
+register(Rule("narrow-ballot", HAZARD, ballots.check))
+register(Rule("split-warp-size", HAZARD, warp_size.check))
+register(Rule("removed-macro", HAZARD, removed.check))
+UNTRANSLATED_NAME = register(Rule("untranslated-name", HAZARD, hipify.check))
+register(Rule("uneven-fast-math", HAZARD, fast_math.check))
 
 _NO_TORCH = Problem(
     line=None,

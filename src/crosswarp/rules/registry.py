@@ -1,12 +1,15 @@
-"""Every rule of `guards` and `lint`.
+"""The registry of the rules of `guards` and `lint`.
 
-To add one, write its check, give it a line here, and write its page in docs/rules/. `lint` runs the rules whose kind is
-HAZARD, and `guards` runs the others. Findings on one line are shown in the order of this list.
+To add a rule, write its check, register it, and write its page in docs/rules/. `lint` runs the rules whose kind is
+`hazard`, and `guards` runs the others. Findings on one line are shown in the order in which their rules are registered.
+
+Most rules are registered below. Two groups are registered where they are run:
+- the hazards in lint.py, so that `guards` doesn't spend its start on compiling their patterns;
+- the three verdicts on `#if` chains in guards/review.py, since they come from working out the edits of `--fix`.
 """
 
 from crosswarp.findings import Kind
 from crosswarp.rules import dead_conditions
-from crosswarp.rules.hazards import ballots, fast_math, hipify, masks, removed, shuffles, warp_size
 from crosswarp.rules.mistakes import (
     archs,
     hipify_flips,
@@ -16,7 +19,7 @@ from crosswarp.rules.mistakes import (
     split_versions,
     string_versions,
 )
-from crosswarp.rules.model import HAZARD, Rule
+from crosswarp.rules.model import Rule
 
 RULES: dict[str, Rule] = {}
 """The rules, by id."""
@@ -47,15 +50,5 @@ register(Rule("flipped-by-hipify", Kind.WRONG, hipify_flips.check))
 
 register(Rule("kept-condition", Kind.KEPT, dead_conditions.check_kept))
 register(Rule("dead-condition", Kind.DEAD, dead_conditions.check_dead))
-# guards/review.py registers the three verdicts on `#if` chains. They come from working out the edits of `--fix`,
-# which is the job of a higher layer.
-
-register(Rule("short-shuffle", HAZARD, shuffles.check))
-register(Rule("narrow-mask", HAZARD, masks.check))
-register(Rule("narrow-ballot", HAZARD, ballots.check))
-register(Rule("split-warp-size", HAZARD, warp_size.check))
-register(Rule("removed-macro", HAZARD, removed.check))
-UNTRANSLATED_NAME = register(Rule("untranslated-name", HAZARD, hipify.check))
-register(Rule("uneven-fast-math", HAZARD, fast_math.check))
 
 UNREADABLE = register(Rule("unreadable", Kind.UNREADABLE, check=None))
