@@ -3,7 +3,6 @@
 from msgspec.structs import replace
 
 from crosswarp.errors import BadInput
-from crosswarp.guards.evidence.gathering import BuildEvidence
 from crosswarp.preprocessor.bdd import ALWAYS, NEVER, Truth, may
 from crosswarp.preprocessor.doubts import Doubt
 from crosswarp.preprocessor.scope import Scope
@@ -12,6 +11,9 @@ from crosswarp.preprocessor.source import Branch
 
 def reason_to_withhold(scope: Scope, branch: Branch, condition: bool | str) -> str | None:
     """Name the doubt under which the new condition differs from the branch's own, if there is one."""
+    # Imported late, so that a project without dead guards never compiles its many patterns.
+    from crosswarp.guards.evidence.gathering import BuildEvidence
+
     doubts = scope.project.once(BuildEvidence).doubts(scope.path)
     if not doubts or not _differs(scope, branch, condition, doubts):
         return None

@@ -15,6 +15,13 @@ from crosswarp.sources.build_scripts import Script, read_scripts
 # An include of another script by a computed name: `include $(CONFIG)`, `-include *.mk`, `include(${FILE})`.
 _COMPUTED_INCLUDE = re.compile(r"^[ \t]*(?:[-s]?include|source|\.)[ \t(\"].*[$*].*", re.MULTILINE)
 _INCLUDED_SUFFIXES = (".mk", ".mak", ".make", ".cmake", ".sh", ".env")
+# What a Python file needs in order to hold any sign. `-x` in a formula and `3-D` in prose are no flags.
+_PYTHON_SIGNS = (
+    re.compile(r"""-(?<![\w)]-)(?:[DU][ "',]*[A-Z_{%+]|x[\s="',]*c|-cuda-|-offload-|-(?:un)?define-)"""),
+    re.compile(r"\.(?:cuh?|hip)\b"),
+    re.compile(r"define(?:[_-]macros| [A-Z_{%])"),
+    re.compile(r"-(?:include|imacros|language)\b"),
+)
 
 
 class BuildEvidence:
@@ -39,8 +46,16 @@ def _read_scripts(project: Project) -> list[Script]:
     # Only an editor reads compile_flags.txt, and it tells clangd to parse CUDA as clang would.
     paths = [path for path in project.paths if not path.endswith("compile_flags.txt")]
     scripts = read_scripts(paths, project.read_or_skip, project.hidden, project.matrix.path)
+    # Some forty patterns go over each script, so dropping a few large test files saves much of the time.
+    scripts = [script for script in scripts if _may_hold_signs(script)]
     included = _included_by_computed_name(project, scripts) - {script.path for script in scripts}
     return scripts + read_scripts(sorted(included), project.read_or_skip, project.hidden, None)
+
+
+def _may_hold_signs(script: Script) -> bool:
+    if not script.path.endswith(".py"):
+        return True
+    return any(sign.search(script.text) for sign in _PYTHON_SIGNS)
 
 
 def _included_by_computed_name(project: Project, scripts: list[Script]) -> set[str]:
