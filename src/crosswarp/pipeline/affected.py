@@ -167,7 +167,7 @@ def _judge_edits(matrix: Matrix, edits: Sequence[Change]) -> _JudgedEdits:
     if not edits:
         return judged
     # Imported here, so that a change to other files doesn't wait for the preprocessor to load.
-    from crosswarp.guards.changes import impact
+    from crosswarp.guards.impact import impact
     from crosswarp.preprocessor.project import Project
 
     project = Project(with_named_archs(matrix))
