@@ -85,11 +85,15 @@ def test_quantising_extreme_rows(device, fp8):
 
 def checked(x, w, fp8, provider, bias=None, activation=None, out_dtype=torch.bfloat16):
     (a, scale_a), (b, scale_b) = pgemm.quantize(x, fp8), (part.mT for part in pgemm.quantize(w, fp8))
+    return check_scaled(a, b, scale_a, scale_b, provider, bias, activation, out_dtype)
+
+
+def check_scaled(a, b, scale_a, scale_b, provider, bias, activation, out_dtype):
     options = {"activation": activation, "out_dtype": out_dtype, "provider": provider}
     out = pgemm.scaled_matmul(a, b, scale_a, scale_b, bias, **options)
     assert out.dtype == out_dtype
     vendor = pgemm.explain(a, b, bias, **options).kernel.name == "VENDOR"
-    share = per_term(x.shape[-1], fp8_cores=vendor) + 2 * SUM  # and one rounding for each scale
+    share = per_term(a.shape[-1], fp8_cores=vendor) + 2 * SUM  # and one rounding for each scale
     return check(
         out, *reference(a.double() * scale_a, b.double() * scale_b, bias, activation, out_dtype, share, vendor)
     )
@@ -133,5 +137,77 @@ def test_one_output_row_or_column(rand, m, n, out_dtype):
 
 
 @pytest.mark.parametrize(("left", "right"), [(1e37, 1e-30), (1e-30, 1e37)])
-def test_our_kernel_takes_a_huge_scale_with_a_tiny_one(rand, left, right):
-    checked(rand(32, 512) * left, rand(32, 512) * right, None, "own")
+@pytest.mark.parametrize("choice", ["own", pytest.param("auto", marks=pytest.mark.vendor)])
+def test_quantising_a_huge_operand_and_a_tiny_one(rand, left, right, choice):
+    checked(rand(32, 512) * left, rand(32, 512) * right, None, choice)
+
+
+def check_drawn_codes(rand, scale_a, scale_b, m, n, *, size=64, bias=None, activation=None, out_dtype=torch.float32):
+    """Check the default kernel under these scales, on codes of about this size."""
+    fp8 = pgemm.quantize(rand(1, 1))[0].dtype
+    a = (rand(m, 64, uniform=True) * size).to(fp8)
+    b = (rand(n, 64, uniform=True) * size).to(fp8).T
+    check_scaled(a, b, scale_a, scale_b, "auto", bias, activation, out_dtype)
+
+
+EXTREME_PAIRS = {
+    "overflow": (2.0**-125, 2.0**120, 64),
+    "underflow": (2.0**127, 2.0**-149, 2**-4),
+    "subnormal": (2.0**120, 2.0**-132, 2**-4),
+    "product-of-scales-overflows": (2.0**66, 2.0**66, 2**-6),
+    "product-of-scales-underflows": (1.3 * 2.0**-70, 1.3 * 2.0**-75, 128),
+    "tiny-with-ordinary": (50.0, 2.0**-132, 2**-4),
+}
+
+
+@pytest.mark.vendor
+@pytest.mark.parametrize("pair", EXTREME_PAIRS)
+@pytest.mark.parametrize("swapped", [False, True], ids=["as-is", "swapped"])
+@pytest.mark.parametrize("form", ["tensor", "row"])
+@pytest.mark.parametrize("out_dtype", [torch.float32, torch.bfloat16], ids=name)
+def test_extreme_scales_with_a_result_in_range(rand, device, pair, swapped, form, out_dtype):
+    left, right, size = EXTREME_PAIRS[pair]
+    if swapped:
+        left, right = right, left
+    for m, n in [(1, 16), (80, 1), (80, 144), (520, 272)]:
+        scale_a = torch.full((m, 1) if form == "row" else (), left, device=device)
+        scale_b = torch.full((1, n) if form == "row" else (), -right, device=device)
+        check_drawn_codes(rand, scale_a, scale_b, m, n, size=size, out_dtype=out_dtype)
+
+
+@dtypes
+@pytest.mark.vendor
+@pytest.mark.parametrize("activation", [None, "gelu"])
+def test_extreme_scales_under_an_epilogue(rand, dtype, activation):
+    scale_a = rand(80, 1, uniform=True) * 2.0**-135
+    scale_b = rand(1, 144) * 2.0**120
+    check_drawn_codes(
+        rand, scale_a, scale_b, 80, 144, bias=rand(144, dtype=dtype), activation=activation, out_dtype=dtype
+    )
+
+
+@pytest.mark.gpu
+@pytest.mark.vendor
+@pytest.mark.parametrize(("m", "n"), [(40001, 32), (3000, 3024), (130, 20000)])
+@pytest.mark.parametrize("place", [0, 0.6, 1])
+def test_one_extreme_row_and_column_among_ordinary_ones(rand, m, n, place):
+    scale_a = rand(m, 1, uniform=True) + 1
+    scale_b = rand(1, n, uniform=True) + 1
+    scale_a[int(place * (m - 1))] = 2.0**60
+    scale_b[:, int(place * (n - 1))] = 2.0**-149
+    check_drawn_codes(rand, scale_a, scale_b, m, n, size=2**-4)
+
+
+@pytest.mark.gpu
+@pytest.mark.vendor
+def test_a_replayed_graph_meets_scales_that_turned_extreme(rand):
+    a, _ = pgemm.quantize(rand(64, 64).sign())
+    scale_a, scale_b = rand(64, 1).fill_(1), rand(1, 64).fill_(1)
+    expected = pgemm.scaled_matmul(a, a.T, scale_a, scale_b)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        out = pgemm.scaled_matmul(a, a.T, scale_a, scale_b)
+    scale_a.fill_(2.0**-120)
+    scale_b.fill_(2.0**120)
+    graph.replay()
+    torch.testing.assert_close(out, expected, rtol=2**-7, atol=0)

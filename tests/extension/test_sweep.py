@@ -14,12 +14,14 @@ WIDE = [torch.float32, torch.float16, torch.bfloat16]
 SIZES = [0, 1, 1, 1, 2, 7, 16, 16, 33, 64, 128, 136, 256]
 DEPTHS = [0, 1, 3, 16, 48, 128, 141, 512]
 BATCHES = [((), ())] * 8 + [((3,), ()), ((), (2,)), ((2,), (2,)), ((2, 1), (3,)), ((1,), (1, 1)), ((0,), ())]
+# Powers of two that move scale_a one way and scale_b the other, so that the result keeps its size.
+SHIFTS = [0, 0, 0, 0, 62, -62, 95, -95, 126, -126]
 
 
-def draw_scale(chance, rand, shape):
+def draw_scale(chance, rand, shape, shift):
     """Draw one scale for the tensor, one for each row or column, or one for each of those in each batch."""
     shape = chance.choice([(), shape[-2:], shape])
-    return scatter(chance, torch.exp2(rand(*shape, uniform=True) * 6 - 5))
+    return scatter(chance, torch.exp2(rand(*shape, uniform=True) * 6 - 5) * 2.0**shift)
 
 
 def run_case(chance, rand, provider, fp8_formats):
@@ -35,7 +37,10 @@ def run_case(chance, rand, provider, fp8_formats):
     if fp8_formats:
         multiply = pgemm.scaled_matmul
         options["out_dtype"] = dtype
-        scales = [draw_scale(chance, rand, (*a_batch, m, 1)), draw_scale(chance, rand, (*b_batch, 1, n))]
+        shift = chance.choice(SHIFTS)
+        scale_a = draw_scale(chance, rand, (*a_batch, m, 1), shift)
+        scale_b = draw_scale(chance, rand, (*b_batch, 1, n), -shift)
+        scales = [scale_a, scale_b]
         exact_a, exact_b = a.double() * scales[0], b.double() * scales[1]
     else:
         multiply = pgemm.matmul

@@ -31,10 +31,15 @@ inline unsigned grid_size(int64_t blocks) {
 #if !defined(USE_ROCM)
 // Asks about the code that was loaded, not the device: a new GPU may be running PTX that was built for an old one.
 template <class Kernel>
-bool built_for_ampere(Kernel* kernel) {
+int built_for(Kernel* kernel) {
   cudaFuncAttributes attributes;
   check(cudaFuncGetAttributes(&attributes, reinterpret_cast<const void*>(kernel)), "pgemm has no code for this device");
-  return attributes.ptxVersion >= 80;
+  return attributes.ptxVersion;
+}
+
+template <class Kernel>
+bool built_for_ampere(Kernel* kernel) {
+  return built_for(kernel) >= 80;
 }
 
 template <class Kernel>
@@ -51,5 +56,8 @@ Plan* plan_vendor(int device, const Problem& problem);
 
 // Applies the problem's epilogue to finished sums, which may be in the output itself.
 void finish(const Problem& problem, const Buffers& io, const void* sums, DType type);
+
+// Computes again the tiles of a scaled product that extreme scales may have spoiled. The batch must be 1.
+Plan* plan_scale_repair(const Problem& problem);
 
 }  // namespace pgemm::gpu

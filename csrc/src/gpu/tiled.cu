@@ -1,10 +1,12 @@
 // The portable product: any format, any strides, on CUDA and HIP. TF32 uses NVIDIA's tensor cores.
+#include "gpu/scale_range.h"
 #include "gpu/tiles.h"
 
 namespace pgemm::gpu {
 namespace {
 
 constexpr int kDepth = 16, kThreads = 256;
+constexpr int kRepairBlocks = 256;  // enough to occupy a device, and few enough to start all at once
 constexpr int kPitch = kTile + 8;  // spreads a tensor-core fragment over all banks
 using Panel = float[kDepth][kPitch];
 
@@ -84,11 +86,10 @@ __device__ int place(int i, bool tf32) {
   return (threadIdx.x / 16 * 4 + i / 4) * kTile + threadIdx.x % 16 * 4 + i % 4;
 }
 
-__global__ __launch_bounds__(kThreads) void tiled_gemm(Problem p, Buffers io, const int* damage) {
-  if (damage && damage[blockIdx.x] <= kLightDamage) return;
+__device__ __forceinline__ void compute_tile(const Problem& p, const Buffers& io, Tile corner) {
   alignas(16) __shared__ Panel a_panel, b_panel;
   __shared__ float tile[kTile * kTile];
-  const auto [batch, top, left] = tile_of_block(p);
+  const auto [batch, top, left] = corner;
 
   Reader a(p.a, batch, top, p.m), b(p.b, batch, left, p.n);
   float sums[16] = {};
@@ -122,10 +123,72 @@ __global__ __launch_bounds__(kThreads) void tiled_gemm(Problem p, Buffers io, co
   }
 }
 
+__global__ __launch_bounds__(kThreads) void tiled_gemm(Problem p, Buffers io, const int* damage) {
+  if (damage && damage[blockIdx.x] <= kLightDamage) return;
+  compute_tile(p, io, tile_of_block(p));
+}
+
+__device__ int64_t at_most(int64_t value, int64_t limit) { return value < limit ? value : limit; }
+
+// Each block looks after a strip of tiles, one tile wide and `height` rows high. It usually has nothing to do.
+__global__ __launch_bounds__(kThreads) void repair_strips(Problem p, Buffers io, int64_t height) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+  // Wait for the product, which may still be running. Then let the next kernel start early in its turn.
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+  const int64_t left = int64_t(blockIdx.x) * kTile;
+  const int64_t first = blockIdx.y * height;
+  const int64_t end = at_most(first + height, p.m);
+  const int64_t width = at_most(kTile, p.n - left);
+  // Underflow costs half of float32's smallest step. Times k, that is what any float32 sum of k products may lose.
+  const float large = p.k;
+  // Every harmful pair has a large scale in it.
+  const float of_column = threadIdx.x < width ? fabsf(io.scale_b[left + threadIdx.x]) : 0.0f;
+  const float of_rows = largest_of_thread(io.scale_a + first, end - first);
+  if (!__syncthreads_or(of_column > large || of_rows > large)) return;
+
+  const ScaleKinds columns = kinds_of_scales(io.scale_b + left, width, large);
+  for (int64_t top = first; top < end; top += kTile) {
+    const ScaleKinds rows = kinds_of_scales(io.scale_a + top, at_most(kTile, end - top), large);
+    if (may_leave_range(rows, columns)) compute_tile(p, io, {0, top, left});
+  }
+}
+
 struct TiledPlan : Plan {
   using Plan::Plan;
 
   void run(const Buffers& io) const override { run_tiled(problem, io, nullptr); }
+};
+
+struct RepairPlan : Plan {
+  explicit RepairPlan(const Problem& problem) : Plan(problem) {
+    const int64_t across = ceil_div(problem.n, kTile);
+    const int64_t down = across < kRepairBlocks ? kRepairBlocks / across : 1;
+    height = ceil_div(problem.m, down * kTile) * kTile;
+    strips = dim3(across, ceil_div(problem.m, height));
+  }
+
+#if defined(USE_ROCM)
+  void run(const Buffers& io) const override {
+    repair_strips<<<strips, kThreads, 0, Stream(io.stream)>>>(problem, io, height);
+    check_launch();
+  }
+#else
+  // A programmatic dependent launch starts while the product ends, which hides most of its cost.
+  void run(const Buffers& io) const override {
+    cudaLaunchAttribute early = {};
+    early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    early.val.programmaticStreamSerializationAllowed = 1;
+    const cudaLaunchConfig_t config = {strips, dim3(kThreads), 0, Stream(io.stream), &early, can_wait ? 1u : 0u};
+    check(cudaLaunchKernelEx(&config, repair_strips, problem, io, height), "a kernel could not be launched");
+  }
+
+  const bool can_wait = built_for(repair_strips) >= 90;  // older code lacks the instruction
+#endif
+
+  int64_t height;
+  dim3 strips;
 };
 
 }  // namespace
@@ -134,6 +197,8 @@ void run_tiled(const Problem& problem, const Buffers& io, const int* damage) {
   tiled_gemm<<<tile_count(problem), kThreads, 0, Stream(io.stream)>>>(problem, io, damage);
   check_launch();
 }
+
+Plan* plan_scale_repair(const Problem& problem) { return new RepairPlan(problem); }
 
 Plan* plan_tiled(const Problem& problem) {
 #if defined(USE_ROCM)

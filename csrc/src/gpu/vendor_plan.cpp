@@ -46,8 +46,12 @@ struct VendorPlan : Plan {
     rest.scaled &= !head.scaled;
     sums_at = ceil_div(product->workspace, 256) * 256;
     workspace = sums_at + (head.out == problem.out ? 0 : head.batch * head.m * head.n * size_of(head.out));
+    if (head.scaled) repair = plan_scale_repair(head);
   }
-  ~VendorPlan() override { delete product; }
+  ~VendorPlan() override {
+    delete product;
+    delete repair;
+  }
 
   void run(const Buffers& io) const override {
     Buffers first = io;
@@ -56,11 +60,13 @@ struct VendorPlan : Plan {
     if (head.out != problem.out) first.out = static_cast<char*>(io.workspace) + sums_at;
     const char* cause = product->run(first, is_capturing(io.stream));
     if (cause) throw Error{"the vendor's BLAS failed", cause};
+    if (repair) repair->run(first);
     if (rest.bias || rest.scaled || rest.gelu) finish(rest, io, first.out, head.out);
   }
 
   Problem head, rest;
   vendor::Product* product;
+  Plan* repair = nullptr;
   int64_t sums_at;
 };
 
