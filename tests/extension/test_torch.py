@@ -180,3 +180,10 @@ def test_forward_mode_may_use_a_product_of_constants(rand):
 def test_vmap_gives_each_items_product(rand):
     x, square = rand(3, 4, 4), FUNCTIONS["matmul"]
     assert_same(torch.vmap(square)(x), square(x))
+
+
+@pytest.mark.parametrize("shape", [(3, 4), (2, 3, 4)], ids=str)
+def test_a_vectorized_jacobian(rand, shape):
+    inputs = rand(*shape), rand(4, 5)
+    found = torch.autograd.functional.jacobian(lambda a, b: pgemm.matmul(a, b, provider="own"), inputs, vectorize=True)
+    torch.testing.assert_close(found, torch.autograd.functional.jacobian(torch.matmul, inputs))

@@ -1,5 +1,6 @@
 """Products of torch tensors, and the custom ops through which torch compiles and differentiates them."""
 
+import math
 from enum import Enum
 from typing import Any
 
@@ -134,7 +135,9 @@ def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     of_bias = grad.sum_to_size(bias.shape) if bias is not None and needed[2] else None
     of_a = _matmul_op(grad, b.mT, None, None, *ctx.options).sum_to_size(a.shape) if needed[0] else None
     if b.ndim == 2:  # one product over all rows, not one for each batch and then a sum
-        a, grad = a.flatten(0, -2), grad.flatten(0, -2)
+        rows = math.prod(a.shape[:-1])
+        a = a.reshape(rows, a.shape[-1])
+        grad = grad.reshape(rows, grad.shape[-1])  # not flatten, which a batch of gradients lacks
     of_b = _matmul_op(a.mT, grad, None, None, *ctx.options).sum_to_size(b.shape) if needed[1] else None
     return of_a, of_b, of_bias, None, None, None
 
