@@ -78,12 +78,12 @@ def test_it_is_planned_built_checked_and_reported(toy, tmp_path):
     assert "toy2.0" in (tmp_path / "page/index.html").read_text()
 
 
-def test_a_guard_that_only_it_takes_is_alive_while_it_is_supported(toy, project):
-    project.write({"kernel.cpp": "#ifdef USE_TOY\nint a;\n#else\nint b;\n#endif\n"})
-    guards = toy("guards")
-    assert (guards.code, "kernel.cpp:" in guards.out) == (0, False), guards
-    without = toy("guards", "--support", "toy=none")
-    assert (without.code, "kernel.cpp:1" in without.out) == (1, True), without
+def test_guards_keeps_the_branch_that_only_it_takes(toy, project):
+    guard = "#if defined(USE_TOY) || (defined(CUDA_VERSION) && CUDA_VERSION < 11000)"
+    project.write({"kernel.cpp": f"#include <cuda.h>\n{guard}\nint a;\n#else\nint b;\n#endif\n"})
+    done = toy("guards")
+    assert done.code == 1, done
+    assert "fix: #if defined(USE_TOY)\n" in done.out
 
 
 def test_lint_does_not_take_it_for_rocm(toy, project):
