@@ -1,6 +1,7 @@
 """Finds the version tests that stand outside `#if`: in C++ code, Python and CMake.
 
 Each language has a reader, which turns those tests into the conditions of formulas.py. The rules judge them.
+A reader compiles large patterns, so it is imported only for a file that needs it.
 """
 
 from crosswarp.rules.checked_file import CheckedFile
@@ -11,7 +12,11 @@ from crosswarp.sources import files
 def may_have_conditions(file: CheckedFile) -> bool:
     """Tell, without parsing a file, whether it may test a version outside its directives."""
     if file.is_c_family:
-        return file.path in file.project.index.naming_versions
+        if file.path not in file.project.index.naming_versions:
+            return False
+        from crosswarp.rules.readers import cpp
+
+        return file.once(cpp.may_name_version_in_code)
     if file.path.endswith(".py"):
         return b"torch.version." in file.data or b"torch.__version__" in file.data
     return file.path.endswith(files.CMAKE) and b"_VERSION" in file.data
@@ -25,7 +30,6 @@ def conditions_in(file: CheckedFile) -> list[Condition]:
 def _read_conditions(file: CheckedFile) -> list[Condition]:
     if not may_have_conditions(file):
         return []
-    # Each reader compiles large patterns, so it is imported only for a file that needs it.
     if file.is_c_family:
         from crosswarp.rules.readers import cpp
 

@@ -50,8 +50,6 @@ class _Expression(Struct, frozen=True):
 
 def read_conditions(file: CheckedFile) -> list[Condition]:
     """List the expressions that name a version macro, on the lines that a supported build may compile."""
-    if not _may_name_version_in_code(file):
-        return []
     scope = file.scope
     reader = _Reader(scope)
     code = reader.code
@@ -74,7 +72,7 @@ def read_conditions(file: CheckedFile) -> list[Condition]:
     return conditions
 
 
-def _may_name_version_in_code(file: CheckedFile) -> bool:
+def may_name_version_in_code(file: CheckedFile) -> bool:
     """Tell, without lexing, whether a version macro stands anywhere but in a conditional directive or a comment."""
     data = file.data
     names = tuple(name.encode() for name in file.project.macros.version_names)
