@@ -45,5 +45,6 @@ def benchmarks(session: nox.Session) -> None:
 
 @nox.session(venv_backend="none", default=False)
 def reference(session: nox.Session) -> None:
-    """Write the JSON Schema and the tables of docs/matrix.md again."""
+    """Write the JSON Schema, the tables of docs/matrix.md and our workflows again."""
     python(session, "ci/reference.py")
+    python(session, "ci/workflows.py")

@@ -14,7 +14,7 @@ MAPPINGS = {
     "SUPPORT": schema.support(),
     "ROW": schema.row(),
     "BUILD_STEP": schema.BUILD_STEP,
-    "CHECK": schema.CHECK,
+    "CHECK": schema.check(),
     "REQUIRES": schema.REQUIRES,
 }
 

@@ -5,7 +5,7 @@ from crosswarp.bench.revision import NoBaseline, baseline_commit
 from crosswarp.matrix.model import Step
 from tests.support import Project
 
-STEP = Step(name="perf", run="", bench=True, baseline="v1")
+STEP = Step(name="perf", run="", kind="bench", baseline="v1")
 
 
 @pytest.fixture
@@ -75,7 +75,7 @@ def test_missing_history_is_named(project, monkeypatch):
 def test_main_compares_with_the_newest_earlier_release(project, commits, tags, expected):
     for tag, place in tags.items():
         project.git("tag", tag, commits[place])
-    step = Step(name="perf", run="", bench=True)
+    step = Step(name="perf", run="", kind="bench")
     assert baseline_commit(project.root, step, ["v*", "*.*"]) == commits[expected]
     with pytest.raises(NoBaseline, match="shallow"):
         baseline_commit(clone(project, "--depth=1").root, step, ["v*"])

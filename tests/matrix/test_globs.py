@@ -6,7 +6,7 @@ from pathspec import GitIgnoreSpec
 from crosswarp.errors import UsageError
 from crosswarp.matrix import globs
 from crosswarp.matrix.load import load_matrix
-from crosswarp.sources.snapshot import is_input
+from crosswarp.sources.inputs import is_input
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,7 @@
+import json
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -121,3 +124,28 @@ def test_a_link_within_the_project_is_keyed_by_the_content_behind_it(small):
     rerun(small)
     assert rerun(small.write({"README": ""})) == []
     assert rerun(small.write({"README": "new"})) == ["build"]
+
+
+@pytest.mark.parametrize(
+    "edited",
+    ["env/SITE/dep.py", "editable/src/dep.py", "prefix/lib/cmake/Dep/DepConfig.cmake", "conda/include/dep/dep.h"],
+)
+def test_an_edit_to_what_the_host_has_installed_is_seen(small, tmp_path, edited):
+    subprocess.check_call([sys.executable, "-m", "venv", "--without-pip", tmp_path / "env"])
+    site = next((tmp_path / "env").glob("lib/*/site-packages"))
+    edited = edited.replace("env/SITE", str(site))
+    origin = {"url": (tmp_path / "editable").as_uri(), "dir_info": {"editable": True}}
+    Project(site).write(
+        {"dep-1.dist-info/METADATA": "Name: dep\nVersion: 1", "dep-1.dist-info/direct_url.json": json.dumps(origin)}
+    )
+    env = {
+        "PATH": f"{tmp_path}/env/bin:{os.environ['PATH']}",
+        "CMAKE_PREFIX_PATH": str(tmp_path / "prefix"),
+        "CONDA_PREFIX": str(tmp_path / "conda"),
+    }
+    cached = []
+    for content in ("1", None, "22"):
+        if content:
+            Project(tmp_path).write({edited: content})
+        cached.append(small.run("-v", "one", env=env).results["one", "unit"]["cached"])
+    assert cached == [False, True, False]

@@ -6,14 +6,14 @@ from typing import Any, TypeVar
 import click
 import msgspec
 
-F = TypeVar("F", bound=Callable[..., Any])
+CommandFunction = TypeVar("CommandFunction", bound=Callable[..., Any])
 """A command's function, which an option's decorator takes and returns."""
 
 SCHEMA = 1
 """The version of the JSON output."""
 
 
-def format_option(*more_formats: str) -> Callable[[F], F]:
+def format_option(*more_formats: str) -> Callable[[CommandFunction], CommandFunction]:
     """Make a `--format` option that takes `text`, `json` and these."""
     choice = click.Choice(["text", "json", *more_formats])
     return click.option("--format", "output_format", type=choice, default="text", help="How to write the result.")

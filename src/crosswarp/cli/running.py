@@ -7,7 +7,7 @@ import click
 import msgspec
 
 from crosswarp.cli.options import FOLDER, repeat_flags, runtime_option
-from crosswarp.cli.output import F
+from crosswarp.cli.output import CommandFunction
 from crosswarp.errors import UsageError
 from crosswarp.matrix.model import Matrix
 from crosswarp.pipeline.context import Options
@@ -27,7 +27,7 @@ _OPTIONS = (
 )
 
 
-def run_options(function: F) -> F:
+def run_options(function: CommandFunction) -> CommandFunction:
     """Add the options of a run to a command."""
     # Decorators apply from the bottom up, so this keeps their order in --help.
     for option in reversed(_OPTIONS):

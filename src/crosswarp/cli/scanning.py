@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from crosswarp.cli.options import matrix_option
-from crosswarp.cli.output import F
+from crosswarp.cli.output import CommandFunction
 from crosswarp.findings import Finding
 from crosswarp.rules.suppression import BASELINE
 from crosswarp.words import count
@@ -29,7 +29,7 @@ _OPTIONS = (
 )
 
 
-def scan_options(function: F) -> F:
+def scan_options(function: CommandFunction) -> CommandFunction:
     """Give a command the options that fill a `ScanRequest`."""
     for option in reversed(_OPTIONS):
         function = option(function)

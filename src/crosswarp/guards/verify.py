@@ -21,6 +21,7 @@ from crosswarp.preprocessor.project import Project
 from crosswarp.preprocessor.toolchain_macros import TORCH_HIP_VERSION, USE_ROCM
 from crosswarp.runtimes.base import Runtime
 from crosswarp.runtimes.choice import choose
+from crosswarp.runtimes.heartbeat import Heartbeat
 from crosswarp.runtimes.log import Log
 from crosswarp.runtimes.model import Job, RuntimeName
 from crosswarp.runtimes.pool import open_runtimes
@@ -225,8 +226,10 @@ def _preprocess(
             variables=variant_variables(variant),
             timeout=None,
         )
-        environment = runtime.prepare(variant, Step(name=BUILD, run=""), log)
-        if runtime.run(environment, job, log).code != 0:
+        with Heartbeat().watching(f"{variant.name} verify", log):
+            sandbox = runtime.prepare(variant, Step(name=BUILD, run=""), log)
+            ending = runtime.run(sandbox, job, log)
+        if ending.code != 0:
             raise InfrastructureError(f"can't preprocess on {variant.name}: {' '.join(log.last_lines())}")
         runs = msgspec.json.decode((folder / "out/passes.json").read_bytes(), type=list[_Run])
 

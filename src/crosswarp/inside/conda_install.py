@@ -1,4 +1,7 @@
-"""Installs conda-forge packages into a prefix. The prefix runtime and the Dockerfiles both run this."""
+"""Installs conda-forge packages into a prefix. The prefix runtime and the Dockerfiles both run this.
+
+This file is part of every image's recipe, so any change to it rebuilds all images and prefixes.
+"""
 
 import argparse
 import asyncio
@@ -9,24 +12,40 @@ import rattler
 
 
 async def install(prefix: Path, specs: list[str], cache: Path) -> None:
+    """Choose packages that meet the specs, such as `python=3.12`, and install them."""
     channel = os.environ.get("CROSSWARP_CONDA_CHANNEL") or "conda-forge"
-    # Without the machine's driver, so that a GPU has no say in which packages are chosen.
-    virtual = [package for package in rattler.VirtualPackage.detect() if "__cuda" not in str(package.into_generic())]
+    # Virtual packages describe the machine. Its driver is left out, so that a GPU has no say in what is chosen.
+    machine = []
+    for package in rattler.VirtualPackage.detect():
+        if "__cuda" not in str(package.into_generic()):
+            machine.append(package)
+
     gateway = rattler.Gateway(cache_dir=cache / "index")
-    records = await rattler.solve([channel], specs, gateway=gateway, virtual_packages=virtual)
+    records = await rattler.solve([channel], specs, gateway=gateway, virtual_packages=machine)
     print(f"installing {len(records)} packages: {' '.join(specs)}", flush=True)
     await rattler.install(records, prefix, cache_dir=cache / "packages", show_progress=False)
-    # Build systems look for include/ and lib64/ under CUDA_HOME, and conda keeps them under targets/.
-    for target in prefix.glob("targets/*-linux"):
-        home = prefix / "home"
-        home.mkdir()
-        links = {"bin": prefix / "bin", "nvvm": prefix / "nvvm", "targets": target.parent}
-        links |= {"include": target / "include", "lib": target / "lib", "lib64": target / "lib"}
-        for name, folder in links.items():
-            (home / name).symlink_to(folder)
+
+    for target in prefix.glob("targets/*-linux"):  # only CUDA's packages make one
+        make_cuda_home(prefix, target)
 
 
-if __name__ == "__main__":
+def make_cuda_home(prefix: Path, target: Path) -> None:
+    """Make a folder of links to serve as CUDA_HOME. Builds look for include/ there, and conda has it in `target`."""
+    links = {
+        "bin": prefix / "bin",
+        "nvvm": prefix / "nvvm",
+        "targets": target.parent,
+        "include": target / "include",
+        "lib": target / "lib",
+        "lib64": target / "lib",
+    }
+    home = prefix / "home"
+    home.mkdir()
+    for name, folder in links.items():
+        (home / name).symlink_to(folder)
+
+
+def main() -> int:
     parser = argparse.ArgumentParser()
     parser.add_argument("cache", type=Path)
     parser.add_argument("prefix", type=Path)
@@ -36,6 +55,10 @@ if __name__ == "__main__":
         asyncio.run(install(arguments.prefix, arguments.specs, arguments.cache))
     except Exception as error:  # rattler's errors share no other base class
         print(f"error: conda-forge: {error}", flush=True)
-        os._exit(1)
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
     # Not a normal exit: rattler's threads can still call into Python while it shuts down, and abort it.
-    os._exit(0)
+    os._exit(main())

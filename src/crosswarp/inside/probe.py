@@ -8,6 +8,7 @@ It needs only Python 3.9's standard library.
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
 import platform
@@ -16,6 +17,7 @@ import subprocess
 import sys
 from importlib import metadata
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 
 def version_text(program: str) -> str:
@@ -56,6 +58,32 @@ def toolkit_variables(compiler: dict[str, str]) -> dict[str, str]:
     return variables
 
 
+def editable_installs() -> dict[str, str]:
+    """Map the folder of each package that is installed in editable mode to a hash of its modules."""
+    found = {}
+    for package in metadata.distributions():
+        origin = json.loads(package.read_text("direct_url.json") or "{}")
+        if origin.get("dir_info", {}).get("editable"):
+            folder = unquote(urlsplit(origin["url"]).path)
+            found[folder] = stamp_modules(folder)
+    return found
+
+
+def stamp_modules(top: str) -> str:
+    """Hash the sizes and times of the Python and compiled modules below a folder."""
+    summary = hashlib.sha256()
+    for folder, subfolders, names in os.walk(top):
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith((".", "__pycache__")))
+        if "pyvenv.cfg" in names:  # a virtual environment
+            subfolders.clear()
+        for name in sorted(names):
+            path = Path(folder, name)
+            if name.endswith((".py", ".so")) and path.exists():
+                status = path.stat()
+                summary.update(os.fsencode(f"{path} {status.st_size} {status.st_mtime_ns}"))
+    return summary.hexdigest()
+
+
 def python_packages() -> dict[str, str]:
     """Map each installed package to its version."""
     packages = {}
@@ -80,6 +108,8 @@ def describe(compiler: dict[str, str] | None) -> dict[str, object]:
         "host_compiler": version_text("g++").partition("\n")[0],
         "python": platform.python_version(),
         "packages": python_packages(),
+        "site_packages": [folder for folder in sys.path if folder.endswith(("site-packages", "dist-packages"))],
+        "editable_installs": editable_installs(),
         "variables": variables,
     }
 

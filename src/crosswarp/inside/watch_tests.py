@@ -4,7 +4,7 @@ usage: watch_tests.py FOLDER COMMAND
 
 Each report is copied to FOLDER/KIND/TIME-NUMBER-NAME, where TIME is when it was written, in nanoseconds. The kinds:
 
-    pytest        the record of one pytest run, as `Recorder` below writes it
+    pytest        the record of one pytest run, as pytest_recorder.py writes it
     pytest-junit  the JUnit documents of the pytest runs that did not load that plugin, one after the other
     googletest    the XML report of one GoogleTest program
     junit         any other JUnit file that the command wrote in the workspace
@@ -18,20 +18,15 @@ It runs in the variant's environment, so it needs only the standard library.
 
 from __future__ import annotations
 
-import atexit
 import filecmp
-import json
 import os
 import shlex
 import shutil
 import subprocess
 import sys
-import tempfile
 import threading
-import time
-from collections.abc import Generator, Iterable
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 HERE = Path(__file__).resolve().parent
 SEARCHED_FOLDERS = ("src", "out", "tmp", "home")
@@ -46,10 +41,6 @@ OUTPUT_TAIL_BYTES = 4096  # enough for a runner's summary
 PIPE_NAME = "report${PYTEST_CURRENT_TEST}.xml"
 # The plugin lists here the JUnit files of the runs that it recorded, so that their tests are not read twice.
 RECORDED_REPORTS = "recorded-reports"
-# The name under which a failure outside any test is recorded, such as a conftest.py that can't be imported.
-PYTEST_ITSELF = "pytest itself"
-PYTEST_INTERNAL_ERROR = 3
-PYTEST_USAGE_ERROR = 4
 
 
 # Running the command
@@ -89,7 +80,7 @@ def main() -> int:
 
 
 def install_plugin(folder: Path) -> None:
-    """Install this file as a pytest plugin, in a new folder on PYTHONPATH.
+    """Install pytest_recorder.py as a plugin, in a new folder on PYTHONPATH.
 
     It is found through an entry point. With `-p`, pytest would fail in a command that sets its own PYTHONPATH.
     """
@@ -97,7 +88,7 @@ def install_plugin(folder: Path) -> None:
     metadata.mkdir(parents=True)
     (metadata / "METADATA").write_text("Metadata-Version: 2.1\nName: crosswarp-recorder\nVersion: 1\n")
     (metadata / "entry_points.txt").write_text("[pytest11]\ncrosswarp_recorder = crosswarp_recorder\n")
-    shutil.copyfile(__file__, folder / "crosswarp_recorder.py")
+    shutil.copyfile(HERE / "pytest_recorder.py", folder / "crosswarp_recorder.py")
     (folder / RECORDED_REPORTS).touch()
     os.environ["PYTHONPATH"] += f":{folder}"
 
@@ -207,108 +198,6 @@ def may_be_junit(path: Path) -> bool:
         head = stream.read(4096)
     # Without its zero bytes, UTF-16 reads like ASCII.
     return not head or b"<testsuite" in head.replace(b"\0", b"")
-
-
-# The pytest plugin. In it, HERE is the folder that `install_plugin` made.
-# pytest takes every name in this file that starts with `pytest_` for a hook.
-
-
-def pytest_addoption(pluginmanager: Any) -> None:
-    """Register the recorder, unless a test started this pytest, or it is a worker that reports to another."""
-    if "PYTEST_CURRENT_TEST" in os.environ or "PYTEST_XDIST_WORKER" in os.environ:
-        return
-    import pytest
-
-    pytest.hookimpl(hookwrapper=True)(Recorder.pytest_load_initial_conftests)
-    pytest.hookimpl(hookwrapper=True)(Recorder.pytest_cmdline_main)
-    pluginmanager.register(Recorder())
-
-
-def went_wrong(outcome: Any) -> bool:
-    """Tell whether one of pytest's own stages raised an error, or returned the exit status for one."""
-    if not outcome.excinfo:
-        return outcome.get_result() in (PYTEST_INTERNAL_ERROR, PYTEST_USAGE_ERROR)
-    error = outcome.excinfo[1]
-    # A conftest.py may end the run on purpose, as when it finds no GPU.
-    is_clean_exit = isinstance(error, SystemExit) and not error.code
-    return not is_clean_exit
-
-
-class Recorder:
-    """Writes one pytest run to a file of its own, a line of JSON at a time.
-
-    The first line has the run's root folder and its start. Each other line is `[name, status]`, and the last line
-    for a name counts. A test is written as failed when it starts, so that it stays failed if the process dies.
-    A status of null takes that back.
-    """
-
-    def __init__(self) -> None:
-        self.file: Any = None
-        self.running: dict[str, set[str]] = {}  # each unfinished test, with the outcomes of its phases so far
-
-    def write(self, line: object) -> None:
-        if self.file:
-            self.file.write(json.dumps(line).encode() + b"\n")
-
-    def pytest_load_initial_conftests(self, early_config: Any) -> Generator[None, Any, None]:
-        asked = early_config.known_args_namespace
-        if not asked.version and not asked.help:
-            descriptor, _ = tempfile.mkstemp(suffix=".jsonl", dir=HERE)
-            self.file = os.fdopen(descriptor, "wb", buffering=0)
-            atexit.register(self.file.close)
-        root = getattr(early_config, "rootpath", "")  # from pytest 6.1 on
-        self.write({"root": str(root), "started": time.time_ns()})
-
-        self.write([PYTEST_ITSELF, "failed"])
-        outcome = yield
-        if not went_wrong(outcome):
-            self.write([PYTEST_ITSELF, None])
-
-    def pytest_cmdline_main(self, config: Any) -> Generator[None, Any, None]:
-        # The report through the pipe would only repeat this record.
-        if str(getattr(config.option, "xmlpath", "")).endswith(PIPE_NAME):
-            config.option.xmlpath = None
-        outcome = yield
-        # pytest was told to stop in the middle of these, or a test killed its xdist worker and was reported as failed.
-        for name, outcomes in self.running.items():
-            if "failed" not in outcomes:
-                self.write([name, None])
-        if went_wrong(outcome):
-            self.write([PYTEST_ITSELF, "failed"])
-
-        own_report = getattr(config.option, "xmlpath", None)
-        if own_report:
-            path = Path(os.path.expandvars(own_report)).expanduser().resolve()
-            with (HERE / RECORDED_REPORTS).open("ab") as listing:
-                listing.write(os.fsencode(path) + b"\n")
-
-    def pytest_collectstart(self, collector: Any) -> None:
-        if collector.nodeid.endswith(".py"):
-            self.pytest_runtest_logstart(collector.nodeid)
-
-    def pytest_collectreport(self, report: Any) -> None:
-        self.running.pop(report.nodeid, None)
-        if report.passed:
-            self.write([report.nodeid, None])
-        else:
-            self.write([report.nodeid or PYTEST_ITSELF, report.outcome])
-
-    def pytest_runtest_logstart(self, nodeid: str) -> None:
-        self.running[nodeid] = set()
-        self.write([nodeid, "failed"])
-
-    def pytest_runtest_logreport(self, report: Any) -> None:
-        # A setup or teardown that passes shows nothing about the test.
-        if report.when == "call" or not report.passed:
-            self.running.setdefault(report.nodeid, set()).add(report.outcome)
-
-    def pytest_runtest_logfinish(self, nodeid: str) -> None:
-        outcomes = self.running.pop(nodeid, set())
-        for status in ("failed", "passed", "skipped"):
-            if status in outcomes:
-                self.write([nodeid, status])
-                return
-        self.write([nodeid, None])
 
 
 if __name__ == "__main__":

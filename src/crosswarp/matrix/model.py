@@ -13,6 +13,11 @@ from crosswarp.versions import ANY, Range, Version
 BUILD = "build"
 AUDIT = "audit"
 
+COMMAND_KEYS = {
+    "run": "The command, run by bash with `-e -o pipefail`.",
+    "bench": "Instead of `run`: a command that writes `$CROSSWARP_BENCH_JSON`.",
+}
+"""The keys that can hold a check's command, each with its line in the manual. The key chooses the kind of step."""
 IMAGE_PYTHON = "system"
 """The value of a row's `python` that asks for the Python which its image already has."""
 RELEASE_TAGS = ("v[0-9]*", "[0-9]*.[0-9]*")
@@ -88,9 +93,9 @@ class Step(msgspec.Struct, frozen=True, kw_only=True):
 
     name: str
     run: str
-    """The command, whether it was written under `run` or under `bench`."""
-    bench: bool = False
-    """Whether the command writes timings."""
+    """The command."""
+    kind: str = "run"
+    """The key of `COMMAND_KEYS` that held the command in matrix.yaml."""
     inputs: tuple[str, ...] | None = None
     """None is the whole project."""
     requires: tuple[str, ...] = ()
@@ -108,6 +113,11 @@ class Step(msgspec.Struct, frozen=True, kw_only=True):
     budget: float = 600.0
     """In seconds."""
     compiler_cache: bool = True
+
+    @property
+    def bench(self) -> bool:
+        """Whether the command writes timings."""
+        return self.kind == "bench"
 
 
 class Variant(msgspec.Struct, frozen=True, kw_only=True):

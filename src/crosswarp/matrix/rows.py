@@ -10,7 +10,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from crosswarp.backends import BACKENDS, Arch, Backend, facts
-from crosswarp.matrix.model import BUILD, TIERS, Requires, Step, Support, Variant
+from crosswarp.matrix.model import BUILD, COMMAND_KEYS, TIERS, Requires, Step, Support, Variant
 from crosswarp.matrix.shapes import Fields, did_you_mean
 from crosswarp.matrix.validation import row_mistakes
 
@@ -161,12 +161,13 @@ def _step(name: str, shared: Fields | None, own: Fields | None) -> Step:
     definitions = [fields for fields in (shared, own) if fields is not None]
     settings: dict[str, Any] = {}
     for fields in definitions:
-        if "run" in fields and "bench" in fields:
-            fields.at("bench").refuse(f"`{name}` has both `run` and `bench`; keep one")
+        commands = [key for key in COMMAND_KEYS if key in fields]
+        if len(commands) > 1:
+            fields.at(commands[1]).refuse(f"`{name}` has both `{commands[0]}` and `{commands[1]}`; keep one")
         for key, value in fields.items():
-            if key in ("run", "bench"):  # a Step has one command, and a flag for which key held it
+            if key in COMMAND_KEYS:
                 settings["run"] = value
-                settings["bench"] = key == "bench"
+                settings["kind"] = key
             else:
                 settings[key.replace("-", "_")] = value
 
@@ -174,6 +175,6 @@ def _step(name: str, shared: Fields | None, own: Fields | None) -> Step:
     if "run" not in settings:
         last.place.refuse(f"`{name}` has no command; add `run: ...`")
     for key in _BENCH_KEYS:
-        if key in settings and not settings["bench"]:
+        if key in settings and settings["kind"] != "bench":
             last.at(key).refuse(f"`{key}` is for timings; write `bench` instead of `run` in `{name}`")
     return Step(name=name, **settings)

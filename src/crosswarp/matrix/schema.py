@@ -7,6 +7,7 @@ The mappings that have a key for each backend are made by functions, so that the
 from crosswarp.backends import BACKENDS, Arch, Backend, gpu_backends
 from crosswarp.backends.archs import ArchRange, split_archs
 from crosswarp.matrix import globs, values
+from crosswarp.matrix.model import COMMAND_KEYS
 from crosswarp.matrix.shapes import JsonSchema, ListOf, MapOf, MapOrList, OrOff, Scalar, YamlKey, YamlMapping
 from crosswarp.versions import Range, Version
 
@@ -38,7 +39,7 @@ REQUIRES = YamlMapping(
 )
 
 _KEYS_OF_EVERY_STEP = {
-    "run": YamlKey(_COMMAND, "The command, run by bash with `-e -o pipefail`."),
+    "run": YamlKey(_COMMAND, COMMAND_KEYS["run"]),
     "inputs": YamlKey(
         ListOf(Scalar(globs.input_pattern)),
         "Files, folders and globs. The step sees only these, and runs again when one of them changes.",
@@ -59,23 +60,27 @@ BUILD_STEP = YamlMapping(
     shorthand="run",
 )
 
-CHECK = YamlMapping(
-    {
-        **_KEYS_OF_EVERY_STEP,
-        "bench": YamlKey(_COMMAND, "Instead of `run`: a command that writes `$CROSSWARP_BENCH_JSON`."),
-        "gpu": YamlKey(_FLAG, "The check needs the variant's GPU. On `cpu` it runs on the CPU."),
-        "baseline": YamlKey(
-            Scalar(),
-            "What a `bench` check compares with on the main branch. Default: the newest release. "
-            "`none` records timings only.",
-        ),
-        "threshold": YamlKey(
-            Scalar(values.percentage), "The smallest slowdown that a `bench` check must not miss. Default: `3%`."
-        ),
-        "budget": YamlKey(_SECONDS, "How long a `bench` check may sample for a verdict. Default: `10m`."),
-    },
-    shorthand="run",
-)
+
+def check() -> YamlMapping:
+    """Declare the keys of a check."""
+    commands = {key: YamlKey(_COMMAND, description) for key, description in COMMAND_KEYS.items()}
+    return YamlMapping(
+        {
+            **_KEYS_OF_EVERY_STEP,
+            **commands,
+            "gpu": YamlKey(_FLAG, "The check needs the variant's GPU. On `cpu` it runs on the CPU."),
+            "baseline": YamlKey(
+                Scalar(),
+                "What a `bench` check compares with on the main branch. Default: the newest release. "
+                "`none` records timings only.",
+            ),
+            "threshold": YamlKey(
+                Scalar(values.percentage), "The smallest slowdown that a `bench` check must not miss. Default: `3%`."
+            ),
+            "budget": YamlKey(_SECONDS, "How long a `bench` check may sample for a verdict. Default: `10m`."),
+        },
+        shorthand="run",
+    )
 
 
 def support() -> YamlMapping:
@@ -127,7 +132,7 @@ def row() -> YamlMapping:
             "requires": YamlKey(REQUIRES, "Added to the top-level `requires`."),
             "build": YamlKey(BUILD_STEP, "Replaces the keys of the top-level `build` that it sets."),
             "checks": YamlKey(
-                MapOrList(MapOf(OrOff(CHECK), values.check_name), _NAMES),
+                MapOrList(MapOf(OrOff(check()), values.check_name), _NAMES),
                 "A list keeps only those checks. A mapping adds or changes checks, and `false` drops one.",
             ),
             "libraries": _LIBRARIES,
@@ -157,7 +162,7 @@ def top_level() -> YamlMapping:
             "env": YamlKey(_ENV, "Variables for every step, taken literally."),
             "build": YamlKey(BUILD_STEP, "The step that leaves wheels or libraries in `$CROSSWARP_OUT`."),
             "checks": YamlKey(
-                MapOf(CHECK, values.check_name), "Named steps that run with the build's wheels installed."
+                MapOf(check(), values.check_name), "Named steps that run with the build's wheels installed."
             ),
             "libraries": _LIBRARIES,
             "variants": YamlKey(

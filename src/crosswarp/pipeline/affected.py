@@ -14,10 +14,10 @@ from crosswarp.matrix.load import load_matrix
 from crosswarp.matrix.model import AUDIT, BUILD, Matrix, Step, Variant
 from crosswarp.pipeline.failures import known_failures
 from crosswarp.pipeline.plan import Task
-from crosswarp.sources.files import C_FAMILY
+from crosswarp.sources.files import C_FAMILY, project_files
+from crosswarp.sources.inputs import is_input, overlaps
 from crosswarp.sources.links import find_links, links_beyond_git, links_to
 from crosswarp.sources.named_archs import with_named_archs
-from crosswarp.sources.snapshot import is_input, overlaps, project_files
 
 
 class Effect(msgspec.Struct, frozen=True):

@@ -8,7 +8,7 @@ from crosswarp.matrix.model import AUDIT, BUILD, Matrix
 from crosswarp.pipeline.attempt import Attempt, Build
 from crosswarp.pipeline.context import Context, Observer, Options, open_context
 from crosswarp.pipeline.plan import Task
-from crosswarp.pipeline.steps import kind_of
+from crosswarp.pipeline.steps import CHECK_KINDS
 from crosswarp.pipeline.steps.building import Builder
 from crosswarp.pipeline.steps.kind import perform
 from crosswarp.results import Result
@@ -51,7 +51,7 @@ class _VariantRun:
     def run_checks(self, *, alone: bool) -> None:
         """Run either the checks that need the machine to themselves, or the others."""
         for check in self.task.variant.checks:
-            kind = kind_of(check)
+            kind = CHECK_KINDS[check.kind]
             if check.name in self.task.steps and kind.runs_alone == alone:
                 attempt = Attempt(self._context, self.task, check.name, check, self._build)
                 self.results[check.name] = perform(kind, attempt)

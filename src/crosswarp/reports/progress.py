@@ -9,10 +9,10 @@ import click
 import msgspec
 
 from crosswarp.pipeline.context import Observer
-from crosswarp.reports.heartbeat import Heartbeat, current_activity
 from crosswarp.reports.terminal import label, paint
 from crosswarp.reports.wording import is_broken, step_title
 from crosswarp.results import Result
+from crosswarp.runtimes.heartbeat import Heartbeat, current_activity
 from crosswarp.runtimes.log import Log
 
 

@@ -91,10 +91,13 @@ def _with_rocm_macros(matrix: Matrix) -> Matrix:
 
 def _paths_to_check(project: Project, *, has_rocm: bool) -> list[str]:
     """List the files that some rule reads: build scripts, matrix.yaml and, if ROCm is supported, the sources."""
-    suffixes: tuple[str, ...] = fast_math.BUILD_SCRIPTS
-    if has_rocm:
-        suffixes += files.C_FAMILY
-    paths = [path for path in project.selected if path.endswith(suffixes)]
+    paths = []
+    for path in project.selected:
+        if path.endswith(files.C_FAMILY):
+            if has_rocm:
+                paths.append(path)
+        elif fast_math.reads_script(path):
+            paths.append(path)
     matrix_path = fast_math.matrix_path(project)
     if matrix_path and files.under([matrix_path], project.names or ["."]):
         paths.append(matrix_path)

@@ -34,6 +34,9 @@ class ProbedTools(msgspec.Struct, frozen=True):
     packages: dict[str, str]
     variables: dict[str, str]
     """What a job must be given to find that toolkit."""
+    site_packages: list[str]
+    editable_installs: dict[str, str]
+    """The folder of each package that is installed in editable mode, with a hash of its modules' sizes and times."""
 
 
 class Runtime(ABC):
@@ -73,7 +76,7 @@ class Runtime(ABC):
         tools = self._tools(installed, variant.backend, log)
         environment = replace(
             installed.environment,
-            id=digest(installed.environment.id, tools),
+            id=digest(installed.environment.id, replace(tools, editable_installs={}), self._changeable_files(tools)),
             compiler=_compiler_version(variant.backend, tools),
             host_compiler=tools.host_compiler,
             python=tools.python,
@@ -81,6 +84,10 @@ class Runtime(ABC):
         )
         self._check(variant, step, environment)
         return Sandbox(environment, installed.variables | tools.variables)
+
+    def _changeable_files(self, tools: ProbedTools) -> list[str]:
+        """Hash the environment's Python files, where they can change while the packages' versions stay."""
+        return []
 
     def _check(self, variant: Variant, step: Step, environment: Environment) -> None:
         """Refuse the wrong Python or compiler: a pass with those would say nothing about the variant."""

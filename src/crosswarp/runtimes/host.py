@@ -4,18 +4,21 @@ import os
 import shlex
 from collections.abc import Iterable
 from functools import cached_property
+from pathlib import Path
 
 from crosswarp.errors import UnavailableError
 from crosswarp.matrix.model import BUILD, Step, Variant
 from crosswarp.runtimes import inheritance
+from crosswarp.runtimes.base import ProbedTools
 from crosswarp.runtimes.local import LocalRuntime
 from crosswarp.runtimes.log import Log
 from crosswarp.runtimes.model import Environment, RuntimeName, Sandbox
 from crosswarp.runtimes.recipe import build_requirements, check_requirements
+from crosswarp.sources.stamps import stamp
 from crosswarp.storage import digest
 
 # What Python needs besides the variables that lead to compilers and libraries.
-_PYTHON_VARIABLES = ("VIRTUAL_ENV", "CONDA_PREFIX", "PYENV_ROOT", "PYENV_VERSION", "SSL_CERT_FILE")
+_PYTHON_VARIABLES = ("PYENV_ROOT", "PYENV_VERSION", "SSL_CERT_FILE")
 # Tools search these without any variable naming them. Installing a library or its headers changes them.
 _SYSTEM_PATHS = ("/etc/ld.so.cache", "/usr/include", "/usr/local/include", "/usr/local/lib")
 
@@ -39,6 +42,16 @@ class HostRuntime(LocalRuntime):
     def _install(self, variant: Variant, step: Step, log: Log) -> Sandbox:
         identity = digest(os.uname().nodename, self._inherited[inheritance.HASH_VARIABLE])
         return Sandbox(Environment(runtime=self.name, id=identity), self._inherited)
+
+    def _changeable_files(self, tools: ProbedTools) -> list[str]:
+        # A package can be installed again under the same version, which changes its folder in site-packages.
+        stamps = [stamp(folder, deep=False) for folder in tools.site_packages]
+        here = Path.cwd()
+        for folder, code in tools.editable_installs.items():
+            # The project's own editable install is hidden from checks, and must not make every edit rebuild it.
+            if not here.is_relative_to(folder) and not Path(folder).is_relative_to(here):
+                stamps.append(code)
+        return stamps
 
     def _check(self, variant: Variant, step: Step, environment: Environment) -> None:
         """Refuse a machine that lacks the step's Python packages too, which another runtime would have installed."""

@@ -43,6 +43,8 @@ def tool_variables() -> dict[str, VariableKind]:
         "CPATH": VariableKind.TREES,
         "PYTHONPATH": VariableKind.TREES,
         "CMAKE_PREFIX_PATH": VariableKind.PREFIXES,
+        "CONDA_PREFIX": VariableKind.PREFIXES,
+        "VIRTUAL_ENV": VariableKind.PREFIXES,
     }
     for backend in BACKENDS.values():
         compiler = backend.compiler
@@ -97,7 +99,8 @@ def _stamps(kind: VariableKind | None, value: str) -> list[str]:
         stamps = [stamp(folder) for folder in _absolute_folders(value)]
     elif kind is VariableKind.PREFIXES:
         for prefix in _absolute_folders(value):
-            stamps.append(stamp(prefix / "include"))
+            for name in ("include", "lib/cmake", "lib64/cmake", "share/cmake", "lib/pkgconfig"):
+                stamps.append(stamp(prefix / name))
             for name in (".", "bin", "lib", "lib64"):
                 stamps.append(stamp(prefix / name, deep=False))
     return stamps

@@ -15,8 +15,9 @@ def with_test_reports(job: Job) -> Job:
     """Wrap a job's command, so that its test runners leave their reports in `FOLDER`."""
     # The command may start in any folder below `src`, but $CROSSWARP_OUT is always at the workspace's top.
     script = '"$CROSSWARP_OUT/../tools/watch_tests.py"'
+    tools = {f"tools/{name}": SCRIPTS / name for name in ("watch_tests.py", "pytest_recorder.py")}
     return replace(
         job,
         command=f"exec python3 -IS {script} evidence/{FOLDER} {shlex.quote(job.command)}",
-        files={**job.files, "tools/watch_tests.py": SCRIPTS / "watch_tests.py"},
+        files={**job.files, **tools},
     )

@@ -19,8 +19,6 @@ from crosswarp.sources.inputs import is_input, overlaps
 from crosswarp.sources.links import find_links, link_digest, links_to
 from crosswarp.storage import copy_file, file_digest
 
-__all__ = ["Snapshot", "is_input", "overlaps", "project_files"]
-
 _Inputs = tuple[str, ...] | None
 """A step's `inputs`. Steps with the same inputs share their digests and their git repository."""
 

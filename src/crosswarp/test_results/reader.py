@@ -14,7 +14,7 @@ from pathlib import Path
 
 import msgspec
 
-from crosswarp.inside.watch_tests import PYTEST_ITSELF
+from crosswarp.inside.pytest_recorder import PYTEST_ITSELF
 from crosswarp.test_results import ctest, gathered, output, retries
 from crosswarp.test_results.gathered import Report
 from crosswarp.test_results.model import Cases, CaseStatus

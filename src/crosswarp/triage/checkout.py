@@ -3,7 +3,8 @@
 import filecmp
 
 from crosswarp.git.changes import changes_since
-from crosswarp.sources.snapshot import is_input, project_files
+from crosswarp.sources.files import project_files
+from crosswarp.sources.inputs import is_input
 from crosswarp.storage import storable
 from crosswarp.triage.commit_runner import CommitRunner
 from crosswarp.triage.evidence import Failure

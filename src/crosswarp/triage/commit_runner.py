@@ -15,6 +15,8 @@ from crosswarp.pipeline.context import Observer, Options
 from crosswarp.pipeline.plan import task_for
 from crosswarp.pipeline.runner import run_plan
 from crosswarp.results import Result, Status
+from crosswarp.runtimes.heartbeat import Heartbeat
+from crosswarp.runtimes.log import Log
 from crosswarp.storage import storable
 from crosswarp.triage.budget import TimeBudget
 from crosswarp.triage.evidence import Evidence
@@ -47,8 +49,14 @@ class _Collector(Observer):
         self._on_result = on_result
         self._where = where
         self.results: list[Result] = []
+        self.heartbeat = Heartbeat()
+
+    def started(self, variant: str, step: str, log: Log) -> None:
+        if self._on_result:  # someone is following the progress
+            self.heartbeat.start(f"{self._where}: {variant} {step}", log)
 
     def finished(self, result: Result) -> None:
+        self.heartbeat.stop(f"{self._where}: {result.variant} {result.step}")
         self.results.append(result)
         if self._on_result:
             self._on_result(self._where, result)
@@ -175,11 +183,11 @@ class CommitRunner:
         return frozenset(steps)
 
     def _run_pipeline(
-        self, matrix: Matrix, wanted: Iterable[_VariantSteps], options: Options, observer: Observer
+        self, matrix: Matrix, wanted: Iterable[_VariantSteps], options: Options, collector: _Collector
     ) -> None:
         tasks = [task_for(item.variant, item.steps, strict=True) for item in wanted]
-        with self.budget.enforced():
-            run_plan(matrix, tasks, options, observer)
+        with self.budget.enforced(), collector.heartbeat:
+            run_plan(matrix, tasks, options, collector)
 
     def _record(self, commit: str, results: Sequence[Result]) -> None:
         builds = [result for result in results if result.step == BUILD]

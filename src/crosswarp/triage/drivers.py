@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from crosswarp.sources.script_names import BUILD_SYSTEMS, script_kind
 from crosswarp.triage.driver_variables import changed_variables, used_variables
 
 
@@ -26,17 +27,8 @@ ReadVersions = Callable[[str], FileVersions]
 # A word of a command that may be a path or a module: `ci/run.sh`, `tools.check`.
 COMMAND_WORD = re.compile(r"[\w./+-]+")
 
-# The name of a build file, or of a test runner's settings.
-_BUILD_FILE = re.compile(
-    r"""
-      (GNUm|[Mm])akefile(\..*)? | CMakeLists\.txt | CMake\w*Presets\.json | meson\.build | meson[._]options(\.txt)?
-    | BUILD | \.bazelrc | SCons\w+ | [Jj]ustfile | Taskfile\.ya?ml | configure(\.ac)? | xmake\.lua
-    | Cargo\.toml | package\.json
-    | pyproject\.toml | setup\.(cfg|py) | tox\.(ini|toml) | \.?pytest\.(ini|toml) | noxfile\.py | conftest\.py
-    | .*\.(mk|mak|cmake|ninja|bazel|bzl)(\.in)?
-    """,
-    re.VERBOSE,
-)
+# The name of a file with a test runner's settings.
+_RUNNER_SETTINGS = re.compile(r"tox\.(ini|toml)|\.?pytest\.(ini|toml)|noxfile\.py|conftest\.py")
 # The path of a source for a compiler.
 _COMPILED_SOURCE = re.compile(r".*\.(c|cc|cpp|cxx|cu|cuh|hip|h|hh|hpp|hxx|inc|inl|f|f90|rs|go|pyx)", re.IGNORECASE)
 # The end of a folder that a script works out, as in `$HERE/x.sh` or `$(dirname "$0")/x.sh`.
@@ -98,7 +90,7 @@ def find_drivers(command: str, build_command: str, files: Collection[str], read:
     in turn. Sources for a compiler are the code under test, whoever names them.
     """
     candidates = [path for path in files if not _COMPILED_SOURCE.fullmatch(path)]
-    drivers = {path for path in candidates if _BUILD_FILE.fullmatch(posixpath.basename(path))}
+    drivers = {path for path in candidates if _is_build_file_or_settings(path)}
     drivers |= _files_named(_words(command), candidates)
     drivers |= _files_named(_EXECUTED_SCRIPT.findall(build_command), candidates)
 
@@ -227,3 +219,7 @@ def _ctest_calls(tests: Sequence[str], source: bytes) -> list[list[str]]:
         if has_computed_name or names_a_test:
             calls.append(text.split())
     return calls
+
+
+def _is_build_file_or_settings(path: str) -> bool:
+    return script_kind(path) in BUILD_SYSTEMS or bool(_RUNNER_SETTINGS.fullmatch(posixpath.basename(path)))

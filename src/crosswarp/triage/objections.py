@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from crosswarp.matrix.model import Step
-from crosswarp.sources.snapshot import overlaps
+from crosswarp.sources.inputs import overlaps
 from crosswarp.triage import drivers, python_tests, test_removal
 from crosswarp.triage.commit_runner import CommitRunner
 from crosswarp.triage.drivers import FileVersions

@@ -14,6 +14,7 @@ PTX = '__device__ void g() { asm volatile("cp.async.commit_group;"); }\n'
         {"a.cu": MASK + PTX},
         {"a.cu": "// crosswarp: cuda-only\n" + MASK},
         {"nvidia/a.cu": MASK},
+        {"a.cu": "#include <cuda/std/limits>\n" + MASK},
         {"a.cu": f"#ifndef STABLE\n#include <cutlass/cutlass.h>\n{MASK}#endif\n"},
         {"a.cu": '#include "b.cuh"\n' + MASK, "b.cuh": "#include <cutlass/cutlass.h>\n"},
         {"a.cuh": MASK, "b.cu": '#ifndef USE_ROCM\n#include "a.cuh"\n#endif\n', "c.cu": '#include "a.cuh"\n' + PTX},
@@ -28,6 +29,8 @@ def test_a_file_for_cuda_alone(tmp_path, files):
     "files",
     [
         {"a.cu": f"{MASK}#ifndef USE_ROCM\n{PTX}#endif\n// {PTX}"},
+        {"a.cu": '#include "cuda/util.h"\n' + MASK, "cuda/util.h": ""},
+        {"a.cu": "#include <cuda/util.cuh>\n" + MASK, "include/cuda/util.cuh": ""},
         {"a.cu": f"{MASK}#ifdef FAST\n{PTX}#endif\n"},
         {"a.cuh": MASK, "b.cu": '#include "a.cuh"\n', "c.cu": '#include "a.cuh"\n' + PTX},
     ],

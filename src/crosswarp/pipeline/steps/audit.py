@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from crosswarp.backends import Backend
 from crosswarp.errors import UsageError
 from crosswarp.explain.cause import CauseKind, make_cause
 from crosswarp.findings import Finding
@@ -73,12 +74,16 @@ def _audit(attempt: Attempt) -> StepOutcome:
         cause = make_cause(CauseKind.LINK, first.message, file=first.path, hint=first.suggestion, rule=first.rule)
         outcome = from_cause(cause)
     elif saw_no_device_code(findings):
-        outcome = not_run(
-            "no device code was found, and some files could not be read; if that is meant, list them in `libraries`"
-        )
+        outcome = not_run(_why_unchecked(attempt.variant.backend))
     else:
         outcome = StepOutcome(status=Status.PASSED)
     return replace(outcome, findings=findings)
+
+
+def _why_unchecked(backend: Backend) -> str:
+    if not backend.code_formats:
+        return f"the audit can't read {backend.label} device code; to go on without it, say `libraries: {{'*': []}}`"
+    return "no device code was found, and some files could not be read; if that is meant, list them in `libraries`"
 
 
 def _without_scratch_folder(finding: Finding, artifacts: Iterable[Path]) -> Finding:

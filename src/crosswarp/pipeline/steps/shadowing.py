@@ -17,7 +17,7 @@ from crosswarp.matrix.model import Step
 from crosswarp.pipeline.artifacts import Artifacts, installed_files
 from crosswarp.pipeline.attempt import Attempt
 from crosswarp.pipeline.steps.shadows import Files, Shadow, find_shadows, is_test
-from crosswarp.sources.snapshot import is_input
+from crosswarp.sources.inputs import is_input
 from crosswarp.storage import write_json
 from crosswarp.words import some
 

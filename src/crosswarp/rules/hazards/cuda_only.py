@@ -16,8 +16,9 @@ _ROCM_WORDS = (b"ROCM", b"__HIP", b"hip/", b"AMDGCN", b"__gfx", b"__GFX")
 _MARK = re.compile(rb"crosswarp:[ \t]*cuda-only\b")
 # Inline assembly that is PTX, by the suffixes of its instructions: `asm volatile("ld.global.b32 ...`.
 _PTX = r'asm\s*(?:_*volatile_*\s*)?\(\s*"[^;]*?\.(?:[busf](?:16|32|64)|sync|async|global|shared)\b'
-# A header of CUTLASS, CuTe, libcu++ or cuDNN, none of which ROCm has.
-_NVIDIA_LIBRARY = r'#[ \t]*include[ \t]*[<"](?:cutlass/|cute/|cuda/|cudnn)'
+# A header of CUTLASS, CuTe, libcu++ or cuDNN, none of which ROCm has. libcu++'s have no suffix, as in
+# <cuda/pipeline>, which tells them from a project's own "cuda/util.h".
+_NVIDIA_LIBRARY = r'#[ \t]*include[ \t]*[<"](?:cutlass/|cute/|cuda/[\w/]+[>"]|cudnn)'
 _NEEDS_CUDA = re.compile(f"{_PTX}|{_NVIDIA_LIBRARY}")
 
 

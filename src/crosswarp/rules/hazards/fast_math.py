@@ -9,8 +9,8 @@ from crosswarp.preprocessor.project import Project
 from crosswarp.rules.checked_file import CheckedFile
 from crosswarp.rules.model import Problem
 from crosswarp.sources import files
+from crosswarp.sources.script_names import ScriptKind, script_kind
 
-BUILD_SCRIPTS = (*files.CMAKE, "setup.py", "Makefile")
 """How the names of the scripts end that this rule reads."""
 
 # The rule leaves a backend alone if it doesn't know its flag.
@@ -32,11 +32,16 @@ _COMPILER = re.compile(
 )
 
 
+def reads_script(path: str) -> bool:
+    """Tell whether a file is a build script whose flags this rule can read."""
+    return script_kind(path) in (ScriptKind.CMAKE, ScriptKind.MAKE) or path.endswith("setup.py")
+
+
 def check(file: CheckedFile) -> Iterator[Problem]:
     """Compare the flags of the variants in matrix.yaml, or those of the two backends in a build script."""
     if file.is_c_family:
         return
-    if file.path.endswith(BUILD_SCRIPTS):
+    if reads_script(file.path):
         yield from _check_build_script(file)
     elif file.path == matrix_path(file.project):
         yield from _check_variants(file)

@@ -6,7 +6,7 @@ A reader compiles large patterns, so it is imported only for a file that needs i
 
 from crosswarp.rules.checked_file import CheckedFile
 from crosswarp.rules.formulas import Condition
-from crosswarp.sources import files
+from crosswarp.sources.script_names import CMAKE_ENDINGS
 
 
 def may_have_conditions(file: CheckedFile) -> bool:
@@ -19,7 +19,7 @@ def may_have_conditions(file: CheckedFile) -> bool:
         return file.once(cpp.may_name_version_in_code)
     if file.path.endswith(".py"):
         return b"torch.version." in file.data or b"torch.__version__" in file.data
-    return file.path.endswith(files.CMAKE) and b"_VERSION" in file.data
+    return file.path.endswith(CMAKE_ENDINGS) and b"_VERSION" in file.data
 
 
 def conditions_in(file: CheckedFile) -> list[Condition]:

@@ -3,8 +3,8 @@ import threading
 
 import pytest
 
-from crosswarp.reports import heartbeat
 from crosswarp.reports.progress import progress
+from crosswarp.runtimes import heartbeat
 from crosswarp.runtimes.log import Log
 from tests.reports.samples import result
 from tests.support import wait_until
