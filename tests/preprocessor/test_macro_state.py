@@ -2,6 +2,7 @@
 
 import pytest
 
+from crosswarp.backends import CUDA
 from crosswarp.guards.fix import fix
 from tests.guards.support import BOTH, findings, fixed, load
 
@@ -107,8 +108,8 @@ def test_where_a_line_is_compiled(tmp_path):
     files["b.h"] = "#ifdef __HIPCC__\n#define ON_AMD 1\n#else\n#define ON_AMD 0\n#endif\n"
     project = load(tmp_path, files, BOTH)
     space, scope = project.space, project.scope("a.cu")
-    assert scope.may_compile(3) == space.supported & space.compiler & ~space.cuda
-    assert scope.may_compile(5) == space.supported & space.device & space.cuda
+    assert scope.may_compile(3) == space.supported & space.compiler & ~space.backends[CUDA]
+    assert scope.may_compile(5) == space.supported & space.device & space.backends[CUDA]
 
 
 def test_a_fallback_does_not_make_a_librarys_version_impossible(tmp_path):

@@ -1,30 +1,136 @@
-"""The preprocessor's 64-bit arithmetic, in every configuration at once.
+"""Do the preprocessor's 64-bit arithmetic in every configuration at once.
 
-A version such as ROCm 6.2 has many values, 60200 to 60299, so numbers are intervals. None is any number at all.
+A macro has different values in different configurations, so an operand is a table from values to masks. And one
+configuration stands for many builds: under ROCm 6.2, `ROCM_VERSION` is anything from 60200 to 60299. So each value is
+an interval, and a comparison can come out undecided:
+
+    ROCM_VERSION            {60100..60199: 01, 60200..60299: 10}
+    ROCM_VERSION >= 60200   {ZERO: 01, ONE: 10}
+    ROCM_VERSION >= 60201   {ZERO: 01, EITHER: 10}
+
+In place of an interval, None means that the value may be any number at all.
 """
 
 import operator
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import NamedTuple
 
-from crosswarp.preprocessor.bdd import ALWAYS
+from crosswarp.preprocessor.bdd import ALWAYS, NEVER
 from crosswarp.preprocessor.expression import COMPARISONS, Node, integer
 
+_BITS = 64
+_SHIFTS = ("<<", ">>")
 
-class Number(NamedTuple):
+
+class Interval(NamedTuple):
+    """Some integer from `low` to `high`, both included."""
+
     low: int
     high: int
     unsigned: bool = False
 
 
-Values = Mapping[Number | None, int]
-"""Each value, with the configurations that have it."""
+ZERO = Interval(0, 0)
+ONE = Interval(1, 1)
+EITHER = Interval(0, 1)
+"""The result of a test that may be true or false."""
+_MINUS_ONE = Interval(-1, -1)
 
-ZERO, ONE, EITHER = Number(0, 0), Number(1, 1), Number(0, 1)
+Values = Mapping[Interval | None, int]
+"""Each value of an operand, with the mask of the configurations that have it."""
+Leaf = tuple[str, str]
+"""The `op` and `word` of a node that reads a macro: `("name", "X")` for `X`, `("defined", "X")` for `defined(X)`."""
+
+
+class ConditionMasks(NamedTuple):
+    """The configurations where an expression is true, and those where we can't tell. In the others it is false."""
+
+    true: int
+    undecided: int
+
+
+def evaluate(node: Node, leaves: Mapping[Leaf, Values]) -> ConditionMasks:
+    """Evaluate an expression as a condition. `leaves` has the values of the macros that it reads."""
+    results = _map(_as_bool, _values(node, leaves))
+    return ConditionMasks(true=results.get(ONE, NEVER), undecided=results.get(EITHER, NEVER))
+
+
+# Tables of values
+
+
+def _values(node: Node, leaves: Mapping[Leaf, Values]) -> Values:
+    if not node.args:
+        return _leaf_values(node, leaves)
+
+    operands = [_values(arg, leaves) for arg in node.args]
+    if len(operands) == 1:
+        return _map(partial(_unary, node.op), operands[0])
+    if node.op == "?":
+        return _conditional(*operands)
+
+    # `&&` and `||` may have more than two operands.
+    result = operands[0]
+    for operand in operands[1:]:
+        result = _combine(partial(_binary, node.op), result, operand)
+    return result
+
+
+def _leaf_values(node: Node, leaves: Mapping[Leaf, Values]) -> Values:
+    if node.op == "literal":
+        literal = integer(node.word)
+        if literal:
+            return {Interval(literal.value, literal.value, literal.unsigned): ALWAYS}
+    # A call such as `__has_include(<x.h>)` is not among the leaves, and may be anything.
+    return leaves.get((node.op, node.word), {None: ALWAYS})
+
+
+def _conditional(tests: Values, if_true: Values, if_false: Values) -> Values:
+    """Evaluate `test ? if_true : if_false`."""
+    results: dict[Interval | None, int] = {}
+    for test, where in _map(_as_bool, tests).items():
+        chosen = _combine(partial(_choose, test), if_true, if_false)
+        for value, mask in chosen.items():
+            results[value] = results.get(value, NEVER) | (mask & where)
+    return results
+
+
+def _map(function: Callable[[Interval | None], Interval | None], values: Values) -> Values:
+    """Apply a function to each value, and merge the masks of equal results."""
+    results: dict[Interval | None, int] = {}
+    for value, mask in values.items():
+        result = function(value)
+        results[result] = results.get(result, NEVER) | mask
+    return results
+
+
+def _combine(
+    function: Callable[[Interval | None, Interval | None], Interval | None], lefts: Values, rights: Values
+) -> Values:
+    """Apply a function to each pair of values that occur together in some configuration."""
+    results: dict[Interval | None, int] = {}
+    for left, left_mask in lefts.items():
+        for right, right_mask in rights.items():
+            together = left_mask & right_mask
+            if together:
+                result = function(left, right)
+                results[result] = results.get(result, NEVER) | together
+    return results
+
+
+# Single intervals
 
 
 def _divide(left: int, right: int) -> int:
-    return abs(left) // abs(right) * (1 if (left < 0) == (right < 0) else -1)
+    """Divide as C does, rounding toward zero. Python's `//` rounds down."""
+    quotient = abs(left) // abs(right)
+    if (left < 0) == (right < 0):
+        return quotient
+    return -quotient
+
+
+def _remainder(left: int, right: int) -> int:
+    return left - _divide(left, right) * right
 
 
 _MONOTONIC: dict[str, Callable[[int, int], int]] = {
@@ -35,116 +141,131 @@ _MONOTONIC: dict[str, Callable[[int, int], int]] = {
     "<<": operator.lshift,
     ">>": operator.rshift,
 }
-_OTHER: dict[str, Callable[[int, int], int]] = {
-    "%": lambda left, right: left - _divide(left, right) * right,
+"""The operators whose least and greatest results lie at the ends of their operands' intervals."""
+_EXACT_ONLY: dict[str, Callable[[int, int], int]] = {
+    "%": _remainder,
     "&": operator.and_,
     "|": operator.or_,
     "^": operator.xor,
 }
+"""The operators that we work out only if each operand is a single number."""
 
 
-def evaluate(node: Node, leaves: Mapping[tuple[str, str], Values]) -> tuple[int, int]:
-    """Where it is true, and where we can't tell. `leaves` has the values of the `name` and `defined` nodes."""
-    found = _map(_as_bool, _values(node, leaves))
-    return found.get(ONE, 0), found.get(EITHER, 0)
-
-
-def _values(node: Node, leaves: Mapping[tuple[str, str], Values]) -> Values:
-    op = node.op
-    if not node.args:
-        if op == "literal" and (literal := integer(node.word)):
-            return {Number(literal[0], *literal): ALWAYS}
-        return leaves.get((op, node.word), {None: ALWAYS})
-    first, *rest = (_values(arg, leaves) for arg in node.args)
-    if not rest:
-        return _map(lambda number: _unary(op, number), first)
-    if op == "?":
-        picked: dict[Number | None, int] = {}
-        for test, where in _map(_as_bool, first).items():
-            for number, mask in _combine(f"?{test.low + test.high if test else 1}", *rest).items():
-                picked[number] = picked.get(number, 0) | mask & where
-        return picked
-    for other in rest:
-        first = _combine(op, first, other)
-    return first
-
-
-def _map(function: Callable[[Number | None], Number | None], values: Values) -> Values:
-    found: dict[Number | None, int] = {}
-    for number, mask in values.items():
-        result = function(number)
-        found[result] = found.get(result, 0) | mask
-    return found
-
-
-def _combine(op: str, lefts: Values, rights: Values) -> Values:
-    found: dict[Number | None, int] = {}
-    for left, left_mask in lefts.items():
-        for right, right_mask in rights.items():
-            if mask := left_mask & right_mask:
-                result = _binary(op, left, right)
-                found[result] = found.get(result, 0) | mask
-    return found
-
-
-def _as_bool(number: Number | None) -> Number:
-    if number is None:
+def _as_bool(value: Interval | None) -> Interval:
+    """Test a value against zero. The result is ZERO, ONE or EITHER."""
+    if value is None:
         return EITHER
-    return Number(not number.low <= 0 <= number.high, bool(number.low or number.high))
+    may_be_zero = value.low <= 0 <= value.high
+    may_be_nonzero = value.low != 0 or value.high != 0
+    return _test_result(always=not may_be_zero, sometimes=may_be_nonzero)
 
 
-def _unary(op: str, number: Number | None) -> Number | None:
+def _test_result(*, always: bool, sometimes: bool) -> Interval:
+    if always:
+        return ONE
+    if sometimes:
+        return EITHER
+    return ZERO
+
+
+def _unary(op: str, value: Interval | None) -> Interval | None:
     if op == "!":
-        return _binary("==", number, ZERO)
-    if op in "-~":
-        return _binary("-", ZERO if op == "-" else Number(-1, -1), number)
-    return number
+        return _binary("==", value, ZERO)
+    if op == "-":
+        return _binary("-", ZERO, value)
+    if op == "~":
+        return _binary("-", _MINUS_ONE, value)  # in two's complement, ~x is -1 - x
+    return value  # `+x` and `(x)`
 
 
-def _fit(low: int, high: int, unsigned: bool) -> Number | None:
-    """Wrapped into its type; None for an interval that the wrap would split."""
-    floor = 0 if unsigned else -(2**63)
-    shift = (low - floor) // 2**64 * 2**64
-    return Number(low - shift, high - shift, unsigned) if high - shift < floor + 2**64 else None
-
-
-def _binary(op: str, left: Number | None, right: Number | None) -> Number | None:
+def _binary(op: str, left: Interval | None, right: Interval | None) -> Interval | None:
     if op in ("&&", "||"):
-        pick, a, b = min if op == "&&" else max, _as_bool(left), _as_bool(right)
-        return Number(pick(a.low, b.low), pick(a.high, b.high))
+        return _logical(op, _as_bool(left), _as_bool(right))
     if op == ",":
         return right
-    if left and right and op not in ("<<", ">>") and left.unsigned != right.unsigned:
-        left, right = _fit(left.low, left.high, True), _fit(right.low, right.high, True)
-    if left is None or right is None:
-        return EITHER if op in COMPARISONS else None
+    # A shift has the type of its left operand alone.
+    if op not in _SHIFTS:
+        left, right = _to_common_type(left, right)
+
     if op in COMPARISONS:
+        if left is None or right is None:
+            return EITHER
         return _compare(op, left, right)
-    if op[0] == "?":
-        either = Number(min(left.low, right.low), max(left.high, right.high), left.unsigned)
-        return (right, either, left)[int(op[1])]
-    if op in "/%" and right.low <= 0 <= right.high:
+    if left is None or right is None:
         return None
-    if op in ("<<", ">>") and not 0 <= right.low <= right.high < 64:
+    return _calculate(op, left, right)
+
+
+def _logical(op: str, left: Interval, right: Interval) -> Interval:
+    """Evaluate `&&` or `||`. On 0 and 1, these are the minimum and the maximum."""
+    if op == "&&":
+        return Interval(min(left.low, right.low), min(left.high, right.high))
+    return Interval(max(left.low, right.low), max(left.high, right.high))
+
+
+def _choose(test: Interval | None, if_true: Interval | None, if_false: Interval | None) -> Interval | None:
+    """Pick an arm of `?:`. The other arm matters too, because it may make the result unsigned."""
+    if_true, if_false = _to_common_type(if_true, if_false)
+    if if_true is None or if_false is None:
         return None
+    if test == ONE:
+        return if_true
+    if test == ZERO:
+        return if_false
+    return Interval(min(if_true.low, if_false.low), max(if_true.high, if_false.high), if_true.unsigned)
+
+
+def _calculate(op: str, left: Interval, right: Interval) -> Interval | None:
+    """Evaluate an arithmetic or bitwise operator. The result is None where C may leave it undefined."""
+    if op in ("/", "%") and right.low <= 0 <= right.high:
+        return None
+    if op in _SHIFTS and not 0 <= right.low <= right.high < _BITS:
+        return None
+
     if op in _MONOTONIC:
-        corners = [_MONOTONIC[op](a, b) for a in left[:2] for b in right[:2]]
-        return _fit(min(corners), max(corners), left.unsigned)
+        function = _MONOTONIC[op]
+        corners = [
+            function(left.low, right.low),
+            function(left.low, right.high),
+            function(left.high, right.low),
+            function(left.high, right.high),
+        ]
+        return _wrap(min(corners), max(corners), unsigned=left.unsigned)
     if left.low == left.high and right.low == right.high:
-        result = _OTHER[op](left.low, right.low)
-        return _fit(result, result, left.unsigned)
+        result = _EXACT_ONLY[op](left.low, right.low)
+        return _wrap(result, result, unsigned=left.unsigned)
     return None
 
 
-def _compare(op: str, left: Number, right: Number) -> Number:
-    if op in (">", ">="):
-        left, right = right, left
-    if op in ("<", ">"):
-        return Number(left.high < right.low, left.low < right.high)
-    if op in ("<=", ">="):
-        return Number(left.high <= right.low, left.low <= right.high)
-    always, sometimes = (
-        left.low == left.high == right.low == right.high,
-        left.low <= right.high and right.low <= left.high,
-    )
-    return Number(always, sometimes) if op == "==" else Number(not sometimes, not always)
+def _compare(op: str, left: Interval, right: Interval) -> Interval:
+    if op == ">":
+        return _compare("<", right, left)
+    if op == ">=":
+        return _compare("<=", right, left)
+    if op == "<":
+        return _test_result(always=left.high < right.low, sometimes=left.low < right.high)
+    if op == "<=":
+        return _test_result(always=left.high <= right.low, sometimes=left.low <= right.high)
+
+    same_number = left.low == left.high == right.low == right.high
+    overlap = left.low <= right.high and right.low <= left.high
+    if op == "==":
+        return _test_result(always=same_number, sometimes=overlap)
+    return _test_result(always=not overlap, sometimes=not same_number)
+
+
+def _to_common_type(left: Interval | None, right: Interval | None) -> tuple[Interval | None, Interval | None]:
+    """Make both operands unsigned if one is, as C does."""
+    if left is None or right is None or left.unsigned == right.unsigned:
+        return left, right
+    return _wrap(left.low, left.high, unsigned=True), _wrap(right.low, right.high, unsigned=True)
+
+
+def _wrap(low: int, high: int, *, unsigned: bool) -> Interval | None:
+    """Wrap an interval around into a 64-bit type. The result is None if that would split it in two."""
+    type_size = 2**_BITS
+    type_minimum = 0 if unsigned else -type_size // 2
+    excess = (low - type_minimum) // type_size * type_size
+    if high - excess >= type_minimum + type_size:
+        return None
+    return Interval(low - excess, high - excess, unsigned)

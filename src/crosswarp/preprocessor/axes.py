@@ -1,16 +1,17 @@
-"""The steps along which configurations differ: versions and archs, whether supported or not."""
+"""Cut versions and archs into the steps along which configurations differ, whether they are supported or not."""
 
 from collections.abc import Iterable
 from itertools import pairwise
 from typing import NamedTuple
 
-from crosswarp.backends import ROCM, Arch, Backend, facts
+from crosswarp.backends import Arch, Backend, facts
 from crosswarp.matrix.model import Support
 from crosswarp.versions import ANY, Range, Version
 
 Point = tuple[int, ...]
-"""Major, minor and patch."""
+"""A version as major, minor and patch. For an arch, its number and two zeros."""
 MAJORS_AHEAD = 10
+"""How many major versions the last span reaches past the newest one that anything names."""
 LAST = 99
 """The largest minor and patch."""
 
@@ -26,47 +27,91 @@ class Span(NamedTuple):
 
 
 def version_spans(releases: Iterable[Version], ranges: Iterable[Range]) -> list[Span]:
-    """Every version, cut so that each span lies wholly inside or outside each range."""
-    known = {(*release[:2], 0) for release in releases}
+    """Cut all versions into spans, oldest first, so that each lies wholly inside or outside each range."""
     ranges = list(ranges)
-    bounds = [point for item in ranges for point in (item.low, item.high, *sum(item.holes, ())) if point]
-    cuts: set[Point] = {(major, min(minor, LAST), min(patch, LAST)) for major, minor, patch, _ in bounds}
-    oldest, newest = min(known), max(known)
-    cuts |= known | {(major, minor + 1, 0) for major, minor, _ in known}
-    cuts |= {(0, 0, 0), (newest[0] + 1, 0, 0), (newest[0] + 2, 0, 0), (max(cuts)[0] + MAJORS_AHEAD + 1, 0, 0)}
+    known = {(*release[:2], 0) for release in releases}
     spans = []
-    for first, (major, minor, patch) in pairwise(sorted(cuts)):
-        last = (major, minor, patch - 1) if patch else (major, minor - 1, LAST) if minor else (major - 1, LAST, LAST)
-        name = str(Version(first if first[2] else first[:2]))
-        spans.append(Span(name, first, last, (*first[:2], 0) in known))
-    real = [span for span in spans if span.known or not oldest < span.first < newest]
-    # There was no CUDA 12.7, but a build that names only such a version is taken at its word.
-    empty = [item for item in ranges if not any(span.first in item for span in real)]
-    return [span for span in spans if span in real or any(span.first in item for item in empty)]
+    for first, next_first in pairwise(sorted(_cuts(known, ranges))):
+        has_patch = first[2] != 0
+        name = str(Version(first if has_patch else first[:2]))
+        spans.append(Span(name, first, _just_before(next_first), known=(*first[:2], 0) in known))
+
+    # A gap between known releases is dropped: there was no CUDA 12.7.
+    oldest = min(known)
+    newest = max(known)
+    kept = {span for span in spans if span.known or not oldest < span.first < newest}
+    # But a build that names only such a version is taken at its word.
+    only_in_gaps = [versions for versions in ranges if not _holds_any(versions, kept)]
+    for versions in only_in_gaps:
+        kept.update(span for span in spans if span.first in versions)
+    return [span for span in spans if span in kept]
 
 
-def arch_spans(backend: Backend, named: Iterable[Arch]) -> dict[Span, Range]:
-    """Each chip, with the toolkits that compile for it. CUDA's first and each last span are the chips we don't know."""
-    toolkits = dict.fromkeys(named, ANY) | facts.arch_releases(backend)
+def _holds_any(versions: Range, spans: Iterable[Span]) -> bool:
+    return any(span.first in versions for span in spans)
+
+
+def _cuts(known: set[Point], ranges: list[Range]) -> set[Point]:
+    """Find the versions at which a new span starts, and the one at which the last span has ended."""
+    cuts: set[Point] = {(0, 0, 0)}
+    for major, minor, _ in known:
+        cuts.add((major, minor, 0))
+        cuts.add((major, minor + 1, 0))
+    for versions in ranges:
+        bounds = [versions.low, versions.high]
+        for hole in versions.holes:
+            bounds.extend(hole)
+        for bound in bounds:
+            if bound:
+                major, minor, patch, _ = bound
+                cuts.add((major, min(minor, LAST), min(patch, LAST)))
+
+    highest_major = max(cuts)[0]
+    cuts.add((highest_major + MAJORS_AHEAD + 1, 0, 0))
+    # The next major version gets a span of its own.
+    next_major = max(known)[0] + 1
+    cuts.add((next_major, 0, 0))
+    cuts.add((next_major + 1, 0, 0))
+    return cuts
+
+
+def _just_before(version: Point) -> Point:
+    major, minor, patch = version
+    if patch:
+        return (major, minor, patch - 1)
+    if minor:
+        return (major, minor - 1, LAST)
+    return (major - 1, LAST, LAST)
+
+
+def known_chips(backend: Backend, named: Iterable[Arch]) -> dict[Span, Range]:
+    """Map each chip that our tables or the matrix name, oldest first, to the toolkits that compile for it."""
+    in_tables = facts.arch_releases(backend)
+    toolkits = dict.fromkeys(named, ANY) | in_tables
     chips: dict[Span, Range] = {}
-    for arch in sorted(toolkits, key=lambda arch: (arch.number, arch not in facts.arch_releases(backend), arch.name)):
+    # sm_90 and sm_90a are one chip. Its first arch in this order gives its toolkits.
+    for arch in sorted(toolkits, key=lambda arch: (arch.number, arch not in in_tables, arch.name)):
         if arch.backend is backend and not is_generic(arch):
             point = (arch.number, 0, 0)
-            chips.setdefault(Span(arch.processor.removesuffix(arch.suffix), point, point), toolkits[arch])
-    numbers = [span.first[0] for span in chips]
-    if backend is ROCM:
-        return chips | {Span("another gfx arch", (0, 0, 0), (0xFFFF, 0, 0), known=False): ANY}
-    older = Span("an older arch", (10, 0, 0), (min(numbers) - 1, 0, 0), known=False)
-    newer = Span("a newer arch", (max(numbers) + 1, 0, 0), (999, 0, 0), known=False)
-    return {older: Range.parse("<9"), **chips, newer: Range.parse(f">{facts.releases(backend)[-1]}")}
+            chip = Span(arch.processor.removesuffix(arch.suffix), point, point)
+            chips.setdefault(chip, toolkits[arch])
+    return chips
 
 
 def is_generic(arch: Arch) -> bool:
+    """Tell whether an arch stands for a family of chips, as `gfx11-generic` does."""
     return arch.name.endswith("-generic")
 
 
 def supports_arch(support: Support, backend: Backend, span: Span) -> bool:
+    """Tell whether a build may be for a chip or, if the span stands for unknown chips, for any of them."""
     if span.known:
         return support.has_arch(Arch(span.name))
-    ranges = [item for item in support.archs if item.first.backend is backend]
-    return not ranges or any(is_generic(r.first) or (r.and_later and r.first.number <= span.last[0]) for r in ranges)
+    arch_ranges = [arch_range for arch_range in support.archs if arch_range.first.backend is backend]
+    if not arch_ranges:
+        return True
+    for arch_range in arch_ranges:
+        reaches_span = arch_range.and_later and arch_range.first.number <= span.last[0]
+        if reaches_span or is_generic(arch_range.first):
+            return True
+    return False

@@ -1,7 +1,22 @@
-"""Where something holds: a set of configurations that may depend on macros that we can't resolve.
+"""Say where something holds, when that also depends on macros that we can't resolve.
 
-A `Truth` is a bit mask of configurations, or a decision diagram with such masks as its leaves. Both take `&`, `|`, `^`
-and `~`. Diagrams of one `Logic` are canonical, so equal truths compare equal; only masks pass between two of them.
+Most conditions depend only on the configuration, so a bit mask says where they hold (see configurations.py). But
+`defined(MY_FLAG)` depends on the user's build. We call such a yes-or-no fact an *unknown*, and keep one mask for each
+combination of unknowns in a binary decision diagram (BDD), whose leaves are masks.
+
+Take four configurations, one bit each, and let `CUDA_VERSION >= 12000` hold in the upper two:
+
+    CUDA_VERSION >= 12000     defined(MY_FLAG)     CUDA_VERSION >= 12000 || defined(MY_FLAG)
+
+            1100                  MY_FLAG?                        MY_FLAG?
+                                no /    \\ yes                   no /    \\ yes
+                                0000    1111                    1100    1111
+
+For the last one, `may` is 1111 (the `|` of its leaves) and `must` is 1100 (their `&`).
+
+A `Truth` is a mask or such a diagram. Both take `&`, `|`, `^` and `~`, and only NEVER is false in an `if`. Within one
+`Logic`, equal diagrams are the same object, so `==` proves two conditions equivalent. Diagrams of two different ones
+must not be mixed: reduce them to masks with `may` or `must` first.
 """
 
 from collections.abc import Callable, Hashable
@@ -11,37 +26,62 @@ from typing import TypeAlias
 from crosswarp.errors import BadInput
 from crosswarp.preprocessor import limits
 
-ALWAYS, NEVER = -1, 0
-_ROUTINE_STEPS = 50
-"""For each unknown, free of the limit: a file is not refused just for being long."""
-Truth: TypeAlias = "int | Choice"
+ALWAYS = -1
+"""The mask with every bit set, however many configurations there are."""
+NEVER = 0
+
+_FREE_STEPS_PER_UNKNOWN = 50
+"""These don't count against the limit, so that no file is refused just for being long."""
+
+Truth: TypeAlias = "int | BddNode"
+"""Where something holds: a mask of configurations, or a diagram with such masks as its leaves."""
 
 
-class Choice:
+class BddNode:
+    """A test of one unknown, with the truth for each answer."""
+
     __slots__ = ("logic", "may", "must", "no", "rank", "yes")
 
     def __init__(self, logic: "Logic", rank: int, no: Truth, yes: Truth) -> None:
-        self.logic, self.rank, self.no, self.yes = logic, rank, no, yes
+        self.logic = logic
+        self.rank = rank
+        """The number of its unknown. The nodes below it have smaller ranks."""
+        self.no = no
+        self.yes = yes
+        # The functions `may` and `must` keep their results here.
         self.may: int | None = None
         self.must: int | None = None
 
     def __and__(self, other: Truth) -> Truth:
-        return self if other == ALWAYS else other and self.logic.apply(and_, self, other)
+        if other == ALWAYS:
+            return self
+        if not other:
+            return NEVER
+        return self.logic.apply(and_, self, other)
 
     def __or__(self, other: Truth) -> Truth:
-        return ALWAYS if other == ALWAYS else self.logic.apply(or_, self, other) if other else self
+        if other == ALWAYS:
+            return ALWAYS
+        if not other:
+            return self
+        return self.logic.apply(or_, self, other)
 
     def __xor__(self, other: Truth) -> Truth:
-        return NEVER if other is self else self.logic.apply(xor, self, other)
+        if other is self:
+            return NEVER
+        return self.logic.apply(xor, self, other)
 
     def __invert__(self) -> Truth:
         return self ^ ALWAYS
 
-    __rand__, __ror__, __rxor__ = __and__, __or__, __xor__
+    # These serve `mask & node`, where the mask comes first.
+    __rand__ = __and__
+    __ror__ = __or__
+    __rxor__ = __xor__
 
 
 def may(truth: Truth) -> int:
-    """The configurations where it holds for some value of the unknowns."""
+    """Return the configurations where it holds for some value of the unknowns."""
     if isinstance(truth, int):
         return truth
     if truth.may is None:
@@ -50,7 +90,7 @@ def may(truth: Truth) -> int:
 
 
 def must(truth: Truth) -> int:
-    """The configurations where it holds for every value of the unknowns."""
+    """Return the configurations where it holds for every value of the unknowns."""
     if isinstance(truth, int):
         return truth
     if truth.must is None:
@@ -59,29 +99,36 @@ def must(truth: Truth) -> int:
 
 
 class Logic:
+    """The owner of a set of unknowns and of all diagrams over them. Each file has its own."""
+
     def __init__(self) -> None:
         self._unknowns: dict[Hashable, Truth] = {}
-        self._nodes: dict[tuple[int, Truth, Truth], Choice] = {}
-        self._results: dict[tuple[object, Choice, Truth], Truth] = {}
+        self._nodes: dict[tuple[int, Truth, Truth], BddNode] = {}
+        self._results: dict[tuple[object, BddNode, Truth], Truth] = {}
 
     def unknown(self, *key: Hashable) -> Truth:
-        """A fact that may hold or not. The same key is the same fact."""
+        """Return a fact that may hold or not. The same key always gives the same fact."""
         if key not in self._unknowns:
-            self._unknowns[key] = self._node(len(self._unknowns), NEVER, ALWAYS)
+            rank = len(self._unknowns)
+            self._unknowns[key] = self._node(rank, NEVER, ALWAYS)
         return self._unknowns[key]
 
     def close(self) -> None:
-        """Frees its masks now: the collector counts objects, not bytes, and would come far too late."""
+        """Free the masks of all diagrams, which must not be used again."""
+        # Masks are large, but the garbage collector counts objects, not bytes, and would come far too late.
         for node in self._nodes.values():
             del node.no, node.yes, node.may, node.must
         self._nodes.clear()
         self._results.clear()
 
-    def apply(self, operator: Callable[[Truth, Truth], Truth], left: Choice, right: Truth) -> Truth:
-        if (result := self._results.get((operator, left, right))) is not None:
+    def apply(self, operator: Callable[[Truth, Truth], Truth], left: BddNode, right: Truth) -> Truth:
+        """Combine two truths with `&`, `|` or `^`, once for each answer to the topmost unknown."""
+        result = self._results.get((operator, left, right))
+        if result is not None:
             return result
-        if len(self._results) > limits.CASES + _ROUTINE_STEPS * len(self._unknowns):
+        if len(self._results) > limits.CASES + _FREE_STEPS_PER_UNKNOWN * len(self._unknowns):
             raise BadInput(f"its conditions combine unknown macros in over {limits.CASES:,} ways")
+
         # The newest unknown is the root, so that a long `#elif` chain grows by one node a branch.
         if isinstance(right, int) or left.rank > right.rank:
             result = self._node(left.rank, operator(left.no, right), operator(left.yes, right))
@@ -93,8 +140,11 @@ class Logic:
         return result
 
     def _node(self, rank: int, no: Truth, yes: Truth) -> Truth:
+        """Return the one node with these parts, or no node at all if the answer makes no difference."""
         if no == yes:
             return no
-        if (node := self._nodes.get((rank, no, yes))) is None:
-            node = self._nodes[rank, no, yes] = Choice(self, rank, no, yes)
+        node = self._nodes.get((rank, no, yes))
+        if node is None:
+            node = BddNode(self, rank, no, yes)
+            self._nodes[rank, no, yes] = node
         return node

@@ -1,16 +1,21 @@
-"""A condition as `&&`, `||` and `!` over atoms, each with where it is true."""
+"""Evaluate a condition, as a tree of `&&`, `||` and `!` over *atoms*, each with where it is true.
 
-from collections.abc import Iterator
+`defined(A) && AT_LEAST(12)` is an `&&` term over two atoms. The tree follows the text as written, so that an edit can
+drop one atom and keep the other. Macros are expanded only within an atom.
+"""
+
+from collections.abc import Iterable, Iterator
 from itertools import product
 from math import prod
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from crosswarp.preprocessor import arithmetic
-from crosswarp.preprocessor.arithmetic import ONE, ZERO, Number, Values
+from crosswarp.preprocessor.arithmetic import ONE, ZERO, Interval, Leaf, Values
 from crosswarp.preprocessor.bdd import ALWAYS, NEVER, Truth
 from crosswarp.preprocessor.expansion import Definition, expand
 from crosswarp.preprocessor.expression import (
     COMPARISONS,
+    LOOSEST,
     PRECEDENCE,
     UNARY,
     Node,
@@ -19,14 +24,16 @@ from crosswarp.preprocessor.expression import (
     integer,
     parse,
 )
-from crosswarp.preprocessor.macro_state import Meaning, Special, is_defined
+from crosswarp.preprocessor.macro_state import MacroState
+from crosswarp.preprocessor.meanings import Meaning, Special, is_defined
 from crosswarp.preprocessor.toolchain_macros import Macro
 
-if TYPE_CHECKING:
-    from crosswarp.preprocessor.scope import Scope
-
 _MOST_CASES = 128
+"""An atom whose macros can be combined in more ways than this becomes an unknown."""
 _CONNECTIVES = ("&&", "||", "!", "()")
+_NO_EXPRESSION = LOOSEST - 1
+"""The precedence of tokens that don't parse."""
+_MIRROR = str.maketrans("<>", "><")
 
 
 class Comparison(NamedTuple):
@@ -46,163 +53,262 @@ class Atom:
         self.versions: dict[str, Macro] = {}
         """The version and arch macros whose values it uses, also through other macros."""
         self.expanded: dict[str, None] = {}
-        """The project's macros that it goes through."""
+        """The project's macros that it goes through, as an ordered set."""
         self.comparisons: list[Comparison] = []
         self.precedence = UNARY
-        """The loosest operator at the top of any of its expansions; -1 if one is no expression."""
+        """That of the loosest operator at the top of any of its expansions; negative if one is no expression."""
         self.parses = False
         """Whether any expansion is an expression."""
         self.calls_unknown = False
+        """Whether it calls something that we can't expand, such as `__has_include`."""
 
     @property
     def tested(self) -> str | None:
-        """X, if it is just `defined(X)`."""
-        return node.word if self.tokens[:1] == ("defined",) and (node := parse(self.tokens)) else None
+        """The name X, if the atom is just `defined(X)`."""
+        if self.tokens[:1] != ("defined",):
+            return None
+        node = parse(self.tokens)
+        return node.word if node else None
 
 
 class Term(NamedTuple):
-    """`op` is `&&`, `||`, `!` or `()`; or `atom`; or, in a rewrite, `true` or `false`."""
+    """A condition or a part of one, with where it is true."""
 
     op: str
+    """`&&`, `||`, `!` or `()`; or `atom`; or, in a rewrite, `true` or `false`."""
     truth: Truth
     args: tuple["Term", ...] = ()
     atom: Atom | None = None
     node: Node | None = None
-    """Where it stands in the condition. Of a rewritten term, the one that it replaces."""
+    """Where it stands in the condition. A rewritten term has the node of the one that it replaces."""
     changed: bool = False
+    """Whether it comes from a rewrite."""
 
     def atoms(self) -> list[Atom]:
+        """List its atoms from left to right."""
         return [leaf.atom for leaf in self.leaves() if leaf.atom]
 
     def leaves(self) -> list["Term"]:
-        return [leaf for arg in self.args for leaf in arg.leaves()] if self.args else [self]
+        """List the terms without operands from left to right."""
+        if not self.args:
+            return [self]
+        leaves = []
+        for arg in self.args:
+            leaves += arg.leaves()
+        return leaves
 
 
-def connect(op: str, truths: Iterator[Truth]) -> Truth:
-    result = next(truths)
-    for truth in truths:
-        result = result & truth if op == "&&" else result | truth
+def connect(op: str, truths: Iterable[Truth]) -> Truth:
+    """Apply `&&`, `||`, `!` or `()` to the truths of its operands."""
+    operands = iter(truths)
+    result = next(operands)
+    for truth in operands:
+        if op == "&&":
+            result &= truth
+        else:
+            result |= truth
     return ~result if op == "!" else result
 
 
-class Evaluator:
-    """Conditions as they would be at one offset of a file."""
+class _Case:
+    """One way in which an atom's macros may be defined. It is narrowed as the expansion meets them."""
 
-    def __init__(self, scope: "Scope", offset: int) -> None:
-        self.scope, self.offset = scope, offset
-        self.meanings, self.macros = scope.meanings, scope.project.macros
+    def __init__(self, when: Truth, chosen: dict[str, Definition | None]) -> None:
+        self.when = when
+        self.chosen = chosen
+        """The definition taken for each name so far. None leaves the name as it is."""
+
+
+class _Option(NamedTuple):
+    """One value that a leaf may have, and where it does. None is any number."""
+
+    value: Macro | Interval | None
+    when: Truth
+
+
+class Evaluator:
+    """Evaluates conditions as they would be at one offset of a file."""
+
+    def __init__(self, state: MacroState, offset: int) -> None:
+        self._state = state
+        self._macros = state.macros
+        self._offset = offset
 
     def term(self, tokens: Tokens) -> Term:
+        """Evaluate a condition. One that can't be split safely is a single atom."""
         node = parse(tokens)
-        if node and (term := self._split(tokens, node, 0)):
-            return term
+        if node:
+            term = self._split(tokens, node, LOOSEST)
+            if term:
+                return term
         atom = self._atom(tokens)
         return Term("atom", atom.truth, atom=atom, node=Node("atom", 0, len(tokens)))
 
-    def _split(self, tokens: Tokens, node: Node, binding: int) -> Term | None:
-        """None where a macro's own operators would bind with the ones around it."""
+    def _split(self, tokens: Tokens, node: Node, outer_precedence: int) -> Term | None:
+        """Turn a node into a term, or into None if its macros would change the tree.
+
+        After `#define EITHER a || b`, `EITHER && c` means `a || (b && c)`, so EITHER is no operand of that `&&`.
+        """
         if node.op not in _CONNECTIVES:
             atom = self._atom(tokens[node.start : node.end])
-            return Term("atom", atom.truth, atom=atom, node=node) if atom.precedence >= binding else None
+            if atom.precedence < outer_precedence:
+                return None
+            return Term("atom", atom.truth, atom=atom, node=node)
+
+        precedence = UNARY if node.op == "!" else PRECEDENCE.get(node.op, LOOSEST)
         args = []
         for arg in node.args:
-            if not (term := self._split(tokens, arg, UNARY if node.op == "!" else PRECEDENCE.get(node.op, 0))):
+            term = self._split(tokens, arg, precedence)
+            if term is None:
                 return None
             args.append(term)
-        return Term(node.op, connect(node.op, (arg.truth for arg in args)), tuple(args), node=node)
+        truth = connect(node.op, [arg.truth for arg in args])
+        return Term(node.op, truth, tuple(args), node=node)
 
-    def _opaque(self, tokens: Tokens, *more: object) -> Truth:
-        return self.scope.logic.unknown(tokens, self.meanings.moment(self.offset), *more)
+    def _unknown(self, tokens: Tokens) -> Truth:
+        """Stand in for a test that we can't decide. It keeps its answer until a macro may have changed."""
+        return self._state.unknown(tokens, self._state.directives_before(self._offset))
 
     def _atom(self, tokens: Tokens) -> Atom:
-        """Expands it once for each way in which its macros may be defined."""
+        """Evaluate an atom, expanding it once for each way in which its macros may be defined."""
         atom = Atom(tokens)
-        if (node := parse(tokens)) and not any(map(self.meanings.may_expand, tokens)):
-            atom.precedence, atom.parses, atom.truth = node.precedence, True, self._truth(tokens, node, atom)
+        node = parse(tokens)
+        if node and not any(map(self._state.may_expand, tokens)):
+            atom.precedence = node.precedence
+            atom.parses = True
+            atom.truth = self._truth(tokens, node, atom)
             return atom
-        pending: list[tuple[Truth, dict[str, Definition | None]]] = [(ALWAYS, {})]
+
+        pending = [_Case(ALWAYS, {})]
         for _ in range(_MOST_CASES):
+            self._add_case(atom, pending.pop(), pending)
             if not pending:
                 return atom
-            when, chosen = pending.pop()
-            known = len(atom.comparisons)
-
-            def resolve(name: str, called: bool, chosen: dict[str, Definition | None] = chosen) -> Definition | None:
-                nonlocal when
-                if name not in chosen:
-                    options: dict[Definition | None, Truth] = {}
-                    for meaning, holds in self.meanings.at(name, self.offset, called).items():
-                        option = meaning if isinstance(meaning, Definition) else None
-                        options[option] = options.get(option, NEVER) | holds & when
-                    (first, when), *others = [item for item in options.items() if item[1]] or [(None, NEVER)]
-                    pending.extend((holds, chosen | {name: option}) for option, holds in others)
-                    chosen[name] = first
-                if chosen[name]:
-                    atom.expanded[name] = None
-                return chosen[name]
-
-            try:
-                expansion = expand(tokens, resolve)
-            except NotAnExpression:
-                expansion = ()
-            node = parse(expansion)
-            atom.precedence = min(atom.precedence, node.precedence if node else -1)
-            atom.parses |= node is not None
-            atom.truth |= when & (self._truth(expansion, node, atom) if node else self._opaque(tokens))
-            # A fallback for a library's own macro says nothing of what the comparison is meant for.
-            if any(body and Special.UNKNOWN in self.meanings.at(name, self.offset) for name, body in chosen.items()):
-                del atom.comparisons[known:]
-        if pending:
-            atom.truth, atom.precedence = self._opaque(tokens), -1
+        atom.truth = self._unknown(tokens)
+        atom.precedence = _NO_EXPRESSION
         return atom
 
+    def _add_case(self, atom: Atom, case: _Case, pending: list[_Case]) -> None:
+        """Expand an atom in one case, and add the result to it. Further cases that turn up go on `pending`."""
+
+        def resolve(name: str, called: bool) -> Definition | None:
+            if name not in case.chosen:
+                pending.extend(self._choose(case, name, called))
+            if case.chosen[name]:
+                atom.expanded[name] = None
+            return case.chosen[name]
+
+        try:
+            expansion = expand(atom.tokens, resolve)
+        except NotAnExpression:
+            expansion = ()
+
+        earlier_comparisons = len(atom.comparisons)
+        node = parse(expansion)
+        if node:
+            atom.precedence = min(atom.precedence, node.precedence)
+            atom.parses = True
+            truth = self._truth(expansion, node, atom)
+        else:
+            atom.precedence = _NO_EXPRESSION
+            truth = self._unknown(atom.tokens)
+        atom.truth |= case.when & truth
+
+        # A fallback for a library's own macro says nothing of what the comparison is meant for.
+        for name, definition in case.chosen.items():
+            if definition and Special.UNKNOWN in self._state.at(name, self._offset):
+                del atom.comparisons[earlier_comparisons:]
+                break
+
+    def _choose(self, case: _Case, name: str, called: bool) -> list[_Case]:
+        """Narrow a case to a macro's first possible definition, and return a new case for each other one."""
+        options: dict[Definition | None, Truth] = {}
+        for meaning, when in self._state.at(name, self._offset, called).items():
+            definition = meaning if isinstance(meaning, Definition) else None
+            options[definition] = options.get(definition, NEVER) | (when & case.when)
+
+        cases = [_Case(when, case.chosen | {name: option}) for option, when in options.items() if when]
+        if not cases:
+            cases = [_Case(NEVER, case.chosen | {name: None})]
+        case.when = cases[0].when
+        case.chosen = cases[0].chosen
+        return cases[1:]
+
     def _truth(self, tokens: Tokens, node: Node, atom: Atom) -> Truth:
+        """Tell where a fully expanded expression is true, and note in `atom` what it uses."""
         if node.op in _CONNECTIVES:
             return connect(node.op, (self._truth(tokens, arg, atom) for arg in node.args))
         if node.op == "defined":
-            return is_defined(self.meanings.at(node.word, self.offset))
-        options: dict[tuple[str, str], list[tuple[Macro | Number | None, Truth]]] = {}
-        for part in node.walk():
-            if part.op == "defined":
-                defined = is_defined(self.meanings.at(part.word, self.offset))
-                options[part.op, part.word] = [(ONE, defined), (ZERO, ~defined)]
-            elif part.op == "name":
-                cases = self.meanings.at(part.word, self.offset).items()
-                options[part.op, part.word] = [(_value(part.word, meaning), when) for meaning, when in cases]
-                if (macro := self.macros.get(part.word)) and macro.follows:
-                    atom.versions[macro.name] = macro
-            elif part.op in COMPARISONS:
-                atom.comparisons += self._comparisons(part)
-            atom.calls_unknown |= part.op == "call"
-        text = tokens[node.start : node.end]
+            return is_defined(self._state.at(node.word, self._offset))
+
+        options = self._leaf_options(node, atom)
+        own_tokens = tokens[node.start : node.end]
         if prod(map(len, options.values())) > _MOST_CASES:
-            return self._opaque(text)
+            return self._unknown(own_tokens)
+
+        # Do the arithmetic once for each combination of the leaves' values.
         truth: Truth = NEVER
         for picks in product(*options.values()):
-            values = tuple(value for value, _ in picks)
-            if (masks := self.macros.evaluated.get((text, values))) is None:
-                leaves = dict(zip(options, map(_values, values), strict=True))
-                masks = self.macros.evaluated[text, values] = arithmetic.evaluate(node, leaves)
-            if any(masks):
-                result = masks[0] | (masks[1] and masks[1] & self._opaque(text))
-                truth |= connect("&&", iter([result, *(when for _, when in picks)]))
+            values = tuple(pick.value for pick in picks)
+            result = self._macros.evaluated.get((own_tokens, values))
+            if result is None:
+                leaves = dict(zip(options, map(_as_values, values), strict=True))
+                result = arithmetic.evaluate(node, leaves)
+                self._macros.evaluated[own_tokens, values] = result
+
+            holds: Truth = result.true
+            if result.undecided:
+                holds |= result.undecided & self._unknown(own_tokens)
+            if holds:
+                for pick in picks:
+                    holds &= pick.when
+                truth |= holds
         return truth
 
+    def _leaf_options(self, node: Node, atom: Atom) -> dict[Leaf, list[_Option]]:
+        """Find the values that each macro of an expression may have, and note in `atom` what it uses."""
+        options: dict[Leaf, list[_Option]] = {}
+        for part in node.walk():
+            name = part.word
+            if part.op == "defined":
+                defined = is_defined(self._state.at(name, self._offset))
+                options["defined", name] = [_Option(ONE, defined), _Option(ZERO, ~defined)]
+            elif part.op == "name":
+                cases = self._state.at(name, self._offset)
+                options["name", name] = [_Option(_value(name, meaning), when) for meaning, when in cases.items()]
+                macro = self._macros.get(name)
+                if macro and macro.follows:
+                    atom.versions[name] = macro
+            elif part.op in COMPARISONS:
+                atom.comparisons += self._comparisons(part)
+            elif part.op == "call":
+                atom.calls_unknown = True
+        return options
+
     def _comparisons(self, node: Node) -> Iterator[Comparison]:
+        """Yield the comparison, if it is of a version macro with a number. `12000 < X` becomes `X > 12000`."""
         left, right = (arg.bare for arg in node.args)
-        mirrored = node.op.translate(str.maketrans("<>", "><"))
-        for name, op, literal in ((left, node.op, right), (right, mirrored, left)):
-            macro = self.macros.get(name.word) if name.op == "name" else None
-            if macro and macro.follows and literal.op == "literal" and (number := integer(literal.word)):
-                yield Comparison(macro, op, number[0])
+        for name, op, number in ((left, node.op, right), (right, node.op.translate(_MIRROR), left)):
+            if name.op != "name" or number.op != "literal":
+                continue
+            macro = self._macros.get(name.word)
+            literal = integer(number.word)
+            if macro and macro.follows and literal:
+                yield Comparison(macro, op, literal.value)
 
 
-def _value(name: str, meaning: Meaning) -> Macro | Number | None:
-    """Of a name that is still there after expansion."""
+def _value(name: str, meaning: Meaning) -> Macro | Interval | None:
+    """Give the value of a name that is still there after expansion. None is any number."""
     if isinstance(meaning, Macro):
         return meaning
-    return ONE if name == "true" else None if meaning is Special.UNKNOWN and name != "false" else ZERO
+    if name == "true":
+        return ONE
+    if meaning is Special.UNKNOWN and name != "false":
+        return None
+    return ZERO
 
 
-def _values(value: Macro | Number | None) -> Values:
-    return value.values if isinstance(value, Macro) else {value: ALWAYS}
+def _as_values(value: Macro | Interval | None) -> Values:
+    if isinstance(value, Macro):
+        return value.values
+    return {value: ALWAYS}

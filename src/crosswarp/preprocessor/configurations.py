@@ -1,9 +1,28 @@
-"""Every configuration, as one bit of a mask.
+"""Number every configuration, so that a set of them is one integer: a *mask*, with a bit for each.
+
+A configuration is one run of the preprocessor: a toolkit version, a *pass*, whether hipify ran, a torch version, and
+a set of ranges for library versions. A pass is the plain host compiler's, the GPU compiler's host pass, or its device
+pass for one arch.
+
+Each toolkit version gets a row of bits, one for each pass. With only two versions and two archs, lowest bit first:
+
+                      CPU | CUDA 11.0               | CUDA 12.0               | ROCm's rows follow
+                          | plain host sm_80 sm_90  | plain host sm_80 sm_90  |
+    everything         1  |   1    1     1     0    |   1    1     1     1    |   (11.0 has no sm_90)
+    device             0  |   0    0     1     0    |   0    0     1     1    |
+    supported (>=12)   0  |   0    0     0     0    |   1    1     1     1    |
+    __CUDA_ARCH__<900  1  |   1    1     1     0    |   1    1     1     0    |   (undefined counts as 0)
+
+`supported & device & condition` is then the one supported device pass that takes the branch: sm_80 under 12.0.
+
+Where hipify may run, a version has a second row for the rewritten source. All rows together are a *block*, which is
+repeated for each torch version, and that again for each set of library ranges.
 
 The space holds all versions and archs there are, and a matrix only picks masks out of it. So work hardly grows with the
-matrix, and a comparison can be told apart from one that never meant anything.
+matrix, and a comparison that is out of date can be told apart from one that never meant anything.
 """
 
+import math
 from collections.abc import Callable, Iterable
 from functools import cached_property, reduce
 from operator import or_
@@ -11,152 +30,235 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from crosswarp.backends import CPU, CUDA, ROCM, Arch, Backend, facts
+from crosswarp.backends import BACKENDS, Arch, Backend, facts, gpu_backends
 from crosswarp.backends.archs import ArchRange
-from crosswarp.matrix.model import Hipify, Matrix, Support, Variant
-from crosswarp.preprocessor import axes
+from crosswarp.matrix.model import Matrix, Support, Variant
+from crosswarp.preprocessor import axes, vendors
 from crosswarp.preprocessor.axes import Span
 from crosswarp.versions import ANY, Range, Version
 
-GPUS = (CUDA, ROCM)
+# Positions within a row.
+_PLAIN_BIT = 0
+_HOST_BIT = 1
+_FIRST_DEVICE_BIT = 2
+
+_ANY_TORCH = Span("any", (0, 0, 0), (axes.LAST, axes.LAST, axes.LAST), known=False)
 
 
 class Axis(NamedTuple):
+    """One way in which configurations differ, such as the CUDA version."""
+
     label: str
     steps: dict[Span, int]
-    """Oldest first, each with its configurations."""
+    """The configurations of each version or arch, oldest first."""
 
 
 def union(masks: Iterable[int]) -> int:
+    """Return the configurations that are in any of these masks."""
     return reduce(or_, masks, 0)
 
 
-class Space:
-    """A configuration is a toolkit version, a pass, whether hipify ran, a torch version, and the libraries' ranges.
+class _Block:
+    """The bits of all backends, for one torch version and one set of library ranges."""
 
-    A pass is the plain host compiler's, the GPU compiler's host pass, or its device pass for one arch.
-    Unless `torch()` says that they matter, all torch versions are one step, which makes masks 20 times shorter.
-    """
+    def __init__(self, matrix: Matrix, builds: list[Support]) -> None:
+        self.width = 0
+        self.plain = 0
+        self.host = 0
+        self.hipified = 0
+        self.backends: dict[Backend, int] = {}
+        self.toolkits: dict[Backend, dict[Span, int]] = {}
+        self.archs: dict[Backend, dict[Span, int]] = {}
+        for backend in BACKENDS.values():
+            if backend.is_gpu:
+                self._add_rows(backend, matrix, builds)
+            else:  # it has only the plain pass
+                self.backends[backend] = 1 << self.width
+                self.plain |= 1 << self.width
+                self.width += 1
+
+    def _add_rows(self, backend: Backend, matrix: Matrix, builds: list[Support]) -> None:
+        ranges = set()
+        named_archs: set[Arch] = set()
+        for build in builds:
+            toolkit = build.toolkit(backend)
+            if toolkit:
+                ranges.add(toolkit)
+            named_archs.update(arch_range.first for arch_range in build.archs)
+        chips = vendors.all_chips(backend, named_archs)
+        chip_ranges = set(chips.values())
+
+        toolkits = dict.fromkeys(axes.version_spans(facts.releases(backend), ranges), 0)
+        row_starts = 0
+        for version in toolkits:
+            # Many chips share a range, so each range is tested once.
+            matching = {versions for versions in chip_ranges if version.first in versions}
+            row = (1 << _PLAIN_BIT) | (1 << _HOST_BIT)
+            for bit, versions in enumerate(chips.values(), _FIRST_DEVICE_BIT):
+                if versions in matching:
+                    row |= 1 << bit
+            for is_hipified in vendors.hipify_states(backend, matrix.hipify):
+                row_starts |= 1 << self.width
+                toolkits[version] |= row << self.width
+                if is_hipified:
+                    self.hipified |= row << self.width
+                self.width += _FIRST_DEVICE_BIT + len(chips)
+
+        used = union(toolkits.values())
+        self.backends[backend] = used
+        self.toolkits[backend] = toolkits
+        # Shifting the rows' starts picks the same pass in every row.
+        self.plain |= row_starts << _PLAIN_BIT
+        self.host |= row_starts << _HOST_BIT
+        self.archs[backend] = {chip: (row_starts << bit) & used for bit, chip in enumerate(chips, _FIRST_DEVICE_BIT)}
+
+
+class Space:
+    """All configurations, and the masks that a matrix picks out of them."""
 
     def __init__(self, matrix: Matrix, *, torch: Callable[[], bool] = lambda: True) -> None:
+        """Lay out the space. `torch` tells whether torch versions matter; without them, masks are 20 times shorter."""
         self.matrix = matrix
-        self._builds = [matrix.support, *matrix.downstream.values(), *map(self._as_support, matrix.variants)]
-        self._torches = [Span("any", (0, 0, 0), (axes.LAST,) * 3, known=False)]
-        if (ranges := {build.torch for build in self._builds}) != {ANY} and torch():
-            self._torches = axes.version_spans(facts.torch_releases(), ranges)
-        self._libraries: list[dict[str, Range]] = [{}]
-        for build in self._builds:
-            if build.macros not in self._libraries:
-                self._libraries.append(build.macros)
+        self._variant_builds = [_build_of(variant, matrix.support) for variant in matrix.variants]
+        builds = [matrix.support, *matrix.downstream.values(), *self._variant_builds]
 
-        # One block of bits for the toolchains, repeated for each torch and each set of libraries. The CPU is bit 0.
-        self._bits, self._plain, self._host, self._hipified = 1, 1, 0, 0
-        laid_out = {backend: self._lay_out(backend) for backend in GPUS}
-        self._block = -(-self._bits // 8)
-        self.toolkits = {gpu: self._axis(gpu.label, laid_out[gpu][0]) for gpu in GPUS}
-        self.archs = {gpu: self._axis("arch", laid_out[gpu][1]) for gpu in GPUS}
-        self.backends = {CPU: self._repeat(1)} | {gpu: union(self.toolkits[gpu].steps.values()) for gpu in GPUS}
+        self._torches = [_ANY_TORCH]
+        torch_ranges = {build.torch for build in builds}
+        if torch_ranges != {ANY} and torch():
+            self._torches = axes.version_spans(facts.torch_releases(), torch_ranges)
+        self._library_ranges: list[dict[str, Range]] = [{}]
+        for build in builds:
+            if build.macros not in self._library_ranges:
+                self._library_ranges.append(build.macros)
+
+        block = _Block(matrix, builds)
+        self._block_bytes = math.ceil(block.width / 8)  # whole bytes can be repeated quickly
+        self.backends = {backend: self._in_every_block(mask) for backend, mask in block.backends.items()}
+        self.toolkits = {gpu: self._axis(gpu.label, steps) for gpu, steps in block.toolkits.items()}
+        self.archs = {gpu: self._axis("arch", steps) for gpu, steps in block.archs.items()}
         self.everything = union(self.backends.values())
-        self.cuda = self.backends[CUDA]
-        self.plain, self.host, self.hipified = map(self._repeat, (self._plain, self._host, self._hipified))
+        self.without_gpu = union(mask for backend, mask in self.backends.items() if not backend.is_gpu)
+        self.hipified = self._in_every_block(block.hipified)
+        self.plain = self._in_every_block(block.plain)
+        """The passes of the plain host compiler."""
         self.compiler = self.everything & ~self.plain
-        """Every pass of nvcc and hipcc."""
+        """The passes of every backend's GPU compiler: `host` and `device` together."""
+        self.host = self._in_every_block(block.host)
         self.device = self.compiler & ~self.host
-        block, size = 8 * self._block, 8 * self._block * len(self._torches)
-        slabs = [((1 << size) - 1) << size * index for index in range(len(self._libraries))]
-        self.libraries = list(zip(self._libraries, slabs, strict=True))
-        """Ranges for `support.macros`, each with its configurations."""
-        first = union(((1 << block) - 1) << size * index for index in range(len(slabs)))
-        self.torch = Axis("torch", {span: first << block * index for index, span in enumerate(self._torches)})
 
-        self._masks: dict[tuple[object, object], int] = {}
+        self.torch = Axis("torch", dict.fromkeys(self._torches, 0))
+        self.libraries: list[tuple[dict[str, Range], int]] = []
+        """Each set of ranges for `support.macros`, with its configurations."""
+        self._assign_blocks()
+
+        self._version_masks: dict[tuple[str, Range], int] = {}
+        self._arch_masks: dict[tuple[Backend, tuple[ArchRange, ...]], int] = {}
         self.supported = self.mask(matrix.support)
         self.downstream = {name: self.mask(build) for name, build in matrix.downstream.items()}
         self.required = union([self.supported, *self.downstream.values()])
-        """What an edit must not change."""
+        """The configurations in which an edit must change nothing."""
 
-    def _as_support(self, variant: Variant) -> Support:
-        support = self.matrix.support
-        toolkit = Range.parse(str(variant.version)) if variant.version else ANY
-        # A library for other archs than the row's is compiled for them all the same.
-        extra = [arch for archs in variant.libraries.values() for arch in archs if arch.backend is variant.backend]
-        return replace(
-            support,
-            toolkits={variant.backend: toolkit},
-            archs=tuple(map(ArchRange, (*variant.archs, *extra))) if variant.archs else support.archs,
-            torch=Range.parse(str(variant.torch)) if variant.torch else support.torch,
-        )
+    def _assign_blocks(self) -> None:
+        """Give one block to each pair of library ranges and torch version."""
+        width = 8 * self._block_bytes
+        block = (1 << width) - 1
+        for ranges in self._library_ranges:
+            its_blocks = 0
+            for torch in self._torches:
+                self.torch.steps[torch] |= block
+                its_blocks |= block
+                block <<= width
+            self.libraries.append((ranges, its_blocks))
 
-    def _lay_out(self, backend: Backend) -> tuple[dict[Span, int], dict[Span, int]]:
-        ranges = {toolkit for build in self._builds if (toolkit := build.toolkit(backend))}
-        named: set[Arch] = {item.first for build in self._builds for item in build.archs}
-        chips = axes.arch_spans(backend, named)
-        versions = dict.fromkeys(axes.version_spans(facts.releases(backend), ranges), 0)
-        # Even where torch's hipify is used, it leaves some files as they are.
-        modes = (False, True) if backend is ROCM and self.matrix.hipify is not Hipify.NO else (False,)
-        toolkits, hosts = set(chips.values()), 0
-        for span in versions:
-            fitting = {toolkit for toolkit in toolkits if span.first in toolkit}
-            passes = 0b11 | union(4 << index for index, toolkit in enumerate(chips.values()) if toolkit in fitting)
-            for hipified in modes:
-                versions[span] |= passes << self._bits
-                self._hipified |= passes * hipified << self._bits
-                self._plain |= 1 << self._bits
-                hosts |= 2 << self._bits
-                self._bits += 2 + len(chips)
-        self._host |= hosts
-        used = union(versions.values())
-        return versions, {chip: hosts << 1 + index & used for index, chip in enumerate(chips)}
-
-    def _repeat(self, mask: int) -> int:
-        copies = len(self._torches) * len(self._libraries)
-        return int.from_bytes(mask.to_bytes(self._block, "little") * copies, "little")
+    def _in_every_block(self, mask: int) -> int:
+        blocks = len(self._torches) * len(self._library_ranges)
+        return int.from_bytes(mask.to_bytes(self._block_bytes, "little") * blocks, "little")
 
     def _axis(self, label: str, steps: dict[Span, int]) -> Axis:
-        return Axis(label, {span: self._repeat(mask) for span, mask in steps.items()})
+        return Axis(label, {span: self._in_every_block(mask) for span, mask in steps.items()})
 
     def mask(self, build: Support) -> int:
-        """The configurations of the matrix's `support`, or of one of its downstream builds."""
-        found = self.backends[CPU] if build.toolkit(CPU) else 0
-        for gpu in GPUS:
-            if toolkit := build.toolkit(gpu):
-                if (gpu, build.archs) not in self._masks:
-                    chips = (m for span, m in self.archs[gpu].steps.items() if axes.supports_arch(build, gpu, span))
-                    self._masks[gpu, build.archs] = union(chips) | ~self.device
-                found |= self._within(self.toolkits[gpu], toolkit) & self._masks[gpu, build.archs]
+        """Give the configurations of the matrix's `support`, of a downstream build, or of a variant."""
+        found = 0
+        for backend, configurations in self.backends.items():
+            toolkit = build.toolkit(backend)
+            if not toolkit:
+                continue
+            if backend.is_gpu:
+                found |= self._version_mask(self.toolkits[backend], toolkit) & self._arch_mask(backend, build)
+            else:
+                found |= configurations
         if len(self._torches) > 1:
-            found &= self._within(self.torch, build.torch)
-        return found & self.libraries[self._libraries.index(build.macros)][1]
+            found &= self._version_mask(self.torch, build.torch)
+        _, with_its_libraries = self.libraries[self._library_ranges.index(build.macros)]
+        return found & with_its_libraries
 
-    def _within(self, axis: Axis, versions: Range) -> int:
-        if (axis.label, versions) not in self._masks:
-            self._masks[axis.label, versions] = union(m for span, m in axis.steps.items() if span.first in versions)
-        return self._masks[axis.label, versions]
+    def _version_mask(self, axis: Axis, versions: Range) -> int:
+        key = (axis.label, versions)
+        if key not in self._version_masks:
+            self._version_masks[key] = union(mask for span, mask in axis.steps.items() if span.first in versions)
+        return self._version_masks[key]
+
+    def _arch_mask(self, backend: Backend, build: Support) -> int:
+        """Give the device passes for a build's archs, and all passes that have no arch."""
+        key = (backend, build.archs)
+        if key not in self._arch_masks:
+            passes = ~self.device
+            for chip, mask in self.archs[backend].steps.items():
+                if axes.supports_arch(build, backend, chip):
+                    passes |= mask
+            self._arch_masks[key] = passes
+        return self._arch_masks[key]
 
     @cached_property
     def variants(self) -> dict[str, int]:
-        builds = self._builds[1 + len(self.downstream) :]
-        return {variant.name: self.mask(build) for variant, build in zip(self.matrix.variants, builds, strict=True)}
+        """The configurations of each variant, by name."""
+        pairs = zip(self.matrix.variants, self._variant_builds, strict=True)
+        return {variant.name: self.mask(build) for variant, build in pairs}
 
     @cached_property
     def built(self) -> int:
+        """The configurations that some variant builds."""
         return union(self.variants.values())
 
     @cached_property
     def supported_toolkits(self) -> dict[str, int]:
         """What is supported, named as variants would be: `cpu`, `cuda12.4`, and `cuda13.3+` for all past our tables."""
-        found = {"cpu": self.backends[CPU] & self.supported}
-        for gpu in GPUS:
-            later = ""
+        found = {backend.name: mask for backend, mask in self.backends.items() if not backend.is_gpu}
+        for gpu in gpu_backends():
+            unknown_name = None  # unknown versions in a row share the name of the first
             for span, mask in self.toolkits[gpu].steps.items():
-                if mask & self.supported:
-                    later = "" if span.known else later or f"{gpu}{span.name}+"
-                    name = later or f"{gpu}{Version(span.first[:2])}"
-                    found[name] = found.get(name, 0) | mask & self.supported
-        return {name: mask for name, mask in found.items() if mask}
+                if not mask & self.supported:
+                    continue
+                if span.known:
+                    unknown_name = None
+                    name = f"{gpu}{Version(span.first[:2])}"
+                else:
+                    unknown_name = unknown_name or f"{gpu}{span.name}+"
+                    name = unknown_name
+                found[name] = found.get(name, 0) | mask
+        return {name: mask & self.supported for name, mask in found.items() if mask & self.supported}
 
     def for_file(self, path: str) -> int:
-        """The passes that may see a file. A `.cpp` may be given to any compiler, and a `.cuh` may be included by it."""
-        if path.endswith(".hip"):
-            return self.compiler & self.backends[ROCM]
-        return self.compiler if path.endswith(".cu") else self.everything
+        """Give the passes that may see a file. A `.cpp` may go to any compiler, and a `.cuh` may be included by it."""
+        backends = vendors.backends_compiling(path)
+        if backends is None:
+            return self.everything
+        return self.compiler & union(self.backends[backend] for backend in backends)
+
+
+def _build_of(variant: Variant, support: Support) -> Support:
+    """Narrow the matrix's `support` to what one variant builds."""
+    toolkit = ANY
+    if variant.version:
+        toolkit = Range.parse(str(variant.version))
+    build = replace(support, toolkits={variant.backend: toolkit})
+    if variant.torch:
+        build = replace(build, torch=Range.parse(str(variant.torch)))
+    if variant.archs:
+        archs = list(variant.archs)
+        # A library for other archs than the row's is compiled for them all the same.
+        for library_archs in variant.libraries.values():
+            archs += [arch for arch in library_archs if arch.backend is variant.backend]
+        build = replace(build, archs=tuple(ArchRange(arch) for arch in archs))
+    return build

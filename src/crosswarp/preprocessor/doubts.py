@@ -1,12 +1,12 @@
-"""A sign that a file may be compiled otherwise than the matrix says, and what would be different then."""
+"""Describe a sign that a file may be compiled otherwise than the matrix says, and what would be different then."""
 
 import msgspec
 
-from crosswarp.preprocessor.macro_state import Site
+from crosswarp.preprocessor.meanings import Site
 
 
 class Doubt(msgspec.Struct, frozen=True):
-    """An edit must hold with and without it. One that doesn't is withheld, and the finding gives the reason."""
+    """One such sign. An edit must be right with and without it; otherwise it is withheld, with this reason."""
 
     reason: str
     """Completes "the guard is dead, but ..."."""

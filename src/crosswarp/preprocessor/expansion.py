@@ -1,117 +1,191 @@
-"""Expands the macros of a condition, by the standard's rules."""
+"""Expand the macros of a condition, by the rules of the C standard.
+
+Given `#define AT_LEAST(major) (CUDA_VERSION >= major * 1000)`, `AT_LEAST(12)` becomes `(CUDA_VERSION >= 12 * 1000)`.
+
+A macro is not expanded within its own expansion. To ensure that, each token carries a *hide set*: the macros whose
+expansion made it. This is Prosser's algorithm.
+"""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
 from crosswarp.errors import BadInput
 from crosswarp.preprocessor import lexer, limits
-from crosswarp.preprocessor.expression import NotAnExpression, Tokens, is_name, tokenize
+from crosswarp.preprocessor.expression import NotAnExpression, Tokens, bracket_step, is_name, tokenize
+
+# A macro has parameters only if a bracket touches its name: `F(x) x`, but not `F (x)`. Comments may come first.
+_FUNCTION_LIKE = re.compile(r"(?>\s|/\*.*?\*/)*+[\w$]++\(", re.DOTALL)
 
 
 class Definition(NamedTuple):
+    """What a `#define` gives a macro."""
+
     body: Tokens
     parameters: Tokens | None = None
-    """None for an object-like macro."""
+    """None for an object-like macro, which takes no brackets."""
     variadic: bool = False
+    """Whether the last parameter takes all further arguments."""
 
 
-_Token = tuple[str, frozenset[str]]
-"""A token, and the macros whose expansion made it: it may not be expanded as one of them."""
 Resolver = Callable[[str, bool], Definition | None]
-"""Takes a name, and whether a bracket follows it."""
+"""Gives a name's definition, or None to leave it as it is. It is also told whether a bracket follows the name."""
+
+
+class _Token(NamedTuple):
+    text: str
+    hide_set: frozenset[str] = frozenset()
+
+
+_Arguments = dict[str, list[_Token]]
+"""The tokens given for each parameter."""
 
 
 @lru_cache(maxsize=4096)
 def read_definition(text: str) -> Definition:
-    """From what follows `#define`."""
+    """Read the text that follows `#define`, starting with the macro's name."""
     tokens = tokenize(text)
-    if not re.match(r"(?>\s|/\*.*?\*/)*+[\w$]++\(", lexer.unsplice(text), re.DOTALL) or ")" not in tokens:
-        return Definition(tokens[1:])
-    close = tokens.index(")")
-    listed = tokens[2:close]
-    parameters = tuple(filter(is_name, listed))
-    if listed[-1:] == ("...",) and listed[-2:-1] in ((), (",",)):
+    if not _FUNCTION_LIKE.match(lexer.unsplice(text)) or ")" not in tokens:
+        return Definition(body=tokens[1:])
+
+    closing = tokens.index(")")
+    in_brackets = tokens[2:closing]
+    parameters = tuple(token for token in in_brackets if is_name(token))
+    # In GNU's `F(rest...)`, the further arguments have a name. Otherwise they get the standard one.
+    if in_brackets == ("...",) or in_brackets[-2:] == (",", "..."):
         parameters += ("__VA_ARGS__",)
-    return Definition(tokens[close + 1 :], parameters, "..." in listed)
+    return Definition(body=tokens[closing + 1 :], parameters=parameters, variadic="..." in in_brackets)
 
 
 def expand(tokens: Tokens, resolve: Resolver) -> Tokens:
-    return tuple(token for token, _ in _Expander(resolve).expand([(token, frozenset()) for token in tokens], 0))
+    """Expand all macros. Raise NotAnExpression for a malformed call, and for `#` or `__VA_OPT__` in a macro."""
+    expanded = _Expander(resolve).expand([_Token(text) for text in tokens], depth=0)
+    return tuple(token.text for token in expanded)
 
 
 class _Expander:
+    """One expansion of a condition, with a budget that stops macros which grow without end."""
+
     def __init__(self, resolve: Resolver) -> None:
         self.resolve = resolve
         self.budget = limits.TOKENS
 
     def expand(self, tokens: list[_Token], depth: int) -> list[_Token]:
-        pending, done = tokens[::-1], []
+        """Expand the condition itself at depth 0, or an argument of a macro further down."""
+        pending = tokens[::-1]  # a stack, with the next token on top
+        done = []
         while pending:
-            name, hidden = token = pending.pop()
-            called = bool(pending) and pending[-1][0] == "("
-            # An argument is expanded before anything looks for `defined` in it.
-            if name == "defined" and not depth:
-                done += [token, *(pending.pop() for _ in range(min(len(pending), 2 if called else 1)))]
+            token = pending.pop()
+            name = token.text
+            called = bool(pending) and pending[-1].text == "("
+
+            # `defined` shields its macro. Not so in an argument, which is expanded before anything looks for that.
+            if name == "defined" and depth == 0:
+                done.append(token)
+                shielded = 2 if called else 1  # `( X` or `X`
+                for _ in range(min(shielded, len(pending))):
+                    done.append(pending.pop())
                 continue
-            definition = self.resolve(name, called) if is_name(name) and name not in hidden else None
+
+            definition = None
+            if is_name(name) and name not in token.hide_set:
+                definition = self.resolve(name, called)
             if definition is None or (definition.parameters is not None and not called):
                 done.append(token)
                 continue
-            arguments: dict[str, list[_Token]] = {}
-            if definition.parameters is not None:
-                arguments, closing = self.arguments(definition, pending)
-                hidden &= closing
-            hidden |= {name}
-            body = self.substitute(definition, arguments, depth)
-            self.budget -= len(body) + 1
-            if self.budget < 0 or max(depth, len(hidden)) > limits.NESTING:
-                limit = f"{limits.TOKENS:,} tokens or {limits.NESTING} levels"
-                raise BadInput(f"{name} expands without end here, or past {limit}")
-            pending += [(text, own | hidden) for text, own in reversed(body)]
+
+            # The replacement goes back on the stack, because it may hold further macros.
+            pending += reversed(self.replace(token, definition, pending, depth))
         return done
 
-    def arguments(self, macro: Definition, pending: list[_Token]) -> tuple[dict[str, list[_Token]], frozenset[str]]:
-        parameters = macro.parameters or ()
-        found: list[list[_Token]] = [[]]
-        pending.pop()
-        brackets = 1
-        while pending:
-            token = pending.pop()
-            brackets += {"(": 1, ")": -1}.get(token[0], 0)
-            if not brackets:
-                if macro.variadic and len(found) == len(parameters) - 1:
-                    found.append([])
-                if len(found) != len(parameters) and (parameters or found != [[]]):
-                    break
-                return dict(zip(parameters, found, strict=False)), token[1]
-            if token[0] == "," and brackets == 1 and not (macro.variadic and len(found) == len(parameters)):
-                found.append([])
-            else:
-                found[-1].append(token)
-        raise NotAnExpression
+    def replace(self, macro: _Token, definition: Definition, pending: list[_Token], depth: int) -> list[_Token]:
+        """Give the tokens that replace one use of a macro. Its arguments are taken off `pending`."""
+        arguments: _Arguments = {}
+        hide_set = macro.hide_set
+        if definition.parameters is not None:
+            given, closing_bracket = _take_arguments(definition, pending)
+            arguments = _match_parameters(definition, given)
+            # A call that ends outside another macro's expansion is no longer within that macro.
+            hide_set &= closing_bracket.hide_set
+        hide_set |= {macro.text}
 
-    def substitute(self, macro: Definition, arguments: dict[str, list[_Token]], depth: int) -> list[_Token]:
-        body = macro.body
-        if "__VA_OPT__" in body or (arguments and "#" in body):
+        body = self.substitute(definition, arguments, depth)
+        self.budget -= len(body) + 1
+        if self.budget < 0 or max(depth, len(hide_set)) > limits.NESTING:
+            limit = f"{limits.TOKENS:,} tokens or {limits.NESTING} levels"
+            raise BadInput(f"{macro.text} expands without end here, or past {limit}")
+        return [_Token(token.text, token.hide_set | hide_set) for token in body]
+
+    def substitute(self, definition: Definition, arguments: _Arguments, depth: int) -> list[_Token]:
+        """Put the arguments into a macro's body, and join the tokens around each `##`."""
+        body = definition.body
+        makes_string = bool(arguments) and "#" in body
+        if makes_string or "__VA_OPT__" in body:
             raise NotAnExpression
+
         result: list[_Token] = []
-        left_is_empty = True
-        for before, token, after in zip(("", *body), body, (*body[1:], ""), strict=False):
-            if token == "##":
+        left_is_empty = True  # an empty argument leaves nothing for a `##` to join to
+        for index, text in enumerate(body):
+            if text == "##":
                 continue
-            part = arguments.get(token, [(token, frozenset())])
-            if token in arguments and "##" not in (before, after):
-                part = self.expand(part, depth + 1)
-            if before == "##" and not left_is_empty:
-                result += self.paste(result.pop(), part, macro.variadic and token in arguments)
+            follows_paste = index > 0 and body[index - 1] == "##"
+            precedes_paste = index + 1 < len(body) and body[index + 1] == "##"
+
+            if text not in arguments:
+                tokens = [_Token(text)]
+            elif follows_paste or precedes_paste:
+                tokens = arguments[text]  # pasted as written
             else:
-                result += part
-                left_is_empty = not part
+                tokens = self.expand(arguments[text], depth + 1)
+
+            if follows_paste and not left_is_empty:
+                left = result.pop()
+                result += _paste(left, tokens, is_variadic_argument=definition.variadic and text in arguments)
+            else:
+                result += tokens
+                left_is_empty = not tokens
         return result
 
-    def paste(self, left: _Token, right: list[_Token], variadic: bool) -> Iterable[_Token]:
-        if left[0] == "," and variadic:
-            return [left, *right] if right else []
-        return [(left[0] + right[0][0], left[1] & right[0][1]), *right[1:]] if right else [left]
+
+def _take_arguments(definition: Definition, pending: list[_Token]) -> tuple[list[list[_Token]], _Token]:
+    """Take a call's brackets off the stack. Return the arguments in them, and the closing bracket."""
+    parameters = definition.parameters or ()
+    given: list[list[_Token]] = [[]]
+    pending.pop()  # the opening bracket
+    open_brackets = 1
+    while pending:
+        token = pending.pop()
+        open_brackets += bracket_step(token.text)
+        if open_brackets == 0:
+            return given, token
+        keeps_commas = definition.variadic and len(given) == len(parameters)
+        if token.text == "," and open_brackets == 1 and not keeps_commas:
+            given.append([])
+        else:
+            given[-1].append(token)
+    raise NotAnExpression
+
+
+def _match_parameters(definition: Definition, given: list[list[_Token]]) -> _Arguments:
+    parameters = definition.parameters or ()
+    if not parameters and given == [[]]:  # `F()`
+        return {}
+    if definition.variadic and len(given) == len(parameters) - 1:  # no further arguments
+        given = [*given, []]
+    if len(given) != len(parameters):
+        raise NotAnExpression
+    return dict(zip(parameters, given, strict=True))
+
+
+def _paste(left: _Token, right: list[_Token], *, is_variadic_argument: bool) -> list[_Token]:
+    """Evaluate `left ## right`, which joins `left` to the first token of `right`."""
+    # GNU's `, ## __VA_ARGS__` joins nothing. It drops the comma if no arguments follow.
+    if left.text == "," and is_variadic_argument:
+        if not right:
+            return []
+        return [left, *right]
+    if not right:
+        return [left]
+    joined = _Token(left.text + right[0].text, left.hide_set & right[0].hide_set)
+    return [joined, *right[1:]]

@@ -1,20 +1,41 @@
-"""The tokens of a directive, and the tree of a condition."""
+"""Split a directive's text into tokens, and parse a condition into a tree.
+
+`defined(A) && B >= 2` becomes an `&&` node over a `defined` node and a `>=` node. Macros are not expanded here.
+"""
 
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 from crosswarp.errors import BadInput
 from crosswarp.preprocessor import lexer, limits
 
 Tokens = tuple[str, ...]
+
+# Group 1 is a token. It is empty for space and comments.
 _TOKEN = re.compile(
-    r"""\s++|/\*.*?\*/|//.*|((?:u8|[uUL])?(?:'(?>[^'\\]|\\.)*+'|"(?>[^"\\]|\\.)*+")"""
-    r"""|\.?\d(?>[eEpP][+-]|'?\w|\.)*+|[\w$\x80-\xff]++|&&|\|\||<<|>>|[<>=!]=|\#\#|\.\.\.|.)""",
-    re.ASCII | re.DOTALL,
+    r"""
+      \s++ | /\*.*?\*/ | //.*
+    | (
+          (?:u8|[uUL])? (?: '(?>[^'\\]|\\.)*+' | "(?>[^"\\]|\\.)*+" )   # a literal: 'a', L"text"
+        | \.?\d (?>[eEpP][+-]|'?\w|\.)*+                                # a number: 12, 0x1Fu, 1'000, 1.5e+3
+        | [\w$\x80-\xff]++                                              # a name
+        | && | \|\| | << | >> | [<>=!]= | \#\# | \.\.\.                 # an operator of several characters
+        | .
+      )
+    """,
+    re.ASCII | re.DOTALL | re.VERBOSE,
 )
-_INTEGER = re.compile(r"(0x[0-9a-f]+|0b[01]+|0[0-7]*|[1-9][0-9]{0,19})(?:(u)(?:ll?|z)?|(?:ll?|z)(u)?)?")
-_SPELLINGS = {
+# An integer literal in lower case, such as `0x1full`. The `u` may come before or after the size.
+_INTEGER = re.compile(
+    r"""
+    (?P<digits> 0x[0-9a-f]+ | 0b[01]+ | 0[0-7]* | [1-9][0-9]{0,19} )
+    (?P<suffix> u(?:ll?|z)? | (?:ll?|z)u? )?
+    """,
+    re.VERBOSE,
+)
+_OPERATOR_WORDS = {
     "and": "&&",
     "or": "||",
     "not": "!",
@@ -24,132 +45,229 @@ _SPELLINGS = {
     "xor": "^",
     "compl": "~",
 }
-_LEVELS = (",", "?", "||", "&&", "|", "^", "&", "== !=", "< > <= >=", "<< >>", "+ -", "* / %")
-PRECEDENCE = {operator: level for level, operators in enumerate(_LEVELS) for operator in operators.split()}
-UNARY = len(_LEVELS)
+"""C++'s other spellings of operators."""
+
+
+def _rank_operators() -> dict[str, int]:
+    loosest_first = (",", "?", "||", "&&", "|", "^", "&", "== !=", "< > <= >=", "<< >>", "+ -", "* / %")
+    precedence = {}
+    for level, operators in enumerate(loosest_first):
+        for operator in operators.split():
+            precedence[operator] = level
+    return precedence
+
+
+PRECEDENCE = _rank_operators()
+"""How tightly each binary operator binds."""
+LOOSEST = 0
+UNARY = max(PRECEDENCE.values()) + 1
+"""The precedence of a single operand, such as `!x` or `(x + 1)`, which binds tighter than any binary operator."""
 COMPARISONS = frozenset(("==", "!=", "<", ">", "<=", ">="))
 
 
 class NotAnExpression(Exception):
-    pass
+    """The tokens don't form a condition that we can read."""
+
+
+class IntegerLiteral(NamedTuple):
+    """The value and type of a token such as `0x10u`."""
+
+    value: int
+    unsigned: bool
 
 
 class Node:
-    """`op` is an operator, `()`, or one of `literal`, `name`, `defined` and `call`. `&&` and `||` are flattened."""
+    """A part of a condition: an operator with its operands, or a leaf."""
 
     __slots__ = ("args", "end", "op", "start", "word")
 
     def __init__(self, op: str, start: int, end: int, args: Sequence["Node"] = (), word: str = "") -> None:
-        self.op, self.args, self.word = op, args, word
-        self.start, self.end = start, end
-        """Indexes of tokens."""
+        self.op = op
+        """An operator, or `()` for brackets. For a leaf, one of `literal`, `name`, `defined` and `call`."""
+        self.args = args
+        """The operands. `a && b && c` is one node with three, and so is such a chain of `||`."""
+        self.word = word
+        """A leaf's literal, or the name of its macro."""
+        # The node covers `tokens[start:end]`.
+        self.start = start
+        self.end = end
 
     @property
     def precedence(self) -> int:
-        return PRECEDENCE[self.op] if len(self.args) > 1 else UNARY
+        """How tightly its own operator binds."""
+        if len(self.args) > 1:
+            return PRECEDENCE[self.op]
+        return UNARY
 
     @property
     def bare(self) -> "Node":
-        return self.args[0].bare if self.op == "()" else self
+        """The node without the brackets around it."""
+        if self.op == "()":
+            return self.args[0].bare
+        return self
 
     def walk(self) -> list["Node"]:
+        """List this node and all below it, level by level."""
         nodes = [self]
-        for node in nodes:
+        for node in nodes:  # the list grows while we go through it
             nodes.extend(node.args)
         return nodes
 
 
 @lru_cache(maxsize=8192)
 def tokenize(text: str) -> Tokens:
-    return tuple(_SPELLINGS.get(token, token) for token in _TOKEN.findall(lexer.unsplice(text)) if token)
+    """Split a directive's text into tokens. Comments are dropped, and `and` becomes `&&`, and so on."""
+    tokens = _TOKEN.findall(lexer.unsplice(text))
+    return tuple(_OPERATOR_WORDS.get(token, token) for token in tokens if token)
 
 
 @lru_cache(maxsize=1024)
 def spans(text: str) -> Sequence[tuple[int, int]]:
-    """Where each of `tokenize`'s tokens lies in the text as written."""
-    spliced = {at for match in re.finditer(lexer.SPLICE, text) for at in range(*match.span())}
-    offsets = [at for at in range(len(text)) if at not in spliced]
-    found = _TOKEN.finditer(lexer.unsplice(text))
-    return [(offsets[match.start()], offsets[match.end() - 1] + 1) for match in found if match[1]]
+    """Give the start and end of each of `tokenize`'s tokens in the text as written."""
+    # Tokens are found in the text without its line splices, so note where each of its characters came from.
+    in_splices: set[int] = set()
+    for splice in re.finditer(lexer.SPLICE, text):
+        in_splices.update(range(splice.start(), splice.end()))
+    written_at = [offset for offset in range(len(text)) if offset not in in_splices]
+
+    found = []
+    for match in _TOKEN.finditer(lexer.unsplice(text)):
+        if match[1]:
+            first = written_at[match.start()]
+            last = written_at[match.end() - 1]
+            found.append((first, last + 1))
+    return found
 
 
 def is_name(token: str) -> bool:
-    return (token[0].isalpha() or token[0] in "_$") and token[-1] not in "'\""
+    """Tell whether a token is an identifier. `L"text"` starts like one, but is not."""
+    starts_like_name = token[0].isalpha() or token[0] in "_$"
+    return starts_like_name and token[-1] not in "'\""
 
 
-def integer(token: str) -> tuple[int, bool] | None:
-    """A literal's value, and whether it is unsigned."""
-    if len(token) == 3 and token[0] == "'" and token.isascii():
-        return ord(token[1]), False
-    if not (match := _INTEGER.fullmatch(token.replace("'", "").lower())):
+def integer(token: str) -> IntegerLiteral | None:
+    """Read an integer or a plain character literal. The result is None for any other token, and past 64 bits."""
+    is_character = len(token) == len("'a'") and token[0] == "'" and token.isascii()
+    if is_character:
+        return IntegerLiteral(ord(token[1]), unsigned=False)
+
+    match = _INTEGER.fullmatch(token.replace("'", "").lower())
+    if not match:
         return None
-    value = int(match[1], 8 if match[1][0] == "0" and match[1].isdigit() else 0)
-    return (value, bool(match[2] or match[3]) or value >= 2**63) if value < 2**64 else None
+    digits = match["digits"]
+    if digits.startswith("0") and digits.isdigit():
+        value = int(digits, 8)
+    else:
+        value = int(digits, 0)  # Python reads `0x` and `0b` as C does
+    if value >= 2**64:
+        return None
+    suffix = match["suffix"] or ""
+    return IntegerLiteral(value, unsigned="u" in suffix or value >= 2**63)
+
+
+def bracket_step(token: str) -> int:
+    """Tell how a token changes the number of open round brackets."""
+    if token == "(":
+        return 1
+    if token == ")":
+        return -1
+    return 0
 
 
 @lru_cache(maxsize=8192)
 def parse(tokens: Tokens) -> Node | None:
-    """None for tokens that are no expression as they stand."""
-    parser = _Parser(tokens)
+    """Parse a condition. The result is None if the tokens are no expression as they stand."""
     try:
-        node = parser.binary(0, 0)
+        node = _Parser(tokens).expression(LOOSEST, depth=0)
     except NotAnExpression:
         return None
-    return node if node.end == len(tokens) else None
+    if node.end != len(tokens):
+        return None
+    return node
 
 
 class _Parser:
-    def __init__(self, tokens: Tokens) -> None:
-        self.tokens, self.at = (*tokens, ""), 0
+    """A parser by precedence climbing. Its methods raise NotAnExpression."""
 
-    def take(self, expected: str | None = None) -> str:
-        token = self.tokens[self.at]
-        if not token or (expected and token != expected):
+    def __init__(self, tokens: Tokens) -> None:
+        self.tokens = (*tokens, "")  # the empty token marks the end
+        self.position = 0
+
+    def peek(self) -> str:
+        return self.tokens[self.position]
+
+    def take(self) -> str:
+        token = self.tokens[self.position]
+        if not token:
             raise NotAnExpression
-        self.at += 1
+        self.position += 1
         return token
 
-    def binary(self, lowest: int, depth: int) -> Node:
-        left = self.unary(depth)
-        while (level := PRECEDENCE.get(self.tokens[self.at], -1)) >= lowest:
+    def expect(self, token: str) -> None:
+        if self.take() != token:
+            raise NotAnExpression
+
+    def expression(self, loosest: int, depth: int) -> Node:
+        """Read operands for as long as the operators between them bind at least as tightly as `loosest`."""
+        left = self.operand(depth)
+        while True:
+            level = PRECEDENCE.get(self.peek())
+            if level is None or level < loosest:
+                return left
             op = self.take()
             if op == "?":
-                then = self.binary(0, depth + 1)
-                self.take(":")
-                args = [left, then, self.binary(level, depth + 1)]
+                if_true = self.expression(LOOSEST, depth + 1)
+                self.expect(":")
+                args = [left, if_true, self.expression(level, depth + 1)]
             else:
-                args = [left, self.binary(level + 1, depth)]
-                while op in ("&&", "||") and self.tokens[self.at] == op:
+                args = [left, self.expression(level + 1, depth)]
+                while op in ("&&", "||") and self.peek() == op:
                     self.take()
-                    args.append(self.binary(level + 1, depth))
-            left = Node(op, left.start, self.at, args)
-        return left
+                    args.append(self.expression(level + 1, depth))
+            left = Node(op, left.start, self.position, args)
 
-    def unary(self, depth: int) -> Node:
+    def operand(self, depth: int) -> Node:
+        """Read a leaf, an expression in brackets, or either after a unary operator."""
         if depth > limits.NESTING:
             raise BadInput(f"this condition is nested over {limits.NESTING} deep")
-        start, token = self.at, self.take()
+        start = self.position
+        token = self.take()
+
         if token in ("!", "~", "-", "+"):
-            operand = self.unary(depth + 1)
-            return Node(token, start, self.at, [operand])
+            operand = self.operand(depth + 1)
+            return Node(token, start, self.position, [operand])
         if token == "(":
-            inner = self.binary(0, depth + 1)
-            self.take(")")
-            return Node("()", start, self.at, [inner])
+            inner = self.expression(LOOSEST, depth + 1)
+            self.expect(")")
+            return Node("()", start, self.position, [inner])
         if token == "defined":
-            bracketed = self.tokens[self.at] == "(" and self.take()
-            if not is_name(name := self.take()):
-                raise NotAnExpression
-            if bracketed:
-                self.take(")")
-            return Node("defined", start, self.at, word=name)
-        if not is_name(token):
-            if token[-1] != "'" and integer(token) is None:
-                raise NotAnExpression
-            return Node("literal", start, self.at, word=token)
-        if self.tokens[self.at] != "(":
-            return Node("name", start, self.at, word=token)
-        brackets = 0
-        while brackets := brackets + {"(": 1, ")": -1}.get(self.take(), 0):
-            pass
-        return Node("call", start, self.at, word=token)
+            name = self.name_after_defined()
+            return Node("defined", start, self.position, word=name)
+        if is_name(token):
+            if self.peek() != "(":
+                return Node("name", start, self.position, word=token)
+            self.skip_arguments()
+            return Node("call", start, self.position, word=token)
+        # A character such as '\n' is a literal too, though we don't work out its value.
+        if token.endswith("'") or integer(token):
+            return Node("literal", start, self.position, word=token)
+        raise NotAnExpression
+
+    def name_after_defined(self) -> str:
+        """Read `X` or `(X)`."""
+        has_brackets = self.peek() == "("
+        if has_brackets:
+            self.take()
+        name = self.take()
+        if not is_name(name):
+            raise NotAnExpression
+        if has_brackets:
+            self.expect(")")
+        return name
+
+    def skip_arguments(self) -> None:
+        """Pass over a call's brackets, which may hold anything, as in `__has_include(<a/b.h>)`."""
+        self.expect("(")
+        open_brackets = 1
+        while open_brackets:
+            open_brackets += bracket_step(self.take())

@@ -1,4 +1,8 @@
-"""A rough, quick look at every file, to tell which few deserve the lexer. It may see too much, but never too little."""
+"""Take a rough, quick look at every file, to tell which few deserve the lexer.
+
+The index keeps each line from its `#` on, and searches those bytes with regexes. It knows nothing of strings and little
+of comments, so it may see too much. It must never see too little. This is where a large tree's time goes.
+"""
 
 import os
 import re
@@ -11,30 +15,43 @@ from crosswarp.errors import BadInput
 from crosswarp.preprocessor.toolchain_macros import GFX
 from crosswarp.sources.files import C_FAMILY
 
+# The rest of a line, and each further line that a backslash joins to it.
 _REST = rb"[^\n]*+(?>(?:(?<=\\)|(?<=\\\r)|(?<=\\ ))\n[^\n]*+)*+"
 _COMMENT = rb"/\*(?s:.{0,4096}?)\*/"
+# A `#`, with the space, comments and splices before its keyword.
 _HASH = rb"#(?>[ \t]++|" + _COMMENT + rb"|\\\r?\n)*+"
-# A comment before the macro's name may span lines.
+
+# A line from its `#` on. A comment before the macro's name may span lines.
 _LINE = re.compile(rb"#(?>[ \ta-z]*+" + _COMMENT + rb")*+" + _REST)
+_BODY = re.compile(_REST)
+# `#define X`, `#undef X` or `#pragma pop_macro("X")`. The group is X.
 _DEFINE = re.compile(_HASH + rb"(?:define|undef|pragma[ \t]+pop_macro)(?>" + _COMMENT + rb"|\W)++(\w++)")
+# A whole `#if` or `#elif`, in any of their forms.
 _CONDITION = re.compile(_HASH + rb"(?:el)?if" + _REST)
+# Any directive of a chain. The first group is filled for an `#if`, the second for an `#endif`.
 _NESTING = re.compile(rb"#[ \t]*+(?:(i)f|e(?:l(?:se|if)|(n)dif))")
+# An include. The group is `<a.h` or `"a.h`, or empty for `#include MACRO`.
 _INCLUDE = re.compile(_HASH + rb'(?:include(?:_next)?|import)\b[ \t]*+([<"][^>"\n]++)?')
-# The usual suffixes and the standard library's headers are left out, for speed alone.
+# The name in `#include "ops.def"`. The usual suffixes and the standard library's headers are left out, for speed alone.
 _ODD_INCLUDE = re.compile(rb'include[ \t]*+(?:"|<(?!\w++>))([^">\n]++)(?<!\.h)(?<!\.hpp)(?<!\.cuh)')
+# The file's name in `#define HEADER "a/b.h"`.
 _NAMING_MACRO = re.compile(rb'define[ \t]++\w++[ \t]++["<]([\w./+-]+\.\w+)[">]')
+# The end of `"kernel.cu"` or `<kernel.hip>`.
+_DEVICE_SOURCE_END = rb'\.(?:cu|hip)(?=[">])'
 _GFX = re.compile(GFX.encode())
-_WORDS = bytes(byte if re.match(rb"\w", bytes([byte])) else 32 for byte in range(256))
 
-
-def _words(text: bytes) -> set[bytes]:
-    return set(text.translate(_WORDS).split())
+_LONGEST_FILE_NAME = 256
+_LONGEST_WORD = 40
+_SPACE_FOR_PUNCTUATION = re.sub(rb"\W", b" ", bytes(range(256)))
+"""A table for `bytes.translate`, which splits words far faster than a regex."""
 
 
 def hash_lines(data: bytes) -> bytes:
+    """Keep only a file's lines that have a `#`, each from there on."""
     # Most files have their directives at the top, and the last `#` is found far faster than by a pattern.
     last = _LINE.match(data, data.rfind(b"#"))
-    return b"\n".join([*_LINE.findall(data, 0, last.end() if last else 0), b"\n"])
+    end = last.end() if last else 0
+    return b"\n".join([*_LINE.findall(data, 0, end), b"\n"])
 
 
 def spelled_includes(lines: bytes) -> list[str]:
@@ -43,141 +60,206 @@ def spelled_includes(lines: bytes) -> list[str]:
 
 
 def defined_names(lines: bytes) -> set[str]:
+    """List the macros that these lines may define or undefine."""
     return {name.decode() for name in _DEFINE.findall(lines)}
 
 
 class Index:
+    """The directives of all of a project's C-family files."""
+
     def __init__(self, paths: Sequence[str], read: Callable[[str], bytes], selected: Container[str]) -> None:
-        """Of `paths` it takes the C family, and any other file that one of those may include, such as an `ops.def`."""
+        """Read the C-family files among `paths`, and any other that one of those may include, such as an `ops.def`."""
         self.lines: dict[str, bytes] = {}
-        """Each file's lines from a `#` on."""
+        """The `hash_lines` of each file."""
         self.naming_versions: set[str] = set()
         """The selected files that may name a version macro anywhere."""
         self.naming_kernels: set[str] = set()
         """The files that may have the name of a `.cu` or `.hip` file in a string."""
         self.unreadable: dict[str, BadInput] = {}
-        others: dict[str, list[str]] = {}
-        pending = []
-        for path in paths:
-            if path.endswith(C_FAMILY):
-                pending.append(path)
-            else:
-                others.setdefault(path.rpartition("/")[2], []).append(path)
-        while pending:
-            for path in pending:
-                try:
-                    self.lines[path] = hash_lines(data := read(path))
-                    if path in selected and (b"_VER" in data or b"_ARCH__" in self.lines[path]):
-                        self.naming_versions.add(path)
-                    if b'.cu"' in data or b'.hip"' in data:
-                        self.naming_kernels.add(path)
-                except BadInput as error:
-                    self.unreadable[path] = error
-            included = dict.fromkeys(_ODD_INCLUDE.findall(b"".join(self.lines.get(path, b"") for path in pending)))
-            pending = [path for name in included for path in others.pop(os.fsdecode(name).rpartition("/")[2], ())]
-        self._paths = list(self.lines)
-        self._ends = list(accumulate(map(len, self.lines.values())))
+        self._read_files(paths, read, selected)
+
         self.all_lines = b"".join(self.lines.values())
-        self._included: dict[str, bool] = {}
-        self._definers: dict[str, list[str]] = {}
-        self._bodies: dict[bytes, set[bytes]] = {}
+        """The lines of all files in one piece, so that one search covers the project."""
+        self._paths = list(self.lines)
+        self._file_ends = list(accumulate(map(len, self.lines.values())))
+        # For each macro, the offsets in `all_lines` just after its name in a `#define` or `#undef`.
         self._defines: dict[bytes, list[int]] = {}
         for match in _DEFINE.finditer(self.all_lines):
             self._defines.setdefault(match[1], []).append(match.end())
 
-    def definers(self, name: str) -> list[str]:
-        """The files that may define or undefine a macro."""
-        if name not in self._definers:
-            offsets = self._defines.get(name.encode("latin-1"), ())
-            self._definers[name] = list(dict.fromkeys(self._paths[bisect_right(self._ends, at)] for at in offsets))
-        return self._definers[name]
+        self._included: dict[str, bool] = {}
+        self._definers: dict[str, list[str]] = {}
+        self._bodies: dict[bytes, set[bytes]] = {}
 
-    @cached_property
-    def included_device_sources(self) -> set[str]:
-        """The names of the `.cu` and `.hip` files that something may include."""
-        ends = (match.end() - 1 for match in re.finditer(rb'\.(?:cu|hip)[">]', self.all_lines))
-        return {os.fsdecode(re.split(rb'[/"<]', self.all_lines[max(end - 256, 0) : end])[-1]) for end in ends}
+    def _read_files(self, paths: Sequence[str], read: Callable[[str], bytes], selected: Container[str]) -> None:
+        batch = []
+        others_by_name: dict[str, list[str]] = {}
+        for path in paths:
+            if path.endswith(C_FAMILY):
+                batch.append(path)
+            else:
+                others_by_name.setdefault(path.rpartition("/")[2], []).append(path)
+
+        while batch:
+            for path in batch:
+                try:
+                    self._add_file(path, read(path), is_selected=path in selected)
+                except BadInput as error:
+                    self.unreadable[path] = error
+            # The next batch is the other files that this one may include.
+            lines = b"".join(self.lines.get(path, b"") for path in batch)
+            batch = []
+            for included in dict.fromkeys(_ODD_INCLUDE.findall(lines)):
+                batch += others_by_name.pop(os.fsdecode(included).rpartition("/")[2], ())
+
+    def _add_file(self, path: str, data: bytes, *, is_selected: bool) -> None:
+        lines = hash_lines(data)
+        self.lines[path] = lines
+        if is_selected and (b"_VER" in data or b"_ARCH__" in lines):
+            self.naming_versions.add(path)
+        if b'.cu"' in data or b'.hip"' in data:
+            self.naming_kernels.add(path)
+
+    def _path_at(self, offset: int) -> str:
+        """Find the file that an offset in `all_lines` belongs to."""
+        return self._paths[bisect_right(self._file_ends, offset)]
+
+    def _text_before(self, offset: int, separator: bytes, longest: int) -> bytes:
+        """Give the part of `all_lines` from the last match of `separator` up to an offset."""
+        return re.split(separator, self.all_lines[max(offset - longest, 0) : offset])[-1]
+
+    def search(self, pattern: bytes) -> list[tuple[str, str]]:
+        """Find a pattern in all directives. Each match gives its file, and its text from the start of its word."""
+        found = []
+        for match in re.finditer(pattern, self.all_lines):
+            word_start = self._text_before(match.start(), rb"\W", _LONGEST_WORD)
+            found.append((self._path_at(match.start()), os.fsdecode(word_start + match[0])))
+        return found
+
+    # Includes
+
+    def includes(self, path: str) -> list[bytes]:
+        """List a file's includes, each with its opening quote or bracket. A computed one is empty."""
+        return _INCLUDE.findall(self.lines.get(path, b""))
 
     def is_included(self, path: str) -> bool:
-        """Whether something may include a file of this name."""
+        """Tell whether something may include a file of this name."""
         if path not in self._included:
             name = re.escape(os.fsencode(path.rpartition("/")[2]))
             self._included[path] = bool(re.search(name + rb'[">]', self.all_lines))
         return self._included[path]
 
-    def search(self, pattern: bytes) -> list[tuple[str, str]]:
-        """Find a pattern in all directives. Each match gives its file, and the word in which it starts."""
-        found = []
-        for match in re.finditer(pattern, self.all_lines):
-            before = re.split(rb"\W", self.all_lines[max(match.start() - 40, 0) : match.start()])[-1]
-            path = self._paths[bisect_right(self._ends, match.start())]
-            found.append((path, os.fsdecode(before + match[0])))
-        return found
+    @cached_property
+    def included_device_sources(self) -> set[str]:
+        """The names of the `.cu` and `.hip` files that something may include."""
+        names = set()
+        for suffix in re.finditer(_DEVICE_SOURCE_END, self.all_lines):
+            names.add(os.fsdecode(self._text_before(suffix.end(), rb'[/"<]', _LONGEST_FILE_NAME)))
+        return names
 
     @cached_property
     def quoted_in_macros(self) -> list[str]:
         """The file names that a macro may give to a computed include."""
-        return sorted(set(map(os.fsdecode, _NAMING_MACRO.findall(self.all_lines))))
+        return sorted({os.fsdecode(name) for name in _NAMING_MACRO.findall(self.all_lines)})
+
+    # Definitions
 
     def is_defined(self, name: str) -> bool:
+        """Tell whether any file may define or undefine a macro."""
         return name.encode("latin-1") in self._defines
 
-    def includes(self, path: str) -> list[bytes]:
-        """Each with its opening quote or bracket; empty for a computed one."""
-        return _INCLUDE.findall(self.lines.get(path, b""))
+    def definers(self, name: str) -> list[str]:
+        """List the files that may define or undefine a macro."""
+        if name not in self._definers:
+            offsets = self._defines.get(name.encode("latin-1"), ())
+            self._definers[name] = list(dict.fromkeys(map(self._path_at, offsets)))
+        return self._definers[name]
 
     def _body_words(self, name: bytes) -> set[bytes]:
+        """Give the words in all definitions of a macro."""
         if name not in self._bodies:
-            rest = re.compile(_REST)
-            bodies = (match[0] for at in self._defines[name] if (match := rest.match(self.all_lines, at)))
-            self._bodies[name] = _words(b" ".join(bodies))
+            bodies = [_BODY.match(self.all_lines, offset) for offset in self._defines[name]]
+            self._bodies[name] = _words(b" ".join(body[0] for body in bodies if body))
         return self._bodies[name]
 
     def _expansions(self, words: set[bytes]) -> Iterator[set[bytes]]:
-        """These words, then those that they may expand to, and so on."""
+        """Yield these words, then the new ones that they may expand to, and so on."""
         seen = set(words)
         while words:
             yield words
-            words = set().union(*map(self._body_words, self._defines.keys() & words)) - seen
+            in_bodies: set[bytes] = set()
+            for macro in self._defines.keys() & words:
+                in_bodies |= self._body_words(macro)
+            words = in_bodies - seen
             seen |= words
 
     def leads_to(self, words: set[bytes], targets: frozenset[bytes]) -> bool:
-        """Whether one of these words is a target or a gfx macro, or may expand to one."""
-        return any(not targets.isdisjoint(some) or _GFX.search(b" ".join(some)) for some in self._expansions(words))
+        """Tell whether one of these words is a target or a gfx macro, or may expand to one."""
+        for level in self._expansions(words):
+            if not targets.isdisjoint(level) or _GFX.search(b" ".join(level)):
+                return True
+        return False
+
+    # Conditions
 
     @cached_property
     def tested(self) -> set[bytes]:
         """The words of all conditions."""
-        return _words(b" ".join(_CONDITION.findall(self.all_lines)))
+        return _words(_conditions(self.all_lines))
 
     @cached_property
     def _tested_through_macros(self) -> set[bytes]:
         return set().union(*self._expansions(self.tested))
 
     def may_test(self, name: str) -> bool:
-        """Whether any condition may depend on this macro."""
+        """Tell whether any condition may depend on a macro."""
         return name.encode("latin-1") in self._tested_through_macros
 
     def tests_any(self, prefix: bytes) -> bool:
-        """Whether any condition may depend on a macro that starts like this."""
-        words = self.tested if prefix in self.all_lines else set()
-        return any(word.startswith(prefix) for some in self._expansions(words) for word in some)
+        """Tell whether any condition may depend on a macro that starts like this."""
+        if prefix not in self.all_lines:
+            return False
+        for level in self._expansions(self.tested):
+            if any(word.startswith(prefix) for word in level):
+                return True
+        return False
 
     def counts_in_conditions(self, path: str) -> bool:
-        """Whether one of the file's conditions may advance `__COUNTER__`."""
-        words = _words(b" ".join(_CONDITION.findall(self.lines.get(path, b""))))
-        return any(b"__COUNTER__" in some for some in self._expansions(words))
+        """Tell whether one of a file's conditions may advance `__COUNTER__`."""
+        words = _words(_conditions(self.lines.get(path, b"")))
+        return any(b"__COUNTER__" in level for level in self._expansions(words))
 
     def deserves_lexing(self, path: str, targets: frozenset[bytes]) -> bool:
-        """Whether a condition may depend on one of these macros, or the file's nesting looks broken."""
+        """Tell whether a file's conditions may depend on one of these macros, or its nesting looks broken."""
         lines = self.lines[path]
-        if not (nesting := _NESTING.findall(lines)):
+        nesting = _NESTING.findall(lines)
+        if not nesting:
             return False
-        depth = 0
-        for opens, closes in nesting:
-            if not (depth or opens):
-                return True
-            depth += len(opens) - len(closes)
-        conditions = b" ".join(_CONDITION.findall(lines))
-        cut_short = conditions.count(b"/*") != conditions.count(b"*/")
-        return bool(depth) or cut_short or self.leads_to(_words(conditions), targets)
+        if not _is_balanced(nesting):
+            return True
+        conditions = _conditions(lines)
+        # A comment that runs past its line hides the rest of the condition from us.
+        if conditions.count(b"/*") != conditions.count(b"*/"):
+            return True
+        return self.leads_to(_words(conditions), targets)
+
+
+def _words(text: bytes) -> set[bytes]:
+    return set(text.translate(_SPACE_FOR_PUNCTUATION).split())
+
+
+def _conditions(lines: bytes) -> bytes:
+    return b" ".join(_CONDITION.findall(lines))
+
+
+def _is_balanced(nesting: list[tuple[bytes, bytes]]) -> bool:
+    """Tell whether the matches of `_NESTING` form whole chains."""
+    depth = 0
+    for opens, closes in nesting:
+        if opens:
+            depth += 1
+        elif depth == 0:
+            return False
+        elif closes:
+            depth -= 1
+    return depth == 0

@@ -1,4 +1,10 @@
-"""Finds a file's directives as the preprocessor does. Text is decoded as Latin-1, so an offset is a byte's too."""
+"""Find a file's directives as the preprocessor does: not in comments or literals, and across line splices.
+
+A *splice* is a backslash at the end of a line. It joins two lines anywhere, even between the `/` and `*` of a comment.
+
+Text is decoded as Latin-1, so that an offset into the text is also an offset into the file's bytes. For speed, long
+stretches are skipped by one regex each; `*+`, `++` and `(?>...)` never backtrack, which keeps the time linear.
+"""
 
 import re
 from collections.abc import Iterator
@@ -6,107 +12,205 @@ from functools import cache
 
 from crosswarp.errors import BadInput
 
+# Parts of patterns
+
 SPLICE = r"\\[ \t]*+\r?\n"
+"""Matches a backslash that ends a line. gcc and clang allow space after it."""
 _SPLICES = rf"(?>{SPLICE})*+"
+
+# `/* text */` and `// text`, each with splices anywhere.
 _BLOCK_COMMENT = rf"/{_SPLICES}\*(?>[^*]++|\*(?!{_SPLICES}/))*+\*{_SPLICES}/"
-COMMENT = rf"{_BLOCK_COMMENT}|/{_SPLICES}/(?>[^\n\\]++|{SPLICE}|\\)*+"
-# A quote that is never closed runs to the end of its line, as in gcc and clang.
+_LINE_COMMENT = rf"/{_SPLICES}/(?>[^\n\\]++|{SPLICE}|\\)*+"
+COMMENT = rf"{_BLOCK_COMMENT}|{_LINE_COMMENT}"
+"""Matches a comment of either kind."""
+
+# `"a \" b"` and `'a'`. A quote that is never closed runs to the end of its line, as in gcc and clang.
 _STRING = rf'"(?>[^"\\\n]++|{SPLICE}|\\{_SPLICES}[^\n]?)*+"?'
 _CHARACTER = _STRING.replace('"', "'")
-_GAP = rf"(?>[ \t\f\v]++|{_BLOCK_COMMENT}|{SPLICE})*+"
-# Stops at a line end, at an unclosed comment, and at a quote that may be a raw string or a digit separator.
-_PLAIN = rf"""[^"'/\\\n]++|{COMMENT}|/(?!{_SPLICES}\*)|(?<!R){_STRING}|(?<![\w.]){_CHARACTER}|{SPLICE}|\\"""
 
-_TO_LINE_END = re.compile(rf"(?>{_PLAIN})*+", re.ASCII)
-_TO_DIRECTIVE = re.compile(rf"(?>\n(?![ \t\f\v]*+[#%/\\])|\n(?!{_GAP}(?:#|%:))|{_PLAIN})*+", re.ASCII)
-_HEAD = re.compile(rf"{_GAP}(?:#|%:){_GAP}((?>\w++|{SPLICE}(?=\w))*+)(?:{_GAP}(?:<[^>\n]*+>|(\w++)))?", re.ASCII)
-_RAW_OPENING = re.compile(r'(?:(?<=\WR)|(?<=^R)|(?<=\W[uUL]R)|(?<=\Wu8R))"([^\s()\\]{0,16})\(', re.ASCII)
-_NUMBER_BEFORE = re.compile(r"(?<![\w.])\.?\d[\w.']*$", re.ASCII)
-_BOM = "\xef\xbb\xbf"
+# What may stand between the words of a directive: space, block comments and splices.
+_GAP = rf"(?>[ \t\f\v]++|{_BLOCK_COMMENT}|{SPLICE})*+"
+_HASH = "(?:#|%:)"  # `%:` is the digraph for `#`
+
+# One step through a line. There is none at a line's end, at an unclosed comment, or at a quote that needs a closer
+# look: `_skip` takes over there.
+_STEP = "|".join(
+    [
+        r"""[^"'/\\\n]++""",  # ordinary text
+        COMMENT,
+        rf"/(?!{_SPLICES}\*)",  # a division
+        rf"(?<!R){_STRING}",  # after an R, it may be a raw string
+        rf"(?<![\w.]){_CHARACTER}",  # after a digit, it may be a separator, as in 1'000
+        SPLICE,
+        r"\\",
+    ]
+)
+# A line break that no directive follows. The first form is only a shortcut, which settles most lines at a glance.
+_BREAK_BEFORE_CODE = rf"\n(?![ \t\f\v]*+[#%/\\])|\n(?!{_GAP}{_HASH})"
+_KEYWORD = rf"(?>\w++|{SPLICE}(?=\w))*+"
+_HEADER_NAME = r"<[^>\n]*+>"
+
+# Whole patterns
+
+_TO_LINE_END = re.compile(rf"(?>{_STEP})*+", re.ASCII)
+_TO_NEXT_DIRECTIVE = re.compile(rf"(?>{_BREAK_BEFORE_CODE}|{_STEP})*+", re.ASCII)
+# The start of a directive: `# define NAME`, or `#include <a//b.h>`, in which `//` opens no comment.
+_HEAD = re.compile(
+    rf"{_GAP}{_HASH}{_GAP}(?P<keyword>{_KEYWORD})(?:{_GAP}(?:{_HEADER_NAME}|(?P<name>\w++)))?",
+    re.ASCII,
+)
+# The `"tag(` of a raw string such as `R"tag(text)tag"`. The prefix is R, uR, UR, LR or u8R, and a word of its own.
+_RAW_OPENING = re.compile(r'(?:(?<=\WR)|(?<=^R)|(?<=\W[uUL]R)|(?<=\Wu8R))"(?P<tag>[^\s()\\]{0,16})\(', re.ASCII)
+# A number at the end of the text, such as `0x1'f`.
+_ENDS_IN_NUMBER = re.compile(r"(?<![\w.])\.?\d[\w.']*$", re.ASCII)
+_LONGEST_NUMBER = 200
+_LONE_CARRIAGE_RETURN = r"\r(?!\n)"
+_BYTE_ORDER_MARK = "\xef\xbb\xbf"
 
 
 class Directive:
+    """One directive, with its offsets in the file's text.
+
+    `start` is where its line starts, `body` is the end of its keyword, `stop` is its line break, and `end` is where
+    the next line starts. In `#if A` and a line break, they are 0, 3, 5 and 6.
+    """
+
     __slots__ = ("body", "end", "keyword", "line", "name", "start", "stop")
 
     def __init__(self, head: re.Match[str], stop: int, end: int, line: int) -> None:
-        self.keyword: str = unsplice(head[1])
-        self.name: str = head[2] or ""
-        """The word after the keyword: the macro of a `#define`, `#undef` or `#ifdef`."""
-        self.start, self.body, self.stop, self.end = head.start(), head.end(1), stop, end
-        """Offsets: its line's start, the keyword's end, its line break, and the next line's start."""
+        self.start = head.start()
+        self.body = head.end("keyword")
+        self.stop = stop
+        self.end = end
         self.line = line
+        self.keyword: str = unsplice(head["keyword"])
+        self.name: str = head["name"] or ""
+        """The word after the keyword, such as the macro of a `#define`, `#undef` or `#ifdef`."""
+
+        # A splice may have cut the name in two.
         if self.name and head.string.startswith("\\", head.end()):
-            self.name = re.split(r"\W", unsplice(head.string[head.start(2) : stop]), maxsplit=1)[0]
+            from_name = unsplice(head.string[head.start("name") : stop])
+            self.name = re.split(r"\W", from_name, maxsplit=1)[0]
 
 
 def decode(data: bytes) -> str:
-    """The text to lex. A lone carriage return ends a line."""
+    """Turn a file's bytes into the text to lex, one character for each. A lone carriage return ends a line."""
     text = data.decode("latin-1")
-    return re.sub(r"\r(?!\n)", "\n", text) if "\r" in text else text
+    if "\r" not in text:
+        return text
+    return re.sub(_LONE_CARRIAGE_RETURN, "\n", text)
 
 
 def readable(text: str) -> str:
-    """A piece of the lexer's text, for people."""
+    """Turn a piece of the lexer's text into what people would see, by reading its bytes as UTF-8."""
     return text.encode("latin-1").decode("utf-8-sig", errors="replace")
 
 
 def text_start(text: str) -> int:
-    return len(_BOM) if text.startswith(_BOM) else 0
+    """Give the offset after the byte order mark, or 0 if there is none."""
+    if text.startswith(_BYTE_ORDER_MARK):
+        return len(_BYTE_ORDER_MARK)
+    return 0
 
 
 def unsplice(text: str) -> str:
-    return re.sub(SPLICE, "", text) if "\\" in text else text
+    """Join the lines that end in a backslash."""
+    if "\\" not in text:
+        return text
+    return re.sub(SPLICE, "", text)
 
 
 def directives(text: str) -> Iterator[Directive]:
-    position = counted = text_start(text)
-    line, size = 1, len(text)
-    while position < size:
-        if head := _HEAD.match(text, position):
-            end = _skip(_TO_LINE_END, text, head.end())
-            line += text.count("\n", counted, position)
-            counted = position
-            yield Directive(head, end - (text[end - 1] == "\r"), min(end + 1, size), line)
-            position = end
-        position = _skip(_TO_DIRECTIVE, text, position) + 1
+    """Yield a file's directives in order. Raise BadInput for a comment or raw string that is never closed."""
+    position = text_start(text)
+    line = 1
+    counted_up_to = position
+    while position < len(text):
+        head = _HEAD.match(text, position)
+        if head:
+            line += text.count("\n", counted_up_to, position)
+            counted_up_to = position
+            newline = _skip(_TO_LINE_END, text, head.end())
+            stop = newline
+            if text[newline - 1] == "\r":
+                stop -= 1
+            yield Directive(head, stop, end=min(newline + 1, len(text)), line=line)
+            position = newline
+        position = _skip(_TO_NEXT_DIRECTIVE, text, position) + 1
+
+
+def pieces(text: str, start: int, end: int) -> Iterator[tuple[str, int, int]]:
+    """Yield the kind, start and end of each `comment`, `literal` and line `break` between two offsets.
+
+    A line break within a comment, a literal or a splice is not a `break`.
+    """
+    pattern = _piece_pattern()
+    position = start
+    while True:
+        match = pattern.search(text, position, end)
+        if not match:
+            return
+        position = match.end()
+        kind = match.lastgroup
+        if kind == "literal":
+            position = _after_quote(text, match.start())
+            if position == match.end():  # a digit separator, or a quote with nothing after it
+                continue
+        if kind:  # a splice has none
+            yield kind, match.start(), position
 
 
 def _skip(pattern: re.Pattern[str], text: str, position: int) -> int:
-    """The line break that the pattern stops at, or the end of the text."""
+    """Follow a pattern made of `_STEP`s to the line break where it stops, or to the end of the text."""
     while True:
         match = pattern.match(text, position)
-        assert match
+        assert match  # the pattern matches the empty text too
         position = match.end()
         if position == len(text) or text[position] == "\n":
             return position
         if text[position] == "/":
-            raise BadInput("this comment is never closed", text.count("\n", 0, position) + 1)
+            raise BadInput("this comment is never closed", _line_at(text, position))
         position = _after_quote(text, position)
 
 
-def _after_quote(text: str, position: int) -> int:
-    if raw := _RAW_OPENING.match(text, position):
-        closing = f'){raw[1]}"'
-        if (end := text.find(closing, raw.end())) < 0:
-            raise BadInput("this raw string is never closed", text.count("\n", 0, position) + 1)
-        return end + len(closing)
-    separates = text[position] == "'" and text[position + 1 : position + 2].isalnum()
-    if separates and _NUMBER_BEFORE.search(text, max(position - 200, 0), position):
-        return position + 1
-    literal = _literal().match(text, position)
-    assert literal
+def _after_quote(text: str, quote: int) -> int:
+    """Give the offset after the literal that a quote opens or, for a digit separator, after the quote itself."""
+    raw = _RAW_OPENING.match(text, quote)
+    if raw:
+        closing = f'){raw["tag"]}"'
+        closing_start = text.find(closing, raw.end())
+        if closing_start < 0:
+            raise BadInput("this raw string is never closed", _line_at(text, quote))
+        return closing_start + len(closing)
+
+    if _is_digit_separator(text, quote):
+        return quote + 1
+
+    literal = _literal_pattern().match(text, quote)
+    assert literal  # a quote alone matches too
     return literal.end()
 
 
+def _is_digit_separator(text: str, quote: int) -> bool:
+    """Tell whether a quote lies within a number, as in `1'000`."""
+    following = text[quote + 1 : quote + 2]
+    if text[quote] != "'" or not following.isalnum():
+        return False
+    return bool(_ENDS_IN_NUMBER.search(text, max(quote - _LONGEST_NUMBER, 0), quote))
+
+
+def _line_at(text: str, offset: int) -> int:
+    return text.count("\n", 0, offset) + 1
+
+
+# These two are compiled on first use, because many runs need neither.
+
+
 @cache
-def _literal() -> re.Pattern[str]:
+def _literal_pattern() -> re.Pattern[str]:
     return re.compile(f"{_STRING}|{_CHARACTER}")
 
 
-def pieces(text: str, start: int, end: int) -> Iterator[tuple[str, int, int]]:
-    """Each `comment`, `literal` and logical line's `break` between two offsets, with its span."""
-    pattern = re.compile(rf"""(?P<comment>{COMMENT})|(?P<literal>["'])|(?P<break>\n)|{SPLICE}""")
-    while match := pattern.search(text, start, end):
-        start = _after_quote(text, match.start()) if match["literal"] else match.end()
-        if match.lastgroup and not (match["literal"] and start == match.end()):
-            yield match.lastgroup, match.start(), start
+@cache
+def _piece_pattern() -> re.Pattern[str]:
+    return re.compile(rf"""(?P<comment>{COMMENT})|(?P<literal>["'])|(?P<break>\n)|{SPLICE}""")

@@ -1,274 +1,380 @@
-"""What a macro may be at one place in a file: from the toolchain, the project's headers, and the lines above."""
+"""Work out what a macro may be at one place in a file.
+
+It starts with what comes from outside the file: the toolchain, the build and the project's headers. The file's own
+`#define`s and `#undef`s above that place are laid over that, each where it is compiled.
+
+What we can't resolve becomes an unknown (see bdd.py). Any `#include` may change such a macro, so the key of its
+unknown holds the number of includes so far: two `#ifdef X` agree only if no include lies between them.
+"""
 
 import re
 from bisect import bisect_left
-from enum import Enum, auto
+from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
 
-from crosswarp.preprocessor.bdd import ALWAYS, NEVER, Truth
-from crosswarp.preprocessor.configurations import union
+from crosswarp.preprocessor.bdd import ALWAYS, NEVER, Logic, Truth
 from crosswarp.preprocessor.expansion import Definition, read_definition
 from crosswarp.preprocessor.expression import parse
-from crosswarp.preprocessor.includes import Target, header_node
+from crosswarp.preprocessor.includes import Includes, Target, header_node
+from crosswarp.preprocessor.index import Index
 from crosswarp.preprocessor.lexer import COMMENT, Directive, readable, unsplice
-from crosswarp.preprocessor.source import INCLUDES
-from crosswarp.preprocessor.toolchain_macros import TORCH_HIP_VERSION, USE_ROCM, Macro
+from crosswarp.preprocessor.meanings import MacroCases, Meaning, Site, Special, Wanted, is_defined, overlay
+from crosswarp.preprocessor.source import INCLUDES, Source
+from crosswarp.preprocessor.toolchain_macros import Macro, Macros
 
-if TYPE_CHECKING:
-    from crosswarp.preprocessor.scope import Scope
+__all__ = ["MacroState", "Meaning", "OtherFiles", "Site", "Special", "Wanted", "is_defined"]
 
 _MOST_DEFINITIONS = 8
+"""A macro with more different definitions than this is taken to be anything."""
+# Group 1 is `<cuda.h` or `"util.h`, after any space and comments.
+_INCLUDED_NAME = rf'(?>\s|{COMMENT})*+([<"][^>"]+)'
 
 
-class Special(Enum):
-    UNDEFINED = auto()
-    UNKNOWN = auto()
-    """Defined, as anything."""
+class OtherFiles(Protocol):
+    """What one file must know of the rest of the project. `Project` implements and documents it."""
+
+    @property
+    def macros(self) -> Macros: ...
+    @property
+    def index(self) -> Index: ...
+    @property
+    def includes(self) -> Includes: ...
+    def sites(self, name: str, seen_from: str) -> list[Site]: ...
+    def doubted_sites(self, name: str) -> list[Site]: ...
+    def provides(self, node: str, wanted: Wanted) -> int: ...
+    def is_derived(self, name: str) -> bool: ...
 
 
-Meaning = Macro | Definition | Special
-MacroCases = dict[Meaning, Truth]
-"""Each meaning, and where it holds. Exactly one does."""
+class _Change(NamedTuple):
+    """One of the file's own lines that changes a macro."""
 
-
-class Site(NamedTuple):
-    """A `#define` or `#undef`, and where its own file may compile it."""
-
-    path: str
-    line: int
+    directive: Directive
     where: int
-    meaning: Meaning
+    """Where its name means that macro: everywhere, or only after hipify."""
 
 
-class Wanted(NamedTuple):
-    """A macro that the project defines, or any of some toolkit headers."""
-
-    name: str = ""
-    headers: tuple[str, ...] = ()
-
-
-def overlay(cases: MacroCases, where: Truth, others: MacroCases) -> MacroCases:
-    if not where:
-        return cases
-    elsewhere = ~where
-    found = {meaning: kept for meaning, when in cases.items() if (kept := when & elsewhere)}
-    for meaning, when in others.items():
-        if taken := when & where:
-            found[meaning] = found.get(meaning, NEVER) | taken
-    return found
-
-
-def is_defined(cases: MacroCases) -> Truth:
-    return ~cases.get(Special.UNDEFINED, NEVER)
+def _start_of(change: _Change) -> int:
+    return change.directive.start
 
 
 class MacroState:
-    def __init__(self, scope: "Scope") -> None:
-        self.scope, self.project, self.unknown = scope, scope.project, scope.logic.unknown
+    """The macros of one file, at any offset."""
+
+    def __init__(
+        self,
+        project: OtherFiles,
+        path: str,
+        source: Source,
+        logic: Logic,
+        passes: int,
+        compiled_at: Callable[[int], Truth],
+    ) -> None:
+        """`passes` are those that may see the file. `compiled_at` tells where the line at an offset is compiled."""
+        self.macros = project.macros
+        self.unknown = logic.unknown
+        self._project = project
+        self._path = path
+        self._source = source
+        self._passes = passes
+        self._compiled_at = compiled_at
+
         self.includes: list[Directive] = []
-        self._changes: dict[str, list[Directive]] = {}
-        self._events: list[int] = []
-        for directive in scope.source.directives:
+        self._directives_by_macro: dict[str, list[Directive]] = {}
+        self._counted_directives: list[int] = []
+        for directive in source.directives:
             if directive.keyword in INCLUDES:
                 self.includes.append(directive)
-            elif directive.keyword in ("define", "undef"):
-                self._changes.setdefault(directive.name, []).append(directive)
-            elif directive.name == "pop_macro" and (name := re.search(r'"(\w+)"', scope.source.body(directive))):
-                self._changes.setdefault(name[1], []).append(directive)
             else:
-                continue
-            self._events.append(directive.start)
+                name = _changed_macro(source, directive)
+                if name is None:
+                    continue
+                self._directives_by_macro.setdefault(name, []).append(directive)
+            self._counted_directives.append(directive.start)
         self._include_starts = [directive.start for directive in self.includes]
-        self._eras = self._include_starts
-        self._local: dict[str, list[tuple[Directive, int]]] = {}
+        self._counted_includes = self._include_starts
+
+        # Caches. The lists in the last two grow as the file is read further down.
+        self._own_changes: dict[str, list[_Change]] = {}
         self._cases: dict[tuple[str, bool, int, int], MacroCases] = {}
-        self._history: dict[tuple[str, bool], list[MacroCases]] = {}
-        self._provided: dict[Wanted, list[Truth]] = {}
+        self._after_each_change: dict[tuple[str, bool], list[MacroCases]] = {}
+        self._after_each_include: dict[Wanted, list[Truth]] = {}
 
     def count_only(self, starts: set[int]) -> None:
-        """Lets only these directives change the unknowns, so that two versions of a file can share them."""
-        self._events = [start for start in self._events if start in starts]
-        self._eras = [start for start in self._eras if start in starts]
+        """Count only the directives at these offsets, so that two versions of a file can share their unknowns."""
+        self._counted_directives = [start for start in self._counted_directives if start in starts]
+        self._counted_includes = [start for start in self._counted_includes if start in starts]
 
-    def era(self, offset: int) -> int:
-        """A macro that we can't resolve may be defined anew by each `#include`."""
-        return bisect_left(self._eras, offset)
+    def includes_before(self, offset: int) -> int:
+        """Count the includes before `offset`. Each may define anew a macro that we can't resolve."""
+        return bisect_left(self._counted_includes, offset)
 
-    def moment(self, offset: int) -> int:
-        """And its value may depend on any `#define`."""
-        return bisect_left(self._events, offset)
+    def directives_before(self, offset: int) -> int:
+        """Count the macro-changing directives before `offset`. Each may change the value of such a macro."""
+        return bisect_left(self._counted_directives, offset)
 
     def changes(self, name: str) -> list[tuple[Directive, Meaning]]:
-        """The file's own `#define`s and `#undef`s of a macro. `#pragma pop_macro` may do either."""
+        """List the file's own lines that change a macro, each with the meaning that it gives."""
         found: list[tuple[Directive, Meaning]] = []
-        for directive in self._changes.get(name, ()):
+        for directive in self._directives_by_macro.get(name, ()):
             if directive.keyword == "define":
-                found.append((directive, read_definition(self.scope.source.body(directive))))
-            else:
-                found += [(directive, m) for m in Special if directive.keyword == "pragma" or m is Special.UNDEFINED]
+                found.append((directive, read_definition(self._source.body(directive))))
+                continue
+            found.append((directive, Special.UNDEFINED))
+            if directive.keyword == "pragma":  # `pop_macro` may bring back anything
+                found.append((directive, Special.UNKNOWN))
         return found
 
+    def redefinitions(self, name: str, offset: int) -> list[str]:
+        """List the places that may have set a macro before `offset`, as `path:line`."""
+        directives = self._directives_by_macro.get(name, ())
+        own = [f"{self._path}:{directive.line}" for directive in directives if directive.start < offset]
+        others = [f"{site.path}:{site.line}" for site in self._sites(name) if site.where]
+        return own + others
+
     def may_expand(self, name: str) -> bool:
-        """False if nothing gives it a definition that we can read."""
-        macros, index = self.project.macros, self.project.index
-        names = (spelling for spelling, _ in macros.spellings(name))
-        if any(one in self._changes or one in macros.listed or index.is_defined(one) for one in names):
-            return True
-        return any(self.project.doubted_sites(spelling) for spelling, _ in macros.spellings(name))
+        """Tell whether anything may give a name a definition that we can read."""
+        for spelling, _ in self.macros.spellings(name):
+            if spelling in self._directives_by_macro or spelling in self.macros.listed:
+                return True
+            if self._project.index.is_defined(spelling) or self._project.doubted_sites(spelling):
+                return True
+        return False
 
     def at(self, name: str, offset: int, called: bool = False) -> MacroCases:
-        """`called`: brackets follow it, so that it must be defined for the line to compile at all."""
-        if (local := self._local.get(name)) is None:
-            spellings = self.project.macros.spellings(name)
-            changes = [(d, where) for spelling, where in spellings for d in self._changes.get(spelling, ())]
-            local = self._local[name] = sorted(changes, key=lambda change: change[0].start)
-        done = bisect_left(local, offset, key=lambda change: change[0].start)
-        key = (name, called, done, bisect_left(self._include_starts, offset))
+        """Give each meaning that a macro may have at `offset`, and where.
+
+        `called` says that brackets follow the name, so that it must be defined for the line to compile at all.
+        """
+        changes = self._changes_of(name)
+        changes_before = bisect_left(changes, offset, key=_start_of)
+        key = (name, called, changes_before, bisect_left(self._include_starts, offset))
         if key not in self._cases:
-            self._cases[key] = self._replay(name, called, local[:done], offset)
+            cases = self._from_outside(name, offset, called)
+            if changes_before:
+                own = self._from_own_lines(name, called, changes[:changes_before], offset)
+                for meaning, when in own.items():
+                    cases = overlay(cases, when, {meaning: ALWAYS})
+            self._cases[key] = cases
         return self._cases[key]
 
-    def _replay(self, name: str, called: bool, local: list[tuple[Directive, int]], offset: int) -> MacroCases:
-        outer = self._from_outside(name, offset, called)
-        if not local:
-            return outer
-        # The meanings that the file's own lines gave it, as of each such line. They need not cover everything.
-        history = self._history.setdefault((name, called), [])
-        while len(history) < len(local):
-            index = len(history)
-            directive, where = local[index]
-            own = self._survivors(name, history[-1], local[index - 1][0].start, directive.start) if index else {}
-            if directive.keyword == "define":
-                new: MacroCases = {read_definition(self.scope.source.body(directive)): ALWAYS}
-            elif directive.keyword == "undef":
-                new = {Special.UNDEFINED: ALWAYS}
-            else:
-                new = self._anything(name, "popped", self.moment(directive.start))
-            own = overlay(own, self.scope.compiled_at(directive.start) & where, new)
-            history[index : index + 1] = [own]
-        for meaning, when in self._survivors(name, history[len(local) - 1], local[-1][0].start, offset).items():
-            outer = overlay(outer, when, {meaning: ALWAYS})
-        return outer
+    # The file's own lines
 
-    def _survivors(self, name: str, own: MacroCases, since: int, offset: int) -> MacroCases:
-        """An include may define what the file undefined, and redefine what other files define too."""
-        if self.era(since) == self.era(offset):
-            return own
-        shared = any(site.path != self.scope.path for site in self._sites(name)) or self.project.macros.get(name)
-        stays = self.unknown(name, "stays", self.era(since), self.era(offset))
-        return {
-            meaning: when & stays if shared or meaning is Special.UNDEFINED else when for meaning, when in own.items()
-        }
+    def _changes_of(self, name: str) -> list[_Change]:
+        if name not in self._own_changes:
+            changes = []
+            for spelling, where in self.macros.spellings(name):
+                for directive in self._directives_by_macro.get(spelling, ()):
+                    changes.append(_Change(directive, where))
+            self._own_changes[name] = sorted(changes, key=_start_of)
+        return self._own_changes[name]
+
+    def _from_own_lines(self, name: str, called: bool, changes: list[_Change], offset: int) -> MacroCases:
+        """Replay the changes above `offset`. Where none of them is compiled, the result has no meaning."""
+        history = self._after_each_change.setdefault((name, called), [])
+        while len(history) < len(changes):
+            index = len(history)
+            directive, where = changes[index]
+            cases: MacroCases = {}
+            if index > 0:
+                cases = self._past_includes(name, history[-1], _start_of(changes[index - 1]), directive.start)
+            given = self._given_by(name, directive)
+            cases = overlay(cases, self._compiled_at(directive.start) & where, given)
+            # Not `append`: `_compiled_at` may have come back here through another file, and added this entry.
+            history[index : index + 1] = [cases]
+        return self._past_includes(name, history[len(changes) - 1], _start_of(changes[-1]), offset)
+
+    def _given_by(self, name: str, directive: Directive) -> MacroCases:
+        if directive.keyword == "define":
+            return {read_definition(self._source.body(directive)): ALWAYS}
+        if directive.keyword == "undef":
+            return {Special.UNDEFINED: ALWAYS}
+        return self._anything(name, "popped", self.directives_before(directive.start))
+
+    def _past_includes(self, name: str, cases: MacroCases, start: int, end: int) -> MacroCases:
+        """Give what is left of the file's own meanings after the includes between two offsets."""
+        includes_at_start = self.includes_before(start)
+        includes_at_end = self.includes_before(end)
+        if includes_at_start == includes_at_end:
+            return cases
+        # An include may define what the file undefined, and redefine what something else defines too.
+        others_define_it = any(site.path != self._path for site in self._sites(name)) or self.macros.get(name)
+        stays = self.unknown(name, "stays", includes_at_start, includes_at_end)
+        left = dict(cases)
+        for meaning in cases:
+            if others_define_it or meaning is Special.UNDEFINED:
+                left[meaning] &= stays
+        return left
+
+    # The toolchain, the build and other files
 
     def _anything(self, *key: str | int) -> MacroCases:
+        """Give the cases of a macro of which we know nothing."""
         defined = self.unknown(*key)
         return {Special.UNKNOWN: defined, Special.UNDEFINED: ~defined}
 
     def _sites(self, name: str) -> list[Site]:
-        return [
-            site._replace(where=site.where & where)
-            for spelling, where in self.project.macros.spellings(name)
-            for site in self.project.sites(spelling, self.scope.path)
-        ]
-
-    def redefinitions(self, name: str, offset: int) -> list[str]:
-        """The places that may have set a macro before this offset, as `path:line`."""
-        own = [(self.scope.path, d.line) for d in self._changes.get(name, ()) if d.start < offset]
-        return [f"{path}:{line}" for path, line in (*own, *(site[:2] for site in self._sites(name) if site.where))]
+        """List the project's lines that may have changed a macro, under any of its spellings."""
+        sites = []
+        for spelling, where in self.macros.spellings(name):
+            for site in self._project.sites(spelling, self._path):
+                sites.append(site._replace(where=site.where & where))
+        return sites
 
     def _from_outside(self, name: str, offset: int, called: bool) -> MacroCases:
-        era, sites = self.era(offset), self._sites(name)
-        choices: dict[Meaning, int] = {}
-        for site in sites:
-            choices[site.meaning] = choices.get(site.meaning, 0) | site.where
-        if macro := self.project.macros.get(name):
+        """Give the meanings that a macro would have if the file's own lines didn't change it."""
+        sites = self._sites(name)
+        macro = self.macros.get(name)
+        if macro:
             cases = self._from_toolchain(macro, offset)
-            for meaning, where in choices.items():
-                cases = overlay(cases, where & self.unknown(name, meaning, era), {meaning: ALWAYS})
+            # Any of the project's lines may have overridden the toolchain.
+            for meaning, where in _by_meaning(sites).items():
+                overrides = self.unknown(name, meaning, self.includes_before(offset))
+                cases = overlay(cases, where & overrides, {meaning: ALWAYS})
             return cases
+        if sites:
+            return self._from_project(name, sites, offset, called)
+        return self._anything(name, self.includes_before(offset))
 
-        cases = self._anything(name, era)
-        if not sites:
-            return cases
-        # Once a header has defined it, it has one of the project's definitions: the order of includes says which.
+    def _from_project(self, name: str, sites: list[Site], offset: int, called: bool) -> MacroCases:
+        """Give the meanings of a macro that the project's other files define."""
+        includes = self.includes_before(offset)
+        cases = self._anything(name, includes)
+        candidates = _by_meaning(sites)
         wanted = Wanted(name)
-        sure = NEVER if Special.UNDEFINED in choices else self.provided(wanted, offset)
-        closed = sure
-        if self.project.is_derived(name):
-            closed |= union(self.project.provides(path, wanted) for path in {site.path for site in sites})
-        if len(choices) > _MOST_DEFINITIONS:
-            cases, closed = overlay(cases, sure, {Special.UNKNOWN: ALWAYS}), NEVER
-        undecided = closed
-        for meaning, where in choices.items():
+
+        surely_defined: Truth = NEVER
+        if Special.UNDEFINED not in candidates:
+            surely_defined = self.provided(wanted, offset)
+        # Where `ours` holds, the macro has one of the project's definitions if it has any. A macro that is derived
+        # from a version, and that a header always defines, is taken to be ours even without a sure include.
+        ours = surely_defined
+        if self._project.is_derived(name):
+            by_some_header = NEVER
+            for path in {site.path for site in sites}:
+                by_some_header |= self._project.provides(path, wanted)
+            ours |= by_some_header
+        if len(candidates) > _MOST_DEFINITIONS:
+            cases = overlay(cases, surely_defined, {Special.UNKNOWN: ALWAYS})
+            ours = NEVER
+
+        # The first candidate is the default, and each later one may replace it: the order of includes decides.
+        needs_default = ours
+        for meaning, where in candidates.items():
+            wins = self.unknown(name, meaning, includes)
             # Where it may be anything anyway, a definition matters only if it can change how a condition is parsed.
-            picked = self.unknown(name, meaning, era) & (ALWAYS if _may_split(meaning) else closed)
-            cases = overlay(cases, where & (undecided | picked), {meaning: ALWAYS})
-            undecided &= ~where
+            if not _may_be_several_operands(meaning):
+                wins &= ours
+            cases = overlay(cases, where & (needs_default | wins), {meaning: ALWAYS})
+            needs_default &= ~where
         if called:
             return cases
-        return overlay(cases, closed & ~sure & ~self.unknown(name, era), {Special.UNDEFINED: ALWAYS})
+        header_is_missing = ours & ~surely_defined & ~self.unknown(name, includes)
+        return overlay(cases, header_is_missing, {Special.UNDEFINED: ALWAYS})
 
     def _from_toolchain(self, macro: Macro, offset: int) -> MacroCases:
-        macros, defined = self.project.macros, self._toolchain_defines(macro, offset)
-        if macro.name == USE_ROCM and USE_ROCM not in macros.listed:
-            defined |= self._toolchain_defines(macros[TORCH_HIP_VERSION], offset)
+        defined = self._toolchain_defines(macro, offset)
+        implying = self.macros.implying(macro)
+        if implying:
+            defined |= self._toolchain_defines(implying, offset)
         cases = overlay({Special.UNDEFINED: ALWAYS}, defined, {macro: ALWAYS})
         for where, definition in macro.given:
             cases = overlay(cases, where, {definition: ALWAYS})
-        if macro.hipified and (hipified := self.project.space.hipified):
-            cases = overlay(cases, hipified, self._from_toolchain(macros[macro.hipified], offset))
+        # In a file that hipify rewrote, this name stands for another macro.
+        hipified = self.macros.space.hipified
+        if macro.hipified and hipified:
+            cases = overlay(cases, hipified, self._from_toolchain(self.macros[macro.hipified], offset))
         return cases
 
     def _toolchain_defines(self, macro: Macro, offset: int) -> Truth:
-        if not macro.possible & ~macro.always & self.scope.passes:
+        in_doubt = macro.possible & ~macro.always & self._passes
+        if not in_doubt:
             return macro.always
-        defined = self.unknown(macro.name, 0 if macro.by_build else self.era(offset))
+        # No include changes a macro that comes from the command line.
+        includes = 0 if macro.by_build else self.includes_before(offset)
+        defined = self.unknown(macro.name, includes)
         if macro.headers:
-            # A CUDA library's header may be a stand-in, or another library's, on other backends.
-            genuine = self.project.space.cuda if macro.follows == "library" else ALWAYS
-            defined |= self.provided(Wanted(headers=macro.headers), offset) & genuine
-        return macro.always | macro.possible & defined
+            defined |= self.provided(Wanted(headers=macro.headers), offset) & self.macros.trusts_headers(macro)
+        return macro.always | (macro.possible & defined)
+
+    # What the includes provide
 
     @cached_property
     def targets(self) -> list[Target]:
         """What each of `includes` means."""
-        bodies = (unsplice(self.scope.source.body(directive)) for directive in self.includes)
-        spellings = (re.match(rf'(?>\s|{COMMENT})*+([<"][^>"]+)', body) for body in bodies)
-        return [self.project.includes.resolve(self.scope.path, readable(m[1]) if m else "") for m in spellings]
+        targets = []
+        for directive in self.includes:
+            match = re.match(_INCLUDED_NAME, unsplice(self._source.body(directive)))
+            spelling = readable(match[1]) if match else ""
+            targets.append(self._project.includes.resolve(self._path, spelling))
+        return targets
 
     def targets_before(self, offset: int) -> list[Target]:
+        """List what the includes above `offset` mean."""
         return self.targets[: bisect_left(self._include_starts, offset)]
 
     def provided(self, wanted: Wanted, offset: int) -> Truth:
-        """Where the includes above this offset have surely provided it."""
-        totals = self._provided.setdefault(wanted, [NEVER])
+        """Tell where the includes above `offset` have surely provided a macro or header."""
+        totals = self._after_each_include.setdefault(wanted, [NEVER])  # `totals[n]` is for the first n includes
         count = bisect_left(self._include_starts, offset)
-        if len(totals) <= count:
-            graph = self.project.includes
-            providers = graph.bits([*map(header_node, wanted.headers), *self.project.index.definers(wanted.name)])
-            while len(totals) <= count:
-                index = len(totals) - 1
-                total, node = totals[index], self.targets[index].sure
-                # A header that leads back here may be half read, and then including it does nothing.
-                reach = graph.reach([node]) if node and total != ALWAYS else 0
-                if node and reach & providers and not reach & graph.bits([self.scope.path]):
-                    there = self.project.provides(node, wanted)
-                    total |= there and there & self.scope.compiled_at(self._include_starts[index])
-                totals[index + 1 : index + 2] = [total]
+        if count < len(totals):
+            return totals[count]
+
+        headers = [header_node(header) for header in wanted.headers]
+        providers = self._project.includes.bits([*headers, *self._project.index.definers(wanted.name)])
+        while len(totals) <= count:
+            index = len(totals) - 1
+            total = totals[index]
+            node = self.targets[index].sure
+            if node and total != ALWAYS and self._may_provide(node, providers):
+                by_header = self._project.provides(node, wanted)
+                if by_header:
+                    total |= by_header & self._compiled_at(self._include_starts[index])
+            # Not `append`: the calls above may have come back here, and added this entry.
+            totals[index + 1 : index + 2] = [total]
         return totals[count]
 
+    def _may_provide(self, node: str, providers: int) -> bool:
+        graph = self._project.includes
+        reached = graph.reach([node])
+        if not reached & providers:
+            return False
+        # A header that leads back here may be half read, and then including it does nothing.
+        return not reached & graph.bits([self._path])
+
     def provided_at_end(self, wanted: Wanted) -> Truth:
-        total = self.provided(wanted, len(self.scope.source.text))
-        guard = self.scope.source.include_guard
-        for directive in self._changes.get(wanted.name, ()):
-            if directive.keyword == "define" and not (guard and guard.directive.name == wanted.name):
-                total |= self.scope.compiled_at(directive.start)
+        """Tell where the whole file, with its own `#define`s, has surely provided a macro or header."""
+        total = self.provided(wanted, len(self._source.text))
+        guard = self._source.include_guard
+        if guard and guard.directive.name == wanted.name:
+            return total
+        for directive in self._directives_by_macro.get(wanted.name, ()):
+            if directive.keyword == "define":
+                total |= self._compiled_at(directive.start)
         return total
 
 
-def _may_split(meaning: Meaning) -> bool:
-    """Whether it may expand to more than one operand, as `a || b` does."""
+def _changed_macro(source: Source, directive: Directive) -> str | None:
+    """Name the macro of a `#define`, an `#undef` or a `#pragma pop_macro("NAME")`."""
+    if directive.keyword in ("define", "undef"):
+        return directive.name
+    if directive.name == "pop_macro":
+        quoted = re.search(r'"(\w+)"', source.body(directive))
+        if quoted:
+            return quoted[1]
+    return None
+
+
+def _by_meaning(sites: list[Site]) -> dict[Meaning, int]:
+    """Give each different meaning of these sites, and where any of them may give it."""
+    meanings: dict[Meaning, int] = {}
+    for site in sites:
+        meanings[site.meaning] = meanings.get(site.meaning, NEVER) | site.where
+    return meanings
+
+
+def _may_be_several_operands(meaning: Meaning) -> bool:
+    """Tell whether a macro may expand to more than one operand, as `a || b` does."""
     if not isinstance(meaning, Definition) or not meaning.body:
         return False
     node = parse(meaning.body)

@@ -1,4 +1,8 @@
-"""A tree of files under one matrix. Everything is worked out when it is first asked for."""
+"""The entry points: a project under one matrix, and the scope of each of its files.
+
+The two call each other. A file's conditions depend on macros from other files, and where those are defined depends
+on the conditions there. So everything is worked out on first use, and a cycle gets the cautious answer.
+"""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -9,59 +13,88 @@ from typing import TypeVar, cast
 
 from crosswarp.errors import BadInput
 from crosswarp.matrix.model import Matrix
-from crosswarp.preprocessor.bdd import ALWAYS, NEVER, may, must
+from crosswarp.preprocessor.bdd import ALWAYS, NEVER, Logic, Truth, may, must
+from crosswarp.preprocessor.branches import Branches
 from crosswarp.preprocessor.configurations import Space
 from crosswarp.preprocessor.doubts import Doubt
-from crosswarp.preprocessor.includes import Includes, header_node
+from crosswarp.preprocessor.includes import Includes
 from crosswarp.preprocessor.index import Index
-from crosswarp.preprocessor.limits import TOO_DEEP
-from crosswarp.preprocessor.macro_state import Site, Special, Wanted
-from crosswarp.preprocessor.scope import Scope
+from crosswarp.preprocessor.limits import bounded
+from crosswarp.preprocessor.meanings import Site, Special, Wanted
 from crosswarp.preprocessor.source import Source
 from crosswarp.preprocessor.toolchain_macros import Macros
 from crosswarp.sources import files
 from crosswarp.sources.hidden import HiddenFiles
 
+__all__ = ["Project", "Scope", "bounded"]
+
 Analysis = TypeVar("Analysis")
 
 
-class bounded:
-    """A context that turns input that is too deep for the stack into BadInput."""
+class Scope(Branches):
+    """One file of a project under the preprocessor. Most of its methods are in branches.py."""
 
-    def __enter__(self) -> None:
-        pass
+    def __init__(self, project: "Project", path: str, source: Source, logic: Logic | None = None) -> None:
+        """Give two scopes the same `logic` to compare their truths."""
+        super().__init__(project, path, source, logic or Logic(), project.passes_of(path))
+        self.project = project
 
-    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        if kind is RecursionError:
-            raise BadInput(TOO_DEEP) from None
+    def may_compile(self, line: int) -> int:
+        """Give the supported and downstream configurations that may compile a line."""
+        offset = self.source.line_starts[line - 1]
+        return may(self.compiled_at(offset) & self.viable_at(offset)) & self.project.space.required
+
+    def viable_at(self, offset: int) -> Truth:
+        """Tell where the file can be compiled this far: in its own passes, and not on the CPU past a GPU header."""
+        space = self.project.space
+        without_gpu = space.without_gpu & self.passes & space.required
+        if not without_gpu:
+            return self.passes
+        needs_gpu = self.meanings.provided(Wanted(headers=self.project.macros.gpu_headers), offset)
+        return self.passes & ~(without_gpu & needs_gpu)
 
 
 class Project:
-    """`named` limits what is reported; definitions always come from all files. `overlay` stands in for files' bytes."""
+    """A tree of files under one matrix."""
 
     def __init__(self, matrix: Matrix, named: Sequence[Path] = (), overlay: Mapping[str, bytes] | None = None) -> None:
-        self.matrix, self.root, self.named = matrix, matrix.root.resolve(), named
+        """List the project's files.
+
+        `named` limits what is reported; definitions always come from all files. `overlay` gives bytes to read in
+        place of those on disk, by path.
+        """
+        self.matrix = matrix
+        self.root = matrix.root.resolve()
+        self.named = named
         self.overlay = overlay or {}
-        self.names = names = [files.relative(self.root, path) for path in named]
-        self.paths, self.git_refusal = files.listing(self.root)
-        self.paths = list(dict.fromkeys(self.paths + files.unlisted(self.root, [*matrix.sources, *names], self.paths)))
-        self.selected = files.select(matrix, self.paths, names)
+        self.names = [files.relative(self.root, path) for path in named]
+        """The `named` paths, relative to the root."""
+
+        listed, self.git_refusal = files.listing(self.root)
+        unlisted = files.unlisted(self.root, [*matrix.sources, *self.names], listed)
+        self.paths = list(dict.fromkeys([*listed, *unlisted]))
+        self.selected = files.select(matrix, self.paths, self.names)
         """The files to report on, in any language."""
         self.doubts: tuple[Doubt, ...] = ()
         """What this view of the project takes as possible. See `doubting`."""
+
+        # Caches that all views share.
         self._views: dict[tuple[Doubt, ...], Project] = {}
         self._analyses: dict[object, object] = {}
         self._sources: dict[str, Source] = {}
+        # Caches that depend on the doubts.
         self._scopes: dict[str, Scope] = {}
         self._sites: dict[tuple[str, str], list[Site]] = {}
         self._provided: dict[tuple[str, Wanted], int] = {}
 
     def read(self, path: str) -> bytes:
-        """Raises BadInput for what is no source text."""
-        return self.overlay[path] if path in self.overlay else files.read(self.root, path)
+        """Read a file. Raise BadInput if it is no source text."""
+        if path in self.overlay:
+            return self.overlay[path]
+        return files.read(self.root, path)
 
     def read_or_skip(self, path: str) -> bytes:
-        """For a look into other files than the one that is judged: a bad one is reported under its own name."""
+        """Read a file other than the one being judged. A bad one reads as empty, and is reported in its own turn."""
         with suppress(BadInput):
             return self.read(path)
         return b""
@@ -72,7 +105,7 @@ class Project:
 
     @cached_property
     def space(self) -> Space:
-        """Tells torch versions apart only if a condition may depend on them."""
+        """The configurations. Torch versions are told apart only if a condition may depend on them."""
         return Space(self.matrix, torch=lambda: self.index.tests_any(b"TORCH_VERSION_"))
 
     @cached_property
@@ -93,95 +126,141 @@ class Project:
             self._analyses[analysis] = analysis(self)
         return cast(Analysis, self._analyses[analysis])
 
+    # Doubts
+
     def doubting(self, doubts: tuple[Doubt, ...]) -> "Project":
         """Return a view of the same files in which these doubts may come true."""
         if not doubts:
             return self
         if doubts not in self._views:
-            view = self._views[doubts] = copy(self)
-            view.index, view.space, view.macros, view.includes = self.index, self.space, self.macros, self.includes
+            view = copy(self)
             view.doubts = doubts
-            view._scopes, view._sites, view._provided = {}, {}, {}
+            # Share these even if they were not yet worked out, so that masks and macros are the same in all views.
+            view.index = self.index
+            view.space = self.space
+            view.macros = self.macros
+            view.includes = self.includes
+            view._scopes = {}
+            view._sites = {}
+            view._provided = {}
+            self._views[doubts] = view
         return self._views[doubts]
 
     def doubted_sites(self, name: str) -> list[Site]:
         """List the meanings that only this view's doubts give a macro."""
-        found = [site for doubt in self.doubts for doubted, site in doubt.sites if doubted == name]
-        if any(doubt.any_macro for doubt in self.doubts) and (self.macros.get(name) or self.index.is_defined(name)):
-            found += [Site("", 0, ALWAYS, meaning) for meaning in Special]
+        found = []
+        for doubt in self.doubts:
+            found += [site for doubted, site in doubt.sites if doubted == name]
+        doubts_every_macro = any(doubt.any_macro for doubt in self.doubts)
+        if doubts_every_macro and (self.macros.get(name) or self.index.is_defined(name)):
+            found += _sites_of_any_meaning(path="", line=0)
         return found
+
+    # Quick answers from the index
 
     @cached_property
     def _version_words(self) -> frozenset[bytes]:
         return frozenset(name.encode() for name in self.macros.version_names)
 
     def may_have_guards(self, path: str) -> bool:
-        """False for a C-family file that surely has no version or arch guard, and that looks well formed."""
+        """Tell whether a C-family file may have a version or arch guard, or may be malformed."""
         return path in self.index.unreadable or self.index.deserves_lexing(path, self._version_words)
 
     def leads_to_version(self, words: Iterable[str]) -> bool:
-        """Whether any of these is a version or arch macro, or may expand to one."""
+        """Tell whether any of these words is a version or arch macro, or may expand to one."""
         return self.index.leads_to({word.encode("latin-1") for word in words}, self._version_words)
 
     def is_derived(self, name: str) -> bool:
+        """Tell whether a name is the project's own macro, and may expand to a version or arch macro."""
         return not self.macros.get(name) and self.leads_to_version([name])
 
+    def passes_of(self, path: str) -> int:
+        """Give the passes that may see a file."""
+        passes = self.space.for_file(path)
+        if passes == self.space.everything:
+            return passes
+        # The suffix of a device source says nothing once another file includes it.
+        is_included = path.rpartition("/")[2] in self.index.included_device_sources
+        if is_included or any(doubt.any_compiler for doubt in self.doubts):
+            return self.space.everything
+        return passes
+
+    # Scopes, and what they ask about each other
+
     def scope(self, path: str) -> Scope:
-        """Raises BadInput. Use it, and what it returns, within `bounded()`."""
+        """Give a file's scope, or raise BadInput. Call this, and use its result, within `bounded()`."""
+        if path not in self._sources:
+            self._sources[path] = Source(self.read(path))
         if path not in self._scopes:
-            if path not in self._sources:
-                self._sources[path] = Source(self.read(path))
             self._scopes[path] = Scope(self, path, self._sources[path])
         return self._scopes[path]
 
     def release(self, path: str) -> None:
-        """Frees what was worked out for a file. Its old scope, and the truths from that, must not be used again."""
-        if scope := self._scopes.get(path):
+        """Free what was worked out for a file. Its old scope, and the truths from that, must not be used again."""
+        scope = self._scopes.get(path)
+        if scope:
             scope.logic.close()
             self._scopes[path] = Scope(self, path, scope.source)
 
     def sites(self, name: str, seen_from: str) -> list[Site]:
-        """The `#define`s and `#undef`s of a macro that may have been read before a file, or through its includes."""
+        """List the `#define`s and `#undef`s of a macro that may be read before a file, or through its includes."""
         found = self.doubted_sites(name)
         for path in self.index.definers(name):
-            if not path.endswith(files.COMPILED) or (path != seen_from and self._are_linked(path, seen_from)):
-                found += self.sites_in(path, name) if path != seen_from or self._may_repeat(path) else []
+            if self._may_affect(path, seen_from):
+                found += self.sites_in(path, name)
         return found
 
-    def _may_repeat(self, path: str) -> bool:
-        return not self.scope(path).source.is_read_once
-
-    def _are_linked(self, one: str, other: str) -> bool:
-        # Two sources that a third includes, as in a unity build, see each other's macros.
-        if self.index.is_included(one) and self.index.is_included(other):
+    def _may_affect(self, path: str, seen_from: str) -> bool:
+        """Tell whether the macros of one file may be in force in another."""
+        is_header = not path.endswith(files.COMPILED)
+        if path == seen_from:
+            # A header that is read twice sees its own macros from the first time.
+            return is_header and not self.scope(path).source.is_read_once
+        if is_header:
             return True
-        graph = self.includes
-        return bool(graph.reach([one]) & graph.bits([other]) or graph.reach([other]) & graph.bits([one]))
+        # Two sources that a third includes, as in a unity build, see each other's macros.
+        if self.index.is_included(path) and self.index.is_included(seen_from):
+            return True
+        return self._may_include(path, seen_from) or self._may_include(seen_from, path)
+
+    def _may_include(self, includer: str, included: str) -> bool:
+        return bool(self.includes.reach([includer]) & self.includes.bits([included]))
 
     def sites_in(self, path: str, name: str) -> list[Site]:
+        """List the `#define`s and `#undef`s of a macro in one file."""
         if (path, name) not in self._sites:
             # This is the answer while it is being worked out, and if the file can't be read.
-            self._sites[path, name] = [Site(path, 1, ALWAYS, meaning) for meaning in Special]
+            self._sites[path, name] = _sites_of_any_meaning(path, line=1)
             with suppress(BadInput):
                 scope = self.scope(path)
-                self._sites[path, name] = [
-                    Site(path, directive.line, may(scope.compiled_at(directive.start)), meaning)
-                    for directive, meaning in scope.meanings.changes(name)
-                ]
+                sites = []
+                for directive, meaning in scope.meanings.changes(name):
+                    where = may(scope.compiled_at(directive.start))
+                    sites.append(Site(path, directive.line, where, meaning))
+                self._sites[path, name] = sites
         return self._sites[path, name]
 
     def provides(self, node: str, wanted: Wanted) -> int:
-        """Where a header, once included, has surely defined the wanted macro or included a wanted header."""
-        if node.startswith("<"):
-            if any(node.strip("<>") in doubt.stand_ins for doubt in self.doubts):
-                return NEVER
-            return ALWAYS if node in map(header_node, wanted.headers) else NEVER
+        """Tell where a header, once included, has surely defined the wanted macro or included a wanted header."""
+        if node.startswith("<"):  # a toolkit's header
+            header = node.strip("<>")
+            may_be_imitation = any(header in doubt.stand_ins for doubt in self.doubts)
+            if header in wanted.headers and not may_be_imitation:
+                return ALWAYS
+            return NEVER
+
         if (node, wanted) not in self._provided:
+            # This is the answer while it is being worked out, and if the file can't be read.
             self._provided[node, wanted] = NEVER
             with suppress(BadInput):
                 scope = self.scope(node)
-                # Two headers with one include guard: whichever comes second is skipped.
+                # Of two headers with one include guard, whichever comes second is skipped.
                 guard = scope.source.include_guard
                 if not guard or self.index.definers(guard.directive.name) == [node]:
                     self._provided[node, wanted] = must(scope.meanings.provided_at_end(wanted))
         return self._provided[node, wanted]
+
+
+def _sites_of_any_meaning(path: str, line: int) -> list[Site]:
+    """Make the sites which say that a macro may have been undefined, or defined as anything."""
+    return [Site(path, line, ALWAYS, meaning) for meaning in Special]

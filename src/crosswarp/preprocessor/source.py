@@ -1,7 +1,16 @@
-"""A C-family file as directives, and the chains of branches that they form."""
+"""Read a C-family file as directives, and as the chains of branches that they form.
+
+    #if A        a chain starts, with its first branch
+    #  ifdef B       another chain, whose parent is that branch
+    #  endif
+    #else        the first chain's second branch
+    #endif
+
+This is only the file's structure. Nothing is evaluated here.
+"""
 
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from functools import cached_property
 
 from crosswarp.errors import BadInput
@@ -9,18 +18,32 @@ from crosswarp.preprocessor import lexer, limits
 from crosswarp.preprocessor.lexer import Directive
 
 OPENING = frozenset(("if", "ifdef", "ifndef"))
+"""The keywords that start a chain."""
 CONDITIONAL = OPENING | {"elif", "elifdef", "elifndef", "else", "endif"}
+"""The keywords that start, continue or end a chain."""
 INCLUDES = frozenset(("include", "include_next", "import"))
+
+# These patterns are compiled on first use.
+_BLANK = rf"(?>\s++|{lexer.COMMENT})*+"
+# The body of a `#define` whose value is not 1, such as ` FLOOR 11080`.
+_HAS_VALUE = r"\s*\w+\s+(?!1\b)[\w(]"
+# `#ifndef X`, or `#if !defined(X)` with at most a comment after it. One of the two groups is X.
+_TESTS_UNDEFINED = r"#ifndef\s+(\w+)|#if\s+!\s*defined[\s(]+(\w+)[\s)]*(?:/[/*]|$)"
 
 
 class Branch:
-    """An `#if`, `#elif` or `#else`, and the lines up to the chain's next directive."""
+    """An `#if`, `#elif` or `#else`, and the lines up to its chain's next directive."""
 
     __slots__ = ("chain", "closer", "directive", "index")
-    closer: Directive
 
-    def __init__(self, chain: "Chain", directive: Directive) -> None:
-        self.chain, self.directive, self.index = chain, directive, len(chain.branches)
+    closer: Directive
+    """The `#elif`, `#else` or `#endif` that ends it."""
+
+    def __init__(self, chain: "Chain", directive: Directive, index: int) -> None:
+        self.chain = chain
+        self.directive = directive
+        self.index = index
+        """Its position among the chain's branches."""
 
     @property
     def is_else(self) -> bool:
@@ -28,107 +51,160 @@ class Branch:
 
 
 class Chain:
+    """The branches from one `#if` to its `#endif`, of which at most one is compiled."""
+
     __slots__ = ("branches", "parent")
 
     def __init__(self, parent: Branch | None) -> None:
         self.parent = parent
+        """The branch that holds the chain, or None at the file's top level."""
         self.branches: list[Branch] = []
 
     @property
     def start(self) -> int:
+        """The offset of its `#if`."""
         return self.branches[0].directive.start
 
     @property
     def endif(self) -> Directive:
         return self.branches[-1].closer
 
+    def add_branch(self, directive: Directive) -> Branch:
+        branch = Branch(self, directive, index=len(self.branches))
+        self.branches.append(branch)
+        return branch
+
 
 class Source:
-    """Raises BadInput for a file that the preprocessor would refuse."""
+    """One file's text, directives and chains."""
 
     def __init__(self, data: bytes) -> None:
+        """Read a file's bytes. Raise BadInput if the preprocessor would refuse them."""
         self.data = data
         self.text = lexer.decode(data)
         self.directives = list(lexer.directives(self.text))
         self.chains: list[Chain] = []
-        """In the order in which they open."""
-        self._after: list[Branch | None] = []
+        """All chains, nested ones too, in the order in which they open."""
+
+        # For each directive: its offset, and the innermost branch from there on.
         self._starts = [directive.start for directive in self.directives]
-        branch = None
+        self._branch_after: list[Branch | None] = []
+        self._build_chains()
+
+    def _build_chains(self) -> None:
+        branch: Branch | None = None
         depth = 0
         for directive in self.directives:
-            if directive.keyword in CONDITIONAL:
-                branch = self._enter(directive, branch)
-                depth += (directive.keyword in OPENING) - (directive.keyword == "endif")
+            if directive.keyword in OPENING:
+                depth += 1
                 if depth > limits.NESTING:
                     raise BadInput(f"#if is nested over {limits.NESTING} deep", directive.line)
-            self._after.append(branch)
+                chain = Chain(parent=branch)
+                self.chains.append(chain)
+                branch = chain.add_branch(directive)
+            elif directive.keyword in CONDITIONAL:
+                branch = _close_branch(branch, directive)
+                if directive.keyword == "endif":
+                    depth -= 1
+            self._branch_after.append(branch)
+
         if branch:
             opening = branch.chain.branches[0].directive
             raise BadInput(f"this #{opening.keyword} has no #endif", opening.line)
 
-    def _enter(self, directive: Directive, current: Branch | None) -> Branch | None:
-        if directive.keyword in OPENING:
-            self.chains.append(chain := Chain(current))
-        elif current is None:
-            raise BadInput(f"this #{directive.keyword} has no #if", directive.line)
-        else:
-            current.closer, chain = directive, current.chain
-            if directive.keyword == "endif":
-                return chain.parent
-            if current.is_else:
-                raise BadInput(f"this #{directive.keyword} comes after #else", directive.line)
-        chain.branches.append(Branch(chain, directive))
-        return chain.branches[-1]
-
     def branch_at(self, offset: int) -> Branch | None:
-        """The innermost branch that holds this byte."""
-        index = bisect_right(self._starts, offset)
-        return self._after[index - 1] if index else None
+        """Find the innermost branch that holds an offset. The result is None at the file's top level."""
+        directives_so_far = bisect_right(self._starts, offset)
+        if directives_so_far == 0:
+            return None
+        return self._branch_after[directives_so_far - 1]
 
     def directives_in(self, start: int, end: int) -> list[Directive]:
-        return self.directives[bisect_right(self._starts, start - 1) : bisect_right(self._starts, end - 1)]
+        """List the directives that start from `start` up to but not including `end`."""
+        return self.directives[bisect_left(self._starts, start) : bisect_left(self._starts, end)]
 
     @cached_property
     def line_starts(self) -> list[int]:
-        return [0, *(match.end() for match in re.finditer("\n", self.text))]
+        """The offset of each line."""
+        after_breaks = [newline.end() for newline in re.finditer("\n", self.text)]
+        return [0, *after_breaks]
 
     def line_at(self, offset: int) -> int:
+        """Give the number of the line that holds an offset, counting from 1."""
         return bisect_right(self.line_starts, offset)
 
     def body(self, directive: Directive) -> str:
-        """All that follows the keyword, as written."""
+        """Give all that follows a directive's keyword, as written."""
         return self.text[directive.body : directive.stop]
 
     def quote(self, directive: Directive) -> str:
-        return lexer.readable(self.text[directive.start : directive.stop]).replace("\r", "").strip()
+        """Give a whole directive, to show to people."""
+        written = self.text[directive.start : directive.stop]
+        return lexer.readable(written).replace("\r", "").strip()
 
     def is_blank(self, start: int, end: int) -> bool:
-        """Whether there is nothing but space and comments here."""
-        return bool(re.compile(rf"(?>\s++|{lexer.COMMENT})*+", re.ASCII).fullmatch(self.text, start, end))
-
-    @cached_property
-    def include_guard(self) -> Branch | None:
-        """An `#ifndef X`, `#define X` around all else."""
-        if not self.chains or len(self.chains[0].branches) > 1:
-            return None
-        (branch,) = self.chains[0].branches
-        opening = branch.directive
-        define = self.directives_in(opening.end, branch.closer.end)[0]
-        if define.keyword != "define" or self.is_blank(define.end, branch.closer.start):
-            return None
-        # `#define FLOOR 11080` is a default, which the build may set instead.
-        if re.match(r"\s*\w+\s+(?!1\b)[\w(]", self.body(define)) and self.body(define).split()[1] != define.name:
-            return None
-        test = f"#{opening.keyword} {self.body(opening)}"
-        tested = re.match(r"#ifndef\s+(\w+)|#if\s+!\s*defined[\s(]+(\w+)[\s)]*(?:/[/*]|$)", test)
-        if not tested or define.name not in tested.groups():
-            return None
-        before = [d for d in self.directives_in(0, opening.start) if d.keyword == "pragma"]
-        start = before[0].end if before else lexer.text_start(self.text)
-        outside = self.is_blank(start, opening.start) and self.is_blank(branch.closer.end, len(self.text))
-        return branch if outside and "&&" not in test and "||" not in test else None
+        """Tell whether there is nothing but space and comments between two offsets."""
+        return bool(re.compile(_BLANK, re.ASCII).fullmatch(self.text, start, end))
 
     @cached_property
     def is_read_once(self) -> bool:
-        return bool(self.include_guard) or any(d.keyword == "pragma" and d.name == "once" for d in self.directives)
+        """Whether including the file a second time does nothing."""
+        if self.include_guard:
+            return True
+        return any(directive.keyword == "pragma" and directive.name == "once" for directive in self.directives)
+
+    @cached_property
+    def include_guard(self) -> Branch | None:
+        """The branch of an `#ifndef X`, `#define X` around the whole file, if there is one."""
+        if not self.chains or len(self.chains[0].branches) > 1:
+            return None
+        branch = self.chains[0].branches[0]
+
+        # In an empty branch, the first directive is the `#endif`.
+        define = self.directives_in(branch.directive.end, branch.closer.end)[0]
+        if define.keyword != "define" or self._gives_default(define, branch):
+            return None
+        if self._tests_undefined(branch.directive, define.name) and self._holds_whole_file(branch):
+            return branch
+        return None
+
+    def _gives_default(self, define: Directive, branch: Branch) -> bool:
+        """Tell whether a `#define` under `#ifndef` is a default, which the build may set instead."""
+        guards_nothing = self.is_blank(define.end, branch.closer.start)
+        if guards_nothing:
+            return True
+        # An include guard is defined as nothing, as 1, or as its own name.
+        body = self.body(define)
+        if not re.match(_HAS_VALUE, body):
+            return False
+        value = body.split()[1]
+        return value != define.name
+
+    def _tests_undefined(self, opening: Directive, name: str) -> bool:
+        """Tell whether a directive tests that a macro is undefined, and nothing else."""
+        test = f"#{opening.keyword} {self.body(opening)}"
+        if "&&" in test or "||" in test:
+            return False
+        match = re.match(_TESTS_UNDEFINED, test)
+        return match is not None and name in match.groups()
+
+    def _holds_whole_file(self, branch: Branch) -> bool:
+        """Tell whether all that is outside a branch is comments and one leading `#pragma`."""
+        start = lexer.text_start(self.text)
+        for directive in self.directives_in(0, branch.directive.start):
+            if directive.keyword == "pragma":
+                start = directive.end
+                break
+        return self.is_blank(start, branch.directive.start) and self.is_blank(branch.closer.end, len(self.text))
+
+
+def _close_branch(branch: Branch | None, closer: Directive) -> Branch | None:
+    """End a branch at an `#elif`, `#else` or `#endif`. Return the branch that the next lines are in."""
+    if branch is None:
+        raise BadInput(f"this #{closer.keyword} has no #if", closer.line)
+    branch.closer = closer
+    if closer.keyword == "endif":
+        return branch.chain.parent
+    if branch.is_else:
+        raise BadInput(f"this #{closer.keyword} comes after #else", closer.line)
+    return branch.chain.add_branch(closer)

@@ -1,4 +1,8 @@
-"""The macros that come from the toolchain and the build: where each is defined, and as what."""
+"""Know the macros that come from the toolchain and the build: where each is defined, and as what.
+
+Most facts are rows of toolchain_macros.toml, whose header explains the fields. The code here adds the families of
+arch macros, what torch's hipify does, and the matrix's `defines`.
+"""
 
 import re
 import tomllib
@@ -8,115 +12,165 @@ from typing import Any
 
 from crosswarp.backends import BACKENDS, CUDA, ROCM
 from crosswarp.matrix.model import Hipify
-from crosswarp.preprocessor.arithmetic import ONE, Number, Values
+from crosswarp.preprocessor.arithmetic import ONE, ConditionMasks, Interval, Values
 from crosswarp.preprocessor.axes import LAST, Span
-from crosswarp.preprocessor.bdd import ALWAYS
+from crosswarp.preprocessor.bdd import ALWAYS, NEVER
 from crosswarp.preprocessor.configurations import Axis, Space, union
 from crosswarp.preprocessor.expansion import Definition
 from crosswarp.preprocessor.expression import tokenize
 from crosswarp.versions import ANY, Range
 
-USE_ROCM, TORCH_HIP_VERSION = "USE_ROCM", "TORCH_HIP_VERSION"
+USE_ROCM = "USE_ROCM"
+TORCH_HIP_VERSION = "TORCH_HIP_VERSION"
 GFX = r"__(?:gfx[0-9]{1,2}[0-9a-f]{2}|GFX[0-9]{1,2})__"
+"""Matches the macro of an AMD chip, such as `__gfx90a__`, or of a family, such as `__GFX9__`."""
+_SM_FEATURES = r"__CUDA_ARCH_FEAT_SM([0-9]+)_ALL"
+_LARGEST_LIBRARY_VERSION = 2**31
 
 
 @cache
 def tables() -> dict[str, Any]:
+    """Read toolchain_macros.toml."""
     return tomllib.loads(Path(__file__).with_name("toolchain_macros.toml").read_text(encoding="utf-8"))
 
 
 class Macro:
-    """One macro in one space. Masks say where it is `always` defined, and where it is `possible`."""
+    """One macro of the toolchain or the build, made from a row of the table."""
 
     def __init__(self, name: str, space: Space, row: dict[str, Any]) -> None:
-        self.name, self.space = name, space
+        self.name = name
+        self.space = space
         self.backend = BACKENDS[row["backend"]] if "backend" in row else None
         self.home = space.backends[self.backend] if self.backend else space.everything
-        passes = {None: 0, "device": space.device, "compiler": space.compiler, "any": space.everything}
+        """The configurations of its backend."""
+
+        passes = {None: NEVER, "device": space.device, "compiler": space.compiler, "any": space.everything}
         self.always = self.home & passes[row.get("always")]
-        self.possible = self.always | self.home & passes[row.get("maybe")]
+        """Where it is defined without any include."""
+        self.possible = self.always | (self.home & passes[row.get("maybe")])
+        """Where it may be defined."""
+        self.given: list[tuple[int, Definition]] = []
+        """The values from the matrix's `defines`, each after the configurations that it is for."""
+
         self.by_build: bool = row.get("by-build", False)
         self.headers: tuple[str, ...] = tuple(row.get("headers", ()))
         self.hipified: str | None = row.get("hipified")
         self.follows: str | None = row.get("follows")
         self.weights: tuple[int, ...] = tuple(row.get("weights", ()))
-        self._build: int = row.get("build", 0)
-        self._since: tuple[int, ...] = tuple(row.get("since", ()))
-        self._is_one = "always" in row
-        self.given: list[tuple[int, Definition]] = []
-        """Values from `defines`, each with its backend."""
+        self._largest_build_number: int = row.get("build", 0)
+        self._encoded_since: tuple[int, ...] = tuple(row.get("since", ()))
+        # A compiler defines its own flags as 1. A build may give a flag any value.
+        self._flag_value = ONE if "always" in row else None
 
     @property
     def axis(self) -> Axis | None:
-        """What it tells the version of. None for a flag."""
+        """The axis whose version or arch it tells. None for a flag."""
+        if not self.follows:
+            return None
         if self.follows == "library":
             return Axis(self.name, {})
-        if self.follows and self.backend:
-            return (self.space.archs if self.follows == "arch" else self.space.toolkits)[self.backend]
-        return self.space.torch if self.follows else None
+        if not self.backend:
+            return self.space.torch
+        if self.follows == "arch":
+            return self.space.archs[self.backend]
+        return self.space.toolkits[self.backend]
 
     @property
     def is_part(self) -> bool:
-        """A minor or patch number, which means nothing without its major."""
+        """Whether it is a minor or patch number, which means nothing without its major."""
         return self.weights[:1] == (0,)
 
     def encode(self, version: tuple[int, ...]) -> int:
+        """Give its value for a version, such as 12040 for CUDA 12.4."""
         return sum(weight * number for weight, number in zip(self.weights, version, strict=False))
 
     @cached_property
     def values(self) -> Values:
-        found: dict[Number | None, int] = {}
+        """The values that it has wherever it is defined."""
+        values: dict[Interval | None, int] = {}
         if self.follows == "library":
-            steps = [(_bounds(ranges.get(self.name, ANY)), mask) for ranges, mask in self.space.libraries]
+            for ranges, mask in self.space.libraries:
+                value = _library_value(ranges.get(self.name, ANY))
+                values[value] = values.get(value, NEVER) | mask
         elif self.weights and self.axis:
-            steps = [(self._number(span), mask) for span, mask in self.axis.steps.items()]
+            for span, mask in self.axis.steps.items():
+                value = self._value_in(span)
+                values[value] = values.get(value, NEVER) | mask
         else:
-            return {ONE if self._is_one else None: self.space.everything}
-        for number, mask in steps:
-            found[number] = found.get(number, 0) | mask
-        return found | {None: self.space.everything & ~union(found.values())}
+            return {self._flag_value: self.space.everything}
+        # Off its axis, as on another backend, it may be anything.
+        values[None] = self.space.everything & ~union(values.values())
+        return values
 
-    def _number(self, span: Span) -> Number:
-        if self.is_part and span.first[: (part := self.weights.index(1))] != span.last[:part]:
-            return Number(0, LAST)
-        return Number(self.encode(span.first) if span.first >= self._since else 0, self.encode(span.last) + self._build)
+    def _value_in(self, span: Span) -> Interval:
+        if self.is_part:
+            # Over a span such as 14.0 to 23.99, the minor takes every value.
+            position = self.weights.index(1)
+            if span.first[:position] != span.last[:position]:
+                return Interval(0, LAST)
+        high = self.encode(span.last) + self._largest_build_number
+        if span.first < self._encoded_since:
+            return Interval(0, high)
+        return Interval(self.encode(span.first), high)
 
 
-def _bounds(allowed: Range) -> Number:
-    return Number(allowed.low[0] if allowed.low else 0, allowed.high[0] - 1 if allowed.high else 2**31)
+def _library_value(allowed: Range) -> Interval:
+    """Turn a range of `support.macros`, whose "major versions" are the macro's values, into an interval."""
+    low = allowed.low[0] if allowed.low else 0
+    high = allowed.high[0] - 1 if allowed.high else _LARGEST_LIBRARY_VERSION
+    return Interval(low, high)
 
 
 class Macros:
+    """All macros of the toolchain and the build, for one matrix."""
+
     def __init__(self, space: Space) -> None:
         self.space = space
-        rows = dict(tables()["macros"])
-        for name in {name for ranges, _ in space.libraries for name in ranges} - rows.keys():
-            rows[name] = {"maybe": "any", "follows": "library", "headers": tables()["libraries"].get(name, ())}
+        rows = _rows(space)
         self._known: dict[str, Macro | None] = {name: Macro(name, space, row) for name, row in rows.items()}
         self.version_names = frozenset(name for name, row in rows.items() if "follows" in row)
-        self.headers = frozenset(header for row in rows.values() for header in row.get("headers", ()))
-        self.gpu_headers = tuple({h for row in rows.values() if "backend" in row for h in row.get("headers", ())})
         self.renamed = {name: row["hipified"] for name, row in rows.items() if "hipified" in row}
-        self._twins = self.renamed | {new: old for old, new in self.renamed.items()}
-        self.evaluated: dict[object, tuple[int, int]] = {}
-        """Arithmetic on these macros, which comes out the same in every file."""
+        """The new name of each macro that torch's hipify renames."""
+        self._other_spelling = self.renamed | {new: old for old, new in self.renamed.items()}
+
+        headers: set[str] = set()
+        gpu_headers: set[str] = set()
+        for row in rows.values():
+            headers.update(row.get("headers", ()))
+            if "backend" in row:
+                gpu_headers.update(row.get("headers", ()))
+        self.headers = frozenset(headers)
+        """The headers that define any of these macros."""
+        self.gpu_headers = tuple(gpu_headers)
+        """Those among them that only a GPU toolkit has."""
+        self.evaluated: dict[object, ConditionMasks] = {}
+        """A cache of arithmetic on these macros, which comes out the same in every file."""
+
+        # torch's build passes USE_ROCM for every file, whether hipify rewrote it or not.
+        if space.matrix.hipify is Hipify.TORCH:
+            self[USE_ROCM].always = space.backends[ROCM]
+        else:
+            self[USE_ROCM].always = space.hipified
+
         self.listed: set[str] = set()
         """The names in the matrix's `defines`."""
-        rocm = space.backends[ROCM]
-        self[USE_ROCM].always = rocm if space.matrix.hipify is Hipify.TORCH else space.hipified
         for backend, defines in space.matrix.defines.items():
             for define in defines:
-                self._list(define, space.backends[backend])
+                self._add_define(define, space.backends[backend])
 
-    def _list(self, define: str, where: int) -> None:
-        name, equals, value = define.partition("=")
-        macro = self._known[name] = self.get(name) or Macro(name, self.space, {})
+    def _add_define(self, define: str, where: int) -> None:
+        """Take in one `NAME` or `NAME=value` of the matrix's `defines`."""
+        name, has_value, value = define.partition("=")
+        macro = self.get(name) or Macro(name, self.space, {})
+        self._known[name] = macro
+        # A listed flag is defined on the backends that list it, and on no other.
         if name not in self.listed and not macro.follows:
-            macro.always = macro.possible = 0
+            macro.always = NEVER
+            macro.possible = NEVER
         self.listed.add(name)
         macro.always |= where
         macro.possible |= where
-        if equals:
+        if has_value:
             macro.given.append((where, Definition(tokenize(value))))
 
     def __getitem__(self, name: str) -> Macro:
@@ -125,32 +179,78 @@ class Macros:
         return macro
 
     def get(self, name: str) -> Macro | None:
+        """Look up a macro. The result is None if neither the toolchain nor `defines` has it."""
         if name not in self._known:
-            self._known[name] = self._of_arch(name) if name.startswith("__") else None
+            self._known[name] = _arch_macro(name, self.space)
         return self._known[name]
 
-    def _of_arch(self, name: str) -> Macro | None:
-        space = self.space
-        if feature := re.fullmatch(r"__CUDA_ARCH_FEAT_SM([0-9]+)_ALL", name):
-            # For sm_90a, nvcc runs one pass with it and one without.
-            macro = Macro(name, space, {"backend": "cuda", "by-build": True})
-            chips = space.archs[CUDA].steps.items()
-            macro.possible = union(mask for chip, mask in chips if chip.name == f"sm_{feature[1]}" or not chip.known)
-            return macro
-        if not re.fullmatch(GFX, name):
-            return None
-        macro = Macro(name, space, {"backend": "rocm", "always": "device", "by-build": True, "follows": "arch"})
-        chips, wanted = space.archs[ROCM].steps.items(), name.strip("_")
-        macro.always = union(mask for chip, mask in chips if wanted in (chip.name, chip.name[:-2].upper()))
-        unlisted = union(mask for chip, mask in chips if not chip.known)
-        macro.possible = macro.always if macro.always and wanted.islower() else macro.always | unlisted
-        return macro
-
     def leading_to(self, macro: Macro) -> frozenset[str]:
-        """The toolkit headers that may define a macro."""
+        """List the toolkit headers that may define a macro, themselves or through their own includes."""
         return self.headers.difference(tables()["quiet-headers"]).union(macro.headers)
 
     def spellings(self, name: str) -> list[tuple[str, int]]:
-        """The names that are this macro in the source, and where: hipify makes one of two."""
-        other = self._twins.get(name)
-        return [(name, ALWAYS), (other, self.space.hipified)] if other else [(name, ALWAYS)]
+        """List the names that mean this macro, each with where it does. After hipify, two names are one macro."""
+        other = self._other_spelling.get(name)
+        if other:
+            return [(name, ALWAYS), (other, self.space.hipified)]
+        return [(name, ALWAYS)]
+
+    def implying(self, macro: Macro) -> Macro | None:
+        """Find the macro, if any, that is never defined without this one."""
+        if macro.name == USE_ROCM and USE_ROCM not in self.listed:
+            return self[TORCH_HIP_VERSION]
+        return None
+
+    def trusts_headers(self, macro: Macro) -> int:
+        """Give the configurations where including one of a macro's headers proves that it is defined."""
+        if macro.follows == "library":
+            # On other backends, a CUDA library's header may be a stand-in, or another library's.
+            return self.space.backends[CUDA]
+        return ALWAYS
+
+
+def _rows(space: Space) -> dict[str, dict[str, Any]]:
+    """Give the table's rows, and one for each library macro that the matrix gives a range."""
+    rows = dict(tables()["macros"])
+    for ranges, _ in space.libraries:
+        for name in ranges:
+            headers = tables()["libraries"].get(name, ())
+            rows.setdefault(name, {"maybe": "any", "follows": "library", "headers": headers})
+    return rows
+
+
+def _arch_macro(name: str, space: Space) -> Macro | None:
+    """Make a macro such as `__CUDA_ARCH_FEAT_SM90_ALL` or `__gfx942__`, of which there are too many to list."""
+    if not name.startswith("__"):
+        return None
+    features = re.fullmatch(_SM_FEATURES, name)
+    if features:
+        # For sm_90a, nvcc runs one pass with it and one without, so it is only ever possible.
+        macro = Macro(name, space, {"backend": "cuda", "by-build": True})
+        for chip, mask in space.archs[CUDA].steps.items():
+            if chip.name == f"sm_{features[1]}" or not chip.known:
+                macro.possible |= mask
+        return macro
+    if re.fullmatch(GFX, name):
+        return _gfx_macro(name, space)
+    return None
+
+
+def _gfx_macro(name: str, space: Space) -> Macro:
+    macro = Macro(name, space, {"backend": "rocm", "always": "device", "by-build": True, "follows": "arch"})
+    chip_or_family = name.strip("_")
+    matching = NEVER
+    unknown_chips = NEVER
+    for chip, mask in space.archs[ROCM].steps.items():
+        family = chip.name[:-2].upper()  # gfx942 is in GFX9
+        if chip_or_family in (chip.name, family):
+            matching |= mask
+        if not chip.known:
+            unknown_chips |= mask
+
+    macro.always = matching
+    macro.possible = matching
+    names_known_chip = bool(matching) and chip_or_family.islower()
+    if not names_known_chip:
+        macro.possible |= unknown_chips
+    return macro

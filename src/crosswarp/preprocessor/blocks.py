@@ -1,0 +1,152 @@
+"""Match a file's braces, and tell for each block whether its code runs on the host or on the device.
+
+A block is judged by its *head*: the text between the last `;`, `{` or `}` and its opening brace. The head
+`__global__ void add(float* x)` opens device code, and `void add(float* x)` opens host code. `MY_API void add()` stays
+unknown, because the macro may hide a `__device__`.
+"""
+
+import re
+from bisect import bisect_right
+from collections.abc import Sequence
+from enum import Enum, auto
+from functools import cached_property
+from typing import NamedTuple
+
+from crosswarp.preprocessor.lexer import Directive
+from crosswarp.preprocessor.source import OPENING
+
+_LONGEST_HEAD = 4000
+_DEEPEST_TEMPLATE = 8
+
+# A head that opens no function, but may hold some. These patterns are compiled on first use.
+_CONTAINER = r"""(?xs)
+    \s*
+    (?: (?:inline\s+)? namespace\b [^(]*            # namespace a::b
+      | extern [\s"]*                               # extern "C", whose literal is blanked out
+      | (?:struct|class|union)\b .* [^)\s] \s*      # class A : B, but not `struct A make()`
+      | struct \s*                                  # a struct without a name
+    )
+"""
+# The head of a function, such as `static int* A::get(int i) const`.
+_FUNCTION = r"""(?xs)
+    (?P<type_and_name> [^(=]* \w [\s*&>]+ [\w:]+ \s* )
+    \( .* \) [\w\s]*
+"""
+# The start of a lambda, such as `[&](` or `[=] mutable`.
+_LAMBDA = r"\[[^\[\]]*\]\s*[\w(]"
+# The attributes for device code, and the usual macros for them, such as `C10_HOST_DEVICE`.
+_ON_DEVICE = r"__device__|__global__|DEVICE|GPU_LAMBDA"
+# A word that may hide a `__device__` (`MY_API`, `_inline`), or that lets the device call a function without one.
+_MAY_BE_ON_DEVICE = r"\b(?:[A-Z_][A-Z0-9_]{2,}|_(?!_host__)\w+|constexpr)\b"
+# Innermost angle brackets, as in `template <class T>`, or a label such as `public:`.
+_TEMPLATE_OR_ACCESS = r"(?:template\s*)?<[^<>]*>|\b(?:public|private|protected)\s*:"
+
+
+class ExecutionSpace(Enum):
+    """Where a piece of code runs."""
+
+    HOST = auto()
+    DEVICE = auto()
+    """On the device, and perhaps on the host too, as in a `__host__ __device__` function."""
+    OUTSIDE = auto()
+    """It is in no function."""
+    UNKNOWN = auto()
+
+
+class Block(NamedTuple):
+    """A pair of braces, or the file's top level."""
+
+    start: int
+    """The offset of the opening brace."""
+    side: ExecutionSpace
+    function: int | None
+    """The offset of the opening brace of the outermost function around it. None outside functions."""
+
+
+_TOP_LEVEL = Block(0, ExecutionSpace.OUTSIDE, function=None)
+
+
+class Blocks:
+    """All blocks of one file."""
+
+    def __init__(self, text: str, directives: Sequence[Directive]) -> None:
+        """Match the braces of a text in which comments, literals and directives are blanked out."""
+        self._text_end = len(text)
+        # From `_offsets[i]` on, the innermost block is `_innermost[i]`.
+        self._offsets = [0]
+        self._innermost = [_TOP_LEVEL]
+
+        events = [(brace.start(), brace[0]) for brace in re.finditer("[{}]", text)]
+        events += [(directive.start, directive.keyword) for directive in directives]
+
+        block = _TOP_LEVEL
+        parents = {_TOP_LEVEL: _TOP_LEVEL}  # a stray `}` stays at the top level
+        at_open_ifs: list[Block] = []
+        for offset, event in sorted(events):
+            if event == "{":
+                inner = _open_block(block, offset, _head_before(text, offset))
+                parents[inner] = block
+                block = inner
+            elif event == "}":
+                block = parents[block]
+            elif event in OPENING:
+                at_open_ifs.append(block)
+            elif event == "endif":
+                at_open_ifs.pop()
+            elif event == "else" or event.startswith("elif"):
+                # Each branch may open the same function in its own way, so it starts where its `#if` did.
+                block = at_open_ifs[-1]
+            self._offsets.append(offset)
+            self._innermost.append(block)
+
+    def at(self, offset: int) -> Block:
+        """Find the innermost block around an offset."""
+        return self._innermost[bisect_right(self._offsets, offset) - 1]
+
+    @cached_property
+    def function_ends(self) -> dict[int | None, int]:
+        """The offset where each function ends, by the offset of its opening brace."""
+        ends = [*self._offsets[1:], self._text_end]
+        # Of a function's many stretches, the last one stays in the dict.
+        return {block.function: end for block, end in zip(self._innermost, ends, strict=True)}
+
+
+def _head_before(text: str, brace: int) -> str:
+    before = text[max(brace - _LONGEST_HEAD, 0) : brace]
+    last_statement_end = max(before.rfind(";"), before.rfind("{"), before.rfind("}"))
+    return before[last_statement_end + 1 :]
+
+
+def _open_block(outer: Block, brace: int, head: str) -> Block:
+    if outer.function is not None:
+        return Block(brace, _side_within_function(outer.side, head), outer.function)
+    side = _side_outside_functions(head)
+    if side is ExecutionSpace.OUTSIDE:
+        return Block(brace, side, function=None)
+    return Block(brace, side, function=brace)
+
+
+def _side_within_function(outer: ExecutionSpace, head: str) -> ExecutionSpace:
+    if re.search(_ON_DEVICE, head):
+        return ExecutionSpace.DEVICE
+    # A host function may hand a lambda to a kernel.
+    if outer is ExecutionSpace.HOST and re.search(_LAMBDA, head):
+        return ExecutionSpace.UNKNOWN
+    return outer
+
+
+def _side_outside_functions(head: str) -> ExecutionSpace:
+    if re.search(_ON_DEVICE, head):
+        return ExecutionSpace.DEVICE
+
+    # Each round removes one level of angle brackets, so that `template <class T>` is not taken for a class.
+    levels = min(head.count("<"), _DEEPEST_TEMPLATE)
+    for _ in range(levels + 1):
+        head = re.sub(_TEMPLATE_OR_ACCESS, " ", head)
+
+    if re.fullmatch(_CONTAINER, head):
+        return ExecutionSpace.OUTSIDE
+    function = re.fullmatch(_FUNCTION, head)
+    if function and not re.search(_MAY_BE_ON_DEVICE, function["type_and_name"]):
+        return ExecutionSpace.HOST
+    return ExecutionSpace.UNKNOWN
