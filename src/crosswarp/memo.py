@@ -8,17 +8,17 @@ import msgspec
 
 from crosswarp.storage import cache_dir, digest, write_json
 
-Answer = TypeVar("Answer")
+Remembered = TypeVar("Remembered")
 
 
 def remembered(
     question: object,
-    answer_type: type[Answer],
-    ask: Callable[[], Answer],
+    answer_type: type[Remembered],
+    ask: Callable[[], Remembered],
     *,
-    is_lasting: Callable[[Answer], bool],
+    is_lasting: Callable[[Remembered], bool],
     fresh: bool = False,
-) -> Answer:
+) -> Remembered:
     """Return the stored answer to a question, or else ask.
 
     `question` must hold all that the answer depends on. An answer is stored only if `is_lasting` says that it would

@@ -3,7 +3,7 @@
 from crosswarp.guards.fix import fix
 from crosswarp.guards.scan import scan
 from crosswarp.matrix.load import find_matrix
-from crosswarp.preprocessor.project import Project
+from crosswarp.preprocessor import Project
 from tests import support
 
 CUDA = 'support: {cuda: ">=12.0", archs: [sm_75+]}\n'

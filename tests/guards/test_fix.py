@@ -4,7 +4,7 @@ import pytest
 
 from crosswarp.guards import layout
 from crosswarp.guards.fix import fix
-from crosswarp.preprocessor.project import Project
+from crosswarp.preprocessor import Project
 from tests.guards import oracle
 from tests.guards.support import load
 

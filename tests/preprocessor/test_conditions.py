@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from crosswarp.preprocessor.bdd import may, must
+from crosswarp.preprocessor import may, must
 from tests.guards import oracle
 from tests.guards.support import load
 

@@ -64,9 +64,11 @@ def test_gitignore_is_read_as_git_reads_it(project):
     paths = [f"{folder}/{name}" for folder in ("x", "x/build", "y/x", "y/out") for name in names]
     lines = ["*.o", "!a.o", "/x", "x/", "build/", "[Bb]uild", r"\#d", r"b\ c", "e[[:digit:]]", "y/**/a.*", "y/*/e?"]
     lines += ["out/ ", "a.cu  ", "**/out", "# a.cu", "!e1"]
+    lines += ["x/*", "x/**", "!x/build", "!out/", "/*/e1", "[xy]/[a]*", "**/x/a.o", "**/build/*", "/out/"]
+    lines += ["!*/", "x/**/", "/*", "!/y", "[!a]*", "[]e][0-9]", "e[1"]
     project.write(dict.fromkeys(paths, ""))
     seeded = random.Random(12)
-    for _ in range(40):
+    for _ in range(80):
         project.write({name: "\n".join(seeded.sample(lines, 3)) for name in (".gitignore", "y/.gitignore")})
         by_git = listing(project.root).paths
         moved = (project.root / ".git").rename(project.root.with_name("moved"))

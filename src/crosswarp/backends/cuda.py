@@ -32,6 +32,7 @@ class Cuda(Backend):
         usual_home="/usr/local/cuda",
         header="include/cuda_runtime.h",
         version_pattern=r", V([0-9]+(?:\.[0-9]+)+)",  # as in "release 12.4, V12.4.131"
+        has_known_passes=True,
         other_home_variables=("CUDA_PATH",),
         command_variables=("CUDAHOSTCXX",),
         cmake_language="CUDA",

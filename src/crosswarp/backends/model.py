@@ -72,6 +72,8 @@ class Compiler(msgspec.Struct, frozen=True, kw_only=True):
     """A path below the toolkit's folder, which tells that folder from one that has only a wrapper script."""
     version_pattern: str
     """Finds the version in the output of `--version`."""
+    has_known_passes: bool = False
+    """Whether inside/preprocess.py can run each of its passes, as `guards --verify` needs."""
     other_home_variables: tuple[str, ...] = ()
     """Other variables in which build tools look for the toolkit's folder."""
     command_variables: tuple[str, ...] = ()
@@ -253,6 +255,9 @@ class Backend:
     torch_attribute: ClassVar[str | None] = None
     """The attribute of `torch.version` that holds its version."""
 
+    uses_hipify: ClassVar[bool] = False
+    """Whether torch's extension builder rewrites CUDA sources for it."""
+
     def torch_index(self, torch: Version, toolkit: Version) -> str | None:
         """Name the folder of PyTorch's index that has this build. None for the one in the default package index."""
         return None
@@ -266,6 +271,10 @@ def register(backend: Backend) -> Backend:
     """Make a backend known to matrix.yaml and to every command."""
     BACKENDS[backend.name] = backend
     return backend
+
+
+def cpu_backends() -> list[Backend]:
+    return [backend for backend in BACKENDS.values() if not backend.is_gpu]
 
 
 def gpu_backends() -> list[Backend]:

@@ -36,6 +36,7 @@ class Rocm(Backend):
         usual_home="/opt/rocm",
         header="include/hip",
         version_pattern=r"HIP version: ([0-9]+(?:\.[0-9]+)+)",
+        has_known_passes=True,
         other_home_variables=("HIP_PATH",),
         cmake_language="HIP",
     )
@@ -140,6 +141,7 @@ class Rocm(Backend):
     # torch
 
     torch_attribute = "hip"
+    uses_hipify = True
 
     def torch_index(self, torch: Version, toolkit: Version) -> str:
         return f"rocm{toolkit}"

@@ -1,9 +1,7 @@
 """Says what the verdicts take for granted, each with the setting that would replace it."""
 
-from crosswarp.backends import ROCM
 from crosswarp.matrix.model import Hipify, Support
-from crosswarp.preprocessor.project import Project
-from crosswarp.preprocessor.toolchain_macros import TORCH_HIP_VERSION, USE_ROCM
+from crosswarp.preprocessor import TORCH_HIP_VERSION, USE_ROCM, Project
 
 
 def assumptions(project: Project) -> list[str]:
@@ -11,12 +9,13 @@ def assumptions(project: Project) -> list[str]:
     notes = []
     if project.matrix.support == Support():
         notes.append("Any toolkit may be used, so little is dead; set `support`, or pass --support 'cuda>=12.0'.")
-    if project.space.required & project.space.backends[ROCM]:
-        notes += _about_rocm(project)
+    for backend, configurations in project.space.backends.items():
+        if backend.uses_hipify and configurations & project.space.required:
+            notes += _about_hipify(project)
     return notes
 
 
-def _about_rocm(project: Project) -> list[str]:
+def _about_hipify(project: Project) -> list[str]:
     """List the assumptions about hipify, and about the macros that only a ROCm build's flags define."""
     hipify = project.matrix.hipify
     listed = project.macros.listed

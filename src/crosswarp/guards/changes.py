@@ -10,10 +10,7 @@ from typing import NamedTuple
 
 from crosswarp.guards.evidence.gathering import BuildEvidence
 from crosswarp.guards.lines import CodeLine, code_lines, pair_code
-from crosswarp.preprocessor.bdd import NEVER, Logic, Truth, may
-from crosswarp.preprocessor.project import Project
-from crosswarp.preprocessor.scope import Scope
-from crosswarp.preprocessor.source import Branch, Source
+from crosswarp.preprocessor import NEVER, Bdd, Branch, Project, Scope, Source, Truth, may
 
 
 class TokenChange(NamedTuple):
@@ -45,11 +42,11 @@ def compare(project: Project, path: str, before: Source, after: Source, *, cauti
         if pair.old is not None and pair.new is not None:
             old_shared.add(old_lines[pair.old].start)
             new_shared.add(new_lines[pair.new].start)
-    logic = Logic()
-    old_scope = Scope(project, path, before, logic)
-    new_scope = Scope(project, path, after, logic)
-    old_scope.meanings.count_only(old_shared)
-    new_scope.meanings.count_only(new_shared)
+    bdd = Bdd()
+    old_scope = Scope(project, path, before, bdd)
+    new_scope = Scope(project, path, after, bdd)
+    old_scope.macro_state.count_only(old_shared)
+    new_scope.macro_state.count_only(new_shared)
 
     changed: dict[int, int] = {}
     next_line = 1
@@ -68,7 +65,7 @@ def compare(project: Project, path: str, before: Source, after: Source, *, cauti
         differing = may(was_compiled ^ is_compiled) & concerned
         if differing:
             changed[line] = changed.get(line, 0) | differing
-    logic.close()
+    bdd.close()
     return [TokenChange(line, changed[line]) for line in sorted(changed)]
 
 
@@ -83,7 +80,7 @@ def _compiled_lines(scope: Scope, concerned: int, *, cautious: bool) -> list[Cod
             is_live[line.branch] = bool(may(scope.taken(line.branch)) & concerned)
         if is_live[line.branch]:
             lines.append(line)
-    scope.logic.close()
+    scope.bdd.close()
     return lines
 
 

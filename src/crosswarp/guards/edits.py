@@ -17,9 +17,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from crosswarp.preprocessor import expression, lexer
-from crosswarp.preprocessor.lexer import Directive
-from crosswarp.preprocessor.source import Branch, Chain, Source
+from crosswarp.preprocessor import Branch, Chain, Directive, Source, lexer, token_spans
 
 # Words that a comment such as `// end if not defined(A)` has besides those of the test that it repeats.
 _FILLER = frozenset(("if", "ifdef", "ifndef", "elif", "else", "endif", "end", "defined", "not", "and", "or"))
@@ -101,11 +99,11 @@ def _elif_to_if(directive: Directive) -> Splice:
 def _test_span(source: Source, branch: Branch) -> tuple[int, int]:
     """Find where a branch's test starts and ends, without the spaces and comments around it."""
     body = branch.directive.body
-    token_spans = expression.spans(source.body(branch.directive))
-    if not token_spans:
+    tokens_at = token_spans(source.body(branch.directive))
+    if not tokens_at:
         return body, body
-    start, _ = token_spans[0]
-    _, end = token_spans[-1]
+    start, _ = tokens_at[0]
+    _, end = tokens_at[-1]
     return body + start, body + end
 
 

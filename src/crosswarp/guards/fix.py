@@ -18,8 +18,7 @@ from crosswarp.guards.diff import UntouchedBytes, unified, untouched
 from crosswarp.guards.edits import Splice
 from crosswarp.guards.review import Edit
 from crosswarp.guards.scan import scan
-from crosswarp.preprocessor.project import Project, bounded
-from crosswarp.preprocessor.source import Source
+from crosswarp.preprocessor import Project, Source, bounded
 from crosswarp.rules.applying import unreadable
 from crosswarp.rules.suppression import AcceptedFindings
 from crosswarp.sources import files

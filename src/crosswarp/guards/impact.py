@@ -9,11 +9,7 @@ from typing import NamedTuple
 from crosswarp.errors import BadInput
 from crosswarp.guards.changes import compare
 from crosswarp.guards.lines import code_lines, pair_code, pair_lines
-from crosswarp.preprocessor import lexer
-from crosswarp.preprocessor.bdd import may
-from crosswarp.preprocessor.project import Project, bounded
-from crosswarp.preprocessor.scope import Scope
-from crosswarp.preprocessor.source import Source
+from crosswarp.preprocessor import Project, Scope, Source, bounded, lexer, may
 from crosswarp.sources import files
 
 # Text that matters even in a comment or a skipped branch, under -Werror or hipify.

@@ -2,10 +2,7 @@
 
 import re
 
-from crosswarp.preprocessor import expression, lexer
-from crosswarp.preprocessor.conditions import Term
-from crosswarp.preprocessor.scope import Scope
-from crosswarp.preprocessor.source import Branch
+from crosswarp.preprocessor import Branch, Scope, Term, lexer, token_spans
 
 _LONGEST_JOINED = 80
 # A backslash and line break with space on at least one side, so not in the middle of a word.
@@ -20,7 +17,7 @@ class Layout:
     def __init__(self, scope: Scope, branch: Branch) -> None:
         self._body = scope.source.body(branch.directive)
         self._tokens = scope.tokens(branch)
-        self._token_spans = expression.spans(self._body)
+        self._token_spans = token_spans(self._body)
         # The tokens of an `#ifdef` are made up, so they can't be copied from the file.
         self._is_expression = not branch.directive.keyword.endswith("def")
 

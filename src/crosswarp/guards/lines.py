@@ -4,9 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from crosswarp.preprocessor import lexer
-from crosswarp.preprocessor.scope import Scope
-from crosswarp.preprocessor.source import CONDITIONAL, Branch
+from crosswarp.preprocessor import CONDITIONAL, Branch, Scope, lexer
 
 # difflib's time grows with the product of the two lengths. Past this, the lines in between count as all changed.
 _MOST_COMPARISONS = 25_000_000

@@ -11,7 +11,7 @@ from crosswarp.errors import UsageError
 from crosswarp.findings import Finding
 from crosswarp.matrix.load import find_matrix, find_root
 from crosswarp.matrix.overrides import override
-from crosswarp.preprocessor.project import Project
+from crosswarp.preprocessor import Project
 from crosswarp.rules.suppression import BASELINE, AcceptedFindings
 
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 200_000

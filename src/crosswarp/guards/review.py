@@ -17,11 +17,10 @@ from crosswarp.guards.layout import Layout
 from crosswarp.guards.simplify import Simplified, simplify
 from crosswarp.guards.untested import missing_variant
 from crosswarp.guards.withholding import reason_to_withhold
-from crosswarp.preprocessor.bdd import may
-from crosswarp.preprocessor.source import CONDITIONAL, Branch, Chain, Source
+from crosswarp.preprocessor import CONDITIONAL, Branch, Chain, Source, may
 from crosswarp.rules.chains import branches_with_condition, guard_chains
 from crosswarp.rules.checked_file import CheckedFile
-from crosswarp.rules.formulas import Condition
+from crosswarp.rules.formulas import VersionTest
 from crosswarp.rules.model import Problem, Rule, branch_problem
 from crosswarp.rules.registry import register, rules_of_kind
 from crosswarp.rules.settled import Settled, find_settled, home
@@ -182,7 +181,7 @@ DEAD_GUARD = register(Rule("dead-guard", Kind.DEAD, lambda file: file.once(Revie
 register(Rule("untested-branch", Kind.UNTESTED, lambda file: file.once(Review).untested))
 
 
-def _tests_with_mistakes(file: CheckedFile) -> set[Branch | Condition]:
+def _tests_with_mistakes(file: CheckedFile) -> set[Branch | VersionTest]:
     """Collect the tests that a rule calls wrong, even if its finding is silenced."""
     tests = set()
     for rule in rules_of_kind(Kind.WRONG):

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from crosswarp.findings import Finding, Kind
 from crosswarp.guards.review import Edit, Review
-from crosswarp.preprocessor.project import Project
+from crosswarp.preprocessor import Project
 from crosswarp.rules.applying import findings_to_report, in_reading_order
 from crosswarp.rules.checked_file import CheckedFile, CheckOptions
 from crosswarp.rules.mistakes.misspellings import may_have_misspelling

@@ -13,12 +13,7 @@ from collections.abc import Iterable, Iterator
 import msgspec
 
 from crosswarp.errors import BadInput
-from crosswarp.preprocessor import limits
-from crosswarp.preprocessor.bdd import ALWAYS, NEVER, Truth, may
-from crosswarp.preprocessor.conditions import Term, connect
-from crosswarp.preprocessor.scope import Scope
-from crosswarp.preprocessor.source import Branch
-from crosswarp.preprocessor.toolchain_macros import USE_ROCM
+from crosswarp.preprocessor import ALWAYS, NEVER, USE_ROCM, Branch, Scope, Term, Truth, connect, limits, may
 from crosswarp.rules.settled import Settled, backends_in, home
 
 _TRUE = Term("true", ALWAYS, changed=True)
@@ -132,7 +127,7 @@ def _who_needs(scope: Scope, comparison: Settled, other_backends: int, changed: 
     own_backend = home(comparison.macros)
     if changed & space.supported & own_backend:
         for macro in comparison.macros:
-            places = scope.meanings.redefinitions(macro.name, offset)
+            places = scope.macro_state.redefinitions(macro.name, offset)
             if places:
                 return f"{places[0]} redefines the macro"
 

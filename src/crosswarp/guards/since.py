@@ -8,8 +8,7 @@ from crosswarp.errors import BadInput
 from crosswarp.git.calls import GitError, git, git_paths, resolve
 from crosswarp.git.changes import changes_since
 from crosswarp.guards.changes import TokenChange, compare
-from crosswarp.preprocessor.project import Project, bounded
-from crosswarp.preprocessor.source import Source
+from crosswarp.preprocessor import Project, Source, bounded
 from crosswarp.sources import files
 from crosswarp.words import shown
 

@@ -3,12 +3,7 @@
 from typing import NamedTuple
 
 from crosswarp.backends import Backend
-from crosswarp.preprocessor.axes import Span
-from crosswarp.preprocessor.bdd import ALWAYS, Truth, may
-from crosswarp.preprocessor.configurations import Axis, Space, union
-from crosswarp.preprocessor.macro_state import is_defined
-from crosswarp.preprocessor.scope import Scope
-from crosswarp.preprocessor.source import Branch
+from crosswarp.preprocessor import ALWAYS, Axis, Branch, Scope, Space, Span, Truth, is_defined, may, union
 from crosswarp.rules.settled import backends_in, compared
 
 
@@ -46,7 +41,7 @@ def when_taken(scope: Scope, branch: Branch) -> BranchUse | None:
     offset = branch.directive.start
     usual: Truth = ALWAYS
     for macro in macros:
-        defined = is_defined(scope.meanings.at(macro.name, offset))
+        defined = is_defined(scope.macro_state.at(macro.name, offset))
         never_defined = ~may(defined)
         usual &= defined | never_defined
     return BranchUse(scope.taken(branch) & scope.viable_at(offset), usual)

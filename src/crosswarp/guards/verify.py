@@ -11,14 +11,13 @@ from pathlib import Path
 import msgspec
 
 from crosswarp import verbose
-from crosswarp.backends import CUDA, ROCM, facts
+from crosswarp.backends import facts
 from crosswarp.errors import CrosswarpError, InfrastructureError, UnavailableError, UsageError
 from crosswarp.guards.fix import Rewrite
 from crosswarp.inside import SCRIPTS
 from crosswarp.matrix.model import BUILD, Hipify, Step, Variant
 from crosswarp.matrix.selection import select
-from crosswarp.preprocessor.project import Project
-from crosswarp.preprocessor.toolchain_macros import TORCH_HIP_VERSION, USE_ROCM
+from crosswarp.preprocessor import TORCH_HIP_VERSION, USE_ROCM, Project
 from crosswarp.runtimes.base import Runtime
 from crosswarp.runtimes.choice import choose
 from crosswarp.runtimes.heartbeat import Heartbeat
@@ -27,9 +26,6 @@ from crosswarp.runtimes.model import Job, RuntimeName
 from crosswarp.runtimes.pool import open_runtimes
 from crosswarp.runtimes.variables import variant_variables
 from crosswarp.storage import temporary_folder
-
-_BACKENDS_WITH_PASSES = (CUDA, ROCM)
-"""The GPU backends whose compilers inside/preprocess.py can drive."""
 
 
 class _Request(msgspec.Struct, frozen=True, kw_only=True):
@@ -101,7 +97,7 @@ def verify_rewrites(
 
 def _choose_runtime(variant: Variant, wanted: RuntimeName | None) -> RuntimeName:
     backend = variant.backend
-    if backend.is_gpu and backend not in _BACKENDS_WITH_PASSES:
+    if backend.compiler and not backend.compiler.has_known_passes:
         why = f"--verify doesn't know the passes of {backend.label}'s compiler"
         raise UnavailableError(f"can't verify with {variant.name}: {why}; name others with -v")
     choice = choose(variant, wanted)
@@ -183,7 +179,7 @@ def _request(project: Project, variant: Variant, edited: list[str], inputs: _Inp
     flags += [f"-D{name}" for name in matrix.defines.get(backend, ())]
 
     hipified = []
-    if backend is ROCM and variant.version and matrix.hipify is not Hipify.NO:
+    if backend.uses_hipify and variant.version and matrix.hipify is not Hipify.NO:
         # All that hipify does to a guard is to rename macros, and its builds define two more.
         hipified = [f"-D{old}={new}" for old, new in project.macros.renamed.items()]
         version = project.macros[TORCH_HIP_VERSION].encode(variant.version)

@@ -3,10 +3,7 @@
 from msgspec.structs import replace
 
 from crosswarp.errors import BadInput
-from crosswarp.preprocessor.bdd import ALWAYS, NEVER, Truth, may
-from crosswarp.preprocessor.doubts import Doubt
-from crosswarp.preprocessor.scope import Scope
-from crosswarp.preprocessor.source import Branch
+from crosswarp.preprocessor import ALWAYS, NEVER, Branch, Doubt, Scope, Truth, may
 
 
 def reason_to_withhold(scope: Scope, branch: Branch, condition: bool | str) -> str | None:
@@ -35,8 +32,12 @@ def _differs(scope: Scope, branch: Branch, condition: bool | str, doubts: tuple[
         doubting = view.scope(scope.path)
         old = doubting.condition(branch).truth
         new = _truth(doubting, condition, offset)
+        differing = old ^ new
+        # Usually they agree everywhere, which saves the slow search through the includes for who gets here.
+        if not may(differing) & view.space.required:
+            return False
         reached = doubting.tested(branch) & doubting.viable_at(offset)
-        return bool(may(reached & (old ^ new)) & view.space.required)
+        return bool(may(reached & differing) & view.space.required)
     except BadInput:
         return True
 

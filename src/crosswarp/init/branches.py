@@ -14,10 +14,7 @@ from contextlib import suppress
 from crosswarp.backends import Arch, gpu_backends
 from crosswarp.errors import BadInput
 from crosswarp.guards.untested import when_taken
-from crosswarp.preprocessor.bdd import may, must
-from crosswarp.preprocessor.project import Project, bounded
-from crosswarp.preprocessor.scope import Scope
-from crosswarp.preprocessor.source import Branch
+from crosswarp.preprocessor import Branch, Project, Scope, bounded, may, must
 from crosswarp.sources import files
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from crosswarp.backends import CPU, Backend, facts, gpu_backends
+from crosswarp.backends import Backend, cpu_backends, facts, gpu_backends
 from crosswarp.matrix.model import Support, Variant
 from crosswarp.runtimes.choice import needs_container
 from crosswarp.versions import Range, Version
@@ -37,9 +37,10 @@ def candidate_variants(support: Support, *, with_torch: bool) -> list[Variant]:
                 candidates.append(replace(variant, name=f"{variant.name}-{torch}", torch=torch))
     candidates.sort(key=_inconvenience)
 
-    # It comes last, so that it is chosen only for a branch that no GPU variant compiles.
-    if support.toolkit(CPU):
-        candidates.append(Variant(name=CPU.name, backend=CPU))
+    # The CPU comes last, so that it is chosen only for a branch that no GPU variant compiles.
+    for backend in cpu_backends():
+        if support.toolkit(backend):
+            candidates.append(Variant(name=backend.name, backend=backend))
     return candidates
 
 

@@ -11,14 +11,14 @@ from typing import NamedTuple
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from crosswarp.backends import CPU, CUDA, Backend, gpu_backends
+from crosswarp.backends import Backend, cpu_backends, gpu_backends
 from crosswarp.errors import UsageError
 from crosswarp.init import cmake, quoting, steps
 from crosswarp.init.guess import guess_matrix
 from crosswarp.init.quoting import inline_list, inline_map, scalar
 from crosswarp.init.rows import ChosenRows, choose_rows
 from crosswarp.init.survey import Survey
-from crosswarp.matrix.model import Hipify, Matrix, Support, Variant
+from crosswarp.matrix.model import Hipify, Matrix, Requires, Support, Variant
 from crosswarp.matrix.overrides import override
 from crosswarp.runtimes.recipe import DEFAULT_PYTHON
 from crosswarp.versions import ANY
@@ -90,8 +90,9 @@ def _support_lines(support: Support) -> list[str]:
     ]
     for backend in _supported_gpus(support):
         lines.append(f"  {backend.name}: {scalar(support.toolkit(backend))}")
-    if support.toolkit(CPU):
-        lines.append(f"  {CPU.name}: true")
+    for backend in cpu_backends():
+        if support.toolkit(backend):
+            lines.append(f"  {backend.name}: true")
     if support.archs:
         lines.append(f"  archs: {inline_list(support.archs)}")
     if support.torch != ANY:
@@ -104,8 +105,9 @@ def _support_lines(support: Support) -> list[str]:
 
 def _requires_lines(survey: Survey, backends: list[Backend]) -> list[str]:
     packages_by_key = {}
-    if CUDA in backends:  # its libraries have a key of their own; another backend's go in its rows
-        packages_by_key["cuda"] = survey.libraries(CUDA)
+    for backend in backends:
+        if Requires.has_key_for(backend):  # another backend's libraries go in its rows
+            packages_by_key[backend.name] = survey.libraries(backend)
     packages_by_key["build"] = steps.build_requires(survey)
     packages_by_key["checks"] = steps.check_requires(survey)
 
@@ -192,8 +194,8 @@ def _row(survey: Survey, variant: Variant, *, in_vendor_image: bool) -> str:
     if python:
         fields["python"] = python
 
-    # CUDA's libraries are in the top-level `requires`, and a vendor's image has them all.
-    if backend is not CUDA and not in_vendor_image:
+    # Some backends' libraries are in the top-level `requires`, and a vendor's image has them all.
+    if not Requires.has_key_for(backend) and not in_vendor_image:
         libraries = survey.libraries(backend)
         if libraries:
             fields["requires"] = inline_map({"system": inline_list(libraries)})

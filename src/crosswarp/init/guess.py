@@ -4,7 +4,7 @@ import re
 
 from msgspec.structs import replace
 
-from crosswarp.backends import CPU, Backend
+from crosswarp.backends import Backend, cpu_backends
 from crosswarp.backends.archs import ArchRange
 from crosswarp.init import cmake, steps
 from crosswarp.init.survey import Survey
@@ -17,7 +17,7 @@ def guess_matrix(survey: Survey) -> Matrix:
     """Make a matrix that has no variants yet."""
     toolkits = {backend: _toolkit_versions(survey, backend) for backend in survey.backends}
     if _builds_without_gpu(survey):
-        toolkits[CPU] = ANY
+        toolkits |= dict.fromkeys(cpu_backends(), ANY)
 
     archs: list[ArchRange] = []
     for backend in survey.backends:

@@ -15,8 +15,7 @@ from crosswarp.init.branches import GuardedBranches
 from crosswarp.init.candidates import candidate_variants
 from crosswarp.init.cover import greedy_cover
 from crosswarp.matrix.model import Matrix, Support, Variant
-from crosswarp.preprocessor.configurations import union
-from crosswarp.preprocessor.project import Project
+from crosswarp.preprocessor import Project, union
 from crosswarp.runtimes.choice import needs_container
 from crosswarp.versions import Range
 

@@ -8,12 +8,12 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from crosswarp.backends import ROCM, Arch, Backend, gpu_backends
+from crosswarp.backends import Arch, Backend, gpu_backends
 from crosswarp.errors import BadInput, UsageError
 from crosswarp.init import cmake
 from crosswarp.init.python import PythonPackage, read_package
 from crosswarp.matrix.model import Hipify, Matrix
-from crosswarp.preprocessor.project import Project
+from crosswarp.preprocessor import Project
 from crosswarp.sources import files
 from crosswarp.sources.named_archs import fixed_archs_in
 from crosswarp.sources.script_names import ScriptKind, script_kind
@@ -158,7 +158,7 @@ class Survey:
         has_includes = any(re.match(signs.header_pattern, header) for header in self.included_headers)
         in_sources = has_files or has_includes
         in_build = bool(re.search(signs.script_pattern, self.build_text))
-        if backend is ROCM and self.hipify is Hipify.TORCH:
+        if backend.uses_hipify and self.hipify is Hipify.TORCH:
             # hipify writes the HIP sources and torch builds them, so one sign anywhere is enough.
             return in_sources or in_build or bool(_ROCM_MACRO.search(self.source_text))
         if not self.has_known_build:

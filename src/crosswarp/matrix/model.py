@@ -83,6 +83,11 @@ class Requires(msgspec.Struct, frozen=True, kw_only=True):
     checks: tuple[str, ...] = ()
     """Python requirements of every check."""
 
+    @classmethod
+    def has_key_for(cls, backend: Backend) -> bool:
+        """Tell whether a backend's toolkit packages have a key of their own, as `cuda` does."""
+        return backend.name in cls.__struct_fields__
+
     def for_toolkit(self, backend: Backend) -> tuple[str, ...]:
         """List the packages to add to a backend's toolkit: those in the field with its name, if there is one."""
         return getattr(self, backend.name, ())

@@ -168,7 +168,7 @@ def _judge_edits(matrix: Matrix, edits: Sequence[Change]) -> _JudgedEdits:
         return judged
     # Imported here, so that a change to other files doesn't wait for the preprocessor to load.
     from crosswarp.guards.impact import impact
-    from crosswarp.preprocessor.project import Project
+    from crosswarp.preprocessor import Project
 
     project = Project(with_named_archs(matrix))
     every_variant = {variant.name for variant in matrix.variants}

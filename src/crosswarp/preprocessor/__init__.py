@@ -26,14 +26,14 @@ Other packages import from here. The modules of this package import from each ot
 
 from crosswarp.preprocessor import lexer, limits
 from crosswarp.preprocessor.axes import LAST, MAJORS_AHEAD, Point, Span
-from crosswarp.preprocessor.bdd import ALWAYS, NEVER, Logic, Truth, may, must
+from crosswarp.preprocessor.bdd import ALWAYS, NEVER, Bdd, Truth, may, must
 from crosswarp.preprocessor.blocks import ExecutionSpace
 from crosswarp.preprocessor.code import Code, code_of
 from crosswarp.preprocessor.conditions import Atom, Comparison, Term, connect
 from crosswarp.preprocessor.configurations import Axis, Space, union
 from crosswarp.preprocessor.doubts import Doubt
 from crosswarp.preprocessor.expansion import Definition, expand
-from crosswarp.preprocessor.expression import NotAnExpression, Tokens, integer, is_name, spans
+from crosswarp.preprocessor.expression import NotAnExpression, Tokens, integer, is_name, token_spans
 from crosswarp.preprocessor.includes import UNRESOLVED, header_node
 from crosswarp.preprocessor.index import defined_names, hash_lines, spelled_includes
 from crosswarp.preprocessor.lexer import Directive
@@ -41,7 +41,7 @@ from crosswarp.preprocessor.limits import bounded
 from crosswarp.preprocessor.meanings import Meaning, Site, Special, Wanted, is_defined
 from crosswarp.preprocessor.project import Project, Scope
 from crosswarp.preprocessor.source import CONDITIONAL, Branch, Chain, Source
-from crosswarp.preprocessor.toolchain_macros import GFX, TORCH_HIP_VERSION, USE_ROCM, Macro, Macros, tables
+from crosswarp.preprocessor.toolchain_macros import GFX, TORCH_HIP_VERSION, USE_ROCM, Macro, Macros, macro_table
 
 __all__ = [
     "ALWAYS",
@@ -55,6 +55,7 @@ __all__ = [
     "USE_ROCM",
     "Atom",
     "Axis",
+    "Bdd",
     "Branch",
     "Chain",
     "Code",
@@ -63,7 +64,6 @@ __all__ = [
     "Directive",
     "Doubt",
     "ExecutionSpace",
-    "Logic",
     "Macro",
     "Macros",
     "Meaning",
@@ -92,10 +92,10 @@ __all__ = [
     "is_name",
     "lexer",
     "limits",
+    "macro_table",
     "may",
     "must",
-    "spans",
     "spelled_includes",
-    "tables",
+    "token_spans",
     "union",
 ]

@@ -15,7 +15,7 @@ Take four configurations, one bit each, and let `CUDA_VERSION >= 12000` hold in 
 For the last one, `may` is 1111 (the `|` of its leaves) and `must` is 1100 (their `&`).
 
 A `Truth` is a mask or such a diagram. Both take `&`, `|`, `^` and `~`, and only NEVER is false in an `if`. Within one
-`Logic`, equal diagrams are the same object, so `==` proves two conditions equivalent. Diagrams of two different ones
+`Bdd`, equal diagrams are the same object, so `==` proves two conditions equivalent. Diagrams of two different ones
 must not be mixed: reduce them to masks with `may` or `must` first.
 """
 
@@ -40,10 +40,10 @@ Truth: TypeAlias = "int | BddNode"
 class BddNode:
     """A test of one unknown, with the truth for each answer."""
 
-    __slots__ = ("logic", "may", "must", "no", "rank", "yes")
+    __slots__ = ("bdd", "may", "must", "no", "rank", "yes")
 
-    def __init__(self, logic: "Logic", rank: int, no: Truth, yes: Truth) -> None:
-        self.logic = logic
+    def __init__(self, bdd: "Bdd", rank: int, no: Truth, yes: Truth) -> None:
+        self.bdd = bdd
         self.rank = rank
         """The number of its unknown. The nodes below it have smaller ranks."""
         self.no = no
@@ -57,19 +57,19 @@ class BddNode:
             return self
         if not other:
             return NEVER
-        return self.logic.apply(and_, self, other)
+        return self.bdd.apply(and_, self, other)
 
     def __or__(self, other: Truth) -> Truth:
         if other == ALWAYS:
             return ALWAYS
         if not other:
             return self
-        return self.logic.apply(or_, self, other)
+        return self.bdd.apply(or_, self, other)
 
     def __xor__(self, other: Truth) -> Truth:
         if other is self:
             return NEVER
-        return self.logic.apply(xor, self, other)
+        return self.bdd.apply(xor, self, other)
 
     def __invert__(self) -> Truth:
         return self ^ ALWAYS
@@ -98,7 +98,7 @@ def must(truth: Truth) -> int:
     return truth.must
 
 
-class Logic:
+class Bdd:
     """The owner of a set of unknowns and of all diagrams over them. Each file has its own."""
 
     def __init__(self) -> None:

@@ -6,7 +6,7 @@ tested and its own condition holds.
 
 from crosswarp.errors import BadInput
 from crosswarp.preprocessor import limits
-from crosswarp.preprocessor.bdd import ALWAYS, NEVER, Logic, Truth
+from crosswarp.preprocessor.bdd import ALWAYS, NEVER, Bdd, Truth
 from crosswarp.preprocessor.conditions import Evaluator, Term
 from crosswarp.preprocessor.expression import Tokens, tokenize
 from crosswarp.preprocessor.macro_state import MacroState, OtherFiles
@@ -19,20 +19,20 @@ class Branches:
     Their truths cover unsupported configurations too, so `&` them with a mask of the space.
     """
 
-    def __init__(self, project: OtherFiles, path: str, source: Source, logic: Logic, passes: int) -> None:
+    def __init__(self, project: OtherFiles, path: str, source: Source, bdd: Bdd, passes: int) -> None:
         self.path = path
         self.source = source
-        self.logic = logic
+        self.bdd = bdd
         self.passes = passes
         """The passes that may see the file."""
-        self.meanings = MacroState(project, path, source, logic, passes, self.compiled_at)
+        self.macro_state = MacroState(project, path, source, bdd, passes, self.compiled_at)
         self._macros = project.macros
         self._conditions: dict[Branch, Term] = {}
         self._tested: dict[Chain, list[Truth]] = {}
 
     def evaluate(self, condition: str, offset: int) -> Term:
         """Tell what `#if condition` would mean at an offset."""
-        return Evaluator(self.meanings, offset).term(tokenize(condition))
+        return Evaluator(self.macro_state, offset).term(tokenize(condition))
 
     def tokens(self, branch: Branch) -> Tokens:
         """Give the tokens of a branch's condition, with `#ifdef X` as `defined X`."""
@@ -54,7 +54,7 @@ class Branches:
             tokens = self.tokens(branch)
             if len(tokens) > limits.TOKENS:
                 raise BadInput(f"this condition has over {limits.TOKENS:,} tokens")
-            term = Evaluator(self.meanings, branch.directive.start).term(tokens)
+            term = Evaluator(self.macro_state, branch.directive.start).term(tokens)
         except RecursionError:
             raise BadInput(limits.TOO_DEEP, branch.directive.line) from None
         except BadInput as error:

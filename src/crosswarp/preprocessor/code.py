@@ -6,10 +6,8 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
 
 from crosswarp.preprocessor import lexer
-from crosswarp.preprocessor.blocks import Block, Blocks, ExecutionSpace
+from crosswarp.preprocessor.blocks import Block, Blocks
 from crosswarp.preprocessor.source import Source
-
-__all__ = ["Code", "ExecutionSpace", "code_of"]
 
 _LONGEST_BRACKETS = 4000
 """We look this many characters ahead for a closing bracket."""

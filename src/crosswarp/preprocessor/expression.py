@@ -122,7 +122,7 @@ def tokenize(text: str) -> Tokens:
 
 
 @lru_cache(maxsize=1024)
-def spans(text: str) -> Sequence[tuple[int, int]]:
+def token_spans(text: str) -> Sequence[tuple[int, int]]:
     """Give the start and end of each of `tokenize`'s tokens in the text as written."""
     # Tokens are found in the text without its line splices, so note where each of its characters came from.
     in_splices: set[int] = set()

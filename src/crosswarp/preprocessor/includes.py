@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from crosswarp.preprocessor.index import Index
-from crosswarp.preprocessor.toolchain_macros import tables
+from crosswarp.preprocessor.toolchain_macros import macro_table
 
 UNRESOLVED = "<?>"
 
@@ -35,7 +35,7 @@ class Includes:
     def __init__(self, index: Index, toolkit_headers: frozenset[str]) -> None:
         self._index = index
         self._toolkit_headers = toolkit_headers
-        self._quiet_headers = frozenset(tables()["quiet-headers"])
+        self._quiet_headers = frozenset(macro_table()["quiet-headers"])
         self._targets: dict[tuple[str, str], Target] = {}
         self._bit_numbers: dict[str, int] = {}
         self._reached: dict[str, int] = {}

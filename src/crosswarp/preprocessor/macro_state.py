@@ -13,17 +13,15 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
-from crosswarp.preprocessor.bdd import ALWAYS, NEVER, Logic, Truth
+from crosswarp.preprocessor.bdd import ALWAYS, NEVER, Bdd, Truth
 from crosswarp.preprocessor.expansion import Definition, read_definition
 from crosswarp.preprocessor.expression import parse
 from crosswarp.preprocessor.includes import Includes, Target, header_node
 from crosswarp.preprocessor.index import Index
 from crosswarp.preprocessor.lexer import COMMENT, Directive, readable, unsplice
-from crosswarp.preprocessor.meanings import MacroCases, Meaning, Site, Special, Wanted, is_defined, overlay
+from crosswarp.preprocessor.meanings import MacroCases, Meaning, Site, Special, Wanted, overlay
 from crosswarp.preprocessor.source import INCLUDES, Source
 from crosswarp.preprocessor.toolchain_macros import Macro, Macros
-
-__all__ = ["MacroState", "Meaning", "OtherFiles", "Site", "Special", "Wanted", "is_defined"]
 
 _MOST_DEFINITIONS = 8
 """A macro with more different definitions than this is taken to be anything."""
@@ -66,13 +64,13 @@ class MacroState:
         project: OtherFiles,
         path: str,
         source: Source,
-        logic: Logic,
+        bdd: Bdd,
         passes: int,
         compiled_at: Callable[[int], Truth],
     ) -> None:
         """`passes` are those that may see the file. `compiled_at` tells where the line at an offset is compiled."""
         self.macros = project.macros
-        self.unknown = logic.unknown
+        self.unknown = bdd.unknown
         self._project = project
         self._path = path
         self._source = source

@@ -13,20 +13,17 @@ from typing import TypeVar, cast
 
 from crosswarp.errors import BadInput
 from crosswarp.matrix.model import Matrix
-from crosswarp.preprocessor.bdd import ALWAYS, NEVER, Logic, Truth, may, must
+from crosswarp.preprocessor.bdd import ALWAYS, NEVER, Bdd, Truth, may, must
 from crosswarp.preprocessor.branches import Branches
 from crosswarp.preprocessor.configurations import Space
 from crosswarp.preprocessor.doubts import Doubt
 from crosswarp.preprocessor.includes import Includes
 from crosswarp.preprocessor.index import Index
-from crosswarp.preprocessor.limits import bounded
 from crosswarp.preprocessor.meanings import Site, Special, Wanted
 from crosswarp.preprocessor.source import Source
 from crosswarp.preprocessor.toolchain_macros import Macros
 from crosswarp.sources import files
 from crosswarp.sources.hidden import HiddenFiles
-
-__all__ = ["Project", "Scope", "bounded"]
 
 Analysis = TypeVar("Analysis")
 
@@ -34,9 +31,9 @@ Analysis = TypeVar("Analysis")
 class Scope(Branches):
     """One file of a project under the preprocessor. Most of its methods are in branches.py."""
 
-    def __init__(self, project: "Project", path: str, source: Source, logic: Logic | None = None) -> None:
-        """Give two scopes the same `logic` to compare their truths."""
-        super().__init__(project, path, source, logic or Logic(), project.passes_of(path))
+    def __init__(self, project: "Project", path: str, source: Source, bdd: Bdd | None = None) -> None:
+        """Give two scopes the same `bdd` to compare their truths."""
+        super().__init__(project, path, source, bdd or Bdd(), project.passes_of(path))
         self.project = project
 
     def may_compile(self, line: int) -> int:
@@ -50,7 +47,7 @@ class Scope(Branches):
         without_gpu = space.without_gpu & self.passes & space.required
         if not without_gpu:
             return self.passes
-        needs_gpu = self.meanings.provided(Wanted(headers=self.project.macros.gpu_headers), offset)
+        needs_gpu = self.macro_state.provided(Wanted(headers=self.project.macros.gpu_headers), offset)
         return self.passes & ~(without_gpu & needs_gpu)
 
 
@@ -199,7 +196,7 @@ class Project:
         """Free what was worked out for a file. Its old scope, and the truths from that, must not be used again."""
         scope = self._scopes.get(path)
         if scope:
-            scope.logic.close()
+            scope.bdd.close()
             self._scopes[path] = Scope(self, path, scope.source)
 
     def sites(self, name: str, seen_from: str) -> list[Site]:
@@ -234,7 +231,7 @@ class Project:
             with suppress(BadInput):
                 scope = self.scope(path)
                 sites = []
-                for directive, meaning in scope.meanings.changes(name):
+                for directive, meaning in scope.macro_state.changes(name):
                     where = may(scope.compiled_at(directive.start))
                     sites.append(Site(path, directive.line, where, meaning))
                 self._sites[path, name] = sites
@@ -257,7 +254,7 @@ class Project:
                 # Of two headers with one include guard, whichever comes second is skipped.
                 guard = scope.source.include_guard
                 if not guard or self.index.definers(guard.directive.name) == [node]:
-                    self._provided[node, wanted] = must(scope.meanings.provided_at_end(wanted))
+                    self._provided[node, wanted] = must(scope.macro_state.provided_at_end(wanted))
         return self._provided[node, wanted]
 
 

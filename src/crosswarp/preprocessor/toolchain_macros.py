@@ -29,7 +29,7 @@ _LARGEST_LIBRARY_VERSION = 2**31
 
 
 @cache
-def tables() -> dict[str, Any]:
+def macro_table() -> dict[str, Any]:
     """Read toolchain_macros.toml."""
     return tomllib.loads(Path(__file__).with_name("toolchain_macros.toml").read_text(encoding="utf-8"))
 
@@ -186,7 +186,7 @@ class Macros:
 
     def leading_to(self, macro: Macro) -> frozenset[str]:
         """List the toolkit headers that may define a macro, themselves or through their own includes."""
-        return self.headers.difference(tables()["quiet-headers"]).union(macro.headers)
+        return self.headers.difference(macro_table()["quiet-headers"]).union(macro.headers)
 
     def spellings(self, name: str) -> list[tuple[str, int]]:
         """List the names that mean this macro, each with where it does. After hipify, two names are one macro."""
@@ -211,10 +211,10 @@ class Macros:
 
 def _rows(space: Space) -> dict[str, dict[str, Any]]:
     """Give the table's rows, and one for each library macro that the matrix gives a range."""
-    rows = dict(tables()["macros"])
+    rows = dict(macro_table()["macros"])
     for ranges, _ in space.libraries:
         for name in ranges:
-            headers = tables()["libraries"].get(name, ())
+            headers = macro_table()["libraries"].get(name, ())
             rows.setdefault(name, {"maybe": "any", "follows": "library", "headers": headers})
     return rows
 

@@ -118,7 +118,7 @@ def _split_off_deleted_steps(matrix: Matrix, stored: list[Result]) -> tuple[list
 def _scan_guards(matrix: Matrix) -> list[Finding]:
     # The preprocessor is slow to import, and --no-guards doesn't need it.
     from crosswarp.guards.scan import scan
-    from crosswarp.preprocessor.project import Project
+    from crosswarp.preprocessor import Project
     from crosswarp.rules.suppression import BASELINE, AcceptedFindings
 
     accepted = AcceptedFindings(matrix.root / BASELINE)

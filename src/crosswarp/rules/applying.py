@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from crosswarp.errors import BadInput
 from crosswarp.findings import Finding
-from crosswarp.preprocessor.project import bounded
+from crosswarp.preprocessor import bounded
 from crosswarp.rules.checked_file import CheckedFile
 from crosswarp.rules.model import Problem
 from crosswarp.rules.registry import UNREADABLE

@@ -1,9 +1,7 @@
 """Finds a file's version guards: the `#if` chains that test a version or an arch."""
 
 from crosswarp.errors import BadInput
-from crosswarp.preprocessor.bdd import may
-from crosswarp.preprocessor.scope import Scope
-from crosswarp.preprocessor.source import Branch, Chain
+from crosswarp.preprocessor import Branch, Chain, Scope, may
 from crosswarp.rules.checked_file import CheckedFile
 
 

@@ -6,12 +6,11 @@ from typing import Any, TypeVar
 
 from msgspec import Struct
 
-from crosswarp.preprocessor.project import Project
-from crosswarp.preprocessor.scope import Scope
+from crosswarp.preprocessor import Project, Scope
 from crosswarp.rules.suppression import AcceptedFindings
 from crosswarp.sources import files
 
-Result = TypeVar("Result")
+Analysed = TypeVar("Analysed")
 
 
 class CheckOptions(Struct, frozen=True):
@@ -68,9 +67,9 @@ class CheckedFile:
                 return True
         return False
 
-    def once(self, analysis: Callable[["CheckedFile"], Result]) -> Result:
+    def once(self, analysis: Callable[["CheckedFile"], Analysed]) -> Analysed:
         """Run an analysis of this file on first use, and share its result among the rules."""
         if analysis not in self._results:
             self._results[analysis] = analysis(self)
-        result: Result = self._results[analysis]
+        result: Analysed = self._results[analysis]
         return result

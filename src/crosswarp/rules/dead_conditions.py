@@ -6,10 +6,9 @@ Each settled comparison is replaced by its answer, and the rest of the condition
 
 from collections.abc import Iterator
 
-from crosswarp.preprocessor.bdd import Truth, may
-from crosswarp.preprocessor.conditions import connect
+from crosswarp.preprocessor import Truth, connect, may
 from crosswarp.rules.checked_file import CheckedFile
-from crosswarp.rules.formulas import LEAF, NOT, OR, Condition, Formula
+from crosswarp.rules.formulas import LEAF, NOT, OR, Formula, VersionTest
 from crosswarp.rules.model import Problem, condition_problem
 from crosswarp.rules.readers import conditions_in
 from crosswarp.rules.settled import backends_in, judge
@@ -42,7 +41,7 @@ def _simplify_all(file: CheckedFile) -> list["_Simplification"]:
 class _Simplification:
     """One condition without its dead comparisons, and the reason why each settled comparison went or stayed."""
 
-    def __init__(self, condition: Condition) -> None:
+    def __init__(self, condition: VersionTest) -> None:
         self.condition = condition
         self.dead_reasons: list[str] = []
         self.kept_reasons: list[str] = []

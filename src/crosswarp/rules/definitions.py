@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from crosswarp.preprocessor.project import Project
+from crosswarp.preprocessor import Project
 from crosswarp.sources import files
 
 

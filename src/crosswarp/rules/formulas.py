@@ -10,9 +10,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from crosswarp.preprocessor.bdd import NEVER, Truth
-from crosswarp.preprocessor.conditions import Term
-from crosswarp.preprocessor.configurations import Axis, Space
+from crosswarp.preprocessor import NEVER, Axis, Space, Term, Truth
 
 # The connectives are spelled as the preprocessor's terms spell them.
 AND = "&&"
@@ -101,7 +99,7 @@ class Formula(Struct, frozen=True):
             yield from arg.leaves()
 
 
-class Condition(Struct, frozen=True, kw_only=True, eq=False):
+class VersionTest(Struct, frozen=True, kw_only=True, eq=False):
     """A version test that a reader found outside the preprocessor's directives."""
 
     formula: Formula

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from crosswarp.backends import ROCM
 from crosswarp.findings import Finding
 from crosswarp.matrix.model import Matrix
-from crosswarp.preprocessor.project import Project
+from crosswarp.preprocessor import Project
 from crosswarp.rules.applying import findings_to_report, in_reading_order
 from crosswarp.rules.checked_file import CheckedFile, CheckOptions
 from crosswarp.rules.hazards import ballots, fast_math, hipify, masks, removed, shuffles, warp_size

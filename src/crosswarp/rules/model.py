@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterable
 from msgspec import Struct
 
 from crosswarp.findings import Finding
-from crosswarp.preprocessor.source import Branch
+from crosswarp.preprocessor import Branch
 from crosswarp.rules.checked_file import CheckedFile
-from crosswarp.rules.formulas import Condition
+from crosswarp.rules.formulas import VersionTest
 from crosswarp.words import shown
 
 # The kinds of finding that `lint` reports. Only the first fails a run.
@@ -28,7 +28,7 @@ class Problem(Struct, frozen=True, kw_only=True):
     """The source text to show with the message."""
     message: str
     suggestion: str | None = None
-    about: Branch | Condition | None = None
+    about: Branch | VersionTest | None = None
     """The version test that it is about. A test that has a mistake in it is never called dead, and never edited."""
     is_sure: bool = True
     """Whether the check had the evidence that it needs. If not, the finding's kind is `unchecked`."""
@@ -75,7 +75,7 @@ def branch_problem(file: CheckedFile, branch: Branch, message: str, suggestion: 
     return Problem(line=branch.directive.line, source=source, message=message, suggestion=suggestion, about=branch)
 
 
-def condition_problem(condition: Condition, message: str, suggestion: str | None = None) -> Problem:
+def condition_problem(condition: VersionTest, message: str, suggestion: str | None = None) -> Problem:
     """Make a problem that points at a condition in C++ code, Python or CMake."""
     return Problem(
         line=condition.line, source=condition.source, message=message, suggestion=suggestion, about=condition

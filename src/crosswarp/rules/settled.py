@@ -10,12 +10,21 @@ from collections.abc import Iterable, Sequence
 from msgspec import Struct
 
 from crosswarp.backends import Backend
-from crosswarp.preprocessor.bdd import ALWAYS, NEVER, Truth, may
-from crosswarp.preprocessor.conditions import Atom, Term, connect
-from crosswarp.preprocessor.configurations import Axis, Space, union
-from crosswarp.preprocessor.macro_state import is_defined
-from crosswarp.preprocessor.scope import Scope
-from crosswarp.preprocessor.toolchain_macros import Macro
+from crosswarp.preprocessor import (
+    ALWAYS,
+    NEVER,
+    Atom,
+    Axis,
+    Macro,
+    Scope,
+    Space,
+    Term,
+    Truth,
+    connect,
+    is_defined,
+    may,
+    union,
+)
 from crosswarp.rules.formulas import AND
 
 
@@ -202,7 +211,7 @@ def domain(scope: Scope, macros: Sequence[Macro], atoms: Iterable[Atom], offset:
         expanded.update(atom.expanded)
     for name in expanded:
         if scope.project.is_derived(name):
-            found &= is_defined(scope.meanings.at(name, offset))
+            found &= is_defined(scope.macro_state.at(name, offset))
     return found
 
 
@@ -214,7 +223,7 @@ def _set_by_toolchain(scope: Scope, macros: Iterable[Macro], offset: int) -> Tru
             # Being undefined is one of its answers, in any device pass.
             where &= scope.project.space.device
         else:
-            where &= scope.meanings.at(macro.name, offset).get(macro, NEVER)
+            where &= scope.macro_state.at(macro.name, offset).get(macro, NEVER)
     return where
 
 

@@ -1,12 +1,7 @@
-"""Reads a project's build scripts, and tells which source files a statement in one is about.
+"""Finds and reads a project's build scripts.
 
-`guards` uses this to find out how a build may compile a file. Scripts come in many languages and are never run, so
-they are read as plain text. For example, in
-
-    set(KERNELS a.cu b.cu)
-    set_source_files_properties(${KERNELS} PROPERTIES LANGUAGE CXX)
-
-the second statement is about `a.cu` and `b.cu`, because it uses a variable that the first one sets.
+`guards` uses them to find out how a build may compile a file. Scripts come in many languages and are never run, so
+they are read as plain text, without their comments.
 """
 
 import posixpath
@@ -20,13 +15,20 @@ from crosswarp.sources.hidden import HiddenFiles
 from crosswarp.sources.script_names import CMAKE_ENDINGS, script_kind
 from crosswarp.words import shown
 
-# Most Python has nothing to do with compiling, so a Python file counts as a script only if it has one of these.
-# Each pattern starts with a literal, which makes it quick to look for.
-_SIGNS_OF_COMPILING = (
+# Most Python has nothing to do with compiling, so a Python file counts as a script only if it passes two tests.
+# The first runs on every file's bytes. Each of its patterns starts with a literal, which makes it quick to look for.
+_HINTS_OF_COMPILING = (
     re.compile(rb"-(?:[DU][ A-Z_{\"']|x[ c\"']|-cuda-|include)"),  # a flag: -DFOO, -UFOO, -x cu, --cuda-path, -include
     re.compile(rb"\.cuh?\b"),  # a CUDA file
     re.compile(rb"\.hip[\"']"),  # a HIP file
     re.compile(rb"define[_ ][mA-Z_]"),  # `define_macros`, or the text of a `#define`
+)
+# The second runs on the code without its comments, and knows that `-x` in a formula and `3-D` in prose are no flags.
+_SIGNS_OF_COMPILING = (
+    re.compile(r"""-(?<![\w)]-)(?:[DU][ "',]*[A-Z_{%+]|x[\s="',]*c|-cuda-|-offload-|-(?:un)?define-)"""),
+    re.compile(r"\.(?:cuh?|hip)\b"),
+    re.compile(r"define(?:[_-]macros| [A-Z_{%])"),
+    re.compile(r"-(?:include|imacros|language)\b"),
 )
 _COMMENT = re.compile(
     r"""\#(?<!\S\#)  # a `#` at the start of a line or after a space,
@@ -42,12 +44,15 @@ _END_OF_LINE = re.compile(r"(?<!\\)\n|\Z")
 _SOURCE_NAME = re.compile(r"([\w*%})+.-]*)\.(cuh?|hip|cpp|cxx|cc|c|hpp|h|S|asm|mm|def)\b(?![.(])")
 # What shows that a stem is computed: make's `%`, or the end of `${name}` or `$(name)`.
 _COMPUTED_STEM = re.compile(r"[%})]")
-# The use of a variable: `$name`, `${name}` or `$(name)`.
-_VARIABLE = re.compile(r"\$[{(]?(\w+)")
-# The name of a variable that probably holds source files: `SRCS`, `kernel_files`, CMake's `ARGN`.
-_NAME_FOR_SOURCES = re.compile(r"src|source|file|kernel|^arg[nv]", re.IGNORECASE)
 # A line that reads another script: make's `-include config.mk`, CMake's `include(Flags)`, a shell's `source env.sh`.
 _INCLUDED_SCRIPT = re.compile(r"^[ \t]*(?:-?include|source)[ \t(\"]+([^\s\")]+)", re.MULTILINE)
+# The same with a computed name: `include $(CONFIG)`, `-include *.mk`, `. $ENV_FILE`.
+_COMPUTED_INCLUDE = re.compile(r"^[ \t]*(?:[-s]?include|source|\.)[ \t(\"].*[$*].*", re.MULTILINE)
+# A file name with a wildcard: `*.mk`, `local-*.cmake`.
+_WILDCARD = re.compile(r"[\w.-]*\*[\w.-]*\.\w+")
+_INCLUDED_ENDINGS = (".mk", ".mak", ".make", ".cmake", ".sh", ".env")
+_BRACKETED = (".py", ".bzl", ".bazel", "BUILD", "meson.build", ".toml", ".gn", ".gni", ".gyp", ".lua", "build.rs")
+_YAML = (".yaml", ".yml")
 
 
 class Script(NamedTuple):
@@ -60,6 +65,11 @@ class Script(NamedTuple):
     @property
     def is_cmake(self) -> bool:
         return self.path.endswith(CMAKE_ENDINGS)
+
+    @property
+    def is_bracketed(self) -> bool:
+        """Whether a statement goes on until its brackets close, as in Python, Bazel and Meson."""
+        return self.path.endswith(_BRACKETED)
 
     def line(self, offset: int) -> int:
         """Give the number of the line that holds an offset."""
@@ -77,25 +87,6 @@ class Script(NamedTuple):
         if self.is_cmake:
             return self._cmake_command(offset)
         return self._continued_line(offset)
-
-    def sources(self, offset: int) -> list[str]:
-        """List, as globs, the source files that a statement names itself or through its variables."""
-        globs = []
-        seen_variables = set()
-        pending = [self.statement(offset)]
-        while pending:
-            start, end = pending.pop()
-            statement = self.text[start:end]
-            globs += source_globs(statement)
-            for variable in _VARIABLE.findall(statement):
-                if variable in seen_variables:
-                    continue
-                seen_variables.add(variable)
-                assignments = self._assignments(variable)
-                pending += assignments
-                if not assignments and _may_hold_sources(variable):
-                    globs.append("*")  # it is set in some other script, so it may hold any file
-        return globs
 
     def _cmake_command(self, offset: int) -> tuple[int, int]:
         start = self._line_start(offset)
@@ -122,21 +113,6 @@ class Script(NamedTuple):
     def _line_start(self, offset: int) -> int:
         return self.text.rfind("\n", 0, offset) + 1
 
-    def _assignments(self, variable: str) -> list[tuple[int, int]]:
-        """Find the start and end of each statement that sets a variable."""
-        if self.is_cmake:
-            # `set(NAME`, `foreach(NAME`, or with a keyword in between, `list(APPEND NAME`
-            pattern = rf"(?i:set|foreach|list|file|string|get_\w+)\s*\((?:\s*[A-Z_]+\s)?\s*{variable}\b"
-        else:
-            # `NAME =`, `NAME +=`, `NAME :=`, `NAME ?=` or `for NAME in`
-            pattern = rf"\b{variable}[ \t]*[:+?]?=|\bfor {variable} in\b"
-        return [self.statement(match.start()) for match in re.finditer(pattern, self.text)]
-
-
-def _may_hold_sources(variable: str) -> bool:
-    is_folder = "DIR" in variable.upper()
-    return bool(_NAME_FOR_SOURCES.search(variable)) and not is_folder
-
 
 def source_globs(text: str) -> list[str]:
     """List the source file names in a text, without their folders. A computed name becomes a glob like `*.cu`."""
@@ -162,26 +138,39 @@ def read_scripts(
     paths = [path for path in listed if script_kind(path)]
     if matrix and matrix.name not in paths:
         paths.append(matrix.name)
+    scripts = _read_with_includes(paths, read, hidden)
+    by_computed_name = _included_by_computed_name(scripts, hidden) - {script.path for script in scripts}
+    return scripts + _read_with_includes(sorted(by_computed_name), read, hidden)
 
+
+def _read_with_includes(paths: Sequence[str], read: Callable[[str], bytes], hidden: HiddenFiles) -> list[Script]:
+    """Read these scripts and the hidden ones that they name. Leave out Python that isn't about compiling."""
     scripts = []
     for path in paths:
         data = read(path)
-        if path.endswith(".py") and not any(sign.search(data) for sign in _SIGNS_OF_COMPILING):
-            continue
-        scripts.append(_as_script(path, data))
-
-    for path in _included_hidden_scripts(scripts, hidden):
+        if not path.endswith(".py") or any(hint.search(data) for hint in _HINTS_OF_COMPILING):
+            scripts.append(_as_script(path, data))
+    for path in _included_by_name(scripts, hidden):
         scripts.append(_as_script(path, read(path)))
-    return scripts
+    # Some forty patterns will go over each script, so dropping a few large test files saves much of the time.
+    return [script for script in scripts if _may_be_about_compiling(script)]
 
 
-def _included_hidden_scripts(scripts: Sequence[Script], hidden: HiddenFiles) -> list[str]:
+def _may_be_about_compiling(script: Script) -> bool:
+    if not script.path.endswith(".py"):
+        return True
+    return any(sign.search(script.text) for sign in _SIGNS_OF_COMPILING)
+
+
+def _included_by_name(scripts: Sequence[Script], hidden: HiddenFiles) -> list[str]:
     """List the unlisted files that scripts include, such as a git-ignored config.mk or a submodule's CMake module."""
     if not hidden.by_name:
         return []
     names = set()
     for script in scripts:
-        if script.path.endswith((".py", ".yaml", ".yml")):  # there, `include` and `source` mean something else
+        if script.path.endswith((".py", *_YAML)):  # there, `include` and `source` mean something else
+            continue
+        if "include" not in script.text and "source" not in script.text:  # far quicker than the pattern
             continue
         for included in _INCLUDED_SCRIPT.findall(script.text):
             names.add(posixpath.basename(included))
@@ -193,6 +182,32 @@ def _included_hidden_scripts(scripts: Sequence[Script], hidden: HiddenFiles) -> 
     return paths
 
 
+def _included_by_computed_name(scripts: Sequence[Script], hidden: HiddenFiles) -> set[str]:
+    """List the hidden scripts that an include with a variable or a wildcard may mean.
+
+    They are those beside the including script, and those whose names it spells anywhere or matches with a wildcard.
+    """
+    hidden_names = [name for name in hidden.by_name if name.endswith(_INCLUDED_ENDINGS)]
+    if not hidden_names:
+        return set()
+    included = set()
+    for script in scripts:
+        if script.is_bracketed or script.path.endswith(_YAML):  # there, `include` means something else
+            continue
+        includes = " ".join(_COMPUTED_INCLUDE.findall(script.text))
+        if not includes:
+            continue
+        wildcards = _WILDCARD.findall(includes)
+        for name in hidden_names:
+            is_named = name in script.text or any(fnmatchcase(name, wildcard) for wildcard in wildcards)
+            for path in hidden.by_name[name]:
+                if is_named or posixpath.dirname(path) == posixpath.dirname(script.path):
+                    included.add(path)
+    return included
+
+
 def _as_script(path: str, data: bytes) -> Script:
-    text = data.decode("latin-1").replace("\r\n", "\n")
+    text = data.decode("latin-1")
+    if "\r" in text:  # a search for one character is far quicker than `replace`
+        text = text.replace("\r\n", "\n")
     return Script(path, _COMMENT.sub("", text))

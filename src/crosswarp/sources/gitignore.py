@@ -1,21 +1,71 @@
-"""Applies .gitignore files where git can't be asked, as in an unpacked source archive."""
+"""Applies .gitignore files where git can't be asked, as in an unpacked source archive.
 
-import fnmatch
+As in git, a line is about a path itself, and the last line that matches wins. What lies in an ignored folder is left
+out because the walk never enters it. pathspec doesn't fit here: it tries each line on each path in turn, which takes
+seconds in a large tree, and it lets a line such as `!*/` match what lies in a folder, which brings ignored files back.
+"""
+
 import os
 import re
 from collections.abc import Sequence
-from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 from crosswarp.errors import UsageError
 from crosswarp.matrix.globs import ignore_pattern
 
-if TYPE_CHECKING:
-    from pathspec import GitIgnoreSpec
+# Spaces at the end of a line don't count, unless a backslash protects them.
+_ESCAPE_OR_TRAILING_SPACES = re.compile(r"(?P<escape>\\.)| +\Z")
+_PIECE_OF_GLOB = re.compile(
+    r"""
+    (?P<any_folders> (?<![^/]) \*\*+ / )        # the `**/` of `**/build` or `a/**/b`
+    | (?P<anything> (?<![^/]) \*\*+ \Z )        # the `**` of `build/**`
+    | (?P<star> \*+ )
+    | (?P<question_mark> \? )
+    | \[ (?P<negation> [!^] )?+ (?P<members> \]?+ (?: \\. | [^]\\] )* ) \]    # a set: `[a-z]`, `[!0-9]`, `[]x]`
+    | (?P<unclosed_set> \[ )
+    | \\? (?P<character> . )
+    """,
+    re.VERBOSE,
+)
+_NEVER = "(?!)"
+_REGEX_BY_PIECE = {
+    "any_folders": "(?:.+/)?",
+    "anything": ".*",
+    "star": "[^/]*",
+    "question_mark": "[^/]",
+    "unclosed_set": _NEVER,
+}
+# One member of a set: `a`, `\]` or `a-z`.
+_MEMBER = re.compile(r"\\?(?P<first>.)(?:-\\?(?P<last>.))?")
 
-# What git and fnmatch may read differently: a set such as `[[:digit:]]`, an escape such as `\#`, and white space.
-_GIT_ONLY_SYNTAX = re.compile(r"(?:\\.|\[.*\]|\s)+")
+
+class _Line(NamedTuple):
+    """A line of a .gitignore. Of two lines, the later one is the greater."""
+
+    number: int
+    ignores: bool
+    """False for a line that starts with `!`."""
+    is_about_path: bool
+    """True for a line with a slash before its end. Any other is about a name at any depth."""
+    regex: str
+
+
+class _Matcher:
+    """Tries many lines at once, as one regex."""
+
+    def __init__(self, lines: list[_Line]) -> None:
+        self._lines = sorted(lines, reverse=True)
+        # An empty group ends each alternative, and its number tells which one matched.
+        alternatives = [rf"{line.regex}\Z()" for line in self._lines]
+        self._regex = re.compile("|".join(alternatives) or _NEVER, re.DOTALL)
+
+    def last_match(self, text: str) -> _Line | None:
+        """Find the last line that matches."""
+        match = self._regex.match(text)
+        if match and match.lastindex:
+            return self._lines[match.lastindex - 1]
+        return None
 
 
 class IgnoreFile:
@@ -23,22 +73,19 @@ class IgnoreFile:
 
     def __init__(self, root: Path, folder: str) -> None:
         self._folder = folder
-        self._patterns = _read_patterns(root / folder / ".gitignore")
-        self._possible_names = _possible_names(self._patterns)
+        lines = _read_lines(root / folder / ".gitignore")
+        self._paths = _Matcher([line for line in lines if line.is_about_path])
+        self._names = _Matcher([line for line in lines if not line.is_about_path])
 
     def ignores(self, path: str) -> bool | None:
         """Tell whether it ignores a path, or None if none of its lines is about it. A folder's path ends in `/`."""
-        # pathspec tries every line on every path, which takes seconds in a large tree. Most paths can stop here.
-        name = path.rstrip("/").rpartition("/")[2]
-        if not self._possible_names.match(name):
-            return None
-        return self._spec.check_file(path.removeprefix(self._folder)).include
-
-    @cached_property
-    def _spec(self) -> "GitIgnoreSpec":
-        from pathspec import GitIgnoreSpec
-
-        return GitIgnoreSpec.from_lines(self._patterns)
+        name_start = path.rfind("/", 0, -1) + 1
+        by_name = self._names.last_match(path[name_start:])
+        by_path = self._paths.last_match(path.removeprefix(self._folder))
+        if by_name and by_path:
+            return max(by_name, by_path).ignores
+        line = by_name or by_path
+        return line.ignores if line else None
 
 
 def is_ignored(path: str, ignore_files: Sequence[IgnoreFile]) -> bool:
@@ -50,27 +97,42 @@ def is_ignored(path: str, ignore_files: Sequence[IgnoreFile]) -> bool:
     return False
 
 
-def _read_patterns(path: Path) -> list[str]:
+def _read_lines(path: Path) -> list[_Line]:
     text = path.read_text(encoding="utf-8-sig", errors="surrogateescape")
-    patterns = []
+    lines = []
     for number, line in enumerate(text.split("\n"), 1):
         if not line.strip() or line.startswith("#"):
             continue
         try:
-            patterns.append(ignore_pattern(line))
+            pattern = ignore_pattern(line)
         except ValueError as error:
             raise UsageError(f"{os.path.relpath(path)}:{number}: {error}") from None
-    return patterns
+        lines.append(_parse_line(number, pattern))
+    return lines
 
 
-def _possible_names(patterns: Sequence[str]) -> re.Pattern[str]:
-    """Make a regex that fits the last part of every path that the patterns match, and perhaps more.
+def _parse_line(number: int, pattern: str) -> _Line:
+    pattern = _ESCAPE_OR_TRAILING_SPACES.sub(r"\g<escape>", pattern)
+    glob = pattern.removeprefix("!").removesuffix("/")
+    regex = _PIECE_OF_GLOB.sub(_piece_as_regex, glob.removeprefix("/"))
+    regex += "(?<!/)"  # else `build/*` would match the folder `build/` itself
+    regex += "/" if pattern.endswith("/") else "/?"
+    return _Line(number, ignores=not pattern.startswith("!"), is_about_path="/" in glob, regex=regex)
 
-    For `/build/` and `docs/*.py[co]`, it fits `build` and `*.py*`.
-    """
-    alternatives = []
-    for pattern in patterns:
-        loosened = _GIT_ONLY_SYNTAX.sub("*", pattern.removeprefix("!"))
-        last_part = loosened.rstrip("/").rpartition("/")[2]
-        alternatives.append(fnmatch.translate(last_part))
-    return re.compile("|".join(alternatives))
+
+def _piece_as_regex(piece: re.Match[str]) -> str:
+    if piece.lastgroup in _REGEX_BY_PIECE:
+        return _REGEX_BY_PIECE[piece.lastgroup]
+    if piece["character"]:
+        return re.escape(piece["character"])
+    members = _MEMBER.sub(_member_as_regex, piece["members"])
+    if piece["negation"]:
+        return f"[^/{members}]"
+    return f"(?!/)[{members}]"
+
+
+def _member_as_regex(member: re.Match[str]) -> str:
+    first, last = member["first"], member["last"]
+    if last and last > first:
+        return f"{re.escape(first)}-{re.escape(last)}"
+    return re.escape(first)

@@ -34,9 +34,11 @@ class HiddenFiles:
 
     def matching(self, name: str) -> list[str]:
         """List the hidden files that `#include <name>` could find, if the right folder were on the include path."""
+        same_name = self.by_name.get(posixpath.basename(name), [])
+        if not same_name and not self._links_to_outside:  # the usual case, for thousands of names
+            return []
         # `../lib/a.h` can be any path that ends in `/lib/a.h`.
         ending = "/" + posixpath.normpath(name).replace("../", "")
-        same_name = self.by_name.get(posixpath.basename(name), [])
         found = [path for path in same_name if f"/{path}".endswith(ending)]
         for link in self._links_to_outside:
             found += [path for path in _paths_behind(link, ending) if self.exists(path)]

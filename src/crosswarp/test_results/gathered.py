@@ -20,7 +20,7 @@ _DOCUMENT_START = re.compile(rb"(?=<\?xml )")
 # GoogleTest names its reports after the program: `gemm.xml`, then `gemm_1.xml` and so on.
 _GOOGLETEST_FILE_ENDING = re.compile(r"(_\d+)?\.xml$")
 
-Report = list[CaseRun]
+RunnerReport = list[CaseRun]
 """The tests of one run of a runner. It is empty if the runner found none."""
 
 
@@ -34,7 +34,7 @@ class GatheredFile(msgspec.Struct, frozen=True, order=True):
     path: Path
 
 
-def pytest_records(folder: Path) -> list[Report]:
+def pytest_records(folder: Path) -> list[RunnerReport]:
     """Read the runs that crosswarp's pytest plugin recorded."""
     reports = []
     for file in _files(folder / "pytest"):
@@ -52,7 +52,7 @@ def pytest_records(folder: Path) -> list[Report]:
     return reports
 
 
-def piped_pytest_reports(folder: Path) -> list[Report] | None:
+def piped_pytest_reports(folder: Path) -> list[RunnerReport] | None:
     """Read the JUnit documents of the pytest runs without the plugin. None if two of them got mixed."""
     reports = []
     for file in _files(folder / "pytest-junit"):
@@ -71,7 +71,7 @@ def has_nested_pytest(folder: Path) -> bool:
     return (folder / "nested-pytest").exists()
 
 
-def googletest_reports(folder: Path) -> list[Report]:
+def googletest_reports(folder: Path) -> list[RunnerReport]:
     """Read the GoogleTest reports that are whole."""
     reports = []
     for file in _files(folder / "googletest"):
@@ -88,9 +88,9 @@ def googletest_reports(folder: Path) -> list[Report]:
     return reports
 
 
-def own_reports(folder: Path) -> list[Report]:
+def own_reports(folder: Path) -> list[RunnerReport]:
     """Read the JUnit files that the project wrote. Raises ValueError for a damaged one."""
-    reports: list[Report] = []
+    reports: list[RunnerReport] = []
     for file in _files(folder / "junit"):
         document = _read(file.path)
         if not document:

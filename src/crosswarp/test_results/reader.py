@@ -16,7 +16,7 @@ import msgspec
 
 from crosswarp.inside.pytest_recorder import PYTEST_ITSELF
 from crosswarp.test_results import ctest, gathered, output, retries
-from crosswarp.test_results.gathered import Report
+from crosswarp.test_results.gathered import RunnerReport
 from crosswarp.test_results.model import Cases, CaseStatus
 from crosswarp.test_results.retries import CaseRun
 
@@ -87,7 +87,7 @@ def _has_failed(run: CaseRun) -> bool:
     return run.case.status is CaseStatus.FAILED
 
 
-def _recorded_pytest_runs(folder: Path, succeeded: bool) -> list[Report]:
+def _recorded_pytest_runs(folder: Path, succeeded: bool) -> list[RunnerReport]:
     """Read the plugin's records. pytest's own failure is no test, and is kept only if the exit status hides it."""
     reports = []
     for report in gathered.pytest_records(folder):

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from crosswarp.errors import BadInput
-from crosswarp.preprocessor.source import Source
+from crosswarp.preprocessor import Source
 from crosswarp.triage.model import FailingLine
 
 _MOST_CHARACTERS = 500

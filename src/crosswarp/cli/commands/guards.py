@@ -14,7 +14,7 @@ from crosswarp.errors import Exit, UsageError
 from crosswarp.guards.assumptions import assumptions
 from crosswarp.guards.request import ScanRequest
 from crosswarp.guards.scan import scan
-from crosswarp.preprocessor.project import Project
+from crosswarp.preprocessor import Project
 from crosswarp.reports.findings import summary
 from crosswarp.runtimes.model import RuntimeName
 from crosswarp.words import count, one_line

@@ -3,12 +3,20 @@
 import re
 from collections.abc import Iterator
 
-from crosswarp.guards.evidence.statements import Statement, is_bracketed, statement_at
-from crosswarp.preprocessor.bdd import ALWAYS
-from crosswarp.preprocessor.doubts import Doubt
-from crosswarp.preprocessor.expansion import Definition
-from crosswarp.preprocessor.macro_state import Meaning, Site, Special
-from crosswarp.preprocessor.toolchain_macros import GFX, USE_ROCM, Macro, Macros, tables
+from crosswarp.guards.evidence.statements import Statement, statement_at
+from crosswarp.preprocessor import (
+    ALWAYS,
+    GFX,
+    USE_ROCM,
+    Definition,
+    Doubt,
+    Macro,
+    Macros,
+    Meaning,
+    Site,
+    Special,
+    macro_table,
+)
 from crosswarp.sources.build_scripts import Script
 
 _Setting = str | Special
@@ -68,7 +76,7 @@ def set_by_scripts(scripts: list[Script], macros: Macros) -> list[Doubt]:
 
 def _mentions(scripts: list[Script], macros: Macros) -> Iterator[tuple[Script, re.Match[str]]]:
     """Yield each mention of a toolchain macro in the scripts."""
-    names = sorted({*tables()["macros"], *macros.version_names})
+    names = sorted({*macro_table()["macros"], *macros.version_names})
     pattern = re.compile(rf"(?:{'|'.join(names)}|{GFX})\b")
     # A pattern of many names is slow, so it gets only the lines that have one of these pieces of them.
     hints = {"_VERSION", "__gfx", "__GFX"}
@@ -125,7 +133,7 @@ def _setting(script: Script, mention: re.Match[str]) -> _Setting | None:
     if not (assigned or is_quoted or script.is_cmake):
         return None
     key = _KEY.match(text, end)
-    if key and is_bracketed(script):
+    if key and script.is_bracketed:
         # In Meson, such a table may become a header anywhere else in the script.
         if script.path.endswith("meson.build") or _is_about_macros(statement_at(script, start)):
             return key[1] or Special.UNKNOWN
@@ -176,7 +184,7 @@ def _is_cmake_option(statement: Statement) -> bool:
     It does in `cmake -DCUDA_VERSION=12`, but not in `cmake -DCMAKE_CXX_FLAGS="-O2 -DCUDA_VERSION=12"`.
     """
     command = statement.before
-    if not is_bracketed(statement.script):
+    if not statement.script.is_bracketed:
         command = _COMMAND_BREAK.split(command)[-1]
     cmake = _CMAKE.search(command)
     if not cmake:

@@ -13,10 +13,7 @@ from crosswarp.guards.evidence.copies import copy_signs
 from crosswarp.guards.evidence.other_language import language_signs
 from crosswarp.guards.evidence.run_time import RunTimeSources
 from crosswarp.guards.evidence.statements import ANY_FILE, DEVICE_SUFFIXES, Sign, offsets_of, statement_at
-from crosswarp.preprocessor.bdd import ALWAYS
-from crosswarp.preprocessor.doubts import Doubt
-from crosswarp.preprocessor.macro_state import Site, Special
-from crosswarp.preprocessor.project import Project
+from crosswarp.preprocessor import ALWAYS, Doubt, Project, Site, Special
 from crosswarp.sources import files
 from crosswarp.sources.build_scripts import Script, is_among
 from crosswarp.words import shown

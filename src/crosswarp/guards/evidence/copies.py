@@ -8,7 +8,6 @@ from crosswarp.guards.evidence.statements import (
     DEVICE_NAME,
     Sign,
     Statement,
-    is_bracketed,
     offsets_of,
     spelled_files,
     statement_at,
@@ -70,7 +69,7 @@ def copy_signs(script: Script) -> Iterator[Sign]:
     """Yield a sign for each place where the script may give a source file a C++ name."""
     names_device_files = bool(DEVICE_NAME.search(script.text))
     # Python and its like are mostly about other things, so they must at least mention such files.
-    if is_bracketed(script) and not names_device_files:
+    if script.is_bracketed and not names_device_files:
         return
     yield from _written_includes(script)
     if not _HAS_CXX_NAME.search(script.text):

@@ -11,7 +11,7 @@ from functools import cached_property
 
 from crosswarp.guards.evidence.statements import ANY_FILE, offsets_of, spelled_files, statement_at
 from crosswarp.guards.evidence.variables import assignments_behind
-from crosswarp.preprocessor.project import Project
+from crosswarp.preprocessor import Project
 from crosswarp.sources import files
 from crosswarp.sources.build_scripts import Script, is_among, source_globs
 from crosswarp.words import shown
@@ -23,7 +23,7 @@ _PYTHON_WORDS = ("nvrtc", "hiprtc", "jitify", "rawkernel", "rawmodule", "cuda.co
 # The calls themselves, for a search through all of a project's Python.
 _PYTHON_CALL = re.compile(rb"(?:rtcCreateProgram|Raw(?:Kernel|Module)|\b_compile_kernel|_using_nvrtc|\bProgram)\(")
 # Each of those calls has one of these, which are far quicker to look for.
-_PYTHON_CALL_HINTS = (b"Program(", b"RawKernel(", b"RawModule(", b"_compile_kernel(", b"_using_nvrtc(")
+_PYTHON_CALL_HINTS = tuple(map(re.compile, (rb"Program\(", rb"Raw[KM]", rb"_compile_kernel", rb"_using_nvrtc")))
 _EXTENSION_BUILD = re.compile(r"\bsetup\(|Extension\(")
 _INCLUDE_OR_COMMENT = re.compile(r"#\s*include.*|/(?<!\S/)(?:/.*|\*(?s:.*?)\*/)")
 _STRING = re.compile(r""""[^"\n]*"|'[^'\n]*'""")
@@ -51,10 +51,8 @@ class RunTimeSources:
     def python_compiles(self) -> bool:
         """Whether any Python file calls such a compiler. This reads them all, so ask only when it matters."""
         for path in self._project.paths:
-            if path.endswith(".py"):
-                data = self._project.read_or_skip(path)
-                if any(hint in data for hint in _PYTHON_CALL_HINTS) and _calls_compiler(data):
-                    return True
+            if path.endswith(".py") and _calls_compiler(self._project.read_or_skip(path)):
+                return True
         return False
 
     def _read_python(self) -> None:
@@ -165,4 +163,6 @@ def _mentions_compiler(script: Script) -> bool:
 
 def _calls_compiler(data: bytes) -> bool:
     """Tell whether a Python file calls such a compiler. Many libraries have a `Program`, so it must name one too."""
+    if not any(hint.search(data) for hint in _PYTHON_CALL_HINTS):
+        return False
     return bool(_PYTHON_CALL.search(data)) and _mentions_compiler(Script("", data.decode("latin-1")))

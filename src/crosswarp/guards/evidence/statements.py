@@ -22,14 +22,13 @@ ANY_FILE = "*"
 DEVICE_SUFFIXES = (".cu", ".hip")
 DEVICE_NAME = re.compile(r"\.(?:cu|hip)\b")
 
-# Python, Bazel, Meson and the like, in which a statement goes on until its brackets close.
-_BRACKETED = (".py", ".bzl", ".bazel", "BUILD", "meson.build", ".toml", ".gn", ".gni", ".gyp", ".lua", "build.rs")
+# Each alternative starts with a plain character, which lets the search skip quickly over all else.
 _STRING_BRACKET_OR_BREAK = re.compile(
     r"""
     \"\"\"(?s:.*?)\"\"\" | '''(?s:.*?)'''
-    | "(?:[^"\\\n]|\\.)*" | '(?:[^'\\\n]|\\.)*'
-    | [][(){}]
-    | (?<!\\)\n
+    | "(?:[^"\\\n]++|\\.)*+" | '(?:[^'\\\n]++|\\.)*+'
+    | \( | \) | \[ | \] | \{ | \}
+    | \n(?<!\\\n)       # a line break that no backslash continues
     """,
     re.VERBOSE,
 )
@@ -83,7 +82,7 @@ class Statement(msgspec.Struct, frozen=True):
 
     def files(self) -> list[str]:
         """List the files to which a flag or a property in this statement applies."""
-        if is_bracketed(self.script):
+        if self.script.is_bracketed:
             return [ANY_FILE]  # lists of sources are computed there, and flags are passed around
         if self.script.is_cmake:
             properties = SOURCE_PROPERTIES.match(self.text)
@@ -106,18 +105,13 @@ class Statement(msgspec.Struct, frozen=True):
 
 def statement_at(script: Script, offset: int) -> Statement:
     """Find the statement that holds an offset."""
-    if is_bracketed(script):
+    if script.is_bracketed:
         starts = _statement_starts(script.text)
         index = bisect_right(starts, offset)
         start, end = starts[index - 1], starts[index]
     else:
         start, end = script.statement(offset)
     return Statement(script, script.text[start:offset], script.text[offset:end])
-
-
-def is_bracketed(script: Script) -> bool:
-    """Tell whether the script is in a language like Python, rather than like CMake, make or a shell."""
-    return script.path.endswith(_BRACKETED)
 
 
 def spelled_files(text: str) -> list[str]:

@@ -10,9 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 
 from crosswarp.errors import BadInput
-from crosswarp.preprocessor.doubts import Doubt
-from crosswarp.preprocessor.index import defined_names, hash_lines, spelled_includes
-from crosswarp.preprocessor.project import Project
+from crosswarp.preprocessor import Doubt, Project, defined_names, hash_lines, spelled_includes
 from crosswarp.sources.build_scripts import Script
 from crosswarp.words import shown
 

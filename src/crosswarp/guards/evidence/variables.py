@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from crosswarp.guards.evidence.statements import Statement, is_bracketed, statement_at
+from crosswarp.guards.evidence.statements import Statement, statement_at
 from crosswarp.sources.build_scripts import Script
 
 # Ways to set a variable. Each alternative captures the words among which the variable's name is.
@@ -76,7 +76,7 @@ def cmake_values(name: str, scripts: list[Script]) -> set[str | None]:
 
 def _names_in(text: str, script: Script) -> set[str]:
     """List the variables that a piece of a script may read."""
-    if is_bracketed(script):
+    if script.is_bracketed:
         names = _BARE_NAME.findall(_STRING.sub("", text)) + _NAME_IN_BRACES.findall(text)
         return set(names) - _KEYWORDS
     names = _DOLLAR_NAME.findall(text)
@@ -91,7 +91,7 @@ def _assignments(name: str, script: Script) -> Iterator[Statement]:
     """Yield the statements of one script that set a variable."""
     for offset in _assignment_offsets(script).get(name, ()):
         statement = statement_at(script, offset)
-        is_inside_brackets = is_bracketed(script) and statement.before.strip()
+        is_inside_brackets = script.is_bracketed and statement.before.strip()
         # There, `name = ` is a keyword argument.
         if not is_inside_brackets or statement.after.startswith("for "):
             yield statement

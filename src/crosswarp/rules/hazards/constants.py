@@ -5,11 +5,7 @@ from functools import cached_property
 
 from msgspec import Struct
 
-from crosswarp.preprocessor.bdd import may, must
-from crosswarp.preprocessor.code import code_of
-from crosswarp.preprocessor.expansion import Definition
-from crosswarp.preprocessor.expression import integer
-from crosswarp.preprocessor.scope import Scope
+from crosswarp.preprocessor import Definition, Scope, code_of, integer, may, must
 
 CONSTANT_TYPE = r"\bconst(?:expr)?\b[\w: ]* "
 """A pattern for what stands before a constant's name where it is declared, such as `constexpr unsigned int `."""
@@ -42,7 +38,7 @@ class Constants:
         if not word.isidentifier():
             return {word: where}
         candidates = self._declared_values(word, offset, where)
-        for meaning, truth in self._scope.meanings.at(word, offset).items():
+        for meaning, truth in self._scope.macro_state.at(word, offset).items():
             if isinstance(meaning, Definition):
                 candidates.append(_Value(" ".join(meaning.body), may(truth)))
 

@@ -6,8 +6,7 @@ from contextlib import suppress
 from crosswarp.backends import ROCM
 from crosswarp.errors import BadInput
 from crosswarp.matrix.model import Hipify, Support
-from crosswarp.preprocessor.bdd import may
-from crosswarp.preprocessor.project import Project
+from crosswarp.preprocessor import Project, may
 from crosswarp.rules.hazards.rocm_file import RocmFile
 from crosswarp.sources import files
 from crosswarp.versions import ANY
@@ -87,7 +86,7 @@ class CudaOnlyFiles:
         rocm = space.backends[ROCM] & space.required
         try:
             scope = self._project.scope(path)
-            for include, target in zip(scope.meanings.includes, scope.meanings.targets, strict=True):
+            for include, target in zip(scope.macro_state.includes, scope.macro_state.targets, strict=True):
                 if header in target.nodes and may(scope.compiled_at(include.start)) & rocm:
                     return True
         except BadInput:
@@ -105,7 +104,7 @@ class CudaOnlyFiles:
         return self._needs_cuda_by_path[path]
 
     def _has_header_needing_cuda(self, file: RocmFile) -> bool:
-        macro_state = file.scope.meanings
+        macro_state = file.scope.macro_state
         for include, target in zip(macro_state.includes, macro_state.targets, strict=True):
             header = target.sure
             if not header or header not in self._project.index.lines:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from crosswarp.backends import CUDA, ROCM, Backend
 from crosswarp.matrix.model import Variant
-from crosswarp.preprocessor.project import Project
+from crosswarp.preprocessor import Project
 from crosswarp.rules.checked_file import CheckedFile
 from crosswarp.rules.model import Problem
 from crosswarp.sources import files

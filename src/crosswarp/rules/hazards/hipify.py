@@ -12,8 +12,7 @@ from pathlib import Path
 
 from crosswarp.errors import BadInput, UsageError
 from crosswarp.matrix.model import Hipify
-from crosswarp.preprocessor.code import code_of
-from crosswarp.preprocessor.project import Project
+from crosswarp.preprocessor import Project, code_of
 from crosswarp.rules.checked_file import CheckedFile
 from crosswarp.rules.hazards.rocm_file import RocmFile, rocm_file
 from crosswarp.rules.model import Problem

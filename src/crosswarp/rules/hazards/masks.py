@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import lru_cache
 
 from crosswarp.errors import BadInput
-from crosswarp.preprocessor.expression import integer
+from crosswarp.preprocessor import integer
 from crosswarp.rules.checked_file import CheckedFile
 from crosswarp.rules.hazards.rocm_file import RocmFile, rocm_file
 from crosswarp.rules.hazards.waves import NARROW_TYPE
@@ -72,7 +72,7 @@ def _is_replaced_by_macro(file: RocmFile, function: str, where: int) -> bool:
     in_any_header = file.project.sites(function, seen_from="")
     if any(site.where & where for site in in_any_header):
         return True
-    return bool(file.scope.meanings.changes(function))
+    return bool(file.scope.macro_state.changes(function))
 
 
 @lru_cache(maxsize=16)

@@ -7,8 +7,7 @@ from msgspec import Struct
 
 from crosswarp.backends import ROCM
 from crosswarp.matrix.model import Matrix
-from crosswarp.preprocessor.code import ExecutionSpace
-from crosswarp.preprocessor.configurations import Space, union
+from crosswarp.preprocessor import ExecutionSpace, Space, union
 from crosswarp.rules.checked_file import CheckedFile
 from crosswarp.rules.definitions import may_be_defined
 from crosswarp.rules.hazards.rocm_file import RocmFile, rocm_file

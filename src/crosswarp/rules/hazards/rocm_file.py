@@ -9,11 +9,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from crosswarp.backends import ROCM
-from crosswarp.preprocessor.bdd import ALWAYS, Truth, may, must
-from crosswarp.preprocessor.code import code_of
-from crosswarp.preprocessor.scope import Scope
-from crosswarp.preprocessor.source import Branch
-from crosswarp.preprocessor.toolchain_macros import USE_ROCM
+from crosswarp.preprocessor import ALWAYS, USE_ROCM, Branch, Scope, Truth, code_of, may, must
 from crosswarp.rules.checked_file import CheckedFile
 from crosswarp.rules.hazards.constants import Constants
 from crosswarp.rules.model import Problem

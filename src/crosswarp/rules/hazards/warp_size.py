@@ -9,9 +9,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from crosswarp.errors import BadInput
-from crosswarp.preprocessor.code import ExecutionSpace
-from crosswarp.preprocessor.configurations import union
-from crosswarp.preprocessor.project import Project
+from crosswarp.preprocessor import ExecutionSpace, Project, union
 from crosswarp.rules.checked_file import CheckedFile
 from crosswarp.rules.hazards.constants import CONSTANT_TYPE
 from crosswarp.rules.hazards.rocm_file import RocmFile, rocm_file

@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 
 from crosswarp.backends import ROCM
-from crosswarp.preprocessor.configurations import Space, union
+from crosswarp.preprocessor import Space, union
 from crosswarp.rules.hazards.rocm_file import RocmFile
 
 _FIRST_RDNA = 0x1000  # gfx10xx: an arch's number is its name, read as hexadecimal

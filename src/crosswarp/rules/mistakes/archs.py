@@ -4,11 +4,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from crosswarp.backends import CUDA, Arch, facts
-from crosswarp.preprocessor.bdd import may
-from crosswarp.preprocessor.code import Code, ExecutionSpace, code_of
-from crosswarp.preprocessor.conditions import Term
-from crosswarp.preprocessor.scope import Scope
-from crosswarp.preprocessor.source import Branch, Source
+from crosswarp.preprocessor import Branch, Code, ExecutionSpace, Scope, Source, Term, code_of, may
 from crosswarp.rules.chains import guard_branches
 from crosswarp.rules.checked_file import CheckedFile
 from crosswarp.rules.model import Problem, branch_problem

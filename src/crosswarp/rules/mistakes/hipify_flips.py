@@ -9,9 +9,7 @@ from collections.abc import Iterator
 
 from crosswarp.backends import ROCM
 from crosswarp.matrix.model import Hipify
-from crosswarp.preprocessor.bdd import NEVER, Truth, may
-from crosswarp.preprocessor.conditions import Term, connect
-from crosswarp.preprocessor.toolchain_macros import USE_ROCM
+from crosswarp.preprocessor import NEVER, USE_ROCM, Term, Truth, connect, may
 from crosswarp.rules.chains import guard_branches
 from crosswarp.rules.checked_file import CheckedFile
 from crosswarp.rules.model import Problem, branch_problem

@@ -7,12 +7,7 @@ Each macro has its own encoding. CUDA 12.4 is 12040, and ROCm 6.3 is 60300. Some
 from collections.abc import Iterator
 
 from crosswarp.backends import CUDA, ROCM, Backend, facts
-from crosswarp.preprocessor.axes import MAJORS_AHEAD
-from crosswarp.preprocessor.conditions import Atom, Comparison, Term
-from crosswarp.preprocessor.expansion import Definition
-from crosswarp.preprocessor.expression import Tokens
-from crosswarp.preprocessor.scope import Scope
-from crosswarp.preprocessor.toolchain_macros import Macro
+from crosswarp.preprocessor import MAJORS_AHEAD, Atom, Comparison, Definition, Macro, Scope, Term, Tokens
 from crosswarp.rules.chains import guard_branches
 from crosswarp.rules.checked_file import CheckedFile
 from crosswarp.rules.model import Problem, branch_problem, condition_problem
@@ -110,7 +105,7 @@ def _may_have_own_encoding(scope: Scope, name: str, atom: Atom, offset: int) -> 
 
 
 def _definition_bodies(scope: Scope, name: str, offset: int) -> set[Tokens]:
-    return {meaning.body for meaning in scope.meanings.at(name, offset) if isinstance(meaning, Definition)}
+    return {meaning.body for meaning in scope.macro_state.at(name, offset) if isinstance(meaning, Definition)}
 
 
 def _is_valid_for_old_hip(comparison: Comparison) -> bool:

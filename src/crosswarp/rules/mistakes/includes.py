@@ -5,14 +5,7 @@ An undefined macro counts as 0 in `#if`, so the guarded code is silently left ou
 
 from collections.abc import Iterable, Iterator
 
-from crosswarp.preprocessor.bdd import may
-from crosswarp.preprocessor.expression import is_name
-from crosswarp.preprocessor.includes import UNRESOLVED, header_node
-from crosswarp.preprocessor.lexer import Directive
-from crosswarp.preprocessor.macro_state import Wanted
-from crosswarp.preprocessor.scope import Scope
-from crosswarp.preprocessor.source import Branch
-from crosswarp.preprocessor.toolchain_macros import Macro
+from crosswarp.preprocessor import UNRESOLVED, Branch, Directive, Macro, Scope, Wanted, header_node, is_name, may
 from crosswarp.rules.chains import guard_branches
 from crosswarp.rules.checked_file import CheckedFile
 from crosswarp.rules.model import Problem, branch_problem
@@ -32,7 +25,7 @@ def check_late(file: CheckedFile) -> Iterator[Problem]:
     """Report the macros whose header the file includes only further down."""
     for branch in guard_branches(file):
         scope = file.scope
-        includes = scope.meanings.includes
+        includes = scope.macro_state.includes
         if not includes or includes[-1].start < branch.directive.start:
             continue
         for name in dict.fromkeys(filter(is_name, scope.tokens(branch))):
@@ -78,7 +71,7 @@ def _tested_names(scope: Scope, branch: Branch) -> list[str]:
 def _late_include(scope: Scope, branch: Branch, name: str) -> Directive | None:
     """Find the `#include` below a chain that defines a name which is still undefined where the branch tests it."""
     project = scope.project
-    macro_state = scope.meanings
+    macro_state = scope.macro_state
     offset = branch.directive.start
 
     macro = project.macros.get(name)
@@ -107,7 +100,7 @@ def _late_include(scope: Scope, branch: Branch, name: str) -> Directive | None:
 
 def _needs_header(scope: Scope, macro: Macro, offset: int) -> bool:
     """Tell whether this is a version macro that neither the compiler, the build nor the project itself defines."""
-    return bool(macro.follows) and not macro.always and not scope.meanings.redefinitions(macro.name, offset)
+    return bool(macro.follows) and not macro.always and not scope.macro_state.redefinitions(macro.name, offset)
 
 
 def _toolkit_providers(scope: Scope, macro: Macro) -> list[str]:
@@ -118,7 +111,7 @@ def _toolkit_providers(scope: Scope, macro: Macro) -> list[str]:
 def _may_have_included(scope: Scope, providers: Iterable[str], offset: int) -> bool:
     """Tell whether the includes before `offset` lead to one of these headers, or to one that we can't find."""
     included: list[str] = []
-    for target in scope.meanings.targets_before(offset):
+    for target in scope.macro_state.targets_before(offset):
         included += target.nodes
     graph = scope.project.includes
     return bool(graph.reach(included) & graph.bits([UNRESOLVED, *providers]))

@@ -10,9 +10,7 @@ from os.path import commonprefix
 
 from msgspec.structs import replace
 
-from crosswarp.preprocessor.project import Project
-from crosswarp.preprocessor.source import Branch
-from crosswarp.preprocessor.toolchain_macros import GFX, tables
+from crosswarp.preprocessor import GFX, Branch, Project, macro_table
 from crosswarp.rules.chains import branches_with_condition, guard_branches, tests_version
 from crosswarp.rules.checked_file import CheckedFile
 from crosswarp.rules.definitions import may_be_defined
@@ -92,7 +90,7 @@ def _meant_macro(word: str) -> str | None:
 @cache
 def _version_macros_by_letters() -> dict[str, str]:
     """Map each version macro's name without its underscores to the name itself."""
-    return {name.replace("_", ""): name for name, row in tables()["macros"].items() if "follows" in row}
+    return {name.replace("_", ""): name for name, row in macro_table()["macros"].items() if "follows" in row}
 
 
 def _is_within_one_slip(word: str, right: str) -> bool:

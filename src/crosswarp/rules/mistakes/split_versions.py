@@ -9,12 +9,7 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from crosswarp.preprocessor.conditions import Term
-from crosswarp.preprocessor.configurations import Axis
-from crosswarp.preprocessor.expansion import Definition, expand
-from crosswarp.preprocessor.expression import NotAnExpression
-from crosswarp.preprocessor.scope import Scope
-from crosswarp.preprocessor.source import Branch
+from crosswarp.preprocessor import Axis, Branch, Definition, NotAnExpression, Scope, Term, expand
 from crosswarp.rules.chains import guard_branches
 from crosswarp.rules.checked_file import CheckedFile
 from crosswarp.rules.formulas import (
@@ -110,7 +105,7 @@ def _branch_formula(scope: Scope, branch: Branch) -> Formula:
     offset = branch.directive.start
 
     def only_definition(name: str, called: bool) -> Definition | None:
-        found = [meaning for meaning in scope.meanings.at(name, offset, called) if isinstance(meaning, Definition)]
+        found = [meaning for meaning in scope.macro_state.at(name, offset, called) if isinstance(meaning, Definition)]
         return found[0] if len(found) == 1 else None
 
     macro_hides_both_parts = any(atom.expanded and len(atom.versions) > 1 for atom in condition.atoms())

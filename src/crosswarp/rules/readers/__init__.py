@@ -5,7 +5,7 @@ A reader compiles large patterns, so it is imported only for a file that needs i
 """
 
 from crosswarp.rules.checked_file import CheckedFile
-from crosswarp.rules.formulas import Condition
+from crosswarp.rules.formulas import VersionTest
 from crosswarp.sources.script_names import CMAKE_ENDINGS
 
 
@@ -22,12 +22,12 @@ def may_have_conditions(file: CheckedFile) -> bool:
     return file.path.endswith(CMAKE_ENDINGS) and b"_VERSION" in file.data
 
 
-def conditions_in(file: CheckedFile) -> list[Condition]:
+def conditions_in(file: CheckedFile) -> list[VersionTest]:
     """List a file's version tests. It is read once for all rules."""
     return file.once(_read_conditions)
 
 
-def _read_conditions(file: CheckedFile) -> list[Condition]:
+def _read_conditions(file: CheckedFile) -> list[VersionTest]:
     if not may_have_conditions(file):
         return []
     if file.is_c_family:

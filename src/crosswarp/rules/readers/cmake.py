@@ -6,10 +6,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from crosswarp.backends import CUDA, ROCM
-from crosswarp.preprocessor import lexer
-from crosswarp.preprocessor.axes import Point
+from crosswarp.preprocessor import Point, lexer
 from crosswarp.rules.checked_file import CheckedFile
-from crosswarp.rules.formulas import AND, NOT, OPERATORS, OR, Condition, Formula, PartComparison, Syntax, mirrored
+from crosswarp.rules.formulas import AND, NOT, OPERATORS, OR, Formula, PartComparison, Syntax, VersionTest, mirrored
 from crosswarp.rules.readers.trials import TORCH, Trials, padded
 
 
@@ -61,7 +60,7 @@ _STOPS_BUILD = re.compile(r"(?>\s|#[^\n]*+)*+(?i:message)\s*\(\s*(?:FATAL|SEND)_
 _DEPTH_CHANGE = {"(": 1, ")": -1}
 
 
-def read_conditions(file: CheckedFile) -> list[Condition]:
+def read_conditions(file: CheckedFile) -> list[VersionTest]:
     """List the conditions that name a version variable."""
     if not any(name.encode() in file.data for name in _VARIABLES):
         return []
@@ -70,7 +69,7 @@ def read_conditions(file: CheckedFile) -> list[Condition]:
     text = "\n" + text[lexer.text_start(text) :]
     trials = Trials(file.project, tests_torch="TORCH_VERSION" in text.upper())
 
-    conditions: list[Condition] = []
+    conditions: list[VersionTest] = []
     position = 0
     line = 0
     counted_to = 0
@@ -87,7 +86,7 @@ def read_conditions(file: CheckedFile) -> list[Condition]:
         line += text.count("\n", counted_to, command.end())
         counted_to = command.end()
         conditions.append(
-            Condition(
+            VersionTest(
                 formula=_formula(tokens, trials),
                 line=line,
                 source=_quote(text, command.start(), position),

@@ -8,14 +8,10 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from crosswarp.preprocessor import lexer
-from crosswarp.preprocessor.bdd import may
-from crosswarp.preprocessor.code import code_of
-from crosswarp.preprocessor.macro_state import is_defined
-from crosswarp.preprocessor.scope import Scope
+from crosswarp.preprocessor import Scope, code_of, is_defined, lexer, may
 from crosswarp.rules import settled
 from crosswarp.rules.checked_file import CheckedFile
-from crosswarp.rules.formulas import AND, C_SYNTAX, NOT, OR, Condition, Formula, PlacedTerm, part_comparison
+from crosswarp.rules.formulas import AND, C_SYNTAX, NOT, OR, Formula, PlacedTerm, VersionTest, part_comparison
 
 # How the names of version macros end: `_VERSION`, `_VER_MAJOR__`, `_ARCH__`. It is faster to find than whole names.
 _VERSION_MACRO_END = re.compile(rb"_VER(?:SION|_M)\w*|_ARCH__")
@@ -48,7 +44,7 @@ class _Expression(Struct, frozen=True):
     is_if_condition: bool = False
 
 
-def read_conditions(file: CheckedFile) -> list[Condition]:
+def read_conditions(file: CheckedFile) -> list[VersionTest]:
     """List the expressions that name a version macro, on the lines that a supported build may compile."""
     scope = file.scope
     reader = _Reader(scope)
@@ -60,7 +56,7 @@ def read_conditions(file: CheckedFile) -> list[Condition]:
             continue
         after_bracket = expression.end + 1
         conditions.append(
-            Condition(
+            VersionTest(
                 formula=reader.formula(expression.start, expression.end),
                 line=line,
                 source=code.quote(expression.start, expression.end),
@@ -217,7 +213,7 @@ class _Reader:
         # defines them all, as it does after hipify.
         elsewhere = compiled & ~settled.home(macros)
         for macro in macros:
-            elsewhere &= is_defined(scope.meanings.at(macro.name, offset))
+            elsewhere &= is_defined(scope.macro_state.at(macro.name, offset))
         # If the macro's own backend never compiles this line, there is no version to judge it by.
         axis = macros[0].axis if may(home & compiled) else None
         return Formula(

@@ -10,11 +10,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from crosswarp.preprocessor.axes import Point
+from crosswarp.preprocessor import Point
 from crosswarp.rules.checked_file import CheckedFile
-from crosswarp.rules.formulas import AND, EQUALITIES, NOT, OR, Condition, Formula, PartComparison, Syntax, mirrored
+from crosswarp.rules.formulas import AND, EQUALITIES, NOT, OR, Formula, PartComparison, Syntax, VersionTest, mirrored
 from crosswarp.rules.readers.python_names import VersionNames
-from crosswarp.rules.readers.python_statements import ParsedStatement, Statement, parse, statement_at
+from crosswarp.rules.readers.python_statements import LogicalLine, ParsedStatement, parse, statement_at
 from crosswarp.rules.readers.python_values import (
     COMPARISON_SYMBOLS,
     PROBE,
@@ -34,7 +34,7 @@ _STOPS_PROGRAM = re.compile(r"(?>\s|#[^\n]*+)*+(?:raise\b|sys\.exit\b)")
 _LONGEST_QUOTE = 1000
 
 
-def read_conditions(file: CheckedFile) -> list[Condition]:
+def read_conditions(file: CheckedFile) -> list[VersionTest]:
     """List the tests in the statements that mention a version."""
     text = file.data.decode("utf-8-sig", errors="replace")
     text = text.replace("\r\n", "\n").replace("\r", "\n")
@@ -52,7 +52,7 @@ class _Reader:
         self._comparisons: dict[tuple[object, ...], Formula] = {}
         """Test files repeat a comparison many times, and it is slow to try one on every version."""
 
-    def conditions(self) -> Iterator[Condition]:
+    def conditions(self) -> Iterator[VersionTest]:
         position = 0
         line = 1
         while True:
@@ -70,14 +70,14 @@ class _Reader:
             position = statement.end + 1
             line += written.count("\n") + 1
 
-    def _conditions_in(self, parsed: ParsedStatement, statement: Statement, first_line: int) -> Iterator[Condition]:
+    def _conditions_in(self, parsed: ParsedStatement, statement: LogicalLine, first_line: int) -> Iterator[VersionTest]:
         written_lines = self._text[statement.start : statement.end].split("\n")
         # `ast` counts columns in bytes.
         parsed_lines = parsed.source.encode().split(b"\n")
         may_be_dead = not self._enforces_support(parsed.tree, statement)
         for test, is_asserted in _tests_in(parsed.tree):
             source = "\n".join(written_lines[test.lineno - 1 : test.end_lineno]).strip()
-            yield Condition(
+            yield VersionTest(
                 formula=self._formula(test, parsed_lines),
                 line=first_line + test.lineno - 1,
                 source=source[:_LONGEST_QUOTE],
@@ -86,7 +86,7 @@ class _Reader:
                 may_be_dead=may_be_dead and not is_asserted,
             )
 
-    def _enforces_support(self, tree: ast.Module, statement: Statement) -> bool:
+    def _enforces_support(self, tree: ast.Module, statement: LogicalLine) -> bool:
         """Tell whether a statement is an `if` that raises or exits."""
         match tree.body:
             case [ast.If(body=[ast.Raise(), *_])]:

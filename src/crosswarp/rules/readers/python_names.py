@@ -9,7 +9,7 @@ import ast
 import re
 from functools import cache
 
-from crosswarp.rules.readers.python_statements import Statement, block_end
+from crosswarp.rules.readers.python_statements import LogicalLine, block_end
 from crosswarp.rules.readers.python_values import (
     PROBE,
     PYTHON_ERRORS,
@@ -55,7 +55,7 @@ class VersionNames:
         """Forget the names whose block has ended by this offset."""
         self.values = {name: value for name, value in self.values.items() if self._ends[name] > offset}
 
-    def update(self, tree: ast.Module, statement: Statement) -> None:
+    def update(self, tree: ast.Module, statement: LogicalLine) -> None:
         """Learn the names that a statement gives to a version, and forget those that it gives to something else."""
         try:
             bound = self._bindings(tree, statement)
@@ -73,7 +73,7 @@ class VersionNames:
             else:
                 self._ends[name] = block_end(self._text, statement)
 
-    def _bindings(self, tree: ast.Module, statement: Statement) -> dict[str, VersionExpression]:
+    def _bindings(self, tree: ast.Module, statement: LogicalLine) -> dict[str, VersionExpression]:
         """Map each name that a statement sets to its new value."""
         match tree.body:
             case [ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, ast.expr() as value)]:
@@ -86,7 +86,7 @@ class VersionNames:
                     return {f"{function}()": read_expression(value, self.values)}
         return {}
 
-    def _function_ending_in(self, statement: Statement) -> str | None:
+    def _function_ending_in(self, statement: LogicalLine) -> str | None:
         """Name the top-level function with no parameters that always ends in this `return`, if there is one."""
         function_start = self._text.rfind("\ndef ", 0, statement.start) + 1
         before = self._text[function_start : statement.start]

@@ -43,7 +43,7 @@ _UP_TO_NEXT_MARK = re.compile(
 _UNPARSABLE_START = re.compile(r"\s*(?:@|el(?=if\b))?")
 
 
-class Statement(NamedTuple):
+class LogicalLine(NamedTuple):
     """Where a logical line stands in its file."""
 
     start: int
@@ -59,7 +59,7 @@ class ParsedStatement(NamedTuple):
     source: str
 
 
-def statement_at(text: str, start: int, offset: int) -> Statement:
+def statement_at(text: str, start: int, offset: int) -> LogicalLine:
     """Find the statement that holds an offset. `start` is the start of that statement, or of any earlier one."""
     while True:
         skipped = _simple_lines().match(text, start, offset)
@@ -69,7 +69,7 @@ def statement_at(text: str, start: int, offset: int) -> Statement:
         if end >= offset:
             line = text[start:end]
             indent = len(line) - len(line.lstrip(" \t"))
-            return Statement(start, end, indent)
+            return LogicalLine(start, end, indent)
         start = end + 1
 
 
@@ -101,7 +101,7 @@ def _statement_end(text: str, start: int) -> int:
     return len(text)
 
 
-def block_end(text: str, statement: Statement) -> int:
+def block_end(text: str, statement: LogicalLine) -> int:
     """Find the end of the block that a statement is in: the next line of code that is indented less."""
     if statement.indent == 0:
         return len(text)

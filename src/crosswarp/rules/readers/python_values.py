@@ -15,7 +15,7 @@ from typing import Any
 from msgspec import Struct
 
 from crosswarp.backends import CUDA, ROCM
-from crosswarp.preprocessor.axes import Point
+from crosswarp.preprocessor import Point
 from crosswarp.rules.formulas import OPERATORS
 from crosswarp.rules.readers.trials import TORCH, padded
 

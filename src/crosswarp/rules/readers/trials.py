@@ -8,17 +8,14 @@ import re
 from collections.abc import Callable, Iterable
 
 from crosswarp.backends import BACKENDS
-from crosswarp.preprocessor.axes import LAST, Point, Span
-from crosswarp.preprocessor.bdd import NEVER, Logic, Truth
-from crosswarp.preprocessor.configurations import Axis, Space
-from crosswarp.preprocessor.project import Project
+from crosswarp.preprocessor import LAST, NEVER, Axis, Bdd, Point, Project, Space, Span, Truth
 from crosswarp.rules.formulas import Formula
 from crosswarp.versions import ANY
 
 TORCH = "torch"
 """The product that is not a backend. A product is what a version belongs to: torch, or a backend by its name."""
 
-Answer = Callable[[Point | None], bool | None]
+Evaluator = Callable[[Point | None], bool | None]
 """Evaluates a comparison for a version, or for None: a build without that toolkit. It returns None if that fails."""
 
 # A patch may be a build number, as in 12.4.131. None has more digits than this.
@@ -35,9 +32,9 @@ class Trials:
         is_torch_merged = len(self.space.torch.steps) == 1 and project.matrix.support.torch != ANY
         if tests_torch and is_torch_merged:
             self.space = project.once(_space_with_torch_versions)
-        self._logic = Logic()
+        self._logic = Bdd()
 
-    def leaf(self, text: str, product: str, answer: Answer) -> Formula:
+    def leaf(self, text: str, product: str, answer: Evaluator) -> Formula:
         """Make the formula for a comparison of a product's version."""
         axis = self._axis(product)
         named = _versions_named(text)

@@ -1,5 +1,0 @@
-"""One file under the preprocessor."""
-
-from crosswarp.preprocessor.project import Scope
-
-__all__ = ["Scope"]
