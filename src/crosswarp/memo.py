@@ -12,23 +12,23 @@ Remembered = TypeVar("Remembered")
 
 
 def remembered(
-    question: object,
+    cache_key: object,
     answer_type: type[Remembered],
     ask: Callable[[], Remembered],
     *,
-    is_lasting: Callable[[Remembered], bool],
+    should_cache: Callable[[Remembered], bool],
     fresh: bool = False,
 ) -> Remembered:
-    """Return the stored answer to a question, or else ask.
+    """Return the answer that is stored under a key, or else ask.
 
-    `question` must hold all that the answer depends on. An answer is stored only if `is_lasting` says that it would
+    `cache_key` must hold all that the answer depends on. An answer is stored only if `should_cache` says that it would
     be the same next time. With `fresh`, a stored one is not used.
     """
-    path = cache_dir("probes") / digest(question)
+    path = cache_dir("probes") / digest(cache_key)
     if not fresh:
         with suppress(FileNotFoundError, msgspec.DecodeError):
             return msgspec.json.decode(path.read_bytes(), type=answer_type)
     answer = ask()
-    if is_lasting(answer):
+    if should_cache(answer):
         write_json(path, answer)
     return answer

@@ -59,13 +59,13 @@ def _plain(value: object) -> object:
     return str(value)
 
 
-def storable(name: str) -> str:
+def valid_utf8(name: str) -> str:
     """Escape the bytes of a file name or a variable that aren't UTF-8, which JSON can't hold."""
     return name.encode(errors="backslashreplace").decode()
 
 
-def storable_keys(digests: dict[str, str]) -> dict[str, str]:
-    return {storable(name): value for name, value in digests.items()}
+def with_utf8_keys(digests: dict[str, str]) -> dict[str, str]:
+    return {valid_utf8(name): value for name, value in digests.items()}
 
 
 def file_digest(path: Path) -> str:

@@ -73,7 +73,7 @@ def test_it_is_planned_built_checked_and_reported(toy, tmp_path):
 
     report = toy("report")
     assert (report.code, "toy2.0" in report.out) == (0, True), report
-    page = toy("report", "--html", tmp_path / "page")
+    page = toy("report", "--output", tmp_path / "page")
     assert page.code == 0, page
     assert "toy2.0" in (tmp_path / "page/index.html").read_text()
 

@@ -10,7 +10,7 @@ from collections import defaultdict
 
 import msgspec
 
-from crosswarp.storage import storable
+from crosswarp.storage import valid_utf8
 
 _SECONDS_PER_UNIT = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0}
 # With fewer, the median can't outvote a round that a pause has spoilt.
@@ -82,7 +82,7 @@ def read_timings(data: bytes) -> tuple[Timing, ...]:
         by_name[entry.fullname or entry.run_name or entry.name].append(entry)
     if not by_name:
         raise ValueError("it holds no benchmark")
-    return tuple(_timing(storable(name), entries) for name, entries in by_name.items())
+    return tuple(_timing(valid_utf8(name), entries) for name, entries in by_name.items())
 
 
 def _timing(name: str, entries: list[_Benchmark]) -> Timing:

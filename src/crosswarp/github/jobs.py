@@ -14,7 +14,7 @@ from crosswarp.pipeline.plan import task_for
 from crosswarp.reports.expected import NO_RESULT, ExpectedResults
 from crosswarp.reports.wording import short_hash
 from crosswarp.results import Result, Status
-from crosswarp.storage import storable
+from crosswarp.storage import valid_utf8
 from crosswarp.triage.evidence import REPEATS
 from crosswarp.triage.model import Need, Report
 
@@ -70,7 +70,7 @@ def plan_jobs(
             jobs.append(_job(variant, job_steps))
         for placeholder in _placeholders(variant, effect, job_steps, without_runner):
             placeholders.append(replace(placeholder, commit=commit, time=now))
-    warnings = tuple(storable(warning) for warning in impact.warnings)
+    warnings = tuple(valid_utf8(warning) for warning in impact.warnings)
     return jobs, ExpectedResults(commit=commit, time=now, results=placeholders, warnings=warnings)
 
 
@@ -84,7 +84,7 @@ def _placeholders(
         if step in job_steps or step in effect.steps:
             placeholders.append(replace(blank, reason=without_runner.get(step, NO_RESULT), required=required))
         else:
-            placeholders.append(replace(blank, reason=storable(effect.spared), required=False, unaffected=True))
+            placeholders.append(replace(blank, reason=valid_utf8(effect.why_skipped), required=False, unaffected=True))
     return placeholders
 
 

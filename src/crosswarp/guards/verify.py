@@ -218,7 +218,7 @@ def _preprocess(
         job = Job(
             command="python3 ../preprocess.py",
             files=files,
-            take={"out": folder / "out"},
+            copy_out={"out": folder / "out"},
             variables=variant_variables(variant),
             timeout=None,
         )

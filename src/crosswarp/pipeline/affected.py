@@ -25,13 +25,13 @@ class Effect(msgspec.Struct, frozen=True):
 
     steps: dict[str, str]
     """The steps that need to run, each with the reason."""
-    spared: str
+    why_skipped: str
     """Why the others don't."""
 
     @property
     def reason(self) -> str:
         """Why the variant runs or, if none of its steps does, why not."""
-        reasons = [*self.steps.values(), self.spared]
+        reasons = [*self.steps.values(), self.why_skipped]
         return reasons[0]
 
 
@@ -47,7 +47,7 @@ class Impact(msgspec.Struct, frozen=True):
         needed = task.steps.keys() & effect.steps.keys()
         if needed:  # a check needs the build, changed or not
             needed |= {BUILD, AUDIT}
-        return replace(task, unaffected={step: effect.spared for step in task.steps if step not in needed})
+        return replace(task, unaffected={step: effect.why_skipped for step in task.steps if step not in needed})
 
 
 def needed_since(matrix: Matrix, variants: Sequence[Variant], since: str) -> Impact:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from crosswarp.storage import copy_file, digest, file_digest, storable
+from crosswarp.storage import copy_file, digest, file_digest, valid_utf8
 
 
 class BadWheelError(ValueError):
@@ -35,7 +35,7 @@ class Artifacts(msgspec.Struct, frozen=True):
         """Hash the files, without the dates inside wheels, so that a rebuild of the same code runs no check again."""
         hashes = {}
         for name, file_hash in self.digests.items():
-            hashes[storable(name)] = _wheel_content(self.folder / name) or file_hash
+            hashes[valid_utf8(name)] = _wheel_content(self.folder / name) or file_hash
         return digest(hashes)
 
     def copy_to(self, folder: Path) -> "Artifacts":

@@ -18,9 +18,9 @@ from crosswarp.storage import (
     cache_limit,
     digest,
     remove_tree,
-    storable,
-    storable_keys,
     temporary_folder,
+    valid_utf8,
+    with_utf8_keys,
     write_json,
 )
 
@@ -49,7 +49,7 @@ class StepCache:
             entry = msgspec.json.decode((folder / "entry.json").read_bytes(), type=_Entry)
             shutil.copytree(folder / "out", out, symlinks=True)
             # The copy is what we check, since another run may be removing the entry.
-            if storable_keys(Artifacts.read(out).digests) == entry.artifacts and entry.result.key == key:
+            if with_utf8_keys(Artifacts.read(out).digests) == entry.artifacts and entry.result.key == key:
                 shutil.copy(folder / "log", log)
                 os.utime(folder)  # `trim` goes by when an entry was last used
                 return entry.result
@@ -66,7 +66,7 @@ class StepCache:
             hashes = {}
             if artifacts:
                 artifacts.copy_to(folder / "out")
-                hashes = storable_keys(artifacts.digests)
+                hashes = with_utf8_keys(artifacts.digests)
             shutil.copy(log, folder / "log")
             write_json(folder / "entry.json", _Entry(result, hashes))
             folder.rename(self.root / result.key)
@@ -101,7 +101,7 @@ class StepCache:
 
 
 def _key_file(project: Path, step: str) -> Path:
-    return cache_dir("keys") / digest(storable(str(project)), step)
+    return cache_dir("keys") / digest(valid_utf8(str(project)), step)
 
 
 def _newest_first(folder: Path) -> list[Path]:

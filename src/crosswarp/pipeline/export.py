@@ -24,7 +24,16 @@ from crosswarp.results import FORMAT, Result, refuse_newer
 from crosswarp.runtimes import archives
 from crosswarp.runtimes.variables import variant_variables
 from crosswarp.sources.links import without_targets
-from crosswarp.storage import copy_file, digest, discard, file_digest, own_folder, storable, storable_keys, write_json
+from crosswarp.storage import (
+    copy_file,
+    digest,
+    discard,
+    file_digest,
+    own_folder,
+    valid_utf8,
+    with_utf8_keys,
+    write_json,
+)
 from crosswarp.words import some
 
 MANIFEST = "manifest.json"
@@ -105,7 +114,7 @@ def _own_files(target: Path) -> Iterator[Path]:
     # On its way here, a link to a folder may have become a copy of that folder.
     links = tuple(f"{name}/" for name, value in artifacts.items() if value.startswith("link:"))
     for name, path in folder_files(target / "out").items():
-        if storable(name) in artifacts or storable(name).startswith(links):
+        if valid_utf8(name) in artifacts or valid_utf8(name).startswith(links):
             yield path
     # Each `bench` check has a folder with an export of its baseline, or the reason that there is none.
     for baselines in target.glob(f"{BASELINES}/*"):
@@ -132,12 +141,12 @@ def write_export(
             archives.pack(stream, "out", folders=(), files=fragile, user=(0, 0))
     manifest = Manifest(
         commit=build.commit,
-        source_hash=digest(storable_keys(sources)),
+        source_hash=digest(with_utf8_keys(sources)),
         image=build.environment.image,
         compiler=build.environment.compiler or build.environment.host_compiler,
         settings=_settings(variant),
-        sources=storable_keys(sources),
-        artifacts=storable_keys(artifacts.digests),
+        sources=with_utf8_keys(sources),
+        artifacts=with_utf8_keys(artifacts.digests),
         build=build,
         audit=audit,
     )
@@ -170,7 +179,7 @@ def open_export(folder: Path, variant: Variant, scratch: Path) -> Export | None:
         raise UsageError(f"{path.parent} is damaged ({error}); export it again") from None
     if _contents(copy.digests) != _contents(manifest.artifacts):
         raise UsageError(f"the files in {path.with_name('out')} are not those that were exported; copy them again")
-    digests = {name: manifest.artifacts[storable(name)] for name in copy.digests}
+    digests = {name: manifest.artifacts[valid_utf8(name)] for name in copy.digests}
     for name, value in digests.items():
         if value.startswith("x:"):  # it was executable, which a zip file forgets
             (copy.folder / name).chmod(0o755)
@@ -233,4 +242,4 @@ def _different_sources(manifest: Manifest, root: Path, inputs: list[str]) -> lis
 
 def _contents(digests: dict[str, str]) -> dict[str, str]:
     """Drop the executable bit from hashes of files, since zip files and GitHub's artifacts lose it."""
-    return {storable(name): value.removeprefix("x:") for name, value in digests.items()}
+    return {valid_utf8(name): value.removeprefix("x:") for name, value in digests.items()}

@@ -8,7 +8,7 @@ from crosswarp.matrix.model import Variant
 from crosswarp.pipeline.affected import Effect, Impact
 from crosswarp.pipeline.preview import Preview
 from crosswarp.reports.columns import columns
-from crosswarp.storage import storable
+from crosswarp.storage import valid_utf8
 from crosswarp.words import one_line
 
 
@@ -16,7 +16,7 @@ def full_impact(variants: Sequence[Variant]) -> Impact:
     """Give the plan without `--since`, in which every step runs and none needs a reason."""
     effects = {}
     for variant in variants:
-        effects[variant.name] = Effect(steps=dict.fromkeys(variant.step_names, ""), spared="")
+        effects[variant.name] = Effect(steps=dict.fromkeys(variant.step_names, ""), why_skipped="")
     return Impact(effects)
 
 
@@ -62,7 +62,7 @@ def variants_for_json(previews: Sequence[Preview], impact: Impact) -> list[dict[
         effect = impact.variants[preview.name]
         entry = asdict(preview)
         entry["affected"] = bool(effect.steps)
-        entry["reason"] = storable(effect.reason) if effect.reason else None
+        entry["reason"] = valid_utf8(effect.reason) if effect.reason else None
         entry["needed"] = list(effect.steps)
         entries.append(entry)
     return entries

@@ -43,7 +43,7 @@ class Runtime(ABC):
     """A way to get a variant's tools, and to run jobs with them. Many threads use one instance."""
 
     name: ClassVar[RuntimeName]
-    unchanging: ClassVar[bool] = True
+    can_cache_probes: ClassVar[bool] = True
     """Whether an environment's id covers all that it holds, so that later runs can reuse what a probe found."""
 
     def __init__(self, scratch: Path) -> None:
@@ -123,15 +123,15 @@ class Runtime(ABC):
             answer = self._run_probe(sandbox, _TOOLS_PROBE, log, arguments=(compiler_json,))
             return msgspec.json.decode(answer, type=ProbedTools)
 
-        def is_lasting(tools: ProbedTools) -> bool:
+        def should_cache(tools: ProbedTools) -> bool:
             # A compiler that printed nothing may have failed by chance, so it is asked again in the next run.
             compiler_failed = backend.is_gpu and not tools.compiler
-            return self.unchanging and not compiler_failed
+            return self.can_cache_probes and not compiler_failed
 
         variables = {name: os.fsencode(value) for name, value in sandbox.variables.items()}  # they need not be UTF-8
         question = digest(sandbox.environment, variables, backend.compiler, file_digest(_TOOLS_PROBE))
         if question not in self._tools_in_this_run:
-            self._tools_in_this_run[question] = remembered(question, ProbedTools, ask, is_lasting=is_lasting)
+            self._tools_in_this_run[question] = remembered(question, ProbedTools, ask, should_cache=should_cache)
         return self._tools_in_this_run[question]
 
     def _probe_device(self, sandbox: Sandbox, backend: Backend, log: Log) -> Device | None:
@@ -150,7 +150,7 @@ class Runtime(ABC):
             job = Job(
                 command=shlex.join(["python3", script.name, "../out/answer.json", *arguments]),
                 files={f"src/{script.name}": script},
-                take={"out": folder / "out"},
+                copy_out={"out": folder / "out"},
                 gpu=gpu,
             )
             outcome = self.run(sandbox, job, log)

@@ -71,7 +71,7 @@ class ContainerRuntime(Runtime):
             time_is_up = threading.Event()
             code = self._run_to_end(container, log, job.timeout, time_is_up)
             flagged_out_of_memory = self._client.inspect_container(container)["State"]["OOMKilled"]
-            for name, target in job.take.items():
+            for name, target in job.copy_out.items():
                 self._take(container, name, target)
 
         if code == 0:
@@ -157,9 +157,9 @@ class ContainerRuntime(Runtime):
     def _create_with_cache(self, sandbox: Sandbox, job: Job, interactive: bool, compiler_cache: Path | None) -> str:
         image = sandbox.environment.image
         assert image
-        program, *arguments = workspace.entry(job.command)
+        program, *arguments = workspace.shell_argv(job.command)
         variables = {**sandbox.variables, **job.variables}
-        variables[workspace.COMPILER_CACHE] = _COMPILER_CACHE if compiler_cache else ""
+        variables[workspace.COMPILER_CACHE_VARIABLE] = _COMPILER_CACHE if compiler_cache else ""
         user_id, group_id = self._user
         host_config = self._host_config(job, compiler_cache)
 

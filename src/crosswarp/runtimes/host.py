@@ -27,7 +27,7 @@ class HostRuntime(LocalRuntime):
     """The runtime that uses this machine as it is."""
 
     name = RuntimeName.HOST
-    unchanging = False
+    can_cache_probes = False
 
     @cached_property
     def _inherited(self) -> dict[str, str]:

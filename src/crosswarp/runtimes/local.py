@@ -45,10 +45,10 @@ class LocalRuntime(Runtime):
 
     def run(self, sandbox: Sandbox, job: Job, log: Log) -> Outcome:
         with self._workspace(job) as root:
-            arguments = workspace.entry(job.command)
+            arguments = workspace.shell_argv(job.command)
             variables = _job_variables(sandbox, job)
             outcome = self._processes.run(arguments, root, variables, log, timeout=job.timeout, memory=job.memory)
-            for name, target in job.take.items():
+            for name, target in job.copy_out.items():
                 folder = root / name
                 if folder.is_dir() and not folder.is_symlink():  # the job may have removed or replaced it
                     folder.rename(target)
@@ -56,7 +56,7 @@ class LocalRuntime(Runtime):
 
     def interact(self, sandbox: Sandbox, job: Job) -> int:
         with self._workspace(job) as root:
-            return subprocess.call(workspace.entry(job.command), cwd=root, env=_job_variables(sandbox, job))
+            return subprocess.call(workspace.shell_argv(job.command), cwd=root, env=_job_variables(sandbox, job))
 
     def close(self) -> None:
         self._processes.close()
@@ -76,5 +76,5 @@ class LocalRuntime(Runtime):
 def _job_variables(sandbox: Sandbox, job: Job) -> dict[str, str]:
     """Give all of a job's variables. It gets no others from this process."""
     variables = {"LANG": "C.UTF-8", **sandbox.variables, **job.variables}
-    variables[workspace.COMPILER_CACHE] = str(job.compiler_cache or "")
+    variables[workspace.COMPILER_CACHE_VARIABLE] = str(job.compiler_cache or "")
     return variables

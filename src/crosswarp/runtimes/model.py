@@ -63,7 +63,7 @@ class Job(msgspec.Struct, frozen=True, kw_only=True):
     command: str
     files: Mapping[str, Path] = {}
     """What to copy in: for each path in the workspace, a file of this machine."""
-    take: Mapping[str, Path] = {}
+    copy_out: Mapping[str, Path] = {}
     """What to take out afterwards: for `out` or `evidence`, the new folder that gets its content."""
     variables: Mapping[str, str] = {}
     timeout: float | None = 600

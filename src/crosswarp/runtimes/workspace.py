@@ -15,7 +15,7 @@ from crosswarp.git.step_repository import START
 FOLDERS = ("src", "out", "site", "evidence", "home", "tmp")
 BENCH_JSON = "bench.json"
 METRICS_JSON = "metrics.json"
-COMPILER_CACHE = "CROSSWARP_COMPILER_CACHE"
+COMPILER_CACHE_VARIABLE = "CROSSWARP_COMPILER_CACHE"
 """The variable in which a runtime names the compiler cache's folder. It is empty if the job has none."""
 PROMPT = 'PS1="($CROSSWARP_VARIANT) \\W> " exec bash --norc -i'
 """The command of `crosswarp shell`, when it is given none."""
@@ -49,11 +49,11 @@ exec bash -e -o pipefail -c "$1"
 """
 
 
-def entry(command: str) -> list[str]:
+def shell_argv(command: str) -> list[str]:
     """Give the arguments that run a job's command. They must be started in the workspace's top folder."""
     script = [
         _SET_VARIABLES,
-        f'if [ -n "${COMPILER_CACHE}" ]; then',
+        f'if [ -n "${COMPILER_CACHE_VARIABLE}" ]; then',
         _WRITE_LAUNCHER,
         *_use_launcher(),
         "fi",

@@ -13,7 +13,7 @@ import msgspec
 
 from crosswarp.git.calls import GitError, git
 from crosswarp.sources.stamps import stamp
-from crosswarp.storage import digest, file_digest, storable
+from crosswarp.storage import digest, file_digest, valid_utf8
 
 # A link's digest has two parts with this between them: that of the link itself, and that of what lies behind it.
 _DIGEST_SEPARATOR = "+"
@@ -76,7 +76,7 @@ def link_digest(root: Path, name: str, sorted_project_files: Sequence[str]) -> s
     pending = [name]
     while pending:
         path = pending.pop()
-        key = storable(path)
+        key = valid_utf8(path)
         if key in digests:  # links can form a loop
             continue
         digests[key] = [file_digest(root / path)]

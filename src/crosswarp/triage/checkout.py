@@ -5,7 +5,7 @@ import filecmp
 from crosswarp.git.changes import changes_since
 from crosswarp.sources.files import project_files
 from crosswarp.sources.inputs import is_input
-from crosswarp.storage import storable
+from crosswarp.storage import valid_utf8
 from crosswarp.triage.commit_runner import CommitRunner
 from crosswarp.triage.evidence import Failure
 from crosswarp.triage.matrices import find_step
@@ -30,5 +30,5 @@ def find_differing_input(runner: CommitRunner, failure: Failure) -> str | None:
         in_clone = clone_root / path
         users_copy = users_root / path
         if in_clone.is_file() and users_copy.is_file() and not filecmp.cmp(in_clone, users_copy, shallow=False):
-            return storable(path)
+            return valid_utf8(path)
     return None

@@ -17,7 +17,7 @@ from crosswarp.pipeline.runner import run_plan
 from crosswarp.results import Result, Status
 from crosswarp.runtimes.heartbeat import Heartbeat
 from crosswarp.runtimes.log import Log
-from crosswarp.storage import storable
+from crosswarp.storage import valid_utf8
 from crosswarp.triage.budget import TimeBudget
 from crosswarp.triage.evidence import Evidence
 from crosswarp.triage.lost_tests import skip_notices
@@ -209,7 +209,7 @@ class CommitRunner:
 
 
 def _report_not_run(collector: _Collector, wanted: Iterable[_VariantSteps], error: Exception) -> None:
-    reason = storable(str(error))
+    reason = valid_utf8(str(error))
     for item in wanted:
         for step in item.steps:
             collector.finished(Result(variant=item.variant.name, step=step, status=Status.NOT_RUN, reason=reason))

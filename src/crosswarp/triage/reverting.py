@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from crosswarp.git.calls import GitError, git_paths
 from crosswarp.git.history import CloneHistory, Commit
 from crosswarp.pipeline.plan import task_for
-from crosswarp.storage import storable
+from crosswarp.storage import valid_utf8
 from crosswarp.triage.case import GuardedStep, Trial
 from crosswarp.triage.commit_runner import CommitRunner
 from crosswarp.triage.evidence import Failure
@@ -44,7 +44,7 @@ class Reverter:
             return trial
         objection = object_to_revert(self._runner, failure, trial.revert.commit)
         if objection:  # it may name a file whose name isn't UTF-8
-            objection = replace(objection, evidence=storable(objection.evidence))
+            objection = replace(objection, evidence=valid_utf8(objection.evidence))
         return replace(trial, objection=objection, drivers_read=True)
 
     def with_printed_skip(self, trial: Trial, failure: Failure) -> Trial:
@@ -109,7 +109,7 @@ class Reverter:
         if not unmerged:
             return Condition(Requirement.APPLIES, State.UNKNOWN, f"git could not try the revert ({error})")
         conflicts = list(dict.fromkeys(unmerged))
-        names = storable(", ".join(conflicts[:_MOST_CONFLICTS_NAMED]))
+        names = valid_utf8(", ".join(conflicts[:_MOST_CONFLICTS_NAMED]))
         return Condition(Requirement.APPLIES, State.FAILS, f"the revert conflicts with later commits in {names}")
 
     def _commit_index(self, parent: str, message: str) -> str:

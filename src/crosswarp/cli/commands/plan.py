@@ -14,7 +14,7 @@ from crosswarp.pipeline.affected import needed_since
 from crosswarp.pipeline.preview import preview
 from crosswarp.reports.plan import full_impact, impact_table, variants_for_json, variants_table
 from crosswarp.runtimes.model import RuntimeName
-from crosswarp.storage import storable, write_json
+from crosswarp.storage import valid_utf8, write_json
 from crosswarp.words import one_line
 
 
@@ -50,7 +50,7 @@ def command(
         impact = needed_since(matrix, variants, since)
     else:
         impact = full_impact(variants)
-    warnings = [storable(warning) for warning in impact.warnings]
+    warnings = [valid_utf8(warning) for warning in impact.warnings]
     for warning in warnings:
         click.echo(f"warning: {one_line(warning)}", err=True)
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from crosswarp.guards.evidence.statements import Statement, statement_at
+from crosswarp.guards.evidence.statements import Statement, lines_with, statement_at
 from crosswarp.preprocessor import (
     ALWAYS,
     GFX,
@@ -83,23 +83,9 @@ def _mentions(scripts: list[Script], macros: Macros) -> Iterator[tuple[Script, r
     hints |= {name[:5] for name in names if "_VERSION" not in name}
 
     for script in scripts:
-        for start, end in sorted(_lines_with(hints, script.text)):
+        for start, end in lines_with(hints, script.text):
             for mention in pattern.finditer(script.text, start, end):
                 yield script, mention
-
-
-def _lines_with(hints: set[str], text: str) -> set[tuple[int, int]]:
-    """Find the bounds of the lines that have any of the hints."""
-    lines = set()
-    for hint in hints:
-        offset = text.find(hint)
-        while offset >= 0:
-            end = text.find("\n", offset)
-            if end < 0:
-                end = len(text)
-            lines.add((text.rfind("\n", 0, offset) + 1, end))
-            offset = text.find(hint, end)
-    return lines
 
 
 def _setting(script: Script, mention: re.Match[str]) -> _Setting | None:

@@ -15,10 +15,11 @@ from crosswarp.guards.evidence.statements import (
 from crosswarp.guards.evidence.variables import assignments_behind
 from crosswarp.sources.build_scripts import Script, source_globs
 
-_CXX_SUFFIX = r"\.(?:cpp|cxx|cc|c)\b(?![.(])"
+_CXX_EXTENSION = r"(?:cpp|cxx|cc|c)\b(?![.(])"
+_CXX_SUFFIX = rf"\.{_CXX_EXTENSION}"
 _HAS_CXX_NAME = re.compile(_CXX_SUFFIX)
 # A C++ name that a script may make. `*.cpp` only lists files that exist, and `$(SOURCES:.cpp=.o)` takes a suffix off.
-_NEW_CXX_NAME = re.compile(rf"(?<!\*)(?<!subst %){_CXX_SUFFIX}(?!=)")
+_NEW_CXX_NAME = re.compile(rf"\.(?<!\*\.)(?<!subst %\.){_CXX_EXTENSION}(?!=)")
 # One whose stem is computed: `${name}.cpp`, `$name.cpp`, `stem + ".cpp"`.
 _COMPUTED_CXX_NAME = re.compile(rf"""(?:[}})]|\$\w+|%s|\+\s*["']\w*|suffix\(["']){_CXX_SUFFIX}""")
 

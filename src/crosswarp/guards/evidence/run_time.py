@@ -24,7 +24,8 @@ _PYTHON_WORDS = ("nvrtc", "hiprtc", "jitify", "rawkernel", "rawmodule", "cuda.co
 _PYTHON_CALL = re.compile(rb"(?:rtcCreateProgram|Raw(?:Kernel|Module)|\b_compile_kernel|_using_nvrtc|\bProgram)\(")
 # Each of those calls has one of these, which are far quicker to look for.
 _PYTHON_CALL_HINTS = tuple(map(re.compile, (rb"Program\(", rb"Raw[KM]", rb"_compile_kernel", rb"_using_nvrtc")))
-_EXTENSION_BUILD = re.compile(r"\bsetup\(|Extension\(")
+# A call of `setup` or of some `Extension`. Starting with plain text, and not with `\b`, makes the search quick.
+_EXTENSION_BUILD = re.compile(r"setup(?<!\wsetup)\(|Extension\(")
 _INCLUDE_OR_COMMENT = re.compile(r"#\s*include.*|/(?<!\S/)(?:/.*|\*(?s:.*?)\*/)")
 _STRING = re.compile(r""""[^"\n]*"|'[^'\n]*'""")
 # The end of a string that is a file's name: `.cu"`.

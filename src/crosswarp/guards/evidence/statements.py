@@ -134,6 +134,20 @@ def offsets_of(patterns: Iterable[re.Pattern[str]], script: Script) -> list[int]
     return offsets
 
 
+def lines_with(hints: Iterable[str], text: str) -> list[tuple[int, int]]:
+    """List the start and end of each line that has one of the hints, so that a slow pattern can skip the others."""
+    lines = set()
+    for hint in hints:
+        offset = text.find(hint)
+        while offset >= 0:
+            end = text.find("\n", offset)
+            if end < 0:
+                end = len(text)
+            lines.add((text.rfind("\n", 0, offset) + 1, end))
+            offset = text.find(hint, end)
+    return sorted(lines)
+
+
 @lru_cache(maxsize=64)
 def _statement_starts(text: str) -> list[int]:
     """List where each statement of a bracketed script starts, and then an offset past the end."""

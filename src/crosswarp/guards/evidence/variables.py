@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from crosswarp.guards.evidence.statements import Statement, statement_at
+from crosswarp.guards.evidence.statements import Statement, lines_with, statement_at
 from crosswarp.sources.build_scripts import Script
 
 # Ways to set a variable. Each alternative captures the words among which the variable's name is.
@@ -21,6 +21,8 @@ _OTHERS_SET = re.compile(
     | \bfor[ ] ([\w, ]+?) [ ]in\b""",
     re.VERBOSE | re.MULTILINE,
 )
+# A match of that slow pattern lies within a line that has one of these.
+_OTHERS_SET_HINTS = ("=", ".append(", ".extend(", "for ")
 _ADDS = re.compile(r"APPEND|\+=")
 _DOLLAR_NAME = re.compile(r"\$[{(]?(\w+)")
 _STRING = re.compile(r""""[^"\n]*"|'[^'\n]*'""")
@@ -100,13 +102,20 @@ def _assignments(name: str, script: Script) -> Iterator[Statement]:
 @lru_cache(maxsize=64)
 def _assignment_offsets(script: Script) -> dict[str, list[int]]:
     """For each variable, list where the script may set it."""
-    pattern = _CMAKE_SETS if script.is_cmake else _OTHERS_SET
     offsets: dict[str, list[int]] = {}
-    for match in pattern.finditer(script.text):
+    for match in _assignment_matches(script):
         words = "".join(match.groups(default=""))
         for name in re.findall(r"(?<![\w{])\w+", words):
             offsets.setdefault(name, []).append(match.start())
     return offsets
+
+
+def _assignment_matches(script: Script) -> Iterator[re.Match[str]]:
+    if script.is_cmake:
+        yield from _CMAKE_SETS.finditer(script.text)
+        return
+    for start, end in lines_with(_OTHERS_SET_HINTS, script.text):
+        yield from _OTHERS_SET.finditer(script.text, start, end)
 
 
 def _mentions(name: str, script: Script) -> Iterator[Statement]:

@@ -118,7 +118,7 @@ def _probe(attempt: Attempt, script: str) -> str:
         (attempt.sandbox, attempt.variant.env, script),
         _ProbeAnswer,
         ask,
-        is_lasting=lambda answer: runtime.unchanging and answer.succeeded,
+        should_cache=lambda answer: runtime.can_cache_probes and answer.succeeded,
         fresh=attempt.name in attempt.context.options.fresh,
     )
     return answer.output

@@ -16,7 +16,7 @@ class BuildKind(StepKind):
     def run(self, attempt: Attempt) -> StepOutcome:
         assert attempt.environment
         job = make_job(attempt, attempt.context.snapshot.files(attempt.step))
-        job = replace(job, take={"out": attempt.out})
+        job = replace(job, copy_out={"out": attempt.out})
         if attempt.step.compiler_cache and attempt.name not in attempt.context.options.fresh:
             job = with_compiler_cache(job, attempt.environment)
         return run_job(attempt, job)

@@ -42,7 +42,7 @@ def run_job(attempt: Attempt, job: Job, *, alone: bool = False) -> StepOutcome:
     assert attempt.sandbox
     context = attempt.context
     evidence = attempt.folder / "evidence"
-    job = replace(job, take={**job.take, "evidence": evidence})
+    job = replace(job, copy_out={**job.copy_out, "evidence": evidence})
     with context.machine.share(job.memory, bool(job.gpu)) as cores, use_machine(attempt.log, alone=alone):
         started = time.monotonic()
         ending = attempt.runtime.run(attempt.sandbox, with_cores(job, cores), attempt.log)

@@ -16,7 +16,7 @@ from crosswarp.runtimes import watching, workspace
 from crosswarp.runtimes.log import Log
 from crosswarp.runtimes.model import Outcome
 from crosswarp.sources.snapshot import Snapshot
-from crosswarp.storage import storable
+from crosswarp.storage import valid_utf8
 from crosswarp.test_results.model import Cases, CaseStatus
 from crosswarp.words import count, printable, some
 
@@ -139,7 +139,7 @@ def _read_metrics(path: Path) -> dict[str, float]:
     """Read a check's metrics, leaving out those that are not finite."""
     # Not msgspec's parser: Python writes NaN and Infinity, which that refuses.
     metrics = msgspec.convert(json.loads(_read_evidence(path)), dict[str, float])
-    return {storable(name): value for name, value in metrics.items() if math.isfinite(value)}
+    return {valid_utf8(name): value for name, value in metrics.items() if math.isfinite(value)}
 
 
 def _read_evidence(path: Path) -> bytes:

@@ -14,7 +14,7 @@ from crosswarp.pipeline.keys import StepKey, code_hash
 from crosswarp.pipeline.outcome import StepOutcome, infrastructure_error, not_run, reused
 from crosswarp.results import FORMAT, Result, Status
 from crosswarp.runtimes.variables import variant_variables
-from crosswarp.storage import storable_keys
+from crosswarp.storage import with_utf8_keys
 
 
 class StepKind(ABC):
@@ -41,7 +41,7 @@ class StepKind(ABC):
         """Name all that the outcome depends on."""
         key = self.key_without_inputs(attempt)
         snapshot = attempt.context.snapshot
-        key.add_hashes("input", storable_keys(snapshot.digests(attempt.step)))
+        key.add_hashes("input", with_utf8_keys(snapshot.digests(attempt.step)))
         key.add("git", {"history": snapshot.history(attempt.step)})
         return key
 

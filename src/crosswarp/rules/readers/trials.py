@@ -15,7 +15,7 @@ from crosswarp.versions import ANY
 TORCH = "torch"
 """The product that is not a backend. A product is what a version belongs to: torch, or a backend by its name."""
 
-Evaluator = Callable[[Point | None], bool | None]
+VersionPredicate = Callable[[Point | None], bool | None]
 """Evaluates a comparison for a version, or for None: a build without that toolkit. It returns None if that fails."""
 
 # A patch may be a build number, as in 12.4.131. None has more digits than this.
@@ -34,7 +34,7 @@ class Trials:
             self.space = project.once(_space_with_torch_versions)
         self._logic = Bdd()
 
-    def leaf(self, text: str, product: str, answer: Evaluator) -> Formula:
+    def leaf(self, text: str, product: str, answer: VersionPredicate) -> Formula:
         """Make the formula for a comparison of a product's version."""
         axis = self._axis(product)
         named = _versions_named(text)

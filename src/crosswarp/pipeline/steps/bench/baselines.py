@@ -19,7 +19,7 @@ from crosswarp.pipeline.export import BASELINES, WHY_NO_BASELINE, open_export
 from crosswarp.pipeline.plan import task_for
 from crosswarp.pipeline.steps.building import Builder
 from crosswarp.results import Status
-from crosswarp.storage import storable
+from crosswarp.storage import valid_utf8
 
 
 class Baseline(msgspec.Struct, frozen=True):
@@ -43,7 +43,7 @@ def export_baseline(attempt: Attempt) -> None:
         _build_into(folder, attempt)
     except NoBaseline as error:
         folder.mkdir(parents=True, exist_ok=True)
-        (folder / WHY_NO_BASELINE).write_text(storable(str(error)), encoding="utf-8")
+        (folder / WHY_NO_BASELINE).write_text(valid_utf8(str(error)), encoding="utf-8")
 
 
 def find_baseline(attempt: Attempt) -> Baseline:

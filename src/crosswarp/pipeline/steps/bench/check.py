@@ -17,7 +17,7 @@ from crosswarp.pipeline.steps.jobs import with_cores
 from crosswarp.pipeline.steps.shadowing import files_with_build
 from crosswarp.results import Status
 from crosswarp.runtimes.model import Job
-from crosswarp.storage import digest, storable
+from crosswarp.storage import digest, valid_utf8
 
 
 class BenchKind(CheckKind):
@@ -42,7 +42,7 @@ class BenchKind(CheckKind):
         except NoComparisonWanted as choice:
             return replace(measured, reason=str(choice), excused=True)
         except NoBaseline as error:
-            return replace(measured, reason=storable(str(error)))
+            return replace(measured, reason=valid_utf8(str(error)))
         except NewBuildFailed as failure:
             return failure.outcome
 

@@ -112,7 +112,7 @@ class Pairs:
                 files[f"src/{folder}/{name}"] = path
 
         driver = ["python3", "-IS", "turns.py", str(turn), ",".join(workspace.FOLDERS), *folders.values()]
-        both = replace(self._job, command=shlex.join([*driver, *workspace.entry(self._job.command)]), files=files)
+        both = replace(self._job, command=shlex.join([*driver, *workspace.shell_argv(self._job.command)]), files=files)
         if both.timeout:
             both = replace(both, timeout=2 * both.timeout)
         if both.memory:
@@ -128,7 +128,7 @@ class Pairs:
         with temporary_folder(attempt.folder) as folder:
             evidence = folder / "evidence"
             with Log(folder / "log", attempt.passed_on) as log:
-                ending = attempt.runtime.run(attempt.sandbox, replace(job, take={"evidence": evidence}), log)
+                ending = attempt.runtime.run(attempt.sandbox, replace(job, copy_out={"evidence": evidence}), log)
             yield _FinishedJob(ending, log, evidence)
 
 
