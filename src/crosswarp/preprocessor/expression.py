@@ -204,7 +204,7 @@ class _Parser:
         return token
 
     def expect(self, token: str) -> None:
-        if self.copy_out() != token:
+        if self.take() != token:
             raise NotAnExpression
 
     def expression(self, loosest: int, depth: int) -> Node:
@@ -214,7 +214,7 @@ class _Parser:
             level = PRECEDENCE.get(self.peek())
             if level is None or level < loosest:
                 return left
-            op = self.copy_out()
+            op = self.take()
             if op == "?":
                 if_true = self.expression(LOOSEST, depth + 1)
                 self.expect(":")
@@ -222,7 +222,7 @@ class _Parser:
             else:
                 args = [left, self.expression(level + 1, depth)]
                 while op in ("&&", "||") and self.peek() == op:
-                    self.copy_out()
+                    self.take()
                     args.append(self.expression(level + 1, depth))
             left = Node(op, left.start, self.position, args)
 
@@ -231,7 +231,7 @@ class _Parser:
         if depth > limits.NESTING:
             raise BadInput(f"this condition is nested over {limits.NESTING} deep")
         start = self.position
-        token = self.copy_out()
+        token = self.take()
 
         if token in ("!", "~", "-", "+"):
             operand = self.operand(depth + 1)
@@ -257,8 +257,8 @@ class _Parser:
         """Read `X` or `(X)`."""
         has_brackets = self.peek() == "("
         if has_brackets:
-            self.copy_out()
-        name = self.copy_out()
+            self.take()
+        name = self.take()
         if not is_name(name):
             raise NotAnExpression
         if has_brackets:
@@ -270,4 +270,4 @@ class _Parser:
         self.expect("(")
         open_brackets = 1
         while open_brackets:
-            open_brackets += bracket_step(self.copy_out())
+            open_brackets += bracket_step(self.take())
