@@ -30,8 +30,8 @@ class GitError(UnavailableError):
 def git(cwd: Path, *args: str, stdin: bytes = b"", index: Path | None = None) -> bytes:
     """Run git in `cwd`, and return its output. `index` is an index file to use in place of the repository's own."""
     env = {name: value for name, value in os.environ.items() if name not in _REDIRECTING_VARIABLES}
-    env["GIT_OPTIONAL_LOCKS"] = "0"  # or a command that only reads may rewrite the user's index
-    env["LC_ALL"] = "C"
+    env["GIT_OPTIONAL_LOCKS"] = "0"  # otherwise even a read-only command may rewrite the user's index
+    env["LC_ALL"] = "C"  # keep git's messages in English
     if index:
         env["GIT_INDEX_FILE"] = str(index)
 
@@ -42,8 +42,8 @@ def git(cwd: Path, *args: str, stdin: bytes = b"", index: Path | None = None) ->
     except FileNotFoundError as error:
         raise GitError(f"can't run git in {cwd}: {error}") from None
     if process.returncode:
-        complaint = process.stderr.decode(errors="replace").strip()
-        raise GitError(f"{' '.join(command)}: {complaint}")
+        stderr = process.stderr.decode(errors="replace").strip()
+        raise GitError(f"{' '.join(command)}: {stderr}")
     return process.stdout
 
 
@@ -69,7 +69,7 @@ def top_folder(cwd: Path) -> Path:
 
 
 def internal_path(cwd: Path, name: str) -> Path:
-    """Locate one of git's own files, such as `objects`. In a worktree or a submodule, it is not under `.git/`."""
+    """Locate a path in git's own folder, such as `objects`. In a worktree or submodule, that folder isn't `.git/`."""
     return cwd / os.fsdecode(rev_parse(cwd, "--git-path", name))
 
 
@@ -89,6 +89,7 @@ def head(cwd: Path) -> str | None:
 def resolve(cwd: Path, revision: str) -> str:
     """Turn a revision that the user gave, such as `v1.2` or `HEAD~3`, into a commit's hash."""
     try:
+        # `^{commit}` resolves an annotated tag to its commit.
         return git_text(cwd, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
     except GitError:
         raise UsageError(f"{revision!r} is not a commit of this repository; in a shallow clone, fetch it") from None

@@ -9,7 +9,7 @@ import msgspec
 from crosswarp.git.calls import SUBMODULE_MODE, git, git_paths, is_switched_on, rev_parse
 from crosswarp.storage import UNSEEN_FOLDERS
 
-_PLAIN_FILE_MODES = ("100644", "100755")
+_PLAIN_FILE_MODES = ("100644", "100755")  # a regular file and an executable one, but not a symlink
 
 
 class Change(msgspec.Struct, frozen=True):
@@ -57,7 +57,7 @@ def _diff(root: Path, commit: str, index: Path | None = None) -> list[Change]:
 
 
 def _changes_hidden_from_diff(root: Path, commit: str) -> list[Change]:
-    """Find the changes to files that are marked assume-unchanged or skip-worktree, in submodules too."""
+    """Find changes to files marked assume-unchanged or skip-worktree, which `git diff` omits. Submodules count too."""
     changes = []
     marked: dict[str, str] = {}  # path -> "MODE BLOB"
     for entry in git_paths(root, "ls-files", "-z", "-v", "--stage"):
@@ -70,7 +70,7 @@ def _changes_hidden_from_diff(root: Path, commit: str) -> list[Change]:
             changes.append(Change(f"{path}/", "changed"))
 
     if marked and is_switched_on(root, "core.sparseCheckout"):
-        # A file that a sparse checkout leaves out was not deleted.
+        # A sparse checkout marks the files that it leaves out. They are missing, but must not count as deleted.
         marked = {path: entry for path, entry in marked.items() if os.path.lexists(root / path)}
     if marked:
         changes += _diff_without_marks(root, commit, marked)
@@ -83,17 +83,17 @@ def _submodule_hides_changes(folder: Path) -> bool:
 
 
 def _diff_without_marks(root: Path, commit: str, marked: dict[str, str]) -> list[Change]:
-    """Compare the marked files through a scratch index that has no marks, so that the user's stays as it is."""
+    """Compare the marked files through a scratch index that has no marks, to avoid changing the user's index."""
     prefix = rev_parse(root, "--show-prefix")  # an index holds paths from the top of the repository
     entries = []
     for path, mode_and_blob in marked.items():
         entries.append(mode_and_blob.encode() + b"\t" + prefix + os.fsencode(path) + b"\0")
 
-    # Each of these settings would mark the new entries again, or write into the user's .git.
-    plain_index = ("-c", "core.ignoreStat=false", "-c", "core.splitIndex=false", "-c", "core.fsmonitor=false")
+    # Turn off the settings that would mark the new entries again, or write into the user's .git.
+    index_settings = ("-c", "core.ignoreStat=false", "-c", "core.splitIndex=false", "-c", "core.fsmonitor=false")
     with tempfile.TemporaryDirectory() as folder:
         index = Path(folder, "index")
-        git(root, *plain_index, "update-index", "-z", "--index-info", stdin=b"".join(entries), index=index)
+        git(root, *index_settings, "update-index", "-z", "--index-info", stdin=b"".join(entries), index=index)
         changes = _diff(root, commit, index)
     # The scratch index lacks all the other files, so git reports those as deleted.
     return [change for change in changes if change.path.removesuffix("/") in marked]

@@ -1,7 +1,7 @@
-"""A scratch repository in which any commit can be checked out, without a write to the user's repository.
+"""A scratch repository in which any commit can be checked out, without writing to the user's repository.
 
 It is not made by `git clone`. It starts empty, borrows the user's objects through git's `alternates` file, and copies
-their refs, their remotes, and the settings that shape a checkout. So it takes little time or space.
+their refs, their remotes, and the settings that affect checked-out files. So it takes little time or space.
 """
 
 import os
@@ -40,6 +40,8 @@ recurse = false
 """
 # Give up on a download that has stalled for 30 seconds.
 _STALL_LIMIT = ("-c", "http.lowSpeedLimit=1", "-c", "http.lowSpeedTime=30")
+_CHECKOUT_UNFINISHED = "unfinished"
+"""Stands in for a submodule's commit until its checkout succeeds, so that a partial checkout is removed next time."""
 
 
 class Clone:
@@ -53,7 +55,7 @@ class Clone:
         self._attribute_files: list[TreeEntry] = []
         """The .gitattributes files of the last checkout."""
         self._submodules: dict[str, str] = {}
-        """The commit that each submodule is checked out at, by path. It is empty if that checkout failed."""
+        """For each submodule's path, the commit that is checked out there, or `_CHECKOUT_UNFINISHED`."""
 
         self._create()
         self._copy_checkout_settings()
@@ -61,7 +63,7 @@ class Clone:
         self._copy_remotes()
 
     def git(self, *arguments: str, stdin: bytes = b"") -> bytes:
-        """Run git in the clone. A path among the arguments is never taken for a pattern."""
+        """Run git in the clone. Paths among the arguments are literal, not glob patterns."""
         return git(self.folder, "--literal-pathspecs", *arguments, stdin=stdin)
 
     def text(self, *arguments: str, stdin: bytes = b"") -> str:
@@ -80,6 +82,7 @@ class Clone:
         """Make an empty repository that reads the user's objects."""
         self.folder.mkdir(parents=True, exist_ok=True)
         object_format = git_text(self.source, "rev-parse", "--show-object-format")
+        # An empty `--template=` keeps the user's template folder, with its hooks, out of the clone.
         self.git("init", "-q", "--template=", f"--object-format={object_format}")
 
         git_folder = self.folder / ".git"
@@ -87,11 +90,11 @@ class Clone:
             config.write(_SETTINGS)
         users_objects = internal_path(self.source, "objects").resolve()
         (git_folder / "objects/info/alternates").write_bytes(os.fsencode(users_objects) + b"\n")
-        with suppress(FileNotFoundError):  # only a shallow clone has this list of where its history is cut
+        with suppress(FileNotFoundError):  # only a shallow clone has this file, which lists its oldest commits
             (git_folder / "shallow").write_bytes(internal_path(self.source, "shallow").read_bytes())
 
     def _copy_checkout_settings(self) -> None:
-        """Make a checkout here hold what it would hold in the user's repository."""
+        """Copy the user's filters and attributes, so that a checkout here gives the same bytes as the user's."""
         users_git_folder = internal_path(self.source, "config").resolve().parent
         for key, value in checkout_settings(self.source, users_git_folder).items():
             self.git("config", "--", key, value)
@@ -101,8 +104,8 @@ class Clone:
             (self.folder / ".git/info/attributes").write_bytes(attributes.read_bytes())
 
     def _copy_refs(self) -> None:
-        as_commands = "--format=create %(refname) %(objectname)"
-        commands = git(self.source, "for-each-ref", as_commands, "refs/heads", "refs/remotes", "refs/tags")
+        update_ref_format = "--format=create %(refname) %(objectname)"
+        commands = git(self.source, "for-each-ref", update_ref_format, "refs/heads", "refs/remotes", "refs/tags")
         self.git("update-ref", "--stdin", stdin=commands)
 
     def _copy_remotes(self) -> None:
@@ -116,7 +119,7 @@ class Clone:
 
     @cached_property
     def remotes(self) -> dict[str, str]:
-        """Give the URLs, by name, of the remotes that may hold releases: `origin` and `upstream`, or else all."""
+        """Map the name of each remote to fetch from to its URL: `origin` and `upstream`, or all if neither exists."""
         all_names = git_text(self.source, "remote").split()
         usual_names = [name for name in all_names if name in ("origin", "upstream")]
         urls = {}
@@ -147,20 +150,21 @@ class Clone:
         """Give git's options for a command that may download, and so needs the user's credentials and proxies."""
         users_config = internal_path(self.source, "config").resolve()
         own_config = (self.folder / ".git/config").resolve()
-        # Ours is read last, so that it wins.
+        # The clone's config is included last, so that its settings override the user's.
         return ("-c", f"include.path={users_config}", "-c", f"include.path={own_config}", *_STALL_LIMIT)
 
     # Checking out
 
     def check_out(self, commit: str) -> None:
-        """Check out a commit, with its submodules and LFS files. Raise GitError if one of them can't be had."""
+        """Check out a commit, with its submodules and LFS files. Raise GitError if any of them is unavailable."""
         if commit == self._checked_out:
             return
         entries = tree_entries(self.folder, commit)
         attribute_files = [entry for entry in entries if entry.path.endswith(".gitattributes")]
         submodules = {entry.path: entry.hash for entry in entries if entry.kind == "commit"}
 
-        # Git would leave a file alone when only its attributes change.
+        # Git doesn't rewrite a file when only .gitattributes changed (line endings, filters), so start from an empty
+        # folder. Do the same if the folder's state is unknown.
         if self._checked_out is None or attribute_files != self._attribute_files:
             self._remove_all_files()
         self._checked_out = None  # until every part below has succeeded
@@ -176,7 +180,7 @@ class Clone:
         self._checked_out = commit
 
     def forget_checkout(self) -> None:
-        """Note that the files are being changed by other means, so that the next checkout starts afresh."""
+        """Record that the caller will change the files, so that the next checkout starts from an empty folder."""
         self._checked_out = None
 
     def _remove_all_files(self) -> None:
@@ -192,24 +196,29 @@ class Clone:
         return lfs_files(self.source)
 
     def _pull_lfs_files(self) -> None:
-        """Pull the LFS files that the user has pulled. It is needed where their checkouts skip the LFS filter."""
-        users = self._users_lfs_files
-        if not users.with_content:
+        """Download the content of LFS files, except for the files that the user left as pointers.
+
+        A checkout normally does this itself, but not if the user's settings skip LFS's smudge filter.
+        """
+        users_files = self._users_lfs_files
+        if not users_files.with_content:  # the user pulled nothing, and may not have Git LFS at all
             return
-        wanted = lfs_files(self.folder).pointers - users.pointers
-        if not wanted:
+        paths_to_pull = lfs_files(self.folder).pointers - users_files.pointers
+        if not paths_to_pull:
             return
-        for include in lfs_includes(sorted(wanted)):
+        for include in lfs_includes(sorted(paths_to_pull)):
+            # An empty `--exclude=` overrides the user's lfs.fetchexclude. `self.git` is not used, because its
+            # `--literal-pathspecs` would also apply to the git commands that LFS runs.
             git(self.folder, *self._download_options, "lfs", "pull", f"--include={include}", "--exclude=")
-        still_missing = wanted & lfs_files(self.folder).pointers
+        still_missing = paths_to_pull & lfs_files(self.folder).pointers
         if still_missing:
             raise GitError(f"Git LFS gave no content for {min(still_missing)}; try `git lfs fetch --all`")
 
     # Submodules. Each is a scratch clone of its own, inside this one.
 
-    def _remove_outdated_submodules(self, wanted: dict[str, str]) -> None:
+    def _remove_outdated_submodules(self, commit_by_path: dict[str, str]) -> None:
         for path, commit in list(self._submodules.items()):
-            if wanted.get(path) != commit:
+            if commit_by_path.get(path) != commit:
                 remove_tree(self.folder / path)
                 del self._submodules[path]
 
@@ -218,7 +227,7 @@ class Clone:
         if not source:  # the user never checked it out, so their own builds go without it too
             return
         remove_tree(self.folder / path)
-        self._submodules[path] = ""
+        self._submodules[path] = _CHECKOUT_UNFINISHED
         submodule = Clone(source, self.folder / path)
         for remote in submodule.remotes:
             if not submodule.has(commit):
@@ -234,11 +243,13 @@ class Clone:
         if (self.source / path / ".git").exists():
             return self.source / path
 
-        # It has been removed or moved since. Git keeps its repository all the same, in .git/modules/NAME.
+        # The submodule was removed or moved in a later commit. Git still keeps its repository, in .git/modules/NAME.
         with suppress(GitError):
             for entry in git_paths(self.folder, "config", "-z", "-f", ".gitmodules", "--get-regexp", r"\.path$"):
+                # Each entry is "submodule.NAME.path\nPATH".
                 key, _, listed_path = entry.partition("\n")
                 name = key.removeprefix("submodule.").removesuffix(".path")
+                # A NAME with ".." could point outside .git/modules.
                 if listed_path != path or ".." in Path(name).parts:
                     continue
                 repository = internal_path(self.source, f"modules/{name}")

@@ -1,4 +1,4 @@
-"""Reads what shapes a checked-out file besides its commit: filters, attributes, line endings and Git LFS."""
+"""Reads the settings that affect a checked-out file's bytes: filters, attributes, line endings and Git LFS."""
 
 import re
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ _CHECKOUT_SETTING = re.compile(
 # The characters that `git lfs pull --include` takes for a separator, a wildcard or other syntax.
 _LFS_PATTERN_SYNTAX = re.compile(r"[,\\\[\]*!# ]")
 _LFS_POINTER_START = b"version https://git-lfs.github.com/spec/"
-_PATTERNS_PER_COMMAND = 100
+_PATTERNS_PER_COMMAND = 100  # keeps a command line below the system's length limit
 
 
 class LfsFiles(NamedTuple):
@@ -26,9 +26,10 @@ class LfsFiles(NamedTuple):
 
 
 def checkout_settings(repository: Path, git_folder: Path) -> dict[str, str]:
-    """Read the settings that shape a checkout, in a form that means the same in another repository."""
+    """Read the settings that affect checked-out files. Paths are made absolute, to work in another repository."""
     settings = {}
-    # Read every level of config. A worktree's own, or an `includeIf` of the user's, would not reach a clone either.
+    # Read every level of config, not just the repository's: a clone would also miss a worktree's config, and a global
+    # `includeIf` that matches only the user's folder. Each entry is "KEY\nVALUE".
     for entry in git_paths(repository, "config", "-z", "--list"):
         key, has_value, value = entry.partition("\n")
         if not _CHECKOUT_SETTING.fullmatch(key):
@@ -48,6 +49,7 @@ def checkout_settings(repository: Path, git_folder: Path) -> dict[str, str]:
 def lfs_files(repository: Path) -> LfsFiles:
     """Sort a working tree's LFS files into those that hold their content, and those that are still pointers."""
     files = LfsFiles(with_content=set(), pointers=set())
+    # This pathspec selects the files that .gitattributes assigns to LFS.
     for name in git_paths(repository, "ls-files", "-z", "--", ":(attr:filter=lfs)"):
         path = repository / name
         if path.is_symlink() or not path.is_file():

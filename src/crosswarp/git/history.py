@@ -37,6 +37,7 @@ class CloneHistory(Clone):
         """Tell whether `older` is in the history of `newer`, or is the same commit."""
         if not self.has(older):
             return False
+        # `^COMMIT` excludes that commit and its ancestors.
         only_in_older = self.git("rev-list", "-1", older, f"^{newer}", "--")
         return not only_in_older
 
@@ -48,6 +49,7 @@ class CloneHistory(Clone):
         """Look up the details of these commits, in the order given."""
         if not hashes:
             return ()
+        # The format is four lines: the hash, the parents' hashes, the author's name and the subject.
         arguments = ("log", "--no-walk=unsorted", "--stdin", "-z", "--format=%H%n%P%n%an%n%s")
         output = self.git(*arguments, stdin="\n".join(hashes).encode()).decode(errors="replace")
         commits = []

@@ -1,6 +1,6 @@
 """Makes the repository that a step with `git: true` gets, so that its build can take a version from git.
 
-The repository is made afresh. It holds HEAD's ancestry, the tags on those commits, and the step's own files: enough for
+The repository is built from scratch. It holds HEAD's ancestry, its tags, and the step's own files: enough for
 `git describe --dirty`. The user's settings, remotes, hooks, other branches and old file contents never enter it.
 """
 
@@ -14,7 +14,7 @@ from crosswarp.git.calls import git, git_paths, git_text, internal_path, rev_par
 from crosswarp.git.trees import TreeEntry, tree_entries
 
 START = "start"
-"""The name of a file in a job's folder. If it is there, it names the folder below `src` where the command starts."""
+"""The name of an optional file in a job's folder. It holds the subfolder of `src` in which the job's command starts."""
 
 _CONFIG = f"""\
 [core]
@@ -25,7 +25,7 @@ splitIndex = false
 sparseCheckout = false
 """
 _SHA256_CONFIG = "[extensions]\nobjectFormat = sha256\n"
-_SHA256_LENGTH = 64
+_SHA256_LENGTH = 64  # hex digits in a commit's hash; SHA-1 has 40
 
 
 class StepHistory(msgspec.Struct, frozen=True):
@@ -37,7 +37,7 @@ class StepHistory(msgspec.Struct, frozen=True):
     tags: bytes
     """One line of `HASH REF` for each tag, as in git's packed-refs file."""
     shallow: bytes
-    """The content of git's `shallow` file, which lists the commits where a shallow clone's history is cut."""
+    """The content of git's `shallow` file, which lists the commits where history is cut. Empty for a full clone."""
     prefix: bytes
     """The project's folder within the repository."""
 
@@ -97,7 +97,7 @@ def _write_refs_and_config(git_folder: Path, history: StepHistory) -> None:
 
 
 def _copy_objects(root: Path, top: Path, history: StepHistory, entries: Sequence[TreeEntry], files: set[str]) -> None:
-    """Copy every commit and tag, the newest commit's folders, and the content of `files` alone."""
+    """Copy every commit and tag, the tree objects of the newest commit, and only the blobs of `files`."""
     tips = [history.commit.encode()]
     for line in history.tags.splitlines():
         tips.append(line.split()[0])
@@ -115,7 +115,7 @@ def _copy_objects(root: Path, top: Path, history: StepHistory, entries: Sequence
 
 
 def _write_index(top: Path, commit: str, entries: Sequence[TreeEntry], edited: set[str]) -> None:
-    """Fill the index, and have git look at the edited files only. Those that the step can't see are not "deleted"."""
+    """Fill the index, and mark unedited files skip-worktree, so that git doesn't report non-inputs as deleted."""
     git(top, "read-tree", commit)
     unedited = []
     for entry in entries:

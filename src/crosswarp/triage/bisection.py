@@ -5,17 +5,18 @@ from collections.abc import Sequence
 from crosswarp.results import Result
 from crosswarp.triage import search
 from crosswarp.triage.commit_runner import CommitRunner
-from crosswarp.triage.evidence import Failure, Sighting, dead_end
+from crosswarp.triage.evidence import Failure, ResultKind, find_blocking_result
 from crosswarp.triage.model import Need
 from crosswarp.triage.suspects import Suspects
 
-_FIRST_REACH = 31
+_FIRST_LOOKBACK = 31
 """How many commits back to look first, when none is known to have passed."""
-_REACH_GROWTH = 4
+_LOOKBACK_GROWTH = 4
 """How many times further back to look, each time that no pass is found."""
 
-# The odds that the oldest commit of the search fails too. If the environment has changed, they are high, so that commit
-# is tried first. Otherwise it is tried only if the search leads there: a parent that passes says all that it would.
+# The odds that the oldest commit of the search fails too, relative to the weight of all the other commits. If the
+# environment has changed since the last pass (drift), the odds are high, so the oldest commit is tried first.
+# Otherwise they are low: once any later commit passes, the oldest one need not be run at all.
 _ODDS_THAT_START_FAILS = 0.03
 _ODDS_THAT_START_FAILS_AFTER_DRIFT = 2
 
@@ -23,7 +24,7 @@ _ODDS_THAT_START_FAILS_AFTER_DRIFT = 2
 class Bisection:
     """The search for one failure's culprit. A position is an index into `mainline`, whose last commit is HEAD.
 
-    It keeps no results of its own, but reads the runner's. So a run that was made for any other purpose counts too.
+    It reads all results from the runner's evidence, so runs that were made for another purpose count too.
     """
 
     def __init__(
@@ -33,7 +34,7 @@ class Bisection:
         suspects: Suspects,
         mainline: Sequence[str],
         *,
-        good: int | None,
+        good_position: int | None,
         environment_changed: bool,
     ) -> None:
         self._runner = runner
@@ -43,10 +44,10 @@ class Bisection:
         self._positions = {commit: position for position, commit in enumerate(mainline)}
         self._head = len(mainline) - 1
 
-        self.start = max(0, self._head - _FIRST_REACH)
+        self.start = max(0, self._head - _FIRST_LOOKBACK)
         """The oldest position that the search covers."""
-        if good is not None:
-            self.start = good
+        if good_position is not None:
+            self.start = good_position
         self._tries_left = search.allowed_tries(len(mainline) - self.start)
         self._odds_that_start_fails = _ODDS_THAT_START_FAILS
         if environment_changed:
@@ -64,12 +65,12 @@ class Bisection:
 
     def bounds(self) -> search.Bounds:
         """Work out between which positions the culprit must be."""
-        sightings = {}
+        result_kinds = {}
         for position, result in self.tried().items():
             if position >= self.start:
-                sightings[position] = self._failure.sighting(result)
-        sightings[self._head] = Sighting.SAME_FAILURE
-        return search.find_bounds(sightings, self.start)
+                result_kinds[position] = self._failure.classify(result)
+        result_kinds[self._head] = ResultKind.SAME_FAILURE
+        return search.find_bounds(result_kinds, self.start)
 
     def has_found_a_pass(self) -> bool:
         return self.bounds().low >= self.start
@@ -81,7 +82,7 @@ class Bisection:
         return {position: tried[position] for position in sorted(tried) if low < position < high}
 
     def try_next(self) -> bool:
-        """Try one more commit. Return False if none would tell more."""
+        """Try one more commit. Return False if no commit would narrow the range."""
         position = self._choose()
         if position is None:
             return False
@@ -91,13 +92,13 @@ class Bisection:
     def look_further_back(self) -> bool:
         """Widen a search that found no pass, and try one more commit. Return False once all history is sampled."""
         if self.start > 0:
-            reach = _REACH_GROWTH * max(1, self._head - self.start)
-            self.start = max(0, self._head - reach)
+            lookback = _LOOKBACK_GROWTH * max(1, self._head - self.start)
+            self.start = max(0, self._head - lookback)
             self._tries_left = search.allowed_tries(len(self._mainline) - self.start)
             self._try(self.start)
             return True
 
-        # Even the first commit fails. But the failure may have gone and come again, so try HEAD~1, ~2, ~4 and so on.
+        # Even the first commit fails. But it may have been fixed and broken again, so try HEAD~1, ~2, ~4 and so on.
         tried = self.tried()
         distance = 1
         while distance <= self._head:
@@ -108,6 +109,7 @@ class Bisection:
         return False
 
     def _choose(self) -> int | None:
+        """Pick the position to try next. None if no untried commit would narrow the range."""
         bounds = self.bounds()
         other_causes = {}
         for position, result in self.other_failures().items():
@@ -124,7 +126,7 @@ class Bisection:
         return bounds.low + 1 + search.split(weights, self._tries_left)
 
     def _try(self, position: int) -> None:
-        """Run the failed step at a position, until that gives an answer or is a dead end."""
+        """Run the failed step at a position, until it gives an informative result or more runs are pointless."""
         self._tries_left -= 1
         commit = self._mainline[position]
         while position not in self.tried():
@@ -140,7 +142,7 @@ class Bisection:
         return by_position
 
     def _is_cache_stale(self) -> bool:
-        """Tell whether a commit with a cached pass has failed since. Then something changed that no cache key sees."""
+        """Tell whether a commit has both a cached pass and this failure. If so, the cache keys miss some change."""
         for results in self._all_results().values():
             has_cached_pass = any(result.cached for result in results)
             if has_cached_pass and any(self._failure.shows_in(result) for result in results):
@@ -148,12 +150,12 @@ class Bisection:
         return False
 
     def _most_informative(self, results: Sequence[Result], ignore_cached: bool) -> Result | None:
-        """Pick among one commit's results: the same failure, else another failure, else a pass, else a dead end."""
+        """Pick one result of a commit: the same failure, else another failure, else a pass, else what blocked it."""
         informative = [result for result in results if self._failure.is_informative(result)]
         if ignore_cached:
             informative = [result for result in informative if not result.cached]
-        for wanted in (Sighting.SAME_FAILURE, Sighting.OTHER, Sighting.PASS):
+        for kind in (ResultKind.SAME_FAILURE, ResultKind.OTHER, ResultKind.PASS):
             for result in informative:
-                if self._failure.sighting(result) is wanted:
+                if self._failure.classify(result) is kind:
                     return result
-        return dead_end(results, self._failure)
+        return find_blocking_result(results, self._failure)

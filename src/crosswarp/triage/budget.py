@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 
 class OutOfTime(BaseException):
-    """The budget has run out. Like KeyboardInterrupt, it must get past whatever turns an error into a step's result."""
+    """The budget has run out. It is a BaseException so that the pipeline doesn't turn it into a step's error result."""
 
 
 class TimeBudget:

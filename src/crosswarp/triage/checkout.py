@@ -12,9 +12,9 @@ from crosswarp.triage.matrices import find_step
 
 
 def find_differing_input(runner: CommitRunner, failure: Failure) -> str | None:
-    """Find an input of the failed step that the user has not edited, and that the clone still holds other bytes for.
+    """Find an unedited input of the failed step whose bytes in the scratch clone differ from the user's copy.
 
-    A git filter does that if it needs a key or a script that only the user's repository has.
+    This happens when a git filter needs a key or a script that only the user's repository has.
     """
     users_root = runner.users_matrix.root
     clone_root = runner.matrices.root
@@ -24,7 +24,7 @@ def find_differing_input(runner: CommitRunner, failure: Failure) -> str | None:
 
     runner.clone.check_out(runner.head)
     for path in project_files(clone_root):
-        is_edited = is_input(path, edited)  # it matches the files below an edited submodule too
+        is_edited = is_input(path, edited)  # a path match, which covers the files in an edited submodule
         if is_edited or not any(is_input(path, step.inputs) for step in steps):
             continue
         in_clone = clone_root / path

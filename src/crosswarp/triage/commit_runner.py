@@ -1,4 +1,7 @@
-"""Runs steps at any commit of a scratch clone, within a time budget, and keeps their results as evidence."""
+"""Runs steps at any commit of a scratch clone, within a time budget, and keeps their results as evidence.
+
+A `Need` is a request to run one step of one variant at one commit. A *fresh* run bypasses the cache.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -30,7 +33,7 @@ OnResult = Callable[[str, Result], None]
 
 
 class _Batch(NamedTuple):
-    """What the needs have in common that one run of the pipeline can serve."""
+    """The settings of one pipeline run. Needs that agree on all of them are run together."""
 
     commit: str
     fresh: bool
@@ -45,21 +48,21 @@ class _VariantSteps(NamedTuple):
 class _Collector(Observer):
     """Keeps the results of one run of the pipeline, and passes each on as it comes."""
 
-    def __init__(self, on_result: OnResult | None, where: str) -> None:
+    def __init__(self, on_result: OnResult | None, commit_name: str) -> None:
         self._on_result = on_result
-        self._where = where
+        self._commit_name = commit_name
         self.results: list[Result] = []
         self.heartbeat = Heartbeat()
 
     def started(self, variant: str, step: str, log: Log) -> None:
         if self._on_result:  # someone is following the progress
-            self.heartbeat.start(f"{self._where}: {variant} {step}", log)
+            self.heartbeat.start(f"{self._commit_name}: {variant} {step}", log)
 
     def finished(self, result: Result) -> None:
-        self.heartbeat.stop(f"{self._where}: {result.variant} {result.step}")
+        self.heartbeat.stop(f"{self._commit_name}: {result.variant} {result.step}")
         self.results.append(result)
         if self._on_result:
-            self._on_result(self._where, result)
+            self._on_result(self._commit_name, result)
 
 
 class CommitRunner:
@@ -88,8 +91,9 @@ class CommitRunner:
         """What the progress lines call a commit, in place of its hash."""
         self._on_result = on_result
         self._fresh_builds: set[str | None] = set()
-        """The cache keys of the builds that really ran in this triage."""
+        """The cache keys of the builds that ran in this triage, and did not come from the cache."""
         self._printed_skips: dict[tuple[str, str, str], list[str]] = defaultdict(list)
+        """The log lines that announce a skip, by commit, variant and step."""
 
     def run(self, needs: Iterable[Need]) -> None:
         """Add at least one result for each need to the evidence. Raise OutOfTime if the budget runs out."""
@@ -101,7 +105,7 @@ class CommitRunner:
         for batch, batch_needs in batches.items():
             waiting = self._group_by_variant(batch_needs)
             # Where a check is newer than the commit, its variant is defined by HEAD's matrix, and the variant's other
-            # steps by the commit's. One run can't hold two variants of one name, so they take turns.
+            # steps by the commit's. One run can't hold two variants of one name, so each gets its own run.
             while waiting:
                 one_of_each_name = list({item.variant.name: item for item in waiting}.values())
                 waiting = [item for item in waiting if item not in one_of_each_name]
@@ -109,16 +113,16 @@ class CommitRunner:
 
     def run_working_tree(self, steps_by_variant: Mapping[str, Collection[str]]) -> list[Result]:
         """Run steps on the user's own files, uncommitted changes included. The results don't become evidence."""
-        wanted = []
+        variant_steps = []
         for variant in self.users_matrix.variants:
             if variant.name in steps_by_variant:
-                wanted.append(_VariantSteps(variant, set(steps_by_variant[variant.name])))
+                variant_steps.append(_VariantSteps(variant, set(steps_by_variant[variant.name])))
         collector = _Collector(self._on_result, "working tree")
-        self._run_pipeline(self.users_matrix, wanted, self.options, collector)
+        self._run_pipeline(self.users_matrix, variant_steps, self.options, collector)
         return collector.results
 
     def printed_skips(self, commit: str, variant: str, step: str) -> list[str]:
-        """List the lines in which a check that has no test runner said, at this commit, that it skips something."""
+        """List the log lines that announce a skip, such as `SKIPPED: no fp8`, for a check with no test results."""
         return self._printed_skips[commit, variant, step]
 
     def baseline(self, variant: str, step: str) -> str | None:
@@ -144,37 +148,37 @@ class CommitRunner:
         groups: list[_VariantSteps] = []
         for need in needs:
             variant = self.matrices.variant(need.commit, need.variant, need.step)
-            same = [group for group in groups if group.variant == variant]
-            if same:
-                same[0].steps.add(need.step)
+            matching_groups = [group for group in groups if group.variant == variant]
+            if matching_groups:
+                matching_groups[0].steps.add(need.step)
             else:
                 groups.append(_VariantSteps(variant, {need.step}))
         return groups
 
-    def _run_batch(self, batch: _Batch, wanted: Sequence[_VariantSteps]) -> None:
-        options = replace(self.options, fresh=self._steps_to_run_uncached(batch, wanted), against=batch.baseline)
+    def _run_batch(self, batch: _Batch, variant_steps: Sequence[_VariantSteps]) -> None:
+        options = replace(self.options, fresh=self._steps_to_run_uncached(batch, variant_steps), against=batch.baseline)
         collector = _Collector(self._on_result, self.commit_names.get(batch.commit, short(batch.commit)))
         try:
             self.clone.check_out(batch.commit)
-            self._run_pipeline(self.matrices.in_force_at(batch.commit), wanted, options, collector)
-        except GitError as error:  # such as a submodule that can't be had
-            _report_not_run(collector, wanted, error)
+            self._run_pipeline(self.matrices.in_force_at(batch.commit), variant_steps, options, collector)
+        except GitError as error:  # such as a submodule that can't be fetched
+            _report_not_run(collector, variant_steps, error)
         except UsageError as error:  # such as an input that this commit lacks
-            if len(wanted) == 1:
-                _report_not_run(collector, wanted, error)
+            if len(variant_steps) == 1:
+                _report_not_run(collector, variant_steps, error)
             else:
-                # It may be the fault of one variant alone.
-                for item in wanted:
+                # Only one variant may be at fault, so run each separately.
+                for item in variant_steps:
                     self._run_batch(batch, [item])
         finally:
-            # What ended before the time ran out is evidence too.
+            # Record the finished steps even if OutOfTime is raised.
             self._record(batch.commit, collector.results)
 
-    def _steps_to_run_uncached(self, batch: _Batch, wanted: Sequence[_VariantSteps]) -> frozenset[str]:
+    def _steps_to_run_uncached(self, batch: _Batch, variant_steps: Sequence[_VariantSteps]) -> frozenset[str]:
         if not batch.fresh:
             return frozenset()
         steps = set()
-        for item in wanted:
+        for item in variant_steps:
             steps |= item.steps
             # A fresh check needs a fresh build, but one such build serves all of the check's repeats.
             builds = self.evidence.of(batch.commit, item.variant.name, BUILD)
@@ -183,33 +187,35 @@ class CommitRunner:
         return frozenset(steps)
 
     def _run_pipeline(
-        self, matrix: Matrix, wanted: Iterable[_VariantSteps], options: Options, collector: _Collector
+        self, matrix: Matrix, variant_steps: Iterable[_VariantSteps], options: Options, collector: _Collector
     ) -> None:
-        tasks = [task_for(item.variant, item.steps, strict=True) for item in wanted]
+        # `strict` marks as required every step that this machine is expected to run.
+        tasks = [task_for(item.variant, item.steps, strict=True) for item in variant_steps]
         with self.budget.enforced(), collector.heartbeat:
             run_plan(matrix, tasks, options, collector)
 
     def _record(self, commit: str, results: Sequence[Result]) -> None:
         builds = [result for result in results if result.step == BUILD]
         self._fresh_builds |= {build.key for build in builds if not build.cached}
-        variants_on_old_builds = {build.variant for build in builds if build.key not in self._fresh_builds}
+        variants_on_cached_builds = {build.variant for build in builds if build.key not in self._fresh_builds}
         for result in results:
-            # A pass on the output of an old build doesn't show that the commit passes now, so it counts as cached.
-            rests_on_old_build = result.status.is_good and result.variant in variants_on_old_builds
-            cached = result.cached or rests_on_old_build
-            # The log is in the scratch folder, which won't last.
+            # A pass on the output of a cached build doesn't show that the commit passes now, so it counts as cached.
+            used_cached_build = result.status.is_good and result.variant in variants_on_cached_builds
+            cached = result.cached or used_cached_build
+            # The log is deleted with the scratch folder, so read it now and store no path to it.
             self._note_printed_skips(commit, result)
             self.evidence.add(replace(result, commit=commit, dirty=False, cached=cached, log=None))
 
     def _note_printed_skips(self, commit: str, result: Result) -> None:
+        # Only a check with no test results needs this, because test results already list their skips.
         if result.step in (BUILD, AUDIT) or result.tests or not result.log or not self.options.results:
             return
         output = (self.options.results / result.log).read_text(encoding="utf-8", errors="replace")
         self._printed_skips[commit, result.variant, result.step] += skip_notices(output)
 
 
-def _report_not_run(collector: _Collector, wanted: Iterable[_VariantSteps], error: Exception) -> None:
+def _report_not_run(collector: _Collector, variant_steps: Iterable[_VariantSteps], error: Exception) -> None:
     reason = valid_utf8(str(error))
-    for item in wanted:
+    for item in variant_steps:
         for step in item.steps:
             collector.finished(Result(variant=item.variant.name, step=step, status=Status.NOT_RUN, reason=reason))

@@ -13,10 +13,13 @@ from crosswarp.triage.wording import why_not_passed
 
 
 def draft_report(
-    runner: CommitRunner, target: VariantStep, failed: Result | None, stored: Mapping[VariantStep, Sequence[Result]]
+    runner: CommitRunner,
+    target: VariantStep,
+    failed_result: Result | None,
+    stored: Mapping[VariantStep, Sequence[Result]],
 ) -> Report:
     """Start the report on a step. It is `inconclusive`, with no reason yet. `stored` holds earlier runs' results."""
-    passing = []
+    passing_variants = []
     not_run = []
     for variant in runner.users_matrix.variants:
         if variant.name == target.variant or target.step not in variant.step_names:
@@ -25,12 +28,12 @@ def draft_report(
         if not result:
             not_run.append(NotRun(variant.name, target.step, "it was not asked for"))
         elif result.status.is_good:
-            passing.append(variant.name)
-        elif result.status is Status.NOT_RUN or result.step != target.step:  # the latter is its broken build
+            passing_variants.append(variant.name)
+        elif result.status is Status.NOT_RUN or result.step != target.step:  # or its build is broken
             not_run.append(NotRun(variant.name, target.step, why_not_passed(result)))
 
     step_to_run = BUILD if target.step == AUDIT else target.step  # the audit runs with the build
-    repeat = ["crosswarp", "run", "-v", target.variant, "--step", step_to_run, *runner.options.flags]
+    repeat_command = ["crosswarp", "run", "-v", target.variant, "--step", step_to_run, *runner.options.flags]
     return Report(
         id=report_id(target.variant, target.step),
         variants=(target.variant,),
@@ -38,11 +41,11 @@ def draft_report(
         verdict=Verdict.INCONCLUSIVE,
         reason="",
         head=runner.head,
-        cause=failed.cause if failed else None,
-        source=_failing_line(runner, failed) if failed else None,
-        passing=tuple(passing),
+        cause=failed_result.cause if failed_result else None,
+        source=_failing_line(runner, failed_result) if failed_result else None,
+        passing=tuple(passing_variants),
         not_run=tuple(not_run),
-        repeat=shlex.join(repeat),
+        repeat=shlex.join(repeat_command),
     )
 
 
@@ -59,16 +62,17 @@ def _result_at_head(
     return None
 
 
-def _failing_line(runner: CommitRunner, failed: Result) -> FailingLine | None:
+def _failing_line(runner: CommitRunner, failed_result: Result) -> FailingLine | None:
     """Quote the line that a failure names.
 
     It is read from git alone, since a log may name any file of this machine, and the report may be published.
     """
-    cause = failed.cause
-    if not cause or not cause.file or not cause.line or not failed.commit or failed.dirty:
+    cause = failed_result.cause
+    # The line can be quoted only if the error names one, and the step ran on a commit with no uncommitted changes.
+    if not cause or not cause.file or not cause.line or not failed_result.commit or failed_result.dirty:
         return None
     try:
-        content = runner.clone.read(failed.commit, runner.matrices.repository_path(cause.file))
+        content = runner.clone.read(failed_result.commit, runner.matrices.repository_path(cause.file))
     except ValueError:  # the path is outside the repository
         return None
     if not content:

@@ -4,9 +4,10 @@ from crosswarp.results import Result
 from crosswarp.runtimes.model import Device, Environment
 from crosswarp.triage.model import Difference
 
+# The names of two differences that `failed_step` treats specially.
 IMAGE = "image"
 DIGEST = "environment digest"
-_DIGEST_LENGTH = 16
+_DIGEST_LENGTH = 16  # how much of an environment's id a report shows
 
 
 def environment_changes(before: Result, after: Result) -> tuple[Difference, ...]:
@@ -20,7 +21,7 @@ def environment_changes(before: Result, after: Result) -> tuple[Difference, ...]
         if old.get(name) != new.get(name):
             changes.append(Difference(name, old.get(name), new.get(name)))
 
-    # Something differs that none of the facts names.
+    # The ids differ although every listed fact is equal, so report the ids themselves.
     if not changes and before.environment.id != after.environment.id:
         changes.append(
             Difference(DIGEST, before.environment.id[:_DIGEST_LENGTH], after.environment.id[:_DIGEST_LENGTH])

@@ -9,7 +9,7 @@ A test that reads DTYPES from its environment then checks less, and still passes
 import re
 from collections import defaultdict
 
-# A variable that is set, and the rest of its line.
+# An assignment to a variable. Its value is taken to be the rest of the line.
 _ASSIGNMENT = re.compile(
     r"""
     (?<![\w-]) (?P<name> [A-Za-z_]\w* )
@@ -26,7 +26,7 @@ _USE = re.compile(r"\$[({]?(\w+)")
 
 
 def changed_variables(before: str, after: str) -> set[str]:
-    """List the variables that are set differently in two versions of a file, and those that are made from them."""
+    """List the variables that are set differently in two versions of a file, and the variables derived from those."""
     old = _values_by_name(before)
     new = _values_by_name(after)
     changed = {name for name in old.keys() | new.keys() if old[name] != new[name]}

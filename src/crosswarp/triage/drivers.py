@@ -31,7 +31,7 @@ COMMAND_WORD = re.compile(r"[\w./+-]+")
 _RUNNER_SETTINGS = re.compile(r"tox\.(ini|toml)|\.?pytest\.(ini|toml)|noxfile\.py|conftest\.py")
 # The path of a source for a compiler.
 _COMPILED_SOURCE = re.compile(r".*\.(c|cc|cpp|cxx|cu|cuh|hip|h|hh|hpp|hxx|inc|inl|f|f90|rs|go|pyx)", re.IGNORECASE)
-# The end of a folder that a script works out, as in `$HERE/x.sh` or `$(dirname "$0")/x.sh`.
+# The end of a folder name that a script computes at run time, as in `$HERE/x.sh` or `$(dirname "$0")/x.sh`.
 _COMPUTED_FOLDER = re.compile(
     r"""
     (?: \$ (?!\{?CROSSWARP_OUT) \{?\w+\}?    # a variable, but not the build's output, which holds no sources
@@ -61,14 +61,14 @@ _RUNNER_LINE = re.compile(
     """,
     re.MULTILINE | re.VERBOSE,
 )
-# What a loop or a pattern rule fills in: make's `$$`, `$*` and `$@`, or a lower-case variable such as `$bits`.
+# A variable that is probably set by a loop or a pattern rule: make's `$$`, `$*` and `$@`, or a lower-case `$bits`.
 _LOOP_VARIABLE = re.compile(rb"\$[$*@]|\$\{?[a-z]")
 # Pytest's section of a settings file: from `[pytest]`, `[tool:pytest]` or `[tool.pytest...]` to the next heading.
 # A byte order mark may come first.
 _PYTEST_SECTION = re.compile(rb"^(?:\xef\xbb\xbf)?\[(?:tool[.:])?pytest.*?(?=^\[\w|\Z)", re.DOTALL | re.MULTILINE)
 # A setting of pytest that decides whether a test counts as failed.
 _STRICTNESS_SETTING = re.compile(rb"filterwarnings|-W|strict|timeout")
-# A section of pyproject.toml or setup.cfg that is about packaging. It may name pytest, but no step is run by it.
+# A section of pyproject.toml or setup.cfg that is about packaging. It may name pytest, but doesn't run it.
 _PACKAGING_SECTION = re.compile(
     rb"^\[(?:project|build-system|dependency-groups|tool\.cibuildwheel|metadata|options)[].].*?(?=^\[\w|\Z)",
     re.DOTALL | re.MULTILINE,
@@ -86,37 +86,37 @@ _CTEST_CALL = re.compile(rb"\b(?:add_test|set_tests_properties|gtest_\w+_tests)\
 def find_drivers(command: str, build_command: str, files: Collection[str], read: ReadVersions) -> set[str]:
     """Pick, from a step's `files`, those that decide which tests run.
 
-    They are the build files, what the step's command names, the scripts that the build runs, and whatever those name
-    in turn. Sources for a compiler are the code under test, whoever names them.
+    They are the build files, the files that the step's command names, the scripts that the build runs, and recursively
+    the files that any of those name. Compiled sources are never drivers, because they are the code under test.
     """
     candidates = [path for path in files if not _COMPILED_SOURCE.fullmatch(path)]
     drivers = {path for path in candidates if _is_build_file_or_settings(path)}
     drivers |= _files_named(_words(command), candidates)
     drivers |= _files_named(_EXECUTED_SCRIPT.findall(build_command), candidates)
 
-    unread = list(drivers)
-    while unread:
-        both_versions = b"\n".join(read(unread.pop())).decode(errors="replace")
-        new = _files_named(_words(both_versions), candidates) - drivers
-        drivers |= new
-        unread += new
+    paths_to_scan = list(drivers)
+    while paths_to_scan:
+        both_versions = b"\n".join(read(paths_to_scan.pop())).decode(errors="replace")
+        new_drivers = _files_named(_words(both_versions), candidates) - drivers
+        drivers |= new_drivers
+        paths_to_scan += new_drivers
     return drivers
 
 
 def find_changed_driver(tests: Sequence[str], drivers: Sequence[str], read: ReadVersions) -> str | None:
-    """Find a driver in which the revert changes what a pass of `tests` means, which their results can't show."""
+    """Find a driver in which the revert changes how `tests` are run, in a way that their results would not show."""
     for path in drivers:
         before, after = _without_packaging(read(path))
-        # Of two runs of one test, the revert may drop the one that fails.
+        # If a test is run twice with different options, the revert may remove the run that fails.
         if _runner_lines(before) - _runner_lines(after):
             return path
-        if _may_run_a_test_twice(before) and _logic(before) != _logic(after):
+        if _may_run_a_test_twice(before) and _significant_text(before) != _significant_text(after):
             return path
-        # A runner's line may be the same, and the variables in it not: `pytest $(OPTIONS)`.
+        # The line that starts the runner may be unchanged while its variables change: `pytest $(OPTIONS)`.
         runner_lines = b" ".join(_runner_lines(before)).decode(errors="replace")
-        if used_variables(runner_lines) & changed_variables(_logic(before), _logic(after)):
+        if used_variables(runner_lines) & changed_variables(_significant_text(before), _significant_text(after)):
             return path
-        # ctest's name for a test may come to stand for another command.
+        # A ctest test may keep its name, but run another command.
         if _ctest_calls(tests, before) != _ctest_calls(tests, after):
             return path
         # pytest's settings may turn a failure into a warning.
@@ -128,7 +128,7 @@ def find_changed_driver(tests: Sequence[str], drivers: Sequence[str], read: Read
 def variables_changed_in(driver: FileVersions) -> set[str]:
     """List the variables of a driver whose values the revert changes."""
     before, after = _without_packaging(driver)
-    return changed_variables(_logic(before), _logic(after))
+    return changed_variables(_significant_text(before), _significant_text(after))
 
 
 def changed_lines(driver: FileVersions) -> str:
@@ -141,7 +141,7 @@ def _without_packaging(driver: FileVersions) -> FileVersions:
     return FileVersions(_PACKAGING_SECTION.sub(b"", driver.at_head), _PACKAGING_SECTION.sub(b"", driver.on_revert))
 
 
-def _logic(source: bytes) -> str:
+def _significant_text(source: bytes) -> str:
     """Give a driver's lines without comments and the names of source files, which ordinary commits change."""
     text = source.decode(errors="replace").replace("\\\n", " ")  # join continued lines
     lines = []
@@ -160,43 +160,43 @@ def _words(text: str) -> list[str]:
 
 def _files_named(words: Sequence[str], files: Sequence[str]) -> set[str]:
     """Select the files that these words name, by path or as a Python module, from whichever folder."""
-    endings = _possible_path_endings(words)
+    suffixes = _possible_path_suffixes(words)
     named = set()
     for path in files:
         parts = path.split("/")
         for start in range(len(parts)):
-            if "/".join(parts[start:]) in endings:
+            if "/".join(parts[start:]) in suffixes:
                 named.add(path)
     return named
 
 
-def _possible_path_endings(words: Sequence[str]) -> set[str]:
-    """List how the path of a file that these words name could end: `tools.go` may be `tools/go.py`."""
-    endings = set()
+def _possible_path_suffixes(words: Sequence[str]) -> set[str]:
+    """List the path suffixes of the files that these words may name: `tools.go` may be `tools/go.py`."""
+    suffixes = set()
     for word in set(words):
         path = posixpath.normpath(word)
         while path.startswith("../"):
             path = path.removeprefix("../")
-        endings.add(path)
+        suffixes.add(path)
 
         module_path = word.replace(".", "/")
-        endings.add(f"{module_path}/__main__.py")
+        suffixes.add(f"{module_path}/__main__.py")
         if "." in word:  # with bare words too, every `import ops` would make ops.py a driver
-            endings.add(f"{module_path}.py")
+            suffixes.add(f"{module_path}.py")
 
     for flag, module in pairwise(words):
-        if flag == "-m":
-            endings.add(f"{module}.py")
-    return endings
+        if flag == "-m":  # `python -m module`
+            suffixes.add(f"{module}.py")
+    return suffixes
 
 
 def _runner_lines(source: bytes) -> set[bytes]:
-    """List the lines that start a test runner, with their spacing made even."""
+    """List the lines that start a test runner, with whitespace normalised."""
     return {b" ".join(line.split()) for line in _RUNNER_LINE.findall(source)}
 
 
 def _may_run_a_test_twice(source: bytes) -> bool:
-    """Tell whether a driver starts a runner on several lines, or on one that a loop or a pattern rule fills in."""
+    """Tell whether a driver starts a runner on several lines, or in a loop or a pattern rule."""
     lines = _RUNNER_LINE.findall(source)
     return len(lines) > 1 or any(_LOOP_VARIABLE.search(line) for line in lines)
 

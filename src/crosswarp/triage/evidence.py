@@ -1,4 +1,8 @@
-"""Keeps the results that triage has seen, and tells what each says about the failure. It runs nothing."""
+"""Stores the results that triage has seen, and classifies each against the failure being triaged. It runs nothing.
+
+A result shows the same failure, a pass, or neither (see `ResultKind`). A *machine error* is a result with the
+status ERROR: the step broke for a reason outside the code, such as a full disk.
+"""
 
 import re
 from collections import defaultdict
@@ -15,17 +19,17 @@ REPEATS = 3
 """How often a step that may be flaky must give the same result. With one run, an innocent commit could be blamed."""
 
 _MOST_ERRORS = 2
-"""After this many errors of the machine, a step is not tried again."""
+"""After this many machine errors, a step is not tried again."""
 
 _DETERMINISTIC_CAUSES = (CauseKind.COMPILE, CauseKind.LINK, CauseKind.TOOLCHAIN)
-# The errors that one lost name or header gives in every file that uses it.
+# The rules of `explain` for errors that one missing name or header causes in every file that uses it.
 _WIDESPREAD_ERRORS = ("undeclared", "missing-header", "no-matching-call", "argument-count")
 # A build target that runs tests, as in `make: *** [Makefile:3: check] Error 1`.
 _TEST_TARGET = re.compile(r"(?<![a-z])(?:tests?|check)(?![a-z])")
 
 
-class Sighting(Enum):
-    """What one result shows of the failure."""
+class ResultKind(Enum):
+    """How one result compares with the failure being triaged."""
 
     PASS = auto()
     SAME_FAILURE = auto()
@@ -55,7 +59,7 @@ class Failure(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def runs_needed(self) -> int:
-        """Say how often a result must be seen. A compiler's own error doesn't come and go, but anything else may."""
+        """Say how many runs must agree. Compiler errors are deterministic, but any other failure may be flaky."""
         if self.step in (BUILD, AUDIT) and self.cause.kind in _DETERMINISTIC_CAUSES:
             return 1
         return REPEATS
@@ -71,26 +75,26 @@ class Failure(msgspec.Struct, frozen=True, kw_only=True):
         return _is_same_error_in_another_file(result.cause, self.cause)
 
     def is_absent_in(self, result: Result) -> bool:
-        """Tell whether a result shows that the failure is not there."""
+        """Tell whether a result is a pass that rules this failure out. A different failure does not rule it out."""
         if self.baseline:
             # Timings with no verdict, or against another baseline, don't show that a slowdown has gone.
             return result.status is Status.PASSED and result.baseline == self.baseline
         return result.status.is_good
 
-    def sighting(self, result: Result) -> Sighting:
+    def classify(self, result: Result) -> ResultKind:
         if self.is_absent_in(result):
-            return Sighting.PASS
+            return ResultKind.PASS
         if self.shows_in(result):
-            return Sighting.SAME_FAILURE
-        return Sighting.OTHER
+            return ResultKind.SAME_FAILURE
+        return ResultKind.OTHER
 
     def is_informative(self, result: Result) -> bool:
-        """Tell whether a result says anything of the code. A machine's error, or timings with no verdict, do not."""
-        return result.status is Status.FAILED or self.sighting(result) is not Sighting.OTHER
+        """Tell whether a result is a pass, this failure or another FAILED. The rest say nothing about the code."""
+        return result.status is Status.FAILED or self.classify(result) is not ResultKind.OTHER
 
 
 def _is_same_error_in_another_file(one: Cause, other: Cause) -> bool:
-    """Match the errors of one lost name or header. Which of its users a parallel build meets first is chance."""
+    """Match two errors about the same missing name or header, since a parallel build may fail in any file first."""
     if one.rule != other.rule or one.rule not in _WIDESPREAD_ERRORS:
         return False
     return essence(one.message) == essence(other.message)
@@ -144,18 +148,20 @@ class Evidence:
         """List the results at a commit of the step that this failure is in, oldest first."""
         return self.of(commit, failure.variant, failure.step)
 
-    def showing(self, failure: Failure, commit: str) -> list[Result]:
+    def results_with_failure(self, failure: Failure, commit: str) -> list[Result]:
         """List the results at a commit that have this failure."""
         return [result for result in self.of_failed_step(failure, commit) if failure.shows_in(result)]
 
-    def flaky_pass(self, failure: Failure, earlier: Iterable[Result] = ()) -> Result | None:
-        """Find an uncached pass on the very inputs that also gave the failure, here or in the `earlier` results."""
-        own = [result for result in self.results if (result.variant, result.step) == (failure.variant, failure.step)]
+    def find_flaky_pass(self, failure: Failure, earlier: Iterable[Result] = ()) -> Result | None:
+        """Find an uncached pass with the same inputs as a failing result, from this triage or from `earlier`."""
+        step_results = [
+            result for result in self.results if (result.variant, result.step) == (failure.variant, failure.step)
+        ]
         failed_inputs: set[object] = set()
-        for result in [*own, *earlier]:
+        for result in [*step_results, *earlier]:
             if failure.shows_in(result):
                 failed_inputs |= _input_identities(result)
-        for result in own:
+        for result in step_results:
             if failure.is_absent_in(result) and not result.cached and _input_identities(result) & failed_inputs:
                 return result
         return None
@@ -169,7 +175,7 @@ class Evidence:
 
 
 def _input_identities(result: Result) -> set[object]:
-    """Give the values that identify what a step ran on. Two results that share one ought to agree."""
+    """Identify a step's inputs in two ways: by cache key, and by commit, environment and GPU. Either match counts."""
     identities: set[object] = set()
     if result.key:
         identities.add(result.key)
@@ -179,11 +185,11 @@ def _input_identities(result: Result) -> set[object]:
     return identities
 
 
-def dead_end(results: Sequence[Result], failure: Failure | None = None) -> Result | None:
-    """Find the result that shows that running a step again would tell nothing. None if another try is worthwhile.
+def find_blocking_result(results: Sequence[Result], failure: Failure | None = None) -> Result | None:
+    """Find the result that makes another run of a step pointless. None if the step is worth running again.
 
-    A step that can't run here is a dead end at once. An error of the machine, or timings with no verdict on `failure`,
-    get a few more tries.
+    A step that can't run on this machine is blocked at once. A machine error, or a benchmark that gives no verdict on
+    `failure`, blocks the step only after a few tries.
     """
     if results and results[-1].status is Status.NOT_RUN:
         return results[-1]

@@ -1,4 +1,4 @@
-"""Repeats the step that failed, and checks at HEAD whether a search of the history is called for at all."""
+"""Repeats the step that failed, and checks at HEAD whether the history needs to be bisected at all."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,7 @@ from crosswarp.results import Result, Status
 from crosswarp.triage import drift
 from crosswarp.triage.commit_runner import CommitRunner
 from crosswarp.triage.decision import flaky_verdict
-from crosswarp.triage.evidence import Failure, dead_end
+from crosswarp.triage.evidence import Failure, find_blocking_result
 from crosswarp.triage.lost_tests import why_not_fixed
 from crosswarp.triage.model import Need, Report, Verdict
 from crosswarp.triage.past import Past
@@ -22,7 +22,9 @@ class FailedStep:
     def __init__(self, runner: CommitRunner, failure: Failure, past: Past, draft: Report) -> None:
         self.runner = runner
         self.failure = failure
+        """The variant, the step and the error that are being triaged."""
         self.past = past
+        """The step's last failure and last pass, from runs before this triage."""
         self.draft = draft
         """The report so far. It has all that is known without a search, and no verdict yet."""
 
@@ -36,27 +38,27 @@ class FailedStep:
     def repeat(self, commit: str, count: int) -> list[Result]:
         """Run the step at a commit until it has `count` uncached results, or they disagree, and return those.
 
-        If it can't give that many, the last result that is returned shows why.
+        If the step can't be run often enough, the list ends with the result that blocked it.
         """
         failure = self.failure
         while True:
             all_results = self.results_at(commit)
             results = [result for result in all_results if not result.cached and failure.is_informative(result)]
-            sightings = {failure.sighting(result) for result in results}
-            if len(results) >= count or len(sightings) > 1:
+            result_kinds = {failure.classify(result) for result in results}
+            if len(results) >= count or len(result_kinds) > 1:
                 return results
-            stuck = dead_end(all_results, failure)
-            if stuck:
-                return [*results, stuck]
+            blocking_result = find_blocking_result(all_results, failure)
+            if blocking_result:
+                return [*results, blocking_result]
             self.runner.run([Need(commit, failure.variant, failure.step, fresh=True)])
 
     def report_if_flaky(self) -> Report | None:
         """Give the verdict if the step has both passed and failed on the same inputs, now or before this triage."""
-        earlier = [self.past.last_failure] if self.past.last_failure else []
-        passed = self.runner.evidence.flaky_pass(self.failure, earlier)
-        if not passed:
+        earlier_failures = [self.past.last_failure] if self.past.last_failure else []
+        pass_with_same_inputs = self.runner.evidence.find_flaky_pass(self.failure, earlier_failures)
+        if not pass_with_same_inputs:
             return None
-        return flaky_verdict(self.draft, self.failure, passed)
+        return flaky_verdict(self.draft, self.failure, pass_with_same_inputs)
 
     def report_without_search(self) -> Report | None:
         """Repeat the step at HEAD, and give any verdict that follows. None if the history must be searched."""
@@ -64,56 +66,62 @@ class FailedStep:
         head = self.runner.head
         results = self.repeat(head, failure.runs_needed)
         newest = results[-1]
-        different = [result for result in results if not failure.shows_in(result)]
+        # These results passed, failed in another way, or could not run.
+        without_this_failure = [result for result in results if not failure.shows_in(result)]
 
         if newest.status is Status.NOT_RUN:
             report = self.report(Verdict.INCONCLUSIVE, f"it can't be repeated here: {why_not_passed(newest)}")
             return replace(report, missing=(Need(head, failure.variant, failure.step, fresh=True),))
 
-        # Memory that runs out every time may be the code's fault, so that one is searched for.
-        always_out_of_memory = failure.is_out_of_memory and not different
+        # If every run is out of memory, a commit may be to blame, so go on to bisect.
+        always_out_of_memory = failure.is_out_of_memory and not without_this_failure
         if failure.cause.kind is CauseKind.INFRASTRUCTURE and not always_out_of_memory:
             reason = f"the machine failed, not the code: {failure.cause.message}"
             if newest.status.is_good:
                 reason += "; it passes now"
             return self.report(Verdict.INFRASTRUCTURE, reason)
 
-        flaky = self.report_if_flaky()
-        if flaky:
-            return flaky
+        flaky_report = self.report_if_flaky()
+        if flaky_report:
+            return flaky_report
+        # Every run passed. That is stricter than "without this failure", which includes other failures.
         if all(failure.is_absent_in(result) for result in results):
             return self._report_pass_at_head(len(results))
-        if different:
-            reason = f"the failure doesn't repeat at HEAD, which gave: {why_not_passed(different[-1])}"
-            if different[-1].status is Status.ERROR:
+        if without_this_failure:
+            reason = f"the failure doesn't repeat at HEAD, which gave: {why_not_passed(without_this_failure[-1])}"
+            if without_this_failure[-1].status is Status.ERROR:
                 return self.report(Verdict.INFRASTRUCTURE, reason)
             return self.report(Verdict.INCONCLUSIVE, reason)
         return None
 
-    def _report_pass_at_head(self, passes: int) -> Report:
+    def _report_pass_at_head(self, pass_count: int) -> Report:
         """Give the verdict on a step that failed before and passes now. It may be fixed, or only look so."""
         head = self.runner.head
-        failed = self.past.last_failure
-        passed = self.results_at(head)[-1]
-        if failed:
-            doubt = why_not_fixed(failed, passed)
-            if doubt:
-                return self.report(Verdict.INCONCLUSIVE, f"the step passes at HEAD, but may not be fixed: {doubt}")
-        if not failed or not failed.commit or failed.dirty:
+        earlier_failure = self.past.last_failure
+        pass_at_head = self.results_at(head)[-1]
+        if earlier_failure:
+            why_doubtful = why_not_fixed(earlier_failure, pass_at_head)
+            if why_doubtful:
+                return self.report(
+                    Verdict.INCONCLUSIVE, f"the step passes at HEAD, but may not be fixed: {why_doubtful}"
+                )
+        # Without a stored failure on a clean commit, there is no old commit to run again. (The first test is only a
+        # safeguard: a step that passes at HEAD is triaged because it has a stored failure.)
+        if not earlier_failure or not earlier_failure.commit or earlier_failure.dirty:
             return self.report(Verdict.ALREADY_FIXED, "it failed with uncommitted changes, and passes now")
 
         # A flaky step would look fixed too, so see whether the old commit still fails.
-        if failed.commit != head and self.runner.clone.has(failed.commit):
-            self.repeat(failed.commit, self.failure.runs_needed)
-        changes = drift.environment_changes(failed, passed)
-        flaky = self.report_if_flaky()
-        if flaky:
-            return replace(flaky, good=head, environment=changes)
+        if earlier_failure.commit != head and self.runner.clone.has(earlier_failure.commit):
+            self.repeat(earlier_failure.commit, self.failure.runs_needed)
+        changes = drift.environment_changes(earlier_failure, pass_at_head)
+        flaky_report = self.report_if_flaky()
+        if flaky_report:
+            return replace(flaky_report, good=head, environment=changes)
 
-        reason = f"it failed at {short(failed.commit)}, and HEAD passed {times(passes)}"
-        # Each machine builds its own image, so another digest alone is no sign that anything was mended.
+        reason = f"it failed at {short(earlier_failure.commit)}, and HEAD passed {times(pass_count)}"
+        # Ignore image names and digests: each machine builds its own image, so they differ even with equal contents.
         has_real_change = any(change.name not in (drift.IMAGE, drift.DIGEST) for change in changes)
-        if failed.commit == head and not has_real_change:
+        if earlier_failure.commit == head and not has_real_change:
             reason += ", with the same toolchain and packages, in another copy of the environment, so it may be flaky"
             return replace(self.report(Verdict.INCONCLUSIVE, reason), environment=changes)
         return replace(self.report(Verdict.ALREADY_FIXED, reason), good=head, environment=changes)

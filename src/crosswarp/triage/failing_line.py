@@ -14,8 +14,8 @@ def quote_line(path: str, line: int, content: bytes) -> FailingLine | None:
     lines = content.splitlines()
     if not 1 <= line <= len(lines):
         return None
-    text = lines[line - 1].decode("utf-8-sig", errors="replace")[:_MOST_CHARACTERS]
-    if path.endswith(".py"):
+    text = lines[line - 1].decode("utf-8-sig", errors="replace")[:_MOST_CHARACTERS]  # -sig drops a byte order mark
+    if path.endswith(".py"):  # Python has no preprocessor guards
         return FailingLine(path=path, line=line, text=text)
     return FailingLine(path=path, line=line, text=text, guards=_guards_around(content, line))
 
@@ -23,7 +23,7 @@ def quote_line(path: str, line: int, content: bytes) -> FailingLine | None:
 def _guards_around(content: bytes, line: int) -> tuple[str, ...]:
     """Quote the directives that lead to a line, outermost first."""
     guards: list[str] = []
-    with suppress(BadInput):  # an unmatched #if may be the very error
+    with suppress(BadInput):  # an unmatched #if may be the error that is being reported
         source = Source(content)
         branch = source.branch_at(source.line_starts[line - 1])
         while branch and branch is not source.include_guard:

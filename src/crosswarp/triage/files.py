@@ -1,4 +1,7 @@
-"""Stores reports in .crosswarp/triage, with all that a later `--resume` needs to decide them again."""
+"""Stores reports in .crosswarp/triage, with all that a later `--resume` needs to decide them again.
+
+A *record* is a `StoredCase`, and covers one step of one variant. Records with the same cause share one report.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
@@ -28,7 +31,9 @@ class StoredCase(msgspec.Struct, frozen=True, kw_only=True):
     """It is None if the search ended with no suspect."""
     results: tuple[Result, ...] = ()
     patch: bytes = b""
+    """The trial revert as a patch. It is empty if there is no revert, and so is `bundle`."""
     bundle: bytes = b""
+    """The trial revert as a git bundle."""
 
 
 class _Group(NamedTuple):
@@ -44,12 +49,12 @@ def merged_reports(records: Sequence[StoredCase]) -> list[Report]:
 
 
 def _group(records: Sequence[StoredCase]) -> list[_Group]:
-    alike: dict[object, list[StoredCase]] = defaultdict(list)
+    records_by_finding: dict[object, list[StoredCase]] = defaultdict(list)
     for record in records:
         report = record.report
         cause = report.cause.fingerprint if report.cause else report.reason
-        alike[report.step, cause, report.culprit, report.verdict].append(record)
-    return [_Group(_shared_report(group), group) for group in alike.values()]
+        records_by_finding[report.step, cause, report.culprit, report.verdict].append(record)
+    return [_Group(_shared_report(group), group) for group in records_by_finding.values()]
 
 
 def _shared_report(records: Sequence[StoredCase]) -> Report:
@@ -93,7 +98,7 @@ class ReportFiles:
     ) -> list[Report]:
         """Merge the records into reports, write them, and return them.
 
-        Any other report on the `examined` steps is deleted, since it no longer holds.
+        Any other report on the `examined` steps is deleted, since it is out of date.
         """
         reports = []
         for group in _group(records):

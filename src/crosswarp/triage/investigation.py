@@ -1,6 +1,8 @@
 """Takes one failing step of one variant to a verdict.
 
-It first repeats the step at HEAD, which may be enough. Then it bisects the history, and that ends in one of three ways:
+The *good commit* is an ancestor of HEAD on which the step passed before. *Drift* is a change of environment since then.
+
+The step is first repeated at HEAD, which may be enough. Then the history is bisected, which ends in one of three ways:
 
     a pass, and then the failure           a suspect: run what `decision` asks for, until it has a verdict
     a pass, other errors, the failure      those errors hide the culprit: list the commits that are left
@@ -19,7 +21,7 @@ from crosswarp.triage.case import Case
 from crosswarp.triage.checkout import find_differing_input
 from crosswarp.triage.decision import decide
 from crosswarp.triage.drift import environment_changes
-from crosswarp.triage.evidence import REPEATS, any_good, dead_end, is_broken, is_out_of_memory
+from crosswarp.triage.evidence import REPEATS, any_good, find_blocking_result, is_broken, is_out_of_memory
 from crosswarp.triage.failed_step import FailedStep
 from crosswarp.triage.matrices import find_variant
 from crosswarp.triage.model import Difference, Need, Report, Verdict
@@ -29,7 +31,7 @@ from crosswarp.triage.suspects import Suspects
 from crosswarp.triage.wording import short, why_not_passed
 
 _MOST_COMMITS_LISTED = 100
-_MOST_LEADS_TRIED = 3
+_MOST_REVERTS_TRIED = 3
 _MOST_CHANGES_NAMED = 5
 
 
@@ -45,7 +47,7 @@ class Investigation:
         self._suspects = suspects
         self._reverter = reverter
         self.case: Case | None = None
-        """The case against the suspect, once there is one."""
+        """The input of `decide`. It is None until the bisection ends on a suspect."""
 
         self._drift: tuple[Difference, ...] = ()
         """How the environment has changed since the last pass."""
@@ -57,7 +59,7 @@ class Investigation:
             self._failure,
             suspects,
             mainline,
-            good=self._position_of_good_commit(),
+            good_position=self._position_of_good_commit(),
             environment_changed=bool(self._drift),
         )
 
@@ -69,7 +71,7 @@ class Investigation:
                 report = self._search()
         except OutOfTime:
             report = self._report_out_of_time()
-        report = self._doubt_checkout(report)
+        report = self._downgrade_if_checkout_differs(report)
 
         tried = [self._mainline[position] for position in sorted(self._bisection.tried())]
         besides_head = tuple(commit for commit in tried if commit != self._runner.head)
@@ -80,11 +82,13 @@ class Investigation:
         good = self._past.good
         if good is None:
             return None
-        newer = self._runner.clone.text("rev-list", "--first-parent", "--count", self._runner.head, f"^{good}", "--")
-        return max(0, len(self._mainline) - 1 - int(newer))
+        newer_count = self._runner.clone.text(
+            "rev-list", "--first-parent", "--count", self._runner.head, f"^{good}", "--"
+        )
+        return max(0, len(self._mainline) - 1 - int(newer_count))
 
     def _search(self) -> Report:
-        """Bisect, and follow up how that ends. A follow-up that finds new results sends the search on."""
+        """Bisect, then handle the way that it ended. Each `_follow_up_...` returns None to continue the bisection."""
         while True:
             while self._bisection.try_next():
                 report = self._step.report_if_flaky() or self._report_if_machine_failed()
@@ -103,7 +107,7 @@ class Investigation:
 
     def _report_if_machine_failed(self) -> Report | None:
         for position, result in self._bisection.other_failures().items():
-            # Memory may have run out by that commit's own fault.
+            # Running out of memory is not counted as a machine error, because the commit may have caused it.
             if result.status is Status.ERROR and result.cause and not is_out_of_memory(result.cause):
                 reason = f"the machine failed twice at {short(self._mainline[position])}: {why_not_passed(result)}"
                 return self._report_with_range(Verdict.INFRASTRUCTURE, reason)
@@ -115,13 +119,13 @@ class Investigation:
         report = self._try_case(self._mainline[bounds.high])
         is_unconfirmed = not report.culprit and report.verdict is Verdict.INCONCLUSIVE
         if is_unconfirmed and self._bisection.bounds() != bounds:
-            # The parent's pass came from the cache, and didn't hold up.
+            # The parent's pass came from the cache, and an uncached run failed, so continue the bisection.
             self.case = None
             return None
         return report
 
     def _try_case(self, commit: str) -> Report:
-        """Decide the case against a commit, run what the decision lacks, and so on until nothing more can be run."""
+        """Call `decide` on a suspect and run the steps that it asks for, until no more of them can be run."""
         runner = self._runner
         (suspect,) = runner.clone.describe(commit)
         changes_matrix = runner.matrices.file_path in runner.clone.changed_files(suspect.parents[0], suspect.hash)
@@ -145,16 +149,16 @@ class Investigation:
 
     def _is_worth_running(self, need: Need) -> bool:
         results = self._runner.evidence.of(need.commit, need.variant, need.step)
-        # Only the failed step itself is ever needed fresh.
+        # `decide` asks for a fresh run only of the failed step, so only then do the results concern this failure.
         failure = self._failure if need.fresh else None
-        return not dead_end(results, failure)
+        return not find_blocking_result(results, failure)
 
     # Commits with other errors lie between the last pass and the failure.
 
     def _follow_up_hidden_culprit(self, bounds: Bounds) -> Report | None:
         first_broken = bounds.low + 1
         if self._failure.step == BUILD:
-            # A parallel build may have met another of its errors first, by chance.
+            # A parallel build may have hit another error first by chance, so repeat it.
             self._step.repeat(self._mainline[first_broken], REPEATS)
         if self._bisection.bounds() != bounds:
             return None
@@ -164,19 +168,21 @@ class Investigation:
             f"it first shows at {short(self._mainline[bounds.high])}, but it may be older, or one of two breaks: "
             f"from {short(self._mainline[first_broken])} to its parent, another error comes first ({other_error})"
         )
-        lead = self._find_lead(self._mainline[first_broken : bounds.high + 1])
-        if lead:
-            reason += f"; reverting {short(lead)} on HEAD made this step pass once, which makes it the likeliest"
+        likely_culprit = self._find_likely_culprit(self._mainline[first_broken : bounds.high + 1])
+        if likely_culprit:
+            reason += (
+                f"; reverting {short(likely_culprit)} on HEAD made this step pass once, which makes it the likeliest"
+            )
         return self._report_with_range(Verdict.INCONCLUSIVE, reason)
 
-    def _find_lead(self, commits: Sequence[str]) -> str | None:
+    def _find_likely_culprit(self, commits: Sequence[str]) -> str | None:
         """Find, among the likeliest of these commits, one whose revert makes HEAD pass.
 
-        That is a lead and not a culprit. For a culprit, the failure must repeat at it, and its parent must pass.
+        This is only a hint. To confirm a culprit, the failure must repeat at that commit, and its parent must pass.
         """
         weights = dict(zip(commits, self._suspects.weigh(commits), strict=True))
         likeliest_first = sorted(commits, key=lambda commit: weights[commit], reverse=True)
-        for commit in self._runner.clone.describe(*likeliest_first[:_MOST_LEADS_TRIED]):
+        for commit in self._runner.clone.describe(*likeliest_first[:_MOST_REVERTS_TRIED]):
             revert = self._reverter.trial(commit).revert
             if not revert:
                 continue
@@ -198,22 +204,22 @@ class Investigation:
             return self._step.report_if_flaky()
         return self._report_nothing_passes()
 
-    def _rerun_good_commit(self, good: str) -> Report | None:
+    def _rerun_good_commit(self, good_commit: str) -> Report | None:
         """Run the last good commit again, and give the verdict if it doesn't pass now either."""
-        # With no change of environment to explain a failure there, it could as well be a flake.
-        runs = self._failure.runs_needed if self._drift else REPEATS
-        results = self._step.repeat(good, runs)
-        flaky = self._step.report_if_flaky()
-        if flaky:
-            return flaky
+        # Without drift to explain it, a failure of the good commit may be flaky, so even a build is repeated.
+        run_count = self._failure.runs_needed if self._drift else REPEATS
+        results = self._step.repeat(good_commit, run_count)
+        flaky_report = self._step.report_if_flaky()
+        if flaky_report:
+            return flaky_report
 
         has_error = any(result.status is Status.ERROR for result in results)
-        if self._is_step_newer_than(good) and not any_good(results) and not has_error:
+        if self._is_step_newer_than(good_commit) and not any_good(results) and not has_error:
             file_name = self._runner.matrices.file_name
-            reason = f"it was added to {file_name} after {short(good)}, and doesn't pass there either"
+            reason = f"it was added to {file_name} after {short(good_commit)}, and doesn't pass there either"
             return self._step.report(Verdict.NEVER_WORKED, reason)
         if all(is_broken(result) for result in results):
-            return self._report_good_commit_fails(good, results[-1])
+            return self._report_good_commit_fails(good_commit, results[-1])
         return None
 
     def _is_step_newer_than(self, commit: str) -> bool:
@@ -223,8 +229,8 @@ class Investigation:
             return False
         return not find_variant(matrix, self._failure.variant, self._failure.step)
 
-    def _report_good_commit_fails(self, good: str, result: Result) -> Report:
-        name = f"the last good commit, {short(good)},"
+    def _report_good_commit_fails(self, good_commit: str, result: Result) -> Report:
+        name = f"the last good commit, {short(good_commit)},"
         if result.status is Status.ERROR:
             return self._step.report(Verdict.INFRASTRUCTURE, f"{name} now gives: {why_not_passed(result)}")
 
@@ -241,25 +247,25 @@ class Investigation:
         return self._step.report(Verdict.ENVIRONMENT, f"{name} now fails too, {how}; {what_changed}")
 
     def _report_nothing_passes(self) -> Report:
-        tried = len(self._bisection.tried())
+        tried_count = len(self._bisection.tried())
         if self._failure.is_out_of_memory:
-            reason = f"it runs out of memory, and none of {tried} commits passes"
+            reason = f"it runs out of memory, and none of {tried_count} commits passes"
             return self._step.report(Verdict.INFRASTRUCTURE, reason)
         if self._runner.clone.is_shallow:
             reason = (
                 "no commit of this shallow clone passes, and the rest could not be fetched; `git fetch --unshallow`"
             )
             return self._step.report(Verdict.INCONCLUSIVE, reason)
-        good = self._past.good
-        if good:
-            at_good = why_not_passed(self._step.results_at(good)[-1])
-            reason = f"nothing after {short(good)} passes, but it gives: {at_good}"
+        good_commit = self._past.good
+        if good_commit:
+            why_not_passing = why_not_passed(self._step.results_at(good_commit)[-1])
+            reason = f"nothing after {short(good_commit)} passes, but it gives: {why_not_passing}"
             return self._step.report(Verdict.INCONCLUSIVE, reason)
-        reason = f"no pass is on record, and none of the {tried} commits tried passes, back to the first"
+        reason = f"no pass is on record, and none of the {tried_count} commits tried passes, back to the first"
         return self._step.report(Verdict.NEVER_WORKED, reason)
 
-    def _doubt_checkout(self, report: Report) -> Report:
-        """Withhold a verdict that rests on no commit passing, if the scratch clone itself may be why none does."""
+    def _downgrade_if_checkout_differs(self, report: Report) -> Report:
+        """Make a "no commit passes" verdict inconclusive, if the scratch clone's files differ from the user's."""
         if report.verdict not in (Verdict.ENVIRONMENT, Verdict.NEVER_WORKED):
             return report
         path = find_differing_input(self._runner, self._failure)
@@ -284,19 +290,21 @@ class Investigation:
     def _report_with_range(self, verdict: Verdict, reason: str) -> Report:
         """Give a verdict that also lists the commits which may still be the culprit."""
         low, high = self._bisection.bounds()
-        good = self._past.good
+        good_commit = self._past.good
         if self._bisection.has_found_a_pass():
-            good = self._mainline[low]
+            good_commit = self._mainline[low]
             first = low + 1
-        elif good:
+        elif good_commit:
             first = self._bisection.start + 1
         else:
             first = 0
-        left = self._mainline[min(first, high) : high + 1]
+        candidates = self._mainline[min(first, high) : high + 1]
 
-        listed = left
-        if len(left) > _MOST_COMMITS_LISTED:
+        listed = candidates
+        if len(candidates) > _MOST_COMMITS_LISTED:
             half = _MOST_COMMITS_LISTED // 2
-            listed = [*left[:half], *left[-half:]]
-        reason += f"; commits left: {len(left)}, from {short(left[0])} to {short(left[-1])}"
-        return replace(self._step.report(verdict, reason), remaining=self._runner.clone.describe(*listed), good=good)
+            listed = [*candidates[:half], *candidates[-half:]]
+        reason += f"; commits left: {len(candidates)}, from {short(candidates[0])} to {short(candidates[-1])}"
+        return replace(
+            self._step.report(verdict, reason), remaining=self._runner.clone.describe(*listed), good=good_commit
+        )

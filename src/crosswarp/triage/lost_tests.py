@@ -14,9 +14,9 @@ from crosswarp.results import Result, Status
 from crosswarp.test_results.model import Cases, CaseStatus
 from crosswarp.words import printable, some
 
-_MOST_NAMED = 3
+_MOST_TESTS_NAMED = 3
 _LONGEST_QUOTE = 200
-_WHAT_BECAME_OF_IT = {
+_PHRASE_BY_STATUS = {
     CaseStatus.SKIPPED: "is skipped, or expected to fail",
     CaseStatus.FAILED: "fails",
     None: "does not run",
@@ -25,12 +25,12 @@ _WHAT_BECAME_OF_IT = {
 _NAME_SEPARATOR = re.compile(r"::|\.")
 # A word of a test's name. It can't start with a digit, since GoogleTest numbers its parametrised tests: `Gemm.Small/0`.
 _NAME_WORD = re.compile(r"[^\W\d][\w-]*")
-# A program's own word that it skips something, as in `SKIPPED: no fp8`. A count of none, `0 skipped`, is not one.
+# A log line that announces a skip, as in `SKIPPED: no fp8`. The lookarounds exclude `0 skipped` and `skipped: 0`.
 _SKIP_NOTICE = re.compile(r"(?<!\b0 )\bskip(?:ped|ping|s)?\b(?![:=] ?0\b)", re.IGNORECASE)
 
 
 def cases_of(result: Result) -> Cases:
-    """Give a result's tests. The benchmarks of a `bench` check stand for tests, and the slower ones have failed."""
+    """Give a result's tests. In a `bench` check, each benchmark counts as a test, which fails if it is slower."""
     if not result.comparisons and not result.timings:
         return result.tests or Cases()
     cases = [(timing.name, CaseStatus.PASSED) for timing in result.timings]
@@ -77,45 +77,48 @@ def describe_lost(names: Sequence[str], result: Result) -> str:
     """Say what became of tests that did not pass in `result`, as in `test_a does not run`."""
     first, *others = names
     status = _status_of(first, cases_of(result))
-    sentence = f"{first} {_WHAT_BECAME_OF_IT[status]}"
+    sentence = f"{first} {_PHRASE_BY_STATUS[status]}"
     if others:
-        return f"{sentence} (nor is there a pass of {some(others, _MOST_NAMED)})"
+        return f"{sentence} (nor is there a pass of {some(others, _MOST_TESTS_NAMED)})"
     return sentence
 
 
-def why_not_fixed(failed: Result, passed: Result) -> str | None:
+def why_not_fixed(failed_result: Result, passed_result: Result) -> str | None:
     """Say why a later pass of a step doesn't show that its failure was fixed. None if it does show that."""
-    lost = not_passed(failing_tests([failed]), passed)
-    if lost:
-        return describe_lost(lost, passed)
-    return unnamed_failure_may_be_lost(failed, passed)
+    lost_names = not_passed(failing_tests([failed_result]), passed_result)
+    if lost_names:
+        return describe_lost(lost_names, passed_result)
+    return unnamed_failure_may_be_lost(failed_result, passed_result)
 
 
-def unnamed_failure_may_be_lost(failed: Result, passed: Result) -> str | None:
-    """Say why a test that `failed` doesn't name may not have run in `passed`. None if there is no sign of that."""
-    if names_every_failure(failed):
+def unnamed_failure_may_be_lost(failed_result: Result, passed_result: Result) -> str | None:
+    """Say why the failing test may not have run in `passed_result`, when `failed_result` doesn't name that test.
+
+    Return None if nothing suggests that the test was lost.
+    """
+    if names_every_failure(failed_result):
         return None
-    if not failed.tests:
-        return _crashed_test_may_be_lost(failed, passed)
-    if not passed.tests:
+    if not failed_result.tests:
+        return _crashed_test_may_be_lost(failed_result, passed_result)
+    if not passed_result.tests:
         return "no test is seen to run"
 
-    # There are only counts to go by.
-    before = failed.tests
-    after = passed.tests
+    # Only the counts can be compared. Every test that ran before should pass now.
+    before = failed_result.tests
+    after = passed_result.tests
     if after.skipped > before.skipped or after.passed < before.passed + before.failed:
         return f"the tests go from {before.tally} to {after.tally}"
     return None
 
 
-def _crashed_test_may_be_lost(failed: Result, passed: Result) -> str | None:
-    """Look for the failing test where there are not even counts: the runner crashed, or its output can't be read."""
-    test = failed.cause.test if failed.cause else None
-    if test and not not_passed([test], passed):
+def _crashed_test_may_be_lost(failed_result: Result, passed_result: Result) -> str | None:
+    """Handle a failure with no test counts, because the runner crashed or its output could not be parsed."""
+    test = failed_result.cause.test if failed_result.cause else None
+    if test and not not_passed([test], passed_result):  # the test that crashed passes now
         return None
-    if passed.tests and passed.tests.skipped:
-        return f"the tests give {passed.tests.tally}, and the failure doesn't show which of them failed"
-    if test and not passed.tests:
+    if passed_result.tests and passed_result.tests.skipped:
+        return f"the tests give {passed_result.tests.tally}, and the failure doesn't show which of them failed"
+    if test and not passed_result.tests:
         return f"no result of {test} is seen; only a check's tests are read one by one"
     return None
 
@@ -123,7 +126,7 @@ def _crashed_test_may_be_lost(failed: Result, passed: Result) -> str | None:
 def silenced_by_revert(at_head: Result, on_revert: Result, patch: str) -> str | None:
     """Describe the tests that pass at HEAD, and that the revert keeps from running. None if there are none.
 
-    The tests that the revert's `patch` deletes came with the culprit, and may go with it.
+    Tests that the revert's `patch` deletes are not counted, because the culprit added them.
     """
     before = at_head.tests
     if not before:
@@ -135,13 +138,13 @@ def silenced_by_revert(at_head: Result, on_revert: Result, patch: str) -> str | 
     deleted_lines = "\n".join(line for line in patch.splitlines() if line.startswith("-"))
     added_lines = "\n".join(line for line in patch.splitlines() if line.startswith("+"))
     passed_at_head = before.named(CaseStatus.PASSED)
-    lost = []
+    lost_names = []
     for name in not_passed(passed_at_head, on_revert):
         is_gone = _status_of(name, after) is None
         if not (is_gone and _is_deleted(name, deleted_lines, added_lines)):
-            lost.append(name)
-    if lost:
-        return describe_lost(lost, on_revert)
+            lost_names.append(name)
+    if lost_names:
+        return describe_lost(lost_names, on_revert)
 
     has_unnamed_passes = before.passed > len(passed_at_head)
     if has_unnamed_passes and (after.skipped > before.skipped or after.passed < before.passed):
@@ -152,8 +155,8 @@ def silenced_by_revert(at_head: Result, on_revert: Result, patch: str) -> str | 
 def _status_of(name: str, cases: Cases) -> CaseStatus | None:
     """Look a test up. None if it did not run.
 
-    A runner reports a module or a class that fails, or is skipped, as a whole in place of its tests. So one result may
-    have `test_ops.py` where the other has `test_ops.py::test_scale`.
+    When a whole module or class fails or is skipped, a runner reports that group instead of its tests. So one result
+    may have `test_ops.py` where another has `test_ops.py::test_scale`.
     """
     if name in cases.by_name:
         return cases.by_name[name]
@@ -164,7 +167,7 @@ def _status_of(name: str, cases: Cases) -> CaseStatus | None:
         if cases.by_name.get(group) is CaseStatus.SKIPPED:
             return CaseStatus.SKIPPED
 
-    # It may be a group whose tests ran. Then the gravest of their statuses stands.
+    # It may be a group whose tests ran. It failed if any of them failed, and else passed if any passed.
     member_prefixes = (f"{name}::", f"{name}.")
     statuses = {status for other, status in cases.by_name.items() if other.startswith(member_prefixes)}
     for status in (CaseStatus.FAILED, CaseStatus.PASSED, CaseStatus.SKIPPED):
@@ -180,6 +183,7 @@ def _is_deleted(name: str, deleted_lines: str, added_lines: str) -> bool:
     if parameter:
         # A parameter's id need not be spelled out in the source, so any edit to the test's file may have removed it.
         file, _, _ = test.partition("::")
+        # This matches the diff's header for the file, such as `--- a/python/tests/test_ops.py`.
         file_heading = rf"^--- a/(.*/)?{re.escape(file)}\t?$"
         if re.search(file_heading, deleted_lines, re.MULTILINE) or _count_word(deleted_lines, parameter):
             return True
@@ -187,6 +191,7 @@ def _is_deleted(name: str, deleted_lines: str, added_lines: str) -> bool:
         for part in parameter.split("-"):
             if part and _count_word(deleted_lines, part) > _count_word(added_lines, part):
                 return True
+    # The last word is the test's own name, without its file and class.
     words = _NAME_WORD.findall(test)
     return bool(words) and _count_word(deleted_lines, words[-1]) > 0
 

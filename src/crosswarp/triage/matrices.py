@@ -1,7 +1,7 @@
 """Tells which matrix.yaml each commit of the scratch clone is built by.
 
-A commit is built as its own file says. Where that file can't be read, or lacks the step, HEAD's is used. The user's
-working copy comes last, since it may not be committed at all.
+A commit is built with its own matrix.yaml. If that can't be read or lacks the step, HEAD's is used. The last fallback
+is the user's working copy, because the file may never have been committed.
 """
 
 from msgspec.structs import replace
@@ -13,7 +13,7 @@ from crosswarp.matrix.model import AUDIT, BUILD, Matrix, Step, Variant
 
 
 class MatrixHistory:
-    """The project's matrix at every commit. Each one that it gives has its root in the clone."""
+    """The project's matrix at every commit. Every Matrix that it returns has its `root` in the scratch clone."""
 
     def __init__(self, users_matrix: Matrix, clone: CloneHistory, head: str) -> None:
         assert users_matrix.path
@@ -33,7 +33,7 @@ class MatrixHistory:
 
     @property
     def prefix(self) -> str:
-        """Give what git puts before the project's paths: `python/`, say, or nothing if the project is at the top."""
+        """Give the project's path prefix in the repository, such as `python/`. It is empty at the top level."""
         if not self._folder.parts:
             return ""
         return f"{self._folder.as_posix()}/"
@@ -66,7 +66,7 @@ class MatrixHistory:
         content = self._clone.read(commit, self.file_path)
         if content is None:
             return None
-        copy = self._clone.folder / ".git/matrix.yaml"  # where it doesn't disturb the checkout
+        copy = self._clone.folder / ".git/matrix.yaml"  # inside .git, so that the checked-out files don't change
         copy.write_bytes(content)
         try:
             return self._moved_into_clone(load_matrix(copy))
@@ -88,7 +88,7 @@ def find_variant(matrix: Matrix | None, name: str, step: str) -> Variant | None:
 
 
 def find_step(variant: Variant, name: str) -> Step | None:
-    """Find the definition of a variant's step. The audit has none of its own, so the build's stands for it."""
+    """Find the definition of a variant's step. For the audit, which has no definition, return the build's."""
     if name in (BUILD, AUDIT):
         return variant.build
     for check in variant.checks:

@@ -94,20 +94,20 @@ class NotRun(msgspec.Struct, frozen=True):
 
 
 class Need(msgspec.Struct, frozen=True):
-    """A result that the verdict is waiting for: one step of one variant, at one commit."""
+    """A request to run one step of one variant at one commit, because the verdict needs its result."""
 
     commit: str
     variant: str
     step: str
     fresh: bool = False
-    """Whether the step must really run. If not, a cached pass will do."""
+    """Whether to bypass the cache. If False, a cached pass is enough."""
 
 
 class Revert(msgspec.Struct, frozen=True, kw_only=True):
     """The trial revert of a culprit."""
 
     commit: str
-    """A child of the report's `head`. Once the scratch clone has gone, it exists only in the report's bundle."""
+    """The revert's hash, a child of the report's `head`. After triage, the commit exists only in the .bundle file."""
     message: str
     patch: str
     """For `git apply`, at the repository's top. Bytes that aren't UTF-8 are exact only in the .patch file."""
@@ -127,13 +127,14 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     head: str
     """The commit that the verdict holds for."""
     culprit: str | None = None
-    """The commit that broke the step. It is set only once the failure repeats there, and its parent passes."""
+    """The hash of the commit that broke the step. It is set once the failure repeats there, and its parent passes."""
     commit: Commit | None = None
     """The culprit's details."""
     good: str | None = None
-    """The newest commit that is known to pass, or to have passed."""
+    """The hash of the newest commit that is known to pass, or to have passed."""
     cause: Cause | None = None
     source: FailingLine | None = None
+    """The line of source that `cause` names."""
     passing: tuple[str, ...] = ()
     """The variants that pass this step at HEAD."""
     not_run: tuple[NotRun, ...] = ()
@@ -147,7 +148,7 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     missing: tuple[Need, ...] = ()
     """The results that could still settle the verdict."""
     repeat: str = ""
-    """The command that repeats the failure."""
+    """The shell command that reproduces the failure. It is empty if none is known."""
     revert: Revert | None = None
     """It is set if the revert applies cleanly, whatever the verdict."""
     tried: tuple[str, ...] = ()

@@ -1,4 +1,8 @@
-"""Reads a trial revert's changes for anything that would make a pass of the failed step meaningless."""
+"""Reads a trial revert's changes for anything that would make a pass of the failed step meaningless.
+
+Such a reason is an *objection*: a `Condition` on `Requirement.FIXES`. A `refusal` says that the revert is no fix, and a
+`doubt` that it may not be. A *driver* is a file that decides which tests run, such as a Makefile.
+"""
 
 import posixpath
 import re
@@ -16,7 +20,7 @@ from crosswarp.triage.model import Condition
 from crosswarp.triage.steering import PythonTest, find_steering_change
 from crosswarp.triage.test_removal import doubt, has_test_word
 
-# A test's source, as against its data.
+# The suffixes of a test's source files, which exclude its data files.
 _TEST_SOURCE_SUFFIXES = (".py", ".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".hip", ".h", ".hpp")
 
 
@@ -29,14 +33,15 @@ def object_to_revert(runner: CommitRunner, failure: Failure, revert: str) -> Con
     variant = matrices.variant(runner.head, failure.variant, failure.step)
     step = find_step(variant, failure.step)
     is_in_a_test_file = has_test_word(failure.cause.file or "")
+    # Every objection below is about tests, so none applies to a failure that has nothing to do with a test.
     if not step or not variant.build or not (failure.may_be_a_test or is_in_a_test_file):
         return None
 
     changes = _RevertChanges(runner, failure, revert, step, variant.build)
-    # A static assertion in a test file is a test. Any other error of the compiler there is a break like any other.
+    # A failed static_assert counts as a failed test. For other compile errors, only check that the file is still built.
     if not failure.may_be_a_test and failure.cause.rule != "static-assert":
-        return changes.to_compiled_tests()
-    for find_objection in (changes.to_tests, changes.to_drivers, changes.to_variables, changes.to_steering):
+        return changes.check_compiled_tests()
+    for find_objection in (changes.check_tests, changes.check_drivers, changes.check_variables, changes.check_steering):
         objection = find_objection()
         if objection:
             return objection
@@ -58,7 +63,7 @@ def object_to_printed_skip(runner: CommitRunner, failure: Failure, revert: str) 
 class _RevertChanges:
     """What a revert changes among the failed step's inputs. Paths start at the project's root.
 
-    Each `to_...` method looks at the changes to one kind of thing, and gives its objection.
+    Each `check_...` method looks at one kind of change, and returns an objection or None.
     """
 
     def __init__(self, runner: CommitRunner, failure: Failure, revert: str, step: Step, build: Step) -> None:
@@ -68,21 +73,23 @@ class _RevertChanges:
         self._step = step
         self._build = build
         self._versions: dict[str, FileVersions] = {}
-        self._failures_at_head = runner.evidence.showing(failure, runner.head)
-        self._failing = failing_tests(self._failures_at_head)
+        self._failures_at_head = runner.evidence.results_with_failure(failure, runner.head)
+        self._failing_tests = failing_tests(self._failures_at_head)
         self._inputs = self._inputs_among(runner.clone.files(runner.head))
-        self._changed = self._inputs_among(runner.clone.changed_files(runner.head, revert))
-        all_drivers = drivers.find_drivers(step.run, build.run, {*self._inputs, *self._changed}, self._read)
-        self._changed_drivers = sorted(all_drivers.intersection(self._changed))
+        self._changed_inputs = self._inputs_among(runner.clone.changed_files(runner.head, revert))
+        all_drivers = drivers.find_drivers(step.run, build.run, {*self._inputs, *self._changed_inputs}, self._read)
+        self._changed_drivers = sorted(all_drivers.intersection(self._changed_inputs))
 
-    def to_tests(self) -> Condition | None:
-        """Object if the failing tests themselves change, or the test suite's files that they rest on."""
-        return test_removal.find_objection(self._cause, self._failing, self._step.run, self._changed, self._read)
+    def check_tests(self) -> Condition | None:
+        """Object if the failing tests themselves change, or the test suite's files that they depend on."""
+        return test_removal.find_objection(
+            self._cause, self._failing_tests, self._step.run, self._changed_inputs, self._read
+        )
 
-    def to_compiled_tests(self) -> Condition | None:
+    def check_compiled_tests(self) -> Condition | None:
         """Object if the revert may only take a test file that doesn't compile out of the build."""
         file = self._cause.file or ""
-        if file in self._changed:
+        if file in self._changed_inputs:  # the revert edits the file itself, which is an ordinary fix
             return None
         stem, _ = posixpath.splitext(posixpath.basename(file))
         for path in self._changed_drivers:
@@ -91,42 +98,43 @@ class _RevertChanges:
                 return doubt(f"the revert changes {path}, which may only keep {file} from being compiled")
         return None
 
-    def to_drivers(self) -> Condition | None:
+    def check_drivers(self) -> Condition | None:
         """Object if the files that run the tests change in a way that the tests' results can't show."""
         if self._changed_drivers and not all(names_every_failure(result) for result in self._failures_at_head):
             return doubt(
                 f"the revert changes {self._changed_drivers[0]}, which may decide which tests run, and the step "
                 "doesn't report its tests one by one; have it write a JUnit file"
             )
-        driver = drivers.find_changed_driver(self._failing, self._changed_drivers, self._read)
+        driver = drivers.find_changed_driver(self._failing_tests, self._changed_drivers, self._read)
         if driver:
             return doubt(f"the revert changes how the tests are run, in {driver}")
         return None
 
-    def to_variables(self) -> Condition | None:
+    def check_variables(self) -> Condition | None:
         """Object if a driver changes a variable that a test may read from its environment."""
         for driver in self._changed_drivers:
             for name in sorted(drivers.variables_changed_in(self._read(driver))):
                 # As in `os.environ["DTYPES"]`, `environ.get("DTYPES")` or `getenv("DTYPES")`.
-                use = re.compile(rf"""env\w*(?:\.get)?\s*[\[(]\s*["']{name}["']""".encode())
+                reads_variable = re.compile(rf"""env\w*(?:\.get)?\s*[\[(]\s*["']{name}["']""".encode())
                 for path in self._test_sources():
-                    if use.search(self._read(path).at_head):
+                    if reads_variable.search(self._read(path).at_head):
                         return doubt(f"the revert changes {name} in {driver}, and {path} reads that variable")
         return None
 
-    def to_steering(self) -> Condition | None:
+    def check_steering(self) -> Condition | None:
         """Object if the product's own code changes which cases a failing Python test checks, or how strictly."""
         for test in self._failing_python_tests():
-            change = find_steering_change(test, self._changed, self._read)
+            change = find_steering_change(test, self._changed_inputs, self._read)
             if change:
                 return doubt(change)
         return None
 
     def _failing_python_tests(self) -> list[PythonTest]:
-        """Locate the failing tests: by pytest's names, or else by the error's line. Failing that, any may be one."""
+        """Locate the failing tests by their pytest ids, or else by the error's line, or else take every test module."""
         modules = [path for path in self._inputs if path.endswith(".py")]
         tests = []
-        for name in dict.fromkeys(test.partition("[")[0] for test in self._failing):
+        # A pytest id looks like `tests/test_a.py::TestGroup::test_inner[parameter]`.
+        for name in dict.fromkeys(test.partition("[")[0] for test in self._failing_tests):
             file, *names = name.split("::")
             for path in modules:
                 if f"/{path}".endswith(f"/{posixpath.normpath(file)}"):
@@ -139,7 +147,8 @@ class _RevertChanges:
         if cause.file in test_modules and cause.line:
             names = python_tests.function_at(self._read(cause.file).at_head, cause.line)
             return [PythonTest(cause.file, names)]
-        if self._failing or not any(path.endswith(".py") for path in self._changed):
+        # Stop if the failing tests are known and not Python's, or if the revert changes no Python file.
+        if self._failing_tests or not any(path.endswith(".py") for path in self._changed_inputs):
             return []
         return [PythonTest(path, []) for path in test_modules]
 
@@ -151,7 +160,7 @@ class _RevertChanges:
             repository_path = self._runner.matrices.prefix + path
             at_head = self._runner.clone.read(self._runner.head, repository_path) or b""
             on_revert = at_head
-            if path in self._changed:
+            if path in self._changed_inputs:
                 on_revert = self._runner.clone.read(self._revert, repository_path) or b""
             self._versions[path] = FileVersions(at_head, on_revert)
         return self._versions[path]

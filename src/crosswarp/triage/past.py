@@ -14,7 +14,7 @@ from crosswarp.results import Result, Status
 from crosswarp.triage.evidence import is_broken
 
 _MOST_BRANCH_PASSES = 49
-"""How many of the newest passes off the first-parent history are looked at. Each takes a call to git."""
+"""How many of the newest passes outside the mainline to test for ancestry. Each test costs calls to git."""
 
 
 class VariantStep(NamedTuple):
@@ -30,9 +30,9 @@ class Past(msgspec.Struct, frozen=True, kw_only=True):
     last_failure: Result | None = None
     """The step's newest result, if that is a failure."""
     last_pass: Result | None = None
-    """Its pass at `good` if there is one, and else its newest pass."""
+    """The step's pass at the `good` commit if there is one, and else its newest pass."""
     good: str | None = None
-    """An ancestor of HEAD that passed, by a stored result or by the user's word."""
+    """The hash of an ancestor of HEAD that passed: from `--good`, a benchmark's baseline, or a stored result."""
 
 
 def read_results(folders: Iterable[Path]) -> list[Result]:
@@ -47,10 +47,10 @@ def read_results(folders: Iterable[Path]) -> list[Result]:
 
 
 def stored_results(folder: Path) -> list[Result]:
-    """Read a results folder's history. Only the newest result of each step is whole, with the names of its tests."""
+    """Read a results folder's history. Only the newest result of each step includes the names of its tests."""
     store = Store(folder)
-    whole = {_run_identity(result): result for result in store.latest()}
-    return [whole.get(_run_identity(result), result) for result in store.history()]
+    full_results = {_run_identity(result): result for result in store.latest()}
+    return [full_results.get(_run_identity(result), result) for result in store.history()]
 
 
 def without_copies(results: Iterable[Result]) -> list[Result]:
@@ -77,7 +77,7 @@ def by_step(results: Iterable[Result]) -> dict[VariantStep, list[Result]]:
 
 
 def newest_at(commit: str, results: Iterable[Result]) -> list[Result]:
-    """Pick each step's newest result at a commit. One that ran counts for more than one that could not."""
+    """Pick each step's newest result at a commit. A result that ran is preferred to a newer NOT_RUN."""
     at_commit = [result for result in results if is_at(result, commit)]
     at_commit.sort(key=lambda result: (result.status is not Status.NOT_RUN, result.time))
     return [group[-1] for group in by_step(at_commit).values()]

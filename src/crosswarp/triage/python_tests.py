@@ -54,12 +54,12 @@ def definition(source: bytes, test: Sequence[str]) -> str | None:
 
 
 def dependencies(source: bytes, test: Sequence[str]) -> list[str]:
-    """Dump what a test rests on in its own module: marks, and the imports, constants and helpers that it reaches."""
+    """Dump what a test depends on in its own module: marks, and the imports, constants and helpers that it reaches."""
     return sorted(ast.dump(statement) for statement in reached_code(source, test))
 
 
 def reached_code(source: bytes, test: Sequence[str]) -> list[ast.stmt]:
-    """List a test's own statement, and those of its module that it rests on. With no test named, list them all."""
+    """List a test's own statement, and those of its module that it depends on. With no test named, list all."""
     if not test:
         return _parse(source)
     unreached: list[ast.stmt] = []
@@ -69,10 +69,10 @@ def reached_code(source: bytes, test: Sequence[str]) -> list[ast.stmt]:
     used_names = {*test, *_IMPLICIT_NAMES}
     reached: list[ast.stmt] = []
     while True:
-        new = [statement for statement in unreached if _names_affected(statement) & used_names]
-        if not new:
+        newly_reached = [statement for statement in unreached if _names_affected(statement) & used_names]
+        if not newly_reached:
             return reached
-        for statement in new:
+        for statement in newly_reached:
             unreached.remove(statement)
             reached.append(statement)
             # Take every word, since a fixture may be named in a string.
@@ -80,27 +80,27 @@ def reached_code(source: bytes, test: Sequence[str]) -> list[ast.stmt]:
 
 
 def defines(source: bytes, name: str) -> bool:
-    """Tell whether a module gives this name a value of its own, as against importing it."""
+    """Tell whether a module defines this name itself, rather than importing it."""
     own = [statement for statement in _parse(source) if not isinstance(statement, ast.Import | ast.ImportFrom)]
     return any(name in _names_affected(statement) for statement in own)
 
 
 def function_at(source: bytes, line: int) -> list[str]:
-    """Name the function that holds a line, after its classes. The list is empty if no function does."""
+    """Name the function that contains a line, as in `["TestGroup", "test_inner"]`. Empty if no function does."""
     names = []
     body = _parse(source)
     while True:
-        around = [node for node in body if node.lineno <= line <= (node.end_lineno or node.lineno)]
-        if not around or not isinstance(around[0], _DEFINITIONS):
+        enclosing = [node for node in body if node.lineno <= line <= (node.end_lineno or node.lineno)]
+        if not enclosing or not isinstance(enclosing[0], _DEFINITIONS):
             return []
-        names.append(around[0].name)
-        if not isinstance(around[0], ast.ClassDef):
+        names.append(enclosing[0].name)
+        if not isinstance(enclosing[0], ast.ClassDef):
             return names
-        body = around[0].body
+        body = enclosing[0].body
 
 
 def _parse(source: bytes) -> list[ast.stmt]:
-    """List a module's statements. One that can't be parsed has none."""
+    """List a module's statements. The list is empty if the module can't be parsed."""
     try:
         with warnings.catch_warnings(action="ignore"):  # such as for a bad escape in the user's code
             return ast.parse(source).body

@@ -1,4 +1,4 @@
-"""Tells whether a release holds the culprit, or a copy of it. Users may rely on such a commit, so it isn't reverted.
+"""Tells whether a release contains the culprit or a cherry-pick of it. Users may rely on it then, so it is kept.
 
 A release is a tag that matches the `release-tags` patterns of matrix.yaml, here or on a remote.
 """
@@ -29,8 +29,8 @@ _MOST_COMMITS_SEARCHED_FOR = 1000
 
 class _RemoteTags(NamedTuple):
     names: set[str]
-    silent_remotes: list[str]
-    """The remotes whose tags could not be had."""
+    unreachable_remotes: list[str]
+    """The remotes whose tags could not be fetched."""
 
 
 def check_unreleased(clone: CloneHistory, culprit: Commit, patterns: Sequence[str]) -> Condition:
@@ -41,16 +41,16 @@ def check_unreleased(clone: CloneHistory, culprit: Commit, patterns: Sequence[st
         return condition
     if clone.is_shallow:
         return _unknown("the clone is shallow, and its history could not be fetched")
-    if remote_tags.silent_remotes:
-        remote = remote_tags.silent_remotes[0]
+    if remote_tags.unreachable_remotes:
+        remote = remote_tags.unreachable_remotes[0]
         return _unknown(f"the tags of `{remote}` could not be fetched; try `git ls-remote --tags {remote}`")
     return condition
 
 
 def recheck_unreleased(clone: CloneHistory, culprit: Commit, patterns: Sequence[str]) -> Condition | None:
-    """Check a stored verdict against today's tags, here and on the remotes. None if they don't speak against it.
+    """Check the current local and remote tags again for `--resume`. None if the culprit still looks unreleased.
 
-    A remote that doesn't answer is no objection here, since it was asked when the case was made. The CI job that
+    An unreachable remote is ignored here, because its tags were checked in the original triage. The CI job that
     resumes has just fetched all the tags, and keeps no credentials with which to ask again.
     """
     if not clone.has(culprit.hash) or not clone.has(culprit.parents[0]):  # a shallow clone that could not be deepened
@@ -70,17 +70,17 @@ def _judge_tags(clone: CloneHistory, culprit: Commit, patterns: Sequence[str], r
     if release:
         return _released(release)
 
-    # No known release holds it. But might one have been missed?
+    # No known release contains the culprit. Check whether the patterns may have missed a release.
     all_names = remote_names | set(tags.values())
     if all_names and not releases:
         return _no_tag_matches(all_names, patterns)
     doubtful_tags = {ref: name for ref, name in tags.items() if _may_be_missed_release(name, patterns)}
-    doubtful = _first_tag_holding(clone, culprit, doubtful_tags)
-    if doubtful:
-        return _unknown(f"it is in {doubtful}, which looks like a version; {_ADVICE}")
+    doubtful_tag = _first_tag_holding(clone, culprit, doubtful_tags)
+    if doubtful_tag:
+        return _unknown(f"it is in {doubtful_tag}, which looks like a version; {_ADVICE}")
 
-    checked = len(set(releases.values()))
-    evidence = f"no tag matching {', '.join(patterns)} holds it or an equal patch (tags checked: {checked})"
+    release_count = len(set(releases.values()))
+    evidence = f"no tag matching {', '.join(patterns)} holds it or an equal patch (tags checked: {release_count})"
     return Condition(Requirement.UNRELEASED, State.HOLDS, evidence)
 
 
@@ -125,25 +125,26 @@ def _tag_names_by_ref(clone: CloneHistory) -> dict[str, str]:
 
 def _fetch_tags(clone: CloneHistory, patterns: Sequence[str]) -> _RemoteTags:
     """Fetch the tags that may mark a release, since a clone may have been made without tags, or before the newest."""
+    # Each line is "NAME HASH": `strip=2` removes "refs/tags/".
     local_tags = set(clone.text("for-each-ref", "--format=%(refname:strip=2) %(objectname)", "refs/tags").splitlines())
-    found = _RemoteTags(names=set(), silent_remotes=[])
+    found = _RemoteTags(names=set(), unreachable_remotes=[])
     for number, remote in enumerate(clone.remotes):
         try:
             refspecs = []
             for name, object_hash in clone.remote_tags(remote).items():
                 found.names.add(name)
-                matters = _is_release(name, patterns) or _may_be_missed_release(name, patterns)
-                if matters and f"{name} {object_hash}" not in local_tags:
+                may_be_release = _is_release(name, patterns) or _may_be_missed_release(name, patterns)
+                if may_be_release and f"{name} {object_hash}" not in local_tags:
                     refspecs.append(f"+refs/tags/{name}:{_FETCHED_TAGS}/{number}/{name}")
             if refspecs:
                 clone.fetch(remote, *refspecs)
         except GitError:  # its message is dropped, since it may hold a URL with a password
-            found.silent_remotes.append(remote)
+            found.unreachable_remotes.append(remote)
     return found
 
 
 def _first_tag_holding(clone: CloneHistory, culprit: Commit, names_by_ref: dict[str, str]) -> str | None:
-    """Name the lowest of these tags that holds the culprit, as `v1.1`, or a copy of it, as `v1.1, as 0123456789`."""
+    """Name the lowest version tag that contains the culprit (`v1.1`) or a copy of it (`v1.1, as 0123456789`)."""
     commit = _find_in_tags(clone, culprit, names_by_ref)
     if not commit:
         return None
@@ -155,28 +156,28 @@ def _first_tag_holding(clone: CloneHistory, culprit: Commit, names_by_ref: dict[
 
 
 def _find_in_tags(clone: CloneHistory, culprit: Commit, refs: Iterable[str]) -> str | None:
-    """Find a commit, in the history of these tags, that is the culprit, a part of it, or a copy of either."""
+    """Find a commit, in the history of these tags, that is the culprit, a commit it merged, or a cherry-pick."""
     parent = culprit.parents[0]
     tags_since_parent = _as_lines([*refs, f"^{parent}"])
-    tagged = clone.text("rev-list", "--stdin", stdin=tags_since_parent).split()
-    if not tagged:
+    tagged_commits = clone.text("rev-list", "--stdin", stdin=tags_since_parent).split()
+    if not tagged_commits:
         return None
 
-    # A merge has several parts: itself, and the commits that it brought in.
-    parts = clone.text("rev-list", culprit.hash, f"^{parent}", "--").split()
-    tagged_set = set(tagged)
-    for commit in parts:
+    # If the culprit is a merge, the commits that it merged count too.
+    culprit_commits = clone.text("rev-list", culprit.hash, f"^{parent}", "--").split()
+    tagged_set = set(tagged_commits)
+    for commit in culprit_commits:
         if commit in tagged_set:
             return commit
 
-    # A cherry-pick has the same patch as one part, or as the whole merge against its first parent.
-    culprit_patches = _commits_by_patch_id(clone, [f"{culprit.hash} {parent}", *parts])
-    for patch_id, commit in _commits_by_patch_id(clone, tagged).items():
+    # A cherry-pick has the same patch as one of those commits, or as the whole merge against its first parent.
+    culprit_patches = _commits_by_patch_id(clone, [f"{culprit.hash} {parent}", *culprit_commits])
+    for patch_id, commit in _commits_by_patch_id(clone, tagged_commits).items():
         if patch_id in culprit_patches:
             return commit
 
     # A cherry-pick that met a conflict has another patch, but `cherry-pick -x` names its origin.
-    searches = [f"--grep=cherry picked from commit {commit}" for commit in parts[:_MOST_COMMITS_SEARCHED_FOR]]
+    searches = [f"--grep=cherry picked from commit {commit}" for commit in culprit_commits[:_MOST_COMMITS_SEARCHED_FOR]]
     return clone.text("rev-list", "-1", "-F", *searches, "--stdin", stdin=tags_since_parent) or None
 
 

@@ -19,7 +19,7 @@ from crosswarp.triage.session import TriageOutcome, require_head
 
 
 def resume(stored: Sequence[StoredCase], imported: Sequence[Result], matrix: Matrix) -> TriageOutcome:
-    """Decide again the stored cases that are about today's HEAD."""
+    """Decide the stored cases for the current HEAD again. `imported` are the results from other machines."""
     head = require_head(matrix)
     imported = [result for result in imported if result.commit and not result.dirty]
 
@@ -43,23 +43,23 @@ def resume(stored: Sequence[StoredCase], imported: Sequence[Result], matrix: Mat
     return TriageOutcome(records=records, at_head=at_head, examined=examined)
 
 
-def _untriaged(failed: Result, head: str) -> StoredCase:
+def _untriaged(failed_result: Result, head: str) -> StoredCase:
     """Report a failure at HEAD that no stored case covers."""
     report = Report(
-        id=report_id(failed.variant, failed.step),
-        variants=(failed.variant,),
-        step=failed.step,
+        id=report_id(failed_result.variant, failed_result.step),
+        variants=(failed_result.variant,),
+        step=failed_result.step,
         verdict=Verdict.INCONCLUSIVE,
         reason="it is broken at HEAD, and no triage of it is stored; run `crosswarp triage`",
         head=head,
-        cause=failed.cause,
-        repeat=failed.repeat,
+        cause=failed_result.cause,
+        repeat=failed_result.repeat,
     )
     return StoredCase(report=report)
 
 
 def _find_new_releases(records: Sequence[StoredCase], matrix: Matrix) -> dict[str, Condition]:
-    """Look at the tags again. Give, by culprit, the conditions that a release since the triage has overturned."""
+    """Check the tags again. Map each culprit that may have been released since to its new UNRELEASED condition."""
     culprits = set()
     for record in records:
         case = record.case
@@ -68,7 +68,7 @@ def _find_new_releases(records: Sequence[StoredCase], matrix: Matrix) -> dict[st
     if not culprits:
         return {}
 
-    overturned = {}
+    new_conditions = {}
     # The remotes' tags are fetched into a scratch clone, since the user's repository is never written to.
     with scratch_folder() as scratch:
         clone = CloneHistory(top_folder(matrix.root), scratch.resolve() / "repository")
@@ -76,8 +76,8 @@ def _find_new_releases(records: Sequence[StoredCase], matrix: Matrix) -> dict[st
         for culprit in culprits:
             condition = recheck_unreleased(clone, culprit, matrix.release_tags)
             if condition:
-                overturned[culprit.hash] = condition
-    return overturned
+                new_conditions[culprit.hash] = condition
+    return new_conditions
 
 
 def _with_new_releases(record: StoredCase, new_releases: dict[str, Condition]) -> StoredCase:
@@ -90,22 +90,24 @@ def _with_new_releases(record: StoredCase, new_releases: dict[str, Condition]) -
 
 
 def _decide_again(record: StoredCase, imported: Sequence[Result]) -> StoredCase:
-    """Add the imported results that bear on a revert whose verdict they could change, and decide it again."""
+    """Add the relevant imported results to a record, and decide it again."""
     report = record.report
     case = record.case
+    # New results can change only a verdict on a revert that is still open, or that was verified.
     if not case or not report.revert or report.verdict not in (Verdict.INCONCLUSIVE, Verdict.REVERT_VERIFIED):
         return record
 
-    answered = set()
+    steps_with_result = set()
     for result in record.results:
         if result.status.is_good or result.status is Status.FAILED:
-            answered.add((result.commit, result.variant, result.step))
+            steps_with_result.add((result.commit, result.variant, result.step))
 
-    # Each machine has an environment of its own, so another's results only fill gaps, or speak against the revert.
+    # Another machine has a different environment, so its results can't be mixed with local ones for the same step.
+    # Use an imported result only if the step has no result yet, or if it is a failure on the revert.
     results = list(record.results)
     for result in imported:
         is_relevant = result.commit in (report.head, report.revert.commit, case.parent)
-        fills_a_gap = is_relevant and (result.commit, result.variant, result.step) not in answered
+        fills_a_gap = is_relevant and (result.commit, result.variant, result.step) not in steps_with_result
         fails_on_revert = result.commit == report.revert.commit and result.status is Status.FAILED
         if fills_a_gap or fails_on_revert:
             results.append(result)

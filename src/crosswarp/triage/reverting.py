@@ -32,13 +32,13 @@ class Reverter:
         self._trials: dict[str, Trial] = {}
 
     def trial(self, culprit: Commit) -> Trial:
-        """Revert a commit on top of HEAD. The result holds nothing that is about any one failure."""
+        """Revert a commit on top of HEAD. The Trial has no objection yet, since that depends on the failure."""
         if culprit.hash not in self._trials:
             self._trials[culprit.hash] = self._make_trial(culprit)
         return self._trials[culprit.hash]
 
     def trial_for(self, culprit: Commit, failure: Failure) -> Trial:
-        """Revert a commit on top of HEAD, and add any objection to taking that revert for a fix of this failure."""
+        """Revert a commit on top of HEAD, and add any reason why a pass there would not prove a fix."""
         trial = self.trial(culprit)
         if not trial.revert:
             return trial
@@ -48,7 +48,7 @@ class Reverter:
         return replace(trial, objection=objection, drivers_read=True)
 
     def with_printed_skip(self, trial: Trial, failure: Failure) -> Trial:
-        """Add the objection that can be known only once the failed step has run on the revert."""
+        """Add an objection if the step's log announces a new skip on the revert. Call it after the step has run."""
         if trial.objection or not trial.revert:
             return trial
         return replace(trial, objection=object_to_printed_skip(self._runner, failure, trial.revert.commit))
@@ -67,6 +67,7 @@ class Reverter:
 
         under_head_matrix = revert
         matrix_file = self._runner.matrices.file_path
+        # If the revert changes matrix.yaml, make a second commit with HEAD's file restored. The step must pass on both.
         if matrix_file in self._clone.changed_files(self._head, revert):
             self._clone.git("reset", "-q", self._head, "--", matrix_file)
             under_head_matrix = self._commit_index(revert, "Keep the matrix")
@@ -108,7 +109,7 @@ class Reverter:
         unmerged = git_paths(self._clone.folder, "diff-files", "-z", "--name-only", "--diff-filter=U")
         if not unmerged:
             return Condition(Requirement.APPLIES, State.UNKNOWN, f"git could not try the revert ({error})")
-        conflicts = list(dict.fromkeys(unmerged))
+        conflicts = list(dict.fromkeys(unmerged))  # without duplicates
         names = valid_utf8(", ".join(conflicts[:_MOST_CONFLICTS_NAMED]))
         return Condition(Requirement.APPLIES, State.FAILS, f"the revert conflicts with later commits in {names}")
 
@@ -120,7 +121,7 @@ class Reverter:
     def _guarded_steps(self, revert: str) -> tuple[GuardedStep, ...]:
         """List the steps that a revert must not break: those of HEAD's matrix, and any that the revert brings back."""
         steps = {}
-        # HEAD comes last, so that it has the last word on a step that both have.
+        # HEAD comes last, so that its definition wins for a step that both have.
         for commit in (revert, self._head):
             for variant in self._runner.matrices.in_force_at(commit).variants:
                 if not variant.build:
@@ -139,4 +140,5 @@ def make_patch(clone: CloneHistory, revert: str) -> bytes:
 def make_bundle(clone: CloneHistory, revert: str) -> bytes:
     """Write the revert as a git bundle, from which another checkout of HEAD can fetch the very same commit."""
     clone.git("update-ref", _BUNDLE_REF, revert)
+    # `-` writes to stdout, and `^REVERT^` leaves out the revert's parent and all older history.
     return clone.git("bundle", "create", "-q", "-", _BUNDLE_REF, f"^{revert}^")

@@ -14,7 +14,7 @@ from collections.abc import Mapping, Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from crosswarp.triage.evidence import Sighting
+from crosswarp.triage.evidence import ResultKind
 
 SPARE_TRIES = 2
 """How many more tries than plain bisection it may take at worst, when the weights mislead."""
@@ -40,11 +40,11 @@ def allowed_tries(commits: int) -> int:
     return plain_bisection + SPARE_TRIES
 
 
-def find_bounds(sightings: Mapping[int, Sighting], start: int) -> Bounds:
+def find_bounds(result_kinds: Mapping[int, ResultKind], start: int) -> Bounds:
     """Work out where the culprit must be, from what was seen at the positions from `start` on."""
-    passes = [position for position, seen in sightings.items() if seen is Sighting.PASS]
+    passes = [position for position, kind in result_kinds.items() if kind is ResultKind.PASS]
     low = max(passes, default=start - 1)
-    failures = [position for position, seen in sightings.items() if seen is Sighting.SAME_FAILURE]
+    failures = [position for position, kind in result_kinds.items() if kind is ResultKind.SAME_FAILURE]
     high = min(position for position in failures if position > low)
     return Bounds(low, high)
 
@@ -52,17 +52,17 @@ def find_bounds(sightings: Mapping[int, Sighting], start: int) -> Bounds:
 def split(weights: Sequence[float], tries_left: int) -> int:
     """Pick the index of the commit to try, given the weights of those that may be the culprit.
 
-    It is the one that best halves the weight, among those whose either answer leaves few enough commits for plain
-    bisection to finish in the tries that are left.
+    The pick halves the weight as evenly as possible, under one limit: whether it passes or fails, plain bisection must
+    be able to search the remaining commits in the tries that are left.
     """
     count = len(weights)
-    finishable = 2 ** max(tries_left - 1, 0)
-    half_of_them = (count + 1) // 2  # no try can leave fewer, even if the tries have run out
-    most_left = max(finishable, half_of_them)
+    finishable = 2 ** max(tries_left - 1, 0)  # how many commits plain bisection can search after this try
+    half_count = (count + 1) // 2  # no try can leave fewer, even if the tries have run out
+    max_remaining = max(finishable, half_count)
     # If the commit at `index` fails, `index + 1` are left. If it passes, `count - index - 1` are.
     # The last one is known to fail, so it is never tried.
-    lowest = max(0, count - most_left - 1)
-    highest = min(count - 2, most_left - 1)
+    lowest = max(0, count - max_remaining - 1)
+    highest = min(count - 2, max_remaining - 1)
 
     running_totals = list(accumulate(weights))
     half = running_totals[-1] / 2
@@ -74,12 +74,12 @@ def split(weights: Sequence[float], tries_left: int) -> int:
 def step_around(low: int, high: int, other_causes: Mapping[int, object]) -> int | None:
     """Pick the position to try between a pass and the failure, where some commits fail for other reasons.
 
-    `other_causes` gives those commits' causes, by position. The pick is the middle of the newest untried stretch.
-    A stretch with one cause at both ends is taken to have it throughout, since trying each commit would cost a build.
-    None if no stretch is left.
+    `other_causes` gives those commits' causes, by position. The pick is the middle of the newest untried range.
+    A range with one cause at both ends is taken to have it throughout, since trying each commit would cost a build.
+    None if no range is left.
     """
-    stretches = list(pairwise([low, *sorted(other_causes), high]))
-    for older, newer in reversed(stretches):
+    ranges = list(pairwise([low, *sorted(other_causes), high]))
+    for older, newer in reversed(ranges):
         if newer - older <= 1:
             continue
         has_one_cause = older in other_causes and newer in other_causes and other_causes[older] == other_causes[newer]

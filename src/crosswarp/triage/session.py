@@ -36,9 +36,9 @@ class TriageRequest(msgspec.Struct, frozen=True, kw_only=True):
     good: str | None = None
     """A revision that the user says passed."""
     imported: Sequence[Result] = ()
-    """Results from other machines, oldest first. What passed there at HEAD is not run again."""
+    """Results from other machines, oldest first. A step that they show passing at HEAD is not run again."""
     budget: float | None = None
-    """How many seconds it may take."""
+    """The time limit in seconds, or None for no limit."""
     options: Options = Options()
 
 
@@ -102,10 +102,11 @@ class _Session:
         self._mainline = runner.clone.mainline(runner.head)
         self._good = self._resolve_good(request.good) if request.good else None
         self._culprits: set[str] = set()
-        """The culprits found so far. Each is the first suspect for the next failure."""
+        """The culprits found so far. The bisection of a later failure tries them first."""
 
         earlier = [*stored_results(runner.users_matrix.root / RESULTS_FOLDER), *request.imported]
         self._stored = by_step(sorted(earlier, key=lambda result: result.time))
+        """The results from before this triage, local and imported, oldest first for each step."""
 
         self._targets: list[VariantStep] = []
         self._required: set[VariantStep] = set()
@@ -149,7 +150,7 @@ class _Session:
         try:
             good = resolve(self._runner.users_matrix.root, revision)
         except UsageError:
-            # The scratch clone may have more history than a shallow one. It needs a HEAD for `HEAD~5` to mean anything.
+            # The scratch clone may have history that the user's shallow clone lacks. Set its HEAD for `HEAD~5`.
             self._clone.git("update-ref", "--no-deref", "HEAD", self._head)
             good = resolve(self._clone.folder, revision)
         if not self._clone.is_ancestor(good, self._head):
@@ -160,15 +161,17 @@ class _Session:
         return good
 
     def _choose_baseline(self, target: VariantStep) -> None:
-        """Have a benchmark that failed compared with the same baseline again, unless the user has moved that since."""
-        failed = self._stored_failure(target)
-        if not failed or not failed.baseline or not self._clone.has(failed.baseline):
+        """Reuse the baseline that a benchmark failed against, unless the user has moved the baseline since."""
+        stored_failure = self._stored_failure(target)
+        if not stored_failure or not stored_failure.baseline or not self._clone.has(stored_failure.baseline):
             return
-        if failed.commit == self._head or self._runner.baseline(*target) in (None, failed.baseline):
-            self._runner.baselines[target] = failed.baseline
+        if stored_failure.commit == self._head or self._runner.baseline(*target) in (None, stored_failure.baseline):
+            self._runner.baselines[target] = stored_failure.baseline
         else:
-            # Moving the baseline is how a slowdown is accepted, so what was measured against the old one is forgotten.
-            self._stored[target] = [result for result in self._stored[target] if result.baseline != failed.baseline]
+            # Users accept a slowdown by moving the baseline, so drop the results measured against the old baseline.
+            self._stored[target] = [
+                result for result in self._stored[target] if result.baseline != stored_failure.baseline
+            ]
 
     def _run_head(self) -> None:
         """Run the targets at HEAD, apart from those that other machines have just seen pass there."""
@@ -183,17 +186,18 @@ class _Session:
             if self._at_head(target):
                 continue
             # If other machines have run HEAD, an optional step that they left out is left out here too.
-            matters = target in ran_elsewhere or target in self._required or self._stored_failure(target) is not None
-            if matters or not ran_elsewhere:
+            is_needed = target in ran_elsewhere or target in self._required or self._stored_failure(target) is not None
+            if is_needed or not ran_elsewhere:
                 to_run.append(target)
         runner.run([Need(self._head, target.variant, target.step) for target in to_run])
 
-        # A cached pass stands, unless the step has failed since.
-        doubted = [target for target in to_run if self._stored_failure(target) and self._at_head(target)[-1].cached]
-        runner.run([Need(self._head, target.variant, target.step, fresh=True) for target in doubted])
+        # Don't trust a cached pass if the step's newest stored result is a failure: run it again, uncached.
+        to_rerun = [target for target in to_run if self._stored_failure(target) and self._at_head(target)[-1].cached]
+        runner.run([Need(self._head, target.variant, target.step, fresh=True) for target in to_rerun])
 
     def _find_uncommitted_failures(self) -> dict[VariantStep, Result]:
         """Find the steps that pass at HEAD, and fail in the user's working tree."""
+        # Imported results come from other machines, so their failures can't be due to this working tree.
         if self._imported or not changes_since(self._runner.users_matrix.root, self._head):
             return {}
         passing_steps: dict[str, set[str]] = defaultdict(set)
@@ -217,25 +221,25 @@ class _Session:
 
         failures_at_head = [result for result in at_head if is_broken(result)]
         if uncommitted_failure:
-            failed: Result | None = uncommitted_failure
+            failed_result: Result | None = uncommitted_failure
         elif failures_at_head:
-            failed = failures_at_head[-1]
+            failed_result = failures_at_head[-1]
         else:
-            failed = self._stored_failure(target)
-        if not failed or not failed.cause:
+            failed_result = self._stored_failure(target)
+        if not failed_result or not failed_result.cause:
             return self._record_if_not_run(target, out_of_time)
 
-        draft = draft_report(self._runner, target, failed, self._stored)
+        draft = draft_report(self._runner, target, failed_result, self._stored)
         if uncommitted_failure:
             reason = "HEAD passes, and the working tree fails: the break is in uncommitted changes"
             return StoredCase(report=replace(draft, reason=reason, good=self._head))
-        baseline = failed.baseline if failed.cause.rule == "slower" else None
-        failure = Failure(variant=target.variant, step=target.step, cause=failed.cause, baseline=baseline)
+        baseline = failed_result.baseline if failed_result.cause.rule == "slower" else None
+        failure = Failure(variant=target.variant, step=target.step, cause=failed_result.cause, baseline=baseline)
         return self._investigate(failure, draft)
 
     def _investigate(self, failure: Failure, draft: Report) -> StoredCase:
         good = self._good
-        # A slowdown's baseline is no slower than itself.
+        # For a slowdown, the baseline is a good commit by definition.
         if not good and failure.baseline and self._clone.is_ancestor(failure.baseline, self._head):
             good = failure.baseline
         past = read_past(self._stored[VariantStep(failure.variant, failure.step)], self._clone, self._mainline, good)

@@ -1,11 +1,12 @@
 """Detects reverts that change what a Python test checks, without touching the test or keeping it from running.
 
     def test_scale():
-        for dtype in ops.DTYPES:             `DTYPES` steers which cases are checked
-            assert error(dtype) < ATOL       `ATOL` steers how strictly
+        for dtype in ops.DTYPES:             `DTYPES` decides which cases are checked
+            assert error(dtype) < ATOL       `ATOL` decides how strictly
 
 If the culprit added fp8 to `DTYPES`, or tightened `ATOL`, the test passes on the revert under the same name, and the
 bug is still there. So the names in a test's loops, conditions and tolerances are looked up in what the revert changes.
+A change to the definition of such a name is called a *steering change*.
 """
 
 import ast
@@ -25,18 +26,18 @@ _SUBTEST = re.compile(r"\.subTest\(|\bsubtests\.test\(")
 
 
 class PythonTest(NamedTuple):
-    """A failing test's place."""
+    """Where a failing test is defined."""
 
     path: str
     names: Sequence[str]
-    """Its classes, and then its function. It is empty if any test of the module may be the one."""
+    """The test's classes, and then its function. It is empty if it is not known which test of the module failed."""
 
 
 def find_steering_change(test: PythonTest, changed: Sequence[str], read: ReadVersions) -> str | None:
     """Say how the revert may change which cases a test checks, or how strictly. None if there is no sign of that."""
     code = python_tests.reached_code(read(test.path).at_head, test.names)
-    case_names = _trace(list(_case_selectors(code)), code)
-    tolerance_names = _trace(list(_tolerances(code)), code)
+    case_names = _names_behind(list(_case_selectors(code)), code)
+    tolerance_names = _names_behind(list(_tolerances(code)), code)
 
     for path in changed:
         if path == test.path or not path.endswith(".py"):
@@ -69,12 +70,12 @@ def _case_selectors(code: Sequence[ast.stmt]) -> Iterator[ast.expr]:
         elif isinstance(node, ast.comprehension):
             yield node.iter
             yield from node.ifs
-        elif isinstance(node, ast.If | ast.IfExp | ast.While) and not _is_a_check(node):
+        elif isinstance(node, ast.If | ast.IfExp | ast.While) and not _is_manual_assertion(node):
             yield node.test
 
 
-def _is_a_check(node: ast.AST) -> bool:
-    """Tell whether a statement is an assertion that is spelled out, such as `if wrong: self.fail()`."""
+def _is_manual_assertion(node: ast.AST) -> bool:
+    """Tell whether a statement is an `if` that acts as an assertion, such as `if wrong: self.fail()`."""
     if not isinstance(node, ast.If) or node.orelse:
         return False
     last = ast.unparse(node.body[-1])
@@ -91,24 +92,24 @@ def _tolerances(code: Sequence[ast.stmt]) -> Iterator[ast.expr]:
         elif isinstance(node, ast.Call) and ast.unparse(node.func).startswith(
             ("self.assertLess", "self.assertGreater")
         ):
-            yield from node.args[1:2]
+            yield from node.args[1:2]  # the second argument is the bound
 
 
-def _trace(expressions: list[ast.expr], code: Sequence[ast.stmt]) -> set[str]:
-    """List the names and attributes that these expressions rest on, following the code's assignments and imports."""
+def _names_behind(expressions: list[ast.expr], code: Sequence[ast.stmt]) -> set[str]:
+    """List the names and attributes that these expressions depend on, following assignments and imports."""
     names: set[str] = set()
     while expressions:
         expression = expressions.pop()
         if _has_fixed_length(expression):
             continue
-        new = _names_and_attributes(expression) - names
-        names |= new
-        expressions += _values_given_to(new, code)
+        new_names = _names_and_attributes(expression) - names
+        names |= new_names
+        expressions += _values_given_to(new_names, code)
     return names
 
 
 def _has_fixed_length(expression: ast.expr) -> bool:
-    """Tell whether it is a list that is written out. A loop over that has the same cases, whatever their values."""
+    """Tell whether it is a list, tuple or set literal, so that a loop over it always has the same number of cases."""
     if not isinstance(expression, ast.Tuple | ast.List | ast.Set):
         return False
     return not any(isinstance(item, ast.Starred) for item in expression.elts)

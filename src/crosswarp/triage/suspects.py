@@ -18,11 +18,11 @@ from crosswarp.triage.evidence import Failure
 from crosswarp.triage.model import FailingLine
 
 _MOST_WEIGHED = 64
-"""A longer range is first halved without clues, since weighing reads every diff."""
+"""A range of more commits gets equal weights, because computing the weights reads every commit's diff."""
 
-# The factor of each clue.
+# The factor by which each clue multiplies a commit's weight.
 _CHANGES_NOTHING_IN_VARIANT = 0.02
-_SPARES_PASSING_VARIANTS = 4
+_AFFECTS_ONLY_BROKEN_VARIANT = 4
 _TOUCHES_FAILING_FILE = 3
 _TOUCHES_INCLUDED_FILE = 2
 _WROTE_FAILING_LINE = 20
@@ -103,7 +103,7 @@ class Suspects:
         return names.intersection(self._clue_names)
 
     def _factor_for_names(self, names: Collection[bytes], commits_per_name: Counter[bytes]) -> float:
-        # A name that many commits edit says little about any of them.
+        # A name that many commits edit says little about any of them, so divide by the square of their number.
         strengths = [self._clue_names[name] / commits_per_name[name] ** 2 for name in names]
         return 1 + max(strengths, default=0)
 
@@ -132,6 +132,7 @@ class Suspects:
             return None
         number = self._failing_line.line
         # `-l` and `--root` make each line of the output start with a whole, unmarked hash.
+        # An empty `--ignore-revs-file=` overrides the user's blame.ignoreRevsFile, which might hide the culprit.
         options = ("--first-parent", "-ls", "--root", "--ignore-revs-file=", f"-L{number},{number}")
         try:
             blame = self._clone.text("blame", *options, self._runner.head, "--", self._failing_file)
@@ -152,22 +153,22 @@ class Suspects:
     def _factor_for_variants(self, commit: str, changed_files: Sequence[str]) -> float:
         matrices = self._runner.matrices
         step = self._failure.step
-        broken = matrices.variant(commit, self._failure.variant, step)
-        passing = [matrices.variant(commit, name, step) for name in self._passing_variants]
+        broken_variant = matrices.variant(commit, self._failure.variant, step)
+        passing_variants = [matrices.variant(commit, name, step) for name in self._passing_variants]
         try:
             self._clone.check_out(commit)
-            impact = find_impact(matrices.in_force_at(commit), [broken, *passing], f"{commit}^")
-        except CrosswarpError:
+            impact = find_impact(matrices.in_force_at(commit), [broken_variant, *passing_variants], f"{commit}^")
+        except CrosswarpError:  # no clue, so leave the weight unchanged
             return 1
 
         affected = {name for name, effect in impact.variants.items() if step in effect.steps}
-        if broken.name not in affected:
+        if broken_variant.name not in affected:
             return _CHANGES_NOTHING_IN_VARIANT
-        if not passing:
+        if not passing_variants:
             return 1
-        # A build file has no guards to go by, but its name may tell: cmake/rocm.cmake.
+        # A build file has no guards that show which variants it affects, but its name may: cmake/rocm.cmake.
         paths = " ".join(changed_files).lower()
-        names_the_backend = any(word in paths for word in broken.backend.signs.words)
-        if affected == {broken.name} or names_the_backend:
-            return _SPARES_PASSING_VARIANTS
+        names_the_backend = any(word in paths for word in broken_variant.backend.signs.words)
+        if affected == {broken_variant.name} or names_the_backend:
+            return _AFFECTS_ONLY_BROKEN_VARIANT
         return 1

@@ -2,7 +2,7 @@
 
 If the culprit added a test that found an old bug, its revert turns the step green and fixes nothing. So this reads the
 files that the revert changes, and objects to the claim that it fixes the failure (`Requirement.FIXES`). The objection
-is FAILS where the test itself changes, and UNKNOWN where something changes that the test may rest on.
+is FAILS where the test itself changes, and UNKNOWN where something changes that the test may depend on.
 """
 
 import posixpath
@@ -29,7 +29,7 @@ _TEST_MODULE = re.compile(r"test_.*\.py|.*_test\.py")
 def find_objection(
     cause: Cause, failing: Sequence[str], command: str, changed: Sequence[str], read: ReadVersions
 ) -> Condition | None:
-    """Object to a revert that edits the `failing` tests, or what they rest on. None if they are as they were.
+    """Object to a revert that edits the `failing` tests, or what they depend on. None if neither changes.
 
     `command` is the failed step's, and `changed` are those of its inputs that the revert changes.
     """
@@ -38,7 +38,7 @@ def find_objection(
     test_files = [path for path in changed if path in named_by_command or has_test_word(path)]
     if changed and test_files == list(changed):
         return refusal(f"the revert changes nothing but tests ({test_files[0]}), so it would only weaken {tests[0]}")
-    # With a name like `file.py::test_a`, the test can be told from the rest of its file. Otherwise it can't.
+    # A pytest id like `file.py::test_a` lets the test itself be compared, below. Otherwise any edit to its file counts.
     if cause.file in test_files and "::" not in tests[0]:
         return refusal(f"the revert changes {cause.file}, which holds the failing test")
 
@@ -59,12 +59,12 @@ def has_test_word(text: str) -> bool:
 
 
 def refusal(evidence: str) -> Condition:
-    """Object that the revert does not fix the failure."""
+    """Make an objection that says that the revert does not fix the failure."""
     return Condition(Requirement.FIXES, State.FAILS, evidence)
 
 
 def doubt(evidence: str) -> Condition:
-    """Object that the revert may not fix the failure."""
+    """Make an objection that says that the revert may not fix the failure."""
     return Condition(Requirement.FIXES, State.UNKNOWN, evidence)
 
 
@@ -82,7 +82,7 @@ def _without_parameters(test: str) -> str:
 def _objection_for_test(
     test: str, changed: Sequence[str], test_files: Sequence[str], read: ReadVersions
 ) -> Condition | None:
-    """Object on behalf of one test. `test_files` are those of the `changed` files that may belong to any test."""
+    """Find an objection for one test. `test_files` are the `changed` files that may be part of the test suite."""
     # pytest's names look like `tests/test_a.py::TestGroup::test_inner`, with the path from where pytest started.
     file, *names = _without_parameters(test).split("::")
     own_files = [path for path in changed if f"/{path}".endswith(f"/{posixpath.normpath(file)}")]
@@ -107,21 +107,21 @@ def _objection_for_test(
 
     for path in [*own_files, *test_files]:
         if path in own_files:
-            matters = _changes_dependencies(path, names, read)
+            may_affect_test = _changes_dependencies(path, names, read)
         else:
-            matters = _may_serve_test_file(path, file, read)
-        if matters:
+            may_affect_test = _may_be_used_by(path, file, read)
+        if may_affect_test:
             return doubt(f"the revert changes {path}, which may decide whether {test} runs, or what it expects")
     return None
 
 
 def _changes_dependencies(path: str, test: Sequence[str], read: ReadVersions) -> bool:
-    """Tell whether the revert changes what a test rests on in its own module."""
+    """Tell whether the revert changes what a test depends on in its own module."""
     versions = read(path)
     return python_tests.dependencies(versions.at_head, test) != python_tests.dependencies(versions.on_revert, test)
 
 
-def _may_serve_test_file(path: str, test_file: str, read: ReadVersions) -> bool:
+def _may_be_used_by(path: str, test_file: str, read: ReadVersions) -> bool:
     """Tell whether the tests in `test_file` may use another file of the test suite."""
     name = posixpath.basename(path)
     if not _TEST_MODULE.fullmatch(name):  # data, fixtures or helpers, which any test may use
