@@ -4,7 +4,8 @@
 
 - `scan` lists every finding. It has `review` judge each file's `#if` chains.
 - `simplify` takes the settled comparisons out of a condition, `layout` writes it back, and `edits` changes the bytes.
-- `evidence` looks for signs that a file is built otherwise than the matrix says. `withholding` tests an edit on them.
-- `fix` makes only the edits that `changes` proves. `verify` asks the real preprocessors too.
-- `since` and `impact` use the same proof on anyone's edit.
+- `evidence` looks for signs that a file is built differently from what the matrix says.
+- `withholding` holds back an edit that would be wrong if one of those signs were true.
+- `fix` makes only the edits that `changes` proves harmless. `verify` checks them with the real preprocessors too.
+- `since` and `impact` use `changes` to tell which builds a user's own edit affects.
 """

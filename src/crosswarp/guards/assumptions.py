@@ -1,13 +1,13 @@
-"""Says what the verdicts take for granted, each with the setting that would replace it."""
+"""Lists the assumptions behind the verdicts on guards, each with the setting that would make it unnecessary."""
 
 from crosswarp.matrix.model import Hipify, Support
 from crosswarp.preprocessor import TORCH_HIP_VERSION, USE_ROCM, Project
 
 
 def assumptions(project: Project) -> list[str]:
-    """List the assumptions that bear on this project, as sentences."""
+    """List the assumptions that apply to this project, as sentences."""
     notes = []
-    if project.matrix.support == Support():
+    if project.matrix.support == Support():  # `support` is not set
         notes.append("Any toolkit may be used, so little is dead; set `support`, or pass --support 'cuda>=12.0'.")
     for backend, configurations in project.space.backends.items():
         if backend.uses_hipify and configurations & project.space.required:
@@ -18,20 +18,20 @@ def assumptions(project: Project) -> list[str]:
 def _about_hipify(project: Project) -> list[str]:
     """List the assumptions about hipify, and about the macros that only a ROCm build's flags define."""
     hipify = project.matrix.hipify
-    listed = project.macros.listed
-    directives = project.index.all_lines
+    in_defines = project.macros.listed  # the names in the matrix's `defines`
+    directives = project.index.all_lines  # the text of every directive in the project
     notes = []
     if hipify is Hipify.UNKNOWN and b"CUDA_VERSION" in directives:
         notes.append("ROCm builds may or may not pass through torch's hipify; set `hipify`, or pass --hipify.")
 
-    # A fix may write a test of USE_ROCM wherever hipify may run.
+    # If hipify may run, USE_ROCM matters even to a project that never tests it, because a fix may add such a test.
     use_rocm_matters = hipify is not Hipify.NO or USE_ROCM.encode() in directives
-    if use_rocm_matters and USE_ROCM not in listed:
+    if use_rocm_matters and USE_ROCM not in in_defines:
         where = _where_use_rocm_is_defined(hipify)
         notes.append(f"{USE_ROCM} is defined {where}, and never on another backend; `defines` can say otherwise.")
 
     for name in ("ROCM_VERSION", TORCH_HIP_VERSION):
-        if name not in listed and name.encode() in directives:
+        if name not in in_defines and name.encode() in directives:
             notes.append(
                 f"{name} may be undefined on ROCm; if your build always defines it, pass --define rocm={name}."
             )

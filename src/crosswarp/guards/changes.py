@@ -2,8 +2,8 @@
 
 The lines that both versions share are paired. A line is a change wherever only one version compiles it.
 
-Macros that we can't resolve are unknowns, and the two versions share them. That is sound because two builds agree up to
-their first difference, and so do their macros.
+Macros that we can't resolve are *unknowns* (Boolean variables, see preprocessor/bdd.py), and both versions use the same
+ones. That is sound: up to the first line that differs, both versions compile the same text and so have the same macros.
 """
 
 from typing import NamedTuple
@@ -17,39 +17,42 @@ class TokenChange(NamedTuple):
     """A line at which some builds may compile something else than before."""
 
     line: int
-    """In the new file. For lines that are gone, where they were."""
+    """The line number in the new file. For deleted lines, the number of the line that follows the last kept one."""
     configurations: int
-    """The supported and downstream ones that may."""
+    """The mask of the configurations that may compile something else."""
 
 
 def compare(project: Project, path: str, before: Source, after: Source, *, cautious: bool = False) -> list[TokenChange]:
     """List the changes between two versions of a file. Raises BadInput if one can't be evaluated.
 
+    By default, only tokens count, and only in the supported and downstream configurations that can compile the file.
     `cautious` also counts indentation, unsupported variants, and compilers that the file's name and includes rule out.
     """
+    # Allow for all evidence that this file is built differently from what the matrix says.
     project = project.doubting(project.once(BuildEvidence).doubts(path))
-    concerned = project.space.required
+    relevant_mask = project.space.required
     if cautious:
-        concerned |= project.space.built
-    old_lines = _compiled_lines(Scope(project, path, before), concerned, cautious=cautious)
-    new_lines = _compiled_lines(Scope(project, path, after), concerned, cautious=cautious)
+        relevant_mask |= project.space.built
+    old_lines = _compiled_lines(Scope(project, path, before), relevant_mask, cautious=cautious)
+    new_lines = _compiled_lines(Scope(project, path, after), relevant_mask, cautious=cautious)
     pairs = pair_code(old_lines, new_lines)
 
-    # Only the directives that both versions have may change an unknown, so that both number their unknowns alike.
-    old_shared = set()
-    new_shared = set()
+    # An unknown is identified by how many directives precede it. Count only the directives that both versions have,
+    # so that the same macro at the same place is the same unknown in both.
+    old_shared_offsets = set()
+    new_shared_offsets = set()
     for pair in pairs:
         if pair.old is not None and pair.new is not None:
-            old_shared.add(old_lines[pair.old].start)
-            new_shared.add(new_lines[pair.new].start)
+            old_shared_offsets.add(old_lines[pair.old].start)
+            new_shared_offsets.add(new_lines[pair.new].start)
     bdd = Bdd()
     old_scope = Scope(project, path, before, bdd)
     new_scope = Scope(project, path, after, bdd)
-    old_scope.macro_state.count_only(old_shared)
-    new_scope.macro_state.count_only(new_shared)
+    old_scope.macro_state.count_only(old_shared_offsets)
+    new_scope.macro_state.count_only(new_shared_offsets)
 
-    changed: dict[int, int] = {}
-    next_line = 1
+    changed_mask_by_line: dict[int, int] = {}
+    next_line = 1  # where to report a deleted line
     for pair in pairs:
         was_compiled: Truth = NEVER
         is_compiled: Truth = NEVER
@@ -62,22 +65,22 @@ def compare(project: Project, path: str, before: Source, after: Source, *, cauti
             next_line = min(line + 1, len(after.line_starts))
         if was_compiled == is_compiled:
             continue
-        differing = may(was_compiled ^ is_compiled) & concerned
+        differing = may(was_compiled ^ is_compiled) & relevant_mask
         if differing:
-            changed[line] = changed.get(line, 0) | differing
+            changed_mask_by_line[line] = changed_mask_by_line.get(line, 0) | differing
     bdd.close()
-    return [TokenChange(line, changed[line]) for line in sorted(changed)]
+    return [TokenChange(line, changed_mask_by_line[line]) for line in sorted(changed_mask_by_line)]
 
 
-def _compiled_lines(scope: Scope, concerned: int, *, cautious: bool) -> list[CodeLine]:
-    """List the lines that one of these configurations may compile. The others could only mislead the pairing."""
+def _compiled_lines(scope: Scope, relevant_mask: int, *, cautious: bool) -> list[CodeLine]:
+    """List the lines that one of these configurations may compile. Dead lines could be paired with live ones."""
     if not cautious:
-        concerned &= scope.passes
+        relevant_mask &= scope.passes
     is_live: dict[Branch | None, bool] = {}
     lines = []
     for line in code_lines(scope, keep_indentation=cautious):
         if line.branch not in is_live:
-            is_live[line.branch] = bool(may(scope.taken(line.branch)) & concerned)
+            is_live[line.branch] = bool(may(scope.taken(line.branch)) & relevant_mask)
         if is_live[line.branch]:
             lines.append(line)
     scope.bdd.close()

@@ -1,7 +1,8 @@
 """Writes a fix as a unified diff.
 
-difflib would search for the lines that match, which takes quadratic time. Here the splices say where each byte went,
-so each line is simply followed from the old file to the new one.
+difflib would search for matching lines, which takes quadratic time. No search is needed here: a fix is a list of
+*splices* (replacements of byte ranges), so each old line's new offset can be computed. A fix may take several *rounds*
+of scanning and editing, and the offsets are mapped through each round in turn.
 """
 
 import io
@@ -32,7 +33,7 @@ class _ChangedLines(NamedTuple):
 
 
 def untouched(size: int, splices: Iterable[Splice]) -> list[UntouchedBytes]:
-    """List what `edits.apply` leaves of a file of this size."""
+    """List the byte ranges that these splices leave unchanged, in a file of `size` bytes."""
     runs = []
     old_offset = 0
     new_offset = 0
@@ -64,26 +65,26 @@ def _hunk_lines(hunk: list[_ChangedLines], old_lines: list[bytes], new_lines: li
     last = hunk[-1]
     context_above = min(_CONTEXT_LINES, first.old_start)
     context_below = min(_CONTEXT_LINES, len(old_lines) - last.old_end)
-    old_range = _range(first.old_start - context_above, last.old_end + context_below)
-    new_range = _range(first.new_start - context_above, last.new_end + context_below)
+    old_range = _hunk_range(first.old_start - context_above, last.old_end + context_below)
+    new_range = _hunk_range(first.new_start - context_above, last.new_end + context_below)
     yield f"@@ -{old_range} +{new_range} @@\n".encode()
 
     next_line = first.old_start - context_above
     for change in hunk:
-        yield from _marked(b" ", old_lines[next_line : change.old_start])
-        yield from _marked(b"-", old_lines[change.old_start : change.old_end])
-        yield from _marked(b"+", new_lines[change.new_start : change.new_end])
+        yield from _prefixed(b" ", old_lines[next_line : change.old_start])
+        yield from _prefixed(b"-", old_lines[change.old_start : change.old_end])
+        yield from _prefixed(b"+", new_lines[change.new_start : change.new_end])
         next_line = change.old_end
-    yield from _marked(b" ", old_lines[next_line : next_line + context_below])
+    yield from _prefixed(b" ", old_lines[next_line : next_line + context_below])
 
 
 def _changes(
     old_lines: list[bytes], new_lines: list[bytes], rounds: Sequence[Sequence[UntouchedBytes]]
 ) -> Iterator[_ChangedLines]:
-    """Yield the gaps between the lines that come through every round unchanged."""
+    """Yield the changed ranges of lines, which are the gaps between the lines that no round changed."""
     offsets = _line_offsets(old_lines)
     for runs in rounds:
-        offsets = _follow(offsets, runs)
+        offsets = _offsets_after_round(offsets, runs)
     new_line_at = {offset: line for line, offset in _line_offsets(new_lines).items()}
 
     unchanged = []
@@ -91,7 +92,7 @@ def _changes(
         new_line = new_line_at.get(offset)
         if new_line is not None and old_lines[old_line] == new_lines[new_line]:
             unchanged.append((old_line, new_line))
-    unchanged.append((len(old_lines), len(new_lines)))  # closes a gap at the end of the file
+    unchanged.append((len(old_lines), len(new_lines)))  # a sentinel, so that a change at the very end is yielded too
 
     old_next = 0
     new_next = 0
@@ -112,17 +113,17 @@ def _line_offsets(lines: list[bytes]) -> dict[int, int]:
     return offsets
 
 
-def _follow(offsets: dict[int, int], runs: Sequence[UntouchedBytes]) -> dict[int, int]:
-    """Follow each line's first byte through one round, and drop the lines that lose it."""
-    moved = {}
+def _offsets_after_round(offsets: dict[int, int], runs: Sequence[UntouchedBytes]) -> dict[int, int]:
+    """Map each line's offset to its offset after one round. Drop the lines whose first byte was replaced."""
+    new_offsets = {}
     index = 0
     for line, offset in offsets.items():
         while index + 1 < len(runs) and runs[index + 1].old_offset <= offset:
             index += 1
         run = runs[index]
         if offset < run.old_offset + run.size:
-            moved[line] = offset - run.old_offset + run.new_offset
-    return moved
+            new_offsets[line] = offset - run.old_offset + run.new_offset
+    return new_offsets
 
 
 def _group_into_hunks(changes: Iterable[_ChangedLines]) -> list[list[_ChangedLines]]:
@@ -136,18 +137,18 @@ def _group_into_hunks(changes: Iterable[_ChangedLines]) -> list[list[_ChangedLin
     return hunks
 
 
-def _range(start: int, end: int) -> str:
+def _hunk_range(start: int, end: int) -> str:
     """Write a range of lines as a hunk's header does: its first line, counted from 1, and its length unless 1."""
     length = end - start
     if length == 0:
-        return f"{start},0"
+        return f"{start},0"  # an empty range names the line before it
     if length == 1:
         return f"{start + 1}"
     return f"{start + 1},{length}"
 
 
-def _marked(mark: bytes, lines: list[bytes]) -> Iterator[bytes]:
+def _prefixed(prefix: bytes, lines: list[bytes]) -> Iterator[bytes]:
     for line in lines:
-        yield mark + line
+        yield prefix + line
         if not line.endswith(b"\n"):
             yield b"\n\\ No newline at end of file\n"

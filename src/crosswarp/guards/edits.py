@@ -1,4 +1,4 @@
-"""Turns new conditions into changes of bytes: whole branches go, and what is left of the chain stays well formed.
+"""Turns the new conditions of an `#if` chain into byte edits. Dead branches are deleted, and the chain stays valid.
 
 If `OLD` is false and `NEW` is true:
 
@@ -19,14 +19,14 @@ from typing import NamedTuple
 
 from crosswarp.preprocessor import Branch, Chain, Directive, Source, lexer, token_spans
 
-# Words that a comment such as `// end if not defined(A)` has besides those of the test that it repeats.
-_FILLER = frozenset(("if", "ifdef", "ifndef", "elif", "else", "endif", "end", "defined", "not", "and", "or"))
-# One comment and nothing else. It captures the comment's text.
+# Words to ignore when comparing a comment such as `// end if not defined(A)` with the condition that it repeats.
+_IGNORED_WORDS = frozenset(("if", "ifdef", "ifndef", "elif", "else", "endif", "end", "defined", "not", "and", "or"))
+# One comment and nothing else. Group 1 is the text of a `//` comment, and group 2 that of a `/* */` comment.
 _LONE_COMMENT = re.compile(r"\s*(?://\s*(.*?)|/\*\s*(.*?)\s*\*/)\s*", re.DOTALL)
 
 
 class Splice(NamedTuple):
-    """Replaces the bytes from `start` up to `end` with `text`."""
+    """Replaces the bytes from `start` up to `end` with `text`. Without `text`, it deletes them."""
 
     start: int
     end: int
@@ -34,60 +34,65 @@ class Splice(NamedTuple):
 
 
 def apply(data: bytes, splices: Iterable[Splice]) -> bytes:
-    """Make the splices in a file's bytes."""
+    """Apply the splices to a file's bytes."""
     parts = []
-    done = 0
+    position = 0
     for splice in outermost(splices):
-        parts.append(data[done : splice.start])
-        parts.append(splice.text.encode("latin-1"))
-        done = splice.end
-    parts.append(data[done:])
+        parts.append(data[position : splice.start])
+        parts.append(splice.text.encode("latin-1"))  # the lexer decoded the file as Latin-1
+        position = splice.end
+    parts.append(data[position:])
     return b"".join(parts)
 
 
 def outermost(splices: Iterable[Splice]) -> Iterator[Splice]:
     """Yield the splices in the file's order, without those that lie inside another."""
-    done = 0
+    previous_end = 0
     for splice in sorted(splices, key=lambda splice: (splice.start, -splice.end)):
-        if splice.start >= done:
+        if splice.start >= previous_end:
             yield splice
-            done = splice.end
+            previous_end = splice.end
 
 
 def rewrite(source: Source, chain: Chain, conditions: Mapping[Branch, bool | str]) -> list[Splice]:
-    """List the splices that give some branches of a chain a constant or a new text as their condition."""
+    """List the splices that give a chain's branches new conditions.
+
+    Each value in `conditions` is True (always taken), False (never taken) or the text of a new test. A branch that is
+    not in `conditions` keeps its test.
+    """
     splices = []
-    tests: list[str] = []  # of the branches that still have one
-    final = None  # the branch that is taken when those are all false
+    tests: list[str] = []  # the tests of the branches that remain conditional
+    else_branch = None  # the first branch that is always true; it becomes the `#else`
     for branch in chain.branches:
         condition = True if branch.is_else else conditions.get(branch)
-        if final or condition is False:
+        if else_branch or condition is False:
             splices.append(Splice(branch.directive.start, branch.closer.start))
         elif condition is True:
-            final = branch
+            else_branch = branch
         else:
-            if not tests and branch.index > 0:
+            if not tests and branch.index > 0:  # all earlier branches were deleted
                 splices.append(_elif_to_if(branch.directive))
             if condition:
                 splices.append(_replace_test(source, branch, condition))
-            tests.append(condition or _test(source, branch))
+            tests.append(condition or _test_text(source, branch))
 
-    if not tests:
-        if final:
-            splices.append(Splice(final.directive.start, final.directive.end))
+    if not tests:  # no condition remains, so delete the directives and keep only the body that is always compiled
+        if else_branch:
+            splices.append(Splice(else_branch.directive.start, else_branch.directive.end))
         splices.append(Splice(chain.endif.start, chain.endif.end))
         return splices
 
-    if final and final.is_else:
-        splices += _update_comment(source, chain, final.directive, tests)
-    elif final:
-        _, test_end = _test_span(source, final)
-        splices.append(Splice(_keyword_start(final.directive), test_end, "else"))
+    if else_branch and else_branch.is_else:
+        splices += _update_comment(source, chain, else_branch.directive, tests)
+    elif else_branch:
+        _, test_end = _test_span(source, else_branch)
+        splices.append(Splice(_keyword_start(else_branch.directive), test_end, "else"))
     splices += _update_comment(source, chain, chain.endif, tests)
     return splices
 
 
 def _keyword_start(directive: Directive) -> int:
+    # `body` is the offset just after the keyword.
     return directive.body - len(directive.keyword)
 
 
@@ -98,16 +103,16 @@ def _elif_to_if(directive: Directive) -> Splice:
 
 def _test_span(source: Source, branch: Branch) -> tuple[int, int]:
     """Find where a branch's test starts and ends, without the spaces and comments around it."""
-    body = branch.directive.body
-    tokens_at = token_spans(source.body(branch.directive))
-    if not tokens_at:
-        return body, body
-    start, _ = tokens_at[0]
-    _, end = tokens_at[-1]
-    return body + start, body + end
+    body_offset = branch.directive.body
+    spans = token_spans(source.body(branch.directive))
+    if not spans:
+        return body_offset, body_offset
+    start, _ = spans[0]
+    _, end = spans[-1]
+    return body_offset + start, body_offset + end
 
 
-def _test(source: Source, branch: Branch) -> str:
+def _test_text(source: Source, branch: Branch) -> str:
     """Give a branch's test as an `#if` would spell it."""
     start, end = _test_span(source, branch)
     text = source.text[start:end]
@@ -129,11 +134,11 @@ def _replace_test(source: Source, branch: Branch, condition: str) -> Splice:
 
 
 def _update_comment(source: Source, chain: Chain, directive: Directive, new_tests: list[str]) -> list[Splice]:
-    """Put the new test in an `#else` or `#endif` comment that only repeats a test that is gone. Prose stays."""
+    """Update a comment such as `#endif // OLD_TEST` to the new test. A comment with any other words is not changed."""
     comment = _LONE_COMMENT.fullmatch(source.body(directive))
     if not comment or not comment.lastindex:
         return []
-    old_tests = [_test(source, branch) for branch in chain.branches if not branch.is_else]
+    old_tests = [_test_text(source, branch) for branch in chain.branches if not branch.is_else]
     old_words = _words(" ".join(old_tests))
     removed_words = old_words - _words(" ".join(new_tests))
     comment_words = _words(comment[comment.lastindex])
@@ -142,10 +147,11 @@ def _update_comment(source: Source, chain: Chain, directive: Directive, new_test
         return []
 
     without_comments = re.sub(lexer.COMMENT, " ", lexer.unsplice(new_tests[0]))
+    # A `*/` in the test would end the comment early.
     text = " ".join(without_comments.split()).replace("*/", "* /")
     start, end = comment.span(comment.lastindex)
     return [Splice(directive.body + start, directive.body + end, text)]
 
 
 def _words(text: str) -> set[str]:
-    return set(re.findall(r"\w+", text)) - _FILLER
+    return set(re.findall(r"\w+", text)) - _IGNORED_WORDS

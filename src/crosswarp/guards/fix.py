@@ -1,7 +1,7 @@
 """Works out the fixed files, and writes them.
 
-An edit is made only if `changes.compare` finds that no build compiles other tokens after it. That check sees just the
-resulting file, so a mistake in the simplifier can't slip through it.
+An edit is made only if `changes.compare` finds that every build compiles the same tokens after it. Such an edit is
+*proved*. The check sees only the old and the new file, so it also catches a bug in the code that proposed the edit.
 """
 
 from collections.abc import Iterable
@@ -30,11 +30,11 @@ class Rewrite(NamedTuple):
     old: bytes
     new: bytes
     rounds: tuple[list[UntouchedBytes], ...] = ()
-    """What each round of fixing left untouched, for the diff."""
+    """For each round of scanning and editing, the byte ranges that it didn't change. The diff is built from these."""
 
 
 class Fixes(msgspec.Struct, frozen=True):
-    """All that `--fix` does to a project."""
+    """The result of `--fix`: the changed files by path, the findings that were fixed, and those that were not."""
 
     files: dict[str, Rewrite]
     fixed: list[Finding]
@@ -54,25 +54,26 @@ class Fixes(msgspec.Struct, frozen=True):
 
 
 def fix(project: Project, baseline: AcceptedFindings | None = None) -> Fixes:
-    """Work out the fixes, and write nothing. One fix may uncover another, so it goes on until a scan finds none."""
+    """Work out the fixes, and write nothing. One fix may uncover another, so rescan until no edit is left."""
     rewrites: dict[str, Rewrite] = {}
     fixed: list[Finding] = []
     while True:
-        found = scan(project, baseline)
-        proved = {}
-        for path, proposed in found.edits.items():
-            if not _obstacle(project, path):
-                proved[path] = _proved(project, path, proposed)
-        if not any(proved.values()):
-            return Fixes(rewrites, fixed, _explain_refusals(project, found.findings, found.edits))
+        scan_result = scan(project, baseline)
+        proved_by_path = {}
+        for path, proposed_edits in scan_result.edits.items():
+            if not _why_unwritable(project, path):
+                proved_by_path[path] = _provable_edits(project, path, proposed_edits)
+        if not any(proved_by_path.values()):
+            return Fixes(rewrites, fixed, _explain_refusals(project, scan_result.findings, scan_result.edits))
 
-        for path, chosen in proved.items():
-            if chosen:
-                rewrites[path] = _add_round(rewrites.get(path), project.scope(path).source.data, chosen)
-            for edit in chosen:
+        for path, proved_edits in proved_by_path.items():
+            if proved_edits:
+                rewrites[path] = _add_round(rewrites.get(path), project.scope(path).source.data, proved_edits)
+            for edit in proved_edits:
                 fixed += edit.findings
         new_bytes = {path: rewrite.new for path, rewrite in rewrites.items()}
-        project = Project(project.matrix, project.named, new_bytes)
+        # The next round scans the edited bytes in memory.
+        project = Project(project.matrix, project.named, overlay=new_bytes)
 
 
 def write(project: Project, fixes: Fixes) -> Fixes:
@@ -92,23 +93,23 @@ def write(project: Project, fixes: Fixes) -> Fixes:
     return Fixes(written, fixed, [*fixes.left, *failures, *not_fixed])
 
 
-def _add_round(earlier: Rewrite | None, data: bytes, chosen: list[Edit]) -> Rewrite:
-    """Make edits in `data`, which is what the earlier rounds left of a file."""
+def _add_round(earlier: Rewrite | None, data: bytes, chosen_edits: list[Edit]) -> Rewrite:
+    """Apply one round's edits to `data`, the file's bytes after the earlier rounds."""
     if earlier is None:
         earlier = Rewrite(data, data)
-    splices = _splices(chosen)
+    splices = _splices(chosen_edits)
     return Rewrite(earlier.old, edits.apply(data, splices), (*earlier.rounds, untouched(len(data), splices)))
 
 
-def _splices(chosen: Iterable[Edit]) -> list[Splice]:
+def _splices(chosen_edits: Iterable[Edit]) -> list[Splice]:
     splices = []
-    for edit in chosen:
+    for edit in chosen_edits:
         splices += edit.splices
     return splices
 
 
-def _proved(project: Project, path: str, proposed: list[Edit], accepted: tuple[Edit, ...] = ()) -> list[Edit]:
-    """Choose the edits that can be proved on top of those already accepted: all at once, or else half by half."""
+def _provable_edits(project: Project, path: str, proposed: list[Edit], accepted: tuple[Edit, ...] = ()) -> list[Edit]:
+    """Return the proposed edits that can be proved together with `accepted`. Try all at once, and bisect on failure."""
     if project.index.counts_in_conditions(path):
         return []  # removing a use of `__COUNTER__` would change every later value
     if _changes_nothing(project, path, [*accepted, *proposed]):
@@ -116,36 +117,36 @@ def _proved(project: Project, path: str, proposed: list[Edit], accepted: tuple[E
     if len(proposed) <= 1:
         return []
     half = len(proposed) // 2
-    first = _proved(project, path, proposed[:half], accepted)
-    second = _proved(project, path, proposed[half:], (*accepted, *first))
-    return first + second
+    from_first_half = _provable_edits(project, path, proposed[:half], accepted)
+    from_second_half = _provable_edits(project, path, proposed[half:], (*accepted, *from_first_half))
+    return from_first_half + from_second_half
 
 
-def _changes_nothing(project: Project, path: str, chosen: list[Edit]) -> bool:
+def _changes_nothing(project: Project, path: str, chosen_edits: list[Edit]) -> bool:
     before = project.scope(path).source
     try:
         with bounded():
-            after = Source(edits.apply(before.data, _splices(chosen)))
+            after = Source(edits.apply(before.data, _splices(chosen_edits)))
             return not compare(project, path, before, after)
-    except BadInput:
+    except BadInput:  # the edited file is malformed or too complex, so nothing is proved
         return False
 
 
-def _obstacle(project: Project, path: str) -> str | None:
-    """Say why a file must not be written, whatever the edit."""
+def _why_unwritable(project: Project, path: str) -> str | None:
+    """Return the reason why a file must not be written, whatever the edit, or None if it may be."""
     if project.git_refusal:
         return f"git can't say which files it ignores ({project.git_refusal})"
-    # Replacing the file would split it from its other names. Writing into it would change files that nobody judged.
+    # Replacing the file would break the hard link, and writing in place would change paths that were not scanned.
     if (project.root / path).stat().st_nlink > 1:
         return "the file has other hard links; replace it with a copy, or edit it by hand"
     return None
 
 
 def _explain_refusals(project: Project, findings: list[Finding], refused: dict[str, list[Edit]]) -> list[Finding]:
-    """Add to the finding of each refused edit why it was not made."""
+    """Return the findings, with the reason appended to each one whose edit was refused."""
     explained = {}
     for path, proposed in refused.items():
-        obstacle = _obstacle(project, path)
+        obstacle = _why_unwritable(project, path)
         why = "the edit could not be proved, and was not made"
         if obstacle:
             why = f"the edit was not made, since {obstacle}"

@@ -19,11 +19,12 @@ _RISKY_TEXT = re.compile(
     | <<< | >>>                 # hipify rewrites kernel launches wherever they are
     | \?\?                      # a trigraph
     | \\[ \t]+\r?$              # space after a continuation's backslash
-    | //.*\\\r?$                # a comment that swallows the next line
+    | //.*\\\r?$                # a `//` comment that continues on the next line
     | (?i:fall.{0,2}thr)        # a comment that silences -Wimplicit-fallthrough
     """,
     re.VERBOSE,
 )
+# A comment, string or character literal that ends on the same line.
 _COMMENT_OR_LITERAL = re.compile(r"""//.*|/\*.*?\*/|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'""")
 
 
@@ -43,17 +44,18 @@ def impact(project: Project, path: str, old: bytes, new: bytes) -> EditImpact:
         with bounded():
             before = Scope(project, path, Source(files.as_text(old)))
             after = Scope(project, path, Source(files.as_text(new)))
-            affected = _affected_without_new_tokens(before, after)
+            affected_mask = _affected_without_new_tokens(before, after)
             for change in compare(project, path, before.source, after.source, cautious=True):
-                affected |= change.configurations
+                affected_mask |= change.configurations
             uncompiled = _uncompiled_new_lines(before, after)
-    except BadInput:
+    except BadInput:  # a version can't be analysed, so every variant counts as affected
         return EditImpact(tuple(variants), ())
-    names = [name for name, mask in variants.items() if mask & affected]
+    names = [name for name, mask in variants.items() if mask & affected_mask]
     return EditImpact(tuple(names), tuple(uncompiled))
 
 
 def _uncompiled_new_lines(before: Scope, after: Scope) -> list[int]:
+    """List the numbers of the added or changed lines that no variant compiles."""
     old_lines = code_lines(before, keep_indentation=True)
     new_lines = code_lines(after, keep_indentation=True)
     numbers = []
@@ -66,7 +68,7 @@ def _uncompiled_new_lines(before: Scope, after: Scope) -> list[int]:
 
 
 def _affected_without_new_tokens(before: Scope, after: Scope) -> int:
-    """Find the configurations in which the edit may break or mend a build though they compile the same tokens."""
+    """Find the configurations in which the edit may break or fix a build without changing any compiled token."""
     old = before.source
     new = after.source
     if (
@@ -92,13 +94,14 @@ def _edited_lines(old: Source, new: Source) -> list[str]:
 
 
 def _is_risky(line: str) -> bool:
+    """Tell whether a line may cause a warning or an error even in a comment or a skipped branch."""
     code = _COMMENT_OR_LITERAL.sub("", line)
     has_unclosed_quote = "'" in code or '"' in code
     return has_unclosed_quote or bool(_RISKY_TEXT.search(line))
 
 
 def _count_stray_tokens(source: Source) -> int:
-    """Count the likes of `#endif FOO`, which compilers warn about."""
+    """Count the `#else` and `#endif` lines with extra tokens, such as `#endif FOO`, which compilers warn about."""
     closers = [directive for directive in source.directives if directive.keyword in ("else", "endif")]
     return sum(not source.is_blank(directive.body, directive.stop) for directive in closers)
 
@@ -113,14 +116,14 @@ def _count_nested_comments(source: Source) -> int:
 
 
 def _reaching_bad_condition(scope: Scope, other: Source) -> int:
-    """Find the configurations that come to a condition which may be an error, and which the other version lacks."""
-    in_other = {(directive.keyword, other.body(directive)) for directive in other.directives}
+    """Find the configurations that evaluate a possibly invalid condition which the `other` version doesn't have."""
+    other_directives = {(directive.keyword, other.body(directive)) for directive in other.directives}
     configurations = 0
     for chain in scope.source.chains:
         for branch in chain.branches:
-            if (branch.directive.keyword, scope.source.body(branch.directive)) in in_other:
+            if (branch.directive.keyword, scope.source.body(branch.directive)) in other_directives:
                 continue
-            # A negative precedence marks what is no expression.
+            # A negative precedence means that the operand doesn't parse. A call of an undefined macro is an error too.
             if any(atom.precedence < 0 or atom.calls_unknown for atom in scope.condition(branch).atoms()):
                 configurations |= may(scope.tested(branch))
     return configurations

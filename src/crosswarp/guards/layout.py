@@ -1,14 +1,19 @@
-"""Writes a simplified condition back as text, with the spacing and line breaks of the one that it came from."""
+"""Writes a simplified condition back as text, keeping the original condition's spacing and line breaks.
+
+A condition is a tree of `Term`s: `&&`, `||`, `!` and brackets, over *atoms* such as `defined(A)` or `B >= 2`. A term's
+`node` gives its range of tokens in the original condition, and is None for a term that the fix added.
+"""
 
 import re
 
 from crosswarp.preprocessor import Branch, Scope, Term, lexer, token_spans
 
-_LONGEST_JOINED = 80
+_MAX_JOINED_LENGTH = 80
+"""A condition of up to this many characters is joined into one line."""
 # A backslash and line break with space on at least one side, so not in the middle of a word.
 _CONTINUATION = re.compile(rf"[ \t]*{lexer.SPLICE}[ \t]+|[ \t]+{lexer.SPLICE}")
-_TOP = ""
-"""Stands for the operator around a term that has none."""
+_NO_PARENT = ""
+"""The `parent` operator of a term that needs no brackets, such as the whole condition."""
 
 
 class Layout:
@@ -18,14 +23,14 @@ class Layout:
         self._body = scope.source.body(branch.directive)
         self._tokens = scope.tokens(branch)
         self._token_spans = token_spans(self._body)
-        # The tokens of an `#ifdef` are made up, so they can't be copied from the file.
-        self._is_expression = not branch.directive.keyword.endswith("def")
+        # `#ifdef X` is tokenized as `defined X`. That text isn't in the file, so it can't be copied from there.
+        self._can_copy_text = not branch.directive.keyword.endswith("def")
 
     def text(self, term: Term) -> str:
         """Write a term as a whole condition. It goes on one line if it is short enough."""
-        text = self._render(_without_brackets(term), _TOP)
+        text = self._render(_without_brackets(term), _NO_PARENT)
         joined = _CONTINUATION.sub(" ", text)
-        if len(joined) <= _LONGEST_JOINED:
+        if len(joined) <= _MAX_JOINED_LENGTH:
             return joined
         return text
 
@@ -36,7 +41,7 @@ class Layout:
 
     def _render(self, term: Term, parent: str) -> str:
         """Write a term that is an operand of the operator `parent`."""
-        if not term.changed and term.node and self._is_expression:
+        if not term.changed and term.node and self._can_copy_text:  # copy the original text
             return self._body[self._start_of(term.node.start) : self._end_of(term.node.end - 1)]
         if term.atom:
             return f"defined({term.atom.tested})"  # the only kind of atom that a fix writes
@@ -54,11 +59,12 @@ class Layout:
         return "!" + self._render(operand, "!")
 
     def _brackets(self, term: Term, parent: str) -> str:
+        """Write a bracketed term, dropping the brackets where they are plainly redundant."""
         inner = _without_brackets(term)
         is_defined_test = inner.atom is not None and bool(inner.atom.tested)
-        if parent == _TOP or is_defined_test or inner.op in ("!", parent):
+        if parent == _NO_PARENT or is_defined_test or inner.op in ("!", parent):
             return self._render(inner, parent)
-        return f"({self._render(inner, _TOP)})"
+        return f"({self._render(inner, _NO_PARENT)})"
 
     def _operands(self, term: Term, parent: str) -> str:
         """Write an `&&` or an `||`."""
@@ -66,14 +72,16 @@ class Layout:
         text = self._render(first, term.op)
         for operand in others:
             text += self._operator_before(operand, term.op) + self._render(operand, term.op)
+        # A group from the original text has its own `()` term if it needs one. A group that the fix added has none.
         is_new = not term.node or term.node.op != term.op
-        if parent == "!" or (is_new and parent not in (_TOP, term.op)):
+        if parent == "!" or (is_new and parent not in (_NO_PARENT, term.op)):
             return f"({text})"
         return text
 
     def _operator_before(self, operand: Term, operator: str) -> str:
-        """Copy the operator that stood before an operand, with the space around it. Failing that, write one."""
+        """Copy the operator that stood before an operand, with the space around it. If there was none, write one."""
         index = operand.node.start if operand.node else 0
+        # The operator is token `index - 1`, and the previous operand ends with token `index - 2`.
         if index > 1 and self._tokens[index - 1] == operator:
             return self._body[self._end_of(index - 2) : self._start_of(index)]
         return f" {operator} "

@@ -6,17 +6,19 @@ from typing import NamedTuple
 
 from crosswarp.preprocessor import CONDITIONAL, Branch, Scope, lexer
 
-# difflib's time grows with the product of the two lengths. Past this, the lines in between count as all changed.
-_MOST_COMPARISONS = 25_000_000
+# difflib's time grows with the product of the two lengths. Above this product, it is skipped, and all lines between
+# the common prefix and the common suffix count as changed.
+_MAX_COMPARISONS = 25_000_000
 _SPACES = re.compile(r"[ \t\r\f\v]+")
 _INDENTATION = re.compile(r"[ \t]*")
 
 
 class CodeLine(NamedTuple):
-    """A logical line, without its comments and with single spaces."""
+    """A logical line (backslash continuations included), without its comments and with whitespace collapsed."""
 
     text: str
     start: int
+    """Its offset in the file."""
     branch: Branch | None
     """The innermost branch that holds it."""
 
@@ -29,7 +31,7 @@ class LinePair(NamedTuple):
 
 
 def code_lines(scope: Scope, *, keep_indentation: bool) -> list[CodeLine]:
-    """List a file's lines of code. Blank lines are left out, and so are `#if` and its kin."""
+    """List a file's lines of code. Blank lines and conditional directives (`#if` to `#endif`) are left out."""
     source = scope.source
     conditionals = _conditional_starts(scope)
     lines = []
@@ -43,7 +45,11 @@ def code_lines(scope: Scope, *, keep_indentation: bool) -> list[CodeLine]:
 
 
 def _conditional_starts(scope: Scope) -> set[int]:
-    """Find the offsets of `#if` and its kin. An include guard is taken as always true, so its lines count as code."""
+    """Find the offsets of the conditional directives.
+
+    An include guard is left out, so its directives count as code. It is evaluated as always true, so an edit to it
+    would otherwise go unnoticed.
+    """
     starts = {directive.start for directive in scope.source.directives if directive.keyword in CONDITIONAL}
     guard = scope.source.include_guard
     if guard and scope.is_include_guard(guard):
@@ -54,12 +60,12 @@ def _conditional_starts(scope: Scope) -> set[int]:
 def _logical_lines(text: str) -> Iterator[tuple[int, str]]:
     """Yield each logical line's offset and code. A comment counts as a space, and a literal stays as it is."""
     line_start = lexer.text_start(text)
-    done = line_start
+    position = line_start
     parts = []
-    end_of_file = ("break", len(text), len(text))
-    for kind, start, end in (*lexer.pieces(text, done, len(text)), end_of_file):
-        parts.append(_SPACES.sub(" ", text[done:start]))
-        done = end
+    end_of_file = ("break", len(text), len(text))  # a sentinel line break, so that the last line is yielded
+    for kind, start, end in (*lexer.pieces(text, position, len(text)), end_of_file):
+        parts.append(_SPACES.sub(" ", text[position:start]))
+        position = end
         if kind == "comment":
             parts.append(" ")
         elif kind == "literal":
@@ -91,21 +97,21 @@ def pair_lines(old: Sequence[str], new: Sequence[str]) -> list[LinePair]:
 
 def _equal_runs(old: Sequence[str], new: Sequence[str]) -> Iterator[tuple[int, int, int]]:
     """Yield the runs of equal lines: where each starts in the old version and in the new, and its length."""
-    # Most edits leave the top and the bottom of a file alone, and those need no search.
+    # Strip the common prefix and suffix first, because most edits are small and difflib is slow.
     shortest = min(len(old), len(new))
-    head = 0
-    while head < shortest and old[head] == new[head]:
-        head += 1
-    tail = 0
-    while head + tail < shortest and old[-1 - tail] == new[-1 - tail]:
-        tail += 1
-    old_middle = old[head : len(old) - tail]
-    new_middle = new[head : len(new) - tail]
+    prefix_length = 0
+    while prefix_length < shortest and old[prefix_length] == new[prefix_length]:
+        prefix_length += 1
+    suffix_length = 0
+    while prefix_length + suffix_length < shortest and old[-1 - suffix_length] == new[-1 - suffix_length]:
+        suffix_length += 1
+    old_middle = old[prefix_length : len(old) - suffix_length]
+    new_middle = new[prefix_length : len(new) - suffix_length]
 
-    yield 0, 0, head
-    if 0 < len(old_middle) * len(new_middle) <= _MOST_COMPARISONS:
+    yield 0, 0, prefix_length
+    if 0 < len(old_middle) * len(new_middle) <= _MAX_COMPARISONS:
         from difflib import SequenceMatcher
 
         for block in SequenceMatcher(None, old_middle, new_middle).get_matching_blocks():
-            yield head + block.a, head + block.b, block.size
-    yield len(old) - tail, len(new) - tail, tail
+            yield prefix_length + block.a, prefix_length + block.b, block.size
+    yield len(old) - suffix_length, len(new) - suffix_length, suffix_length

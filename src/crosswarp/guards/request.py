@@ -1,4 +1,7 @@
-"""Turns the options that `guards` and `lint` share into a project to scan, and its baseline."""
+"""Turns the options that `guards` and `lint` share into a project to scan, and its baseline.
+
+The baseline is the file of findings that the user has accepted. It has one section for each of the two commands.
+"""
 
 import atexit
 import gc
@@ -30,7 +33,8 @@ class ScanRequest(msgspec.Struct, frozen=True):
 
     def project(self) -> Project:
         """Open the project, with the options in place of the matrix's own settings."""
-        # A scan keeps nearly all that it allocates. Looking for cycles would take a tenth of its time, and free little.
+        # Run the garbage collector rarely: a scan keeps nearly all that it allocates, so collecting would take a tenth
+        # of its time and free little. `gc.freeze` skips the final collection at exit, for the same reason.
         gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
         atexit.register(gc.freeze)
 
@@ -46,15 +50,18 @@ class ScanRequest(msgspec.Struct, frozen=True):
         if self.update_baseline and self.paths:
             raise UsageError("--update-baseline covers the whole project; leave out the paths")
         if self.no_baseline or self.update_baseline:
-            return AcceptedFindings()
+            return AcceptedFindings()  # empty, so that every finding is reported
         return AcceptedFindings(project.root / BASELINE, section)
 
     def save_baseline(self, project: Project, section: str, findings: Sequence[Finding]) -> None:
-        """Accept these findings from now on."""
+        """Write these findings to the baseline, so that later scans leave them out."""
         AcceptedFindings(project.root / BASELINE, section).save(findings)
 
     def _start_folder(self) -> Path:
-        """Choose where to look for the project: here, unless a path lies outside the project that is here."""
+        """Choose the folder from which to search for matrix.yaml.
+
+        It is the current folder, unless the user named a path outside the current folder's project.
+        """
         root = find_root(Path.cwd()).resolve()
         existing = [path.resolve() for path in self.paths if path.exists()]
         for path in existing:

@@ -1,8 +1,11 @@
 """The verdicts on one file's `#if` chains: `dead-guard`, `kept-guard` and `untested-branch`.
 
 A guard is dead exactly if there is a safe edit that removes it, so one review works out both the verdicts and the
-edits. It goes through the chains from the outside in, and doesn't look into a branch that an edit removes or whose
-guard has a mistake.
+edits. It visits outer chains before nested ones. It skips the contents of a branch that an edit removes, and of a chain
+in which a rule of kind `wrong` found a mistake.
+
+A *test* is a branch's condition. A `Problem` is a finding that has no rule or path yet; its `frees` is the number of
+lines that the fix would delete.
 """
 
 from itertools import pairwise
@@ -31,7 +34,7 @@ NewCondition = bool | str
 
 
 class Edit(Struct, frozen=True):
-    """The change to one chain, and the findings that it settles."""
+    """The change to one chain, and the findings that it fixes."""
 
     splices: list[Splice]
     findings: list[Finding]
@@ -48,7 +51,7 @@ class Review:
         self._file = file
         self._wrong_tests = _tests_with_mistakes(file)
         self._skipped: set[Branch] = set()
-        """The branches that we don't look into."""
+        """The branches whose contents are not reviewed."""
         self._known_untested: set[Branch] = set()
         """The branches that are reported as untested, and those inside them, which need no finding of their own."""
 
@@ -67,7 +70,7 @@ class Review:
                 self._find_untested(chain)
 
     def hides(self, rule: Rule, problem: Problem) -> bool:
-        """Tell whether a problem is beside the point: it is in a skipped branch, or a verdict on a wrong test."""
+        """Tell whether to drop a problem: it is inside a skipped branch, or its test is already reported as wrong."""
         if isinstance(problem.about, Branch) and problem.about.chain.parent in self._skipped:
             return True
         return rule.kind != Kind.WRONG and problem.about in self._wrong_tests
@@ -75,39 +78,43 @@ class Review:
     def _remove_dead_guards(self, chain: Chain) -> None:
         """Judge each test of a chain, and make one edit that removes all that are dead."""
         new_conditions: dict[Branch, NewCondition] = {}
-        fixed: list[Problem] = []
+        dead_problems: list[Problem] = []
         for branch in branches_with_condition(chain):
             removal = self._judge(branch)
             if removal is None:
                 continue
             new_condition, problem = removal
             new_conditions[branch] = new_condition
-            fixed.append(problem)
+            dead_problems.append(problem)
             if new_condition is True:
-                break  # the branches after this one go with it
-        if not fixed:
+                break  # this edit deletes all later branches, so they need no verdict
+        if not dead_problems:
             return
 
         source = self._file.scope.source
         splices = edits.rewrite(source, chain, new_conditions)
-        # Lines that no one branch frees, such as the `#endif`, count for the last.
-        freed_by_others = sum(problem.frees for problem in fixed[:-1])
-        fixed[-1] = replace(fixed[-1], frees=_lines_freed(source, splices) - freed_by_others)
+        # Deleted lines that belong to no single branch, such as the `#endif`, are added to the last problem's count.
+        freed_by_others = sum(problem.frees for problem in dead_problems[:-1])
+        dead_problems[-1] = replace(dead_problems[-1], frees=_lines_freed(source, splices) - freed_by_others)
 
-        self.dead += fixed
-        self.edits.append(Edit(splices, [DEAD_GUARD.finding(self._file.path, problem) for problem in fixed]))
-        cuts = set(splices)
+        self.dead += dead_problems
+        self.edits.append(Edit(splices, [DEAD_GUARD.finding(self._file.path, problem) for problem in dead_problems]))
+        # Skip the contents of each branch that the edit deletes whole.
+        splice_set = set(splices)
         for branch in chain.branches:
-            if Splice(branch.directive.start, branch.closer.start) in cuts:
+            if Splice(branch.directive.start, branch.closer.start) in splice_set:
                 self._skipped.add(branch)
 
     def _judge(self, branch: Branch) -> tuple[NewCondition, Problem] | None:
-        """Return a branch's new condition and the reason for it, if it should be edited. Note why it is kept if not."""
+        """Return a branch's new condition and its `dead-guard` problem, or None if the branch gets no edit.
+
+        A settled comparison that has to stay is added to `self.kept`, with the reason.
+        """
         scope = self._file.scope
-        settled = self._settled_comparisons(branch)
-        if not settled:
+        settled_comparisons = self._settled_comparisons(branch)
+        if not settled_comparisons:
             return None
-        simplified = simplify(scope, branch, settled)
+        simplified = simplify(scope, branch, settled_comparisons)
         layout = Layout(scope, branch)
         for comparison, who_needs_it in simplified.kept:
             self._keep(branch, _describe(layout, comparison), who_needs_it)
@@ -117,27 +124,29 @@ class Review:
         new_condition = _new_condition(simplified, layout)
         problem = self._dead_problem(branch, simplified, layout, new_condition)
         if self._silencer.silences(DEAD_GUARD.finding(self._file.path, problem)):
-            # It gets no edit. The scan will silence the problem in the same way, along with those of other rules.
+            # A comment or the baseline suppresses this finding, so make no edit. Still record the problem, because
+            # the scan applies the suppressions for all rules in one place.
             self.dead.append(problem)
             return None
 
         start, end = _span_removed(branch, new_condition)
-        obstacle: str | None
-        if asks_to_keep(scope.source.data[start:end]):
-            obstacle = "a comment keeps part of it"
+        why_kept: str | None
+        if asks_to_keep(scope.source.data[start:end]):  # a `crosswarp: keep` comment in the lines to delete
+            why_kept = "a comment keeps part of it"
         else:
-            obstacle = reason_to_withhold(scope, branch, new_condition)
-        if obstacle:
-            self._keep(branch, problem.message, obstacle)
+            why_kept = reason_to_withhold(scope, branch, new_condition)
+        if why_kept:
+            self._keep(branch, problem.message, why_kept)
             return None
         return new_condition, problem
 
     def _settled_comparisons(self, branch: Branch) -> list[Settled]:
-        """List a branch's settled comparisons, less those about a backend that never comes to this chain."""
+        """List a branch's settled comparisons, except those about a backend that never reaches this chain."""
         scope = self._file.scope
-        reaching = may(scope.tested(branch.chain.branches[0])) & scope.passes & scope.project.space.supported
+        reaching_mask = may(scope.tested(branch.chain.branches[0])) & scope.passes & scope.project.space.supported
         settled = find_settled(scope, scope.condition(branch), branch.directive.start)
-        return [comparison for comparison in settled if home(comparison.macros) & reaching]
+        # `home` gives the configurations of the backends that the macros belong to.
+        return [comparison for comparison in settled if home(comparison.macros) & reaching_mask]
 
     def _keep(self, branch: Branch, why_dead: str, why_kept: str) -> None:
         self.kept.append(branch_problem(self._file, branch, f"{why_dead}, but {why_kept}"))
@@ -169,6 +178,7 @@ class Review:
         for branch in chain.branches:
             if branch in self._known_untested:
                 continue
+            # A row for matrix.yaml's `variants` that would compile the branch, or None if none is needed.
             row = missing_variant(self._file.scope, branch)
             if row:
                 self._known_untested.add(branch)
@@ -182,7 +192,7 @@ register(Rule("untested-branch", Kind.UNTESTED, lambda file: file.once(Review).u
 
 
 def _tests_with_mistakes(file: CheckedFile) -> set[Branch | VersionTest]:
-    """Collect the tests that a rule calls wrong, even if its finding is silenced."""
+    """Collect the tests in which a rule of kind `wrong` finds a mistake, even if that finding is suppressed."""
     tests = set()
     for rule in rules_of_kind(Kind.WRONG):
         for problem in rule.problems(file):
@@ -197,7 +207,7 @@ def _enforces_support(source: Source, chain: Chain) -> bool:
 
 
 def _is_error_branch(source: Source, branch: Branch) -> bool:
-    """Tell whether a branch holds an `#error` directly, or holds nothing but one behind a switch of its own."""
+    """Tell whether a branch holds an `#error` directly, or holds only an `#error` inside a nested `#if`."""
     inside = source.directives_in(branch.directive.end, branch.closer.start)
     errors = [directive for directive in inside if directive.keyword == "error"]
     if not errors:
@@ -232,7 +242,7 @@ def _describe(layout: Layout, comparison: Settled) -> str:
 
 
 def _span_removed(branch: Branch, new_condition: NewCondition) -> tuple[int, int]:
-    """Return the start and the end of the branches that go when this one gets a new condition."""
+    """Return the start and the end of the branches that are deleted when this one gets a new condition."""
     if new_condition is True:
         return branch.closer.start, branch.chain.endif.start  # all later branches
     if new_condition is False:

@@ -18,7 +18,7 @@ class Scan(NamedTuple):
 
     findings: list[Finding]
     edits: dict[str, list[Edit]]
-    """By path."""
+    """The edits for each file, by its path."""
 
 
 def scan(project: Project, baseline: AcceptedFindings | None = None) -> Scan:
@@ -28,7 +28,7 @@ def scan(project: Project, baseline: AcceptedFindings | None = None) -> Scan:
     findings = []
     for path in project.selected:
         findings += findings_to_report(CheckedFile(project, path, options), scanner.run_rules)
-        project.release(path)
+        project.release(path)  # frees the file's cached masks, which are large
     return Scan(in_reading_order(findings), scanner.edits)
 
 
@@ -40,6 +40,7 @@ class _Scanner:
         self._rules = rules_of_kind(Kind.WRONG, Kind.KEPT, Kind.DEAD, Kind.UNTESTED)
 
     def run_rules(self, file: CheckedFile) -> list[Finding]:
+        # An alias is a symlink. Its target is scanned under its own path, if it is in the project.
         if not _may_test_versions(file) or file.is_alias:
             return []
         review = file.once(Review)

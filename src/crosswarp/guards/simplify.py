@@ -5,7 +5,11 @@ So replacements are tried, shortest first, until one changes nothing in any supp
 
     CUDA_VERSION >= 11080   ->   true,  or  defined(CUDA_VERSION),  or  defined(CUDA_VERSION) && !defined(USE_ROCM)
 
-If none does, the comparison is kept, and the finding says which build needs it.
+If every replacement changes some build, the comparison is kept, and the finding says which build needs it.
+
+A condition is a tree of `Term`s: `&&`, `||`, `!` and brackets, over *atoms* such as `defined(A)` or `B >= 2`. A
+`Settled` comparison may have several terms, as when it tests a major and a minor version. `home(macros)` is the mask of
+the backends that the macros belong to, such as all CUDA configurations for `CUDA_VERSION`.
 """
 
 from collections.abc import Iterable, Iterator
@@ -21,21 +25,21 @@ _FALSE = Term("false", NEVER, changed=True)
 
 
 class Simplified(msgspec.Struct, frozen=True):
-    """A condition without the comparisons that could go."""
+    """A condition without the comparisons that could be removed."""
 
     term: Term
     removed: list[Settled]
     kept: list[tuple[Settled, str]]
-    """Those that could not go, each with words that say who needs it."""
+    """The comparisons that must stay, each with the reason as a phrase for the finding."""
 
 
 def simplify(scope: Scope, branch: Branch, comparisons: list[Settled]) -> Simplified:
-    """Remove as many of these comparisons from a branch's condition as keeps its meaning."""
+    """Remove as many of these comparisons from a branch's condition as possible without changing its meaning."""
     if len(comparisons) > limits.COMPARISONS:
         raise BadInput(f"this condition has over {limits.COMPARISONS} dead comparisons", branch.directive.line)
     required = scope.project.space.required
     offset = branch.directive.start
-    reached = scope.tested(branch) & scope.viable_at(offset)
+    where_reached = scope.tested(branch) & scope.viable_at(offset)
     original = scope.condition(branch)
 
     term = original
@@ -45,26 +49,31 @@ def simplify(scope: Scope, branch: Branch, comparisons: list[Settled]) -> Simpli
         differences: list[int] = []  # for each replacement, the configurations in which it changes the answer
         for replacement in _replacements(scope, comparison, offset):
             candidate = _replace_comparison(term, comparison, replacement)
-            differences.append(may((candidate.truth ^ original.truth) & reached) & required)
+            differences.append(may((candidate.truth ^ original.truth) & where_reached) & required)
+            # The first replacement is always the constant, true or false.
             other_backends = _other_backends_taking(comparison, differences[0])
             if not differences[-1] and not other_backends:
                 term = candidate
                 removed.append(comparison)
                 break
-        else:
-            fewest = min(differences, key=int.bit_count)
-            kept.append((comparison, _who_needs(scope, comparison, other_backends, fewest, offset)))
+        else:  # no replacement is safe
+            smallest_difference = min(differences, key=int.bit_count)
+            kept.append((comparison, _who_needs(scope, comparison, other_backends, smallest_difference, offset)))
 
     if removed:
-        # `defined(X)` stays while a comparison that it protects does.
-        term = _drop_defined_tests(term, _macros_no_longer_compared(term, removed), reached & required)
-        # Tests for the backend go only if no backend needs them, supported or not.
-        term = _drop_defined_tests(term, {USE_ROCM}, reached)
+        # Drop a redundant `defined(X)` only once no comparison of X is left for it to protect.
+        term = _drop_defined_tests(term, _macros_no_longer_compared(term, removed), where_reached & required)
+        # Drop `defined(USE_ROCM)` only if it is redundant in every configuration, even the unsupported ones.
+        term = _drop_defined_tests(term, {USE_ROCM}, where_reached)
     return Simplified(term, removed, kept)
 
 
 def _other_backends_taking(comparison: Settled, changed_by_constant: int) -> int:
-    """Find where another backend takes a branch for old versions. It is then that backend's code, and stays."""
+    """Find the configurations of other backends that rely on a comparison which is false on its own backend.
+
+    On ROCm, `CUDA_VERSION < 9000` is true if the macro is undefined. The branch is then ROCm's code, and must stay.
+    `changed_by_constant` is where replacing the comparison with a constant would change the condition.
+    """
     if comparison.verdict.answer:
         return 0
     return changed_by_constant & ~home(comparison.macros)
@@ -76,10 +85,10 @@ def _replacements(scope: Scope, comparison: Settled, offset: int) -> Iterator[Te
     yield _TRUE if is_true else _FALSE
 
     names = [macro.name for macro in comparison.macros]
-    # Where the comparison is written with the project's own name for a version, that name is the best one to test.
-    own_names = _expanded_macros(comparison.terms)
-    if own_names and scope.project.is_derived(own_names[0]):
-        names.insert(0, own_names[0])
+    # If the comparison uses a project macro that expands to a version macro, try `defined` on that macro first.
+    project_macros = _expanded_macros(comparison.terms)
+    if project_macros and scope.project.is_derived(project_macros[0]):
+        names.insert(0, project_macros[0])
 
     tests = [f"defined({name})" for name in names]
     if not is_true:
@@ -88,6 +97,7 @@ def _replacements(scope: Scope, comparison: Settled, offset: int) -> Iterator[Te
         return
     for test in (*tests, " && ".join(tests)):
         yield _new_term(scope, test, offset)
+        # hipify renames CUDA_VERSION to a macro that ROCm defines, so `defined` alone may be true on ROCm too.
         if scope.project.space.hipified:
             yield _new_term(scope, f"{test} && !defined({USE_ROCM})", offset)
 
@@ -97,13 +107,13 @@ def _new_term(scope: Scope, text: str, offset: int) -> Term:
 
 
 def _mark_as_new(term: Term) -> Term:
-    """Drop a term's place in the text, so that `Layout` doesn't copy it from the file."""
+    """Clear a term's position in the source, so that `Layout` doesn't copy it from the file."""
     operands = tuple(_mark_as_new(operand) for operand in term.args)
     return term._replace(args=operands, node=None, changed=True)
 
 
 def _expanded_macros(terms: Iterable[Term]) -> list[str]:
-    """List the project's own macros that these terms go through."""
+    """List the project's own macros that were expanded to evaluate these terms."""
     names: list[str] = []
     for term in terms:
         for atom in term.atoms():
@@ -112,6 +122,7 @@ def _expanded_macros(terms: Iterable[Term]) -> list[str]:
 
 
 def _macros_no_longer_compared(term: Term, removed: list[Settled]) -> set[str]:
+    """Name the macros that the removed comparisons used, and that no comparison left in `term` uses."""
     names: set[str] = set()
     for comparison in removed:
         names.update(macro.name for macro in comparison.macros)
@@ -121,11 +132,11 @@ def _macros_no_longer_compared(term: Term, removed: list[Settled]) -> set[str]:
     return names
 
 
-def _who_needs(scope: Scope, comparison: Settled, other_backends: int, changed: int, offset: int) -> str:
-    """Say why a comparison must stay. `changed` is where even its best replacement gives another answer."""
+def _who_needs(scope: Scope, comparison: Settled, other_backends: int, changed_mask: int, offset: int) -> str:
+    """Say why a comparison must stay. `changed_mask` is where even its best replacement gives another answer."""
     space = scope.project.space
     own_backend = home(comparison.macros)
-    if changed & space.supported & own_backend:
+    if changed_mask & space.supported & own_backend:
         for macro in comparison.macros:
             places = scope.macro_state.redefinitions(macro.name, offset)
             if places:
@@ -133,27 +144,28 @@ def _who_needs(scope: Scope, comparison: Settled, other_backends: int, changed: 
 
     builds = []
     for name, mask in space.downstream.items():
-        if mask & (changed | other_backends):
+        if mask & (changed_mask | other_backends):
             builds.append(f"downstream build {name}")
-    elsewhere = (other_backends | (changed & ~own_backend)) & space.supported
-    for backend in backends_in(space, elsewhere):
+    on_other_backends = (other_backends | (changed_mask & ~own_backend)) & space.supported
+    for backend in backends_in(space, on_other_backends):
         builds.append(backend.label if backend.is_gpu else f"the {backend.label} build")
     if not builds:
         return "no simpler test means the same where its macros are undefined"
 
     verb = "take" if len(builds) > 1 else "takes"
-    words = f"{' and '.join(builds)} {verb} the other way"
+    reason = f"{' and '.join(builds)} {verb} the other way"
     macro = comparison.macros[0]
-    only_when_hipified = elsewhere and not elsewhere & ~space.hipified
+    only_when_hipified = on_other_backends and not on_other_backends & ~space.hipified
     if only_when_hipified and macro.hipified:
-        words += f": hipify renames {macro.name} to {macro.hipified}"
-    return words
+        reason += f": hipify renames {macro.name} to {macro.hipified}"
+    return reason
 
 
 def _replace_comparison(term: Term, comparison: Settled, replacement: Term) -> Term:
     """Put a replacement in the place of a comparison's first part, and drop its other parts."""
     first, *others = comparison.terms
     replacements = {id(first): replacement._replace(node=first.node)}
+    # The other parts become the operator's neutral value, which `_substitute` folds away.
     for other in others:
         replacements[id(other)] = _TRUE if comparison.op == "&&" else _FALSE
     return _substitute(term, replacements)
@@ -161,7 +173,7 @@ def _replace_comparison(term: Term, comparison: Settled, replacement: Term) -> T
 
 def _drop_defined_tests(term: Term, names: set[str], reached: Truth) -> Term:
     """Drop each `defined(X)` of these names that makes no difference where the condition is reached."""
-    # Of two that say the same, the later one goes.
+    # From right to left, so that of two equivalent tests the first one is kept.
     for leaf in reversed(term.leaves()):
         if not leaf.atom or leaf.atom.tested not in names:
             continue

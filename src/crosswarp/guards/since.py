@@ -13,17 +13,17 @@ from crosswarp.sources import files
 from crosswarp.words import shown
 
 _LARGEST_GAP = 3
-"""Changed lines this close together are one run, if they concern the same builds."""
+"""Changed lines at most this many lines apart are reported together, if they affect the same builds."""
 
 
 class Changed(msgspec.Struct, frozen=True):
-    """A run of lines that some builds now compile differently."""
+    """A group of nearby lines that some builds now compile differently."""
 
     path: str
     line: int
-    """The first line of the run."""
+    """The number of the group's first line."""
     variants: tuple[str, ...]
-    """Those builds, by the names that `named_builds` gives them."""
+    """The names of the affected builds (see `named_builds`). Despite the field's name, not all are variants."""
 
 
 def named_builds(project: Project) -> dict[str, int]:
@@ -38,32 +38,33 @@ def named_builds(project: Project) -> dict[str, int]:
 
 def changed_since(project: Project, revision: str) -> list[Changed]:
     """Compare the selected C-family files in the working tree with those at a revision."""
-    if project.git_refusal:
+    if project.git_refusal:  # git's reason for refusing the checkout
         raise GitError(f"--since needs git, which refuses this checkout: {project.git_refusal}")
     builds = named_builds(project)
-    runs: list[Changed] = []
+    groups: list[Changed] = []
     for path, changes in _changes_by_file(project, resolve(project.root, revision)):
         previous_line = None
         for change in changes:
             names = tuple(name for name, mask in builds.items() if mask & change.configurations)
             is_close = previous_line is not None and change.line - previous_line <= _LARGEST_GAP
-            if not is_close or names != runs[-1].variants:
-                runs.append(Changed(shown(path), change.line, names))
+            if not is_close or names != groups[-1].variants:
+                groups.append(Changed(shown(path), change.line, names))
             previous_line = change.line
-    return runs
+    return groups
 
 
 def _changes_by_file(project: Project, commit: str) -> Iterator[tuple[str, list[TokenChange]]]:
     root = project.root
-    edited = [change.path for change in changes_since(root, commit) if change.path.endswith(files.C_FAMILY)]
-    existed = set(git_paths(root, "ls-tree", "-r", "-z", "--name-only", commit))
-    for path in sorted(set(files.select(project.matrix, edited, project.names))):
-        old = b""
-        if path in existed:
-            old = git(root, "cat-file", "blob", f"{commit}:./{path}")
+    edited_paths = [change.path for change in changes_since(root, commit) if change.path.endswith(files.C_FAMILY)]
+    old_paths = set(git_paths(root, "ls-tree", "-r", "-z", "--name-only", commit))
+    for path in sorted(set(files.select(project.matrix, edited_paths, project.names))):
+        old_bytes = b""  # a new file is compared with an empty one
+        if path in old_paths:
+            # `./` makes the path relative to the project's root, which may be below the repository's.
+            old_bytes = git(root, "cat-file", "blob", f"{commit}:./{path}")
         try:
             with bounded():
-                changes = compare(project, path, Source(files.as_text(old)), Source(project.read(path)))
+                changes = compare(project, path, Source(files.as_text(old_bytes)), Source(project.read(path)))
         except BadInput:
             # A version that can't be read may differ for every build.
             changes = [TokenChange(1, project.space.required)]

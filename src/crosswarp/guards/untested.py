@@ -1,4 +1,8 @@
-"""Finds the branches that a supported build compiles and no variant does, and a variant that would."""
+"""Finds the branches that a supported build compiles and no variant does, and suggests a variant that would.
+
+A `Space` has the masks used here: `supported`, and `built` for what some variant builds. An `Axis` maps each version or
+arch (a `Span`) to its mask, in `steps`.
+"""
 
 from typing import NamedTuple
 
@@ -13,7 +17,7 @@ class BranchUse(NamedTuple):
     taken: Truth
     """Where the branch is compiled."""
     usual: Truth
-    """Where each version macro that decides it is defined, if it can be there at all."""
+    """The normal case: where the version macros in its conditions are defined, on the backends that can have them."""
 
 
 def missing_variant(scope: Scope, branch: Branch) -> str | None:
@@ -22,85 +26,87 @@ def missing_variant(scope: Scope, branch: Branch) -> str | None:
     if use is None:
         return None
     space = scope.project.space
-    # That a header might not have been included is no reason to call a branch tested, so only the usual case counts.
-    compiling = may(use.taken & use.usual) & space.supported
-    if not compiling or compiling & space.built:
+    # Count only the usual case. Otherwise a branch for old versions would look tested by every variant, because the
+    # version macro's header might be missing, and an undefined macro is 0.
+    compiling_mask = may(use.taken & use.usual) & space.supported
+    if not compiling_mask or compiling_mask & space.built:
         return None
-    return _write_row(space, compiling)
+    return _write_row(space, compiling_mask)
 
 
 def when_taken(scope: Scope, branch: Branch) -> BranchUse | None:
     """Work out which configurations compile a branch. Return None if it is blank, or no version decides it."""
     atoms = []
-    for deciding in branch.chain.branches[: branch.index + 1]:
-        atoms += scope.condition(deciding).atoms()
-    macros = compared(scope, atoms)
-    if not macros or scope.source.is_blank(branch.directive.end, branch.closer.start):
+    # The branch depends on its own condition, and on those of the earlier branches in its chain.
+    for deciding_branch in branch.chain.branches[: branch.index + 1]:
+        atoms += scope.condition(deciding_branch).atoms()
+    version_macros = compared(scope, atoms)
+    if not version_macros or scope.source.is_blank(branch.directive.end, branch.closer.start):
         return None
 
     offset = branch.directive.start
     usual: Truth = ALWAYS
-    for macro in macros:
+    for macro in version_macros:
         defined = is_defined(scope.macro_state.at(macro.name, offset))
         never_defined = ~may(defined)
         usual &= defined | never_defined
     return BranchUse(scope.taken(branch) & scope.viable_at(offset), usual)
 
 
-def _write_row(space: Space, wanted: int) -> str:
+def _write_row(space: Space, wanted_mask: int) -> str:
     """Write a row, such as `{cuda: 12.4, archs: [sm_90]}`, that builds one of the wanted configurations.
 
     Each field narrows down the configurations that are left for the next. A field that makes no difference is left out.
     """
-    backends = backends_in(space, wanted)
+    backends = backends_in(space, wanted_mask)
     gpus = [backend for backend in backends if backend.is_gpu]
     backend = gpus[0] if gpus else backends[0]
-    wanted &= space.backends[backend]
+    wanted_mask &= space.backends[backend]
 
     if backend.is_gpu:
         toolkits = space.toolkits[backend]
-        version = _pick(space, toolkits, wanted)
-        wanted &= toolkits.steps[version]
+        version = _pick(space, toolkits, wanted_mask)
+        wanted_mask &= toolkits.steps[version]
         fields = [f"{backend}: {version.name}"]
-        if _depends_on_arch(space, backend, wanted):
+        if _depends_on_arch(space, backend, wanted_mask):
             archs = space.archs[backend]
-            arch = _pick(space, archs, wanted)
-            wanted &= archs.steps[arch]
+            arch = _pick(space, archs, wanted_mask)
+            wanted_mask &= archs.steps[arch]
             fields.append(f"archs: [{arch.name}]")
     else:
         fields = [f"{backend}: true"]
 
-    if _depends_on_torch(space, wanted):
-        fields.append(f"torch: {_pick(space, space.torch, wanted).name}")
+    if _depends_on_torch(space, wanted_mask):
+        fields.append(f"torch: {_pick(space, space.torch, wanted_mask).name}")
     return "{" + ", ".join(fields) + "}"
 
 
-def _depends_on_arch(space: Space, backend: Backend, wanted: int) -> bool:
+def _depends_on_arch(space: Space, backend: Backend, wanted_mask: int) -> bool:
     """Tell whether some supported arch of the chosen toolkit would build none of the wanted configurations."""
-    if wanted & ~space.device:
+    if wanted_mask & ~space.device:
         return False  # a host pass will do, and every arch has one
-    toolkit = union(mask for mask in space.toolkits[backend].steps.values() if mask & wanted)
+    toolkit = union(mask for mask in space.toolkits[backend].steps.values() if mask & wanted_mask)
     for arch in space.archs[backend].steps.values():
         passes = arch & toolkit & space.supported
-        if passes and not passes & wanted:
+        if passes and not passes & wanted_mask:
             return True
     return False
 
 
-def _depends_on_torch(space: Space, wanted: int) -> bool:
+def _depends_on_torch(space: Space, wanted_mask: int) -> bool:
     """Tell whether some supported torch would build none of the wanted configurations."""
-    return any(mask & space.supported and not mask & wanted for mask in space.torch.steps.values())
+    return any(mask & space.supported and not mask & wanted_mask for mask in space.torch.steps.values())
 
 
-def _pick(space: Space, axis: Axis, wanted: int) -> Span:
+def _pick(space: Space, axis: Axis, wanted_mask: int) -> Span:
     """Choose a version or an arch that has a wanted configuration.
 
-    One that a variant builds already is best, then one that our tables know, then the oldest.
+    Prefer one that a variant already builds, then one that toolchains.toml lists, then the oldest.
     """
 
-    def drawbacks(span: Span) -> tuple[bool, bool]:
+    def sort_key(span: Span) -> tuple[bool, bool]:
         is_built = axis.steps[span] & space.built
         return not is_built, not span.known
 
-    candidates = [span for span, mask in axis.steps.items() if mask & wanted]
-    return min(candidates, key=drawbacks)
+    candidates = [span for span, mask in axis.steps.items() if mask & wanted_mask]
+    return min(candidates, key=sort_key)

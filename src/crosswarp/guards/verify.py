@@ -34,12 +34,14 @@ class _Request(msgspec.Struct, frozen=True, kw_only=True):
     compiler: str | None
     """The name of the toolkit's compiler, if the variant has one."""
     home_variable: str | None
+    """The environment variable that names the toolkit's folder, such as CUDA_HOME."""
     archs: list[str]
     files: list[str]
     flags: list[str]
     hipified: list[str]
-    """If not empty, every pass is repeated with these flags too."""
+    """Compiler flags that imitate hipify. If not empty, every pass is run a second time with them."""
     stubs: list[str]
+    """The header names to create empty files for. See `_Inputs.headers`."""
 
 
 class _Run(msgspec.Struct, frozen=True):
@@ -50,8 +52,9 @@ class _Run(msgspec.Struct, frozen=True):
     """The name of the pass, such as `host` or `sm_90`."""
     command: list[str]
     same: bool
+    """Whether the preprocessor's output is the same before and after the edit."""
     error: str
-    """Why the file didn't preprocess before the edit, if it didn't."""
+    """The error if the file failed to preprocess even before the edit. Empty if it succeeded."""
 
 
 class _Inputs(msgspec.Struct, frozen=True):
@@ -59,48 +62,48 @@ class _Inputs(msgspec.Struct, frozen=True):
 
     paths: list[str]
     folders: list[str]
-    """For the include path."""
+    """The folders to pass with `-I`."""
     headers: list[str]
-    """As they are spelled. Each gets an empty stand-in, for where the variant has no such header."""
+    """The names in the `#include`s. Each gets an empty stub file, which is used if the variant has no such header."""
 
 
 def verify_rewrites(
-    project: Project, rewrites: Mapping[str, Rewrite], patterns: Sequence[str], wanted: RuntimeName | None
+    project: Project, rewrites: Mapping[str, Rewrite], patterns: Sequence[str], requested_runtime: RuntimeName | None
 ) -> Iterator[str]:
-    """Verify with each variant that the patterns select, and yield a line about it.
+    """Verify with each variant that the patterns select, and yield a summary line for each.
 
-    Raises unless all agree, each variant preprocessed something, and each file was preprocessed somewhere.
+    Raises if any output differs, if a variant preprocessed no file, or if no variant preprocessed some file.
     """
     if not project.matrix.variants:
         raise UsageError("--verify uses the compilers of matrix.yaml's `variants`, and there are none")
     variants = select(project.matrix, patterns)
-    runtime_names = {variant.name: _choose_runtime(variant, wanted) for variant in variants}
+    runtime_names = {variant.name: _choose_runtime(variant, requested_runtime) for variant in variants}
     if not rewrites:
         return
 
     inputs = _find_inputs(project, list(rewrites))
-    verified: set[str] = set()
+    verified_paths: set[str] = set()
     with open_runtimes() as runtimes:
         for variant in variants:
             request = _request(project, variant, list(rewrites), inputs)
             runs = _preprocess(runtimes[runtime_names[variant.name]], variant, request, project.root, rewrites, inputs)
             _require_same_output(variant, runs)
-            _require_real_runs(variant, runs)
-            verified.update(run.path for run in runs)
+            _require_successful_runs(variant, runs)
+            verified_paths.update(run.path for run in runs)
             yield _summary(variant, runs)
 
     for path in rewrites:
-        if path not in verified:
+        if path not in verified_paths:
             why = "no variant's compiler takes such a file"
             raise UnavailableError(f"{path} could not be verified, so nothing was changed: {why}")
 
 
-def _choose_runtime(variant: Variant, wanted: RuntimeName | None) -> RuntimeName:
+def _choose_runtime(variant: Variant, requested_runtime: RuntimeName | None) -> RuntimeName:
     backend = variant.backend
     if backend.compiler and not backend.compiler.has_known_passes:
         why = f"--verify doesn't know the passes of {backend.label}'s compiler"
         raise UnavailableError(f"can't verify with {variant.name}: {why}; name others with -v")
-    choice = choose(variant, wanted)
+    choice = choose(variant, requested_runtime)
     if not choice.runtime:
         raise UnavailableError(f"can't verify with {variant.name}: {choice.obstacle}; or name others with -v")
     return choice.runtime
@@ -115,8 +118,8 @@ def _require_same_output(variant: Variant, runs: list[_Run]) -> None:
             )
 
 
-def _require_real_runs(variant: Variant, runs: list[_Run]) -> None:
-    """Refuse a variant that preprocessed nothing, or that failed in every pass of a file that it takes."""
+def _require_successful_runs(variant: Variant, runs: list[_Run]) -> None:
+    """Refuse a variant that preprocessed nothing, or that failed in every pass of some file."""
     advice = "so nothing was changed; name the variants to verify with -v"
     if not runs:
         raise UnavailableError(f"{variant.name} could not be verified: it takes none of the edited files, {advice}")
@@ -134,23 +137,24 @@ def _summary(variant: Variant, runs: list[_Run]) -> str:
     return line
 
 
-def _find_inputs(project: Project, edited: list[str]) -> _Inputs:
+def _find_inputs(project: Project, edited_paths: list[str]) -> _Inputs:
     """Follow the includes of the edited files through the project."""
-    paths = set(edited)
+    paths = set(edited_paths)
     folders = ["."]
     headers = set()
-    pending = list(edited)
+    pending = list(edited_paths)
     while pending:
         path = pending.pop()
         for raw_spelling in project.index.includes(path):
             spelling = raw_spelling.decode(errors="replace")
-            if not spelling:  # a computed include
+            if not spelling:  # `#include MACRO`, whose file is unknown
                 continue
-            name = spelling[1:]
-            # A stand-in must stay inside its folder.
+            name = spelling[1:]  # a spelling starts with the opening `"` or `<`
+            # No stub for an absolute path or one with `.` or `..`, because it could be written outside the stub folder.
             if {"", ".", ".."}.isdisjoint(name.split("/")):
                 headers.add(name)
             target = project.includes.resolve(path, spelling)
+            # `sure` is the header that the include certainly means, and `nodes` are all that it may mean.
             if target.sure and target.sure in project.index.lines:
                 folder = _include_folder(path, spelling, target.sure)
                 if folder and folder not in folders:
@@ -159,20 +163,20 @@ def _find_inputs(project: Project, edited: list[str]) -> _Inputs:
                 if header in project.index.lines and header not in paths:
                     paths.add(header)
                     pending.append(header)
-    # In reverse, so that the stand-in for `a/b.h` makes its folder before one for `a` could take that name.
+    # Reverse order, so that the stub `a/b.h` creates the folder `a` before a stub file `a` could take that name.
     return _Inputs(sorted(paths), folders, sorted(headers, reverse=True))
 
 
 def _include_folder(includer: str, spelling: str, header: str) -> str | None:
-    """Name the folder that must be on the include path for an include to find its header, if any must."""
-    name = spelling[1:]
+    """Name the folder that must be on the include path for an include to find its header, or else None."""
+    name = spelling[1:]  # without the opening `"` or `<`
     is_beside = spelling.startswith('"') and Path(header) == Path(includer).parent / name
     if is_beside or not header.endswith(name):
         return None
     return header.removesuffix(name) or "."
 
 
-def _request(project: Project, variant: Variant, edited: list[str], inputs: _Inputs) -> _Request:
+def _request(project: Project, variant: Variant, edited_paths: list[str], inputs: _Inputs) -> _Request:
     matrix = project.matrix
     backend = variant.backend
     flags = [f"-I./{folder}" for folder in inputs.folders]
@@ -180,21 +184,21 @@ def _request(project: Project, variant: Variant, edited: list[str], inputs: _Inp
 
     hipified = []
     if backend.uses_hipify and variant.version and matrix.hipify is not Hipify.NO:
-        # All that hipify does to a guard is to rename macros, and its builds define two more.
+        # Imitate hipify with flags: in a guard it only renames macros, and torch's ROCm build defines two more.
         hipified = [f"-D{old}={new}" for old, new in project.macros.renamed.items()]
         version = project.macros[TORCH_HIP_VERSION].encode(variant.version)
         hipified += [f"-D{TORCH_HIP_VERSION}={version}", f"-D{USE_ROCM}"]
         if matrix.hipify is Hipify.TORCH:
-            flags.append(f"-D{USE_ROCM}")
+            flags.append(f"-D{USE_ROCM}")  # torch's build passes it even for files that hipify didn't rewrite
 
     archs = [arch.name for arch in variant.archs]
-    if not archs and variant.version:
+    if not archs and variant.version:  # only a GPU variant has a toolkit version
         archs = [facts.default_arch(backend).name]
     return _Request(
         compiler=backend.compiler.name if backend.compiler else None,
         home_variable=backend.compiler.home_variable if backend.compiler else None,
         archs=list(dict.fromkeys(archs)),
-        files=edited,
+        files=edited_paths,
         flags=flags,
         hipified=hipified,
         stubs=inputs.headers,
@@ -211,21 +215,22 @@ def _preprocess(
     contents["request.json"] = msgspec.json.encode(request)
 
     with temporary_folder(runtime.scratch) as folder, Log(folder / "log") as log:
-        # A job takes files from disk, so these are written first.
+        # A job can only copy in files that are on disk, so write the generated contents to temporary files.
         for index, (name, content) in enumerate(contents.items()):
             files[name] = folder / str(index)
             files[name].write_bytes(content)
         job = Job(
-            command="python3 ../preprocess.py",
+            command="python3 ../preprocess.py",  # a job starts in src/
             files=files,
             copy_out={"out": folder / "out"},
             variables=variant_variables(variant),
             timeout=None,
         )
         with Heartbeat().watching(f"{variant.name} verify", log):
+            # An empty build step, because only the build's environment is needed.
             sandbox = runtime.prepare(variant, Step(name=BUILD, run=""), log)
-            ending = runtime.run(sandbox, job, log)
-        if ending.code != 0:
+            job_result = runtime.run(sandbox, job, log)
+        if job_result.code != 0:
             raise InfrastructureError(f"can't preprocess on {variant.name}: {' '.join(log.last_lines())}")
         runs = msgspec.json.decode((folder / "out/passes.json").read_bytes(), type=list[_Run])
 

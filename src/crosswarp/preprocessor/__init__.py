@@ -9,8 +9,9 @@ It answers one question: in which builds is this line compiled?
             for branch in chain.branches:
                 is_dead = not may(scope.taken(branch)) & project.space.required
 
-The answer is a `Truth`: a set of configurations, which may depend on macros that we can't resolve. `may` and `must`
-reduce it to a plain mask. Nothing is guessed: what we can't know stays unknown, so that no edit relies on it.
+The answer is a `Truth`: a set of configurations, which may depend on macros that we can't resolve. `may` reduces it to
+the mask of the configurations where it can hold, and `must` to those where it always holds. Throughout the package,
+"where" means "in which configurations". An unresolved macro is never guessed, so that no edit relies on a guess.
 
 The modules, in the order to read them:
 
@@ -18,7 +19,7 @@ The modules, in the order to read them:
     One file's text   lexer, source (chains of branches), code and blocks (the C++ between the directives)
     One condition     expression, expansion, arithmetic, conditions
     Macros            toolchain_macros, meanings, macro_state (a macro at one offset), doubts
-    The whole tree    index (a quick look at every file), includes, branches, project (`Project` and `Scope`)
+    The whole tree    index (a regex scan of every file), includes, branches, project (`Project` and `Scope`)
     Bad input         limits
 
 Other packages import from here. The modules of this package import from each other.

@@ -2,7 +2,7 @@
 
 A macro has different values in different configurations, so an operand is a table from values to masks. And one
 configuration stands for many builds: under ROCm 6.2, `ROCM_VERSION` is anything from 60200 to 60299. So each value is
-an interval, and a comparison can come out undecided:
+an interval, and a comparison can come out undecided. With one bit for ROCm 6.1 (01) and one for 6.2 (10):
 
     ROCM_VERSION            {60100..60199: 01, 60200..60299: 10}
     ROCM_VERSION >= 60200   {ZERO: 01, ONE: 10}
@@ -88,10 +88,10 @@ def _leaf_values(node: Node, leaves: Mapping[Leaf, Values]) -> Values:
 def _conditional(tests: Values, if_true: Values, if_false: Values) -> Values:
     """Evaluate `test ? if_true : if_false`."""
     results: dict[Interval | None, int] = {}
-    for test, where in _map(_as_bool, tests).items():
+    for test, test_mask in _map(_as_bool, tests).items():
         chosen = _combine(partial(_choose, test), if_true, if_false)
         for value, mask in chosen.items():
-            results[value] = results.get(value, NEVER) | (mask & where)
+            results[value] = results.get(value, NEVER) | (mask & test_mask)
     return results
 
 
@@ -111,10 +111,10 @@ def _combine(
     results: dict[Interval | None, int] = {}
     for left, left_mask in lefts.items():
         for right, right_mask in rights.items():
-            together = left_mask & right_mask
-            if together:
+            shared_mask = left_mask & right_mask
+            if shared_mask:
                 result = function(left, right)
-                results[result] = results.get(result, NEVER) | together
+                results[result] = results.get(result, NEVER) | shared_mask
     return results
 
 
@@ -148,7 +148,7 @@ _EXACT_ONLY: dict[str, Callable[[int, int], int]] = {
     "|": operator.or_,
     "^": operator.xor,
 }
-"""The operators that we work out only if each operand is a single number."""
+"""The operators that aren't monotonic, so they are evaluated only if each operand is a single number."""
 
 
 def _as_bool(value: Interval | None) -> Interval:
@@ -216,7 +216,8 @@ def _choose(test: Interval | None, if_true: Interval | None, if_false: Interval 
 
 
 def _calculate(op: str, left: Interval, right: Interval) -> Interval | None:
-    """Evaluate an arithmetic or bitwise operator. The result is None where C may leave it undefined."""
+    """Evaluate an arithmetic or bitwise operator. Return None (any number) if the result can't be bounded."""
+    # C leaves the result undefined for a division by zero, and for a shift by a negative or too large count.
     if op in ("/", "%") and right.low <= 0 <= right.high:
         return None
     if op in _SHIFTS and not 0 <= right.low <= right.high < _BITS:
@@ -262,9 +263,10 @@ def _to_common_type(left: Interval | None, right: Interval | None) -> tuple[Inte
 
 
 def _wrap(low: int, high: int, *, unsigned: bool) -> Interval | None:
-    """Wrap an interval around into a 64-bit type. The result is None if that would split it in two."""
+    """Apply 64-bit overflow to an interval. Return None if its ends wrap differently, which splits it in two."""
     type_size = 2**_BITS
     type_minimum = 0 if unsigned else -type_size // 2
+    # The multiple of 2**64 to subtract so that `low` is in the type's range.
     excess = (low - type_minimum) // type_size * type_size
     if high - excess >= type_minimum + type_size:
         return None

@@ -1,4 +1,8 @@
-"""Cut versions and archs into the steps along which configurations differ, whether they are supported or not."""
+"""Divide all versions and archs, supported or not, into *spans*: groups that are treated alike.
+
+An *axis* is the list of spans for one setting, such as the CUDA version. A *chip* is an arch without its suffix, so
+sm_90 and sm_90a are one chip. "Our tables" are the releases and archs listed in backends/toolchains.toml.
+"""
 
 from collections.abc import Iterable
 from itertools import pairwise
@@ -11,9 +15,9 @@ from crosswarp.versions import ANY, Range, Version
 Point = tuple[int, ...]
 """A version as major, minor and patch. For an arch, its number and two zeros."""
 MAJORS_AHEAD = 10
-"""How many major versions the last span reaches past the newest one that anything names."""
+"""How many major versions the last span reaches past the newest one in our tables or the matrix."""
 LAST = 99
-"""The largest minor and patch."""
+"""The largest minor or patch number that a span includes. ROCM_VERSION, for one, has two digits for each."""
 
 
 class Span(NamedTuple):
@@ -29,32 +33,32 @@ class Span(NamedTuple):
 def version_spans(releases: Iterable[Version], ranges: Iterable[Range]) -> list[Span]:
     """Cut all versions into spans, oldest first, so that each lies wholly inside or outside each range."""
     ranges = list(ranges)
-    known = {(*release[:2], 0) for release in releases}
+    known_releases = {(*release[:2], 0) for release in releases}  # as (major, minor, 0)
     spans = []
-    for first, next_first in pairwise(sorted(_cuts(known, ranges))):
+    for first, next_first in pairwise(sorted(_cuts(known_releases, ranges))):
         has_patch = first[2] != 0
         name = str(Version(first if has_patch else first[:2]))
-        spans.append(Span(name, first, _just_before(next_first), known=(*first[:2], 0) in known))
+        spans.append(Span(name, first, _just_before(next_first), known=(*first[:2], 0) in known_releases))
 
     # A gap between known releases is dropped: there was no CUDA 12.7.
-    oldest = min(known)
-    newest = max(known)
-    kept = {span for span in spans if span.known or not oldest < span.first < newest}
-    # But a build that names only such a version is taken at its word.
-    only_in_gaps = [versions for versions in ranges if not _holds_any(versions, kept)]
-    for versions in only_in_gaps:
-        kept.update(span for span in spans if span.first in versions)
-    return [span for span in spans if span in kept]
+    oldest = min(known_releases)
+    newest = max(known_releases)
+    kept_spans = {span for span in spans if span.known or not oldest < span.first < newest}
+    # But if a range lies wholly in such gaps, keep its spans, because it would otherwise have no configuration.
+    ranges_in_gaps = [versions for versions in ranges if not _holds_any(versions, kept_spans)]
+    for versions in ranges_in_gaps:
+        kept_spans.update(span for span in spans if span.first in versions)
+    return [span for span in spans if span in kept_spans]
 
 
 def _holds_any(versions: Range, spans: Iterable[Span]) -> bool:
     return any(span.first in versions for span in spans)
 
 
-def _cuts(known: set[Point], ranges: list[Range]) -> set[Point]:
-    """Find the versions at which a new span starts, and the one at which the last span has ended."""
+def _cuts(known_releases: set[Point], ranges: list[Range]) -> set[Point]:
+    """Find the versions at which a new span starts, and the first version after the last span."""
     cuts: set[Point] = {(0, 0, 0)}
-    for major, minor, _ in known:
+    for major, minor, _ in known_releases:
         cuts.add((major, minor, 0))
         cuts.add((major, minor + 1, 0))
     for versions in ranges:
@@ -68,8 +72,8 @@ def _cuts(known: set[Point], ranges: list[Range]) -> set[Point]:
 
     highest_major = max(cuts)[0]
     cuts.add((highest_major + MAJORS_AHEAD + 1, 0, 0))
-    # The next major version gets a span of its own.
-    next_major = max(known)[0] + 1
+    # The next major version gets a span of its own, so that `>= NEXT` and `> NEXT` can be told apart.
+    next_major = max(known_releases)[0] + 1
     cuts.add((next_major, 0, 0))
     cuts.add((next_major + 1, 0, 0))
     return cuts
@@ -89,7 +93,7 @@ def known_chips(backend: Backend, named: Iterable[Arch]) -> dict[Span, Range]:
     in_tables = facts.arch_releases(backend)
     toolkits = dict.fromkeys(named, ANY) | in_tables
     chips: dict[Span, Range] = {}
-    # sm_90 and sm_90a are one chip. Its first arch in this order gives its toolkits.
+    # Several archs share a chip. The first one sets the chip's toolkits, so archs from our tables sort first.
     for arch in sorted(toolkits, key=lambda arch: (arch.number, arch not in in_tables, arch.name)):
         if arch.backend is backend and not is_generic(arch):
             point = (arch.number, 0, 0)
@@ -108,7 +112,7 @@ def supports_arch(support: Support, backend: Backend, span: Span) -> bool:
     if span.known:
         return support.has_arch(Arch(span.name))
     arch_ranges = [arch_range for arch_range in support.archs if arch_range.first.backend is backend]
-    if not arch_ranges:
+    if not arch_ranges:  # `support` doesn't restrict this backend's archs
         return True
     for arch_range in arch_ranges:
         reaches_span = arch_range.and_later and arch_range.first.number <= span.last[0]

@@ -15,7 +15,7 @@ Take four configurations, one bit each, and let `CUDA_VERSION >= 12000` hold in 
 For the last one, `may` is 1111 (the `|` of its leaves) and `must` is 1100 (their `&`).
 
 A `Truth` is a mask or such a diagram. Both take `&`, `|`, `^` and `~`, and only NEVER is false in an `if`. Within one
-`Bdd`, equal diagrams are the same object, so `==` proves two conditions equivalent. Diagrams of two different ones
+`Bdd`, equal diagrams are the same object, so `==` proves two conditions equivalent. Diagrams of two different `Bdd`s
 must not be mixed: reduce them to masks with `may` or `must` first.
 """
 
@@ -31,7 +31,7 @@ ALWAYS = -1
 NEVER = 0
 
 _FREE_STEPS_PER_UNKNOWN = 50
-"""These don't count against the limit, so that no file is refused just for being long."""
+"""Each unknown raises the `limits.CASES` budget by this much, so that no file is refused just for being long."""
 
 Truth: TypeAlias = "int | BddNode"
 """Where something holds: a mask of configurations, or a diagram with such masks as its leaves."""
@@ -45,10 +45,10 @@ class BddNode:
     def __init__(self, bdd: "Bdd", rank: int, no: Truth, yes: Truth) -> None:
         self.bdd = bdd
         self.rank = rank
-        """The number of its unknown. The nodes below it have smaller ranks."""
+        """The index of the unknown that this node tests, in order of creation. Child nodes have smaller ranks."""
         self.no = no
         self.yes = yes
-        # The functions `may` and `must` keep their results here.
+        # Cached results of the functions `may` and `must`.
         self.may: int | None = None
         self.must: int | None = None
 
@@ -74,14 +74,14 @@ class BddNode:
     def __invert__(self) -> Truth:
         return self ^ ALWAYS
 
-    # These serve `mask & node`, where the mask comes first.
+    # For `mask & node`, where the left operand is a plain int.
     __rand__ = __and__
     __ror__ = __or__
     __rxor__ = __xor__
 
 
 def may(truth: Truth) -> int:
-    """Return the configurations where it holds for some value of the unknowns."""
+    """Return the configurations where `truth` holds for some value of the unknowns."""
     if isinstance(truth, int):
         return truth
     if truth.may is None:
@@ -90,7 +90,7 @@ def may(truth: Truth) -> int:
 
 
 def must(truth: Truth) -> int:
-    """Return the configurations where it holds for every value of the unknowns."""
+    """Return the configurations where `truth` holds for every value of the unknowns."""
     if isinstance(truth, int):
         return truth
     if truth.must is None:
@@ -107,7 +107,7 @@ class Bdd:
         self._results: dict[tuple[object, BddNode, Truth], Truth] = {}
 
     def unknown(self, *key: Hashable) -> Truth:
-        """Return a fact that may hold or not. The same key always gives the same fact."""
+        """Return the unknown (a Boolean variable) for this key. The same key always gives the same unknown."""
         if key not in self._unknowns:
             rank = len(self._unknowns)
             self._unknowns[key] = self._node(rank, NEVER, ALWAYS)
@@ -115,21 +115,21 @@ class Bdd:
 
     def close(self) -> None:
         """Free the masks of all diagrams, which must not be used again."""
-        # Masks are large, but the garbage collector counts objects, not bytes, and would come far too late.
+        # Masks are large, but the garbage collector counts objects, not bytes, so it would free them far too late.
         for node in self._nodes.values():
             del node.no, node.yes, node.may, node.must
         self._nodes.clear()
         self._results.clear()
 
     def apply(self, operator: Callable[[Truth, Truth], Truth], left: BddNode, right: Truth) -> Truth:
-        """Combine two truths with `&`, `|` or `^`, once for each answer to the topmost unknown."""
+        """Combine two truths with `&`, `|` or `^`, by recursing into the `no` and `yes` sides of the root unknown."""
         result = self._results.get((operator, left, right))
         if result is not None:
             return result
         if len(self._results) > limits.CASES + _FREE_STEPS_PER_UNKNOWN * len(self._unknowns):
             raise BadInput(f"its conditions combine unknown macros in over {limits.CASES:,} ways")
 
-        # The newest unknown is the root, so that a long `#elif` chain grows by one node a branch.
+        # The newest unknown is the root, so that a long `#elif` chain grows by only one node per branch.
         if isinstance(right, int) or left.rank > right.rank:
             result = self._node(left.rank, operator(left.no, right), operator(left.yes, right))
         elif left.rank < right.rank:
@@ -140,7 +140,7 @@ class Bdd:
         return result
 
     def _node(self, rank: int, no: Truth, yes: Truth) -> Truth:
-        """Return the one node with these parts, or no node at all if the answer makes no difference."""
+        """Return the unique node with these parts. If both children are equal, return that child instead."""
         if no == yes:
             return no
         node = self._nodes.get((rank, no, yes))

@@ -15,10 +15,13 @@ from typing import NamedTuple
 from crosswarp.preprocessor.lexer import Directive
 from crosswarp.preprocessor.source import OPENING
 
-_LONGEST_HEAD = 4000
-_DEEPEST_TEMPLATE = 8
+# These two limits bound the time spent on each brace in generated code.
+_LONGEST_HEAD = 4000  # characters
+_DEEPEST_TEMPLATE = 8  # levels of angle brackets
 
-# A head that opens no function, but may hold some. These patterns are compiled on first use.
+# The regexes below are plain strings, so that they are compiled only if used.
+
+# The head of a block that is not a function, but may contain functions.
 _CONTAINER = r"""(?xs)
     \s*
     (?: (?:inline\s+)? namespace\b [^(]*            # namespace a::b
@@ -59,6 +62,7 @@ class Block(NamedTuple):
     start: int
     """The offset of the opening brace."""
     side: ExecutionSpace
+    """Where the block's code runs."""
     function: int | None
     """The offset of the opening brace of the outermost function around it. None outside functions."""
 
@@ -81,7 +85,7 @@ class Blocks:
 
         block = _TOP_LEVEL
         parents = {_TOP_LEVEL: _TOP_LEVEL}  # a stray `}` stays at the top level
-        at_open_ifs: list[Block] = []
+        blocks_at_open_ifs: list[Block] = []  # a stack: the current block at each `#if` that is still open
         for offset, event in sorted(events):
             if event == "{":
                 inner = _open_block(block, offset, _head_before(text, offset))
@@ -90,12 +94,13 @@ class Blocks:
             elif event == "}":
                 block = parents[block]
             elif event in OPENING:
-                at_open_ifs.append(block)
+                blocks_at_open_ifs.append(block)
             elif event == "endif":
-                at_open_ifs.pop()
+                blocks_at_open_ifs.pop()
             elif event == "else" or event.startswith("elif"):
-                # Each branch may open the same function in its own way, so it starts where its `#if` did.
-                block = at_open_ifs[-1]
+                # Only one branch is compiled, so go back to the block at the `#if`. Otherwise a function whose
+                # head is written once in each branch would be opened twice.
+                block = blocks_at_open_ifs[-1]
             self._offsets.append(offset)
             self._innermost.append(block)
 
@@ -107,29 +112,29 @@ class Blocks:
     def function_ends(self) -> dict[int | None, int]:
         """The offset where each function ends, by the offset of its opening brace."""
         ends = [*self._offsets[1:], self._text_end]
-        # Of a function's many stretches, the last one stays in the dict.
+        # A function has many entries in `_innermost`. Later ones overwrite earlier ones, so its last end remains.
         return {block.function: end for block, end in zip(self._innermost, ends, strict=True)}
 
 
-def _head_before(text: str, brace: int) -> str:
-    before = text[max(brace - _LONGEST_HEAD, 0) : brace]
+def _head_before(text: str, brace_offset: int) -> str:
+    before = text[max(brace_offset - _LONGEST_HEAD, 0) : brace_offset]
     last_statement_end = max(before.rfind(";"), before.rfind("{"), before.rfind("}"))
     return before[last_statement_end + 1 :]
 
 
-def _open_block(outer: Block, brace: int, head: str) -> Block:
+def _open_block(outer: Block, brace_offset: int, head: str) -> Block:
     if outer.function is not None:
-        return Block(brace, _side_within_function(outer.side, head), outer.function)
+        return Block(brace_offset, _side_within_function(outer.side, head), outer.function)
     side = _side_outside_functions(head)
     if side is ExecutionSpace.OUTSIDE:
-        return Block(brace, side, function=None)
-    return Block(brace, side, function=brace)
+        return Block(brace_offset, side, function=None)
+    return Block(brace_offset, side, function=brace_offset)
 
 
 def _side_within_function(outer: ExecutionSpace, head: str) -> ExecutionSpace:
     if re.search(_ON_DEVICE, head):
         return ExecutionSpace.DEVICE
-    # A host function may hand a lambda to a kernel.
+    # A host function may pass a lambda to a kernel, so the lambda may run on either side.
     if outer is ExecutionSpace.HOST and re.search(_LAMBDA, head):
         return ExecutionSpace.UNKNOWN
     return outer

@@ -16,7 +16,7 @@ from crosswarp.preprocessor.source import Branch, Chain, Source
 class Branches:
     """The conditions of one file, each evaluated on first use.
 
-    Their truths cover unsupported configurations too, so `&` them with a mask of the space.
+    The results cover unsupported configurations too, so callers should `&` them with a mask such as `space.required`.
     """
 
     def __init__(self, project: OtherFiles, path: str, source: Source, bdd: Bdd, passes: int) -> None:
@@ -24,7 +24,7 @@ class Branches:
         self.source = source
         self.bdd = bdd
         self.passes = passes
-        """The passes that may see the file."""
+        """The mask of the compiler passes that may compile the file, judging by its suffix."""
         self.macro_state = MacroState(project, path, source, bdd, passes, self.compiled_at)
         self._macros = project.macros
         self._conditions: dict[Branch, Term] = {}
@@ -45,7 +45,7 @@ class Branches:
         return tokens
 
     def condition(self, branch: Branch) -> Term:
-        """Evaluate a branch's own condition. An `#else` is plain true, and so is an include guard."""
+        """Evaluate a branch's own condition. An `#else` and an include guard count as always true."""
         if branch in self._conditions:
             return self._conditions[branch]
         if branch.is_else or self.is_include_guard(branch):
@@ -58,41 +58,43 @@ class Branches:
         except RecursionError:
             raise BadInput(limits.TOO_DEEP, branch.directive.line) from None
         except BadInput as error:
-            if error.line == 1:  # it was raised without a line
+            if error.line == 1:  # 1 is the default, so the error was raised without a line
                 error.line = branch.directive.line
             raise
-        # The evaluation may have come back here through another file. Then that first result stays.
+        # The evaluation may have re-entered this method through another file. If so, keep the result stored then.
         return self._conditions.setdefault(branch, term)
 
     def is_include_guard(self, branch: Branch) -> bool:
-        """Tell whether a branch is the file's include guard. A test of a toolchain macro never is."""
+        """Tell whether a branch is the file's include guard. A test of a toolchain macro is never one."""
+        # The first test is only a shortcut: it avoids computing `include_guard` for most branches.
         if branch.chain is not self.source.chains[0] or branch is not self.source.include_guard:
             return False
         return self._macros.get(branch.directive.name) is None
 
     def tested(self, branch: Branch) -> Truth:
-        """Tell where the preprocessor comes to a branch's condition."""
+        """Tell where the preprocessor reaches a branch's condition."""
         chain = branch.chain
         if chain not in self._tested:
+            # `setdefault`, because `taken` may re-enter this method through another file and add the entry.
             self._tested.setdefault(chain, [self.taken(chain.parent)])
-        tested = self._tested[chain]  # one entry for each of the chain's branches so far
-        while len(tested) <= branch.index:
-            index = len(tested)
-            remaining = tested[index - 1]
+        tested_by_index = self._tested[chain]  # one entry for each of the chain's branches so far
+        while len(tested_by_index) <= branch.index:
+            index = len(tested_by_index)
+            remaining = tested_by_index[index - 1]
             if remaining:
                 remaining &= ~self.condition(chain.branches[index - 1]).truth
-            # Not `append`: the evaluation may have come back here, and added this entry.
-            tested[index : index + 1] = [remaining]
-        return tested[branch.index]
+            # Set or append, because `condition` may have re-entered this method and added the entry already.
+            tested_by_index[index : index + 1] = [remaining]
+        return tested_by_index[branch.index]
 
     def taken(self, branch: Branch | None) -> Truth:
         """Tell where a branch is compiled. None stands for the file's top level."""
         if branch is None:
             return ALWAYS
-        tested = self.tested(branch)
-        if not tested:
+        where_tested = self.tested(branch)
+        if not where_tested:
             return NEVER
-        return tested & self.condition(branch).truth
+        return where_tested & self.condition(branch).truth
 
     def compiled_at(self, offset: int) -> Truth:
         """Tell where all conditions around an offset hold."""

@@ -9,10 +9,10 @@ from crosswarp.preprocessor import lexer
 from crosswarp.preprocessor.blocks import Block, Blocks
 from crosswarp.preprocessor.source import Source
 
-_LONGEST_BRACKETS = 4000
-"""We look this many characters ahead for a closing bracket."""
+_BRACKET_SEARCH_LIMIT = 4000
+"""How many characters to search for a closing bracket. The limit keeps unbalanced code from taking quadratic time."""
 _QUOTE_MARGIN = 240
-"""Of a long line, we quote this many characters on each side."""
+"""How many characters of a long line to quote on each side of a match."""
 
 _MAY_OPEN_COMMENT_OR_LITERAL = re.compile("[/\"']")
 _BRACKET = r"(?P<opening>[(\[{])|(?P<closing>[)\]}])"
@@ -28,9 +28,9 @@ class Code:
         """The text with spaces for comments, literals and line splices, so that offsets stay as they are."""
 
     def closing(self, opening: int) -> int | None:
-        """Find the bracket that closes the one at `opening`. The result is None if there is none nearby."""
+        """Return the offset of the bracket that closes the one at offset `opening`, or None if none is nearby."""
         depth = 0
-        for bracket in re.compile(_BRACKET).finditer(self.text, opening, opening + _LONGEST_BRACKETS):
+        for bracket in re.compile(_BRACKET).finditer(self.text, opening, opening + _BRACKET_SEARCH_LIMIT):
             if bracket["opening"]:
                 depth += 1
             else:
@@ -40,7 +40,7 @@ class Code:
         return None
 
     def split(self, start: int, end: int, separator: str) -> list[tuple[int, int]]:
-        """Split a stretch at each match of the regex `separator` outside brackets. Give each part's start and end."""
+        """Split a range of the text at the regex `separator`, outside brackets. Return each part's start and end."""
         parts = []
         part_start = start
         depth = 0
@@ -67,13 +67,13 @@ class Code:
     def directive_at(self, offset: int) -> lexer.Directive | None:
         """Find the directive that holds an offset, if any does."""
         directives = self.source.directives
-        started = bisect_right(directives, offset, key=lambda directive: directive.start)
-        if started and offset < directives[started - 1].end:
-            return directives[started - 1]
+        count_so_far = bisect_right(directives, offset, key=lambda directive: directive.start)
+        if count_so_far and offset < directives[count_so_far - 1].end:
+            return directives[count_so_far - 1]
         return None
 
     def quote(self, start: int, end: int) -> str:
-        """Give the lines that hold a stretch, to show to people. Long lines are cut."""
+        """Return the source lines between two offsets, for a message. Long lines are truncated."""
         text = self.source.text
         before = text[max(start - _QUOTE_MARGIN, 0) : start].rpartition("\n")[2]
         after = text[end : end + _QUOTE_MARGIN].partition("\n")[0]
@@ -84,7 +84,7 @@ class Code:
         return self._blocks.at(offset)
 
     def function_at(self, offset: int) -> tuple[int, int]:
-        """Give the start and end of the directive or function body around an offset. Outside both, they are equal."""
+        """Return the start and end of the directive or function body around an offset, or else an empty range."""
         directive = self.directive_at(offset)
         if directive:
             return directive.start, directive.end
@@ -95,23 +95,23 @@ class Code:
 
     @cached_property
     def _blocks(self) -> Blocks:
-        # A brace within a `#define` opens nothing where it stands.
+        # Blank out the directives, because a brace within a `#define` doesn't open a block there.
         directives = self.source.directives
-        stretches = [(directive.start, directive.end) for directive in directives]
-        return Blocks(_blank_out(self.text, stretches), directives)
+        ranges = [(directive.start, directive.end) for directive in directives]
+        return Blocks(_blank_out(self.text, ranges), directives)
 
 
 @lru_cache(maxsize=4)
 def code_of(source: Source) -> Code:
-    """Give a file's code. The last few are kept, because many rules in a row ask for the same file."""
+    """Return a file's code. The last few results are cached, because many rules in a row ask for the same file."""
     return Code(source)
 
 
-def _blank_out(text: str, stretches: Iterable[tuple[int, int]]) -> str:
-    """Replace stretches of the text, each given in order by its start and end, with as many spaces."""
+def _blank_out(text: str, ranges: Iterable[tuple[int, int]]) -> str:
+    """Replace each (start, end) range of the text with as many spaces. The ranges must be sorted."""
     parts = []
     position = 0
-    for start, end in stretches:
+    for start, end in ranges:
         parts.append(text[position:start])
         parts.append(" " * (end - start))
         position = end
@@ -131,6 +131,6 @@ def _comments_and_literals(text: str) -> Iterator[tuple[int, int]]:
         if piece is None:
             return
         kind, start, end = piece
-        if kind != "break":
+        if kind != "break":  # a line break comes first if the candidate was only a division or a digit separator
             yield start, end
         position = end

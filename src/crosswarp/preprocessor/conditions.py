@@ -1,4 +1,6 @@
-"""Evaluate a condition, as a tree of `&&`, `||` and `!` over *atoms*, each with where it is true.
+"""Evaluate a condition into a tree of *terms*, each of which records the configurations where it is true.
+
+The inner terms are `&&`, `||`, `!` and brackets. The leaves are *atoms*: the operands that those join.
 
 `defined(A) && AT_LEAST(12)` is an `&&` term over two atoms. The tree follows the text as written, so that an edit can
 drop one atom and keep the other. Macros are expanded only within an atom.
@@ -28,16 +30,17 @@ from crosswarp.preprocessor.macro_state import MacroState
 from crosswarp.preprocessor.meanings import Meaning, Special, is_defined
 from crosswarp.preprocessor.toolchain_macros import Macro
 
-_MOST_CASES = 128
-"""An atom whose macros can be combined in more ways than this becomes an unknown."""
+_MAX_CASES = 128
+"""If an atom's macros have more combinations of definitions than this, it becomes an unknown, to bound the time."""
 _CONNECTIVES = ("&&", "||", "!", "()")
 _NO_EXPRESSION = LOOSEST - 1
 """The precedence of tokens that don't parse."""
-_MIRROR = str.maketrans("<>", "><")
+_SWAP_SIDES = str.maketrans("<>", "><")
+"""Turns a comparison operator into the one for swapped operands, such as `<=` into `>=`."""
 
 
 class Comparison(NamedTuple):
-    """A version macro against a number, once macros are expanded. The macro is on the left."""
+    """A comparison of a version macro with a number, once macros are expanded. The macro is on the left."""
 
     macro: Macro
     op: str
@@ -53,12 +56,12 @@ class Atom:
         self.versions: dict[str, Macro] = {}
         """The version and arch macros whose values it uses, also through other macros."""
         self.expanded: dict[str, None] = {}
-        """The project's macros that it goes through, as an ordered set."""
+        """The names of the macros that were expanded to evaluate it. The dict serves as an ordered set."""
         self.comparisons: list[Comparison] = []
         self.precedence = UNARY
-        """That of the loosest operator at the top of any of its expansions; negative if one is no expression."""
+        """The lowest precedence of the top-level operator in any expansion. Negative if an expansion doesn't parse."""
         self.parses = False
-        """Whether any expansion is an expression."""
+        """Whether at least one expansion parses as an expression."""
         self.calls_unknown = False
         """Whether it calls something that we can't expand, such as `__has_include`."""
 
@@ -75,12 +78,12 @@ class Term(NamedTuple):
     """A condition or a part of one, with where it is true."""
 
     op: str
-    """`&&`, `||`, `!` or `()`; or `atom`; or, in a rewrite, `true` or `false`."""
+    """`&&`, `||`, `!`, `()` or `atom`; or a constant, `true` or `false`, as for an `#else` or in a rewrite."""
     truth: Truth
     args: tuple["Term", ...] = ()
     atom: Atom | None = None
     node: Node | None = None
-    """Where it stands in the condition. A rewritten term has the node of the one that it replaces."""
+    """Its position in the condition's tokens. A rewritten term has the node of the one that it replaces."""
     changed: bool = False
     """Whether it comes from a rewrite."""
 
@@ -111,16 +114,17 @@ def connect(op: str, truths: Iterable[Truth]) -> Truth:
 
 
 class _Case:
-    """One way in which an atom's macros may be defined. It is narrowed as the expansion meets them."""
+    """One combination of definitions for an atom's macros. A definition is chosen when expansion first meets a name."""
 
     def __init__(self, when: Truth, chosen: dict[str, Definition | None]) -> None:
         self.when = when
+        """Where all the chosen definitions are in effect."""
         self.chosen = chosen
         """The definition taken for each name so far. None leaves the name as it is."""
 
 
 class _Option(NamedTuple):
-    """One value that a leaf may have, and where it does. None is any number."""
+    """One value that a macro in an expression may have, and where it has that value. None means any number."""
 
     value: Macro | Interval | None
     when: Truth
@@ -166,13 +170,17 @@ class Evaluator:
         return Term(node.op, truth, tuple(args), node=node)
 
     def _unknown(self, tokens: Tokens) -> Truth:
-        """Stand in for a test that we can't decide. It keeps its answer until a macro may have changed."""
+        """Make an unknown for a test that we can't decide.
+
+        Equal tests share one unknown, unless a directive between them may have changed a macro.
+        """
         return self._state.unknown(tokens, self._state.directives_before(self._offset))
 
     def _atom(self, tokens: Tokens) -> Atom:
         """Evaluate an atom, expanding it once for each way in which its macros may be defined."""
         atom = Atom(tokens)
         node = parse(tokens)
+        # The common case: there is no macro to expand.
         if node and not any(map(self._state.may_expand, tokens)):
             atom.precedence = node.precedence
             atom.parses = True
@@ -180,10 +188,11 @@ class Evaluator:
             return atom
 
         pending = [_Case(ALWAYS, {})]
-        for _ in range(_MOST_CASES):
+        for _ in range(_MAX_CASES):
             self._add_case(atom, pending.pop(), pending)
             if not pending:
                 return atom
+        # There are too many cases, so give up on this atom.
         atom.truth = self._unknown(tokens)
         atom.precedence = _NO_EXPRESSION
         return atom
@@ -201,9 +210,9 @@ class Evaluator:
         try:
             expansion = expand(atom.tokens, resolve)
         except NotAnExpression:
-            expansion = ()
+            expansion = ()  # doesn't parse, so the atom becomes an unknown below
 
-        earlier_comparisons = len(atom.comparisons)
+        earlier_comparison_count = len(atom.comparisons)
         node = parse(expansion)
         if node:
             atom.precedence = min(atom.precedence, node.precedence)
@@ -214,10 +223,11 @@ class Evaluator:
             truth = self._unknown(atom.tokens)
         atom.truth |= case.when & truth
 
-        # A fallback for a library's own macro says nothing of what the comparison is meant for.
+        # If a macro may also have a definition that we can't see, the one expanded here may be just a fallback
+        # for a library's macro. Discard this case's comparisons, because they may not be what the author meant.
         for name, definition in case.chosen.items():
             if definition and Special.UNKNOWN in self._state.at(name, self._offset):
-                del atom.comparisons[earlier_comparisons:]
+                del atom.comparisons[earlier_comparison_count:]
                 break
 
     def _choose(self, case: _Case, name: str, called: bool) -> list[_Case]:
@@ -228,7 +238,7 @@ class Evaluator:
             options[definition] = options.get(definition, NEVER) | (when & case.when)
 
         cases = [_Case(when, case.chosen | {name: option}) for option, when in options.items() if when]
-        if not cases:
+        if not cases:  # the case is impossible, but the expansion in progress still needs an answer
             cases = [_Case(NEVER, case.chosen | {name: None})]
         case.when = cases[0].when
         case.chosen = cases[0].chosen
@@ -242,27 +252,27 @@ class Evaluator:
             return is_defined(self._state.at(node.word, self._offset))
 
         options = self._leaf_options(node, atom)
-        own_tokens = tokens[node.start : node.end]
-        if prod(map(len, options.values())) > _MOST_CASES:
-            return self._unknown(own_tokens)
+        node_tokens = tokens[node.start : node.end]
+        if prod(map(len, options.values())) > _MAX_CASES:
+            return self._unknown(node_tokens)
 
         # Do the arithmetic once for each combination of the leaves' values.
         truth: Truth = NEVER
-        for picks in product(*options.values()):
-            values = tuple(pick.value for pick in picks)
-            result = self._macros.evaluated.get((own_tokens, values))
+        for combination in product(*options.values()):
+            values = tuple(option.value for option in combination)
+            result = self._macros.evaluated.get((node_tokens, values))
             if result is None:
                 leaves = dict(zip(options, map(_as_values, values), strict=True))
                 result = arithmetic.evaluate(node, leaves)
-                self._macros.evaluated[own_tokens, values] = result
+                self._macros.evaluated[node_tokens, values] = result
 
-            holds: Truth = result.true
+            where_true: Truth = result.true
             if result.undecided:
-                holds |= result.undecided & self._unknown(own_tokens)
-            if holds:
-                for pick in picks:
-                    holds &= pick.when
-                truth |= holds
+                where_true |= result.undecided & self._unknown(node_tokens)
+            if where_true:
+                for option in combination:
+                    where_true &= option.when
+                truth |= where_true
         return truth
 
     def _leaf_options(self, node: Node, atom: Atom) -> dict[Leaf, list[_Option]]:
@@ -277,7 +287,7 @@ class Evaluator:
                 cases = self._state.at(name, self._offset)
                 options["name", name] = [_Option(_value(name, meaning), when) for meaning, when in cases.items()]
                 macro = self._macros.get(name)
-                if macro and macro.follows:
+                if macro and macro.follows:  # a version or arch macro, not a flag
                     atom.versions[name] = macro
             elif part.op in COMPARISONS:
                 atom.comparisons += self._comparisons(part)
@@ -288,7 +298,7 @@ class Evaluator:
     def _comparisons(self, node: Node) -> Iterator[Comparison]:
         """Yield the comparison, if it is of a version macro with a number. `12000 < X` becomes `X > 12000`."""
         left, right = (arg.bare for arg in node.args)
-        for name, op, number in ((left, node.op, right), (right, node.op.translate(_MIRROR), left)):
+        for name, op, number in ((left, node.op, right), (right, node.op.translate(_SWAP_SIDES), left)):
             if name.op != "name" or number.op != "literal":
                 continue
             macro = self._macros.get(name.word)
@@ -301,6 +311,7 @@ def _value(name: str, meaning: Meaning) -> Macro | Interval | None:
     """Give the value of a name that is still there after expansion. None is any number."""
     if isinstance(meaning, Macro):
         return meaning
+    # In a C++ condition, `true` is 1, and `false` and undefined names are 0.
     if name == "true":
         return ONE
     if meaning is Special.UNKNOWN and name != "false":

@@ -18,8 +18,12 @@ Each toolkit version gets a row of bits, one for each pass. With only two versio
 Where hipify may run, a version has a second row for the rewritten source. All rows together are a *block*, which is
 repeated for each torch version, and that again for each set of library ranges.
 
-The space holds all versions and archs there are, and a matrix only picks masks out of it. So work hardly grows with the
-matrix, and a comparison that is out of date can be told apart from one that never meant anything.
+The *space* is the set of all configurations, supported or not, and a matrix only selects masks from it. So the work
+hardly grows with the matrix. And an outdated comparison, which differs on some unsupported version, can be told apart
+from one that has the same answer on every version.
+
+Here a *build* is a `Support` value: the matrix's `support`, a downstream build, or what one variant builds. *Library
+ranges* are a build's `macros` setting, which gives the possible values of macros such as `CUDNN_VERSION`.
 """
 
 import math
@@ -43,6 +47,7 @@ _HOST_BIT = 1
 _FIRST_DEVICE_BIT = 2
 
 _ANY_TORCH = Span("any", (0, 0, 0), (axes.LAST, axes.LAST, axes.LAST), known=False)
+"""The only torch span when torch versions are not told apart."""
 
 
 class Axis(NamedTuple):
@@ -63,6 +68,7 @@ class _Block:
 
     def __init__(self, matrix: Matrix, builds: list[Support]) -> None:
         self.width = 0
+        """The number of bits laid out so far. All other attributes hold masks within this one block."""
         self.plain = 0
         self.host = 0
         self.hipified = 0
@@ -72,30 +78,31 @@ class _Block:
         for backend in BACKENDS.values():
             if backend.is_gpu:
                 self._add_rows(backend, matrix, builds)
-            else:  # it has only the plain pass
+            else:  # the CPU has a single bit, for the plain pass
                 self.backends[backend] = 1 << self.width
                 self.plain |= 1 << self.width
                 self.width += 1
 
     def _add_rows(self, backend: Backend, matrix: Matrix, builds: list[Support]) -> None:
-        ranges = set()
+        """Append the rows of one GPU backend: one for each toolkit version and hipify state."""
+        toolkit_ranges = set()
         named_archs: set[Arch] = set()
         for build in builds:
             toolkit = build.toolkit(backend)
             if toolkit:
-                ranges.add(toolkit)
+                toolkit_ranges.add(toolkit)
             named_archs.update(arch_range.first for arch_range in build.archs)
         chips = vendors.all_chips(backend, named_archs)
         chip_ranges = set(chips.values())
 
-        toolkits = dict.fromkeys(axes.version_spans(facts.releases(backend), ranges), 0)
-        row_starts = 0
+        toolkits = dict.fromkeys(axes.version_spans(facts.releases(backend), toolkit_ranges), 0)
+        row_starts = 0  # a mask with the first bit of each row set
         for version in toolkits:
             # Many chips share a range, so each range is tested once.
-            matching = {versions for versions in chip_ranges if version.first in versions}
+            matching_ranges = {versions for versions in chip_ranges if version.first in versions}
             row = (1 << _PLAIN_BIT) | (1 << _HOST_BIT)
             for bit, versions in enumerate(chips.values(), _FIRST_DEVICE_BIT):
-                if versions in matching:
+                if versions in matching_ranges:
                     row |= 1 << bit
             for is_hipified in vendors.hipify_states(backend, matrix.hipify):
                 row_starts |= 1 << self.width
@@ -104,35 +111,41 @@ class _Block:
                     self.hipified |= row << self.width
                 self.width += _FIRST_DEVICE_BIT + len(chips)
 
-        used = union(toolkits.values())
-        self.backends[backend] = used
+        backend_mask = union(toolkits.values())
+        self.backends[backend] = backend_mask
         self.toolkits[backend] = toolkits
         # Shifting the rows' starts picks the same pass in every row.
         self.plain |= row_starts << _PLAIN_BIT
         self.host |= row_starts << _HOST_BIT
-        self.archs[backend] = {chip: (row_starts << bit) & used for bit, chip in enumerate(chips, _FIRST_DEVICE_BIT)}
+        self.archs[backend] = {
+            chip: (row_starts << bit) & backend_mask for bit, chip in enumerate(chips, _FIRST_DEVICE_BIT)
+        }
 
 
 class Space:
     """All configurations, and the masks that a matrix picks out of them."""
 
     def __init__(self, matrix: Matrix, *, torch: Callable[[], bool] = lambda: True) -> None:
-        """Lay out the space. `torch` tells whether torch versions matter; without them, masks are 20 times shorter."""
+        """Lay out the space.
+
+        `torch()` tells whether any condition depends on the torch version. If none does, all torch versions share one
+        block, which makes masks about 20 times shorter. It is a callback because the answer takes a search.
+        """
         self.matrix = matrix
         self._variant_builds = [_build_of(variant, matrix.support) for variant in matrix.variants]
         builds = [matrix.support, *matrix.downstream.values(), *self._variant_builds]
 
-        self._torches = [_ANY_TORCH]
+        self._torch_spans = [_ANY_TORCH]
         torch_ranges = {build.torch for build in builds}
         if torch_ranges != {ANY} and torch():
-            self._torches = axes.version_spans(facts.torch_releases(), torch_ranges)
+            self._torch_spans = axes.version_spans(facts.torch_releases(), torch_ranges)
         self._library_ranges: list[dict[str, Range]] = [{}]
         for build in builds:
             if build.macros not in self._library_ranges:
                 self._library_ranges.append(build.macros)
 
         block = _Block(matrix, builds)
-        self._block_bytes = math.ceil(block.width / 8)  # whole bytes can be repeated quickly
+        self._block_bytes = math.ceil(block.width / 8)  # padded to bytes, so `_in_every_block` can repeat it fast
         self.backends = {backend: self._in_every_block(mask) for backend, mask in block.backends.items()}
         self.toolkits = {gpu: self._axis(gpu.label, steps) for gpu, steps in block.toolkits.items()}
         self.archs = {gpu: self._axis("arch", steps) for gpu, steps in block.archs.items()}
@@ -146,7 +159,7 @@ class Space:
         self.host = self._in_every_block(block.host)
         self.device = self.compiler & ~self.host
 
-        self.torch = Axis("torch", dict.fromkeys(self._torches, 0))
+        self.torch = Axis("torch", dict.fromkeys(self._torch_spans, 0))
         self.libraries: list[tuple[dict[str, Range], int]] = []
         """Each set of ranges for `support.macros`, with its configurations."""
         self._assign_blocks()
@@ -156,22 +169,23 @@ class Space:
         self.supported = self.mask(matrix.support)
         self.downstream = {name: self.mask(build) for name, build in matrix.downstream.items()}
         self.required = union([self.supported, *self.downstream.values()])
-        """The configurations in which an edit must change nothing."""
+        """The supported and downstream configurations. An edit must change nothing in these."""
 
     def _assign_blocks(self) -> None:
         """Give one block to each pair of library ranges and torch version."""
         width = 8 * self._block_bytes
-        block = (1 << width) - 1
+        block_mask = (1 << width) - 1
         for ranges in self._library_ranges:
-            its_blocks = 0
-            for torch in self._torches:
-                self.torch.steps[torch] |= block
-                its_blocks |= block
-                block <<= width
-            self.libraries.append((ranges, its_blocks))
+            library_mask = 0
+            for torch in self._torch_spans:
+                self.torch.steps[torch] |= block_mask
+                library_mask |= block_mask
+                block_mask <<= width
+            self.libraries.append((ranges, library_mask))
 
     def _in_every_block(self, mask: int) -> int:
-        blocks = len(self._torches) * len(self._library_ranges)
+        """Turn a mask within one block into a mask of the whole space, by repeating it."""
+        blocks = len(self._torch_spans) * len(self._library_ranges)
         return int.from_bytes(mask.to_bytes(self._block_bytes, "little") * blocks, "little")
 
     def _axis(self, label: str, steps: dict[Span, int]) -> Axis:
@@ -179,19 +193,19 @@ class Space:
 
     def mask(self, build: Support) -> int:
         """Give the configurations of the matrix's `support`, of a downstream build, or of a variant."""
-        found = 0
-        for backend, configurations in self.backends.items():
+        build_mask = 0
+        for backend, backend_mask in self.backends.items():
             toolkit = build.toolkit(backend)
-            if not toolkit:
+            if not toolkit:  # the build doesn't use this backend
                 continue
             if backend.is_gpu:
-                found |= self._version_mask(self.toolkits[backend], toolkit) & self._arch_mask(backend, build)
+                build_mask |= self._version_mask(self.toolkits[backend], toolkit) & self._arch_mask(backend, build)
             else:
-                found |= configurations
-        if len(self._torches) > 1:
-            found &= self._version_mask(self.torch, build.torch)
-        _, with_its_libraries = self.libraries[self._library_ranges.index(build.macros)]
-        return found & with_its_libraries
+                build_mask |= backend_mask
+        if len(self._torch_spans) > 1:
+            build_mask &= self._version_mask(self.torch, build.torch)
+        _, library_mask = self.libraries[self._library_ranges.index(build.macros)]
+        return build_mask & library_mask
 
     def _version_mask(self, axis: Axis, versions: Range) -> int:
         key = (axis.label, versions)
@@ -223,10 +237,10 @@ class Space:
 
     @cached_property
     def supported_toolkits(self) -> dict[str, int]:
-        """What is supported, named as variants would be: `cpu`, `cuda12.4`, and `cuda13.3+` for all past our tables."""
+        """The mask of each supported toolkit, by a name such as `cpu`, `cuda12.4`, or `cuda13.3+` for future ones."""
         found = {backend.name: mask for backend, mask in self.backends.items() if not backend.is_gpu}
         for gpu in gpu_backends():
-            unknown_name = None  # unknown versions in a row share the name of the first
+            unknown_name = None  # consecutive unknown versions share the name of the first
             for span, mask in self.toolkits[gpu].steps.items():
                 if not mask & self.supported:
                     continue
@@ -240,7 +254,10 @@ class Space:
         return {name: mask & self.supported for name, mask in found.items() if mask & self.supported}
 
     def for_file(self, path: str) -> int:
-        """Give the passes that may see a file. A `.cpp` may go to any compiler, and a `.cuh` may be included by it."""
+        """Give the passes that may compile a file.
+
+        Only `.cu` and `.hip` narrow them: any compiler may get a `.cpp` file, and that file may include a `.cuh`.
+        """
         backends = vendors.backends_compiling(path)
         if backends is None:
             return self.everything
@@ -257,7 +274,7 @@ def _build_of(variant: Variant, support: Support) -> Support:
         build = replace(build, torch=Range.parse(str(variant.torch)))
     if variant.archs:
         archs = list(variant.archs)
-        # A library for other archs than the row's is compiled for them all the same.
+        # The variant's `libraries` may list archs of their own, and the sources are compiled for those too.
         for library_archs in variant.libraries.values():
             archs += [arch for arch in library_archs if arch.backend is variant.backend]
         build = replace(build, archs=tuple(ArchRange(arch) for arch in archs))

@@ -1,4 +1,7 @@
-"""Describe a sign that a file may be compiled otherwise than the matrix says, and what would be different then."""
+"""Define `Doubt`: evidence that a file may be compiled differently from what the matrix says.
+
+An example is a build script that passes `-DCUDA_VERSION=...`. guards/evidence/ finds the doubts.
+"""
 
 import msgspec
 
@@ -6,15 +9,15 @@ from crosswarp.preprocessor.meanings import Site
 
 
 class Doubt(msgspec.Struct, frozen=True):
-    """One such sign. An edit must be right with and without it; otherwise it is withheld, with this reason."""
+    """One piece of evidence, and what it would change. An edit is withheld unless it is correct either way."""
 
     reason: str
     """Completes "the guard is dead, but ..."."""
     sites: tuple[tuple[str, Site], ...] = ()
-    """Further meanings that macros may have, by name."""
+    """Extra definitions that may be in effect, as pairs of a macro's name and its `#define` or `#undef`."""
     any_compiler: bool = False
-    """The file's suffix doesn't tell which compiler gets it."""
+    """True if any compiler may compile the file, whatever its suffix."""
     any_macro: bool = False
-    """Every macro may have been defined as anything, or undefined."""
+    """True if every macro may have been defined as anything, or undefined."""
     stand_ins: frozenset[str] = frozenset()
-    """Toolkit headers that may be imitations: they prove neither a macro nor a GPU build."""
+    """Toolkit headers that may be replaced by stubs. Including one then proves neither its macros nor a GPU build."""

@@ -15,7 +15,7 @@ from crosswarp.errors import BadInput
 from crosswarp.preprocessor import lexer, limits
 from crosswarp.preprocessor.expression import NotAnExpression, Tokens, bracket_step, is_name, tokenize
 
-# A macro has parameters only if a bracket touches its name: `F(x) x`, but not `F (x)`. Comments may come first.
+# A macro has parameters only if `(` directly follows its name: `F(x) x`, but not `F (x)`. Comments may come first.
 _FUNCTION_LIKE = re.compile(r"(?>\s|/\*.*?\*/)*+[\w$]++\(", re.DOTALL)
 
 
@@ -26,11 +26,11 @@ class Definition(NamedTuple):
     parameters: Tokens | None = None
     """None for an object-like macro, which takes no brackets."""
     variadic: bool = False
-    """Whether the last parameter takes all further arguments."""
+    """Whether the last parameter takes all remaining arguments."""
 
 
 Resolver = Callable[[str, bool], Definition | None]
-"""Gives a name's definition, or None to leave it as it is. It is also told whether a bracket follows the name."""
+"""Takes a name and whether `(` follows it. Returns the name's definition, or None to leave the name unexpanded."""
 
 
 class _Token(NamedTuple):
@@ -50,9 +50,9 @@ def read_definition(text: str) -> Definition:
         return Definition(body=tokens[1:])
 
     closing = tokens.index(")")
-    in_brackets = tokens[2:closing]
+    in_brackets = tokens[2:closing]  # after the name and `(`
     parameters = tuple(token for token in in_brackets if is_name(token))
-    # In GNU's `F(rest...)`, the further arguments have a name. Otherwise they get the standard one.
+    # In GNU's `F(rest...)`, the variadic parameter has a name. A bare `...` is named `__VA_ARGS__`.
     if in_brackets == ("...",) or in_brackets[-2:] == (",", "..."):
         parameters += ("__VA_ARGS__",)
     return Definition(body=tokens[closing + 1 :], parameters=parameters, variadic="..." in in_brackets)
@@ -72,46 +72,47 @@ class _Expander:
         self.budget = limits.TOKENS
 
     def expand(self, tokens: list[_Token], depth: int) -> list[_Token]:
-        """Expand the condition itself at depth 0, or an argument of a macro further down."""
+        """Expand the macros in `tokens`. `depth` is 0 for the condition itself, and higher for a macro's argument."""
         pending = tokens[::-1]  # a stack, with the next token on top
-        done = []
+        output = []
         while pending:
             token = pending.pop()
             name = token.text
-            called = bool(pending) and pending[-1].text == "("
+            is_call = bool(pending) and pending[-1].text == "("
 
-            # `defined` shields its macro. Not so in an argument, which is expanded before anything looks for that.
+            # The operand of `defined` is not expanded, except within a macro's argument: compilers expand
+            # arguments before they look for `defined`.
             if name == "defined" and depth == 0:
-                done.append(token)
-                shielded = 2 if called else 1  # `( X` or `X`
-                for _ in range(min(shielded, len(pending))):
-                    done.append(pending.pop())
+                output.append(token)
+                operand_tokens = 2 if is_call else 1  # `( X` or `X`
+                for _ in range(min(operand_tokens, len(pending))):
+                    output.append(pending.pop())
                 continue
 
             definition = None
             if is_name(name) and name not in token.hide_set:
-                definition = self.resolve(name, called)
-            if definition is None or (definition.parameters is not None and not called):
-                done.append(token)
+                definition = self.resolve(name, is_call)
+            if definition is None or (definition.parameters is not None and not is_call):
+                output.append(token)
                 continue
 
             # The replacement goes back on the stack, because it may hold further macros.
             pending += reversed(self.replace(token, definition, pending, depth))
-        return done
+        return output
 
     def replace(self, macro: _Token, definition: Definition, pending: list[_Token], depth: int) -> list[_Token]:
         """Give the tokens that replace one use of a macro. Its arguments are taken off `pending`."""
         arguments: _Arguments = {}
         hide_set = macro.hide_set
         if definition.parameters is not None:
-            given, closing_bracket = _take_arguments(definition, pending)
-            arguments = _match_parameters(definition, given)
-            # A call that ends outside another macro's expansion is no longer within that macro.
+            given_arguments, closing_bracket = _take_arguments(definition, pending)
+            arguments = _match_parameters(definition, given_arguments)
+            # Prosser's rule: a macro stays hidden only if its expansion produced both the name and the `)`.
             hide_set &= closing_bracket.hide_set
         hide_set |= {macro.text}
 
         body = self.substitute(definition, arguments, depth)
-        self.budget -= len(body) + 1
+        self.budget -= len(body) + 1  # + 1, so that empty expansions use up the budget too
         if self.budget < 0 or max(depth, len(hide_set)) > limits.NESTING:
             limit = f"{limits.TOKENS:,} tokens or {limits.NESTING} levels"
             raise BadInput(f"{macro.text} expands without end here, or past {limit}")
@@ -120,6 +121,7 @@ class _Expander:
     def substitute(self, definition: Definition, arguments: _Arguments, depth: int) -> list[_Token]:
         """Put the arguments into a macro's body, and join the tokens around each `##`."""
         body = definition.body
+        # The `#` operator makes a string, which is invalid in a condition. `__VA_OPT__` is not implemented.
         makes_string = bool(arguments) and "#" in body
         if makes_string or "__VA_OPT__" in body:
             raise NotAnExpression
@@ -159,8 +161,8 @@ def _take_arguments(definition: Definition, pending: list[_Token]) -> tuple[list
         open_brackets += bracket_step(token.text)
         if open_brackets == 0:
             return given, token
-        keeps_commas = definition.variadic and len(given) == len(parameters)
-        if token.text == "," and open_brackets == 1 and not keeps_commas:
+        in_variadic_argument = definition.variadic and len(given) == len(parameters)
+        if token.text == "," and open_brackets == 1 and not in_variadic_argument:
             given.append([])
         else:
             given[-1].append(token)
@@ -171,7 +173,7 @@ def _match_parameters(definition: Definition, given: list[list[_Token]]) -> _Arg
     parameters = definition.parameters or ()
     if not parameters and given == [[]]:  # `F()`
         return {}
-    if definition.variadic and len(given) == len(parameters) - 1:  # no further arguments
+    if definition.variadic and len(given) == len(parameters) - 1:  # the variadic arguments were left out
         given = [*given, []]
     if len(given) != len(parameters):
         raise NotAnExpression

@@ -13,6 +13,9 @@ from crosswarp.preprocessor import lexer, limits
 
 Tokens = tuple[str, ...]
 
+_END = ""
+"""The sentinel that the parser puts after the last token."""
+
 # Group 1 is a token. It is empty for space and comments.
 _TOKEN = re.compile(
     r"""
@@ -27,7 +30,8 @@ _TOKEN = re.compile(
     """,
     re.ASCII | re.DOTALL | re.VERBOSE,
 )
-# An integer literal in lower case, such as `0x1full`. The `u` may come before or after the size.
+# An integer literal in lower case, such as `0x1f` with the suffix `ull`. The `u` may come before or after the size.
+# A 64-bit number has at most 20 decimal digits.
 _INTEGER = re.compile(
     r"""
     (?P<digits> 0x[0-9a-f]+ | 0b[01]+ | 0[0-7]* | [1-9][0-9]{0,19} )
@@ -58,7 +62,7 @@ def _rank_operators() -> dict[str, int]:
 
 
 PRECEDENCE = _rank_operators()
-"""How tightly each binary operator binds."""
+"""How tightly each binary operator binds. A higher number binds tighter."""
 LOOSEST = 0
 UNARY = max(PRECEDENCE.values()) + 1
 """The precedence of a single operand, such as `!x` or `(x + 1)`, which binds tighter than any binary operator."""
@@ -87,7 +91,7 @@ class Node:
         self.args = args
         """The operands. `a && b && c` is one node with three, and so is such a chain of `||`."""
         self.word = word
-        """A leaf's literal, or the name of its macro."""
+        """For a leaf, the literal's text or the macro's name. Empty for an operator."""
         # The node covers `tokens[start:end]`.
         self.start = start
         self.end = end
@@ -124,19 +128,19 @@ def tokenize(text: str) -> Tokens:
 @lru_cache(maxsize=1024)
 def token_spans(text: str) -> Sequence[tuple[int, int]]:
     """Give the start and end of each of `tokenize`'s tokens in the text as written."""
-    # Tokens are found in the text without its line splices, so note where each of its characters came from.
-    in_splices: set[int] = set()
+    # The regex runs on the text without its line splices (backslash, newline), so map its offsets back.
+    splice_offsets: set[int] = set()
     for splice in re.finditer(lexer.SPLICE, text):
-        in_splices.update(range(splice.start(), splice.end()))
-    written_at = [offset for offset in range(len(text)) if offset not in in_splices]
+        splice_offsets.update(range(splice.start(), splice.end()))
+    original_offsets = [offset for offset in range(len(text)) if offset not in splice_offsets]
 
-    found = []
+    spans = []
     for match in _TOKEN.finditer(lexer.unsplice(text)):
         if match[1]:
-            first = written_at[match.start()]
-            last = written_at[match.end() - 1]
-            found.append((first, last + 1))
-    return found
+            first = original_offsets[match.start()]
+            last = original_offsets[match.end() - 1]
+            spans.append((first, last + 1))
+    return spans
 
 
 def is_name(token: str) -> bool:
@@ -146,12 +150,12 @@ def is_name(token: str) -> bool:
 
 
 def integer(token: str) -> IntegerLiteral | None:
-    """Read an integer or a plain character literal. The result is None for any other token, and past 64 bits."""
+    """Read an integer or a plain character literal. Return None for any other token, or a value over 64 bits."""
     is_character = len(token) == len("'a'") and token[0] == "'" and token.isascii()
     if is_character:
         return IntegerLiteral(ord(token[1]), unsigned=False)
 
-    match = _INTEGER.fullmatch(token.replace("'", "").lower())
+    match = _INTEGER.fullmatch(token.replace("'", "").lower())  # `'` is a digit separator
     if not match:
         return None
     digits = match["digits"]
@@ -162,6 +166,7 @@ def integer(token: str) -> IntegerLiteral | None:
     if value >= 2**64:
         return None
     suffix = match["suffix"] or ""
+    # A value too large for int64 is unsigned even without the suffix.
     return IntegerLiteral(value, unsigned="u" in suffix or value >= 2**63)
 
 
@@ -176,7 +181,7 @@ def bracket_step(token: str) -> int:
 
 @lru_cache(maxsize=8192)
 def parse(tokens: Tokens) -> Node | None:
-    """Parse a condition. The result is None if the tokens are no expression as they stand."""
+    """Parse a condition. Return None if the tokens, with macros unexpanded, are not a valid expression."""
     try:
         node = _Parser(tokens).expression(LOOSEST, depth=0)
     except NotAnExpression:
@@ -190,7 +195,7 @@ class _Parser:
     """A parser by precedence climbing. Its methods raise NotAnExpression."""
 
     def __init__(self, tokens: Tokens) -> None:
-        self.tokens = (*tokens, "")  # the empty token marks the end
+        self.tokens = (*tokens, _END)
         self.position = 0
 
     def peek(self) -> str:
@@ -198,7 +203,7 @@ class _Parser:
 
     def take(self) -> str:
         token = self.tokens[self.position]
-        if not token:
+        if token == _END:
             raise NotAnExpression
         self.position += 1
         return token
@@ -207,12 +212,12 @@ class _Parser:
         if self.take() != token:
             raise NotAnExpression
 
-    def expression(self, loosest: int, depth: int) -> Node:
-        """Read operands for as long as the operators between them bind at least as tightly as `loosest`."""
+    def expression(self, min_precedence: int, depth: int) -> Node:
+        """Read operands for as long as the operators between them bind at least as tightly as `min_precedence`."""
         left = self.operand(depth)
         while True:
             level = PRECEDENCE.get(self.peek())
-            if level is None or level < loosest:
+            if level is None or level < min_precedence:
                 return left
             op = self.take()
             if op == "?":
@@ -266,7 +271,7 @@ class _Parser:
         return name
 
     def skip_arguments(self) -> None:
-        """Pass over a call's brackets, which may hold anything, as in `__has_include(<a/b.h>)`."""
+        """Skip a call's arguments, which may be anything, as in `__has_include(<a/b.h>)`."""
         self.expect("(")
         open_brackets = 1
         while open_brackets:

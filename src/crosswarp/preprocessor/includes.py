@@ -1,7 +1,10 @@
 """Tell which of the project's files an `#include` means, without knowing the build's include path.
 
 Files and includes form a graph. Its *nodes* are the project's paths, the toolkits' headers written as `<cuda.h>`, and
-UNRESOLVED for any other header. A set of nodes is an integer with a bit for each, unrelated to configuration masks.
+UNRESOLVED for any other header. A set of nodes is a bitset (an int), unrelated to configuration masks.
+
+An include's *spelling* is its opening quote or bracket and its name, such as `"util.h` or `<cuda.h`. For a *computed*
+include (`#include MACRO`), the spelling is empty.
 """
 
 import posixpath
@@ -19,9 +22,9 @@ class Target(NamedTuple):
     """What one `#include` means."""
 
     nodes: tuple[str, ...]
-    """All that it may be. A standard header has none, because it defines no macro that matters here."""
+    """Every node that it may resolve to. Empty for a standard header, because those define no version macro."""
     sure: str | None = None
-    """The node that it is, if we know."""
+    """The node that it certainly resolves to, or None if that is uncertain."""
 
 
 def header_node(header: str) -> str:
@@ -36,9 +39,11 @@ class Includes:
         self._index = index
         self._toolkit_headers = toolkit_headers
         self._quiet_headers = frozenset(macro_table()["quiet-headers"])
+        """Headers from outside the project that define no version macro but their own."""
         self._targets: dict[tuple[str, str], Target] = {}
         self._bit_numbers: dict[str, int] = {}
         self._reached: dict[str, int] = {}
+        """For each node, the bitset of itself and all that it may include."""
 
     @cached_property
     def by_name(self) -> dict[str, list[str]]:
@@ -49,9 +54,9 @@ class Includes:
         return paths
 
     def resolve(self, includer: str, spelling: str) -> Target:
-        """Tell what an include means. `spelling` keeps its opening quote or bracket; a computed include's is empty."""
+        """Resolve an include, given by its spelling, that is in the file `includer`."""
         quoted = spelling.startswith('"')
-        # `<lib/a.h>` means the same from every folder, so all folders share its entry in the cache.
+        # `<lib/a.h>` means the same from every folder, so its cache key has no folder.
         folder = ""
         if quoted or "/" not in spelling:
             folder = includer.rpartition("/")[0]
@@ -62,12 +67,12 @@ class Includes:
 
     def _search(self, folder: str, name: str, *, quoted: bool) -> Target:
         if quoted:
-            beside = posixpath.normpath(posixpath.join(folder, name))
-            if beside in self._index.lines:
-                return Target((beside,), sure=beside)
+            relative_path = posixpath.normpath(posixpath.join(folder, name))
+            if relative_path in self._index.lines:
+                return Target((relative_path,), sure=relative_path)
 
-        same_name = self.by_name.get(name.rpartition("/")[2], ())
-        matches = tuple(path for path in same_name if f"/{path}".endswith(f"/{name}"))
+        same_name_paths = self.by_name.get(name.rpartition("/")[2], ())
+        matches = tuple(path for path in same_name_paths if f"/{path}".endswith(f"/{name}"))
         if name in self._toolkit_headers:
             return self._toolkit_target(name, matches)
         is_standard = not quoted and name.replace("_", "").isalpha()  # such as <type_traits>
@@ -75,29 +80,32 @@ class Includes:
             return Target(())
 
         if len(matches) == 1:
-            # A bare name such as "util.h" is too common to trust, unless the file lies where a build would look.
-            root = matches[0].removesuffix(name)
-            is_above_includer = quoted and f"{folder}/".startswith(root)
-            if "/" in name or root.endswith("include/") or is_above_includer:
+            # A bare name such as "util.h" may also be another library's header. Trust the match only if it is in
+            # a likely include folder: one named `include`, or a parent folder of the including file.
+            include_folder = matches[0].removesuffix(name)
+            is_above_includer = quoted and f"{folder}/".startswith(include_folder)
+            if "/" in name or include_folder.endswith("include/") or is_above_includer:
                 return Target(matches, sure=matches[0])
         return Target((*matches, UNRESOLVED))
 
     def _toolkit_target(self, name: str, matches: tuple[str, ...]) -> Target:
-        # A project's own cuda.h may stand in for the toolkit's, unless it goes by a longer name, like torch/cuda.h.
-        stand_ins = [path for path in matches if "/" in name or not self._is_named_with_folder(path)]
+        """Resolve the name of a toolkit header. `matches` are the project's files of the same name."""
+        # A project's own cuda.h may shadow the toolkit's, unless it is included with its folder, like torch/cuda.h.
+        shadowing_paths = [path for path in matches if "/" in name or not self._is_named_with_folder(path)]
         node = header_node(name)
-        if stand_ins:
-            return Target((node, *stand_ins))
+        if shadowing_paths:
+            return Target((node, *shadowing_paths))
         return Target((node,), sure=node)
 
     def _is_named_with_folder(self, path: str) -> bool:
+        """Tell whether any directive in the project mentions this file as `folder/name`."""
         if "/" not in path:
             return False
         folder_and_name = "/".join(path.split("/")[-2:])
         return folder_and_name.encode(errors="replace") in self._index.all_lines
 
     def bits(self, nodes: Iterable[str]) -> int:
-        """Make a set of nodes."""
+        """Return the bitset of these nodes."""
         found = 0
         for node in nodes:
             number = self._bit_numbers.setdefault(node, len(self._bit_numbers))
@@ -105,7 +113,7 @@ class Includes:
         return found
 
     def reach(self, nodes: Iterable[str]) -> int:
-        """Make the set of these nodes and of all that they may include, however indirectly."""
+        """Return the bitset of these nodes and of every node that they may include, directly or not."""
         found = 0
         for node in nodes:
             if node not in self._reached:
@@ -118,7 +126,7 @@ class Includes:
         reached = self._reached
         children: dict[str, list[str]] = {}
         children_first = []
-        # A depth-first walk with a stack of its own, because includes can nest deeper than Python's.
+        # An iterative depth-first search, because includes can nest deeper than Python's recursion limit.
         stack = [(start, False)]
         while stack:
             node, children_are_done = stack.pop()
@@ -130,16 +138,16 @@ class Includes:
                 stack.append((node, True))
                 stack += [(child, False) for child in children[node] if child not in reached]
 
-        # In this order one round settles everything but include cycles.
+        # Propagate to a fixed point. Children come first, so only include cycles need more than one round.
         changed = True
         while changed:
             changed = False
             for node in children_first:
-                grown = reached[node]
+                with_children = reached[node]
                 for child in children[node]:
-                    grown |= reached[child]
-                if grown != reached[node]:
-                    reached[node] = grown
+                    with_children |= reached[child]
+                if with_children != reached[node]:
+                    reached[node] = with_children
                     changed = True
 
     def _children(self, node: str) -> list[str]:

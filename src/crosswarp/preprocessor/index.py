@@ -1,7 +1,10 @@
-"""Take a rough, quick look at every file, to tell which few deserve the lexer.
+"""Scan every file with regexes, to find the few files that need the slower, exact lexer.
 
 The index keeps each line from its `#` on, and searches those bytes with regexes. It knows nothing of strings and little
-of comments, so it may see too much. It must never see too little. This is where a large tree's time goes.
+of comments, so false positives are allowed, but it must never miss a directive. In a large tree, this module takes
+most of the time, so it is written for speed: `*+`, `++` and `(?>...)` are the regex forms that never backtrack.
+
+A *computed* include is `#include MACRO`. A *splice* is a backslash that joins two lines.
 """
 
 import os
@@ -16,41 +19,45 @@ from crosswarp.preprocessor.toolchain_macros import GFX
 from crosswarp.sources.files import C_FAMILY
 
 # The rest of a line, and each further line that a backslash joins to it.
-_REST = rb"[^\n]*+(?>(?:(?<=\\)|(?<=\\\r)|(?<=\\ ))\n[^\n]*+)*+"
+_REST_OF_LINE = rb"[^\n]*+(?>(?:(?<=\\)|(?<=\\\r)|(?<=\\ ))\n[^\n]*+)*+"
+# A block comment. Its length is limited so that an unclosed `/*` doesn't scan the rest of the text.
 _COMMENT = rb"/\*(?s:.{0,4096}?)\*/"
 # A `#`, with the space, comments and splices before its keyword.
 _HASH = rb"#(?>[ \t]++|" + _COMMENT + rb"|\\\r?\n)*+"
 
 # A line from its `#` on. A comment before the macro's name may span lines.
-_LINE = re.compile(rb"#(?>[ \ta-z]*+" + _COMMENT + rb")*+" + _REST)
-_BODY = re.compile(_REST)
+_LINE = re.compile(rb"#(?>[ \ta-z]*+" + _COMMENT + rb")*+" + _REST_OF_LINE)
+_BODY = re.compile(_REST_OF_LINE)
 # `#define X`, `#undef X` or `#pragma pop_macro("X")`. The group is X.
 _DEFINE = re.compile(_HASH + rb"(?:define|undef|pragma[ \t]+pop_macro)(?>" + _COMMENT + rb"|\W)++(\w++)")
 # A whole `#if` or `#elif`, in any of their forms.
-_CONDITION = re.compile(_HASH + rb"(?:el)?if" + _REST)
+_CONDITION = re.compile(_HASH + rb"(?:el)?if" + _REST_OF_LINE)
 # Any directive of a chain. The first group is filled for an `#if`, the second for an `#endif`.
 _NESTING = re.compile(rb"#[ \t]*+(?:(i)f|e(?:l(?:se|if)|(n)dif))")
 # An include. The group is `<a.h` or `"a.h`, or empty for `#include MACRO`.
 _INCLUDE = re.compile(_HASH + rb'(?:include(?:_next)?|import)\b[ \t]*+([<"][^>"\n]++)?')
-# The name in `#include "ops.def"`. The usual suffixes and the standard library's headers are left out, for speed alone.
-_ODD_INCLUDE = re.compile(rb'include[ \t]*+(?:"|<(?!\w++>))([^">\n]++)(?<!\.h)(?<!\.hpp)(?<!\.cuh)')
+# The name in `#include "ops.def"`. Common header suffixes and standard headers are skipped, only for speed.
+_UNUSUAL_INCLUDE = re.compile(rb'include[ \t]*+(?:"|<(?!\w++>))([^">\n]++)(?<!\.h)(?<!\.hpp)(?<!\.cuh)')
 # The file's name in `#define HEADER "a/b.h"`.
-_NAMING_MACRO = re.compile(rb'define[ \t]++\w++[ \t]++["<]([\w./+-]+\.\w+)[">]')
+_FILE_NAME_MACRO = re.compile(rb'define[ \t]++\w++[ \t]++["<]([\w./+-]+\.\w+)[">]')
 # The end of `"kernel.cu"` or `<kernel.hip>`.
 _DEVICE_SOURCE_END = rb'\.(?:cu|hip)(?=[">])'
+# The macro of an AMD chip, such as `__gfx90a__`.
 _GFX = re.compile(GFX.encode())
 
+# How many bytes to look back from a match for the start of a file name, and of a word.
 _LONGEST_FILE_NAME = 256
 _LONGEST_WORD = 40
 _SPACE_FOR_PUNCTUATION = re.sub(rb"\W", b" ", bytes(range(256)))
-"""A table for `bytes.translate`, which splits words far faster than a regex."""
+"""A `bytes.translate` table that turns non-word bytes into spaces. With `split`, it is far faster than a regex."""
 
 
 def hash_lines(data: bytes) -> bytes:
-    """Keep only a file's lines that have a `#`, each from there on."""
-    # Most files have their directives at the top, and the last `#` is found far faster than by a pattern.
+    """Return a file's lines that contain a `#`, each without the text before the `#`."""
+    # Stop at the last `#`: most files have their directives at the top, and `rfind` is far faster than a regex.
     last = _LINE.match(data, data.rfind(b"#"))
     end = last.end() if last else 0
+    # End with a blank line, so that a trailing backslash can't join the next file's first line in `all_lines`.
     return b"\n".join([*_LINE.findall(data, 0, end), b"\n"])
 
 
@@ -72,10 +79,11 @@ class Index:
         self.lines: dict[str, bytes] = {}
         """The `hash_lines` of each file."""
         self.naming_versions: set[str] = set()
-        """The selected files that may name a version macro anywhere."""
+        """The paths of the files to report on that may mention a version or arch macro."""
         self.naming_kernels: set[str] = set()
-        """The files that may have the name of a `.cu` or `.hip` file in a string."""
+        """The paths of the files that may have the name of a `.cu` or `.hip` file in a string."""
         self.unreadable: dict[str, BadInput] = {}
+        """The error for each file that could not be read."""
         self._read_files(paths, read, selected)
 
         self.all_lines = b"".join(self.lines.values())
@@ -83,22 +91,23 @@ class Index:
         self._paths = list(self.lines)
         self._file_ends = list(accumulate(map(len, self.lines.values())))
         # For each macro, the offsets in `all_lines` just after its name in a `#define` or `#undef`.
-        self._defines: dict[bytes, list[int]] = {}
+        self._define_offsets: dict[bytes, list[int]] = {}
         for match in _DEFINE.finditer(self.all_lines):
-            self._defines.setdefault(match[1], []).append(match.end())
+            self._define_offsets.setdefault(match[1], []).append(match.end())
 
-        self._included: dict[str, bool] = {}
+        # Caches.
+        self._is_included_cache: dict[str, bool] = {}
         self._definers: dict[str, list[str]] = {}
         self._bodies: dict[bytes, set[bytes]] = {}
 
     def _read_files(self, paths: Sequence[str], read: Callable[[str], bytes], selected: Container[str]) -> None:
         batch = []
-        others_by_name: dict[str, list[str]] = {}
+        other_paths_by_name: dict[str, list[str]] = {}
         for path in paths:
             if path.endswith(C_FAMILY):
                 batch.append(path)
             else:
-                others_by_name.setdefault(path.rpartition("/")[2], []).append(path)
+                other_paths_by_name.setdefault(path.rpartition("/")[2], []).append(path)
 
         while batch:
             for path in batch:
@@ -106,15 +115,16 @@ class Index:
                     self._add_file(path, read(path), is_selected=path in selected)
                 except BadInput as error:
                     self.unreadable[path] = error
-            # The next batch is the other files that this one may include.
+            # The next batch is the files with other suffixes that this batch may include.
             lines = b"".join(self.lines.get(path, b"") for path in batch)
             batch = []
-            for included in dict.fromkeys(_ODD_INCLUDE.findall(lines)):
-                batch += others_by_name.pop(os.fsdecode(included).rpartition("/")[2], ())
+            for included in dict.fromkeys(_UNUSUAL_INCLUDE.findall(lines)):
+                batch += other_paths_by_name.pop(os.fsdecode(included).rpartition("/")[2], ())
 
     def _add_file(self, path: str, data: bytes, *, is_selected: bool) -> None:
         lines = hash_lines(data)
         self.lines[path] = lines
+        # `_VER` is in every version macro (CUDA_VERSION, __CUDACC_VER_MAJOR__), and `_ARCH__` in __CUDA_ARCH__.
         if is_selected and (b"_VER" in data or b"_ARCH__" in lines):
             self.naming_versions.add(path)
         if b'.cu"' in data or b'.hip"' in data:
@@ -124,12 +134,12 @@ class Index:
         """Find the file that an offset in `all_lines` belongs to."""
         return self._paths[bisect_right(self._file_ends, offset)]
 
-    def _text_before(self, offset: int, separator: bytes, longest: int) -> bytes:
+    def _text_before(self, offset: int, separator: bytes, max_length: int) -> bytes:
         """Give the part of `all_lines` from the last match of `separator` up to an offset."""
-        return re.split(separator, self.all_lines[max(offset - longest, 0) : offset])[-1]
+        return re.split(separator, self.all_lines[max(offset - max_length, 0) : offset])[-1]
 
     def search(self, pattern: bytes) -> list[tuple[str, str]]:
-        """Find a pattern in all directives. Each match gives its file, and its text from the start of its word."""
+        """Search all directives for a regex. Return (path, text) pairs, with the text extended back to a word start."""
         found = []
         for match in re.finditer(pattern, self.all_lines):
             word_start = self._text_before(match.start(), rb"\W", _LONGEST_WORD)
@@ -144,10 +154,10 @@ class Index:
 
     def is_included(self, path: str) -> bool:
         """Tell whether something may include a file of this name."""
-        if path not in self._included:
+        if path not in self._is_included_cache:
             name = re.escape(os.fsencode(path.rpartition("/")[2]))
-            self._included[path] = bool(re.search(name + rb'[">]', self.all_lines))
-        return self._included[path]
+            self._is_included_cache[path] = bool(re.search(name + rb'[">]', self.all_lines))
+        return self._is_included_cache[path]
 
     @cached_property
     def included_device_sources(self) -> set[str]:
@@ -159,26 +169,26 @@ class Index:
 
     @cached_property
     def quoted_in_macros(self) -> list[str]:
-        """The file names that a macro may give to a computed include."""
-        return sorted({os.fsdecode(name) for name in _NAMING_MACRO.findall(self.all_lines)})
+        """The file names in macros such as `#define HEADER "a/b.h"`, which a computed include may use."""
+        return sorted({os.fsdecode(name) for name in _FILE_NAME_MACRO.findall(self.all_lines)})
 
     # Definitions
 
     def is_defined(self, name: str) -> bool:
         """Tell whether any file may define or undefine a macro."""
-        return name.encode("latin-1") in self._defines
+        return name.encode("latin-1") in self._define_offsets
 
     def definers(self, name: str) -> list[str]:
         """List the files that may define or undefine a macro."""
         if name not in self._definers:
-            offsets = self._defines.get(name.encode("latin-1"), ())
+            offsets = self._define_offsets.get(name.encode("latin-1"), ())
             self._definers[name] = list(dict.fromkeys(map(self._path_at, offsets)))
         return self._definers[name]
 
     def _body_words(self, name: bytes) -> set[bytes]:
         """Give the words in all definitions of a macro."""
         if name not in self._bodies:
-            bodies = [_BODY.match(self.all_lines, offset) for offset in self._defines[name]]
+            bodies = [_BODY.match(self.all_lines, offset) for offset in self._define_offsets[name]]
             self._bodies[name] = _words(b" ".join(body[0] for body in bodies if body))
         return self._bodies[name]
 
@@ -188,13 +198,13 @@ class Index:
         while words:
             yield words
             in_bodies: set[bytes] = set()
-            for macro in self._defines.keys() & words:
+            for macro in self._define_offsets.keys() & words:
                 in_bodies |= self._body_words(macro)
             words = in_bodies - seen
             seen |= words
 
     def leads_to(self, words: set[bytes], targets: frozenset[bytes]) -> bool:
-        """Tell whether one of these words is a target or a gfx macro, or may expand to one."""
+        """Tell whether one of these words is in `targets` or is an AMD chip's macro, or may expand to such a word."""
         for level in self._expansions(words):
             if not targets.isdisjoint(level) or _GFX.search(b" ".join(level)):
                 return True
@@ -204,7 +214,7 @@ class Index:
 
     @cached_property
     def tested(self) -> set[bytes]:
-        """The words of all conditions."""
+        """The words in the project's `#if` and `#elif` conditions."""
         return _words(_conditions(self.all_lines))
 
     @cached_property
@@ -216,7 +226,7 @@ class Index:
         return name.encode("latin-1") in self._tested_through_macros
 
     def tests_any(self, prefix: bytes) -> bool:
-        """Tell whether any condition may depend on a macro that starts like this."""
+        """Tell whether any condition may depend on a macro whose name has this prefix."""
         if prefix not in self.all_lines:
             return False
         for level in self._expansions(self.tested):
@@ -238,7 +248,7 @@ class Index:
         if not _is_balanced(nesting):
             return True
         conditions = _conditions(lines)
-        # A comment that runs past its line hides the rest of the condition from us.
+        # A multi-line comment hides the rest of the condition from the regexes, so only the lexer can tell.
         if conditions.count(b"/*") != conditions.count(b"*/"):
             return True
         return self.leads_to(_words(conditions), targets)
@@ -253,13 +263,13 @@ def _conditions(lines: bytes) -> bytes:
 
 
 def _is_balanced(nesting: list[tuple[bytes, bytes]]) -> bool:
-    """Tell whether the matches of `_NESTING` form whole chains."""
+    """Tell whether the matches of `_NESTING` pair each `#if` with an `#endif`, and have no stray `#else`."""
     depth = 0
-    for opens, closes in nesting:
-        if opens:
+    for is_if, is_endif in nesting:
+        if is_if:
             depth += 1
         elif depth == 0:
             return False
-        elif closes:
+        elif is_endif:
             depth -= 1
     return depth == 0

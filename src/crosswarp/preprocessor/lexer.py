@@ -3,7 +3,7 @@
 A *splice* is a backslash at the end of a line. It joins two lines anywhere, even between the `/` and `*` of a comment.
 
 Text is decoded as Latin-1, so that an offset into the text is also an offset into the file's bytes. For speed, long
-stretches are skipped by one regex each; `*+`, `++` and `(?>...)` never backtrack, which keeps the time linear.
+runs of text are skipped by one regex each; `*+`, `++` and `(?>...)` never backtrack, which keeps the time linear.
 """
 
 import re
@@ -32,21 +32,22 @@ _CHARACTER = _STRING.replace('"', "'")
 _GAP = rf"(?>[ \t\f\v]++|{_BLOCK_COMMENT}|{SPLICE})*+"
 _HASH = "(?:#|%:)"  # `%:` is the digraph for `#`
 
-# One step through a line. There is none at a line's end, at an unclosed comment, or at a quote that needs a closer
-# look: `_skip` takes over there.
+# One piece of a line that can be skipped. Nothing matches at a line's end, at an unclosed comment, or at a quote that
+# may be a raw string or a digit separator. `_skip` handles those cases in Python.
 _STEP = "|".join(
     [
         r"""[^"'/\\\n]++""",  # ordinary text
         COMMENT,
         rf"/(?!{_SPLICES}\*)",  # a division
-        rf"(?<!R){_STRING}",  # after an R, it may be a raw string
-        rf"(?<![\w.]){_CHARACTER}",  # after a digit, it may be a separator, as in 1'000
+        rf"(?<!R){_STRING}",  # not after an R, where it may be a raw string
+        rf"(?<![\w.]){_CHARACTER}",  # not after a word or number, where it may be a separator, as in 1'000
         SPLICE,
         r"\\",
     ]
 )
-# A line break that no directive follows. The first form is only a shortcut, which settles most lines at a glance.
+# A line break that no directive follows. The first alternative is only a fast path for ordinary lines.
 _BREAK_BEFORE_CODE = rf"\n(?![ \t\f\v]*+[#%/\\])|\n(?!{_GAP}{_HASH})"
+# A directive's keyword, which may have splices inside it.
 _KEYWORD = rf"(?>\w++|{SPLICE}(?=\w))*+"
 _HEADER_NAME = r"<[^>\n]*+>"
 
@@ -59,13 +60,14 @@ _HEAD = re.compile(
     rf"{_GAP}{_HASH}{_GAP}(?P<keyword>{_KEYWORD})(?:{_GAP}(?:{_HEADER_NAME}|(?P<name>\w++)))?",
     re.ASCII,
 )
-# The `"tag(` of a raw string such as `R"tag(text)tag"`. The prefix is R, uR, UR, LR or u8R, and a word of its own.
+# The `"tag(` of a raw string such as `R"tag(text)tag"`. The prefix is R, uR, UR, LR or u8R, as a whole word.
+# The C++ standard limits the tag to 16 characters.
 _RAW_OPENING = re.compile(r'(?:(?<=\WR)|(?<=^R)|(?<=\W[uUL]R)|(?<=\Wu8R))"(?P<tag>[^\s()\\]{0,16})\(', re.ASCII)
 # A number at the end of the text, such as `0x1'f`.
 _ENDS_IN_NUMBER = re.compile(r"(?<![\w.])\.?\d[\w.']*$", re.ASCII)
-_LONGEST_NUMBER = 200
+_LONGEST_NUMBER = 200  # how many characters to look back from a quote for the start of a number
 _LONE_CARRIAGE_RETURN = r"\r(?!\n)"
-_BYTE_ORDER_MARK = "\xef\xbb\xbf"
+_BYTE_ORDER_MARK = "\xef\xbb\xbf"  # UTF-8's, decoded as Latin-1
 
 
 class Directive:
@@ -85,7 +87,7 @@ class Directive:
         self.line = line
         self.keyword: str = unsplice(head["keyword"])
         self.name: str = head["name"] or ""
-        """The word after the keyword, such as the macro of a `#define`, `#undef` or `#ifdef`."""
+        """The word after the keyword, such as the macro of a `#define`, `#undef` or `#ifdef`. Empty if none."""
 
         # A splice may have cut the name in two.
         if self.name and head.string.startswith("\\", head.end()):
@@ -94,7 +96,7 @@ class Directive:
 
 
 def decode(data: bytes) -> str:
-    """Turn a file's bytes into the text to lex, one character for each. A lone carriage return ends a line."""
+    """Turn a file's bytes into the text to lex, one character per byte. A lone carriage return becomes a newline."""
     text = data.decode("latin-1")
     if "\r" not in text:
         return text
@@ -102,7 +104,7 @@ def decode(data: bytes) -> str:
 
 
 def readable(text: str) -> str:
-    """Turn a piece of the lexer's text into what people would see, by reading its bytes as UTF-8."""
+    """Turn a piece of the lexer's text into text for a message, by decoding its bytes as UTF-8."""
     return text.encode("latin-1").decode("utf-8-sig", errors="replace")
 
 
@@ -156,18 +158,19 @@ def pieces(text: str, start: int, end: int) -> Iterator[tuple[str, int, int]]:
             position = _after_quote(text, match.start())
             if position == match.end():  # a digit separator, or a quote with nothing after it
                 continue
-        if kind:  # a splice has none
+        if kind:  # None for a splice, which is skipped
             yield kind, match.start(), position
 
 
 def _skip(pattern: re.Pattern[str], text: str, position: int) -> int:
-    """Follow a pattern made of `_STEP`s to the line break where it stops, or to the end of the text."""
+    """Skip text with a regex made of `_STEP`s. Return the offset of the newline where it stops, or of the end."""
     while True:
         match = pattern.match(text, position)
         assert match  # the pattern matches the empty text too
         position = match.end()
         if position == len(text) or text[position] == "\n":
             return position
+        # `_STEP` stops within a line only at an unclosed comment or at a quote.
         if text[position] == "/":
             raise BadInput("this comment is never closed", _line_at(text, position))
         position = _after_quote(text, position)
@@ -175,10 +178,10 @@ def _skip(pattern: re.Pattern[str], text: str, position: int) -> int:
 
 def _after_quote(text: str, quote: int) -> int:
     """Give the offset after the literal that a quote opens or, for a digit separator, after the quote itself."""
-    raw = _RAW_OPENING.match(text, quote)
-    if raw:
-        closing = f'){raw["tag"]}"'
-        closing_start = text.find(closing, raw.end())
+    raw_opening = _RAW_OPENING.match(text, quote)
+    if raw_opening:
+        closing = f'){raw_opening["tag"]}"'
+        closing_start = text.find(closing, raw_opening.end())
         if closing_start < 0:
             raise BadInput("this raw string is never closed", _line_at(text, quote))
         return closing_start + len(closing)

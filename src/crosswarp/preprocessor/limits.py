@@ -1,15 +1,15 @@
-"""Limits on the input that we read. A file past a limit is reported and left alone, and the scan goes on."""
+"""Limits on the input that we read. A file that exceeds one is reported and not edited, and the scan continues."""
 
 from crosswarp.errors import BadInput
 
 NESTING = 100
 """How deeply `#if`s, the brackets of a condition, or macros within macros may nest."""
 COMPARISONS = 100
-"""How many version comparisons of one condition may get a verdict."""
+"""How many dead version comparisons one condition may have."""
 TOKENS = 10_000
 """How many tokens one condition may have once its macros are expanded."""
 CASES = 50_000
-"""How many steps one file may spend on combinations of unknown macros."""
+"""How many BDD operations (see bdd.py) one file may spend on combinations of unknown macros."""
 TOO_DEEP = "conditions, macros or includes depend on each other too deeply"
 """The message for input that overflows Python's stack."""
 

@@ -1,7 +1,11 @@
 """Work out what a macro may be at one place in a file.
 
-It starts with what comes from outside the file: the toolchain, the build and the project's headers. The file's own
-`#define`s and `#undef`s above that place are laid over that, each where it is compiled.
+The result is a `MacroCases` table (see meanings.py): each *meaning* that the macro may have, with the configurations
+where it has it. The table starts with the meanings from outside the file: the toolchain, the build and the project's
+headers. The file's own earlier `#define`s and `#undef`s then override those, wherever they are compiled.
+
+A *site* is a `#define` or `#undef` anywhere in the project. An include *provides* a macro if it certainly defines it,
+and provides a toolkit header if it certainly includes it, directly or not.
 
 What we can't resolve becomes an unknown (see bdd.py). Any `#include` may change such a macro, so the key of its
 unknown holds the number of includes so far: two `#ifdef X` agree only if no include lies between them.
@@ -23,8 +27,8 @@ from crosswarp.preprocessor.meanings import MacroCases, Meaning, Site, Special, 
 from crosswarp.preprocessor.source import INCLUDES, Source
 from crosswarp.preprocessor.toolchain_macros import Macro, Macros
 
-_MOST_DEFINITIONS = 8
-"""A macro with more different definitions than this is taken to be anything."""
+_MAX_DEFINITIONS = 8
+"""A macro with more different definitions than this is treated as having any value, to bound the number of cases."""
 # Group 1 is `<cuda.h` or `"util.h`, after any space and comments.
 _INCLUDED_NAME = rf'(?>\s|{COMMENT})*+([<"][^>"]+)'
 
@@ -49,7 +53,7 @@ class _Change(NamedTuple):
 
     directive: Directive
     where: int
-    """Where its name means that macro: everywhere, or only after hipify."""
+    """Where the directive's name means that macro: everywhere, or only where hipify makes the two names the same."""
 
 
 def _start_of(change: _Change) -> int:
@@ -68,7 +72,7 @@ class MacroState:
         passes: int,
         compiled_at: Callable[[int], Truth],
     ) -> None:
-        """`passes` are those that may see the file. `compiled_at` tells where the line at an offset is compiled."""
+        """`passes` is the mask that may compile the file. `compiled_at` tells where a line is compiled, by offset."""
         self.macros = project.macros
         self.unknown = bdd.unknown
         self._project = project
@@ -79,6 +83,7 @@ class MacroState:
 
         self.includes: list[Directive] = []
         self._directives_by_macro: dict[str, list[Directive]] = {}
+        # The two `_counted_` lists hold the offsets of the directives whose count goes into an unknown's key.
         self._counted_directives: list[int] = []
         for directive in source.directives:
             if directive.keyword in INCLUDES:
@@ -99,16 +104,19 @@ class MacroState:
         self._after_each_include: dict[Wanted, list[Truth]] = {}
 
     def count_only(self, starts: set[int]) -> None:
-        """Count only the directives at these offsets, so that two versions of a file can share their unknowns."""
+        """Make `includes_before` and `directives_before` count only the directives at these offsets.
+
+        Two versions of a file then use the same keys for their unknowns, so their truths can be compared.
+        """
         self._counted_directives = [start for start in self._counted_directives if start in starts]
         self._counted_includes = [start for start in self._counted_includes if start in starts]
 
     def includes_before(self, offset: int) -> int:
-        """Count the includes before `offset`. Each may define anew a macro that we can't resolve."""
+        """Count the includes before `offset`. Each may redefine a macro that we can't resolve."""
         return bisect_left(self._counted_includes, offset)
 
     def directives_before(self, offset: int) -> int:
-        """Count the macro-changing directives before `offset`. Each may change the value of such a macro."""
+        """Count the macro-changing directives before `offset`. Each may change an unresolved macro's value."""
         return bisect_left(self._counted_directives, offset)
 
     def changes(self, name: str) -> list[tuple[Directive, Meaning]]:
@@ -119,16 +127,16 @@ class MacroState:
                 found.append((directive, read_definition(self._source.body(directive))))
                 continue
             found.append((directive, Special.UNDEFINED))
-            if directive.keyword == "pragma":  # `pop_macro` may bring back anything
+            if directive.keyword == "pragma":  # `pop_macro` may restore any definition, or none
                 found.append((directive, Special.UNKNOWN))
         return found
 
     def redefinitions(self, name: str, offset: int) -> list[str]:
         """List the places that may have set a macro before `offset`, as `path:line`."""
         directives = self._directives_by_macro.get(name, ())
-        own = [f"{self._path}:{directive.line}" for directive in directives if directive.start < offset]
-        others = [f"{site.path}:{site.line}" for site in self._sites(name) if site.where]
-        return own + others
+        in_this_file = [f"{self._path}:{directive.line}" for directive in directives if directive.start < offset]
+        in_project = [f"{site.path}:{site.line}" for site in self._sites(name) if site.where]
+        return in_this_file + in_project
 
     def may_expand(self, name: str) -> bool:
         """Tell whether anything may give a name a definition that we can read."""
@@ -150,8 +158,8 @@ class MacroState:
         if key not in self._cases:
             cases = self._from_outside(name, offset, called)
             if changes_before:
-                own = self._from_own_lines(name, called, changes[:changes_before], offset)
-                for meaning, when in own.items():
+                own_cases = self._from_own_lines(name, called, changes[:changes_before], offset)
+                for meaning, when in own_cases.items():
                     cases = overlay(cases, when, {meaning: ALWAYS})
             self._cases[key] = cases
         return self._cases[key]
@@ -168,46 +176,46 @@ class MacroState:
         return self._own_changes[name]
 
     def _from_own_lines(self, name: str, called: bool, changes: list[_Change], offset: int) -> MacroCases:
-        """Replay the changes above `offset`. Where none of them is compiled, the result has no meaning."""
+        """Replay the changes above `offset`. The result has no entry for configurations that compile none of them."""
         history = self._after_each_change.setdefault((name, called), [])
         while len(history) < len(changes):
             index = len(history)
             directive, where = changes[index]
             cases: MacroCases = {}
             if index > 0:
-                cases = self._past_includes(name, history[-1], _start_of(changes[index - 1]), directive.start)
-            given = self._given_by(name, directive)
-            cases = overlay(cases, self._compiled_at(directive.start) & where, given)
-            # Not `append`: `_compiled_at` may have come back here through another file, and added this entry.
+                cases = self._after_includes(name, history[-1], _start_of(changes[index - 1]), directive.start)
+            new_cases = self._cases_set_by(name, directive)
+            cases = overlay(cases, self._compiled_at(directive.start) & where, new_cases)
+            # Set or append: `_compiled_at` may have re-entered this method through another file and added the entry.
             history[index : index + 1] = [cases]
-        return self._past_includes(name, history[len(changes) - 1], _start_of(changes[-1]), offset)
+        return self._after_includes(name, history[len(changes) - 1], _start_of(changes[-1]), offset)
 
-    def _given_by(self, name: str, directive: Directive) -> MacroCases:
+    def _cases_set_by(self, name: str, directive: Directive) -> MacroCases:
         if directive.keyword == "define":
             return {read_definition(self._source.body(directive)): ALWAYS}
         if directive.keyword == "undef":
             return {Special.UNDEFINED: ALWAYS}
-        return self._anything(name, "popped", self.directives_before(directive.start))
+        return self._unknown_cases(name, "popped", self.directives_before(directive.start))
 
-    def _past_includes(self, name: str, cases: MacroCases, start: int, end: int) -> MacroCases:
-        """Give what is left of the file's own meanings after the includes between two offsets."""
+    def _after_includes(self, name: str, cases: MacroCases, start: int, end: int) -> MacroCases:
+        """Narrow the file's own meanings to where they survive the includes between two offsets."""
         includes_at_start = self.includes_before(start)
         includes_at_end = self.includes_before(end)
         if includes_at_start == includes_at_end:
             return cases
         # An include may define what the file undefined, and redefine what something else defines too.
-        others_define_it = any(site.path != self._path for site in self._sites(name)) or self.macros.get(name)
-        stays = self.unknown(name, "stays", includes_at_start, includes_at_end)
-        left = dict(cases)
+        is_defined_elsewhere = any(site.path != self._path for site in self._sites(name)) or self.macros.get(name)
+        is_unchanged = self.unknown(name, "stays", includes_at_start, includes_at_end)
+        surviving = dict(cases)
         for meaning in cases:
-            if others_define_it or meaning is Special.UNDEFINED:
-                left[meaning] &= stays
-        return left
+            if is_defined_elsewhere or meaning is Special.UNDEFINED:
+                surviving[meaning] &= is_unchanged
+        return surviving
 
     # The toolchain, the build and other files
 
-    def _anything(self, *key: str | int) -> MacroCases:
-        """Give the cases of a macro of which we know nothing."""
+    def _unknown_cases(self, *key: str | int) -> MacroCases:
+        """Give the cases of a macro that may be undefined or have any value. `key` identifies the deciding unknown."""
         defined = self.unknown(*key)
         return {Special.UNKNOWN: defined, Special.UNDEFINED: ~defined}
 
@@ -232,49 +240,51 @@ class MacroState:
             return cases
         if sites:
             return self._from_project(name, sites, offset, called)
-        return self._anything(name, self.includes_before(offset))
+        return self._unknown_cases(name, self.includes_before(offset))
 
     def _from_project(self, name: str, sites: list[Site], offset: int, called: bool) -> MacroCases:
         """Give the meanings of a macro that the project's other files define."""
-        includes = self.includes_before(offset)
-        cases = self._anything(name, includes)
+        include_count = self.includes_before(offset)
+        cases = self._unknown_cases(name, include_count)
         candidates = _by_meaning(sites)
         wanted = Wanted(name)
 
         surely_defined: Truth = NEVER
         if Special.UNDEFINED not in candidates:
             surely_defined = self.provided(wanted, offset)
-        # Where `ours` holds, the macro has one of the project's definitions if it has any. A macro that is derived
-        # from a version, and that a header always defines, is taken to be ours even without a sure include.
-        ours = surely_defined
+        # Where `project_owns` holds, the macro is either undefined or has one of the project's definitions. That is
+        # so where an include provides it. It is also assumed, without such an include, for a macro that expands to a
+        # version macro and that some header of the project always defines.
+        project_owns = surely_defined
         if self._project.is_derived(name):
             by_some_header = NEVER
             for path in {site.path for site in sites}:
                 by_some_header |= self._project.provides(path, wanted)
-            ours |= by_some_header
-        if len(candidates) > _MOST_DEFINITIONS:
+            project_owns |= by_some_header
+        if len(candidates) > _MAX_DEFINITIONS:
             cases = overlay(cases, surely_defined, {Special.UNKNOWN: ALWAYS})
-            ours = NEVER
+            project_owns = NEVER
 
         # The first candidate is the default, and each later one may replace it: the order of includes decides.
-        needs_default = ours
+        needs_default = project_owns
         for meaning, where in candidates.items():
-            wins = self.unknown(name, meaning, includes)
-            # Where it may be anything anyway, a definition matters only if it can change how a condition is parsed.
+            is_in_effect = self.unknown(name, meaning, include_count)
+            # Outside `project_owns`, the macro may have any value, which covers this definition too. So the
+            # definition needs its own case there only if it can change how a condition is parsed.
             if not _may_be_several_operands(meaning):
-                wins &= ours
-            cases = overlay(cases, where & (needs_default | wins), {meaning: ALWAYS})
+                is_in_effect &= project_owns
+            cases = overlay(cases, where & (needs_default | is_in_effect), {meaning: ALWAYS})
             needs_default &= ~where
-        if called:
+        if called:  # a call of an undefined macro doesn't compile, so that case can be ignored
             return cases
-        header_is_missing = ours & ~surely_defined & ~self.unknown(name, includes)
+        header_is_missing = project_owns & ~surely_defined & ~self.unknown(name, include_count)
         return overlay(cases, header_is_missing, {Special.UNDEFINED: ALWAYS})
 
     def _from_toolchain(self, macro: Macro, offset: int) -> MacroCases:
         defined = self._toolchain_defines(macro, offset)
-        implying = self.macros.implying(macro)
-        if implying:
-            defined |= self._toolchain_defines(implying, offset)
+        implying_macro = self.macros.implying(macro)
+        if implying_macro:
+            defined |= self._toolchain_defines(implying_macro, offset)
         cases = overlay({Special.UNDEFINED: ALWAYS}, defined, {macro: ALWAYS})
         for where, definition in macro.given:
             cases = overlay(cases, where, {definition: ALWAYS})
@@ -285,10 +295,11 @@ class MacroState:
         return cases
 
     def _toolchain_defines(self, macro: Macro, offset: int) -> Truth:
-        in_doubt = macro.possible & ~macro.always & self._passes
-        if not in_doubt:
+        """Tell where the toolchain or the build has defined a macro by `offset`."""
+        uncertain = macro.possible & ~macro.always & self._passes
+        if not uncertain:
             return macro.always
-        # No include changes a macro that comes from the command line.
+        # No include changes a macro that comes from the command line, so one unknown serves the whole file.
         includes = 0 if macro.by_build else self.includes_before(offset)
         defined = self.unknown(macro.name, includes)
         if macro.headers:
@@ -303,7 +314,7 @@ class MacroState:
         targets = []
         for directive in self.includes:
             match = re.match(_INCLUDED_NAME, unsplice(self._source.body(directive)))
-            spelling = readable(match[1]) if match else ""
+            spelling = readable(match[1]) if match else ""  # empty for `#include MACRO`
             targets.append(self._project.includes.resolve(self._path, spelling))
         return targets
 
@@ -328,22 +339,24 @@ class MacroState:
                 by_header = self._project.provides(node, wanted)
                 if by_header:
                     total |= by_header & self._compiled_at(self._include_starts[index])
-            # Not `append`: the calls above may have come back here, and added this entry.
+            # Set or append, because the calls above may have re-entered this method and added the entry already.
             totals[index + 1 : index + 2] = [total]
         return totals[count]
 
     def _may_provide(self, node: str, providers: int) -> bool:
+        """Tell whether a header is or may include one of `providers`, a bitset of nodes of the include graph."""
         graph = self._project.includes
         reached = graph.reach([node])
         if not reached & providers:
             return False
-        # A header that leads back here may be half read, and then including it does nothing.
+        # In an include cycle, the header may be open already. Its include guard then makes the include do nothing.
         return not reached & graph.bits([self._path])
 
     def provided_at_end(self, wanted: Wanted) -> Truth:
         """Tell where the whole file, with its own `#define`s, has surely provided a macro or header."""
         total = self.provided(wanted, len(self._source.text))
         guard = self._source.include_guard
+        # If the macro is the include guard, its `#define` is skipped when something else has defined it first.
         if guard and guard.directive.name == wanted.name:
             return total
         for directive in self._directives_by_macro.get(wanted.name, ()):

@@ -1,4 +1,4 @@
-"""What a macro may stand for, and tables of such meanings by where each holds.
+"""Define a macro's *meaning* (its definition, or that it has none), and tables of the meanings that it may have.
 
 After `#ifdef __CUDACC__`, `#define WIDTH 32`, `#endif`, the table for WIDTH has the definition `32` in nvcc's passes.
 Elsewhere it has UNKNOWN or UNDEFINED, depending on whether the user's build defines it.
@@ -13,17 +13,17 @@ from crosswarp.preprocessor.toolchain_macros import Macro
 
 
 class Special(Enum):
-    """The meanings that have no definition to read."""
+    """The meanings that come with no `#define` text."""
 
     UNDEFINED = auto()
     UNKNOWN = auto()
-    """Defined, as anything."""
+    """Defined, with a value that we don't know."""
 
 
 Meaning = Macro | Definition | Special
-"""The toolchain's own value, a `#define`, or neither."""
+"""A value set by the toolchain, the text of a `#define`, or else undefined or unknown."""
 MacroCases = dict[Meaning, Truth]
-"""Each meaning of one macro, and where it holds. No two hold at once."""
+"""Each meaning of one macro, with the configurations where it applies. The cases are mutually exclusive."""
 
 
 class Site(NamedTuple):
@@ -32,31 +32,34 @@ class Site(NamedTuple):
     path: str
     line: int
     where: int
-    """The configurations in which its own file may compile it."""
+    """The configurations in which the `#if`s around the directive may hold."""
     meaning: Meaning
 
 
 class Wanted(NamedTuple):
-    """What we ask includes to provide: a macro that the project defines, or any of some toolkit headers."""
+    """A question about a file's includes: do they define the macro `name`, or include any of the toolkit `headers`?
+
+    Callers set one of the two fields, and leave the other empty.
+    """
 
     name: str = ""
     headers: tuple[str, ...] = ()
 
 
-def overlay(cases: MacroCases, where: Truth, others: MacroCases) -> MacroCases:
-    """Make a table that is `others` where `where` holds, and `cases` elsewhere."""
+def overlay(cases: MacroCases, where: Truth, overrides: MacroCases) -> MacroCases:
+    """Merge two tables: use `overrides` in the configurations `where`, and `cases` in all others."""
     if not where:
         return cases
     elsewhere = ~where
     merged = {}
     for meaning, when in cases.items():
-        kept = when & elsewhere
-        if kept:
-            merged[meaning] = kept
-    for meaning, when in others.items():
-        taken = when & where
-        if taken:
-            merged[meaning] = merged.get(meaning, NEVER) | taken
+        when_kept = when & elsewhere
+        if when_kept:
+            merged[meaning] = when_kept
+    for meaning, when in overrides.items():
+        when_overridden = when & where
+        if when_overridden:
+            merged[meaning] = merged.get(meaning, NEVER) | when_overridden
     return merged
 
 

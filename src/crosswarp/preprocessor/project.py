@@ -1,7 +1,10 @@
 """The entry points: a project under one matrix, and the scope of each of its files.
 
 The two call each other. A file's conditions depend on macros from other files, and where those are defined depends
-on the conditions there. So everything is worked out on first use, and a cycle gets the cautious answer.
+on the conditions there. So everything is computed on first use. A query that depends on itself gets a conservative
+answer, such as "this macro may be anything".
+
+A *view* is a copy of a project that allows for some doubts (see doubts.py). A *site* is a `#define` or `#undef`.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -42,7 +45,10 @@ class Scope(Branches):
         return may(self.compiled_at(offset) & self.viable_at(offset)) & self.project.space.required
 
     def viable_at(self, offset: int) -> Truth:
-        """Tell where the file can be compiled this far: in its own passes, and not on the CPU past a GPU header."""
+        """Tell where compilation can get as far as `offset`.
+
+        That is in the passes that may compile the file, except for CPU builds once a GPU header has been included.
+        """
         space = self.project.space
         without_gpu = space.without_gpu & self.passes & space.required
         if not without_gpu:
@@ -67,13 +73,15 @@ class Project:
         self.names = [files.relative(self.root, path) for path in named]
         """The `named` paths, relative to the root."""
 
+        # `git_refusal` is git's reason if it refuses to list this checkout, and otherwise None.
         listed, self.git_refusal = files.listing(self.root)
+        # Paths that the user named are scanned even if git ignores them.
         unlisted = files.unlisted(self.root, [*matrix.sources, *self.names], listed)
         self.paths = list(dict.fromkeys([*listed, *unlisted]))
         self.selected = files.select(matrix, self.paths, self.names)
         """The files to report on, in any language."""
         self.doubts: tuple[Doubt, ...] = ()
-        """What this view of the project takes as possible. See `doubting`."""
+        """The doubts that this view takes into account. Empty for the original project. See `doubting`."""
 
         # Caches that all views share.
         self._views: dict[tuple[Doubt, ...], Project] = {}
@@ -91,7 +99,7 @@ class Project:
         return files.read(self.root, path)
 
     def read_or_skip(self, path: str) -> bytes:
-        """Read a file other than the one being judged. A bad one reads as empty, and is reported in its own turn."""
+        """Read a file, or return no bytes if it is unreadable. The error is reported if that file is scanned itself."""
         with suppress(BadInput):
             return self.read(path)
         return b""
@@ -115,10 +123,11 @@ class Project:
 
     @cached_property
     def hidden(self) -> HiddenFiles:
+        """The files that a build can include but `paths` lacks, such as ignored files and those of submodules."""
         return HiddenFiles(self.root, self.paths)
 
     def once(self, analysis: Callable[["Project"], Analysis]) -> Analysis:
-        """Run an analysis of the whole project on first use, and keep its result."""
+        """Run an analysis of the whole project on first use, and cache its result."""
         if analysis not in self._analyses:
             self._analyses[analysis] = analysis(self)
         return cast(Analysis, self._analyses[analysis])
@@ -126,13 +135,13 @@ class Project:
     # Doubts
 
     def doubting(self, doubts: tuple[Doubt, ...]) -> "Project":
-        """Return a view of the same files in which these doubts may come true."""
+        """Return a view of the same files that allows for these doubts being true."""
         if not doubts:
             return self
         if doubts not in self._views:
             view = copy(self)
             view.doubts = doubts
-            # Share these even if they were not yet worked out, so that masks and macros are the same in all views.
+            # `copy` misses cached properties that aren't computed yet, and all views must share the same objects.
             view.index = self.index
             view.space = self.space
             view.macros = self.macros
@@ -150,7 +159,7 @@ class Project:
             found += [site for doubted, site in doubt.sites if doubted == name]
         doubts_every_macro = any(doubt.any_macro for doubt in self.doubts)
         if doubts_every_macro and (self.macros.get(name) or self.index.is_defined(name)):
-            found += _sites_of_any_meaning(path="", line=0)
+            found += _sites_of_any_meaning(path="", line=0)  # no real line is to blame
         return found
 
     # Quick answers from the index
@@ -172,11 +181,11 @@ class Project:
         return not self.macros.get(name) and self.leads_to_version([name])
 
     def passes_of(self, path: str) -> int:
-        """Give the passes that may see a file."""
+        """Give the mask of the compiler passes that may compile a file."""
         passes = self.space.for_file(path)
         if passes == self.space.everything:
             return passes
-        # The suffix of a device source says nothing once another file includes it.
+        # If another file includes this `.cu` or `.hip` file, any compiler may see it.
         is_included = path.rpartition("/")[2] in self.index.included_device_sources
         if is_included or any(doubt.any_compiler for doubt in self.doubts):
             return self.space.everything
@@ -193,7 +202,7 @@ class Project:
         return self._scopes[path]
 
     def release(self, path: str) -> None:
-        """Free what was worked out for a file. Its old scope, and the truths from that, must not be used again."""
+        """Free the memory of a file's cached results. Its old scope and that scope's truths must not be used again."""
         scope = self._scopes.get(path)
         if scope:
             scope.bdd.close()
@@ -226,7 +235,7 @@ class Project:
     def sites_in(self, path: str, name: str) -> list[Site]:
         """List the `#define`s and `#undef`s of a macro in one file."""
         if (path, name) not in self._sites:
-            # This is the answer while it is being worked out, and if the file can't be read.
+            # Store the conservative answer first. Recursive calls get it, and it stays if the file can't be read.
             self._sites[path, name] = _sites_of_any_meaning(path, line=1)
             with suppress(BadInput):
                 scope = self.scope(path)
@@ -239,19 +248,19 @@ class Project:
 
     def provides(self, node: str, wanted: Wanted) -> int:
         """Tell where a header, once included, has surely defined the wanted macro or included a wanted header."""
-        if node.startswith("<"):  # a toolkit's header
+        if node.startswith("<"):  # a toolkit's header, such as `<cuda.h>`; other nodes are the project's paths
             header = node.strip("<>")
-            may_be_imitation = any(header in doubt.stand_ins for doubt in self.doubts)
-            if header in wanted.headers and not may_be_imitation:
+            may_be_stub = any(header in doubt.stand_ins for doubt in self.doubts)
+            if header in wanted.headers and not may_be_stub:
                 return ALWAYS
             return NEVER
 
         if (node, wanted) not in self._provided:
-            # This is the answer while it is being worked out, and if the file can't be read.
+            # Store the conservative answer first. Recursive calls get it, and it stays if the file can't be read.
             self._provided[node, wanted] = NEVER
             with suppress(BadInput):
                 scope = self.scope(node)
-                # Of two headers with one include guard, whichever comes second is skipped.
+                # If another header has the same include guard, this one may be skipped, so it guarantees nothing.
                 guard = scope.source.include_guard
                 if not guard or self.index.definers(guard.directive.name) == [node]:
                     self._provided[node, wanted] = must(scope.macro_state.provided_at_end(wanted))

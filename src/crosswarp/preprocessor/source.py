@@ -23,7 +23,8 @@ CONDITIONAL = OPENING | {"elif", "elifdef", "elifndef", "else", "endif"}
 """The keywords that start, continue or end a chain."""
 INCLUDES = frozenset(("include", "include_next", "import"))
 
-# These patterns are compiled on first use.
+# These regexes are plain strings, so that they are compiled only if used.
+# Nothing but whitespace and comments.
 _BLANK = rf"(?>\s++|{lexer.COMMENT})*+"
 # The body of a `#define` whose value is not 1, such as ` FLOOR 11080`.
 _HAS_VALUE = r"\s*\w+\s+(?!1\b)[\w(]"
@@ -134,11 +135,11 @@ class Source:
         return bisect_right(self.line_starts, offset)
 
     def body(self, directive: Directive) -> str:
-        """Give all that follows a directive's keyword, as written."""
+        """Return the text after a directive's keyword, as written."""
         return self.text[directive.body : directive.stop]
 
     def quote(self, directive: Directive) -> str:
-        """Give a whole directive, to show to people."""
+        """Return a directive's whole text, for a message."""
         written = self.text[directive.start : directive.stop]
         return lexer.readable(written).replace("\r", "").strip()
 
@@ -160,7 +161,7 @@ class Source:
             return None
         branch = self.chains[0].branches[0]
 
-        # In an empty branch, the first directive is the `#endif`.
+        # The range includes the `#endif`, so the list is never empty.
         define = self.directives_in(branch.directive.end, branch.closer.end)[0]
         if define.keyword != "define" or self._gives_default(define, branch):
             return None
@@ -169,9 +170,9 @@ class Source:
         return None
 
     def _gives_default(self, define: Directive, branch: Branch) -> bool:
-        """Tell whether a `#define` under `#ifndef` is a default, which the build may set instead."""
-        guards_nothing = self.is_blank(define.end, branch.closer.start)
-        if guards_nothing:
+        """Tell whether a `#define` under `#ifndef` sets an overridable default, and so is not an include guard."""
+        is_alone_in_branch = self.is_blank(define.end, branch.closer.start)
+        if is_alone_in_branch:
             return True
         # An include guard is defined as nothing, as 1, or as its own name.
         body = self.body(define)
@@ -189,7 +190,7 @@ class Source:
         return match is not None and name in match.groups()
 
     def _holds_whole_file(self, branch: Branch) -> bool:
-        """Tell whether all that is outside a branch is comments and one leading `#pragma`."""
+        """Tell whether the file has nothing outside a branch but comments and a leading `#pragma`, such as `once`."""
         start = lexer.text_start(self.text)
         for directive in self.directives_in(0, branch.directive.start):
             if directive.keyword == "pragma":

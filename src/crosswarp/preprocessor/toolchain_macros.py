@@ -1,7 +1,9 @@
-"""Know the macros that come from the toolchain and the build: where each is defined, and as what.
+"""Describe the macros that come from the toolchain and the build: where each is defined, and as what.
 
 Most facts are rows of toolchain_macros.toml, whose header explains the fields. The code here adds the families of
 arch macros, what torch's hipify does, and the matrix's `defines`.
+
+A *flag* is a macro that tells no version or arch, such as `__CUDACC__`. "Where" means "in which configurations".
 """
 
 import re
@@ -25,7 +27,9 @@ TORCH_HIP_VERSION = "TORCH_HIP_VERSION"
 GFX = r"__(?:gfx[0-9]{1,2}[0-9a-f]{2}|GFX[0-9]{1,2})__"
 """Matches the macro of an AMD chip, such as `__gfx90a__`, or of a family, such as `__GFX9__`."""
 _SM_FEATURES = r"__CUDA_ARCH_FEAT_SM([0-9]+)_ALL"
+"""Matches the macro for the features of an arch such as sm_90a. The group is the arch's number."""
 _LARGEST_LIBRARY_VERSION = 2**31
+"""The upper bound for a library's version macro whose range is open-ended. Such macros fit in a C int."""
 
 
 @cache
@@ -44,19 +48,25 @@ class Macro:
         self.home = space.backends[self.backend] if self.backend else space.everything
         """The configurations of its backend."""
 
+        # The mask for each value of the row's `always` and `maybe`. None is for a missing field.
         passes = {None: NEVER, "device": space.device, "compiler": space.compiler, "any": space.everything}
         self.always = self.home & passes[row.get("always")]
         """Where it is defined without any include."""
         self.possible = self.always | (self.home & passes[row.get("maybe")])
         """Where it may be defined."""
         self.given: list[tuple[int, Definition]] = []
-        """The values from the matrix's `defines`, each after the configurations that it is for."""
+        """The values that the matrix's `defines` give it, as (configurations, value) pairs."""
 
         self.by_build: bool = row.get("by-build", False)
+        """True if it comes from the command line, so that no `#include` changes it."""
         self.headers: tuple[str, ...] = tuple(row.get("headers", ()))
+        """Including any of these headers defines it."""
         self.hipified: str | None = row.get("hipified")
+        """The name that torch's hipify renames it to."""
         self.follows: str | None = row.get("follows")
+        """What its value depends on: "toolkit", "arch", "torch" or "library". None for a flag."""
         self.weights: tuple[int, ...] = tuple(row.get("weights", ()))
+        """Its value is the sum of the major, minor and patch numbers, each times its weight."""
         self._largest_build_number: int = row.get("build", 0)
         self._encoded_since: tuple[int, ...] = tuple(row.get("since", ()))
         # A compiler defines its own flags as 1. A build may give a flag any value.
@@ -64,12 +74,12 @@ class Macro:
 
     @property
     def axis(self) -> Axis | None:
-        """The axis whose version or arch it tells. None for a flag."""
+        """The versions or archs that its value depends on. None for a flag."""
         if not self.follows:
             return None
         if self.follows == "library":
-            return Axis(self.name, {})
-        if not self.backend:
+            return Axis(self.name, {})  # a library has a range of values, but no list of versions
+        if not self.backend:  # only torch's version macros belong to no backend
             return self.space.torch
         if self.follows == "arch":
             return self.space.archs[self.backend]
@@ -98,24 +108,29 @@ class Macro:
                 values[value] = values.get(value, NEVER) | mask
         else:
             return {self._flag_value: self.space.everything}
-        # Off its axis, as on another backend, it may be anything.
+        # In the remaining configurations, such as those of another backend, it may have any value.
         values[None] = self.space.everything & ~union(values.values())
         return values
 
     def _value_in(self, span: Span) -> Interval:
+        """Give the lowest and highest value that the macro has over a span of versions."""
         if self.is_part:
             # Over a span such as 14.0 to 23.99, the minor takes every value.
             position = self.weights.index(1)
             if span.first[:position] != span.last[:position]:
                 return Interval(0, LAST)
         high = self.encode(span.last) + self._largest_build_number
-        if span.first < self._encoded_since:
+        if span.first < self._encoded_since:  # older releases used another encoding, with smaller numbers
             return Interval(0, high)
         return Interval(self.encode(span.first), high)
 
 
 def _library_value(allowed: Range) -> Interval:
-    """Turn a range of `support.macros`, whose "major versions" are the macro's values, into an interval."""
+    """Turn a range from `support.macros` into an interval.
+
+    A range such as `>=8900` is parsed like a version range, so the macro's value is in the major number. The range's
+    upper bound is exclusive.
+    """
     low = allowed.low[0] if allowed.low else 0
     high = allowed.high[0] - 1 if allowed.high else _LARGEST_LIBRARY_VERSION
     return Interval(low, high)
@@ -129,6 +144,7 @@ class Macros:
         rows = _rows(space)
         self._known: dict[str, Macro | None] = {name: Macro(name, space, row) for name, row in rows.items()}
         self.version_names = frozenset(name for name, row in rows.items() if "follows" in row)
+        """The names of the macros that tell a version or an arch."""
         self.renamed = {name: row["hipified"] for name, row in rows.items() if "hipified" in row}
         """The new name of each macro that torch's hipify renames."""
         self._other_spelling = self.renamed | {new: old for old, new in self.renamed.items()}
@@ -142,9 +158,9 @@ class Macros:
         self.headers = frozenset(headers)
         """The headers that define any of these macros."""
         self.gpu_headers = tuple(gpu_headers)
-        """Those among them that only a GPU toolkit has."""
+        """The subset of `headers` that only a GPU toolkit has."""
         self.evaluated: dict[object, ConditionMasks] = {}
-        """A cache of arithmetic on these macros, which comes out the same in every file."""
+        """The cache of evaluated expressions for conditions.py. It is here because all files can share it."""
 
         # torch's build passes USE_ROCM for every file, whether hipify rewrote it or not.
         if space.matrix.hipify is Hipify.TORCH:
@@ -159,11 +175,11 @@ class Macros:
                 self._add_define(define, space.backends[backend])
 
     def _add_define(self, define: str, where: int) -> None:
-        """Take in one `NAME` or `NAME=value` of the matrix's `defines`."""
+        """Add one `NAME` or `NAME=value` of the matrix's `defines`."""
         name, has_value, value = define.partition("=")
         macro = self.get(name) or Macro(name, self.space, {})
         self._known[name] = macro
-        # A listed flag is defined on the backends that list it, and on no other.
+        # A flag in `defines` is defined only on the backends that list it, so forget what the table says.
         if name not in self.listed and not macro.follows:
             macro.always = NEVER
             macro.possible = NEVER
@@ -196,7 +212,8 @@ class Macros:
         return [(name, ALWAYS)]
 
     def implying(self, macro: Macro) -> Macro | None:
-        """Find the macro, if any, that is never defined without this one."""
+        """Return another macro whose being defined implies that `macro` is defined too, if there is one."""
+        # Only torch's ROCm builds define TORCH_HIP_VERSION, and they all pass USE_ROCM.
         if macro.name == USE_ROCM and USE_ROCM not in self.listed:
             return self[TORCH_HIP_VERSION]
         return None
@@ -204,7 +221,7 @@ class Macros:
     def trusts_headers(self, macro: Macro) -> int:
         """Give the configurations where including one of a macro's headers proves that it is defined."""
         if macro.follows == "library":
-            # On other backends, a CUDA library's header may be a stand-in, or another library's.
+            # On other backends, a CUDA library's header may be a stub, or another library's header of that name.
             return self.space.backends[CUDA]
         return ALWAYS
 
@@ -225,7 +242,7 @@ def _arch_macro(name: str, space: Space) -> Macro | None:
         return None
     features = re.fullmatch(_SM_FEATURES, name)
     if features:
-        # For sm_90a, nvcc runs one pass with it and one without, so it is only ever possible.
+        # For sm_90a, nvcc runs one pass with the macro and one without, so it is never `always` defined.
         macro = Macro(name, space, {"backend": "cuda", "by-build": True})
         for chip, mask in space.archs[CUDA].steps.items():
             if chip.name == f"sm_{features[1]}" or not chip.known:
@@ -250,6 +267,7 @@ def _gfx_macro(name: str, space: Space) -> Macro:
 
     macro.always = matching
     macro.possible = matching
+    # A chip that our tables lack may be in any family (upper case, `GFX9`), or be the unlisted chip named here.
     names_known_chip = bool(matching) and chip_or_family.islower()
     if not names_known_chip:
         macro.possible |= unknown_chips

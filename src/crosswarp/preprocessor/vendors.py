@@ -1,4 +1,4 @@
-"""What is special about CUDA and ROCm when configurations are laid out. Any other backend gets the plain case.
+"""The special cases for CUDA and ROCm in the layout of configurations. Any other backend gets the defaults.
 
 Their macros are in toolchain_macros.toml.
 """
@@ -10,9 +10,10 @@ from crosswarp.matrix.model import Hipify
 from crosswarp.preprocessor.axes import Span, known_chips
 from crosswarp.versions import ANY, Range
 
-_FIRST_SM = 10
+# Bounds for the spans that stand for chips which toolchains.toml doesn't list.
+_FIRST_SM = 10  # sm_10 was the first CUDA arch
 _LAST_SM = 999
-_LAST_ARCH_NUMBER = 0xFFFF
+_LAST_ARCH_NUMBER = 0xFFFF  # above any other vendor's arch number
 
 
 def all_chips(backend: Backend, named: Iterable[Arch]) -> dict[Span, Range]:
@@ -28,11 +29,12 @@ def all_chips(backend: Backend, named: Iterable[Arch]) -> dict[Span, Range]:
     older = Span("an older arch", (_FIRST_SM, 0, 0), (min(numbers) - 1, 0, 0), known=False)
     newer = Span("a newer arch", (max(numbers) + 1, 0, 0), (_LAST_SM, 0, 0), known=False)
     newest_release = facts.releases(backend)[-1]
+    # The table lists every chip from CUDA 9 to the newest release, so only toolkits outside those have other chips.
     return {older: Range.parse("<9"), **chips, newer: Range.parse(f">{newest_release}")}
 
 
 def hipify_states(backend: Backend, hipify: Hipify) -> tuple[bool, ...]:
-    """List the answers that "did hipify rewrite this file?" can have on a backend."""
+    """List the possible states of a file on a backend: False if it is as written, True if hipify rewrote it."""
     if backend is ROCM and hipify is not Hipify.NO:
         # Even where torch's hipify is used, it leaves some files as they are.
         return (False, True)
@@ -40,7 +42,7 @@ def hipify_states(backend: Backend, hipify: Hipify) -> tuple[bool, ...]:
 
 
 def backends_compiling(path: str) -> list[Backend] | None:
-    """List the backends whose GPU compiler may get a device source. For any other file, return None."""
+    """List the backends whose GPU compiler may compile a `.cu` or `.hip` file. For any other file, return None."""
     if path.endswith(".hip"):
         return [ROCM]
     if path.endswith(".cu"):
