@@ -23,19 +23,23 @@ def variant_of(project, row, requires="{checks: [pytest, torch]}"):
 )
 def test_torch_is_installed_for_the_toolkit(project, row, tag, pin):
     variant = variant_of(project, row)
-    *index, requirement = recipe(variant, variant.checks[1]).layers[0].splitlines()
+    *index, requirement = recipe(variant, variant.checks[1]).requirements_texts[0].splitlines()
     assert ([line.rpartition("/")[2] for line in index], requirement) == ([tag] if tag else [], pin)
 
 
 def test_with_no_gpu_and_no_torch_in_the_row_checks_get_a_cpu_build(project):
     variant = variant_of(project, "{cuda: 12.4}")
-    assert "pytorch-cpu" in recipe(variant, variant.checks[0]).python
+    assert "pytorch-cpu" in recipe(variant, variant.checks[0]).conda_specs
     assert "torch" not in str(recipe(variant, variant.build))
 
 
 def test_a_build_that_needs_torch_gets_one_for_its_toolkit_and_so_do_its_checks(project):
     variant = variant_of(project, "{cuda: 12.4}", "{build: [torch<2.6]}")
-    assert recipe(variant, variant.build).layers[0] == recipe(variant, variant.checks[0]).layers[0] == "torch==2.5.*\n"
+    assert (
+        recipe(variant, variant.build).requirements_texts[0]
+        == recipe(variant, variant.checks[0]).requirements_texts[0]
+        == "torch==2.5.*\n"
+    )
 
 
 @pytest.mark.parametrize(
@@ -51,8 +55,8 @@ def test_torch_requirements_as_projects_write_them(project, needs, python, first
         project, "{cuda: 12.1, torch: 2.4}" if "a0" in needs else "{cuda: 12.1}", f"{{build: [{needs}]}}"
     )
     wanted = recipe(variant, variant.build)
-    assert (wanted.python[0], wanted.layers[0]) == (f"python={python}", first)
-    assert all(first.split()[0] in layer.split() for layer in wanted.layers)
+    assert (wanted.conda_specs[0], wanted.requirements_texts[0]) == (f"python={python}", first)
+    assert all(first.split()[0] in layer.split() for layer in wanted.requirements_texts)
 
 
 def test_archs_in_each_ecosystems_spelling(project):

@@ -1,4 +1,4 @@
-"""Packs and unpacks tar archives. Files enter and leave containers that way, so the engine may be on any machine."""
+"""Packs and unpacks tar archives. Files go in and out of containers as tar, so that Docker may be remote."""
 
 import posixpath
 import shutil
@@ -11,19 +11,19 @@ from typing import IO
 
 
 def pack(stream: IO[bytes], top: str, folders: Iterable[str], files: Mapping[str, Path], user: tuple[int, int]) -> None:
-    """Write an archive whose one top folder holds these folders and files, and rewind the stream.
+    """Write an archive with `folders` and `files` under one folder named `top`, and rewind the stream.
 
-    `files` maps each name in the archive to the file to read. `user` has the user and group ids that own them all.
+    `files` maps each name in the archive to the file to read. `user` is the (uid, gid) that owns every member.
     """
 
     def with_owner(member: tarfile.TarInfo) -> tarfile.TarInfo:
         member.uid, member.gid = user
         member.uname = ""
         member.gname = ""
-        member.mtime = int(member.mtime)  # a fraction would cost each file an extra header
+        member.mtime = int(member.mtime)  # a fractional time would add a PAX header to every file
         return member
 
-    # A folder that the archive left out would be made by the engine, and belong to root.
+    # List every parent folder explicitly. Otherwise Docker or Podman would create it, owned by root.
     all_folders = {".", *folders}
     for name in files:
         all_folders.update(str(parent) for parent in PurePosixPath(name).parents)
@@ -41,16 +41,16 @@ def pack(stream: IO[bytes], top: str, folders: Iterable[str], files: Mapping[str
 
 
 def unpack(stream: IO[bytes], target: Path) -> None:
-    """Make the folder `target`, with the content of the archive's one top folder.
+    """Create the folder `target`, and extract the contents of the archive's single top folder into it.
 
-    A step wrote that content, so only files and links are taken: never devices, owners, special permission bits, or
-    anything that would land outside `target`.
+    The archive is untrusted, because a step wrote its contents. So only files and links are extracted: never devices,
+    owners, special permission bits, or anything that would land outside `target`.
     """
     target.mkdir()
     with tarfile.open(fileobj=stream) as archive:
         for member in archive:
-            below_top = PurePosixPath(member.name).parts[1:]
-            path = target.joinpath(*below_top)
+            relative_parts = PurePosixPath(member.name).parts[1:]
+            path = target.joinpath(*relative_parts)
             if path == target or not path.resolve().is_relative_to(target.resolve()):
                 continue
             path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,7 @@
-"""The interface of a runtime, and what all runtimes do alike: ask an environment what it holds, and check that."""
+"""The base class of runtimes. It also has their shared logic: probing an environment, and validating its tools.
+
+A "probe" is a small script from inside/ that runs as a job, and reports what is installed or which GPU it sees.
+"""
 
 import os
 import re
@@ -27,13 +30,13 @@ class ProbedTools(msgspec.Struct, frozen=True):
     """What inside/probe.py finds in an environment."""
 
     compiler: str
-    """All that the toolkit's compiler prints for `--version`; empty if there is none."""
+    """The full `--version` output of the toolkit's compiler. Empty if there is no such compiler."""
     host_compiler: str
     """The first line of `g++ --version`."""
     python: str
     packages: dict[str, str]
     variables: dict[str, str]
-    """What a job must be given to find that toolkit."""
+    """The environment variables that a job needs to find the toolkit, such as CUDA_HOME."""
     site_packages: list[str]
     editable_installs: dict[str, str]
     """The folder of each package that is installed in editable mode, with a hash of its modules' sizes and times."""
@@ -44,11 +47,11 @@ class Runtime(ABC):
 
     name: ClassVar[RuntimeName]
     can_cache_probes: ClassVar[bool] = True
-    """Whether an environment's id covers all that it holds, so that later runs can reuse what a probe found."""
+    """True if an environment's contents can't change without its id changing, so later runs can reuse probe results."""
 
     def __init__(self, scratch: Path) -> None:
         self.scratch = scratch
-        self._tools_in_this_run: dict[str, ProbedTools] = {}
+        self._tools_by_key: dict[str, ProbedTools] = {}
 
     @abstractmethod
     def _install(self, variant: Variant, step: Step, log: Log) -> Sandbox:
@@ -56,7 +59,7 @@ class Runtime(ABC):
 
     @abstractmethod
     def device(self, variant: Variant, log: Log) -> Device | None:
-        """Describe the GPU that a job would get, as seen from inside one."""
+        """Describe the GPU that a job would get, by probing from inside a job. None if there is no GPU."""
 
     @abstractmethod
     def run(self, sandbox: Sandbox, job: Job, log: Log) -> Outcome:
@@ -64,75 +67,81 @@ class Runtime(ABC):
 
     @abstractmethod
     def interact(self, sandbox: Sandbox, job: Job) -> int:
-        """Run a job on the caller's terminal, and return its exit status."""
+        """Run a job on the user's terminal, and return its exit status."""
 
     @abstractmethod
     def close(self) -> None:
         """End every job. Any thread may call this, and the threads that ran those jobs get `Interrupted`."""
 
     def prepare(self, variant: Variant, step: Step, log: Log) -> Sandbox:
-        """Make the step's environment ready. Raise UnavailableError if its tools are not those of the variant."""
+        """Make the step's environment ready. Raise UnavailableError if its tools don't match the variant."""
         installed = self._install(variant, step, log)
-        tools = self._tools(installed, variant.backend, log)
+        tools = self._probe_tools(installed, variant.backend, log)
+        # Editable installs are left to `_hash_mutable_files`, which skips the project's own install. Otherwise every
+        # edit to the project would change the environment's id.
+        tools_without_editables = replace(tools, editable_installs={})
+        mutable_file_hashes = self._hash_mutable_files(tools)
         environment = replace(
             installed.environment,
-            id=digest(installed.environment.id, replace(tools, editable_installs={}), self._changeable_files(tools)),
+            id=digest(installed.environment.id, tools_without_editables, mutable_file_hashes),
             compiler=_compiler_version(variant.backend, tools),
             host_compiler=tools.host_compiler,
             python=tools.python,
             packages=tools.packages,
         )
-        self._check(variant, step, environment)
+        self._validate(variant, step, environment)
         return Sandbox(environment, installed.variables | tools.variables)
 
-    def _changeable_files(self, tools: ProbedTools) -> list[str]:
-        """Hash the environment's Python files, where they can change while the packages' versions stay."""
+    def _hash_mutable_files(self, tools: ProbedTools) -> list[str]:
+        """A hook for runtimes whose Python files can change without a new package version. By default, none can."""
         return []
 
-    def _check(self, variant: Variant, step: Step, environment: Environment) -> None:
-        """Refuse the wrong Python or compiler: a pass with those would say nothing about the variant."""
+    def _validate(self, variant: Variant, step: Step, environment: Environment) -> None:
+        """Raise UnavailableError for the wrong Python or compiler, because a pass would not apply to the variant."""
         if variant.image and environment.image:
             where = f"the image {variant.image}"
         else:
             where = f"the {self.name} runtime"
 
-        names_a_python = variant.python not in (None, IMAGE_PYTHON)
-        if names_a_python and not environment.python.startswith(f"{variant.python}."):
+        # IMAGE_PYTHON means whichever Python the image has.
+        pins_python_version = variant.python not in (None, IMAGE_PYTHON)
+        if pins_python_version and not environment.python.startswith(f"{variant.python}."):
             raise UnavailableError(f"{where} has Python {environment.python}, not {variant.python}")
-        if step.name != BUILD:  # a check may run an exported build on a machine with no compiler
+        if step.name != BUILD:  # a check needs no compiler: it may test a build that was made on another machine
             return
 
         compiler = variant.backend.compiler
         if compiler and variant.version:
-            needs = f"{variant.name} needs {variant.toolkit}"
+            requirement = f"{variant.name} needs {variant.toolkit}"
             if not environment.compiler:
-                raise UnavailableError(f"{where} has no working {compiler.name}, and {needs}")
+                raise UnavailableError(f"{where} has no working {compiler.name}, and {requirement}")
             if Version.parse_release(environment.compiler) != variant.version:
-                raise UnavailableError(f"{where} has {compiler.name} {environment.compiler}, and {needs}")
+                raise UnavailableError(f"{where} has {compiler.name} {environment.compiler}, and {requirement}")
 
         # g++ gives its version after a bracket: "g++ (Debian 12.2.0-14) 12.2.0".
         if variant.gcc and f") {variant.gcc}." not in environment.host_compiler:
             found = environment.host_compiler or "no g++"
             raise UnavailableError(f"{where} has {found}, and {variant.name} needs gcc {variant.gcc}")
 
-    def _tools(self, sandbox: Sandbox, backend: Backend, log: Log) -> ProbedTools:
-        """Find which tools an environment holds. It is asked once in a run at most."""
+    def _probe_tools(self, sandbox: Sandbox, backend: Backend, log: Log) -> ProbedTools:
+        """Probe which tools an environment has. The result is cached for this run, and on disk if that is safe."""
 
-        def ask() -> ProbedTools:
+        def run_probe() -> ProbedTools:
             compiler_json = msgspec.json.encode(backend.compiler).decode()
             answer = self._run_probe(sandbox, _TOOLS_PROBE, log, arguments=(compiler_json,))
             return msgspec.json.decode(answer, type=ProbedTools)
 
         def should_cache(tools: ProbedTools) -> bool:
-            # A compiler that printed nothing may have failed by chance, so it is asked again in the next run.
+            # A compiler that printed nothing may have had a transient failure, so probe again in the next run.
             compiler_failed = backend.is_gpu and not tools.compiler
             return self.can_cache_probes and not compiler_failed
 
-        variables = {name: os.fsencode(value) for name, value in sandbox.variables.items()}  # they need not be UTF-8
-        question = digest(sandbox.environment, variables, backend.compiler, file_digest(_TOOLS_PROBE))
-        if question not in self._tools_in_this_run:
-            self._tools_in_this_run[question] = remembered(question, ProbedTools, ask, should_cache=should_cache)
-        return self._tools_in_this_run[question]
+        # The values are hashed as bytes, because they may not be valid UTF-8.
+        variables = {name: os.fsencode(value) for name, value in sandbox.variables.items()}
+        cache_key = digest(sandbox.environment, variables, backend.compiler, file_digest(_TOOLS_PROBE))
+        if cache_key not in self._tools_by_key:
+            self._tools_by_key[cache_key] = remembered(cache_key, ProbedTools, run_probe, should_cache=should_cache)
+        return self._tools_by_key[cache_key]
 
     def _probe_device(self, sandbox: Sandbox, backend: Backend, log: Log) -> Device | None:
         """Ask the backend's probe which GPU a job in this sandbox sees."""
@@ -145,8 +154,9 @@ class Runtime(ABC):
     def _run_probe(
         self, sandbox: Sandbox, script: Path, log: Log, *, arguments: tuple[str, ...] = (), gpu: Backend | None = None
     ) -> bytes:
-        """Run a script as a job, and return what it writes to the file that is its first argument."""
+        """Run a probe script as a job, and return the JSON that it writes to the path given as its first argument."""
         with temporary_folder(self.scratch) as folder:
+            # A job starts in the workspace's src/ folder, so ../out is the workspace's out/ folder.
             job = Job(
                 command=shlex.join(["python3", script.name, "../out/answer.json", *arguments]),
                 files={f"src/{script.name}": script},

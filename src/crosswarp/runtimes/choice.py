@@ -1,6 +1,7 @@
-"""Decides which runtime takes a variant on this machine, or says why none can.
+"""Decides which runtime can run a variant on this machine, or says why none can.
 
-It imports no runtime, so that `plan` stays quick.
+This module doesn't import the runtimes themselves, because their slow imports would delay `crosswarp plan`.
+An "engine" is Docker or Podman. An "obstacle" is a message that says why a runtime can't be used.
 """
 
 import importlib.util
@@ -28,16 +29,16 @@ class RuntimeChoice(msgspec.Struct, frozen=True):
 
 
 def choose(variant: Variant, wanted: RuntimeName | None = None, *, prebuilt: bool = False) -> RuntimeChoice:
-    """Check that the `wanted` runtime, or else the default one, can take a variant.
+    """Pick the `wanted` runtime, or the default if that is None, and check that it can run the variant.
 
-    `prebuilt` says that the build comes from an export, so that only checks will run.
+    `prebuilt` means that the build was made elsewhere and exported, so only checks will run here.
     """
     runtime = wanted or _default_runtime(prebuilt)
     obstacle = None
     if runtime is RuntimeName.CONTAINER:
         obstacle = _container_obstacle(variant)
     elif runtime is RuntimeName.PREFIX:
-        obstacle = _prefix_obstacle(variant, was_wanted=wanted is not None)
+        obstacle = _prefix_obstacle(variant, was_requested=wanted is not None)
     if obstacle:
         return RuntimeChoice(None, obstacle)
     return RuntimeChoice(runtime)
@@ -63,12 +64,12 @@ def _container_obstacle(variant: Variant) -> str | None:
     return obstacle
 
 
-def _prefix_obstacle(variant: Variant, was_wanted: bool) -> str | None:
+def _prefix_obstacle(variant: Variant, was_requested: bool) -> str | None:
     reason = needs_container(variant)
     if not reason:
         return None
-    # A prefix is the default only where no engine answers.
-    advice = "use --runtime container" if was_wanted else _why_no_engine()
+    # If the user didn't ask for the prefix runtime, it was chosen because no engine was found, so explain why not.
+    advice = "use --runtime container" if was_requested else _why_no_engine()
     return f"{reason} needs a container: {advice}; or use --runtime host where it is installed"
 
 
@@ -78,7 +79,7 @@ def has_recipe(variant: Variant) -> bool:
 
 
 def needs_container(variant: Variant) -> str | None:
-    """Name what keeps a variant out of the prefix runtime, if anything does."""
+    """Return what stops the prefix runtime from running a variant, such as "ROCm 6.4". None if nothing does."""
     if variant.image:
         return "a row with `image`"
     if not variant.backend.is_in_conda(variant.version):
@@ -91,28 +92,28 @@ def needs_container(variant: Variant) -> str | None:
 
 
 def may_have_gpu(backend: Backend, runtime: RuntimeName) -> bool:
-    """Rule a GPU out cheaply, if that can be done. Only a probe inside a job can say that there is one."""
+    """Return False if there is certainly no GPU. True only means "maybe": a probe inside a job must confirm it."""
     if runtime is RuntimeName.CONTAINER and not engine_is_local():
-        return True  # this machine's devices say nothing of the engine's
+        return True  # the engine is on another machine, whose devices can't be seen from here
     return any(Path(node).exists() for node in backend.device_nodes)
 
 
 @cache
 def engine_address() -> str | None:
-    """Find Docker or Podman. A local socket counts only if it answers; a remote DOCKER_HOST is taken on trust."""
-    if not importlib.util.find_spec("docker"):
+    """Return the engine's URL, or None. A local socket must accept a connection; a remote DOCKER_HOST isn't tested."""
+    if not importlib.util.find_spec("docker"):  # without Docker's SDK, no engine can be used
         return None
     docker_host = os.environ.get("DOCKER_HOST")
     if docker_host and not docker_host.startswith("unix://"):
         return docker_host
     for path in _socket_paths():
-        if _answers(path):
+        if _accepts_connections(path):
             return f"unix://{path}"
     return None
 
 
 def engine_is_local() -> bool:
-    """Tell whether the engine is reached through a socket of this machine."""
+    """Tell whether the engine is reached through a Unix socket on this machine."""
     address = engine_address()
     return address is not None and address.startswith("unix://")
 
@@ -122,20 +123,20 @@ def _socket_paths() -> list[str]:
     docker_host = os.environ.get("DOCKER_HOST")
     if docker_host:
         return [docker_host.removeprefix("unix://")]
-    user_folder = os.environ.get("XDG_RUNTIME_DIR", "/run")
+    runtime_dir = os.environ.get("XDG_RUNTIME_DIR", "/run")
     home = os.path.expanduser("~")  # noqa: PTH111 (pathlib raises for a user with no home)
     return [
         "/var/run/docker.sock",
-        f"{user_folder}/docker.sock",  # rootless Docker
-        f"{user_folder}/podman/podman.sock",  # rootless Podman
+        f"{runtime_dir}/docker.sock",  # rootless Docker
+        f"{runtime_dir}/podman/podman.sock",  # rootless Podman
         "/run/podman/podman.sock",
-        f"{home}/.docker/run/docker.sock",  # Docker Desktop, as is the next
-        f"{home}/.docker/desktop/docker.sock",
+        f"{home}/.docker/run/docker.sock",  # Docker Desktop
+        f"{home}/.docker/desktop/docker.sock",  # Docker Desktop on Linux
     ]
 
 
-def _answers(socket_path: str) -> bool:
-    if len(os.fsencode(socket_path)) > _LONGEST_SOCKET_PATH:
+def _accepts_connections(socket_path: str) -> bool:
+    if len(os.fsencode(socket_path)) > _LONGEST_SOCKET_PATH:  # connecting would raise an error
         return False
     with socket.socket(socket.AF_UNIX) as connection:
         connection.settimeout(_CONNECT_SECONDS)

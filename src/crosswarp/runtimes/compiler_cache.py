@@ -8,10 +8,10 @@ from crosswarp.storage import cache_dir, cache_limit, digest
 
 
 def with_compiler_cache(job: Job, environment: Environment) -> Job:
-    """Give a job the script, its settings and the cache's folder. workspace.py then points the build tools at it."""
-    # The ids are left out: an image that another runner built from the same packages should get hits too.
-    versions = replace(environment, id="", image=None)
-    toolchain_key = digest(versions, job.variables.get("CROSSWARP_VARIANT"))[:16]
+    """Add compile.py, its settings and the cache's folder to a job. workspace.py makes the build tools call it."""
+    # The ids are left out of the cache key, so that an image built elsewhere from the same packages also gets hits.
+    environment_without_ids = replace(environment, id="", image=None)
+    toolchain_key = digest(environment_without_ids, job.variables.get("CROSSWARP_VARIANT"))[:16]
     mebibytes = cache_limit() >> 20
     return replace(
         job,

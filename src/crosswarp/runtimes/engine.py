@@ -1,4 +1,4 @@
-"""Connects to the container engine, Docker or Podman, and labels what crosswarp makes there."""
+"""Connects to the engine (Docker or Podman), and defines the labels of crosswarp's images and containers."""
 
 import os
 import socket
@@ -27,11 +27,11 @@ OWNER_LABEL = "crosswarp.owner"
 RUN_LABEL = "crosswarp.run"
 """On a container: the scratch folder of its run, which is locked for as long as that run lives."""
 REPOSITORY = "crosswarp"
-"""How the tags of crosswarp's images start."""
+"""The prefix of the tags of crosswarp's images."""
 
 _FIRST_REQUEST_SECONDS = 30
 _REQUEST_SECONDS = 600
-_MAX_CONNECTIONS = 64
+_MAX_CONNECTIONS = 64  # each running job holds a connection, so the SDK's default of 10 is too few
 _CONNECTION_ERRORS = (
     docker.errors.DockerException,
     requests.RequestException,
@@ -53,7 +53,7 @@ def engine_errors() -> Iterator[None]:
 
 
 def _root_cause(error: BaseException) -> BaseException:
-    """Find the first error of a chain. The later ones only repeat it, in layers of brackets."""
+    """Find the original exception of a chain. The exceptions that wrap it only repeat its message with more noise."""
     earlier = error.__cause__ or error.__context__
     if earlier is None:
         return error
@@ -61,14 +61,14 @@ def _root_cause(error: BaseException) -> BaseException:
 
 
 class _SinglePoolAdapter(docker.transport.UnixHTTPAdapter):
-    """Keeps one pool of connections. The SDK keeps one for each URL, so over SSH most requests would log in again."""
+    """Uses one connection pool for all URLs. With the SDK's pool per URL, most requests would need a new SSH login."""
 
     def get_connection(self, url: Any, proxies: Any = None) -> Any:
         return super().get_connection("http+docker://localhost")
 
 
 class _Client(docker.APIClient):
-    """The SDK's client, with our own way to reach an engine over SSH."""
+    """The SDK's client, changed to use `ssh.Tunnel` for an `ssh://` URL."""
 
     def __init__(self, address: str) -> None:
         self._tunnel = None
@@ -81,7 +81,7 @@ class _Client(docker.APIClient):
         else:  # as in the docker command, the variables that configure TLS apply to TCP alone
             options = dict(docker.utils.kwargs_from_env({**os.environ, "DOCKER_HOST": address}))
 
-        # This asks the engine for its version. One that is dead should be given up on soon.
+        # The constructor requests the engine's version. A short timeout makes it fail fast if the engine is dead.
         super().__init__(**options, timeout=_FIRST_REQUEST_SECONDS, max_pool_size=_MAX_CONNECTIONS)
         self.timeout = _REQUEST_SECONDS
         if self._tunnel:
@@ -89,7 +89,10 @@ class _Client(docker.APIClient):
             self.mount("http+docker://", adapter)
 
     def _set_auth_headers(self, headers: dict[str, str]) -> None:
-        """Send no registry's password with a build, as the SDK would. Ours start from images that are already there."""
+        """Do nothing, to stop the SDK from sending the user's registry passwords with every build.
+
+        crosswarp's builds don't need them, because their parent images have already been pulled.
+        """
 
     def close(self) -> None:
         super().close()
@@ -106,7 +109,7 @@ def connect() -> docker.APIClient:
 
 
 def user(client: docker.APIClient) -> tuple[int, int]:
-    """Give the user and group ids that stand for the caller in a container. Under a rootless engine, they're root's."""
+    """Give the (uid, gid) that the current user has in a container. A rootless engine maps the user to root."""
     info = client.info()
     rootless_podman = info.get("Rootless")
     rootless_docker = "name=rootless" in (info.get("SecurityOptions") or ())
@@ -116,7 +119,10 @@ def user(client: docker.APIClient) -> tuple[int, int]:
 
 
 def owner() -> str:
-    """Name this user on this machine. Runs with one owner see each other's scratch folders, and so who is alive."""
+    """Give the value for OWNER_LABEL: `UID@HOSTNAME`.
+
+    Runs with the same owner can see each other's scratch folders, so they can tell which runs are still alive.
+    """
     return f"{os.getuid()}@{socket.gethostname()}"
 
 
@@ -132,7 +138,7 @@ def remove_container(client: docker.APIClient, container: str) -> None:
 
 
 def remove_orphans(client: docker.APIClient) -> None:
-    """Remove the containers of this owner's runs that were killed."""
+    """Remove the containers that were left behind by killed runs of this user on this machine."""
     for container in client.containers(all=True, filters={"label": f"{OWNER_LABEL}={owner()}"}):
         scratch = Path(container["Labels"][RUN_LABEL])
         if not is_in_use(scratch):

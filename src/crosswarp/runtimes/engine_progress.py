@@ -1,6 +1,6 @@
-"""Writes the engine's reports on a pull or an image build to the log.
+"""Logs the progress events that Docker or Podman (the engine) sends during an image pull or build.
 
-While a step waits, users are shown its log's last line. So that line should always say what is going on.
+While a step runs, users see the last line of its log, so that line should always describe the current activity.
 """
 
 import time
@@ -12,59 +12,59 @@ from crosswarp.masking import redact
 from crosswarp.runtimes.log import Log
 
 _SECONDS_BETWEEN_TOTALS = 5
-# Docker prints ` ---> Running in 3f2a` after each `Step 4/6 : RUN ...`, which would hide the command that is running.
-_BOOKKEEPING = " ---> "
-# How the error lines of apt and of pip start, in lower case, and how far back to look for one.
-_ERROR_STARTS = ("e: ", "error")
+# Docker prints ` ---> Running in 3f2a` after each `Step 4/6 : RUN ...`. It is dropped, so the command stays last.
+_NOISE_PREFIX = " ---> "
+# The prefixes of apt's and pip's error lines, in lower case, and how many of the log's last lines to search for them.
+_ERROR_PREFIXES = ("e: ", "error")
 _LINES_TO_SEARCH = 12
 
 
-def log_progress(events: Iterable[dict[str, Any]], log: Log, failure: str) -> None:
-    """Log the events until they end. An error among them is raised, in a message that starts with `failure`."""
-    transfer = _Transfer()
+def log_progress(events: Iterable[dict[str, Any]], log: Log, error_prefix: str) -> None:
+    """Log the events until they end. On an error event, raise InfrastructureError, prefixed with `error_prefix`."""
+    pull_progress = _PullProgress()
     for event in events:
         # The engine's API deprecates `error` since version 1.48.
         error = event.get("errorDetail", {}).get("message") or event.get("error")
         if error:
-            # The engine says only which command failed. The installer's own line says why.
+            # The engine says only which command failed. The error line from apt or pip says why.
             cause = _installer_error(log) or redact(error)
             log.say(error)
-            raise InfrastructureError(f"{failure}: {cause}")
+            raise InfrastructureError(f"{error_prefix}: {cause}")
 
         if "stream" in event:  # the output of a build
-            if not event["stream"].startswith(_BOOKKEEPING):
+            if not event["stream"].startswith(_NOISE_PREFIX):
                 log.write(event["stream"].encode(errors="replace"))
         elif event.get("progressDetail"):  # a pull sends many of these each second
-            transfer.note(event, log)
+            pull_progress.record(event, log)
         elif "status" in event:
             log.say(f"{event.get('id', '')} {event['status']}".strip())
 
 
 def _installer_error(log: Log) -> str | None:
     for line in log.last_lines(_LINES_TO_SEARCH):
-        if line.lower().startswith(_ERROR_STARTS):
+        if line.lower().startswith(_ERROR_PREFIXES):
             return line
     return None
 
 
-class _Transfer:
+class _PullProgress:
     """Adds up the bytes of a pull, which downloads several layers at once and then extracts them."""
 
     def __init__(self) -> None:
         self._bytes_by_activity: dict[str, dict[str, int]] = {}
-        self._next_total = time.monotonic()
+        self._next_log_time = time.monotonic()
 
-    def note(self, event: dict[str, Any], log: Log) -> None:
-        """Record how far one layer is, and log the total now and then."""
+    def record(self, event: dict[str, Any], log: Log) -> None:
+        """Record one layer's progress, and log the total every few seconds."""
         activity = event.get("status", "").lower()  # "downloading" or "extracting"
         bytes_by_layer = self._bytes_by_activity.setdefault(activity, {})
         detail = event["progressDetail"]
-        if "units" not in detail:  # or else it counts something other than bytes, such as seconds
+        if "units" not in detail:  # with `units`, the number isn't bytes, but seconds for example
             bytes_by_layer[event.get("id", "")] = detail.get("current", 0)
 
-        if time.monotonic() < self._next_total:
+        if time.monotonic() < self._next_log_time:
             return
-        self._next_total = time.monotonic() + _SECONDS_BETWEEN_TOTALS
+        self._next_log_time = time.monotonic() + _SECONDS_BETWEEN_TOTALS
         line = f"crosswarp: {activity} the image"
         if bytes_by_layer:
             line += f", {sum(bytes_by_layer.values()) / 1e6:,.0f} MB so far"

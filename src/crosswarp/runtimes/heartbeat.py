@@ -1,4 +1,4 @@
-"""Says what each long step is doing, for a reader who has no live view, such as that of a CI log.
+"""Prints periodic progress lines for long steps, for output that has no live display, such as a CI log.
 
 A step that is still running prints a line like this at every interval:
 
@@ -16,36 +16,36 @@ import click
 from crosswarp.masking import redact
 from crosswarp.runtimes.log import Log
 
-# A line is due at least every 30 s. The margin is for a machine that is busy compiling.
+# The aim is a line at least every 30 s. The interval is shorter, because a busy machine may delay the thread.
 INTERVAL_SECONDS = 25.0
 _LONGEST_LINE = 200
 
 
 class Heartbeat:
-    """Prints a line on standard error for each step that it watches. Leaving its `with` block stops them all."""
+    """Prints a line on stderr at intervals for each started step. Leaving its `with` block stops all reporting."""
 
     def __init__(self) -> None:
-        self._stop_signals: dict[str, threading.Event] = {}
+        self._stop_events: dict[str, threading.Event] = {}
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for title in list(self._stop_signals):
+        for title in list(self._stop_events):
             self.stop(title)
 
     def start(self, title: str, log: Log) -> None:
-        """Start to report on a step. `title` names it in the lines, and to `stop`."""
+        """Start to report on a step. `title` is printed in each line, and is the key to pass to `stop`."""
         self.stop(title)
-        stopped = threading.Event()
-        self._stop_signals[title] = stopped
-        threading.Thread(target=_beat, args=(title, log, stopped), daemon=True).start()
+        stop_event = threading.Event()
+        self._stop_events[title] = stop_event
+        threading.Thread(target=_print_until_stopped, args=(title, log, stop_event), daemon=True).start()
 
     def stop(self, title: str) -> None:
-        """Stop reporting on a step. One that was never started, as a cached step isn't, is no mistake."""
-        stopped = self._stop_signals.pop(title, None)
-        if stopped:
-            stopped.set()
+        """Stop reporting on a step. This does nothing for a step that was never started, such as a cached step."""
+        stop_event = self._stop_events.pop(title, None)
+        if stop_event:
+            stop_event.set()
 
     @contextmanager
     def watching(self, title: str, log: Log) -> Iterator[None]:
@@ -58,19 +58,19 @@ class Heartbeat:
 
 
 def current_activity(log: Log) -> str:
-    """Give the log's last line, fit to show. It is empty if the step has printed nothing yet."""
+    """Give the log's last line, with secrets masked, and shortened. It is empty if the step has printed nothing yet."""
     last_line = "".join(log.last_lines()).strip()
-    # Masked before it is cut, since half of a secret would not be recognised.
+    # Mask before truncating, because a truncated secret would not be recognised.
     return redact(last_line)[:_LONGEST_LINE]
 
 
-def _beat(title: str, log: Log, stopped: threading.Event) -> None:
-    started = time.monotonic()
-    while not stopped.wait(INTERVAL_SECONDS):
-        line = f"{title}: still running after {time.monotonic() - started:.0f} s"
+def _print_until_stopped(title: str, log: Log, stop_event: threading.Event) -> None:
+    start_time = time.monotonic()
+    while not stop_event.wait(INTERVAL_SECONDS):
+        line = f"{title}: still running after {time.monotonic() - start_time:.0f} s"
         activity = current_activity(log)
         if activity:
             line += f": {activity}"
-        # The command itself finds a closed pipe at its next line, and ends in the usual way.
+        # A closed stderr is ignored in this thread. The main thread handles it when it next prints.
         with suppress(BrokenPipeError):
             click.echo(line, err=True)

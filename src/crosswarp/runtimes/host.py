@@ -17,63 +17,64 @@ from crosswarp.runtimes.recipe import build_requirements, check_requirements
 from crosswarp.sources.stamps import stamp
 from crosswarp.storage import digest
 
-# What Python needs besides the variables that lead to compilers and libraries.
+# Environment variables that Python needs, in addition to `inheritance.tool_variables()`.
 _PYTHON_VARIABLES = ("PYENV_ROOT", "PYENV_VERSION", "SSL_CERT_FILE")
-# Tools search these without any variable naming them. Installing a library or its headers changes them.
+# Compilers and the loader search these paths by default. They are hashed to notice newly installed libraries.
 _SYSTEM_PATHS = ("/etc/ld.so.cache", "/usr/include", "/usr/local/include", "/usr/local/lib")
 
 
 class HostRuntime(LocalRuntime):
-    """The runtime that uses this machine as it is."""
+    """The runtime that uses the tools that are already installed on this machine."""
 
     name = RuntimeName.HOST
     can_cache_probes = False
 
     @cached_property
-    def _inherited(self) -> dict[str, str]:
-        """The caller's variables that every job gets, with their hash."""
-        variables = inheritance.from_caller(
+    def _inherited_variables(self) -> dict[str, str]:
+        """The variables that jobs inherit from the user's shell, plus one with their hash, for the environment's id."""
+        variables = inheritance.from_environ(
             *inheritance.tool_variables(), *inheritance.device_variables(), *_PYTHON_VARIABLES
         )
-        # Steps get a HOME of their own, which would hide what `pip install --user` put in the real one.
+        # Steps get a HOME of their own, which would hide what `pip install --user` put in the user's real HOME.
         variables["PYTHONUSERBASE"] = os.environ.get("PYTHONUSERBASE") or os.path.expanduser("~/.local")  # noqa: PTH111
         return inheritance.with_hash(variables, _SYSTEM_PATHS)
 
     def _install(self, variant: Variant, step: Step, log: Log) -> Sandbox:
-        identity = digest(os.uname().nodename, self._inherited[inheritance.HASH_VARIABLE])
-        return Sandbox(Environment(runtime=self.name, id=identity), self._inherited)
+        environment_id = digest(os.uname().nodename, self._inherited_variables[inheritance.HASH_VARIABLE])
+        return Sandbox(Environment(runtime=self.name, id=environment_id), self._inherited_variables)
 
-    def _changeable_files(self, tools: ProbedTools) -> list[str]:
-        # A package can be installed again under the same version, which changes its folder in site-packages.
+    def _hash_mutable_files(self, tools: ProbedTools) -> list[str]:
+        # Reinstalling a package with the same version changes its folder's times, which `stamp` hashes.
         stamps = [stamp(folder, deep=False) for folder in tools.site_packages]
-        here = Path.cwd()
-        for folder, code in tools.editable_installs.items():
-            # The project's own editable install is hidden from checks, and must not make every edit rebuild it.
-            if not here.is_relative_to(folder) and not Path(folder).is_relative_to(here):
-                stamps.append(code)
+        working_dir = Path.cwd()
+        for folder, modules_hash in tools.editable_installs.items():
+            # Skip the project's own editable install: checks don't see it, and hashing it would make every edit
+            # invalidate all cached steps.
+            if not working_dir.is_relative_to(folder) and not Path(folder).is_relative_to(working_dir):
+                stamps.append(modules_hash)
         return stamps
 
-    def _check(self, variant: Variant, step: Step, environment: Environment) -> None:
-        """Refuse a machine that lacks the step's Python packages too, which another runtime would have installed."""
-        super()._check(variant, step, environment)
+    def _validate(self, variant: Variant, step: Step, environment: Environment) -> None:
+        """Also check that the step's Python packages are present, because this runtime doesn't install them."""
+        super()._validate(variant, step, environment)
 
         if step.name == BUILD:
             requirements = build_requirements(variant)
         else:
             requirements = check_requirements(variant, step)
-        missing = _unmet(requirements, environment)
+        missing = _unmet_requirements(requirements, environment)
         if missing:
             command = f"python3 -m pip install {shlex.join(missing)}"
             raise UnavailableError(f"the host runtime installs nothing; run `{command}`")
 
         if variant.torch:
             installed = _installed_version("torch", environment) or "none"
-            numbers = installed.partition("+")[0]  # without a mark such as +cu124
-            if numbers != str(variant.torch) and not numbers.startswith(f"{variant.torch}."):
+            base_version = installed.partition("+")[0]  # drop a local version suffix such as +cu124
+            if base_version != str(variant.torch) and not base_version.startswith(f"{variant.torch}."):
                 raise UnavailableError(f"{variant.name} needs torch {variant.torch}, and this machine has {installed}")
 
 
-def _unmet(requirements: Iterable[str], environment: Environment) -> list[str]:
+def _unmet_requirements(requirements: Iterable[str], environment: Environment) -> list[str]:
     """List the requirements that apply to an environment and that its packages don't meet."""
     python_release = environment.python.rpartition(".")[0]  # 3.12 of 3.12.4
     unmet = []
@@ -90,7 +91,7 @@ def _unmet(requirements: Iterable[str], environment: Environment) -> list[str]:
 
 
 def _installed_version(package: str, environment: Environment) -> str | None:
-    """Look a package up, however its name is spelt: `Foo_Bar` is `foo-bar`."""
+    """Give a package's installed version, or None. Names are normalised, so `Foo_Bar` matches `foo-bar`."""
     from packaging.utils import canonicalize_name
 
     versions = {canonicalize_name(name): version for name, version in environment.packages.items()}

@@ -8,7 +8,7 @@ From the bottom up:
     requires, requires, ...                               one for each requirements file of the step's recipe
 
 A layer is tagged with the hash of its Dockerfile, files, arguments and parent. So it is built once, and variants
-share the layers that they have in common.
+share the layers that they have in common. "The engine" is Docker or Podman.
 """
 
 import io
@@ -33,17 +33,17 @@ from crosswarp.runtimes.log import Log
 from crosswarp.runtimes.recipe import gcc_version, recipe, toolchain
 from crosswarp.storage import cache_dir, digest
 
-# The start of a tag of ours. Podman puts a registry's name in front, as in `localhost/crosswarp/gcc:0f3a`.
-_OUR_TAG = re.compile(rf"(localhost/|docker\.io/)?{engine.REPOSITORY}/")
-_NO_TAG = "<none>:<none>"
+# Matches the prefix of crosswarp's image tags. Podman adds a registry name, as in `localhost/crosswarp/gcc:0f3a`.
+_CROSSWARP_TAG = re.compile(rf"(localhost/|docker\.io/)?{engine.REPOSITORY}/")
+_NO_TAG = "<none>:<none>"  # how the engine may list an untagged image
 
 
 class ImageBuilder:
-    """Gives the ids of images, pulling or building those that the engine lacks."""
+    """Pulls or builds the images that the engine lacks. Every method identifies an image by its id."""
 
     def __init__(self, client: docker.APIClient) -> None:
         self._client = client
-        self._ids: dict[str, str] = {}
+        self._id_by_name: dict[str, str] = {}
 
     def for_step(self, variant: Variant, step: Step, log: Log) -> str:
         """Give the image that a step runs in."""
@@ -54,18 +54,20 @@ class ImageBuilder:
         if variant.requires.system:
             image = self.add_layer(image, own_layer("system", PACKAGES=" ".join(variant.requires.system)), log)
 
-        wanted = recipe(variant, step)
+        step_recipe = recipe(variant, step)
         if variant.python != IMAGE_PYTHON:
             # Python is installed in an image of its own and copied, so that one install serves every toolkit.
-            installer = self._with_installer(Backend.debian_suite, log)
-            python = self.add_layer(installer, own_layer("conda", SPECS=" ".join(wanted.python)), log)
-            image = self.add_layer(image, own_layer("python", PYTHON=python), log)
-        for requirements in wanted.layers:
+            installer_image = self._with_installer(Backend.debian_suite, log)
+            python_image = self.add_layer(
+                installer_image, own_layer("conda", SPECS=" ".join(step_recipe.conda_specs)), log
+            )
+            image = self.add_layer(image, own_layer("python", PYTHON=python_image), log)
+        for requirements in step_recipe.requirements_texts:
             image = self.add_layer(image, own_layer("requires"), log, {"requirements.txt": requirements.encode()})
         return image
 
     def add_layer(self, parent: str, layer: Layer, log: Log, files: Mapping[str, bytes] = {}) -> str:
-        """Give the image that a layer makes of its parent. `files` are those that the Dockerfile copies."""
+        """Build a layer on the `parent` image if needed, and return the new id. `files` is the build context."""
         kind = layer.dockerfile.stem
         label = f"LABEL {engine.IMAGE_LABEL}={kind}\n"
         context = {"Dockerfile": layer.dockerfile.read_bytes() + label.encode(), **files}
@@ -73,12 +75,12 @@ class ImageBuilder:
         key = digest(context, arguments)[:16]
         tag = f"{engine.REPOSITORY}/{kind}:{key}"
 
-        if not self._find(tag):
+        if not self._find_id(tag):
             log.say(f"crosswarp: waiting for the image {tag}")
             with FileLock(cache_dir("locks") / key):
-                if not self._find(tag):  # whoever held the lock may have built it
+                if not self._find_id(tag):  # another process or thread may have built it while this one waited
                     self._build(tag, kind, context, arguments, log)
-        return self._id_of(tag)
+        return self._require_id(tag)
 
     def _with_toolkit(self, variant: Variant, step: Step, log: Log) -> str:
         """Give an image with the variant's gcc and toolkit."""
@@ -92,7 +94,7 @@ class ImageBuilder:
         """Give an image of Debian that can install conda packages."""
         image = self._pull(settings.base_image(debian_suite), log)
         ca_bundle = settings.ca_bundle()
-        certificates = ca_bundle.read_bytes() if ca_bundle else b""
+        certificates = ca_bundle.read_bytes() if ca_bundle else b""  # the Dockerfile always copies ca.crt
         image = self.add_layer(image, own_layer("base"), log, {"ca.crt": certificates})
         script = (SCRIPTS / "conda_install.py").read_bytes()
         return self.add_layer(image, own_layer("installer"), log, {"conda_install.py": script})
@@ -107,51 +109,54 @@ class ImageBuilder:
             tag=tag,
             buildargs={**arguments, **_mirror_arguments(context["Dockerfile"])},
             network_mode=settings.network(),
-            rm=True,  # remove the build's own containers,
-            forcerm=True,  # even if it fails
-            decode=True,
+            rm=True,  # remove intermediate containers after a successful build
+            forcerm=True,  # and after a failed build
+            decode=True,  # parse the JSON events
         )
-        log_progress(events, log, failure=f"could not build the `{kind}` layer of the image")
+        log_progress(events, log, error_prefix=f"could not build the `{kind}` layer of the image")
 
     def _pull(self, name: str, log: Log) -> str:
-        """Give the id of a registry's image. One that the engine already has is not updated."""
-        if not self._find(name):
+        """Pull an image from a registry and return its id. If the engine already has the image, it isn't updated."""
+        if not self._find_id(name):
             verbose.say(f"pulling the image {name}")
             log.say(f"crosswarp: pulling {name}")
-            failure = f"could not pull {name} (behind a mirror, see CROSSWARP_BASE_IMAGE and the row's `image`)"
+            error_prefix = f"could not pull {name} (behind a mirror, see CROSSWARP_BASE_IMAGE and the row's `image`)"
             try:
-                log_progress(self._client.pull(name, stream=True, decode=True), log, failure)
+                log_progress(self._client.pull(name, stream=True, decode=True), log, error_prefix)
             except docker.errors.APIError as error:
-                raise InfrastructureError(f"{failure}: {error.explanation}") from None
-        return self._id_of(name)
+                raise InfrastructureError(f"{error_prefix}: {error.explanation}") from None
+        return self._require_id(name)
 
-    def _find(self, name: str) -> str | None:
+    def _find_id(self, name: str) -> str | None:
         """Give an image's id, if the engine has it."""
-        if name not in self._ids:
+        if name not in self._id_by_name:
             with suppress(docker.errors.NotFound):
-                self._ids[name] = self._client.inspect_image(name)["Id"]
-        return self._ids.get(name)
+                self._id_by_name[name] = self._client.inspect_image(name)["Id"]
+        return self._id_by_name.get(name)
 
-    def _id_of(self, name: str) -> str:
-        """Give the id of an image that must be there by now."""
-        image = self._find(name)
+    def _require_id(self, name: str) -> str:
+        """Give the id of an image that must already have been pulled or built."""
+        image = self._find_id(name)
         if not image:
             raise InfrastructureError(f"the container engine ended its work on {name} without making it")
         return image
 
 
 def own_layer(kind: str, **arguments: str) -> Layer:
-    """Name one of the Dockerfiles in containers/, with its build arguments."""
+    """Make the Layer for containers/KIND.Dockerfile, with these build arguments."""
     return Layer(DOCKERFILES / f"{kind}.Dockerfile", arguments)
 
 
 def _mirror_arguments(dockerfile: bytes) -> dict[str, str]:
-    """Give the mirrors that a Dockerfile asks for. They are not in a layer's tag: a mirror has the same packages."""
+    """Give the build arguments for the package mirrors that a Dockerfile declares with ARG.
+
+    They aren't hashed into the layer's tag, because a mirror serves the same packages.
+    """
     mirrors = {"PIP_INDEX_URL": settings.index_url(), "CROSSWARP_CONDA_CHANNEL": settings.conda_channel()}
     arguments = {}
-    for name, address in mirrors.items():
-        if address and f"ARG {name}\n".encode() in dockerfile:
-            arguments[name] = address
+    for name, url in mirrors.items():
+        if url and f"ARG {name}\n".encode() in dockerfile:
+            arguments[name] = url
     return arguments
 
 
@@ -167,19 +172,19 @@ def _as_archive(files: Mapping[str, bytes]) -> io.BytesIO:
 
 
 def remove_images(client: docker.APIClient) -> int:
-    """Remove crosswarp's own images, apart from those that a container or another image uses. Return how many went."""
+    """Remove crosswarp's own images, unless a container or another image uses them. Return the number removed."""
     before = client.images(filters={"label": engine.IMAGE_LABEL})
-    # A layer can go only after those that were built on it.
+    # An image can be removed only after the images that were built on it.
     newest_first = sorted(before, key=lambda image: image["Created"], reverse=True)
     for image in newest_first:
         tags = [tag for tag in image.get("RepoTags") or () if tag != _NO_TAG]
         if tags:
-            # A user's image that was built on ours inherits the label, but has another tag.
-            names = [tag for tag in tags if _OUR_TAG.match(tag)]
+            # A user's image that was built on one of crosswarp's inherits the label, so check the tag too.
+            names = [tag for tag in tags if _CROSSWARP_TAG.match(tag)]
         else:
             names = [image["Id"]]
         for name in names:
-            with suppress(docker.errors.APIError):  # it is in use
+            with suppress(docker.errors.APIError):  # the image is in use
                 client.remove_image(name)
     after = client.images(filters={"label": engine.IMAGE_LABEL})
     return len(before) - len(after)

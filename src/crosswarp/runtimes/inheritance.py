@@ -1,7 +1,7 @@
-"""Says which of the caller's variables a local runtime passes to its jobs, and hashes what they lead to.
+"""Lists the environment variables that host and prefix jobs inherit from the user, and hashes the files they name.
 
-A job on this machine can read files outside its inputs, such as the headers under $CPATH. The hash goes into the keys
-of steps and of object files, so that a change to one of those files runs the step again.
+A job on this machine can read files outside its inputs, such as the headers under $CPATH. The hash goes into the
+cache keys of steps and of object files, so that a change to one of those files runs the step again.
 """
 
 import os
@@ -15,24 +15,24 @@ from crosswarp.sources.stamps import stamp
 from crosswarp.storage import digest
 
 HASH_VARIABLE = "CROSSWARP_INHERITED"
-"""The variable that takes the hash to inside/compile.py."""
+"""The variable that holds the hash. inside/compile.py adds it to the cache key of each object file."""
 
 
 class VariableKind(Enum):
-    """What a variable's value names."""
+    """What a variable's value refers to, which decides the files that are hashed for it."""
 
     COMMAND = auto()
     """A command line, such as `ccache gcc`."""
     FOLDERS = auto()
-    """Folders with programs or libraries, which count only at the top of each."""
+    """Folders with programs or libraries. Only their direct entries are hashed."""
     TREES = auto()
-    """Folders with headers or modules, which count at any depth."""
+    """Folders with headers or modules. They are hashed recursively."""
     PREFIXES = auto()
-    """Folders that have their own include/, bin/ and lib/."""
+    """Installation prefixes: folders with their own include/, bin/ and lib/."""
 
 
 def tool_variables() -> dict[str, VariableKind]:
-    """List the variables through which builds find compilers, libraries and headers, with what each one names."""
+    """Map each variable through which builds find compilers, libraries and headers to its kind."""
     kinds = {
         "CC": VariableKind.COMMAND,
         "CXX": VariableKind.COMMAND,
@@ -58,35 +58,35 @@ def tool_variables() -> dict[str, VariableKind]:
 
 
 def device_variables() -> list[str]:
-    """List the variables with which the caller may have chosen among the machine's GPUs."""
+    """List the variables that select GPUs, such as CUDA_VISIBLE_DEVICES."""
     names: list[str] = []
     for backend in BACKENDS.values():
         names += backend.device_variables
     return names
 
 
-def from_caller(*names: str) -> dict[str, str]:
-    """Give those of these variables that are set in this process."""
+def from_environ(*names: str) -> dict[str, str]:
+    """Copy the named variables from this process's environment, skipping any that aren't set."""
     return {name: os.environ[name] for name in names if name in os.environ}
 
 
-def with_hash(variables: Mapping[str, str], searched: Iterable[str] = ()) -> dict[str, str]:
-    """Add a hash of the variables, the files that they lead to, and the places that are `searched` without them.
+def with_hash(variables: Mapping[str, str], extra_paths: Iterable[str] = ()) -> dict[str, str]:
+    """Return the variables plus HASH_VARIABLE: a hash of their values, the files they name, and `extra_paths`.
 
     Only the hash is ever stored, since a value may be a secret.
     """
     kinds = tool_variables()
     values = {}
-    named_files = {}
+    stamps_by_variable = {}
     for name, value in variables.items():
-        values[name] = os.fsencode(value)  # it need not be UTF-8
-        named_files[name] = _stamps(kinds.get(name), value)
-    searched_files = [stamp(path, deep=False) for path in searched]
-    return {**variables, HASH_VARIABLE: digest(values, named_files, searched_files)}
+        values[name] = os.fsencode(value)  # as bytes, because the value may not be valid UTF-8
+        stamps_by_variable[name] = _stamps(kinds.get(name), value)
+    extra_stamps = [stamp(path, deep=False) for path in extra_paths]
+    return {**variables, HASH_VARIABLE: digest(values, stamps_by_variable, extra_stamps)}
 
 
 def _stamps(kind: VariableKind | None, value: str) -> list[str]:
-    """Stamp the files that a variable's value leads to."""
+    """Give a stamp (a hash of sizes and times, not of contents) for each path that a variable's value refers to."""
     stamps = []
     if kind is VariableKind.COMMAND:
         for word in value.split():
@@ -99,6 +99,7 @@ def _stamps(kind: VariableKind | None, value: str) -> list[str]:
         stamps = [stamp(folder) for folder in _absolute_folders(value)]
     elif kind is VariableKind.PREFIXES:
         for prefix in _absolute_folders(value):
+            # Headers and package descriptions are hashed recursively; for binaries, direct entries are enough.
             for name in ("include", "lib/cmake", "lib64/cmake", "share/cmake", "lib/pkgconfig"):
                 stamps.append(stamp(prefix / name))
             for name in (".", "bin", "lib", "lib64"):
@@ -107,6 +108,6 @@ def _stamps(kind: VariableKind | None, value: str) -> list[str]:
 
 
 def _absolute_folders(search_path: str) -> list[Path]:
-    """Split a value like PATH's. A relative folder is left out: it lies in the step's own copy of its inputs."""
+    """Split a PATH-like value. Relative folders are skipped, because they point into the step's own inputs."""
     folders = [Path(name) for name in dict.fromkeys(search_path.split(os.pathsep))]
     return [folder for folder in folders if folder.is_absolute()]

@@ -1,4 +1,4 @@
-"""Lets a run clean up when it is told to end."""
+"""Lets a run clean up when it receives SIGTERM or SIGHUP."""
 
 import signal
 import threading
@@ -9,15 +9,15 @@ from contextlib import contextmanager
 @contextmanager
 def interruptible() -> Iterator[None]:
     """Make SIGTERM and SIGHUP raise KeyboardInterrupt, as Ctrl-C does, instead of ending the process at once."""
-    changed = []
+    overridden_signals = []
     if threading.current_thread() is threading.main_thread():  # no other thread may set a handler
         for number in (signal.SIGTERM, signal.SIGHUP):
-            # Leave alone a signal that the caller handles or ignores, as `nohup` does.
+            # Don't override a signal that is already handled or ignored. For example, `nohup` ignores SIGHUP.
             if signal.getsignal(number) is signal.SIG_DFL:
                 signal.signal(number, signal.default_int_handler)
-                changed.append(number)
+                overridden_signals.append(number)
     try:
         yield
     finally:
-        for number in changed:
+        for number in overridden_signals:
             signal.signal(number, signal.SIG_DFL)

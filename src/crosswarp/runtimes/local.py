@@ -1,4 +1,4 @@
-"""What the prefix and host runtimes share: a job is a process of this machine, in a temporary folder."""
+"""The base class of the prefix and host runtimes, which run each job as a local process in a temporary folder."""
 
 import os
 import re
@@ -21,13 +21,14 @@ from crosswarp.storage import cache_dir, copy_file, temporary_folder
 
 
 class LocalRuntime(Runtime):
-    """A runtime with no container. A subclass says, in `_install`, which variables lead a job to its tools."""
+    """A runtime with no container. A subclass's `_install` sets the variables, such as PATH, that select the tools."""
 
-    bad_path_character: ClassVar[str] = ":"
-    """Matches a character that the cache's path must not hold. A colon would split a job's folders on PATH."""
+    bad_path_pattern: ClassVar[str] = ":"
+    """A regex for characters that the cache's path must not contain. A colon would break the job's PATH entries."""
 
     def __init__(self, scratch: Path) -> None:
-        bad_character = re.search(self.bad_path_character, str(scratch))
+        # `scratch` is inside the cache folder, which is why the message names the cache.
+        bad_character = re.search(self.bad_path_pattern, str(scratch))
         if bad_character:
             raise UnavailableError(
                 f"the {self.name} runtime can't work under {cache_dir()}, as that path holds {bad_character[0]!r}; "
@@ -38,8 +39,9 @@ class LocalRuntime(Runtime):
 
     def device(self, variant: Variant, log: Log) -> Device | None:
         # crosswarp's own Python runs the probe, so that nothing is installed for a GPU that may not be there.
-        variables = inheritance.from_caller("LD_LIBRARY_PATH", *inheritance.device_variables())
+        variables = inheritance.from_environ("LD_LIBRARY_PATH", *inheritance.device_variables())
         variables["PATH"] = f"{Path(sys.executable).parent}:{os.defpath}"
+        # This environment is never stored or used in a cache key, so it needs no id.
         sandbox = Sandbox(Environment(runtime=self.name, id=""), variables)
         return self._probe_device(sandbox, variant.backend, log)
 
@@ -74,7 +76,7 @@ class LocalRuntime(Runtime):
 
 
 def _job_variables(sandbox: Sandbox, job: Job) -> dict[str, str]:
-    """Give all of a job's variables. It gets no others from this process."""
+    """Give a job's complete set of environment variables. It inherits no others from this process."""
     variables = {"LANG": "C.UTF-8", **sandbox.variables, **job.variables}
-    variables[workspace.COMPILER_CACHE_VARIABLE] = str(job.compiler_cache or "")
+    variables[workspace.COMPILER_CACHE_VARIABLE] = str(job.compiler_cache or workspace.NO_COMPILER_CACHE)
     return variables

@@ -8,54 +8,55 @@ from typing import Self
 from crosswarp.masking import MASK, secrets_for_log
 from crosswarp.words import printable
 
-# Of a longer output, the log keeps this much of the start and of the end.
+# If the output is too long, the log keeps only its first HEAD_BYTES and its last TAIL_BYTES.
 HEAD_BYTES = 32 << 20
 TAIL_BYTES = 1 << 20
-_LAST_LINES_BYTES = 4096
+_LAST_LINES_BYTES = 4096  # how much of the end `last_lines` looks at
 
 
 class Log:
     """A log file. The head goes to disk as it comes; the tail is held in memory, and added by `close`."""
 
     def __init__(self, path: Path, passed_on: Mapping[str, str] = {}) -> None:
-        """Start an empty log. `passed_on` has the variables that the step gets from the caller, which are masked."""
+        """Start an empty log. `passed_on` has the step's `pass-env` variables, whose secrets are masked in the log."""
         path.parent.mkdir(parents=True, exist_ok=True)
         self.path = path
         self._file = path.open("wb", buffering=0)
         self._secrets = [os.fsencode(secret) for secret in secrets_for_log(passed_on)]
-        self._longest_secret = max(map(len, self._secrets), default=0)
-        self._held_back = b""
+        self._max_secret_length = max(map(len, self._secrets), default=0)
+        self._pending_bytes = b""
         self._total_bytes = 0
         self._tail = bytearray()
 
     def write(self, data: bytes) -> None:
         """Add a chunk of output, which may end anywhere, even within a secret."""
-        data = self._mask(self._held_back + data)
-        # Hold back what the next chunk could turn into a secret. No secret spans lines, or is longer than the longest.
+        data = self._mask(self._pending_bytes + data)
+        # The data may end with the first part of a secret, so hold its end back until the next chunk arrives.
+        # Secrets don't span lines, so it is enough to hold back the last line, up to the longest secret's length.
         last_line_start = data.rfind(b"\n") + 1
-        safe_bytes = max(last_line_start, len(data) - self._longest_secret)
+        safe_bytes = max(last_line_start, len(data) - self._max_secret_length)
         self._store(data[:safe_bytes])
-        self._held_back = data[safe_bytes:]
+        self._pending_bytes = data[safe_bytes:]
 
     def say(self, line: str) -> None:
-        """Add a line of crosswarp's own."""
+        """Add a message from crosswarp itself, as one line."""
         self.write(f"{line}\n".encode(errors="replace"))
 
     def last_lines(self, count: int = 1) -> list[str]:
-        """Give the last lines that aren't blank, fit to print. Another thread may be writing meanwhile."""
+        """Give the last non-blank lines, made safe for a terminal. This may be called while another thread writes."""
         text = self._tail[-_LAST_LINES_BYTES:].decode(errors="replace")
         lines = [line for line in printable(text).splitlines() if line.strip()]
         return lines[-count:]
 
     def hide_secrets(self, text: str) -> str:
-        """Mask text that leaves the step by another way than this log, such as the names of its tests."""
+        """Mask the secrets in text that doesn't go through this log, such as the names of the step's tests."""
         return self._mask(text.encode(errors="replace")).decode(errors="replace")
 
     def restart(self) -> None:
-        """Throw away all that has been written."""
+        """Discard everything written so far."""
         self._file.seek(0)
         self._file.truncate()
-        self._held_back = b""
+        self._pending_bytes = b""
         self._total_bytes = 0
         self._tail = bytearray()
 
@@ -64,12 +65,12 @@ class Log:
         if self._file.closed:
             return
         with self._file:
-            self._store(self._held_back)
-            after_head = self._total_bytes - HEAD_BYTES
-            if after_head > TAIL_BYTES:
-                self._file.write(f"\n[crosswarp left out {after_head - TAIL_BYTES} bytes]\n".encode())
-            if after_head > 0:
-                self._file.write(self._tail[-after_head:])
+            self._store(self._pending_bytes)
+            bytes_after_head = self._total_bytes - HEAD_BYTES
+            if bytes_after_head > TAIL_BYTES:
+                self._file.write(f"\n[crosswarp left out {bytes_after_head - TAIL_BYTES} bytes]\n".encode())
+            if bytes_after_head > 0:
+                self._file.write(self._tail[-bytes_after_head:])
 
     def __enter__(self) -> Self:
         return self

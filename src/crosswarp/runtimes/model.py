@@ -9,7 +9,7 @@ import msgspec
 from crosswarp.backends import Backend
 
 SIGNAL_OFFSET = 128
-"""A command that signal N ends has this exit status plus N."""
+"""A command that is killed by signal N has the exit status SIGNAL_OFFSET + N, as in a shell."""
 KILLED = SIGNAL_OFFSET + 9
 """The exit status after SIGKILL."""
 
@@ -27,7 +27,7 @@ class Environment(msgspec.Struct, frozen=True, kw_only=True):
 
     runtime: RuntimeName
     id: str
-    """A hash that changes whenever anything installed in it does."""
+    """A hash that changes whenever the installed tools or packages change."""
     image: str | None = None
     """The image's id, in the container runtime."""
     compiler: str | None = None
@@ -40,7 +40,10 @@ class Environment(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Sandbox(msgspec.Struct, frozen=True):
-    """An environment, with the variables that a job needs to use it. Those may be secret, so this is never stored."""
+    """An environment, plus the environment variables that a job needs in order to use it, such as PATH.
+
+    A sandbox is never stored, because the variables may hold secrets.
+    """
 
     environment: Environment
     variables: dict[str, str] = {}
@@ -54,7 +57,7 @@ class Device(msgspec.Struct, frozen=True):
     driver: str
     """The driver's version."""
     newest_major: int | None = None
-    """The newest major version of the toolkit that the driver runs, if it says."""
+    """The newest major version of the toolkit that the driver supports. None if the driver doesn't report it."""
 
 
 class Job(msgspec.Struct, frozen=True, kw_only=True):
@@ -62,9 +65,9 @@ class Job(msgspec.Struct, frozen=True, kw_only=True):
 
     command: str
     files: Mapping[str, Path] = {}
-    """What to copy in: for each path in the workspace, a file of this machine."""
+    """The files to copy in. Maps a path in the workspace to the source file on this machine."""
     copy_out: Mapping[str, Path] = {}
-    """What to take out afterwards: for `out` or `evidence`, the new folder that gets its content."""
+    """The folders to copy out afterwards. Maps `out` or `evidence` to a destination that must not exist yet."""
     variables: Mapping[str, str] = {}
     timeout: float | None = 600
     """In seconds."""
@@ -74,7 +77,7 @@ class Job(msgspec.Struct, frozen=True, kw_only=True):
     gpu: Backend | None = None
     """The backend whose GPU the job gets."""
     compiler_cache: Path | None = None
-    """The one folder of this machine that a job may write to."""
+    """The compiler cache's folder on this machine. It is the only folder that is mounted into a container."""
 
 
 class Outcome(msgspec.Struct, frozen=True):
@@ -87,4 +90,4 @@ class Outcome(msgspec.Struct, frozen=True):
 
 
 class Interrupted(BaseException):
-    """Unwinds a worker thread once its runtime is closed. Like KeyboardInterrupt, it passes `except Exception`."""
+    """Raised in a worker thread whose runtime was closed. As a BaseException, it escapes `except Exception`."""

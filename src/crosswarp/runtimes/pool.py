@@ -12,7 +12,7 @@ from crosswarp.storage import scratch_folder
 
 
 class Runtimes:
-    """Gives a runtime by its name, as in `runtimes[RuntimeName.HOST]`, from any thread."""
+    """Looks up a runtime by name, as in `runtimes[RuntimeName.HOST]`, and starts it on first use. Thread-safe."""
 
     def __init__(self, scratch: Path) -> None:
         self.scratch = scratch
@@ -39,8 +39,8 @@ class Runtimes:
 
 @contextmanager
 def open_runtimes() -> Iterator[Runtimes]:
-    """Give a run its runtimes and a scratch folder, and clean both up however it ends."""
-    # The command line already handles SIGTERM, but under nox the process would just die of it.
+    """Yield a run's runtimes, with a new scratch folder. Both are cleaned up on exit, even after an error."""
+    # The CLI already handles SIGTERM, but when nox calls crosswarp, SIGTERM would kill the process with no cleanup.
     with interruptible(), scratch_folder() as scratch:
         runtimes = Runtimes(scratch)
         try:
@@ -50,7 +50,7 @@ def open_runtimes() -> Iterator[Runtimes]:
 
 
 def _start(name: RuntimeName, scratch: Path) -> Runtime:
-    """Start a runtime, importing only that one: Docker's SDK is slow to load."""
+    """Start a runtime. Its module is imported only now, because Docker's SDK is slow to load."""
     match name:
         case RuntimeName.CONTAINER:
             from crosswarp.runtimes.container import ContainerRuntime

@@ -1,7 +1,7 @@
 """Builds with no container engine, by installing tools from conda-forge into folders of the cache.
 
 Such a folder is a prefix. A step uses up to three: one for gcc, one for the toolkit, and one for Python with the
-step's packages. Each is named by the hash of what goes into it, so variants share those that they have in common.
+step's packages. Each is named by the hash of what goes into it, so variants with the same needs share a prefix.
 """
 
 import os
@@ -27,88 +27,95 @@ from crosswarp.runtimes.recipe import gcc_version, recipe, toolchain
 from crosswarp.storage import cache_dir, digest, file_digest, remove_tree, replacing
 
 _CONDA_INSTALLER = SCRIPTS / "conda_install.py"
-_READY = "ready"
-"""The file that lists a prefix's packages. It is written last, so a prefix without it was cut short."""
-# An old C library to link against, so that what is built loads on this machine whatever its age.
-_OLD_C_LIBRARY = "sysroot_linux-64=2.17"
+_READY_FILE = "ready"
+"""The file that lists a prefix's packages. It is written last, so a prefix without it is incomplete."""
+# Builds link against an old glibc, so that their binaries load even if this machine's glibc is old.
+_OLD_GLIBC_SPEC = "sysroot_linux-64=2.17"
 
 
 class PrefixRuntime(LocalRuntime):
     """The runtime that uses conda prefixes."""
 
     name = RuntimeName.PREFIX
-    # All that a shell treats specially: conda-forge's gcc passes its own path on without quotes.
-    bad_path_character = r"""[\s:;,'"`$%&|<>()\\]"""
+    # Characters that break an unquoted path in a shell command. conda-forge's gcc uses its own path without quotes.
+    bad_path_pattern = r"""[\s:;,'"`$%&|<>()\\]"""
 
     @cached_property
-    def _inherited(self) -> dict[str, str]:
-        """The caller's variables that every job gets, with their hash."""
+    def _inherited_variables(self) -> dict[str, str]:
+        """The variables that jobs inherit from the user's shell, plus one with their hash, for the environment's id."""
         names = ["LD_LIBRARY_PATH", "SSL_CERT_FILE", "PIP_CERT", *inheritance.device_variables()]
-        return inheritance.with_hash(inheritance.from_caller(*names))
+        return inheritance.with_hash(inheritance.from_environ(*names))
 
     def _install(self, variant: Variant, step: Step, log: Log) -> Sandbox:
-        wanted = recipe(variant, step)
-        variables = dict(self._inherited)
-        # As in a container, a step's own `pip install` goes to its HOME, and leaves the cached prefix alone.
+        step_recipe = recipe(variant, step)
+        variables = dict(self._inherited_variables)
+        # As in a container, a step's own `pip install` goes to its HOME, so the cached prefix is never modified.
         variables["PIP_USER"] = "1"
         library_folders = []
 
-        gcc_specs = (f"gxx={gcc_version(variant)}", "binutils", "make", _OLD_C_LIBRARY)
-        compilers = [self._prefix(gcc_specs, log)]
+        gcc_specs = (f"gxx={gcc_version(variant)}", "binutils", "make", _OLD_GLIBC_SPEC)
+        compiler_prefixes = [self._ensure_prefix(gcc_specs, log)]
         backend = variant.backend
         if backend.compiler:
-            toolkit = self._prefix(backend.conda_packages(toolchain(variant, step)), log)
-            compilers.append(toolkit)
-            variables[backend.compiler.home_variable] = str(toolkit / backend.conda_home)
-            library_folders.append(str(toolkit / backend.conda_libraries))
-        python = self._prefix(wanted.python, log, wanted.layers, compilers)
+            toolkit_prefix = self._ensure_prefix(backend.conda_packages(toolchain(variant, step)), log)
+            compiler_prefixes.append(toolkit_prefix)
+            variables[backend.compiler.home_variable] = str(toolkit_prefix / backend.conda_home)
+            library_folders.append(str(toolkit_prefix / backend.conda_libraries))
+        python_prefix = self._ensure_prefix(
+            step_recipe.conda_specs, log, step_recipe.requirements_texts, compiler_prefixes
+        )
 
-        prefixes = [python, *compilers]
-        if "LD_LIBRARY_PATH" in self._inherited:
-            library_folders.append(self._inherited["LD_LIBRARY_PATH"])
+        prefixes = [python_prefix, *compiler_prefixes]
+        if "LD_LIBRARY_PATH" in self._inherited_variables:
+            library_folders.append(self._inherited_variables["LD_LIBRARY_PATH"])
         variables["LD_LIBRARY_PATH"] = ":".join(library_folders)
         variables["PATH"] = _search_path(prefixes)
 
-        package_lists = [(prefix / _READY).read_text() for prefix in prefixes]
-        identity = digest(package_lists, variables[inheritance.HASH_VARIABLE])
-        return Sandbox(Environment(runtime=self.name, id=identity), variables)
+        package_lists = [(prefix / _READY_FILE).read_text() for prefix in prefixes]
+        environment_id = digest(package_lists, variables[inheritance.HASH_VARIABLE])
+        return Sandbox(Environment(runtime=self.name, id=environment_id), variables)
 
-    def _prefix(
-        self, specs: Sequence[str], log: Log, layers: Sequence[str] = (), compilers: Sequence[Path] = ()
+    def _ensure_prefix(
+        self,
+        specs: Sequence[str],
+        log: Log,
+        requirements_texts: Sequence[str] = (),
+        compiler_prefixes: Sequence[Path] = (),
     ) -> Path:
-        """Give a prefix with these conda packages and then these requirements files, making it if need be.
+        """Return the prefix with these conda packages (`specs`) and pip requirements, creating it if needed.
 
-        pip gets the prefixes in `compilers` on its PATH, for packages that it has to build.
+        Each of `requirements_texts` is the content of one requirements file; they are installed in order.
+        `compiler_prefixes` go on pip's PATH, for packages that it has to build from source.
         """
-        prefix = cache_dir("prefixes") / digest(specs, layers, file_digest(_CONDA_INSTALLER))[:16]
-        if (prefix / _READY).exists():
+        prefix = cache_dir("prefixes") / digest(specs, requirements_texts, file_digest(_CONDA_INSTALLER))[:16]
+        if (prefix / _READY_FILE).exists():
             return prefix
         log.say(f"crosswarp: waiting for the prefix with {' '.join(specs)}")
         with FileLock(prefix.with_suffix(".lock")):
-            if (prefix / _READY).exists():  # whoever held the lock has made it
+            if (prefix / _READY_FILE).exists():  # another process or thread created it while this one waited
                 return prefix
-            remove_tree(prefix)
-            if layers:
-                # As with an image, the last layer is added to a copy of the prefix that has the others.
-                parent = self._prefix(specs, log, layers[:-1], compilers)
+            remove_tree(prefix)  # an interrupted install may have left files behind
+            if requirements_texts:
+                # Install the last requirements file into a copy of the prefix that has all the earlier ones.
+                parent = self._ensure_prefix(specs, log, requirements_texts[:-1], compiler_prefixes)
                 log.say(f"crosswarp: copying the prefix {parent}")
-                _clone(parent, prefix)
-                self._pip_install(prefix, layers[-1], compilers, log)
+                _copy_with_hard_links(parent, prefix)
+                self._pip_install(prefix, requirements_texts[-1], compiler_prefixes, log)
             else:
-                self._conda_install(prefix, specs, compilers, log)
+                self._conda_install(prefix, specs, compiler_prefixes, log)
             _mark_ready(prefix)
         return prefix
 
-    def _conda_install(self, prefix: Path, specs: Sequence[str], compilers: Sequence[Path], log: Log) -> None:
-        variables = _installer_variables([prefix, *compilers])
-        # crosswarp's own Python runs the installer, and must find its packages where it found them for us.
-        variables |= inheritance.from_caller("PYTHONPATH")
+    def _conda_install(self, prefix: Path, specs: Sequence[str], compiler_prefixes: Sequence[Path], log: Log) -> None:
+        variables = _installer_variables([prefix, *compiler_prefixes])
+        # crosswarp's own Python runs the installer, and may need PYTHONPATH to find its dependencies.
+        variables |= inheritance.from_environ("PYTHONPATH")
         command = [sys.executable, str(_CONDA_INSTALLER), str(cache_dir("conda")), str(prefix), *specs]
         self._run_installer(" ".join(specs), command, variables, log)
 
-    def _pip_install(self, prefix: Path, requirements: str, compilers: Sequence[Path], log: Log) -> None:
-        variables = _installer_variables([prefix, *compilers])
-        variables["PYTHONNOUSERSITE"] = "1"  # or pip would take the caller's own packages as installed
+    def _pip_install(self, prefix: Path, requirements: str, compiler_prefixes: Sequence[Path], log: Log) -> None:
+        variables = _installer_variables([prefix, *compiler_prefixes])
+        variables["PYTHONNOUSERSITE"] = "1"  # otherwise pip would skip packages that the user has in ~/.local
         requirements_file = prefix / "requirements.txt"
         requirements_file.write_text(requirements)
         command = [str(prefix / "bin/python"), "-m", "pip", "install", "-r", str(requirements_file)]
@@ -125,10 +132,10 @@ class PrefixRuntime(LocalRuntime):
 
 
 def _installer_variables(prefixes: Sequence[Path]) -> dict[str, str]:
-    """Give an installer the caller's variables, such as proxies, but none that would lead it to another Python."""
+    """Give conda or pip the user's variables, such as proxies, except PYTHON*, which could select other packages."""
     variables = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
     variables["PATH"] = _search_path(prefixes)
-    variables["PIP_USER"] = "0"
+    variables["PIP_USER"] = "0"  # install into the prefix, whatever the user's pip configuration says
     index_url = settings.index_url()
     if index_url:
         variables["PIP_INDEX_URL"] = index_url
@@ -145,16 +152,20 @@ def _search_path(prefixes: Sequence[Path]) -> str:
     return ":".join([*folders, os.defpath])
 
 
-def _clone(parent: Path, prefix: Path) -> None:
-    """Copy a prefix by hard links, so that prefixes share one torch. pip replaces files, and never writes into one."""
+def _copy_with_hard_links(parent: Path, prefix: Path) -> None:
+    """Copy a prefix using hard links, so that large packages such as torch are stored only once.
+
+    This is safe because pip replaces a file instead of editing it, so the parent's copy never changes.
+    """
 
     def link(source: str, target: str) -> None:
-        if Path(source) != parent / _READY:
+        # The copy must not look finished until its last requirements file is installed.
+        if Path(source) != parent / _READY_FILE:
             os.link(source, target)
 
     shutil.copytree(parent, prefix, symlinks=True, copy_function=link)
 
-    # A script such as bin/pytest names its own prefix's Python in its first line.
+    # A script such as bin/pytest has the parent's Python in its shebang line, so point it at the copy's.
     for program in (prefix / "bin").iterdir():
         if program.is_symlink() or not program.is_file():
             continue
@@ -166,8 +177,8 @@ def _clone(parent: Path, prefix: Path) -> None:
 
 
 def _mark_ready(prefix: Path) -> None:
-    """List the prefix's conda and Python packages, by file names that hold their versions."""
+    """Write the ready file. It lists the metadata files of conda and pip packages, whose names include versions."""
     records = [*prefix.glob("conda-meta/*.json"), *prefix.glob("lib/python3*/site-packages/*.dist-info")]
     names = sorted(record.name for record in records)
-    with replacing(prefix / _READY) as ready:
+    with replacing(prefix / _READY_FILE) as ready:
         ready.write_text("\n".join(names))

@@ -1,4 +1,4 @@
-"""Runs commands on this machine, each under supervisor.py, and holds them to their limits on time and memory."""
+"""Runs commands on this machine, each under supervisor.py, and enforces their time and memory limits."""
 
 import json
 import os
@@ -20,7 +20,7 @@ _CHUNK_BYTES = 1 << 16
 
 
 class Processes:
-    """The commands that one runtime is running, from any number of threads."""
+    """Runs and tracks the commands of one runtime. Thread-safe."""
 
     def __init__(self) -> None:
         # The lock keeps a command from starting after `close` has ended the others.
@@ -38,7 +38,7 @@ class Processes:
         timeout: float | None = None,
         memory: int | None = None,
     ) -> Outcome:
-        """Run a command with only these variables, and log its output. No process of it is left afterwards."""
+        """Run a command in `folder` with only these variables, and log its output. Leftover processes are killed."""
         with self._lock:
             if self._closed:
                 raise Interrupted
@@ -46,12 +46,12 @@ class Processes:
             self._supervisors.add(supervisor)
         with supervisor:
             try:
-                outcome = _follow(supervisor, log, timeout, memory)
+                outcome = _monitor(supervisor, log, timeout, memory)
             finally:
                 _stop(supervisor)
                 with self._lock:
                     self._supervisors.remove(supervisor)
-        if self._closed:  # `close` ended it, so its outcome means nothing
+        if self._closed:  # `close` killed the command, so its outcome is meaningless
             raise Interrupted
         return outcome
 
@@ -65,14 +65,15 @@ class Processes:
 
 def _start(arguments: Sequence[str], folder: Path, variables: Mapping[str, str]) -> subprocess.Popen[bytes]:
     """Start a supervisor, and tell it what to run."""
-    # The supervisor itself keeps our variables, since the command's could stop this Python from starting.
+    # The supervisor inherits crosswarp's environment variables, because the command's could stop Python from starting.
+    # `-IS` makes it ignore PYTHONPATH and site-packages.
     supervisor = subprocess.Popen(
         [sys.executable, "-IS", _SUPERVISOR],
         cwd=folder,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
-        start_new_session=True,  # Ctrl-C must not reach it, since it does the cleaning up
+        start_new_session=True,  # Ctrl-C must not kill the supervisor, because it does the cleanup
     )
     request = json.dumps({"arguments": list(arguments), "variables": dict(variables)})
     assert supervisor.stdin
@@ -81,12 +82,12 @@ def _start(arguments: Sequence[str], folder: Path, variables: Mapping[str, str])
     return supervisor
 
 
-def _follow(supervisor: subprocess.Popen[bytes], log: Log, timeout: float | None, memory: int | None) -> Outcome:
-    """Log a command's output until it ends or passes a limit."""
-    started = time.monotonic()
-    last_check = started
+def _monitor(supervisor: subprocess.Popen[bytes], log: Log, timeout: float | None, memory: int | None) -> Outcome:
+    """Log a command's output until it exits or exceeds a limit."""
+    start_time = time.monotonic()
+    last_check_time = start_time
     while True:
-        # Polled before reading, so that "it has ended, and there is no output" means that there will be none.
+        # Poll before reading. In the other order, output that is written just before the exit could be lost.
         code = supervisor.poll()
         if code is None:
             log.write(_read_output(supervisor, _POLL_SECONDS))
@@ -97,22 +98,22 @@ def _follow(supervisor: subprocess.Popen[bytes], log: Log, timeout: float | None
             log.write(output)
 
         now = time.monotonic()
-        if now - last_check > _POLL_SECONDS:  # not after each chunk of output: measuring memory is slow
-            last_check = now
-            if timeout and now - started > timeout:
+        if now - last_check_time > _POLL_SECONDS:  # not after each chunk of output: measuring memory is slow
+            last_check_time = now
+            if timeout and now - start_time > timeout:
                 return Outcome(KILLED, timed_out=True)
             if memory and _memory_used(supervisor.pid) > memory:
                 return Outcome(KILLED, out_of_memory=True)
 
 
 def _read_output(supervisor: subprocess.Popen[bytes], seconds: float) -> bytes:
-    """Read some output. Return nothing if these seconds pass, or the supervisor ends, before any comes."""
+    """Read a chunk of output, waiting up to `seconds`. Return b"" if none arrives or the pipe is closed."""
     assert supervisor.stdout
     readable, _, _ = select.select([supervisor.stdout], [], [], seconds)
     if not readable:
         return b""
     output = os.read(supervisor.stdout.fileno(), _CHUNK_BYTES)
-    if not output:  # the pipe is closed, and so always readable: wait for the process instead
+    if not output:  # select returns at once on a closed pipe, so wait for the process to avoid a busy loop
         with suppress(subprocess.TimeoutExpired):
             supervisor.wait(seconds)
     return output
@@ -126,13 +127,13 @@ def _as_shell_status(return_code: int) -> int:
 
 
 def _memory_used(supervisor_pid: int) -> int:
-    """Add up the memory of a job's processes. Its daemons are among them, since the supervisor adopts those."""
+    """Add up the memory of a job's processes. This includes daemons, because the supervisor adopts them."""
     import psutil
 
     total = 0
     with suppress(psutil.NoSuchProcess):
         for process in psutil.Process(supervisor_pid).children(recursive=True):
-            with suppress(psutil.Error):  # it has just ended
+            with suppress(psutil.Error):  # the process has just exited
                 total += process.memory_info().rss
     return total
 

@@ -1,6 +1,7 @@
-"""Works out what to install for a step. Containers and prefixes follow the same recipe.
+"""Works out what to install for a step. The container and prefix runtimes both use this "recipe".
 
-Most of the work is choosing a torch, which is published once for each toolkit. docs/matrix.md has the cases.
+Most of the work is choosing a torch build, because each torch release has a separate build for each toolkit version.
+docs/matrix.md lists the cases. A "layer" here is a group of Python requirements that one `pip install` installs.
 """
 
 import re
@@ -17,21 +18,21 @@ from crosswarp.versions import ANY, Range, Version
 
 DEFAULT_PYTHON = "3.12"
 
-# What markers such as `; sys_platform == "darwin"` are evaluated against.
-_TARGET = {"sys_platform": "linux", "platform_system": "Linux", "python_version": DEFAULT_PYTHON}
-# The part of a requirement's clause that `Range` can read: `>=2.1.0` of `>=2.1.0a0`.
+# The values with which a requirement's environment marker, such as `; sys_platform == "darwin"`, is evaluated.
+_MARKER_ENVIRONMENT = {"sys_platform": "linux", "platform_system": "Linux", "python_version": DEFAULT_PYTHON}
+# Matches the part of a version specifier that `Range` can parse: `>=2.1.0` in `>=2.1.0a0`.
 _PLAIN_CLAUSE = re.compile(r"[<>~!]?=?=?\d+(\.\d+){0,2}(\.\*)?")
-# A clause that may rule out the newest patch of a release: `==2.3.0`, `<2.5.1` or `!=2.4.1`.
+# Matches a version specifier that may exclude a release's newest patch version: `==2.3.0`, `<2.5.1` or `!=2.4.1`.
 _PATCH_LIMIT = re.compile(r"[<=!]=?\d+\.\d+\.\d+")
 
 
 class Recipe(msgspec.Struct, frozen=True):
-    """The Python side of a step's environment."""
+    """The Python interpreter and packages of a step's environment."""
 
-    python: tuple[str, ...]
-    """The conda packages: Python itself, and what comes with it."""
-    layers: tuple[str, ...]
-    """The text of requirements files, to install in this order. The early ones are shared between steps."""
+    conda_specs: tuple[str, ...]
+    """The conda packages to install: first Python itself, as in `python=3.12`, and then pip and others."""
+    requirements_texts: tuple[str, ...]
+    """The contents of requirements files, to install in this order. Steps share the first ones."""
 
 
 class TorchBuild(msgspec.Struct, frozen=True):
@@ -61,7 +62,7 @@ def gcc_version(variant: Variant) -> int:
 
 
 def toolchain(variant: Variant, step: Step) -> Toolchain:
-    """Say what the variant's backend must install for a step."""
+    """Describe what the variant's backend must install for a step."""
     build_requires_torch = variant.build is not None and torch_range(build_requirements(variant)) is not None
     return Toolchain(
         version=variant.version,
@@ -81,16 +82,16 @@ def recipe(variant: Variant, step: Step) -> Recipe:
     if allowed_torch and _needs_gpu_torch(variant, step):
         build = _choose_gpu_torch(variant, allowed_torch)
         torch = variant.torch or build.torch
-        torch_layer = (*_index_option(variant, build), _pin(torch), *_patch_limits(allowed_torch))
+        torch_layer = (*_index_option(variant, build), _torch_pin(torch), *_patch_limits(allowed_torch))
         layers.insert(0, torch_layer)
-    elif allowed_torch == ANY:
+    elif allowed_torch == ANY:  # in this case and the next, conda-forge's CPU-only torch is enough
         conda_packages.append("pytorch-cpu")
     elif allowed_torch:
         conda_packages.append(f"pytorch-cpu{allowed_torch}")
 
     python = _python_version(variant, torch)
-    files = [_requirements_file(layer, torch) for layer in layers if layer]
-    return Recipe(python=(f"python={python}", *conda_packages), layers=tuple(files))
+    texts = [_requirements_text(layer, torch) for layer in layers if layer]
+    return Recipe(conda_specs=(f"python={python}", *conda_packages), requirements_texts=tuple(texts))
 
 
 def torch_range(texts: Iterable[str]) -> Range | None:
@@ -98,14 +99,14 @@ def torch_range(texts: Iterable[str]) -> Range | None:
     is_required = False
     clauses = []
     for text in texts:
-        if "torch" not in text.lower():  # the usual case, without a slow import
+        if "torch" not in text.lower():  # skip the slow import of `packaging` in the usual case
             continue
         from packaging.requirements import Requirement
 
         requirement = Requirement(text)
         if requirement.name.lower() != "torch":
             continue
-        if requirement.marker and not requirement.marker.evaluate(_TARGET):
+        if requirement.marker and not requirement.marker.evaluate(_MARKER_ENVIRONMENT):
             continue
         is_required = True
         for specifier in requirement.specifier:
@@ -125,20 +126,20 @@ def torch_range(texts: Iterable[str]) -> Range | None:
 
 
 def _allowed_torch(variant: Variant, step: Step) -> Range | None:
-    """Give the torch versions that suit both the step's requirements and the row. None if it needs no torch."""
+    """Give the torch versions that both the step's requirements and the variant allow. None if neither needs torch."""
     requirements = [*build_requirements(variant), *check_requirements(variant, step)]
     if variant.torch:
-        requirements.append(_pin(variant.torch))
+        requirements.append(_torch_pin(variant.torch))
     return torch_range(requirements)
 
 
 def _needs_gpu_torch(variant: Variant, step: Step) -> bool:
-    """Tell whether a step's torch must be built for the toolkit. The CPU build is much smaller, where it will do."""
+    """Tell whether a step's torch must be built for the toolkit. If not, the much smaller CPU build is used."""
     if not variant.backend.is_gpu:
         return False
     if variant.torch or variant.needs_gpu(step):
         return True
-    # What was compiled against a torch must be checked with the same one.
+    # If the build compiles against torch, the checks must use the same torch build.
     return torch_range(build_requirements(variant)) is not None
 
 
@@ -153,26 +154,27 @@ def _choose_gpu_torch(variant: Variant, allowed: Range) -> TorchBuild:
                 builds.append(TorchBuild(torch, toolkit))
 
     def preference(build: TorchBuild) -> tuple[int, Version, Version]:
+        """Rank a build: the nearest toolkit version wins, then the newest torch, then the newest toolkit."""
         distance = abs(build.toolkit.minor - version.minor)
         return -distance, build.torch, build.toolkit
 
     if builds:
         return max(builds, key=preference)
-    if variant.torch:  # the tables don't have it, so take the row's word that it exists
+    if variant.torch:  # toolchains.toml doesn't list the torch that the variant asks for, so assume it exists
         return TorchBuild(variant.torch, version)
-    shown_range = str(allowed).strip("*")
+    shown_range = str(allowed).strip("*")  # "*" means any version, and is left out of the message
     raise UnavailableError(f"no torch{shown_range} is known for {variant.toolkit}; give the row a `torch`")
 
 
 def _index_option(variant: Variant, build: TorchBuild) -> list[str]:
-    """Give the line that sends pip to PyTorch's own index, unless the default index has this build."""
+    """Give the `--index-url` line for PyTorch's package index, or no line if the default index has this build."""
     folder = variant.backend.torch_index(build.torch, build.toolkit)
     if not folder:
         return []
     return [f"--index-url {settings.torch_index()}/{folder}"]
 
 
-def _pin(torch: Version) -> str:
+def _torch_pin(torch: Version) -> str:
     """Write the requirement for one torch: `torch==2.7.1`, or `torch==2.7.*` for any patch."""
     has_patch = len(torch) >= 3
     if has_patch:
@@ -181,10 +183,10 @@ def _pin(torch: Version) -> str:
 
 
 def _patch_limits(allowed: Range) -> list[str]:
-    """Give the requirements that decide which patch of torch is installed.
+    """Give the requirements that restrict torch's patch version.
 
-    They go in torch's own layer. In a later one, pip would meet them from the default index, and so replace our torch
-    with a build for another toolkit.
+    They must be in the layer that installs torch. In a later layer, pip would satisfy them from the default index,
+    which would replace the chosen torch with a build for another toolkit.
     """
     clauses = str(allowed).split(",")
     return [f"torch{clause}" for clause in clauses if _PATCH_LIMIT.fullmatch(clause)]
@@ -193,14 +195,14 @@ def _patch_limits(allowed: Range) -> list[str]:
 def _python_version(variant: Variant, torch: Version | None) -> str:
     if variant.python:
         return variant.python
-    if torch:  # an old torch has no build for the default Python
+    if torch:  # an old torch may have no build for the default Python
         return facts.torch_python(torch) or DEFAULT_PYTHON
     return DEFAULT_PYTHON
 
 
-def _requirements_file(requirements: Iterable[str], torch: Version | None) -> str:
-    """Write one layer's file. Each repeats torch's version, so that no later package can swap it for another."""
+def _requirements_text(requirements: Iterable[str], torch: Version | None) -> str:
+    """Give the text of one layer's requirements file. Every layer pins torch, so that no later package replaces it."""
     lines = list(requirements)
     if torch:
-        lines.append(_pin(torch))
+        lines.append(_torch_pin(torch))
     return "\n".join(dict.fromkeys(lines)) + "\n"

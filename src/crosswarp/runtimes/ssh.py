@@ -1,6 +1,7 @@
-"""Reaches an `ssh://` engine as the docker command does: one `ssh HOST docker system dial-stdio` for each connection.
+"""Connects to a container engine at an `ssh://` URL.
 
-The SDK's own transport needs paramiko, and holds a terminal's output back until it has 4 KiB of it.
+Like the docker command, it runs `ssh HOST docker system dial-stdio` once for each connection. The SSH transport of
+Docker's SDK isn't used, because it needs paramiko, and buffers a terminal's output until it has 4 KiB.
 """
 
 import shutil
@@ -14,17 +15,17 @@ from urllib.parse import unquote, urlsplit
 from crosswarp import verbose
 from crosswarp.errors import UnavailableError, UsageError
 
-_BAD_ADDRESS = "write DOCKER_HOST like ssh://user@host or ssh://user@host:22, with no password"
+_BAD_ADDRESS_MESSAGE = "write DOCKER_HOST like ssh://user@host or ssh://user@host:22, with no password"
 
 
 class Tunnel:
-    """A local socket, at `socket_path`, that passes each connection on to a remote engine."""
+    """A local socket, at `socket_path`, that forwards each connection to a remote engine."""
 
     def __init__(self, address: str) -> None:
         self._command = _ssh_command(address)
         if not shutil.which("ssh"):
             raise UnavailableError(f"DOCKER_HOST is {address}, and there is no ssh here; install OpenSSH's client")
-        # Only this user can enter the folder, and so use the socket.
+        # The temporary folder is private to this user, so no other user can connect to the socket.
         self._folder = tempfile.TemporaryDirectory(prefix="crosswarp-")
         self.socket_path = f"{self._folder.name}/engine"
         self._listener = socket.socket(socket.AF_UNIX)
@@ -33,7 +34,7 @@ class Tunnel:
         threading.Thread(target=self._serve, daemon=True).start()
 
     def close(self) -> None:
-        """Take no more connections."""
+        """Stop accepting connections."""
         self._listener.close()
         self._folder.cleanup()
 
@@ -42,16 +43,16 @@ class Tunnel:
             while True:
                 connection, _ = self._listener.accept()
                 with connection:
-                    self._hand_to_ssh(connection)
+                    self._forward_over_ssh(connection)
 
-    def _hand_to_ssh(self, connection: socket.socket) -> None:
-        """Start an ssh that reads and writes the connection. It ends when our side of that closes."""
+    def _forward_over_ssh(self, connection: socket.socket) -> None:
+        """Start ssh with the connection as its stdin and stdout. ssh exits when the client closes the connection."""
         verbose.say(" ".join(self._command))
-        # In a session of its own, so that it survives Ctrl-C and we can still remove the containers through it.
+        # A new session lets ssh survive Ctrl-C, so that the cleanup can still remove containers through it.
         ssh = subprocess.Popen(
             self._command, stdin=connection.fileno(), stdout=connection.fileno(), start_new_session=True
         )
-        threading.Thread(target=ssh.wait, daemon=True).start()  # so that it leaves no zombie
+        threading.Thread(target=ssh.wait, daemon=True).start()  # reap ssh when it exits, to avoid a zombie process
 
 
 def _ssh_command(address: str) -> list[str]:
@@ -60,10 +61,10 @@ def _ssh_command(address: str) -> list[str]:
         url = urlsplit(address)
         port = url.port
     except ValueError:
-        raise UsageError(_BAD_ADDRESS) from None
+        raise UsageError(_BAD_ADDRESS_MESSAGE) from None
     if not url.hostname or url.password:
-        raise UsageError(_BAD_ADDRESS)
-    command = ["ssh", "-T"]
+        raise UsageError(_BAD_ADDRESS_MESSAGE)
+    command = ["ssh", "-T"]  # no pseudo-terminal, which would corrupt the binary stream
     if url.username:
         command += ["-l", unquote(url.username)]
     if port:

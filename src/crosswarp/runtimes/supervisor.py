@@ -1,8 +1,8 @@
-"""Runs one command, and lets nothing that it starts outlive it or crosswarp.
+"""Runs one command, and kills all of its processes when either the command or crosswarp exits.
 
-It is a script, which processes.py starts once for each command. Its standard input is a pipe from crosswarp. First
-comes one line of JSON with the command's `arguments` and `variables`, and then nothing more. When the pipe closes, the
-command is killed. The system closes it however crosswarp ends, even by SIGKILL.
+processes.py starts this script once for each command, with a pipe as its stdin. crosswarp writes a single line of JSON
+to the pipe, with the command's `arguments` and environment `variables`. When the pipe closes, the command is killed.
+The kernel closes the pipe whenever crosswarp exits, even after SIGKILL.
 """
 
 import ctypes
@@ -17,12 +17,12 @@ from pathlib import Path
 
 _PR_SET_CHILD_SUBREAPER = 36  # from linux/prctl.h
 # Exit statuses, as a shell gives them.
-_NOT_FOUND = 127
+_COMMAND_NOT_FOUND = 127
 _SIGNAL_OFFSET = 128
 
 
 def adopt_orphans() -> None:
-    """Become the parent of each descendant that loses its own. A daemon can leave a session, but not this tree."""
+    """Become a subreaper: orphaned descendants are reparented to this process, so even daemons can be found."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1), 0, 0, 0)
 
@@ -31,7 +31,7 @@ def children() -> list[int]:
     """List the processes whose parent is this one."""
     found = []
     for process in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError, IndexError):  # it has just ended
+        with suppress(OSError, IndexError):  # the process has just exited
             # The file starts `PID (NAME) STATE PARENT`, and the name may hold spaces and brackets.
             after_name = (process / "stat").read_bytes().rpartition(b")")[2]
             parent = int(after_name.split()[1])
@@ -41,40 +41,40 @@ def children() -> list[int]:
 
 
 def kill_descendants() -> None:
-    """Kill one generation at a time: the death of each makes the next our children."""
+    """Kill all descendants. Killing a child reparents its children to this process, so repeat until none is left."""
     while True:
-        killed = []
+        killed_pids = []
         for pid in children():
             with suppress(PermissionError):  # it runs as another user, so waiting for it could take for ever
                 os.kill(pid, signal.SIGKILL)
-                killed.append(pid)
-        if not killed:
+                killed_pids.append(pid)
+        if not killed_pids:
             return
-        for pid in killed:
+        for pid in killed_pids:
             os.waitpid(pid, 0)
 
 
 def supervise(arguments: list[str], variables: dict[str, str]) -> int:
-    """Run the command, kill all that it leaves behind, and return its exit status."""
+    """Run the command, kill any processes that it leaves behind, and return its exit status."""
     adopt_orphans()
     try:
-        # In a session of its own, so that a `kill 0` in the command doesn't reach us.
+        # Start a new session, so that a `kill 0` in the command doesn't kill the supervisor.
         command = subprocess.Popen(arguments, env=variables, stdin=subprocess.DEVNULL, start_new_session=True)
     except OSError as error:
         print(f"{arguments[0]}: {error.strerror}", flush=True)
-        return _NOT_FOUND
+        return _COMMAND_NOT_FOUND
 
     def kill_command(*_: object) -> None:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(command.pid, signal.SIGKILL)
 
     def kill_when_the_pipe_closes() -> None:
-        os.read(sys.stdin.fileno(), 1)
+        os.read(sys.stdin.fileno(), 1)  # crosswarp writes nothing more, so this blocks until end of file
         kill_command()
 
     signal.signal(signal.SIGTERM, kill_command)
     threading.Thread(target=kill_when_the_pipe_closes, daemon=True).start()
-    while True:  # this also collects adopted processes that end before the command
+    while True:  # this also reaps adopted processes that exit before the command
         pid, status = os.wait()
         if pid == command.pid:
             break
@@ -87,6 +87,6 @@ def supervise(arguments: list[str], variables: dict[str, str]) -> int:
 
 if __name__ == "__main__":
     line = sys.stdin.readline()
-    if line.endswith("\n"):  # or else crosswarp has ended already
+    if line.endswith("\n"):  # an incomplete line means that crosswarp has already exited
         request = json.loads(line)
         sys.exit(supervise(request["arguments"], request["variables"]))

@@ -1,4 +1,4 @@
-"""Joins the caller's terminal, or pipes, to a container, for `crosswarp shell`."""
+"""Connects this process's stdin, stdout and stderr to a container, for `crosswarp shell`."""
 
 import os
 import select
@@ -20,28 +20,28 @@ _CHUNK_BYTES = 4096
 
 
 def attach_terminal(client: docker.APIClient, container: str) -> None:
-    """Start a container, pass it the caller's input, and print its output until that ends."""
-    attached = client.attach_socket(container, params={"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1})
-    # Depending on the transport, the SDK gives a socket or a file around one.
-    connection = getattr(attached, "_sock", attached)
+    """Start a container, forward stdin to it, and print its output until the output ends."""
+    sdk_socket = client.attach_socket(container, params={"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1})
+    # Depending on the transport, Docker's SDK returns a socket, or a file object that wraps a socket.
+    connection = getattr(sdk_socket, "_sock", sdk_socket)
     is_terminal = os.isatty(_STDIN)
-    output = docker.utils.socket.frames_iter(attached, tty=is_terminal)
+    output = docker.utils.socket.frames_iter(sdk_socket, tty=is_terminal)
     with closing(connection):
         client.start(container)
         if is_terminal:
-            with _handing_over_terminal(client, container):
+            with _raw_terminal(client, container):
                 _relay(connection, output)
         else:
             _relay(connection, output)
 
 
 @contextmanager
-def _handing_over_terminal(client: docker.APIClient, container: str) -> Iterator[None]:
-    """Let the container's own terminal handle every key, Ctrl-C included, and keep it the size of ours."""
+def _raw_terminal(client: docker.APIClient, container: str) -> Iterator[None]:
+    """Put the user's terminal in raw mode, so that the container gets every key, and forward window resizes."""
 
     def resize(*_: object) -> None:
         columns, rows = shutil.get_terminal_size()
-        with suppress(docker.errors.APIError):  # it has already ended
+        with suppress(docker.errors.APIError):  # the container has already exited
             client.resize(container, height=rows, width=columns)
 
     old_mode = termios.tcgetattr(_STDIN)
@@ -56,10 +56,13 @@ def _handing_over_terminal(client: docker.APIClient, container: str) -> Iterator
 
 
 def _relay(connection: socket.socket, output: Iterator[tuple[int, bytes]]) -> None:
-    """Copy in both directions. `output` reads the connection, and gives each chunk with the number of its stream."""
-    watched = [_STDIN, connection.fileno()]
+    """Copy stdin to the container, and the container's output to stdout and stderr.
+
+    `output` reads from `connection`, and yields (stream number, data) pairs.
+    """
+    descriptors = [_STDIN, connection.fileno()]
     while True:
-        readable, _, _ = select.select(watched, [], [])
+        readable, _, _ = select.select(descriptors, [], [])
         if connection.fileno() in readable:
             try:
                 stream, data = next(output)
@@ -70,9 +73,9 @@ def _relay(connection: socket.socket, output: Iterator[tuple[int, bytes]]) -> No
             target.flush()
             continue
 
-        typed = os.read(_STDIN, _CHUNK_BYTES)
-        if typed:
-            connection.sendall(typed)
-        else:  # our input has ended: end the container's, and go on reading its output
-            watched.remove(_STDIN)
+        input_data = os.read(_STDIN, _CHUNK_BYTES)
+        if input_data:
+            connection.sendall(input_data)
+        else:  # end of file: close the container's stdin too, but keep reading its output
+            descriptors.remove(_STDIN)
             connection.shutdown(socket.SHUT_WR)

@@ -1,12 +1,13 @@
-"""The variables that tell a step which variant it runs for."""
+"""The environment variables that tell a step which variant it runs for."""
 
 from crosswarp.matrix.model import Variant
 
 
 def variant_variables(variant: Variant) -> dict[str, str]:
-    """Give crosswarp's own variables, the backend's, and those of `env`. Of two with one name, the later wins.
+    """Merge crosswarp's own variables, the backend's, and the matrix's `env`. On a name clash, the later one wins.
 
-    An export holds a hash of these, so a new variable would make older exports stale.
+    An export (a build saved for checks on another machine) stores a hash of these variables, so adding one would
+    invalidate existing exports.
     """
     return {
         "CROSSWARP_VARIANT": variant.name,

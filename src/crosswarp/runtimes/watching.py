@@ -13,9 +13,10 @@ FOLDER = "tests"
 
 def with_test_reports(job: Job) -> Job:
     """Wrap a job's command, so that its test runners leave their reports in `FOLDER`."""
-    # The command may start in any folder below `src`, but $CROSSWARP_OUT is always at the workspace's top.
+    # The command may start in any folder below `src`, so the script is located relative to $CROSSWARP_OUT.
     script = '"$CROSSWARP_OUT/../tools/watch_tests.py"'
     tools = {f"tools/{name}": SCRIPTS / name for name in ("watch_tests.py", "pytest_recorder.py")}
+    # `-IS` keeps the job's PYTHONPATH and site-packages from affecting the script.
     return replace(
         job,
         command=f"exec python3 -IS {script} evidence/{FOLDER} {shlex.quote(job.command)}",

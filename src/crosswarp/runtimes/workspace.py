@@ -1,4 +1,4 @@
-"""Lays out a job's workspace, and writes the shell script that enters it. Both are the same in every runtime.
+"""Defines a job's workspace folders, and the shell script that starts the job. Both are the same in every runtime.
 
 src/        the step's inputs; the command starts here
 out/        $CROSSWARP_OUT, where a build leaves its wheels and libraries
@@ -16,11 +16,12 @@ FOLDERS = ("src", "out", "site", "evidence", "home", "tmp")
 BENCH_JSON = "bench.json"
 METRICS_JSON = "metrics.json"
 COMPILER_CACHE_VARIABLE = "CROSSWARP_COMPILER_CACHE"
-"""The variable in which a runtime names the compiler cache's folder. It is empty if the job has none."""
+"""The environment variable that a runtime sets to the compiler cache's folder, or to NO_COMPILER_CACHE."""
+NO_COMPILER_CACHE = ""
 PROMPT = 'PS1="($CROSSWARP_VARIANT) \\W> " exec bash --norc -i'
-"""The command of `crosswarp shell`, when it is given none."""
+"""The default command of `crosswarp shell`: an interactive bash whose prompt shows the variant's name."""
 
-# The script sets these, not the runtime, since only it knows the workspace's path in every runtime.
+# The script sets these variables from $PWD, because the workspace's path differs between runtimes.
 _SET_VARIABLES = f"""
 export HOME="$PWD/home"
 export TMPDIR="$PWD/tmp"
@@ -33,13 +34,14 @@ export GIT_CEILING_DIRECTORIES="$PWD"  # git must not find a repository around t
 export USER=crosswarp PYTHONUNBUFFERED=1 PIP_DISABLE_PIP_VERSION_CHECK=1
 """
 
-# Build tools want a launcher to be one program, so `tools/compile` is a wrapper that runs `tools/compile.py`.
+# A launcher is a program that build tools put in front of each compiler command; the compiler cache uses one.
+# It must be a single executable, so `tools/compile` is a shell wrapper that runs `tools/compile.py`.
 _WRITE_LAUNCHER = r"""
 printf '#!/bin/sh\nexec python3 -IS "$0.py" "$@"\n' >tools/compile
 chmod +x tools/compile
 """
 
-# With `git: true`, `src` is the repository's top, and the file START names the project's folder within it.
+# For a step with `git: true`, `src` is the repository's root, and the file START holds the project's path within it.
 _RUN_COMMAND = f"""
 cd src || exit
 if [ -f ../{START} ]; then
@@ -55,14 +57,14 @@ def shell_argv(command: str) -> list[str]:
         _SET_VARIABLES,
         f'if [ -n "${COMPILER_CACHE_VARIABLE}" ]; then',
         _WRITE_LAUNCHER,
-        *_use_launcher(),
+        *_launcher_exports(),
         "fi",
         _RUN_COMMAND,
     ]
     return ["bash", "-c", "\n".join(script), "crosswarp", command]  # the last two are the script's $0 and $1
 
 
-def _use_launcher() -> list[str]:
+def _launcher_exports() -> list[str]:
     """Write the lines that make build tools put the compiler cache's launcher in front of each compiler."""
     lines = []
     cmake_languages = ["C", "CXX"]
@@ -73,7 +75,8 @@ def _use_launcher() -> list[str]:
         if compiler.cmake_language:
             cmake_languages.append(compiler.cmake_language)
         if compiler.launcher_variable:
-            # It holds a whole command line, hence `%q`. On another backend, it would start the wrong compiler.
+            # The variable holds a whole command line, so `%q` shell-quotes both paths. It is unset on other backends,
+            # where it would start the wrong compiler.
             path = f"${compiler.home_variable}/bin/{compiler.name}"
             lines += [
                 f'if [ "$CROSSWARP_BACKEND" = {backend.name} ]; then',
