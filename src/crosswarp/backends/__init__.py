@@ -1,4 +1,4 @@
-"""What differs between the CPU, CUDA and ROCm, behind one protocol. `model.Backend` is that protocol."""
+"""Everything that differs between the CPU, CUDA and ROCm. Each is a subclass of `model.Backend`."""
 
 from crosswarp.backends.cpu import Cpu
 from crosswarp.backends.cuda import Cuda

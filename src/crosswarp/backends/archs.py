@@ -8,7 +8,7 @@ from crosswarp.backends.model import Arch
 
 
 class ArchRange(msgspec.Struct, frozen=True):
-    """One chip with its `a` and `f` forms or, written `sm_75+`, that chip and all later ones."""
+    """A set of archs. `sm_90` means that chip, with sm_90a included; `sm_75+` means that chip and all later ones."""
 
     first: Arch
     and_later: bool = False
@@ -17,12 +17,12 @@ class ArchRange(msgspec.Struct, frozen=True):
     def parse(cls, text: str) -> "ArchRange":
         """Read an item of `support.archs`."""
         text = text.strip()
-        # In `gfx90a:xnack+`, the sign belongs to the feature.
+        # In `gfx90a:xnack+`, the `+` turns the xnack feature on, and doesn't mean "and later".
         and_later = text.endswith("+") and ":" not in text
         if and_later:
             text = text.removesuffix("+")
         arch = Arch.parse(text)
-        if arch.ptx and not arch.suffix:  # plain PTX runs on every later chip
+        if arch.ptx and not arch.suffix:  # PTX with no `a` or `f` suffix runs on every later chip
             and_later = True
         return cls(Arch(arch.name), and_later)
 

@@ -6,11 +6,11 @@ from crosswarp.backends.model import Arch, Backend, SourceSigns
 
 
 class Cpu(Backend):
-    """The backend of rows with `cpu: true`."""
+    """The backend of variants with `cpu: true`."""
 
     name = "cpu"
     label = "CPU"
     signs = SourceSigns(words=("cpu",))
 
     def variables(self, archs: Sequence[Arch]) -> dict[str, str]:
-        return {"FORCE_CUDA": "0"}  # by custom, this asks a torch extension for its CPU build
+        return {"FORCE_CUDA": "0"}  # by convention, this asks a torch extension for its CPU build

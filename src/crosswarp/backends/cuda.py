@@ -1,4 +1,8 @@
-"""NVIDIA's GPUs, compiled for by nvcc."""
+"""The CUDA backend: NVIDIA's GPUs and the nvcc compiler.
+
+SASS is NVIDIA's machine code, and PTX is intermediate code that the driver compiles at first use. An arch may have a
+suffix: `a` (as in sm_90a) enables instructions of that one chip, and `f` those of its family.
+"""
 
 import os
 import re
@@ -11,18 +15,18 @@ from crosswarp.backends.tables import tables
 from crosswarp.inside import SCRIPTS
 from crosswarp.versions import Range, Version
 
-# conda-forge has nvcc from CUDA 12 on. Debian packages this one older release.
+# conda-forge has nvcc from CUDA 12 on. The only older release that crosswarp can install is this one, from Debian.
 _DEBIAN_RELEASE = (11, 8)
 # An arch in lower case: `sm_90`, `sm90a`, `9.0` or `12.0+ptx`.
 _ARCH = re.compile(r"(?:sm_?)?(?P<major>[0-9]{1,2})\.?(?P<minor>[0-9])(?P<suffix>[af]?)(?P<ptx>\+ptx)?")
-# These chips share no SASS with the others of their major version.
+# The arch numbers of Tegra (embedded) chips. Their SASS is incompatible with other chips of the same major version.
 _TEGRA = {32, 53, 62, 72, 87, 101}
-# For each suffix of a wanted target, the suffixes of code that has all its instructions.
-_SUFFIXES_THAT_SERVE = {"": ("", "a", "f"), "f": ("a", "f"), "a": ("a",)}
+# Maps the suffix of the required arch ("" for none) to the suffixes of builds that enable all of its instructions.
+_COMPATIBLE_SUFFIXES = {"": ("", "a", "f"), "f": ("a", "f"), "a": ("a",)}
 
 
 class Cuda(Backend):
-    """The backend of rows with `cuda`. `Backend` says what each member is for."""
+    """The backend of variants with `cuda`. The base class documents each member."""
 
     name = "cuda"
     label = "CUDA"
@@ -80,33 +84,34 @@ class Cuda(Backend):
         return arch.name.removeprefix("sm_").lstrip("0123456789")
 
     def variables(self, archs: Sequence[Arch]) -> dict[str, str]:
-        for_torch = []
-        for_cmake = []
+        # torch spells an arch `9.0`, or `9.0+PTX` to add PTX. CMake spells the same two `90-real` and `90`.
+        torch_archs = []
+        cmake_archs = []
         for arch in archs:
             major, minor = divmod(arch.number, 10)
             if arch.ptx:
-                for_torch.append(f"{major}.{minor}{arch.suffix}+PTX")
-                for_cmake.append(f"{arch.number}{arch.suffix}")
+                torch_archs.append(f"{major}.{minor}{arch.suffix}+PTX")
+                cmake_archs.append(f"{arch.number}{arch.suffix}")
             else:
-                for_torch.append(f"{major}.{minor}{arch.suffix}")
-                for_cmake.append(f"{arch.number}{arch.suffix}-real")
-        return {"FORCE_CUDA": "1", "TORCH_CUDA_ARCH_LIST": ";".join(for_torch), "CUDAARCHS": ";".join(for_cmake)}
+                torch_archs.append(f"{major}.{minor}{arch.suffix}")
+                cmake_archs.append(f"{arch.number}{arch.suffix}-real")
+        return {"FORCE_CUDA": "1", "TORCH_CUDA_ARCH_LIST": ";".join(torch_archs), "CUDAARCHS": ";".join(cmake_archs)}
 
     # Device code
 
     code_formats = (Format.SASS, Format.PTX, Format.LTO)
-    # auditwheel puts a hash in the name of a library that it copies into a wheel.
+    # The optional group allows for the hash that auditwheel adds to a bundled library: libcudart-1a2b3c.so.12.
     runtime_library = r"libcudart(?:[-.]\w+)?\.so\.(\d+)"
 
     def fit(self, image: Image, chip: Arch) -> Fit:
-        built = Arch(image.arch)
-        if image.format is Format.LTO or built.suffix not in _SUFFIXES_THAT_SERVE[chip.suffix]:
+        built_arch = Arch(image.arch)
+        if image.format is Format.LTO or built_arch.suffix not in _COMPATIBLE_SUFFIXES[chip.suffix]:
             return Fit.NONE
-        if built.number != chip.number and not _runs_on_later_chip(image, chip):
+        if built_arch.number != chip.number and not _runs_on_later_chip(image, chip):
             return Fit.NONE
         if image.format is Format.PTX:
             return Fit.JIT
-        if built.number < chip.number or image.compiled_as:
+        if built_arch.number < chip.number or image.compiled_as:
             return Fit.COMPATIBLE
         return Fit.NATIVE
 
@@ -121,7 +126,7 @@ class Cuda(Backend):
     # Devices
 
     vendor = "NVIDIA"
-    device_nodes = ("/dev/nvidiactl", "/dev/dxg")  # the second is WSL's
+    device_nodes = ("/dev/nvidiactl", "/dev/dxg")  # WSL has /dev/dxg instead
     device_variables = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER")
     device_probe = SCRIPTS / "nvidia_device.py"
 
@@ -129,11 +134,11 @@ class Cuda(Backend):
         from docker.types import DeviceRequest
 
         capabilities = [["gpu", "compute", "utility"]]
-        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-        if visible is None:
-            request = DeviceRequest(count=-1, capabilities=capabilities)
+        visible_devices = os.environ.get("CUDA_VISIBLE_DEVICES")
+        if visible_devices is None:
+            request = DeviceRequest(count=-1, capabilities=capabilities)  # -1 means all GPUs
         else:
-            request = DeviceRequest(device_ids=visible.split(","), capabilities=capabilities)
+            request = DeviceRequest(device_ids=visible_devices.split(","), capabilities=capabilities)
         return {"device_requests": [request]}
 
     # Environments
@@ -151,7 +156,7 @@ class Cuda(Backend):
         return [Layer(DOCKERFILES / "cuda.Dockerfile", {"SPECS": " ".join(self.conda_packages(toolchain))})]
 
     def example_image(self, version: Version | None) -> str:
-        return f"nvidia/cuda:{version}.Z-devel-ubuntu22.04"
+        return f"nvidia/cuda:{version}.Z-devel-ubuntu22.04"  # the user replaces Z with a patch version
 
     def is_in_conda(self, version: Version | None) -> bool:
         return version is not None and version.major >= 12
@@ -169,26 +174,29 @@ class Cuda(Backend):
     torch_attribute = "cuda"
 
     def torch_index(self, torch: Version, toolkit: Version) -> str | None:
-        if toolkit == _cuda_of_plain_torch(torch):
+        if toolkit == _cuda_of_pypi_torch(torch):
             return None
         return f"cu{toolkit.major}{toolkit.minor}"
 
 
 def _runs_on_later_chip(image: Image, chip: Arch) -> bool:
-    """Tell whether code for one chip runs on another: plain PTX on any later one, the rest within a major version."""
-    built = Arch(image.arch)
-    if built.number > chip.number or built.suffix == "a":
+    """Tell whether code that was built for one chip runs on a later chip.
+
+    Code with the `a` suffix never does, and PTX with no suffix always does. Other code needs the same major version.
+    """
+    built_arch = Arch(image.arch)
+    if built_arch.number > chip.number or built_arch.suffix == "a":
         return False
-    if image.format is Format.PTX and not built.suffix:
+    if image.format is Format.PTX and not built_arch.suffix:
         return True
-    same_major = built.number // 10 == chip.number // 10
-    return same_major and built.number not in _TEGRA and chip.number not in _TEGRA
+    same_major = built_arch.number // 10 == chip.number // 10
+    return same_major and built_arch.number not in _TEGRA and chip.number not in _TEGRA
 
 
-def _cuda_of_plain_torch(torch: Version) -> Version | None:
-    """Give the CUDA version of the build that a plain `pip install torch` takes."""
+def _cuda_of_pypi_torch(torch: Version) -> Version | None:
+    """Give the CUDA version of the build that `pip install torch` gets from PyPI."""
     rows = tables()["torch"]
-    # A torch that is newer than the table is taken to be like its newest.
+    # For a torch that is newer than any in toolchains.toml, use the newest entry.
     newest = max(Version.parse(release) for release in rows)
     row = rows.get(str(min(torch.release, newest)))
     if not row:

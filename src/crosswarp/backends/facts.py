@@ -15,19 +15,19 @@ def releases(backend: Backend) -> tuple[Version, ...]:
 
 
 def is_newer_than_tables(backend: Backend, version: Version) -> bool:
-    """Tell whether a release came after all those that crosswarp knows."""
+    """Tell whether a release is newer than every release in toolchains.toml."""
     return version.release > releases(backend)[-1]
 
 
 @cache
 def arch_releases(backend: Backend) -> dict[Arch, Range]:
     """Map each known arch, oldest first, to the releases that compile it."""
-    releases_of = {}
+    releases_by_arch = {}
     for versions, names in backend.table["archs"].items():
         for name in names:
-            releases_of[Arch(name)] = Range.parse(versions)
-    oldest_first = sorted(releases_of, key=lambda arch: (arch.number, arch.name))
-    return {arch: releases_of[arch] for arch in oldest_first}
+            releases_by_arch[Arch(name)] = Range.parse(versions)
+    oldest_first = sorted(releases_by_arch, key=lambda arch: (arch.number, arch.name))
+    return {arch: releases_by_arch[arch] for arch in oldest_first}
 
 
 @cache
@@ -37,12 +37,12 @@ def archs(backend: Backend, version: Version) -> tuple[Arch, ...]:
 
 
 def default_arch(backend: Backend) -> Arch:
-    """Give the arch of a row that names none."""
+    """Give the arch for a variant that doesn't set `archs`."""
     return Arch(backend.table["default-arch"])
 
 
 def usual_release(backend: Backend) -> Version:
-    """Give the release that `init` takes where any would do."""
+    """Give the release that `crosswarp init` picks when nothing restricts the choice."""
     return Version.parse(backend.table["usual"])
 
 
@@ -53,7 +53,7 @@ def torch_releases() -> tuple[Version, ...]:
 
 
 def torch_toolkits(torch: Version, backend: Backend) -> tuple[Version, ...] | None:
-    """List the toolkit versions that a torch is published for. None if the tables don't say."""
+    """List the toolkit versions that a torch is published for. None if toolchains.toml doesn't say."""
     toolkits = _torch_row(torch).get(backend.name)
     if toolkits is None:
         return None
@@ -66,5 +66,6 @@ def torch_python(torch: Version) -> str | None:
 
 
 def _torch_row(torch: Version) -> dict[str, Any]:
+    """Give a torch release's entry in toolchains.toml, or an empty dict for an unknown release."""
     row: dict[str, Any] = tables()["torch"].get(str(torch.release), {})
     return row

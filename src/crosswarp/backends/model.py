@@ -24,7 +24,7 @@ class Arch(msgspec.Struct, frozen=True):
     name: str
     """Such as `sm_90a`, `gfx942` or `gfx90a:xnack+`."""
     ptx: bool = False
-    """Whether the build also keeps code that the driver can compile for later chips."""
+    """Whether the build also embeds PTX, NVIDIA's intermediate code, which the driver can compile for later GPUs."""
 
     @classmethod
     def parse(cls, text: str) -> "Arch":
@@ -47,12 +47,12 @@ class Arch(msgspec.Struct, frozen=True):
 
     @property
     def number(self) -> int:
-        """90 for sm_90a, 0x90a for gfx90a: later chips of a backend have larger numbers."""
+        """A number that orders the archs of one backend, oldest first: 90 for sm_90a, and 0x90a for gfx90a."""
         return self.backend.arch_number(self)
 
     @property
     def suffix(self) -> str:
-        """The `a` or `f` of a target for one chip or one family; else empty."""
+        """NVIDIA's suffix: `a` (for one chip only, as in sm_90a) or `f` (for one family). Empty for other archs."""
         return self.backend.arch_suffix(self)
 
     def __str__(self) -> str:
@@ -68,20 +68,21 @@ class Compiler(msgspec.Struct, frozen=True, kw_only=True):
     home_variable: str
     """The variable that names the toolkit's folder."""
     usual_home: str
+    """The toolkit's default folder, such as /usr/local/cuda."""
     header: str
-    """A path below the toolkit's folder, which tells that folder from one that has only a wrapper script."""
+    """A path that exists in a real toolkit folder, but not in a folder that has only a wrapper script."""
     version_pattern: str
-    """Finds the version in the output of `--version`."""
+    """A regex whose first group is the version in the output of `--version`."""
     has_known_passes: bool = False
-    """Whether inside/preprocess.py can run each of its passes, as `guards --verify` needs."""
+    """Whether inside/preprocess.py can run its host pass and each device pass, as `guards --verify` needs."""
     other_home_variables: tuple[str, ...] = ()
     """Other variables in which build tools look for the toolkit's folder."""
     command_variables: tuple[str, ...] = ()
-    """Variables that name a program which it runs, such as its host compiler."""
+    """Environment variables that name a program for the compiler to run, such as CUDAHOSTCXX."""
     cmake_language: str | None = None
-    """The language that it compiles, in CMake's words. CMake's commands for it go through the compiler cache."""
+    """CMake's name for its language, such as `CUDA`. CMake's commands for it go through the compiler cache."""
     launcher_variable: str | None = None
-    """A variable from which builds take the command that starts it. The compiler cache puts itself in front."""
+    """A variable that overrides the compiler's command, such as PYTORCH_NVCC. It is set to use the compiler cache."""
 
 
 class Toolchain(msgspec.Struct, frozen=True, kw_only=True):
@@ -91,8 +92,9 @@ class Toolchain(msgspec.Struct, frozen=True, kw_only=True):
     with_torch: bool = False
     """Whether the build compiles against torch, whose headers include more of the toolkit."""
     on_gpu: bool = False
+    """Whether the step runs on a GPU, and so needs the libraries that are used only at run time."""
     packages: tuple[str, ...] = ()
-    """The conda packages that the row adds."""
+    """Extra conda packages, from `requires` in matrix.yaml."""
 
 
 class Layer(msgspec.Struct, frozen=True):
@@ -103,25 +105,25 @@ class Layer(msgspec.Struct, frozen=True):
 
 
 class SourceSigns(msgspec.Struct, frozen=True, kw_only=True):
-    """How a project's files show that they are meant for a backend. By default, nothing does."""
+    """Clues that a project's files are meant for a backend. The defaults match nothing: the regex `(?!)` never does."""
 
     suffixes: tuple[str, ...] = ()
     header_pattern: str = "(?!)"
-    """Matches the start of an included header's name."""
+    """A regex for the start of an included header's name."""
     script_pattern: str = "(?!)"
-    """Finds a mention in a build script."""
+    """A regex that finds a mention of the backend in a build script."""
     words: tuple[str, ...] = ()
-    """Words for it in paths and commit messages."""
+    """Words that refer to the backend in paths and commit messages."""
     cmake_values: tuple[str, ...] = ()
-    """What projects call it in their CMake options, the most usual first."""
+    """The values that select the backend in projects' CMake options, the most common first."""
     macros: tuple[str, ...] = ()
-    """Macros that builds often define on it alone."""
+    """Macros that builds often define only for this backend."""
 
 
 class Backend:
-    """A kind of hardware with its toolkit. The defaults are those of a backend that has neither.
+    """A kind of hardware with its toolkit. The defaults suit a backend with no GPU and no toolkit.
 
-    There is one instance of each, so compare them with `is`.
+    Each subclass has one instance, so compare backends with `is`.
     """
 
     name: ClassVar[str]
@@ -139,17 +141,17 @@ class Backend:
 
     @property
     def is_gpu(self) -> bool:
-        """Whether it has a toolkit, and so versions, archs and devices."""
+        """Whether this is a GPU backend. Only those have a toolkit, versions, archs and devices."""
         return self.compiler is not None
 
     # Versions
 
     usual_support: ClassVar[str] = "*"
-    """The versions that `init` guesses a project to support."""
+    """The version range that `crosswarp init` assumes a project supports."""
 
     @property
     def table(self) -> Mapping[str, Any]:
-        """Its releases and archs, in the form of a section of toolchains.toml. `facts` reads it."""
+        """This backend's section of toolchains.toml, with its releases and archs. facts.py interprets it."""
         section: Mapping[str, Any] = tables()[self.name]
         return section
 
@@ -158,24 +160,24 @@ class Backend:
         return None
 
     def default_gcc(self, version: Version | None) -> int:
-        """Give the gcc that is installed for a row which names none."""
-        return 12  # that of the default `debian_suite`
+        """Give the major version of the gcc to install if the variant doesn't set `gcc`."""
+        return 12  # the gcc of Debian bookworm, the default `debian_suite`
 
     # Archs
 
     arch_prefix: ClassVar[str | None] = None
-    """How the names of its archs start."""
+    """The prefix of its arch names, such as `sm_`."""
     usual_archs: ClassVar[tuple[str, ...]] = ()
-    """The archs that `init` guesses a project to support."""
+    """The archs that `crosswarp init` assumes a project supports."""
     arch_variables: ClassVar[tuple[str, ...]] = ()
-    """The variables through which builds usually learn the archs."""
+    """The environment variables from which builds usually read the archs."""
 
     def parse_arch(self, text: str) -> Arch | None:
         """Read an arch, given in lower case. None if it is not one of this backend's."""
         return None
 
     def arch_number(self, arch: Arch) -> int:
-        """Number an arch so that later chips have larger numbers."""
+        """Give an arch's number, which is larger for later chips."""
         return int(arch.processor.removeprefix(self.arch_prefix or ""))
 
     def arch_suffix(self, arch: Arch) -> str:
@@ -191,14 +193,14 @@ class Backend:
     code_formats: ClassVar[tuple[Format, ...]] = ()
     """The kinds of its device code that the audit can read."""
     runtime_library: ClassVar[str | None] = None
-    """Matches the file name of the toolkit's runtime, and captures its major version."""
+    """A regex for the file name of the toolkit's runtime library. Its first group is the major version."""
 
     def fit(self, image: Image, chip: Arch) -> Fit:
-        """Tell how well an image in one of `code_formats` serves a chip."""
+        """Tell whether and how an image (compiled GPU code, in one of `code_formats`) runs on a chip."""
         return Fit.NONE
 
     def best_fit(self, images: Iterable[Image], chip: Arch) -> Fit:
-        """Tell how well the best of these images serves a chip."""
+        """Give the best `fit` of these images for a chip. Images of other backends are ignored."""
         fits = [self.fit(image, chip) for image in images if image.format in self.code_formats]
         return max(fits, default=Fit.NONE)
 
@@ -210,12 +212,12 @@ class Backend:
 
     vendor: ClassVar[str] = ""
     device_nodes: ClassVar[tuple[str, ...]] = ()
-    """A machine that has none of these files has no such GPU."""
+    """The driver's files in /dev. If a machine has none of them, it has no GPU of this backend."""
     device_variables: ClassVar[tuple[str, ...]] = ()
-    """The variables with which users choose among a machine's GPUs."""
+    """The environment variables that select GPUs, such as CUDA_VISIBLE_DEVICES."""
     device_probe: ClassVar[Path | None] = None
-    """A script, run inside the variant, that writes the fields of a `Device` as JSON into the file that is its
-    argument, or `null` if it sees no GPU."""
+    """A script that runs in the variant's environment and describes the GPU. Its argument is an output file, to which
+    it writes the fields of `runtimes.model.Device` as JSON, or `null` if it sees no GPU."""
 
     def container_devices(self) -> dict[str, Any]:
         """Give the settings of a Docker host configuration that let a container use the GPU."""
@@ -224,22 +226,22 @@ class Backend:
     # Environments
 
     debian_suite: ClassVar[str] = "bookworm"
-    """The base of crosswarp's own images."""
+    """The Debian release on which crosswarp builds this backend's container images."""
     conda_home: ClassVar[str] = "."
-    """The toolkit's folder, within the prefix that holds its `conda_packages`."""
+    """The toolkit's folder, relative to the conda prefix that holds its `conda_packages`."""
     conda_libraries: ClassVar[str] = "lib"
-    """The folder of its shared libraries, within that prefix."""
+    """The folder of the toolkit's shared libraries, relative to the same prefix."""
 
     def has_recipe(self, version: Version | None) -> bool:
         """Tell whether `image_layers` can install this release."""
         return not self.is_gpu
 
     def image_layers(self, toolchain: Toolchain) -> list[Layer]:
-        """List the layers that put the toolkit on top of gcc."""
+        """List the Dockerfiles that add the toolkit to a container image that already has gcc."""
         return []
 
     def example_image(self, version: Version | None) -> str | None:
-        """Name a vendor's image for a release that has no recipe."""
+        """Name a vendor's container image, to suggest for a release that crosswarp can't install itself."""
         return None
 
     def is_in_conda(self, version: Version | None) -> bool:
@@ -253,13 +255,13 @@ class Backend:
     # torch
 
     torch_attribute: ClassVar[str | None] = None
-    """The attribute of `torch.version` that holds its version."""
+    """The attribute of `torch.version` that holds the toolkit's version."""
 
     uses_hipify: ClassVar[bool] = False
-    """Whether torch's extension builder rewrites CUDA sources for it."""
+    """Whether torch's extension builder translates CUDA sources (with hipify) for this backend."""
 
     def torch_index(self, torch: Version, toolkit: Version) -> str | None:
-        """Name the folder of PyTorch's index that has this build. None for the one in the default package index."""
+        """Name this build's folder in PyTorch's package index, such as `cu124`. None if the build is on PyPI."""
         return None
 
 

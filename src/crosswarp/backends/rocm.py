@@ -1,4 +1,4 @@
-"""AMD's GPUs, compiled for by hipcc."""
+"""The ROCm backend: AMD's GPUs and the hipcc compiler."""
 
 import re
 from collections.abc import Sequence
@@ -10,11 +10,13 @@ from crosswarp.backends.model import DOCKERFILES, Arch, Backend, Compiler, Layer
 from crosswarp.inside import SCRIPTS
 from crosswarp.versions import Version
 
-# Debian packages this one release.
+# The only ROCm release that Debian packages, and so the only one for which crosswarp can build an image.
 _DEBIAN_RELEASE = (6, 4)
 # A chip with its features, like `gfx90a:xnack+`, or a target for a family, like `gfx10-3-generic`.
 _ARCH = re.compile(r"gfx[0-9]{1,2}[0-9a-f]{2}(?::(?:xnack|sramecc)[+-])*|gfx[0-9]{1,2}(?:-[0-9])?-generic")
+# The target name of SPIR-V, a portable form that the runtime compiles for whichever chip it finds.
 _SPIR_V = "amdgcnspirv"
+# Code for a generic target runs on every chip of its family.
 _CHIPS_OF_GENERIC_TARGET = {
     "gfx9-generic": "gfx900 gfx902 gfx904 gfx906 gfx909 gfx90c",
     "gfx9-4-generic": "gfx942 gfx950",
@@ -26,7 +28,7 @@ _CHIPS_OF_GENERIC_TARGET = {
 
 
 class Rocm(Backend):
-    """The backend of rows with `rocm`. `Backend` says what each member is for."""
+    """The backend of variants with `rocm`. The base class documents each member."""
 
     name = "rocm"
     label = "ROCm"
@@ -43,7 +45,7 @@ class Rocm(Backend):
     signs = SourceSigns(
         suffixes=(".hip",),
         header_pattern=r"hip|roc",
-        script_pattern=r"(?i:(?<![a-z])(?:hip|rocm))",
+        script_pattern=r"(?i:(?<![a-z])(?:hip|rocm))",  # not after a letter, so "chip" doesn't match
         words=("rocm", "hip", "amd"),
         cmake_values=("HIP", "ROCM", "AMD"),
         macros=("USE_ROCM", "USE_HIP"),
@@ -54,7 +56,7 @@ class Rocm(Backend):
     usual_support = ">=6.1"
 
     def default_gcc(self, version: Version | None) -> int:
-        return 15  # that of the Debian suite which has ROCm
+        return 15  # the gcc of Debian forky, this backend's `debian_suite`
 
     # Archs
 
@@ -72,7 +74,7 @@ class Rocm(Backend):
         if digits.endswith("-generic"):  # it sorts as the first chip of its family: gfx10-3-generic as gfx1030
             major, _, minor = digits.removesuffix("-generic").partition("-")
             digits = f"{major}{minor or 0}0"
-        return int(digits, 16)
+        return int(digits, 16)  # hexadecimal, because of names like gfx90a
 
     def variables(self, archs: Sequence[Arch]) -> dict[str, str]:
         names = [arch.name for arch in archs]
@@ -86,26 +88,27 @@ class Rocm(Backend):
     # Device code
 
     code_formats = (Format.GFX,)
-    # auditwheel puts a hash in the name of a library that it copies into a wheel.
+    # The optional group allows for the hash that auditwheel adds to a bundled library: libamdhip64-1a2b3c.so.6.
     runtime_library = r"libamdhip64(?:[-.]\w+)?\.so\.(\d+)"
 
     def fit(self, image: Image, chip: Arch) -> Fit:
-        built = Arch(image.arch)
-        if built.processor == _SPIR_V:
+        built_arch = Arch(image.arch)
+        if built_arch.processor == _SPIR_V:
             return Fit.JIT
-        # Code that sets a feature runs only in that mode, and xnack is off unless someone turns it on.
-        mode = {"xnack": "-"} | _features(chip)
-        for feature, sign in _features(built).items():
-            if mode.get(feature, sign) != sign:
+        # Code that was compiled with a feature on (+) or off (-) runs only on a chip in the same mode.
+        # If the chip's name doesn't say, assume that xnack is off (its default), and that other features match.
+        chip_features = {"xnack": "-"} | _features(chip)
+        for feature, sign in _features(built_arch).items():
+            if chip_features.get(feature, sign) != sign:
                 return Fit.NONE
-        if built.processor == chip.processor:
+        if built_arch.processor == chip.processor:
             return Fit.NATIVE
-        if chip.processor in _CHIPS_OF_GENERIC_TARGET.get(built.processor, "").split():
+        if chip.processor in _CHIPS_OF_GENERIC_TARGET.get(built_arch.processor, "").split():
             return Fit.COMPATIBLE
         return Fit.NONE
 
     def runs_on(self, archs: Sequence[Arch], chip: Arch) -> bool:
-        # The device's probe doesn't see which mode it is in, so features are left out.
+        # Features such as xnack are ignored, because inside/amd_device.py doesn't report the chip's mode.
         images = [Image(Format.GFX, arch.processor) for arch in archs]
         return self.best_fit(images, chip) is not Fit.NONE
 
@@ -118,7 +121,7 @@ class Rocm(Backend):
 
     def container_devices(self, dev: Path = Path("/dev")) -> dict[str, Any]:
         nodes = [*dev.glob("kfd"), *dev.glob("dri/renderD*")]
-        # By number: the image may have no `render` group, or another number for it.
+        # Add the devices' groups by id, because the image may have no `render` group, or a different id for it.
         groups = sorted({node.stat().st_gid for node in nodes})
         return {"devices": ["/dev/kfd", "/dev/dri"], "group_add": [str(group) for group in groups]}
 
@@ -131,7 +134,7 @@ class Rocm(Backend):
 
     def image_layers(self, toolchain: Toolchain) -> list[Layer]:
         layers = [Layer(DOCKERFILES / "rocm.Dockerfile")]
-        if toolchain.on_gpu:  # gigabytes of BLAS kernels, which only a GPU reads
+        if toolchain.on_gpu:  # gigabytes of BLAS kernels, which are needed only to run on a GPU
             layers.append(Layer(DOCKERFILES / "rocm-gpu.Dockerfile"))
         return layers
 
@@ -148,5 +151,5 @@ class Rocm(Backend):
 
 
 def _features(arch: Arch) -> dict[str, str]:
-    """Map each target feature to its sign: `gfx90a:xnack+` has `xnack` and `+`."""
+    """Map each target feature to its sign: `gfx90a:xnack+` gives `{"xnack": "+"}`."""
     return {feature[:-1]: feature[-1:] for feature in arch.name.split(":")[1:]}

@@ -1,4 +1,4 @@
-"""Scripts that run inside a variant. Each needs only the standard library, and imports nothing from crosswarp."""
+"""Scripts that run in a variant's environment, where crosswarp isn't installed. They import nothing from it."""
 
 from pathlib import Path
 

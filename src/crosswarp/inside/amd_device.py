@@ -36,7 +36,7 @@ def arch_name(target_version: int) -> str:
 
 
 def driver_version(root: Path) -> str:
-    """Give the driver's version. The driver that comes with the kernel has none of its own, and gets the kernel's."""
+    """Give the driver's version. The kernel's built-in driver has no version, so use the kernel's for it."""
     version_file = root / "sys/module/amdgpu/version"
     version = ""
     if version_file.exists():
@@ -46,7 +46,7 @@ def driver_version(root: Path) -> str:
 
 def find_device(root: Path = Path("/")) -> dict[str, object] | None:
     """Give the fields of `Device` in runtimes/model.py, or None if there is no usable GPU."""
-    if not can_use(root / "dev/kfd"):
+    if not can_use(root / "dev/kfd"):  # the compute driver's device file
         return None
     # The driver lists each CPU and GPU of the machine as a numbered node.
     nodes = root.glob("sys/class/kfd/kfd/topology/nodes/*")

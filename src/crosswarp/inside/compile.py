@@ -1,4 +1,4 @@
-"""Runs one compiler command through ccache, with all that ccache would overlook added to its key.
+"""Runs one compiler command through ccache, adding inputs that ccache would miss to its cache key.
 
 usage: compile.py COMPILER ARGUMENT...
 
@@ -9,8 +9,8 @@ ccache learns a file's headers from one pass of the compiler, but a GPU compiler
     #include "dep.h"
     #endif
 
-It would do the same for a new header that shadows an old one. Here every `#include` counts, whatever guard stands
-around it, and so do the names of all files that one could find.
+ccache would also miss a new header that shadows an old one on the include path. So this script hashes every file that
+any `#include` names, ignoring `#if` conditions, plus the names of all files that an `#include` could find.
 
 It needs only Python 3.9's standard library. It starts once for each object file, so it avoids pathlib's slow import.
 """
@@ -25,8 +25,8 @@ import shutil
 import sys
 from collections.abc import Iterator
 
-_GAP = rb"(?: \s | /\*(?s:.*?)\*/ )*"  # spaces and comments
-# Anything that makes the compiler read a file. The group is the file's name, and is empty if a macro gives that.
+_GAP = rb"(?: \s | /\*(?s:.*?)\*/ )*"  # whitespace and /* comments */; replaces GAP in the regex below
+# Matches anything that makes the compiler read a file. The group is the file's name, or empty for `#include MACRO`.
 _INCLUDE = re.compile(
     rb"""
     (?: (?:\#|%:) GAP (?:include(?:_next)?|import|embed)\b    # `#include`; `%:` is another way to write `#`
@@ -39,17 +39,19 @@ _INCLUDE = re.compile(
 )
 # A backslash that joins a line to the next.
 _CONTINUATION = re.compile(rb"\\[ \t]*\r?\n")
-# The start of the name of a variable that may change what a compiler does, such as NVCC_APPEND_FLAGS.
+# Matches the name prefix of environment variables that may affect a compiler, such as NVCC_APPEND_FLAGS.
 _COMPILER_VARIABLE = re.compile(
     r"NVCC|HIP|HCC|CUDA|ROCM|GCC|CCC|CPATH|\w+_INCLUDE_PATH|COMPILER_PATH|SOURCE_DATE_EPOCH|LD_|CROSSWARP_INHERITED"
 )
-# The name of a file or folder that builds make, such as `a.o`. These come and go as the build runs.
+# Matches the names of build outputs, such as `a.o`. They are left out of the key, as they change during the build.
 _BUILD_PRODUCT = re.compile(
     r".*\.(o|obj|d|a|so[.\d]*|pyc|whl|log|tmp|rsp|ninja|ii|cubin|fatbin)|\.ninja_\w+|CMakeFiles|\.cmake"
 )
 # An option that a path may follow with no space, as in `-Isrc`.
 _INCLUDE_OPTION = re.compile(r"^-(I|isystem|iquote|idirafter|include|imacros)")
+# nvcc's options for a response file: a file with more arguments. gcc's form is `@FILE`.
 _RESPONSE_FILE_OPTIONS = ("--options-file", "-optf")
+# Options whose value names an output, and so isn't an input.
 _OUTPUT_OPTIONS = ("-o", "-MF", "-MT", "--dependency-output")
 
 
@@ -57,13 +59,13 @@ def possible_paths(arguments: list[str]) -> Iterator[str]:
     """List every word, and part of a word, that may name an input. `-Ia,b` gives `a` and `b` as well as itself."""
     previous = ""
     for word in arguments:
-        response_file = ""
+        response_file = None
         if word.startswith("@"):
             response_file = word[1:]
         elif previous in _RESPONSE_FILE_OPTIONS:
             response_file = word
 
-        if os.path.isfile(response_file):  # it holds more arguments
+        if response_file and os.path.isfile(response_file):
             with open(response_file, errors="surrogateescape") as stream:
                 yield from possible_paths(shlex.split(stream.read()))
         elif previous not in _OUTPUT_OPTIONS:
@@ -75,7 +77,7 @@ def possible_paths(arguments: list[str]) -> Iterator[str]:
 def named_paths(workspace: str, arguments: list[str], variables: list[tuple[str, str]]) -> set[str]:
     """Find the workspace's files and folders that the arguments or the variables name."""
     words = list(possible_paths(arguments))
-    for _, value in variables:  # a list of options, or of folders
+    for _, value in variables:  # a value may list options, separated by spaces, or folders, by colons
         words += possible_paths(re.split(r"[\s:]+", value))
     paths = set()
     for word in words:
@@ -86,19 +88,19 @@ def named_paths(workspace: str, arguments: list[str], variables: list[tuple[str,
 
 
 def visible_files(folders: set[str]) -> set[str]:
-    """List the files in these folders and behind their links. A link to a folder is listed too."""
+    """List the files below these folders, following symlinks. A symlink to a folder is itself listed too."""
     found: set[str] = set()
-    entered: set[str] = set()
+    visited_folders: set[str] = set()
     for folder in sorted(folders):
         for parent, subfolders, names in os.walk(folder, followlinks=True):
             if os.path.islink(parent):
                 found.add(parent)
             real_path = os.path.realpath(parent)
-            if real_path in entered:  # links can form a loop
+            if real_path in visited_folders:  # symlinks can form a loop
                 subfolders.clear()
                 continue
-            entered.add(real_path)
-            # os.walk enters those that are left in this list, in its order.
+            visited_folders.add(real_path)
+            # Editing the list in place sets which subfolders os.walk visits, and in which order.
             subfolders[:] = sorted(name for name in subfolders if not _BUILD_PRODUCT.fullmatch(name))
             for name in names:
                 if not _BUILD_PRODUCT.fullmatch(name):
@@ -109,17 +111,17 @@ def visible_files(folders: set[str]) -> set[str]:
 def hash_included(sources: set[str], files: set[str]) -> dict[str, bytes]:
     """Hash the sources, and each of the files that they may include, however indirectly.
 
-    An `#include` is taken to reach every file with that name, in any folder. One whose name is a macro reaches all.
+    To be safe, an `#include` is assumed to read every file with that base name, and `#include MACRO` every file.
     """
-    unreached: dict[bytes, list[str]] = {}
+    unvisited_by_name: dict[bytes, list[str]] = {}
     for path in files:
         name = os.fsencode(os.path.basename(path))
-        unreached.setdefault(name, []).append(path)
+        unvisited_by_name.setdefault(name, []).append(path)
 
     hashes = {}
-    waiting = list(sources)
-    while waiting:
-        path = waiting.pop()
+    to_visit = list(sources)
+    while to_visit:
+        path = to_visit.pop()
         if path in hashes or not os.path.isfile(path):
             continue
         with open(path, "rb") as stream:
@@ -129,14 +131,14 @@ def hash_included(sources: set[str], files: set[str]) -> dict[str, bytes]:
             if included:
                 names = [os.path.basename(included)]
             else:
-                names = list(unreached)
+                names = list(unvisited_by_name)
             for name in names:
-                waiting += unreached.pop(name, [])
+                to_visit += unvisited_by_name.pop(name, [])
     return hashes
 
 
 def key(workspace: str, arguments: list[str]) -> str:
-    """Hash all that may decide the object file and that ccache doesn't see for itself."""
+    """Hash the inputs that can affect the object file but that ccache doesn't track."""
     variables = sorted((name, value) for name, value in os.environ.items() if _COMPILER_VARIABLE.match(name))
     paths = named_paths(workspace, arguments, variables)
     sources = {path for path in paths if os.path.isfile(path)}
@@ -144,24 +146,24 @@ def key(workspace: str, arguments: list[str]) -> str:
     source_folders = {os.path.dirname(path) for path in sources}
     files = visible_files({os.path.join(workspace, "src"), *include_folders, *source_folders})
 
-    # Every file counts by its name, and those that may be included by their content too.
+    # The key has the path of every file, and also the content hash of each file that may be included.
     hashes = hash_included(sources, files)
     listing = sorted((os.path.relpath(path), hashes.get(path)) for path in files | sources)
     links = sorted((os.path.relpath(path), os.readlink(path)) for path in files if os.path.islink(path))
-    # A GPU compiler runs the gcc that it finds on PATH.
+    # A GPU compiler runs the gcc that it finds on PATH. "/" is a placeholder for a compiler that isn't found.
     host_compilers = [os.path.realpath(shutil.which(name) or os.sep) for name in ("gcc", "g++")]
 
     description = ascii((listing, links, variables, host_compilers))
-    description = description.replace(workspace, "")  # each job's workspace has another path
+    description = description.replace(workspace, "")  # the workspace's path differs for every job
     return hashlib.sha256(description.encode()).hexdigest()
 
 
 def can_cache(compiler: str, workspace: str, cache: str) -> bool:
-    """Tell whether ccache is there, and can be trusted with this compiler."""
-    # Another cache, or a wrapper of the project's own, could do anything.
+    """Tell whether ccache is installed, and is safe to use with this compiler."""
+    # If the "compiler" is itself a cache (ccache, sccache) or the project's wrapper script, its behaviour is unknown.
     if "ccache" in os.path.basename(compiler) or compiler.startswith(workspace + os.sep):
         return False
-    if "$" in cache or "$" in workspace:  # ccache would take it for a variable
+    if "$" in cache or "$" in workspace:  # ccache would expand it as an environment variable
         return False
     if not shutil.which("ccache"):
         return False
@@ -176,17 +178,17 @@ def main(command: list[str]) -> None:
     if can_cache(compiler, workspace, cache):
         os.environ.update(
             CCACHE_DIR=cache,
-            # ccache adds its namespace to its own key.
+            # ccache hashes the namespace into its cache key, which is how the extra inputs get there.
             CCACHE_NAMESPACE=os.environ["CROSSWARP_COMPILER_KEY"] + key(workspace, command[1:]),
             CCACHE_MAXSIZE=os.environ["CROSSWARP_COMPILER_CACHE_SIZE"],
             CCACHE_TEMPDIR=os.path.join(workspace, "home/.ccache"),
             # These two keep the workspace's path out of ccache's key.
             CCACHE_BASEDIR=workspace,
             CCACHE_NOHASHDIR="1",
-            CCACHE_DEPEND="1",
-            # By default it would compare the compiler's date, which differs between two installs of one package.
+            CCACHE_DEPEND="1",  # take the list of headers from the compiler's .d file, without preprocessing
+            # By default ccache compares the compiler's mtime, which differs between two installs of one package.
             CCACHE_COMPILERCHECK=f"string:{compiler} {os.path.getsize(compiler)}",
-            # It distrusts files that are brand new, and every file has just been copied in.
+            # By default ccache won't cache with very new headers, but every file was just copied into the workspace.
             CCACHE_SLOPPINESS="include_file_ctime,include_file_mtime",
         )
         command = ["ccache", *command]

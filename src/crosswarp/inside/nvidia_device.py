@@ -18,7 +18,7 @@ _VERSION_FILE = Path("/proc/driver/nvidia/version")
 
 def driver_version() -> str | None:
     """Read the version, such as 580.65.06, from the line "NVRM version: ... Kernel Module  580.65.06  Sun Jul 27"."""
-    if not _VERSION_FILE.exists():  # as under WSL
+    if not _VERSION_FILE.exists():  # WSL doesn't have this file
         return None
     first_line = _VERSION_FILE.read_text().partition("\n")[0]
     for word in first_line.split():
@@ -39,12 +39,13 @@ def find_device() -> dict[str, object] | None:
     if driver.cuDeviceGet(ctypes.byref(device), 0) != _CUDA_SUCCESS:
         return None
 
+    # The driver's API returns its results through pointer arguments.
     name = ctypes.create_string_buffer(256)
     driver.cuDeviceGetName(name, len(name), device)
     major = ctypes.c_int()
     minor = ctypes.c_int()
     driver.cuDeviceComputeCapability(ctypes.byref(major), ctypes.byref(minor), device)
-    newest_cuda = ctypes.c_int()  # 12040 is CUDA 12.4
+    newest_cuda = ctypes.c_int()  # the newest CUDA that the driver supports, as 1000 * major + 10 * minor
     driver.cuDriverGetVersion(ctypes.byref(newest_cuda))
     return {
         "name": name.value.decode(),

@@ -1,7 +1,10 @@
 """Makes Python import the wheels under test, rather than a copy of them in the sources or an editable install.
 
-It lies beside the installed wheels as `sitecustomize`, so it runs at each start of Python, after the `.pth` files.
-pipeline/steps/shadowing.py puts it there, with a file that lists the packages to take from the wheels.
+pipeline/steps/shadowing.py copies this file into the folder of the installed wheels, as sitecustomize.py. Python
+imports that module at every start, after it has processed the `.pth` files. sitecustomize.json, beside it, has:
+
+    from_wheels        the top-level modules to import from the wheels
+    installed_already  the environment's packages that have the same name as one of the wheels
 """
 
 from __future__ import annotations
@@ -12,11 +15,11 @@ import os
 import sys
 from importlib.machinery import ModuleSpec, PathFinder
 
-SITE = os.path.dirname(__file__)
+WHEELS_FOLDER = os.path.dirname(__file__)
 
 
 class WheelFinder:
-    """Finds some top-level modules in the wheels, whatever comes before those on `sys.path`."""
+    """An import hook that loads the named top-level modules from the wheels, regardless of the order of `sys.path`."""
 
     def __init__(self, names: list[str]) -> None:
         self.names = names
@@ -24,8 +27,8 @@ class WheelFinder:
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         if name not in self.names:
             return None
-        spec = PathFinder.find_spec(name, [SITE])
-        # A namespace package has no origin, and other distributions may hold parts of it.
+        spec = PathFinder.find_spec(name, [WHEELS_FOLDER])
+        # A namespace package has no origin, and is left to the normal import: other distributions may add to it.
         if spec and spec.origin:
             return spec
         return None
@@ -36,32 +39,35 @@ def hide_editable_install(distribution: str) -> None:
     from importlib import metadata
 
     for install in list(metadata.distributions(name=distribution)):
+        # pip records an editable install in direct_url.json (PEP 610).
         if '"editable"' not in (install.read_text("direct_url.json") or ""):
             continue
+        # An editable install consists of modules that register import hooks, and .pth files that extend sys.path.
         hook_modules = set()
         for file in install.files or ():
             if file.suffix == ".py":
                 hook_modules.add(file.stem)
             elif file.suffix == ".pth":
-                added = file.read_text().splitlines()
-                sys.path[:] = [folder for folder in sys.path if folder not in added]
+                added_folders = file.read_text().splitlines()
+                sys.path[:] = [folder for folder in sys.path if folder not in added_folders]
         sys.meta_path[:] = [finder for finder in sys.meta_path if finder.__module__ not in hook_modules]
 
 
-def run_the_environments_own_sitecustomize() -> None:
-    others = [folder for folder in sys.path if folder != SITE]
-    spec = PathFinder.find_spec("sitecustomize", others)
+def run_shadowed_sitecustomize() -> None:
+    """Run the environment's own sitecustomize, if it has one, because this file shadows it."""
+    other_folders = [folder for folder in sys.path if folder != WHEELS_FOLDER]
+    spec = PathFinder.find_spec("sitecustomize", other_folders)
     if spec and spec.loader:
         spec.loader.exec_module(importlib.util.module_from_spec(spec))
 
 
 def main() -> None:
-    with open(os.path.join(SITE, "sitecustomize.json"), encoding="utf-8") as file:
-        wanted = json.load(file)
-    for distribution in wanted["installed_already"]:
+    with open(os.path.join(WHEELS_FOLDER, "sitecustomize.json"), encoding="utf-8") as file:
+        config = json.load(file)
+    for distribution in config["installed_already"]:
         hide_editable_install(distribution)
-    sys.meta_path.insert(0, WheelFinder(wanted["from_wheels"]))
-    run_the_environments_own_sitecustomize()
+    sys.meta_path.insert(0, WheelFinder(config["from_wheels"]))
+    run_shadowed_sitecustomize()
 
 
 if __name__ == "sitecustomize":

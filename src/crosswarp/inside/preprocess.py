@@ -1,7 +1,9 @@
-"""Preprocesses files before and after an edit, in each pass of a variant's compilers.
+"""Preprocesses files before and after an edit, in each pass of a variant's compilers, and compares the outputs.
 
-It runs inside the variant, with only the standard library, and starts in the tree as it was before the edit. ../new
-holds the edited files, and ../request.json has the fields of `guards.verify._Request`.
+A "pass" is one trip of a compiler through a file: a GPU compiler makes one for the host, and one for each GPU arch.
+
+This script runs in the variant's environment, with only the standard library. The working folder has the unedited
+sources, ../new has the edited files, and ../request.json has the fields of `guards.verify._Request`.
 """
 
 import hashlib
@@ -14,35 +16,37 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
-# An edit moves lines, and the two runs are at different times. Neither is a difference.
+# These macros are pinned, because changed line numbers and times must not count as a difference in the output.
 FIXED_MACROS = ["-D__LINE__=0", '-D__DATE__=""', '-D__TIME__=""', '-D__TIMESTAMP__=""']
-PLAIN = "plain"
-STUBS = "../stubs"
+PLAIN_PASS = "plain"  # the name of the ordinary C++ compiler's pass
+STUBS_FOLDER = "../stubs"  # the folder of empty stub headers, which replace those that the variant lacks
+NO_ERROR = ""
 
 
 class Run(NamedTuple):
-    """One file in one pass."""
+    """The command that preprocesses one file in one pass."""
 
     path: str
-    name: str
+    pass_name: str
     command: list[str]
 
 
 class Output(NamedTuple):
-    """What a preprocessor made of a file."""
+    """The result of preprocessing one file."""
 
     digest: str
     error: str
-    """Its first error, or empty if it succeeded."""
+    """The first error message, or NO_ERROR."""
 
 
 def nvcc_passes(archs: list[str]) -> dict[str, list[str]]:
-    """Give the command for each of nvcc's passes. `nvcc -E` shows only one, so we ask what nvcc itself would run."""
+    """Give the command for each of nvcc's passes. `nvcc -E` runs only one pass, so they are read from a dry run."""
     targets = [f"-gencode=arch=compute_{arch.removeprefix('sm_')},code={arch}" for arch in archs]
     command = ["nvcc", "--dryrun", "-std=c++17", *targets, "-c", "input.cu"]
-    plan = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    dry_run = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     passes: dict[str, list[str]] = {}
-    for line in plan.splitlines():
+    # A dry run prints each step as `#$ NAME=VALUE` or `#$ COMMAND`. The preprocessing commands are those with `-E`.
+    for line in dry_run.splitlines():
         if line.startswith("#$ PATH="):
             os.environ["PATH"] = line.partition("=")[2].strip()
         elif " -E " in line and '"input.cu"' in line:
@@ -50,12 +54,12 @@ def nvcc_passes(archs: list[str]) -> dict[str, list[str]]:
             name = nvcc_pass_name(words)
             while name in passes:  # sm_90 and sm_90a have the same `__CUDA_ARCH__`
                 name += "'"
-            passes[name] = words[: words.index("input.cu")]
+            passes[name] = words[: words.index("input.cu")]  # without the placeholder input and the output
     return passes
 
 
 def nvcc_pass_name(words: list[str]) -> str:
-    """Name a pass after its arch: `-D__CUDA_ARCH__=900` is sm_90."""
+    """Name a pass after its arch: `-D__CUDA_ARCH__=900` is sm_90. The pass without that macro is the host's."""
     for word in words:
         if word.startswith("-D__CUDA_ARCH__="):
             return "sm_" + word.partition("=")[2].removesuffix("0")
@@ -76,27 +80,28 @@ PASSES_BY_COMPILER = {"nvcc": nvcc_passes, "hipcc": hipcc_passes}
 
 def list_passes(request: dict[str, Any]) -> dict[str, list[str]]:
     """Give the command for each pass of the variant: the plain C++ compiler's, and those of its toolkit."""
-    plain = [os.environ.get("CXX", "g++"), "-std=c++17", "-x", "c++"]
-    passes = {PLAIN: plain}
+    plain_command = [os.environ.get("CXX", "g++"), "-std=c++17", "-x", "c++"]
+    passes = {PLAIN_PASS: plain_command}
     if request["compiler"]:
         toolkit = os.environ.get(request["home_variable"])
         if toolkit:
-            plain.append(f"-I{toolkit}/include")
+            plain_command.append(f"-I{toolkit}/include")
         passes.update(PASSES_BY_COMPILER[request["compiler"]](request["archs"]))
-    if request["hipified"]:
+    if request["hipified"]:  # flags that imitate torch's CUDA-to-HIP renaming; every pass is repeated with them
         for name, command in list(passes.items()):
             passes[f"{name}, hipified"] = [*command, *request["hipified"]]
     return passes
 
 
 def list_runs(request: dict[str, Any]) -> list[Run]:
-    """List a run for each edited file in each pass that takes such a file."""
-    # The stand-ins come last on the include path, so that only a header which the variant lacks is taken from there.
-    flags = ["-E", "-P", "-w", *FIXED_MACROS, *request["flags"], "-idirafter", STUBS]
+    """List a run for each edited file in each pass that can compile that type of file."""
+    # `-E -P -w` preprocesses without line markers or warnings. `-idirafter` puts the stubs last on the include path,
+    # so a stub is used only if the real header is missing.
+    flags = ["-E", "-P", "-w", *FIXED_MACROS, *request["flags"], "-idirafter", STUBS_FOLDER]
     runs = []
     for name, command in list_passes(request).items():
         for path in request["files"]:
-            if path.endswith((".cu", ".hip")) and name.startswith(PLAIN):
+            if path.endswith((".cu", ".hip")) and name.startswith(PLAIN_PASS):
                 continue
             if path.endswith(".hip") and request["compiler"] != "hipcc":
                 continue
@@ -105,21 +110,21 @@ def list_runs(request: dict[str, Any]) -> list[Run]:
 
 
 def write_stubs(headers: list[str]) -> None:
-    """Make an empty stand-in for each header."""
+    """Create an empty stub file for each header."""
     for header in headers:
-        stub = Path(STUBS, header)
+        stub = Path(STUBS_FOLDER, header)
         stub.parent.mkdir(parents=True, exist_ok=True)
         if not stub.is_dir():
             stub.touch()
 
 
 def preprocess(run: Run) -> Output:
-    """Run one preprocessor. The digest leaves out the output's spacing."""
-    done = subprocess.run(run.command, capture_output=True, check=False)
-    digest = hashlib.sha256(b" ".join(done.stdout.split())).hexdigest()
-    if done.returncode == 0:
-        return Output(digest, "")
-    for line in done.stderr.decode(errors="replace").splitlines():
+    """Run one preprocessor. The digest ignores differences in whitespace."""
+    process = subprocess.run(run.command, capture_output=True, check=False)
+    digest = hashlib.sha256(b" ".join(process.stdout.split())).hexdigest()
+    if process.returncode == 0:
+        return Output(digest, NO_ERROR)
+    for line in process.stderr.decode(errors="replace").splitlines():
         if "error" in line:
             return Output(digest, line)
     return Output(digest, "it failed")
@@ -137,7 +142,9 @@ def main() -> None:
     report = []
     for run, old, new in zip(runs, before, after):  # noqa: B905 - an image's Python may be 3.9
         same = old.digest == new.digest and bool(old.error) == bool(new.error)
-        report.append({"path": run.path, "name": run.name, "command": run.command, "same": same, "error": old.error})
+        report.append(
+            {"path": run.path, "name": run.pass_name, "command": run.command, "same": same, "error": old.error}
+        )
     Path(os.environ["CROSSWARP_OUT"], "passes.json").write_text(json.dumps(report))
 
 

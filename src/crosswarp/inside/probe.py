@@ -21,39 +21,39 @@ from urllib.parse import unquote, urlsplit
 
 
 def version_text(program: str) -> str:
-    """Give what a program prints for `--version`, or nothing if it is not installed."""
+    """Give what a program prints for `--version`, or an empty string if it is not installed."""
     if not shutil.which(program):
         return ""
-    done = subprocess.run([program, "--version"], stdout=subprocess.PIPE, text=True, errors="replace", check=False)
-    return done.stdout
+    process = subprocess.run([program, "--version"], stdout=subprocess.PIPE, text=True, errors="replace", check=False)
+    return process.stdout
 
 
 def find_home(compiler: dict[str, str]) -> str | None:
-    """Find the toolkit's folder: the one that its variable names, that of the compiler on PATH, or the usual one."""
+    """Find the toolkit's folder. Try its variable (such as CUDA_HOME), the compiler on PATH, then the default path."""
     candidates = []
     if os.environ.get(compiler["home_variable"]):
         candidates.append(os.environ[compiler["home_variable"]])
-    on_path = shutil.which(compiler["name"])
-    if on_path:
-        bin_folder = Path(on_path).resolve().parent
+    compiler_on_path = shutil.which(compiler["name"])
+    if compiler_on_path:
+        bin_folder = Path(compiler_on_path).resolve().parent
         candidates.append(str(bin_folder.parent))
     candidates.append(compiler["usual_home"])
 
     for home in candidates:
-        # A wrapper script in /usr/local/bin has no toolkit around it, hence the test for a header.
+        # Require a header too, because the compiler on PATH may be just a wrapper script, as in /usr/local/bin.
         if Path(home, "bin", compiler["name"]).exists() and Path(home, compiler["header"]).exists():
             return home
     return None
 
 
 def toolkit_variables(compiler: dict[str, str]) -> dict[str, str]:
-    """Give the variables that a job needs so that the toolkit's folder and the compiler on PATH agree."""
+    """Give the variables that make a job use one toolkit: its home variable and, if needed, a PATH that prefers it."""
     home = find_home(compiler)
     if not home:
         return {}
     variables = {compiler["home_variable"]: home}
-    on_path = shutil.which(compiler["name"])
-    if not on_path or not Path(on_path).samefile(Path(home, "bin", compiler["name"])):
+    compiler_on_path = shutil.which(compiler["name"])
+    if not compiler_on_path or not Path(compiler_on_path).samefile(Path(home, "bin", compiler["name"])):
         variables["PATH"] = f"{home}/bin:{os.environ['PATH']}"
     return variables
 
@@ -62,32 +62,32 @@ def editable_installs() -> dict[str, str]:
     """Map the folder of each package that is installed in editable mode to a hash of its modules."""
     found = {}
     for package in metadata.distributions():
-        origin = json.loads(package.read_text("direct_url.json") or "{}")
+        origin = json.loads(package.read_text("direct_url.json") or "{}")  # where pip installed it from: PEP 610
         if origin.get("dir_info", {}).get("editable"):
             folder = unquote(urlsplit(origin["url"]).path)
-            found[folder] = stamp_modules(folder)
+            found[folder] = hash_module_stats(folder)
     return found
 
 
-def stamp_modules(top: str) -> str:
+def hash_module_stats(top: str) -> str:
     """Hash the sizes and times of the Python and compiled modules below a folder."""
-    summary = hashlib.sha256()
+    hasher = hashlib.sha256()
     for folder, subfolders, names in os.walk(top):
         subfolders[:] = sorted(name for name in subfolders if not name.startswith((".", "__pycache__")))
-        if "pyvenv.cfg" in names:  # a virtual environment
+        if "pyvenv.cfg" in names:  # a virtual environment, whose packages aren't this package's code
             subfolders.clear()
         for name in sorted(names):
             path = Path(folder, name)
             if name.endswith((".py", ".so")) and path.exists():
                 status = path.stat()
-                summary.update(os.fsencode(f"{path} {status.st_size} {status.st_mtime_ns}"))
-    return summary.hexdigest()
+                hasher.update(os.fsencode(f"{path} {status.st_size} {status.st_mtime_ns}"))
+    return hasher.hexdigest()
 
 
 def python_packages() -> dict[str, str]:
     """Map each installed package to its version."""
     packages = {}
-    # Backwards, so that of two copies the one that is earlier on Python's path counts.
+    # Iterate in reverse, so that if a package is installed twice, the copy that Python would import wins.
     for package in reversed(list(metadata.distributions())):
         name = package.metadata["Name"]
         if name:  # a half-removed package has none
@@ -101,7 +101,7 @@ def describe(compiler: dict[str, str] | None) -> dict[str, object]:
     compiler_version = ""
     if compiler:
         variables = toolkit_variables(compiler)
-        os.environ.update(variables)  # so as to ask the very programs that a job will run
+        os.environ.update(variables)  # probe the same programs that a job will run
         compiler_version = version_text(compiler["name"])
     return {
         "compiler": compiler_version,

@@ -1,10 +1,12 @@
-"""Runs a command in two workspaces at once, but lets only one of them move at a time.
+"""Runs a command in two workspaces at once, pausing them in turn so that only one runs at a time.
 
 usage: turns.py SECONDS FOLDERS FIRST SECOND COMMAND...
 
-Each side runs for SECONDS, and is then stopped while the other runs. Whatever drifts more slowly than that (clocks,
-heat, other users of the machine) slows both alike, so their timings can be compared. FIRST and SECOND are the two
-workspaces, and FOLDERS lists, with commas, the folders to make in each. It needs only the standard library.
+This is for benchmarks. FIRST and SECOND are the workspaces of the two builds that are compared (the "sides").
+Each side runs for SECONDS, and is then paused while the other runs. Slow changes in the machine's speed (clock rate,
+temperature, other load) therefore affect both sides equally, so their timings can be compared.
+
+FOLDERS is a comma-separated list of the folders to create in each workspace. Only the standard library is needed.
 """
 
 import os
@@ -30,48 +32,48 @@ def parent_pid(pid: int) -> int:
 
 
 def send_signal(pids: set[int], number: int) -> None:
-    """Signal those of the processes that still run, and are ours."""
+    """Send a signal to each process, skipping any that has exited or belongs to another user."""
     for pid in pids:
         with suppress(ProcessLookupError, PermissionError):
             os.kill(pid, number)
 
 
 class ProcessTree:
-    """A command and all its descendants. A process group wouldn't do: `timeout` and others leave theirs."""
+    """A command and all its descendants. A process group isn't enough: programs like `timeout` start a new one."""
 
     def __init__(self, command: list[str], folder: str) -> None:
-        self._examined = running_pids()
+        self._seen_pids = running_pids()
         self.process = subprocess.Popen(command, cwd=folder)
-        self._members = {self.process.pid}
+        self._pids = {self.process.pid}
 
     def pause(self) -> None:
-        """Stop every member. One may start a child just before it stops, so look again until none is new."""
-        to_stop = self._members
+        """Stop every process in the tree. One may fork just before it stops, so repeat until no new process appears."""
+        to_stop = self._pids
         while to_stop:
             send_signal(to_stop, signal.SIGSTOP)
-            to_stop = self._add_new_members()
+            to_stop = self._add_new_descendants()
 
     def resume(self) -> None:
-        """Let every member run again."""
-        self._members &= running_pids()
-        send_signal(self._members, signal.SIGCONT)
+        """Continue every process in the tree that still exists."""
+        self._pids &= running_pids()
+        send_signal(self._pids, signal.SIGCONT)
 
-    def _add_new_members(self) -> set[int]:
+    def _add_new_descendants(self) -> set[int]:
         """Find the descendants that have started since the last call, and return them."""
         running = running_pids()
         parents = {}
-        for pid in running - self._examined:
-            with suppress(OSError, IndexError):  # it has just ended
+        for pid in running - self._seen_pids:
+            with suppress(OSError, IndexError):  # the process has just exited
                 parents[pid] = parent_pid(pid)
-        self._examined = running
+        self._seen_pids = running
 
         added: set[int] = set()
-        while True:  # one generation each time round
-            children = {pid for pid, parent in parents.items() if parent in self._members}
-            new_children = children - self._members
+        while True:  # each iteration adds one more generation
+            children = {pid for pid, parent in parents.items() if parent in self._pids}
+            new_children = children - self._pids
             if not new_children:
                 return added
-            self._members |= new_children
+            self._pids |= new_children
             added |= new_children
 
 
@@ -108,7 +110,7 @@ def main() -> None:
 
     take_turns(float(seconds), workspaces, command)
 
-    # Only the evidence of the job around us is taken out, so each side's goes there.
+    # Only the enclosing job's evidence/ folder is copied out, so move each side's evidence/ (its timings) into it.
     for workspace in workspaces:
         Path(workspace, "evidence").rename(Path("../evidence", workspace))
 

@@ -36,10 +36,11 @@ PYTEST_SETTINGS = ("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "
 OUTPUT_SUFFIXES = (".log", ".txt", ".out", ".err")
 OUTPUT_TAIL_BYTES = 4096  # enough for a runner's summary
 
-# pytest expands variables in the report's path. This one is set only in a pytest that a test has started, so such
-# a run writes elsewhere, and its tests are not taken for the check's own.
+# The named pipe to which pytest writes its JUnit report. pytest expands environment variables in that path, but
+# leaves unset ones as they are. PYTEST_CURRENT_TEST is set only in a nested pytest (one started by a test), so a nested
+# run writes to a different file, and its tests aren't counted as the check's own.
 PIPE_NAME = "report${PYTEST_CURRENT_TEST}.xml"
-# The plugin lists here the JUnit files of the runs that it recorded, so that their tests are not read twice.
+# In this file, the plugin lists the JUnit files of the runs that it recorded, so that their tests are not read twice.
 RECORDED_REPORTS = "recorded-reports"
 
 
@@ -50,39 +51,40 @@ def main() -> int:
     workspace = Path(os.environ["CROSSWARP_OUT"]).parent
     folder = workspace / sys.argv[1]
     command = sys.argv[2]
-    before = files_of_interest(workspace)
+    mtimes_before = find_candidate_files(workspace)
 
-    plugin = HERE / "plugin"
-    install_plugin(plugin)
+    plugin_folder = HERE / "plugin"
+    install_plugin(plugin_folder)
     pipe = HERE / PIPE_NAME
-    # The user's own options come last, and so they win.
-    options = shlex.join(options_for_pytest(pipe, before))
+    # The user's PYTEST_ADDOPTS come last, so they override these options.
+    options = shlex.join(options_for_pytest(pipe, mtimes_before))
     os.environ["PYTEST_ADDOPTS"] = f"{options} {os.environ.get('PYTEST_ADDOPTS', '')}"
     # Given a folder, GoogleTest picks a new file name for each run.
-    googletest = HERE / "googletest"
-    googletest.mkdir()
-    os.environ.setdefault("GTEST_OUTPUT", f"xml:{googletest}/")
+    googletest_folder = HERE / "googletest"
+    googletest_folder.mkdir()
+    os.environ.setdefault("GTEST_OUTPUT", f"xml:{googletest_folder}/")
 
-    piped = HERE / "piped.xml"
-    code = run_with_pipe(command, pipe, piped)
+    piped_reports = HERE / "piped.xml"
+    code = run_with_pipe(command, pipe, piped_reports)
 
-    keep_all(plugin.glob("*.jsonl"), folder / "pytest")
-    keep_all([piped], folder / "pytest-junit")
-    keep_all(googletest.iterdir(), folder / "googletest")
+    copy_reports(plugin_folder.glob("*.jsonl"), folder / "pytest")
+    copy_reports([piped_reports], folder / "pytest-junit")
+    copy_reports(googletest_folder.iterdir(), folder / "googletest")
+    # Any other report file beside the pipe was written by a nested pytest. See PIPE_NAME.
     if any(path != pipe for path in HERE.glob("report*")):
         (folder / "nested-pytest").touch()
-    recorded = (plugin / RECORDED_REPORTS).read_bytes().splitlines()
-    written = written_files(workspace, before)
+    recorded_paths = (plugin_folder / RECORDED_REPORTS).read_bytes().splitlines()
+    written = written_files(workspace, mtimes_before)
     for number, path in enumerate(written):
-        if os.fsencode(path.resolve()) not in recorded:
-            keep_if_report(path, number, written, folder)
+        if os.fsencode(path.resolve()) not in recorded_paths:
+            copy_if_report(path, number, written, folder)
     return code
 
 
 def install_plugin(folder: Path) -> None:
     """Install pytest_recorder.py as a plugin, in a new folder on PYTHONPATH.
 
-    It is found through an entry point. With `-p`, pytest would fail in a command that sets its own PYTHONPATH.
+    pytest finds it through an entry point. Naming it with `-p` would make pytest fail if the command resets PYTHONPATH.
     """
     metadata = folder / "crosswarp_recorder-1.dist-info"
     metadata.mkdir(parents=True)
@@ -95,9 +97,10 @@ def install_plugin(folder: Path) -> None:
 
 def options_for_pytest(pipe: Path, files: Iterable[Path]) -> list[str]:
     """Choose the options that make pytest report each test, in case it doesn't load the plugin."""
-    # xunit1 is the form that names each test's file.
+    # xunit1 is the JUnit dialect that names each test's file.
     options = ["-p", "junitxml", "-o", "junit_family=xunit1"]
-    # Ours would override the project's own report, which its command may go on to read. That one is found afterwards.
+    # If the project configures its own JUnit file, don't override it, because the command may read that file later.
+    # `written_files` finds the project's file afterwards.
     if not any(asks_for_junit(path) for path in files if path.name in PYTEST_SETTINGS):
         options.append(f"--junitxml={pipe}")
     return options
@@ -109,12 +112,12 @@ def asks_for_junit(settings: Path) -> bool:
 
 
 def run_with_pipe(command: str, pipe: Path, target: Path) -> int:
-    """Run the command, and append all that is written to `pipe` to `target`.
+    """Run the command, and copy everything that is written to the named pipe `pipe` into `target`.
 
-    It is a pipe because each pytest run would overwrite a plain file.
+    A pipe is used because the command may run pytest several times, and each run would overwrite a regular file.
     """
     os.mkfifo(pipe)
-    # While we hold it open for writing too, the reader sees no end between two runs.
+    # `holder` keeps the pipe open for writing, so that the reader doesn't get end of file between two pytest runs.
     with pipe.open("r+b", buffering=0) as holder, pipe.open("rb") as source, target.open("wb") as reports:
         copier = threading.Thread(target=shutil.copyfileobj, args=(source, reports))
         copier.start()
@@ -122,19 +125,19 @@ def run_with_pipe(command: str, pipe: Path, target: Path) -> int:
         holder.close()
         copier.join()
     if code < 0:
-        return 128 - code  # as a shell reports a signal
+        return 128 - code  # subprocess gives -N for signal N, and a shell gives 128 + N
     return code
 
 
 # Gathering the reports
 
 
-def files_of_interest(workspace: Path) -> dict[Path, int]:
-    """Map each file that may be a report, or pytest's settings, to when it was last written."""
+def find_candidate_files(workspace: Path) -> dict[Path, int]:
+    """Map each file that may be a report, or a pytest settings file, to its modification time in nanoseconds."""
     found = {}
     for top in SEARCHED_FOLDERS:
         for folder, subfolders, names in os.walk(workspace / top):
-            # What tests write in pytest's temporary folders is their data, and no report.
+            # Skip pytest's temporary folders (pytest-of-USER): files there are test data, not reports.
             subfolders[:] = [name for name in subfolders if not name.startswith("pytest-of-")]
             for name in names:
                 if name.endswith((".xml", *OUTPUT_SUFFIXES)) or name in PYTEST_SETTINGS:
@@ -144,52 +147,54 @@ def files_of_interest(workspace: Path) -> dict[Path, int]:
     return found
 
 
-def written_files(workspace: Path, before: dict[Path, int]) -> list[Path]:
-    """List the files of interest that the command wrote. A copy of one of the project's files is only test data."""
-    after = files_of_interest(workspace)
-    untouched: dict[str, list[Path]] = {}
+def written_files(workspace: Path, mtimes_before: dict[Path, int]) -> list[Path]:
+    """List the candidate files that the command wrote. Copies of existing files are skipped, as they are test data."""
+    mtimes_after = find_candidate_files(workspace)
+    unchanged_by_name: dict[str, list[Path]] = {}
     changed = []
-    for path, written in after.items():
-        if before.get(path) == written:
-            untouched.setdefault(path.name, []).append(path)
+    for path, mtime in mtimes_after.items():
+        if mtimes_before.get(path) == mtime:
+            unchanged_by_name.setdefault(path.name, []).append(path)
         else:
             changed.append(path)
 
     files = []
     for path in sorted(changed):
-        namesakes = untouched.get(path.name, [])
-        is_copy = any(filecmp.cmp(path, namesake, shallow=False) for namesake in namesakes)
-        if not is_copy or path.name in (CTEST_LOG, CTEST_SKIPS):  # ctest's may well be the same in two build folders
+        same_name_files = unchanged_by_name.get(path.name, [])
+        is_copy = any(filecmp.cmp(path, other, shallow=False) for other in same_name_files)
+        # ctest's logs are always kept, because two build folders can have identical ones.
+        if not is_copy or path.name in (CTEST_LOG, CTEST_SKIPS):
             files.append(path)
     return files
 
 
-def new_place(path: Path, number: int, folder: Path) -> Path:
-    """Name the place for a file's copy. The name holds its time, which would be lost on the way out of a container."""
+def destination_for(path: Path, number: int, folder: Path) -> Path:
+    """Give the path for a report's copy. It includes the file's mtime, which is lost when copied out of a container."""
     folder.mkdir(parents=True, exist_ok=True)
-    return folder / f"{path.stat().st_mtime_ns}-{number}-{path.name[-50:]}"
+    return folder / f"{path.stat().st_mtime_ns}-{number}-{path.name[-50:]}"  # truncated to fit the limit on file names
 
 
-def keep_all(reports: Iterable[Path], folder: Path) -> None:
+def copy_reports(reports: Iterable[Path], folder: Path) -> None:
+    """Copy every report into the folder."""
     for number, path in enumerate(reports):
-        shutil.copyfile(path, new_place(path, number, folder))
+        shutil.copyfile(path, destination_for(path, number, folder))
 
 
-def keep_if_report(path: Path, number: int, written: list[Path], folder: Path) -> None:
-    """Copy one of the files that the command has `written`, if it may tell how tests ended."""
+def copy_if_report(path: Path, number: int, written: list[Path], folder: Path) -> None:
+    """Copy one of the files that the command has `written`, if it may contain test results."""
     if path.name == CTEST_LOG:
-        logs = new_place(path, number, folder / "ctest")
+        logs = destination_for(path, number, folder / "ctest")
         logs.mkdir()
         shutil.copyfile(path, logs / CTEST_LOG)
-        skips = path.with_name(CTEST_SKIPS)
-        if skips in written:
-            shutil.copyfile(skips, logs / CTEST_SKIPS)
+        skips_log = path.with_name(CTEST_SKIPS)
+        if skips_log in written:
+            shutil.copyfile(skips_log, logs / CTEST_SKIPS)
     elif path.suffix == ".xml" and may_be_junit(path):
-        shutil.copyfile(path, new_place(path, number, folder / "junit"))
+        shutil.copyfile(path, destination_for(path, number, folder / "junit"))
     elif path.suffix in OUTPUT_SUFFIXES:
         with path.open("rb") as stream:
             stream.seek(max(path.stat().st_size - OUTPUT_TAIL_BYTES, 0))
-            new_place(path, number, folder / "output").write_bytes(stream.read())
+            destination_for(path, number, folder / "output").write_bytes(stream.read())
 
 
 def may_be_junit(path: Path) -> bool:

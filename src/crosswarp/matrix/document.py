@@ -12,6 +12,7 @@ import yaml
 
 from crosswarp.errors import UsageError
 
+# Limits far above any real matrix.yaml, which stop a malformed file from exhausting memory or the stack.
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 32
 MAX_VALUES = 200_000
@@ -25,7 +26,7 @@ class YamlPlace(msgspec.Struct, frozen=True):
     line: int
 
     def refuse(self, message: str) -> NoReturn:
-        """End the command with an error that points at this line."""
+        """Raise a UsageError that points at this line."""
         raise UsageError(f"{self.file}:{self.line}: {message}") from None
 
 
@@ -35,11 +36,11 @@ class YamlNode(msgspec.Struct, frozen=True):
     place: YamlPlace
     value: "str | list[YamlNode] | dict[str, YamlNode] | None"
     size: int = 1
-    """How many values this holds once its aliases are written out. A few lines of aliases can stand for billions."""
+    """The number of values in this node with YAML aliases expanded. A few nested aliases can expand to billions."""
 
 
 def read_document(path: Path, shown_as: str) -> YamlNode:
-    """Read a file that holds one YAML document. Errors call the file `shown_as`."""
+    """Read a file that holds one YAML document. `shown_as` is the file's name in error messages."""
     first_line = YamlPlace(shown_as, 1)
     with path.open("rb") as stream:
         data = stream.read(MAX_BYTES + 1)
@@ -92,7 +93,7 @@ class _TreeBuilder:
         return documents
 
     def _node(self, event: yaml.Event, depth: int) -> YamlNode:
-        """Build the node that starts with this event, consuming the events of all that it holds."""
+        """Build the node that starts with this event, consuming the events of its children too."""
         line = event.start_mark.line + 1 if event.start_mark else 1
         place = YamlPlace(self._file, line)
         if depth > MAX_DEPTH:
@@ -137,20 +138,22 @@ def _scalar(event: yaml.ScalarEvent, place: YamlPlace) -> YamlNode:
 
 def _mapping(children: list[YamlNode]) -> dict[str, YamlNode]:
     """Pair up the children of a mapping, which are a key, its value, the next key and so on."""
-    own: dict[str, YamlNode] = {}
+    explicit: dict[str, YamlNode] = {}
     merged: dict[str, YamlNode] = {}
     for key, value in zip(children[::2], children[1::2], strict=True):
         if not isinstance(key.value, str):
             key.place.refuse("a key must be a word; if this is a command, put it in quotes")
-        if key.value == "<<":
+        if key.value == "<<":  # YAML's merge key, which copies in the entries of other mappings
             sources = value.value if isinstance(value.value, list) else [value]
             for source in sources:
                 if not isinstance(source.value, dict):
                     key.place.refuse("`<<` takes a mapping, like `<<: *name`")
                 merged = source.value | merged  # in YAML, the earlier source wins
-        elif key.value in own:
-            key.place.refuse(f"`{key.value}` is already set on line {own[key.value].place.line}; remove one of them")
+        elif key.value in explicit:
+            key.place.refuse(
+                f"`{key.value}` is already set on line {explicit[key.value].place.line}; remove one of them"
+            )
         else:
             # An error should point at the key: the value may start on a later line, or be an alias.
-            own[key.value] = YamlNode(key.place, value.value, value.size)
-    return merged | own
+            explicit[key.value] = YamlNode(key.place, value.value, value.size)
+    return merged | explicit

@@ -1,6 +1,7 @@
-"""Checks the patterns that users write, so that a bad one is refused with its line instead of failing when matched.
+"""Validates the globs in matrix.yaml, so that a bad one is reported with its line instead of failing when used.
 
-Each function returns the pattern to use, or raises ValueError with the fix.
+Each function returns the pattern to use, or raises a ValueError that says how to fix it.
+A "set" is a bracket expression, such as `[a-z]`.
 """
 
 import re
@@ -33,21 +34,21 @@ _CLASS_MEMBERS = {
 
 
 def glob(text: str) -> str:
-    """Check the sets in a glob, and spell out classes like `[:digit:]`, which git knows and Python doesn't."""
+    """Check the sets in a glob, and expand POSIX classes like `[:digit:]`, which git supports and Python doesn't."""
 
-    def spell_out(character_class: re.Match[str]) -> str:
+    def expand_class(character_class: re.Match[str]) -> str:
         name = character_class[1]
         if name not in _CLASS_MEMBERS:
             raise ValueError(f"{text!r} has the class {character_class[0]}; list its characters instead")
         return _CLASS_MEMBERS[name]
 
     def check_set(escape_or_set: re.Match[str]) -> str:
-        members = _CLASS.sub(spell_out, escape_or_set["members"] or "")
+        members = _CLASS.sub(expand_class, escape_or_set["members"] or "")  # an escape has no members
         for first, last in _CHARACTER_RANGE.findall(members):
             if first > last:
                 advice = "a set matches one character, so write it like [0-9] or [a-zA-Z]"
                 raise ValueError(f"{text!r} has the range {first}-{last}, which runs backwards; {advice}")
-        return _CLASS.sub(spell_out, escape_or_set[0])
+        return _CLASS.sub(expand_class, escape_or_set[0])
 
     return _ESCAPE_OR_SET.sub(check_set, text)
 
@@ -55,8 +56,8 @@ def glob(text: str) -> str:
 def ignore_pattern(text: str) -> str:
     """Check a line in the syntax of .gitignore."""
     is_comment = text.startswith("#")
-    can_be_wrong = "[" in text or "\\" in text or "!" in text
-    if is_comment or not can_be_wrong:  # the usual case, without a slow import
+    has_special_characters = "[" in text or "\\" in text or "!" in text
+    if is_comment or not has_special_characters:  # skip the slow import of `pathspec` in the usual case
         return text
     from pathspec import GitIgnoreSpec
 

@@ -16,7 +16,7 @@ FILE_NAME = "matrix.yaml"
 
 
 def find_root(start: Path) -> Path:
-    """Find the nearest folder, from `start` upwards, that has a matrix.yaml or is a repository's top; else `start`."""
+    """Find the nearest folder, from `start` upwards, that has a matrix.yaml or a .git. Default to `start`."""
     start = start.absolute()
     for folder in (start, *start.parents):
         if (folder / FILE_NAME).is_file() or (folder / ".git").exists():
@@ -27,7 +27,7 @@ def find_root(start: Path) -> Path:
 def find_matrix(path: Path | None = None, *, start: Path | None = None, required: bool = True) -> Matrix:
     """Read the file at `path`, or else the one found from `start` (by default, the current folder) upwards.
 
-    Unless it is `required`, a project with no such file gets the default matrix, which supports everything.
+    If there is no such file and `required` is false, return the default matrix, which supports everything.
     """
     if path is not None:
         return load_matrix(path)
@@ -45,7 +45,7 @@ def find_matrix(path: Path | None = None, *, start: Path | None = None, required
 
 def load_matrix(path: Path) -> Matrix:
     """Read and check a matrix.yaml. Any mistake raises a UsageError with its line."""
-    # Imported here, so that a project with no matrix.yaml doesn't pay for the YAML library.
+    # Imported here, so that a project with no matrix.yaml skips the slow import of the YAML library.
     from crosswarp.matrix import schema
     from crosswarp.matrix.document import read_document
     from crosswarp.matrix.rows import read_variants
@@ -74,7 +74,7 @@ def load_matrix(path: Path) -> Matrix:
 
 
 def _support(fields: "Fields") -> Support:
-    """Convert the keys of `support`, or of one `downstream` build."""
+    """Convert the keys of `support`, or of one entry of `downstream`, which has the same keys."""
     toolkits = {}
     for backend in BACKENDS.values():
         if not fields.get(backend.name):
@@ -82,7 +82,7 @@ def _support(fields: "Fields") -> Support:
         if backend.is_gpu:
             toolkits[backend] = fields[backend.name]
         else:
-            toolkits[backend] = ANY  # it has no versions, and its key is just `true`
+            toolkits[backend] = ANY  # the CPU has no versions, and its key's value is just `true`
     if not toolkits:
         fields.place.refuse('this names no backend; add at least one, like `cuda: ">=11.8"`')
     return Support(

@@ -17,13 +17,13 @@ COMMAND_KEYS = {
     "run": "The command, run by bash with `-e -o pipefail`.",
     "bench": "Instead of `run`: a command that writes `$CROSSWARP_BENCH_JSON`.",
 }
-"""The keys that can hold a check's command, each with its line in the manual. The key chooses the kind of step."""
+"""The keys that can hold a check's command, each with its description. The key selects the kind of step."""
 IMAGE_PYTHON = "system"
-"""The value of a row's `python` that asks for the Python which its image already has."""
+"""The value of a row's `python` that means "use the Python that the row's image already has"."""
 RELEASE_TAGS = ("v[0-9]*", "[0-9]*.[0-9]*")
 """The default of `release-tags`: `v1.2.3` and `1.2.3`."""
 TIERS = ("pr", "nightly")
-"""The default of a row's `tiers`."""
+"""The default of a row's `tiers`. A tier is a named group of rows, which `--tier` selects."""
 WHOLE_PROJECT = (".",)
 """The default of `sources`."""
 
@@ -72,12 +72,12 @@ class Support(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Requires(msgspec.Struct, frozen=True, kw_only=True):
-    """The packages to install for a variant. An export holds a hash of these fields, names included."""
+    """The packages to install for a variant. Renaming a field invalidates exported builds, which hash the names."""
 
     system: tuple[str, ...] = ()
     """apt packages."""
     cuda: tuple[str, ...] = ()
-    """conda packages that are added to the toolkit of that name."""
+    """Extra conda packages for the CUDA toolkit. `for_toolkit` finds this field by the backend's name."""
     build: tuple[str, ...] = ()
     """Python requirements of the build."""
     checks: tuple[str, ...] = ()
@@ -102,7 +102,7 @@ class Step(msgspec.Struct, frozen=True, kw_only=True):
     kind: str = "run"
     """The key of `COMMAND_KEYS` that held the command in matrix.yaml."""
     inputs: tuple[str, ...] | None = None
-    """None is the whole project."""
+    """The files, folders and globs that the step sees. None means the whole project."""
     requires: tuple[str, ...] = ()
     gpu: bool = False
     timeout: float = 3600.0
@@ -111,17 +111,20 @@ class Step(msgspec.Struct, frozen=True, kw_only=True):
     """In bytes."""
     network: bool = False
     git: bool = False
+    """Whether the step gets the git history and tags."""
     pass_env: tuple[str, ...] = ()
+    """The names of environment variables to pass on from the user's shell."""
     baseline: str | None = None
+    """For a `bench` check: the git revision to compare timings with."""
     threshold: float = 0.03
-    """As a fraction: 0.03 is 3%."""
+    """For a `bench` check: the smallest slowdown to detect, as a fraction. 0.03 is 3%."""
     budget: float = 600.0
-    """In seconds."""
+    """For a `bench` check: how long it may sample, in seconds."""
     compiler_cache: bool = True
 
     @property
     def bench(self) -> bool:
-        """Whether the command writes timings."""
+        """Whether the step is a benchmark, whose command writes timings."""
         return self.kind == "bench"
 
 
@@ -142,10 +145,13 @@ class Variant(msgspec.Struct, frozen=True, kw_only=True):
     build: Step | None = None
     checks: tuple[Step, ...] = ()
     libraries: dict[str, tuple[Arch, ...]] = {}
-    """Libraries, by glob, that are meant for only these archs."""
+    """Maps a glob of built libraries to the only archs that those libraries are meant to have code for."""
     runs_on: tuple[str, ...] = ()
+    """The labels of the CI runner that builds the variant."""
     gpu_runs_on: tuple[str, ...] = ()
+    """The labels of a CI runner that has its GPU."""
     canary: bool = False
+    """Whether its failures are only reported, and never change the exit code."""
     tiers: tuple[str, ...] = TIERS
     line: int = 0
     """The line of its row in matrix.yaml."""
@@ -182,5 +188,6 @@ class Matrix(msgspec.Struct, frozen=True, kw_only=True):
     """The macros that are defined on one backend alone, each as `NAME` or `NAME=VALUE`."""
     support: Support = msgspec.field(default_factory=Support)
     downstream: dict[str, Support] = {}
+    """By name, the builds that CI never runs, but whose version guards must be kept."""
     variants: tuple[Variant, ...] = ()
     release_tags: tuple[str, ...] = RELEASE_TAGS

@@ -14,8 +14,9 @@ from crosswarp.matrix.model import Matrix, Support, Variant
 from crosswarp.matrix.validation import outside_support
 from crosswarp.versions import ANY, Range
 
-_UNSUPPORTED = ("false", "none", "no")
-# The value of `--support`: `cuda>=12.0`, `rocm=none` or `CUBLAS_VERSION>=111100`.
+# The values that mean "this backend isn't supported", as in `--support rocm=none`.
+_UNSUPPORTED_SPELLINGS = ("false", "none", "no")
+# A regex template for the value of `--support`: `cuda>=12.0`, `rocm=none` or `CUBLAS_VERSION>=111100`.
 _SUPPORT_OPTION = r"""
     \s* (?P<key>
         (?i:{known_keys}) (?![A-Za-z_])   # a key of `support`, in any case
@@ -32,14 +33,14 @@ def override(
     """Return the matrix with these options applied, and without the variants that the new support excludes."""
     new_support = matrix.support
     for text in support:
-        with _blaming(f"--support {text}"):
-            new_support = _with_key(new_support, text)
+        with _reporting_errors_for(f"--support {text}"):
+            new_support = _apply_support_option(new_support, text)
 
     new_defines = matrix.defines | _read_defines(defines)
 
     new_hipify = matrix.hipify
     if hipify:
-        with _blaming("--hipify"):
+        with _reporting_errors_for("--hipify"):
             new_hipify = values.hipify(hipify)
 
     variants = _supported_variants(matrix.variants, new_support)
@@ -47,7 +48,7 @@ def override(
 
 
 @contextmanager
-def _blaming(option: str) -> Iterator[None]:
+def _reporting_errors_for(option: str) -> Iterator[None]:
     """Turn a parser's ValueError into an error that names the option."""
     try:
         yield
@@ -55,7 +56,7 @@ def _blaming(option: str) -> Iterator[None]:
         raise UsageError(f"{option}: {error}") from None
 
 
-def _with_key(support: Support, text: str) -> Support:
+def _apply_support_option(support: Support, text: str) -> Support:
     """Replace the key of `support` that one `--support` option names."""
     known_keys = "|".join([*BACKENDS, "torch", "archs"])
     match = re.fullmatch(_SUPPORT_OPTION.format(known_keys=known_keys), text, re.VERBOSE)
@@ -69,12 +70,13 @@ def _with_key(support: Support, text: str) -> Support:
         return replace(support, archs=tuple(map(ArchRange.parse, split_archs(value))))
     if key == "torch":
         return replace(support, torch=Range.parse(value))
+    # Any other key is a macro, whose name keeps its case.
     return replace(support, macros={**support.macros, match["key"]: Range.parse(value)})
 
 
 def _read_versions(backend: Backend, text: str) -> Range | None:
-    """Read which versions of a backend are supported. None is no version at all."""
-    if text.lower() in _UNSUPPORTED:
+    """Read which versions of a backend are supported. None means that the backend isn't supported at all."""
+    if text.lower() in _UNSUPPORTED_SPELLINGS:
         return None
     if backend.is_gpu:
         return Range.parse(text)
@@ -87,7 +89,7 @@ def _read_defines(options: Sequence[str]) -> dict[Backend, tuple[str, ...]]:
     """Group options such as `rocm=USE_ROCM` by backend."""
     defines: dict[Backend, tuple[str, ...]] = {}
     for text in options:
-        with _blaming(f"--define {text}"):
+        with _reporting_errors_for(f"--define {text}"):
             name, _, macro = text.partition("=")
             if name not in BACKENDS:
                 raise ValueError("write it like rocm=USE_ROCM")
@@ -102,7 +104,7 @@ def _supported_variants(variants: Sequence[Variant], support: Support) -> tuple[
     kept = []
     for variant in variants:
         archs = tuple(arch for arch in variant.archs if support.has_arch(arch))
-        if variant.archs and not archs:
+        if variant.archs and not archs:  # none of its archs is supported; a CPU variant has none to begin with
             continue
         narrowed = replace(variant, archs=archs)
         if not outside_support(narrowed, support):

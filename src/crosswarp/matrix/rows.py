@@ -1,4 +1,4 @@
-"""Multiplies the rows of `variants` out, and merges the top-level keys into each.
+"""Expands each row (an item of matrix.yaml's `variants` list) into variants, and merges in the top-level keys.
 
 The row `{cuda: [12.4, 12.6], torch: 2.6}` makes the variants `cuda12.4-torch2.6` and `cuda12.6-torch2.6`.
 """
@@ -14,23 +14,23 @@ from crosswarp.matrix.model import BUILD, COMMAND_KEYS, TIERS, Requires, Step, S
 from crosswarp.matrix.shapes import Fields, did_you_mean
 from crosswarp.matrix.validation import row_mistakes
 
-MAX_VARIANTS = 4096
-_BENCH_KEYS = ("baseline", "threshold", "budget")
+MAX_VARIANTS = 4096  # far above any real matrix; stops long lists from multiplying without bound
+_BENCH_KEYS = ("baseline", "threshold", "budget")  # allowed only in a `bench` check
 
 
 def read_variants(top: Fields, support: Support) -> tuple[Variant, ...]:
     """Make and check the variants of every row. `top` has the top-level keys of matrix.yaml."""
-    # Names become folders, and some file systems ignore case.
+    # Names must be unique even ignoring case, because they become folder names, and some file systems ignore case.
     by_lower_name: dict[str, Variant] = {}
     for row in top.get("variants", ()):
-        for variant in _multiply_out(top, row, support):
+        for variant in _expand_row(top, row, support):
             mistakes = row_mistakes(variant, support)
             if mistakes:
                 row.at(mistakes[0].key).refuse(mistakes[0].message)
-            earlier = by_lower_name.get(variant.name.lower())
-            if earlier:
+            first = by_lower_name.get(variant.name.lower())
+            if first:
                 row.place.refuse(
-                    f"line {earlier.line} already makes a variant `{earlier.name}`; give each its own row and `name`"
+                    f"line {first.line} already makes a variant `{first.name}`; give each its own row and `name`"
                 )
             if len(by_lower_name) == MAX_VARIANTS:
                 row.place.refuse(f"this makes more than {MAX_VARIANTS} variants")
@@ -38,22 +38,23 @@ def read_variants(top: Fields, support: Support) -> tuple[Variant, ...]:
     return tuple(by_lower_name.values())
 
 
-def _multiply_out(top: Fields, row: Fields, support: Support) -> Iterator[Variant]:
+def _expand_row(top: Fields, row: Fields, support: Support) -> Iterator[Variant]:
     """Make a variant for each combination of the row's toolkit, torch, gcc and Python versions."""
-    common = _common_part(top, row)
-    versions = row[common.backend.name] if common.backend.is_gpu else [None]
+    template = _row_template(top, row)
+    # A missing list becomes [None], because an empty list would make the product empty.
+    versions = row[template.backend.name] if template.backend.is_gpu else [None]
     torches = row.get("torch") or [None]
     gccs = row.get("gcc") or [None]
     pythons = row.get("python") or [None]
     for version, torch, gcc, python in itertools.product(versions, torches, gccs, pythons):
-        variant = replace(common, version=version, torch=torch, gcc=gcc, python=python)
+        variant = replace(template, version=version, torch=torch, gcc=gcc, python=python)
         name = variant.name or _name_from_versions(variant)
         archs = variant.archs or _default_archs(variant, support)
         yield replace(variant, name=name, archs=archs)
 
 
-def _common_part(top: Fields, row: Fields) -> Variant:
-    """Make a variant with all that is the same throughout a row. It has no versions yet."""
+def _row_template(top: Fields, row: Fields) -> Variant:
+    """Make a template with the settings that all variants of a row share. It has no versions yet."""
     backend = _backend(row)
     if row.get("tiers") == ():
         row.at("tiers").refuse("with no tier this row would never run; name one, like `[nightly]`")
@@ -61,7 +62,7 @@ def _common_part(top: Fields, row: Fields) -> Variant:
     if BUILD in top or BUILD in row:
         build = _step(BUILD, top.get(BUILD), row.get(BUILD))
     return Variant(
-        name=row.get("name", ""),
+        name=row.get("name", ""),  # if empty, `_expand_row` makes a name from the versions
         backend=backend,
         archs=tuple(dict.fromkeys(row.get("archs", ()))),
         image=row.get("image"),
@@ -80,10 +81,10 @@ def _common_part(top: Fields, row: Fields) -> Variant:
 
 def _backend(row: Fields) -> Backend:
     """Find the one backend whose key the row sets."""
-    named = [backend for backend in BACKENDS.values() if row.get(backend.name)]
-    if len(named) != 1:
+    backends = [backend for backend in BACKENDS.values() if row.get(backend.name)]
+    if len(backends) != 1:
         row.place.refuse(f"a row needs exactly one of {_backend_keys()}")
-    return named[0]
+    return backends[0]
 
 
 def _backend_keys() -> str:
@@ -110,55 +111,55 @@ def _name_from_versions(variant: Variant) -> str:
 
 
 def _default_archs(variant: Variant, support: Support) -> tuple[Arch, ...]:
-    """Choose the backend's usual arch or, if the toolkit or `support` rules that out, the oldest that both allow."""
+    """Choose the backend's default arch or, if the toolkit or `support` rules that out, the oldest that both allow."""
     if variant.version is None:
         return ()
-    usual = facts.default_arch(variant.backend)
+    default_arch = facts.default_arch(variant.backend)
     allowed = [arch for arch in facts.archs(variant.backend, variant.version) if support.has_arch(arch)]
-    if allowed and usual not in allowed:
+    if allowed and default_arch not in allowed:
         return (allowed[0],)
-    return (usual,)
+    return (default_arch,)
 
 
 def _requires(top: Fields, row: Fields) -> Requires:
     """Add the row's packages to the top-level ones, key by key."""
-    shared = top.get("requires", {})
-    own = row.get("requires", {})
-    packages = {key: shared.get(key, ()) + own.get(key, ()) for key in Requires.__struct_fields__}
+    from_top = top.get("requires", {})
+    from_row = row.get("requires", {})
+    packages = {key: from_top.get(key, ()) + from_row.get(key, ()) for key in Requires.__struct_fields__}
     return Requires(**packages)
 
 
 def _checks(top: Fields, row: Fields) -> tuple[Step, ...]:
-    """Give the top-level checks as the row changes them.
+    """Give a row's checks: the top-level checks, with the row's changes applied.
 
     A row's `checks` is either a list of the names to keep, or a mapping that adds and changes checks. In the mapping,
-    `false` drops a check, and has been read as None.
+    `false` drops a check, and the schema has already converted that `false` to None.
     """
-    shared = top.get("checks", {})
-    own = row.get("checks", {})
+    from_top = top.get("checks", {})
+    from_row = row.get("checks", {})
 
     def must_exist(name: str) -> None:
-        if name not in shared:
-            row.at("checks").refuse(f"there is no check `{name}`; {did_you_mean(name, shared)}")
+        if name not in from_top:
+            row.at("checks").refuse(f"there is no check `{name}`; {did_you_mean(name, from_top)}")
 
-    if isinstance(own, tuple):
-        for name in own:
+    if isinstance(from_row, tuple):  # the list form
+        for name in from_row:
             must_exist(name)
-        return tuple(_step(name, shared[name], None) for name in shared if name in own)
+        return tuple(_step(name, from_top[name], None) for name in from_top if name in from_row)
 
-    dropped = [name for name in own if own[name] is None]
+    dropped = [name for name in from_row if from_row[name] is None]
     for name in dropped:
         must_exist(name)
     checks = []
-    for name in shared | own:
+    for name in from_top | from_row:
         if name not in dropped:
-            checks.append(_step(name, shared.get(name), own.get(name)))
+            checks.append(_step(name, from_top.get(name), from_row.get(name)))
     return tuple(checks)
 
 
-def _step(name: str, shared: Fields | None, own: Fields | None) -> Step:
+def _step(name: str, from_top: Fields | None, from_row: Fields | None) -> Step:
     """Make a step from its top-level definition and the row's. Where both set a key, the row's wins."""
-    definitions = [fields for fields in (shared, own) if fields is not None]
+    definitions = [fields for fields in (from_top, from_row) if fields is not None]
     settings: dict[str, Any] = {}
     for fields in definitions:
         commands = [key for key in COMMAND_KEYS if key in fields]
@@ -171,10 +172,10 @@ def _step(name: str, shared: Fields | None, own: Fields | None) -> Step:
             else:
                 settings[key.replace("-", "_")] = value
 
-    last = definitions[-1]
+    last_definition = definitions[-1]
     if "run" not in settings:
-        last.place.refuse(f"`{name}` has no command; add `run: ...`")
+        last_definition.place.refuse(f"`{name}` has no command; add `run: ...`")
     for key in _BENCH_KEYS:
         if key in settings and settings["kind"] != "bench":
-            last.at(key).refuse(f"`{key}` is for timings; write `bench` instead of `run` in `{name}`")
+            last_definition.at(key).refuse(f"`{key}` is for timings; write `bench` instead of `run` in `{name}`")
     return Step(name=name, **settings)

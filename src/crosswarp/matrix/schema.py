@@ -1,6 +1,6 @@
 """Declares every key of matrix.yaml, with the shape of its value and a description.
 
-Reading the file, the JSON Schema and the manual's tables all come from here. After a change, run `./dev -s reference`.
+The parser, the JSON Schema and the manual's tables all come from here. After a change, run `./dev -s reference`.
 The mappings that have a key for each backend are made by functions, so that they see every registered backend.
 """
 
@@ -11,6 +11,7 @@ from crosswarp.matrix.model import COMMAND_KEYS
 from crosswarp.matrix.shapes import JsonSchema, ListOf, MapOf, MapOrList, OrOff, Scalar, YamlKey, YamlMapping
 from crosswarp.versions import Range, Version
 
+# A Scalar takes its parser, and then the JSON types other than "string" that the JSON Schema accepts for it.
 _FLAG = Scalar(values.flag, "boolean")
 _RANGE = Scalar(Range.parse, "number", "boolean")
 _COMMAND = Scalar(values.command)

@@ -1,4 +1,4 @@
-"""Picks variants by name and by tier."""
+"""Picks variants by name and by tier. A tier is a named group of rows in matrix.yaml, such as `nightly`."""
 
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
@@ -11,7 +11,7 @@ from crosswarp.matrix.shapes import did_you_mean
 def select(matrix: Matrix, patterns: Sequence[str] = (), tier: str | None = None) -> list[Variant]:
     """List the variants that are in the tier and match any of the globs, in the order of matrix.yaml.
 
-    A tier or a glob that matches nothing is refused: a typo must not pass by running nothing.
+    A tier or a glob that matches nothing is an error, because a typo would otherwise run nothing and report success.
     """
     variants = list(matrix.variants)
     if not variants:
@@ -22,14 +22,14 @@ def select(matrix: Matrix, patterns: Sequence[str] = (), tier: str | None = None
         return variants
 
     names = [variant.name for variant in variants]
-    chosen: set[str] = set()
+    chosen_names: set[str] = set()
     for pattern in patterns:
         matches = [name for name in names if fnmatchcase(name, pattern)]
         if not matches:
-            within = f" in the tier `{tier}`" if tier else ""
-            raise UsageError(f"no variant{within} matches `{pattern}`; {did_you_mean(pattern, names)}")
-        chosen.update(matches)
-    return [variant for variant in variants if variant.name in chosen]
+            tier_phrase = f" in the tier `{tier}`" if tier else ""
+            raise UsageError(f"no variant{tier_phrase} matches `{pattern}`; {did_you_mean(pattern, names)}")
+        chosen_names.update(matches)
+    return [variant for variant in variants if variant.name in chosen_names]
 
 
 def _in_tier(variants: list[Variant], tier: str) -> list[Variant]:

@@ -1,6 +1,6 @@
-"""The shapes that a value of matrix.yaml can have. schema.py nests them to declare the whole file.
+"""Parsers for each shape of value in matrix.yaml (scalar, list, mapping). schema.py nests them to declare the file.
 
-For example, `ListOf(Scalar(Version.parse))` reads `[12.4, 13.0]` as two versions, and refuses `{a: b}` with its line.
+For example, `ListOf(Scalar(Version.parse))` reads `[12.4, 13.0]` as two versions, and reports `{a: b}` as an error.
 """
 
 from collections.abc import Callable, Collection
@@ -15,27 +15,27 @@ JsonSchema = dict[str, Any]
 
 
 class Shape(Protocol):
-    """A kind of value, which can both read a node and describe itself."""
+    """A type of value. It can parse a YAML node, and describe itself as a JSON Schema."""
 
     def read(self, node: YamlNode, key: str) -> Any:
-        """Convert the node, or refuse it. `key` is the key that it stands under, for error messages."""
+        """Convert the node, or raise UsageError. `key` is the node's key in its parent, for error messages."""
 
     def schema(self) -> JsonSchema:
-        """Describe what `read` accepts."""
+        """Give the JSON Schema of the values that `read` accepts."""
 
 
 def did_you_mean(word: str, choices: Collection[str]) -> str:
     """Suggest the choice that is closest to a misspelt word, or else list them all."""
     import difflib
 
-    close = difflib.get_close_matches(word.lower(), choices, n=1)
-    if close:
-        return f"did you mean `{close[0]}`?"
+    close_matches = difflib.get_close_matches(word.lower(), choices, n=1)
+    if close_matches:
+        return f"did you mean `{close_matches[0]}`?"
     return f"choose from: {', '.join(choices) or 'none'}"
 
 
 class Fields(dict[str, Any]):
-    """A mapping whose values have been read. It remembers each key's line, for errors that are found later."""
+    """A mapping whose values have been parsed. It remembers each key's line, for errors that are found later."""
 
     def __init__(self, place: YamlPlace) -> None:
         self.place = place
@@ -46,14 +46,14 @@ class Fields(dict[str, Any]):
         self._key_places[key] = place
 
     def at(self, key: str) -> YamlPlace:
-        """Give the line of a key or, if it was left out, that of the mapping."""
+        """Give the line of a key, or the mapping's own line if the key is absent."""
         return self._key_places.get(key, self.place)
 
 
 class Scalar:
     """A single value, which `parse` converts from text.
 
-    `json_types` lists what an editor may take it for besides a string: to an editor, an unquoted 12.4 is a "number".
+    `json_types` are the types besides "string" that the JSON Schema accepts: editors see an unquoted 12.4 as a number.
     """
 
     def __init__(self, parse: Callable[[str], object] = str, *json_types: str) -> None:
@@ -77,7 +77,7 @@ class Scalar:
 
 
 class ListOf:
-    """A list, read as a tuple. A single value stands for a list of one, or for the items that `split` finds in it."""
+    """A list, read as a tuple. A scalar is read as a list of one item, or is divided by `split` if that is given."""
 
     def __init__(self, item: Shape, split: Callable[[str], list[str]] | None = None) -> None:
         self.item = item
@@ -110,7 +110,7 @@ class MapOf:
     def read(self, node: YamlNode, key: str) -> Fields:
         fields = Fields(node.place)
         for name, child in _entries(node, key).items():
-            self.key.read(YamlNode(child.place, name), key)
+            self.key.read(YamlNode(child.place, name), key)  # only to validate the name
             fields.add(name, self.value.read(child, name), child.place)
         return fields
 
@@ -119,16 +119,16 @@ class MapOf:
 
 
 class YamlKey(msgspec.Struct, frozen=True):
-    """What a `YamlMapping` knows of one of its keys."""
+    """The declaration of one key of a `YamlMapping`."""
 
     shape: Shape
     description: str
 
 
 class YamlMapping:
-    """A mapping with fixed keys. It skips those that start with `x-`, where users can keep their anchors.
+    """A mapping with fixed keys. Keys that start with `x-` are ignored, so users can define YAML anchors under them.
 
-    With a `shorthand`, a single value stands for that key: `build: make` is `build: {run: make}`.
+    `shorthand` is the key that a bare scalar is assigned to: with "run", `build: make` means `build: {run: make}`.
     """
 
     def __init__(self, keys: dict[str, YamlKey], shorthand: str | None = None) -> None:
@@ -196,7 +196,7 @@ class MapOrList:
 
 
 def _entries(node: YamlNode, key: str) -> dict[str, YamlNode]:
-    """Give the entries of a node that must be a mapping, or empty."""
+    """Give the entries of a mapping node. A null node has none, and any other node is an error."""
     if node.value is None:
         return {}
     if not isinstance(node.value, dict):

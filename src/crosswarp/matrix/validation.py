@@ -11,21 +11,21 @@ from crosswarp.versions import Version
 
 
 class RowMistake(msgspec.Struct, frozen=True):
-    """One thing that is wrong with a row."""
+    """One error in a row, which is an item of matrix.yaml's `variants` list."""
 
     key: str
-    """The key of the row whose line the error points at."""
+    """The row's key that is at fault. The error is reported at that key's line."""
     message: str
 
 
 def row_mistakes(variant: Variant, support: Support) -> list[RowMistake]:
     """List a variant's mistakes. The first is the one to report, since the others may follow from it."""
     mistakes = list(_archs_of_other_backends(variant))
-    # A release that is newer than the tables is taken on trust, so that users needn't wait for crosswarp.
+    # A release that is newer than toolchains.toml isn't checked, so that users needn't wait for a crosswarp update.
     if variant.version and not facts.is_newer_than_tables(variant.backend, variant.version):
         mistakes += _unknown_release(variant, variant.version)
-        mistakes += _archs_beyond_toolkit(variant, variant.version)
-        mistakes += _gcc_beyond_toolkit(variant, variant.version)
+        mistakes += _archs_unsupported_by_toolkit(variant, variant.version)
+        mistakes += _gcc_too_new(variant, variant.version)
         mistakes += _torch_without_build(variant, variant.version)
     mistakes += _conflicts_with_image(variant)
     mistakes += outside_support(variant, support)
@@ -45,7 +45,7 @@ def outside_support(variant: Variant, support: Support) -> list[RowMistake]:
         mistakes.append(RowMistake(backend.name, message))
     for arch in variant.archs:
         if not support.has_arch(arch):
-            message = f"{arch} is outside `support` ({_listed(support.archs)}); add it there, or remove it here"
+            message = f"{arch} is outside `support` ({_comma_list(support.archs)}); add it there, or remove it here"
             mistakes.append(RowMistake("archs", message))
     if variant.torch and variant.torch not in support.torch:
         message = f"torch {variant.torch} is outside `support` ({support.torch}); widen that, or remove it here"
@@ -74,16 +74,17 @@ def _unknown_release(variant: Variant, version: Version) -> Iterator[RowMistake]
         return
     position = bisect(releases, version)
     neighbours = releases[max(0, position - 1) : position + 1]
-    message = f"there is no {variant.toolkit}; the nearest releases are {_listed(neighbours)}"
+    message = f"there is no {variant.toolkit}; the nearest releases are {_comma_list(neighbours)}"
     yield RowMistake(variant.backend.name, message)
 
 
-def _archs_beyond_toolkit(variant: Variant, version: Version) -> Iterator[RowMistake]:
+def _archs_unsupported_by_toolkit(variant: Variant, version: Version) -> Iterator[RowMistake]:
     backend = variant.backend
     for arch in variant.archs:
+        # `processor` is the arch's name without +PTX or features such as `:xnack+`, as toolchains.toml lists it.
         releases = facts.arch_releases(backend).get(Arch(arch.processor))
         if releases is None:
-            advice = f"choose from {_listed(facts.archs(backend, version))}"
+            advice = f"choose from {_comma_list(facts.archs(backend, version))}"
         elif version not in releases:
             advice = f"it needs {backend.label} {releases}"
         else:
@@ -91,7 +92,7 @@ def _archs_beyond_toolkit(variant: Variant, version: Version) -> Iterator[RowMis
         yield RowMistake("archs", f"{variant.toolkit} can't compile for {arch.name}; {advice}")
 
 
-def _gcc_beyond_toolkit(variant: Variant, version: Version) -> Iterator[RowMistake]:
+def _gcc_too_new(variant: Variant, version: Version) -> Iterator[RowMistake]:
     if not variant.gcc:
         return
     newest = variant.backend.newest_gcc(version)
@@ -105,9 +106,9 @@ def _torch_without_build(variant: Variant, version: Version) -> Iterator[RowMist
         return
     toolkits = facts.torch_toolkits(variant.torch, variant.backend)
     if toolkits and not any(toolkit.release == version for toolkit in toolkits):
-        message = f"torch {variant.torch} has no build for {variant.toolkit}; it has {_listed(toolkits)}"
+        message = f"torch {variant.torch} has no build for {variant.toolkit}; it has {_comma_list(toolkits)}"
         yield RowMistake("torch", message)
 
 
-def _listed(items: Iterable[object]) -> str:
+def _comma_list(items: Iterable[object]) -> str:
     return ", ".join(map(str, items))

@@ -1,4 +1,4 @@
-"""Parses the single values of matrix.yaml. Each parser returns the value, or raises ValueError with the fix."""
+"""Parses matrix.yaml's scalar values. Each parser returns the value, or raises a ValueError that suggests a fix."""
 
 import posixpath
 import re
@@ -10,14 +10,14 @@ from crosswarp.versions import Version
 TRUE_SPELLINGS = ("true", "yes", "on")
 FALSE_SPELLINGS = ("false", "no", "off")
 
-_OLDEST_PYTHON = Version((3, 9))  # the scripts that run inside a variant need it
-_SMALLEST_SIZE = 6 << 20  # Docker refuses a lower limit on memory
+_OLDEST_PYTHON = Version((3, 9))  # the scripts in inside/ need at least this version
+_MIN_MEMORY_BYTES = 6 << 20  # Docker rejects a memory limit below 6 MiB
 
 # A requirement that is only a package's name, such as `scikit-build-core`.
 _BARE_PACKAGE = r"[A-Za-z0-9]+([._-][A-Za-z0-9]+)*"
 # `90`, `90s`, `20 min` or `1.5h`.
 _TIME = r"(?P<number>[0-9]{1,6}(?:\.[0-9]+)?) *(?P<unit>|s|sec|seconds?|m|min|minutes?|h|hours?)"
-_SECONDS_IN_UNIT = {"": 1, "s": 1, "m": 60, "h": 3600}
+_SECONDS_IN_UNIT = {"": 1, "s": 1, "m": 60, "h": 3600}  # by the unit's first letter; no unit means seconds
 # `512m`, `8gb` or `1.5 gib`.
 _SIZE = r"(?P<number>[0-9]{1,6}(?:\.[0-9]+)?) *(?P<unit>[kmgt])i?b?"
 _BYTES_IN_UNIT = {"k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
@@ -25,18 +25,18 @@ _BYTES_IN_UNIT = {"k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
 _PERCENTAGE = r"(?P<number>[0-9]{1,3}(?:\.[0-9]+)?) *%"
 
 
-def _text_matching(pattern: str, complaint: str) -> Callable[[str], str]:
-    """Make a parser that strips its text, and refuses it with the complaint unless all of it matches the pattern."""
+def _text_matching(pattern: str, error_text: str) -> Callable[[str], str]:
+    """Make a parser that strips its text, and raises ValueError with `error_text` unless the regex matches it all."""
 
     def parse(text: str) -> str:
         if not re.fullmatch(pattern, text.strip(), re.ASCII):
-            raise ValueError(f"{text!r} {complaint}")
+            raise ValueError(f"{text!r} {error_text}")
         return text.strip()
 
     return parse
 
 
-# These end up in paths and in shell commands, so each allows only the characters that its kind needs.
+# These values are used in paths and shell commands, so each parser allows only the characters that it needs.
 name = _text_matching(r"[A-Za-z0-9][\w.+-]{0,99}", "can't be a name; use up to 100 ASCII letters, digits and . _ + -")
 identifier = _text_matching(r"[A-Za-z_]\w*", "can't be the name of a variable or macro; use letters, digits and _")
 define = _text_matching(r"[A-Za-z_]\w*(=.*)?", "is not a macro; write NAME or NAME=VALUE")
@@ -71,7 +71,7 @@ def check_name(text: str) -> str:
 
 def requirement(text: str) -> str:
     """Read a Python requirement, and return it in its standard spelling."""
-    if re.fullmatch(_BARE_PACKAGE, text):  # the usual case, without a slow import
+    if re.fullmatch(_BARE_PACKAGE, text):  # skip the slow import of `packaging` in the usual case
         return text
     from packaging.requirements import InvalidRequirement, Requirement
 
@@ -90,7 +90,7 @@ def relative_path(text: str) -> str:
 
 
 def hipify(text: str) -> Hipify:
-    """Read the value of `hipify` or of `--hipify`."""
+    """Read the value of `hipify` or `--hipify`, which says whether ROCm builds translate CUDA sources to HIP."""
     word = text.lower()
     if word == "torch":
         return Hipify.TORCH
@@ -119,8 +119,8 @@ def seconds(text: str) -> float:
     match = re.fullmatch(_TIME, text.strip().lower())
     if not match or float(match["number"]) == 0:
         raise ValueError(f"{text!r} is not a time; write it like 90s, 20m or 2h")
-    initial = match["unit"][:1]
-    return float(match["number"]) * _SECONDS_IN_UNIT[initial]
+    unit_letter = match["unit"][:1]
+    return float(match["number"]) * _SECONDS_IN_UNIT[unit_letter]
 
 
 def size(text: str) -> int:
@@ -128,7 +128,7 @@ def size(text: str) -> int:
     match = re.fullmatch(_SIZE, text.strip().lower())
     if match:
         byte_count = int(float(match["number"]) * _BYTES_IN_UNIT[match["unit"]])
-        if byte_count >= _SMALLEST_SIZE:
+        if byte_count >= _MIN_MEMORY_BYTES:
             return byte_count
     raise ValueError(f"{text!r} is not a size of 6M or more; write it like 512M or 8G")
 
