@@ -4,8 +4,8 @@
 
     crosswarp.nox.register()
 
-nox runs sessions one after another, but variants should build side by side. So the first of our sessions to start runs
-all the selected ones at once, and each session then only reports its own result.
+nox runs sessions one after another, but variants should build in parallel. So the first crosswarp session to start runs
+the steps of all selected sessions at once, and each session then only reports its own result.
 """
 
 import logging
@@ -30,7 +30,7 @@ from crosswarp.results import Result, Status, nothing_could_run
 from crosswarp.settings import in_ci
 from crosswarp.storage import RESULTS_FOLDER
 
-# The commands that get a session too, with its description.
+# The crosswarp commands that also get a nox session, each with the session's description.
 _COMMANDS = {
     "guards": "Find dead and wrong version guards.",
     "triage": "Find the commit that broke a variant, and try its revert.",
@@ -55,7 +55,7 @@ def register(matrix: str | os.PathLike[str] | None = None) -> None:
     for step in steps:
         sessions.add(step)
     for name, description in _COMMANDS.items():
-        if name not in steps:  # a check of the same name wins
+        if name not in steps:  # if a check has the same name, keep the check's session
             _add_command(name, description, matrix_path)
 
 
@@ -68,7 +68,7 @@ def _add_command(name: str, description: str, matrix_path: Path | None) -> None:
     def run(session: nox.Session) -> None:
         session.run(*command, *session.posargs)
 
-    run.__doc__ = description
+    run.__doc__ = description  # nox lists the docstring as the session's description
     nox.session(name=name, venv_backend="none", default=False)(run)
 
 
@@ -90,11 +90,11 @@ class _Selection(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def _read_selection(session: nox.Session) -> _Selection:
-    """Ask nox what was selected. It has no public way, so this is the one place that uses its internals."""
+    """Ask nox what was selected. nox has no public API for that, so this function alone uses its internals."""
     try:
         runner = session._runner
         config = runner.global_config
-        names = {session.name}  # it has left nox's queue already
+        names = {session.name}  # the current session is no longer in nox's queue
         for other, is_queued in runner.manifest.list_all_sessions():
             if is_queued:
                 names.add(other.friendly_name)
@@ -120,10 +120,10 @@ class _StepSessions:
         self.results: dict[tuple[str, str], Result] = {}
         """By variant and step."""
         self.error: str | None = None
-        """Why the shared run could not take place. Every session then fails with it."""
+        """The error message if the shared run could not take place. Every session then fails with this message."""
 
     def step_names(self) -> list[str]:
-        """List the steps that get a session. The audit gets none, being part of `build`."""
+        """List the steps that get a session. The audit has none, because the `build` session includes it."""
         names = []
         for variant in self.matrix.variants:
             for step in variant.step_names:
@@ -150,7 +150,7 @@ class _StepSessions:
             if step in variant.step_names:
                 parameters.append(nox.param(variant, id=variant.name, tags=[variant.backend.name, *variant.tiers]))
         for_each_variant = nox.parametrize("variant", parameters)(run)
-        # Not under nox's -j: sessions in separate processes could not keep benchmarks apart from builds.
+        # Opt out of nox's -j, because sessions in separate processes could run a build during a benchmark.
         nox.session(name=step, venv_backend="none", allow_parallel=False)(for_each_variant)
 
     def _run_selected(self, session: nox.Session) -> None:
@@ -171,8 +171,10 @@ class _StepSessions:
         click.echo(f"\n{summary(results, self.matrix.root / RESULTS_FOLDER)}\n")
 
     def _tasks(self, selection: _Selection, *, exporting: bool) -> list[Task]:
-        # A lone session counts as named: if it were skipped, nox would exit 0 with nothing done.
+        # Sessions that the user named must run. So must a single session: if it were skipped, nox would exit 0 with
+        # nothing done.
         all_must_run = selection.by_name or len(selection.names) == 1
+        # Under `strict`, every step that this machine is expected to run is required.
         strict = all_must_run or selection.by_filter or in_ci()
         tasks = []
         for variant in self.matrix.variants:
@@ -195,7 +197,7 @@ class _StepSessions:
             message = f"{label(result)}, with no verdict: {reason}"
             if result.is_missed:
                 session.error(message)
-            session.skip(message)  # not a success, for which nox would not show the message in its summary
+            session.skip(message)  # a skip, because nox's summary shows no message for a success
         else:
             if result.step != step and not result.reason:
                 reason = f"its {result.step}: {reason}"  # as in `its build: src/a.cu:3: ...`
@@ -203,15 +205,16 @@ class _StepSessions:
 
     def _report_no_pass(self, session: nox.Session, variant: Variant, result: Result, reason: str) -> NoReturn:
         """Fail a session whose step failed or did not run, unless that is allowed."""
-        if variant.canary:
+        if variant.canary:  # a canary variant is allowed to fail
             session.skip(f"canary, {label(result)}: {reason}")
         is_optional = result.status is Status.NOT_RUN and not result.required
+        # If no step at all could run, fail anyway, so that nox doesn't exit 0 with nothing done.
         if is_optional and not nothing_could_run(self.results.values()):
             session.skip(reason)
         session.error(reason)
 
     def _deciding_result(self, variant: Variant, step: str) -> Result:
-        """Give the result of the build or its audit if that went wrong, and else the step's own."""
+        """Return the result of the build or the audit if either did not pass, and otherwise the step's own result."""
         for earlier_step in (BUILD, AUDIT):
             result = self.results[variant.name, earlier_step]
             if not result.status.is_good:

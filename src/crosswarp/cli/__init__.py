@@ -13,8 +13,8 @@ from crosswarp.cli.verbosity import VERBOSE_OPTION
 from crosswarp.errors import CrosswarpError, Exit
 from crosswarp.runtimes.interrupts import interruptible
 
-# A shell reports a program that a signal killed as this, plus the signal's number.
-_KILLED_BY_SIGNAL = 128
+# By shell convention, a program killed by a signal exits with 128 plus the signal's number.
+_SIGNAL_EXIT_BASE = 128
 
 
 class LazyGroup(click.Group):
@@ -30,32 +30,35 @@ class LazyGroup(click.Group):
             return None
         module = importlib.import_module(f"{commands.__name__}.{cmd_name}")
         command: click.Command = module.command
-        # Added here, so that no command can forget it. click may ask for a command more than once.
+        # Add --verbose here, so that every command has it. Check first, because click may call this more than once.
         if VERBOSE_OPTION not in command.params:
             command.params.append(VERBOSE_OPTION)
-        if ctx.resilient_parsing:  # the shell is asking how to complete a word
+        if ctx.resilient_parsing:  # true during shell tab completion
             from crosswarp.cli.completion import offer_names
 
             offer_names(command)
         return command
 
     def invoke(self, ctx: click.Context) -> object:
-        """Run the command. After Ctrl-C or a closed pipe click would exit 1, which here means that a step failed."""
+        """Run the command, and exit with the signal's code after Ctrl-C or a closed pipe.
+
+        click would exit with 1 in those cases, but crosswarp uses 1 to mean that a step failed.
+        """
         try:
             return super().invoke(ctx)
         except KeyboardInterrupt:
             click.echo("interrupted", err=True)
-            ctx.exit(_KILLED_BY_SIGNAL + signal.SIGINT)
+            ctx.exit(_SIGNAL_EXIT_BASE + signal.SIGINT)
         except BrokenPipeError:
             _discard_further_output()
-            ctx.exit(_KILLED_BY_SIGNAL + signal.SIGPIPE)
+            ctx.exit(_SIGNAL_EXIT_BASE + signal.SIGPIPE)
 
 
 def _discard_further_output() -> None:
-    """Point both streams at /dev/null. Python flushes them as it ends, and would complain of the closed pipe."""
-    nowhere = os.open(os.devnull, os.O_WRONLY)
-    os.dup2(nowhere, sys.stdout.fileno())
-    os.dup2(nowhere, sys.stderr.fileno())
+    """Redirect stdout and stderr to /dev/null, because Python flushes them at exit and would report the closed pipe."""
+    devnull = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(devnull, sys.stdout.fileno())
+    os.dup2(devnull, sys.stderr.fileno())
 
 
 @click.group(

@@ -29,7 +29,9 @@ class _NameFromMatrix(click.types.StringParamType):
     def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> list[CompletionItem]:
         try:
             matrix = find_matrix(ctx.params.get("matrix_path"))
-        except CrosswarpError:  # an error would land in the middle of the user's command line
+        except (
+            CrosswarpError
+        ):  # stay silent, because an error would be printed in the middle of the user's command line
             return []
         names = []
         for variant in matrix.variants:
@@ -40,7 +42,7 @@ class _NameFromMatrix(click.types.StringParamType):
 
 
 def offer_names(command: click.Command) -> None:
-    """Make those of a command's parameters that take such names complete them."""
+    """Turn on completion for a command's variant, step and tier parameters."""
     for parameter in command.params:
         long_form = parameter.opts[-1]
         if long_form in _NAMES_FOR_PARAMETER:

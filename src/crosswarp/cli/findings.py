@@ -15,7 +15,7 @@ _WRITERS = {"text": as_text, "sarif": as_sarif, "github": as_github}
 
 
 def print_findings(findings: Sequence[Finding], output_format: str, **json_fields: object) -> None:
-    """Print findings in the format that `--format` chose. Only JSON has room for the further fields."""
+    """Print findings in the format that `--format` chose. `json_fields` are printed only in JSON output."""
     if output_format == "json":
         print_json(findings=findings, **json_fields)
     else:
@@ -24,7 +24,7 @@ def print_findings(findings: Sequence[Finding], output_format: str, **json_field
 
 
 def exit_code(findings: Sequence[Finding]) -> Exit:
-    """Fail for any finding but a note. A file that could not be read is no failure of the code, and no pass either."""
+    """Return OK if there are only notes, UNAVAILABLE if the only problems are unreadable files, and else FAILED."""
     problems = [finding for finding in findings if not finding.is_note]
     if not problems:
         return Exit.OK

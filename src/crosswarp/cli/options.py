@@ -40,7 +40,7 @@ runtime_option = click.option(
 def repeat_flags(
     runtime: RuntimeName | None, matrix_path: Path | None, prebuilt: Path | None = None
 ) -> tuple[str, ...]:
-    """Write these options as they were given, for the command that repeats a failed step."""
+    """Turn these options back into flags, for the command that is printed to reproduce a failed step."""
     flags = []
     if prebuilt:
         flags += ["--from", str(prebuilt)]

@@ -14,7 +14,7 @@ SCHEMA = 1
 
 
 def format_option(*more_formats: str) -> Callable[[CommandFunction], CommandFunction]:
-    """Make a `--format` option that takes `text`, `json` and these."""
+    """Make a `--format` option that takes `text`, `json` and `more_formats`."""
     choice = click.Choice(["text", "json", *more_formats])
     return click.option("--format", "output_format", type=choice, default="text", help="How to write the result.")
 

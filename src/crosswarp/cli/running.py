@@ -29,7 +29,7 @@ _OPTIONS = (
 
 def run_options(function: CommandFunction) -> CommandFunction:
     """Add the options of a run to a command."""
-    # Decorators apply from the bottom up, so this keeps their order in --help.
+    # Decorators apply from the bottom up, so apply them in reverse to keep their order in --help.
     for option in reversed(_OPTIONS):
         function = option(function)
     return function
@@ -41,6 +41,7 @@ class RunRequest(msgspec.Struct, frozen=True):
     since: str | None
     export: Path | None
     prebuilt: Path | None
+    """The value of `--from`: a folder of builds that `--export` wrote."""
     no_cache: bool
     jobs: int | None
     runtime: RuntimeName | None
@@ -71,7 +72,7 @@ class RunRequest(msgspec.Struct, frozen=True):
 
 
 def _narrow_to_changes(matrix: Matrix, tasks: Sequence[Task], since: str) -> list[Task]:
-    from crosswarp.pipeline.affected import needed_since  # here, so that a run without --since doesn't wait for it
+    from crosswarp.pipeline.affected import needed_since  # imported late, because only --since needs it
 
     impact = needed_since(matrix, [task.variant for task in tasks], since)
     for warning in impact.warnings:

@@ -31,6 +31,7 @@ _OPTIONS = (
 
 def scan_options(function: CommandFunction) -> CommandFunction:
     """Give a command the options that fill a `ScanRequest`."""
+    # Decorators apply from the bottom up, so apply them in reverse to keep their order in --help.
     for option in reversed(_OPTIONS):
         function = option(function)
     return function

@@ -5,7 +5,7 @@ import click
 
 def _enable(context: click.Context, option: click.Parameter, is_given: bool) -> None:
     if is_given:
-        from crosswarp import verbose  # here, so that `crosswarp --version` doesn't wait for it
+        from crosswarp import verbose  # imported late, to keep `crosswarp --version` fast
 
         verbose.enable()
 

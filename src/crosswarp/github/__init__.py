@@ -1,1 +1,1 @@
-"""All that is about GitHub: its REST API, our issues, comments and pull requests, and the Actions workflows."""
+"""GitHub integration: the REST client, crosswarp's issues, comments and pull requests, and the Actions workflows."""

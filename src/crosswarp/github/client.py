@@ -1,10 +1,10 @@
-"""GitHub's REST API for one repository: paging, waiting out rate limits, and writes that happen once.
+"""A client for GitHub's REST API, for one repository. It handles paging, rate limits, and retries without duplicates.
 
 A request can go wrong in three ways:
 
 - A rate limit refuses it. It had no effect, so `_send` waits and sends it again.
-- The reply is lost, or is a 5xx. It may have had an effect. `call` sends it again all the same, and `create` first
-  looks whether it arrived.
+- The reply is lost, or is a 5xx. It may have had an effect. `call` simply retries, so it is for idempotent requests.
+  `create` first checks whether the earlier request took effect.
 - GitHub refuses it for any other reason. That is final, and raises `GitHubError`.
 """
 
@@ -32,23 +32,23 @@ Reply = TypeVar("Reply")
 
 ATTEMPTS = 5
 LONGEST_WAIT = 900
-"""In seconds. A rate limit that asks for more ends the run."""
+"""In seconds. If a rate limit asks for a longer wait, the request fails instead."""
 WRITE_PAUSE = 1.0
 """GitHub asks for a second between writes."""
-_TIMEOUT = 30
+_TIMEOUT_SECONDS = 30
 _PAGE_SIZE = 100
 _ACTIONS_LOGIN = "github-actions[bot]"
 
-# Printable ASCII with no space, which can't break the header that it goes into.
+# Printable ASCII without spaces, so that the token is safe to put in an HTTP header.
 _TOKEN = re.compile(r"[!-~]+")
 # Matches `acme/kernels`, but not `acme/..`, which would lead to another part of the API.
 _REPOSITORY = re.compile(r"[\w-]+/(?!\.\.?$)[\w.-]+", re.ASCII)
-# Matches any https address, and plain http only on this machine, as in `http://localhost:8080`.
-_PRIVATE_CONNECTION = re.compile(r"https://\w|http://(127\.0\.0\.1|localhost)(:\d+)?(/|$)")
+# Matches any https URL, and plain http only on this machine, as in `http://localhost:8080`.
+_SAFE_API_URL = re.compile(r"https://\w|http://(127\.0\.0\.1|localhost)(:\d+)?(/|$)")
 
 
 class GitHubError(UnavailableError):
-    """A request failed for good. `status` is the HTTP status of a final refusal."""
+    """A request failed, and won't be retried. `status` is the HTTP status if GitHub refused it outright."""
 
     def __init__(self, message: str, status: int | None = None) -> None:
         super().__init__(one_line(redact(message)))
@@ -78,14 +78,14 @@ class GitHub:
         self._token = token
         self._next_write_time = 0.0
         self._session = requests.Session()
-        self._session.auth = self._authorize  # as a plain header, it would lose to ~/.netrc
+        self._session.auth = self._authorize  # requests would replace a plain header with a login from ~/.netrc
         self._session.headers.update(
             {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28", "User-Agent": "crosswarp"}
         )
 
     @classmethod
     def from_environment(cls) -> Self:
-        """Read the usual variables. This sends nothing, so call it before long work to find a mistake at once."""
+        """Read the token, repository and API URL from the environment. This validates them, but sends no request."""
         token = os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN", "")
         token = token.strip()
         if not _TOKEN.fullmatch(token):
@@ -94,7 +94,7 @@ class GitHub:
         if not _REPOSITORY.fullmatch(repository):
             raise UsageError("publishing needs GITHUB_REPOSITORY, as OWNER/NAME")
         api = os.environ.get("GITHUB_API_URL") or "https://api.github.com"
-        if not _PRIVATE_CONNECTION.match(api):
+        if not _SAFE_API_URL.match(api):
             raise UsageError("GITHUB_API_URL must start with https://, since the token is sent there")
         return cls(api, repository, token)
 
@@ -113,7 +113,7 @@ class GitHub:
         try:
             response = _retry(partial(self._send, "GET", f"{self.api}/user"))
         except GitHubError as error:
-            # An app's token, such as a workflow's, may not ask who it is.
+            # An app's token, such as a workflow's, is not allowed to call /user.
             if error.status == HTTPStatus.FORBIDDEN:
                 return _ACTIONS_LOGIN
             raise
@@ -127,7 +127,7 @@ class GitHub:
         return user is not None and user.login.lower() == self.login.lower()
 
     def call(self, method: str, path: str, reply_type: type[Reply], body: Mapping[str, object] | None = None) -> Reply:
-        """Send a request that does no harm if it arrives twice."""
+        """Send an idempotent request, and retry it if there is no answer."""
         response = _retry(partial(self._send, method, self._url(path), body))
         return _decode(response, reply_type)
 
@@ -143,15 +143,18 @@ class GitHub:
             url = response.links.get("next", {}).get("url")
 
     def create(
-        self, path: str, reply_type: type[Reply], body: Mapping[str, object], find: Callable[[], Reply | None]
+        self, path: str, reply_type: type[Reply], body: Mapping[str, object], find_existing: Callable[[], Reply | None]
     ) -> Reply:
-        """Post something at most once. After a lost reply, `find` looks for what the request would have made."""
+        """POST a new object, without creating a duplicate.
+
+        If the reply is lost, `find_existing` is called to look for the object, and only None leads to another POST.
+        """
         was_sent = False
 
         def post_unless_it_arrived() -> Reply:
             nonlocal was_sent
             if was_sent:
-                found = find()
+                found = find_existing()
                 if found is not None:
                     return found
             was_sent = True
@@ -167,8 +170,8 @@ class GitHub:
         return request
 
     def _send(self, method: str, url: str, body: Mapping[str, object] | None = None) -> "requests.Response":
-        """Send a request until no rate limit refuses it, and return a successful response."""
-        refusals = 0
+        """Send a request, waiting and retrying on rate limits. Return a successful response, or raise."""
+        rate_limit_count = 0
         while True:
             response = self._send_once(method, url, body)
             if response.ok:
@@ -176,11 +179,11 @@ class GitHub:
             message = f"{method} {urlsplit(url).path}: {describe_refusal(response)}"
             if response.status_code >= HTTPStatus.INTERNAL_SERVER_ERROR:
                 raise _NoAnswer(message)
-            wait = rate_limit_wait(response, refusals)
+            wait = rate_limit_wait(response, rate_limit_count)
             if wait is None:
                 raise GitHubError(message, response.status_code)
-            refusals += 1
-            if wait > LONGEST_WAIT or refusals == ATTEMPTS:
+            rate_limit_count += 1
+            if wait > LONGEST_WAIT or rate_limit_count == ATTEMPTS:
                 raise GitHubError(f"{message}; try again in {wait:.0f} s")
             verbose.say(f"GitHub: waiting {wait:.0f} s for a rate limit")
             time.sleep(wait)
@@ -194,7 +197,7 @@ class GitHub:
             time.sleep(pause)
         verbose.say(f"GitHub: {method} {url}")
         try:
-            response = self._session.request(method, url, json=body, timeout=_TIMEOUT)
+            response = self._session.request(method, url, json=body, timeout=_TIMEOUT_SECONDS)
         except requests.RequestException as error:
             problem = f"no answer from {self.api} ({type(error).__name__})"
             raise _NoAnswer(f"{method} {urlsplit(url).path}: {problem}") from None
@@ -206,7 +209,7 @@ class GitHub:
 
 
 def _retry(action: Callable[[], Reply]) -> Reply:
-    """Repeat an action while it gets no answer, waiting twice as long each time."""
+    """Retry an action on `_NoAnswer`, with exponential backoff."""
     attempt = 1
     while True:
         try:

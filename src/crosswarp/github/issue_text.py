@@ -1,6 +1,7 @@
 """The title and the body of an issue.
 
-A body is a marker, a line that says what the issue waits for, and then the triage reports, all apart by empty lines.
+A body has these parts, separated by blank lines: the marker (a hidden comment that stores the issue's state, see
+`record`), a status line that lists the steps that must pass, a link to the CI run, and the triage reports.
 """
 
 from collections.abc import Sequence
@@ -14,7 +15,7 @@ from crosswarp.triage.model import Report
 _LONGEST_TITLE = 160
 _MOST_VARIANTS_IN_TITLE = 3
 _MOST_STEPS_IN_STATUS = 12
-# Kept free in a new body, because `with_new_record` may make its first two lines longer.
+# Kept free in a new body, because `with_new_record` may later make the marker and the status line longer.
 _SPARE_BYTES = 2000
 
 
@@ -38,7 +39,8 @@ def issue_body(record: IssueRecord, reports: Sequence[Report]) -> str:
     for report in reports:
         blocks += triage.evidence_blocks(report)
         patches += triage.patch_blocks(report)
-    # The patches go last, since they are the likeliest not to fit. Steps with one culprit have the same patch.
+    # The patches go last, since they are the likeliest not to fit.
+    # Reports with the same culprit have the same patch, so remove duplicates.
     blocks += dict.fromkeys(patches)
     return fit(blocks, BODY_BYTES - _SPARE_BYTES)
 

@@ -1,4 +1,9 @@
-"""Keeps one issue for each cause on a branch: opens it, updates it, closes it on a real pass, and reopens it."""
+"""Keeps one GitHub issue for each failure cause on a branch: opens, updates, closes and reopens it.
+
+A cause is identified by its *fingerprint*, a hash of the error. An issue's first line is a hidden comment (the
+*marker*) that stores its state (the *record*). The issue closes once each recorded failure has a *real pass*: a result
+that proves the failure is gone, unlike a pass on an older commit or one that skipped the failing tests.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -18,7 +23,7 @@ from crosswarp.results import Result
 from crosswarp.triage.model import Report
 
 LABEL = "crosswarp"
-# We close an issue as `completed`, so these reasons are a person's decision, which we leave alone.
+# crosswarp closes issues as `completed`. These reasons mean that a person closed the issue, so it is never reopened.
 _DISMISSALS = ("not_planned", "duplicate")
 
 
@@ -38,24 +43,24 @@ class Issue(Post, frozen=True, kw_only=True):
 
 
 class _OwnIssue(msgspec.Struct, frozen=True):
-    """An issue that we opened, with the record from its marker."""
+    """An issue that crosswarp opened, with the record from its marker."""
 
     issue: Issue
     record: IssueRecord
 
 
 class IssueTracker:
-    """Our issues for one branch."""
+    """Manages crosswarp's issues for one branch."""
 
     def __init__(self, github: GitHub, root: Path, branch: str) -> None:
         self.github = github
         self.root = root
         self.branch = branch
-        self.numbers: dict[str, int] = {}
-        """For each cause that `update` was given, the number of its issue, by fingerprint."""
+        self.number_by_fingerprint: dict[str, int] = {}
+        """The issue number of each cause that `update` was given."""
 
     def update(self, reports: Sequence[Report], results: Sequence[Result]) -> Iterator[str]:
-        """Bring the issues in line with a run's reports and results. Yield a line for each issue looked at."""
+        """Update the issues from a run's reports and results. Yield a status line for each issue considered."""
         reports_by_cause = defaultdict(list)
         for report in reports:
             assert report.cause
@@ -66,21 +71,22 @@ class IssueTracker:
             existing = _issue_for_cause(own_issues, fingerprint)
             if existing:
                 issue = existing.issue
-                outcome = self._record_failures(existing, same_cause, results)
+                status = self._record_failures(existing, same_cause, results)
             else:
                 issue = self._open(fingerprint, same_cause, results)
-                outcome = "opened"
-            self.numbers[fingerprint] = issue.number
-            yield f"{outcome} {issue.html_url}"
+                status = "opened"
+            self.number_by_fingerprint[fingerprint] = issue.number
+            yield f"{status} {issue.html_url}"
 
         for own in own_issues:
             if own.issue.is_open and own.record.fingerprint not in reports_by_cause:
-                outcome = self._record_passes(own, results)
-                yield f"{outcome} {own.issue.html_url}"
+                status = self._record_passes(own, results)
+                yield f"{status} {own.issue.html_url}"
 
     def _own_issues(self) -> Iterator[_OwnIssue]:
-        """Yield the issues that we opened for this branch, open or closed."""
-        # By author, because GitHub may drop a label. Oldest first, so that an issue opened meanwhile shifts no page.
+        """Yield the issues that crosswarp opened for this branch, open or closed."""
+        # Filter by author instead of by label, because GitHub may drop the label.
+        # Sort oldest first, so that an issue opened while we are paging doesn't shift the pages.
         query = {"creator": self.github.login, "state": "all", "sort": "created", "direction": "asc"}
         for issue in self.github.pages("/issues", Issue, **query):
             if not self.github.is_us(issue.user) or issue.pull_request is not None:
@@ -90,7 +96,7 @@ class IssueTracker:
                 yield _OwnIssue(issue, record)
 
     def _open(self, fingerprint: str, reports: Sequence[Report], results: Sequence[Result]) -> Issue:
-        def find() -> Issue | None:
+        def find_issue() -> Issue | None:
             for own in self._own_issues():
                 if own.record.fingerprint == fingerprint:
                     return own.issue
@@ -98,36 +104,43 @@ class IssueTracker:
 
         record = IssueRecord(fingerprint=fingerprint, branch=self.branch).with_failures(reports, results)
         fields = {"title": issue_title(reports), "body": issue_body(record, reports), "labels": [LABEL]}
-        issue = self.github.create("/issues", Issue, fields, find)
-        check_author(self.github, issue)
+        # If the reply is lost, `create` looks for the issue before it posts again.
+        issue = self.github.create("/issues", Issue, fields, find_existing=find_issue)
+        check_author(self.github, issue)  # under an unexpected login, the next run would not find this issue
         return issue
 
     def _record_failures(self, own: _OwnIssue, reports: Sequence[Report], results: Sequence[Result]) -> str:
-        """Update or reopen an issue whose cause has appeared again. Return the words that go before its address."""
+        """Update or reopen an issue whose cause has appeared again. Return a status to print before its URL."""
         issue = own.issue
         head = reports[0].head
-        if any(is_older(self.root, head, commit) for commit in own.record.commits):
+        # A slow run of an old commit must not overwrite the results of a newer commit.
+        run_is_stale = any(is_older(self.root, head, commit) for commit in own.record.commits)
+        if run_is_stale:
             return "has newer results:"
         if not issue.is_open and issue.state_reason in _DISMISSALS:
             return f"left closed as {issue.state_reason.replace('_', ' ')}:"
 
         passes = real_passes(own.record, results, self.root)
         record = own.record.without_passes(passes).with_failures(reports, results)
-        record = replace(record, passed=None)
+        record = replace(record, passed=None)  # forget the commit that closed the issue
         title = issue_title(reports)
         if issue.is_open:
             self._edit(issue, title=title, body=issue_body(record, reports))
             return "updated"
 
         record = replace(record, relapses=record.relapses + 1)
-        # The comment goes first. If the run dies between the two, the next one finds it by name and carries on.
-        news = f"It fails again, at {text(head)}. {run_link()}"
-        put_comment(self.github, issue.number, f"relapse {record.relapses}", [news])
+        # Comment first, then reopen. If the run dies in between, the next run finds the comment by its key, so it
+        # reopens the issue without commenting twice.
+        comment = f"It fails again, at {text(head)}. {run_link()}"
+        put_comment(self.github, issue.number, key=f"relapse {record.relapses}", blocks=[comment])
         self._edit(issue, title=title, body=issue_body(record, reports), state="open", state_reason="reopened")
         return "reopened"
 
     def _record_passes(self, own: _OwnIssue, results: Sequence[Result]) -> str:
-        """Strike what has passed from an issue, and close it if that is all. Return the words for its address."""
+        """Remove the failures that now pass from an issue, and close it if none is left.
+
+        Return a status to print before the issue's URL.
+        """
         issue = own.issue
         passes = real_passes(own.record, results, self.root)
         if not passes:
@@ -141,8 +154,9 @@ class IssueTracker:
 
         newest_pass = max(passes, key=lambda result: result.time)
         record = replace(record, passed=newest_pass.commit)
-        news = f"{code_list(step_titles(passes))} passed at {record.passed}. {run_link()}"
-        put_comment(self.github, issue.number, f"pass {record.relapses}", [news])
+        comment = f"{code_list(step_titles(passes))} passed at {record.passed}. {run_link()}"
+        # The key stops a rerun from posting twice. It includes the reopen count, so each closing gets its own comment.
+        put_comment(self.github, issue.number, key=f"pass {record.relapses}", blocks=[comment])
         self._edit(issue, body=with_new_record(old_body, record), state="closed", state_reason="completed")
         return "closed"
 
@@ -151,7 +165,7 @@ class IssueTracker:
 
 
 def _issue_for_cause(own_issues: Sequence[_OwnIssue], fingerprint: str) -> _OwnIssue | None:
-    """Find a cause's issue. If two runs at once have opened two, take the first that is still open."""
+    """Find a cause's issue. If concurrent runs opened duplicates, take the first that is still open."""
     matches = [own for own in own_issues if own.record.fingerprint == fingerprint]
     for own in matches:
         if own.issue.is_open:

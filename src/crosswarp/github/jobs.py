@@ -1,4 +1,4 @@
-"""Turns a plan into the job matrix of a GitHub Actions workflow, and lists the results that those jobs owe."""
+"""Turns a plan into the job matrix of a GitHub Actions workflow, and lists the results expected from its jobs."""
 
 import time
 from collections import defaultdict
@@ -27,7 +27,7 @@ class ActionsJob(msgspec.Struct, frozen=True, kw_only=True, rename="kebab"):
     """An entry of a job matrix: one variant's build job, and the GPU job that may follow it. variant.yml reads it."""
 
     id: str
-    """A name that tells its artifacts from those of the run's other entries."""
+    """A name that is unique in the job matrix. It goes into the names of the entry's artifacts."""
     variant: str
     canary: bool
     runs_on: tuple[str, ...]
@@ -35,11 +35,11 @@ class ActionsJob(msgspec.Struct, frozen=True, kw_only=True, rename="kebab"):
     """The build job's nox sessions, as NOXSESSION takes them: `build(cpu),smoke(cpu)`."""
     gpu_runs_on: tuple[str, ...]
     gpu_sessions: str
-    """The GPU job's nox sessions. With none, there is no GPU job."""
+    """The GPU job's nox sessions. Empty if there is no GPU job."""
     commit: str = ""
-    """What to check out, if not the run's own commit."""
+    """The commit to check out. Empty means the workflow run's own commit."""
     bundle: str = ""
-    """The triage file that holds that commit, if the repository doesn't."""
+    """The git bundle that holds `commit`, if that is a trial revert. Empty if the repository has the commit."""
     runs: int = 1
     """How many times to run the sessions."""
 
@@ -62,7 +62,7 @@ def plan_jobs(
     jobs = []
     placeholders = []
     for variant in variants:
-        effect = impact.variants[variant.name]
+        effect = impact.variants[variant.name]  # the steps of this variant that the change affects
         without_runner = _steps_without_runner(variant, gpu_jobs=gpu_jobs)
         job_steps = {step for step in effect.steps if step not in without_runner}
         if job_steps:
@@ -80,16 +80,18 @@ def _placeholders(
     """Make the result that each of a variant's steps has until a job reports on it."""
     placeholders = []
     for step, required in task_for(variant, variant.step_names, strict=True).steps.items():
-        blank = Result(variant=variant.name, step=step, status=Status.NOT_RUN, canary=variant.canary)
+        not_run = Result(variant=variant.name, step=step, status=Status.NOT_RUN, canary=variant.canary)
         if step in job_steps or step in effect.steps:
-            placeholders.append(replace(blank, reason=without_runner.get(step, NO_RESULT), required=required))
+            placeholders.append(replace(not_run, reason=without_runner.get(step, NO_RESULT), required=required))
         else:
-            placeholders.append(replace(blank, reason=valid_utf8(effect.why_skipped), required=False, unaffected=True))
+            placeholders.append(
+                replace(not_run, reason=valid_utf8(effect.why_skipped), required=False, unaffected=True)
+            )
     return placeholders
 
 
 def trial_jobs(matrix: Matrix, reports: Sequence[Report]) -> list[ActionsJob]:
-    """Make the jobs that bring the results which these reports' trial reverts wait for."""
+    """Make the jobs that produce the results that triage still needs in order to judge these reports' reverts."""
     bundle_by_commit = {}
     needs_by_job: dict[tuple[str, str], list[Need]] = defaultdict(list)
     for report in reports:
@@ -121,7 +123,7 @@ def trial_jobs(matrix: Matrix, reports: Sequence[Report]) -> list[ActionsJob]:
 
 
 def _runs_needed(needs: Sequence[Need]) -> int:
-    """Count how often a trial must run. A check can be flaky, so a fresh result of one takes several runs."""
+    """Count how many times a job must run. A check that must bypass the cache is repeated, because it may be flaky."""
     for need in needs:
         if need.fresh and need.step not in (BUILD, AUDIT):
             return REPEATS
@@ -129,7 +131,7 @@ def _runs_needed(needs: Sequence[Need]) -> int:
 
 
 def _steps_without_runner(variant: Variant, *, gpu_jobs: bool) -> dict[str, str]:
-    """Find the steps that no runner can take, each with the reason."""
+    """Map each GPU check that has no runner available to the reason."""
     if not variant.gpu_runs_on:
         reason = "it needs a GPU, and its row has no `gpu-runs-on`"
     elif not gpu_jobs:
@@ -140,7 +142,7 @@ def _steps_without_runner(variant: Variant, *, gpu_jobs: bool) -> dict[str, str]
 
 
 def _job(variant: Variant, steps: Collection[str]) -> ActionsJob:
-    """Share out a variant's steps between its build job and its GPU job."""
+    """Split a variant's steps between its build job and its GPU job."""
     build_job_steps = [BUILD]
     gpu_job_steps = []
     for check in variant.checks:
@@ -148,7 +150,7 @@ def _job(variant: Variant, steps: Collection[str]) -> ActionsJob:
             continue
         if variant.needs_gpu(check):
             gpu_job_steps.append(check.name)
-        # A GPU benchmark is in both jobs: the first builds its baseline.
+        # A GPU benchmark is in both jobs: the build job builds its baseline, and the GPU job times it.
         if check.bench or not variant.needs_gpu(check):
             build_job_steps.append(check.name)
     return ActionsJob(

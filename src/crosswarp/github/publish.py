@@ -1,4 +1,4 @@
-"""Decides what `--publish` and `--revert-pr` post: a comment in a pull request's run, and issues in a branch's."""
+"""Decides what `--publish` and `--revert-pr` post: a comment on a pull request, or issues for a branch."""
 
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -19,7 +19,7 @@ from crosswarp.triage.model import Report, Verdict
 
 
 def publish_summary(overview: Overview) -> str | None:
-    """Put the summary of `crosswarp report` in our comment on this run's pull request, and return its address."""
+    """Put the summary of `crosswarp report` in a comment on this run's pull request, and return its URL."""
     number = pull_request_number()
     if not number:
         raise UsageError("--publish comments on a pull request, and GITHUB_REF names none, like refs/pull/7/merge")
@@ -39,14 +39,15 @@ def publish(
 ) -> Iterator[str]:
     """Publish triage's reports, and yield a line for each thing done.
 
-    `results` are those at HEAD, whose passes close issues. `bundle` gives the file that holds a report's trial revert.
+    `results` are the results at HEAD; passes among them close issues. `bundle` returns the path of the git bundle that
+    holds a report's trial revert.
     """
     number = pull_request_number()
     if number:
         if issues:
-            address = _comment_with_reports(github, number, reports)
-            if address:
-                yield f"commented at {address}"
+            comment_url = _comment_with_reports(github, number, reports)
+            if comment_url:
+                yield f"commented at {comment_url}"
         if revert_pr:
             yield "no revert is proposed from a pull request"
         return
@@ -58,13 +59,13 @@ def publish(
         yield from tracker.update(worth_an_issue, results)
     if revert_pr:
         for report in _verified_reverts(reports):
-            issue_number = tracker.numbers.get(report.cause.fingerprint) if report.cause else None
+            issue_number = tracker.number_by_fingerprint.get(report.cause.fingerprint) if report.cause else None
             yield open_revert(github, report, root, bundle(report), branch, issue_number)
 
 
 def _comment_with_reports(github: GitHub, number: int, reports: Sequence[Report]) -> str | None:
     if not reports:
-        # Good news is worth no new comment, but it must replace the bad news of an earlier run.
+        # With no failure, post no new comment, but do overwrite an earlier run's comment about failures.
         blocks = ["Triage found no failure in the steps that ran.", run_link()]
         return put_comment(github, number, PULL_REQUEST_COMMENT, blocks, create=False)
     evidence = []
@@ -80,7 +81,8 @@ def _branch(github: GitHub, root: Path) -> str:
     branch = current_branch(root)
     if branch:
         return branch
-    # A detached HEAD stands for the default branch only if it is on it: a pass elsewhere must not close its issues.
+    # Treat a detached HEAD as the default branch only if that branch contains it. Otherwise a pass on an unmerged
+    # commit could close the default branch's issues.
     default = github.default_branch
     if not branch_holds_head(root, default):
         raise GitHubError(f"HEAD is detached, and is not on {default}; check out its branch, or set GITHUB_REF_NAME")
@@ -91,10 +93,10 @@ def _deserves_issue(report: Report, results: Sequence[Result]) -> bool:
     """Rule out a step that never ran, one that passes again, and one that failed only with uncommitted changes."""
     if not report.cause or report.verdict is Verdict.ALREADY_FIXED:
         return False
-    broken = [result for result in results_of(report, results) if is_broken(result)]
-    if not broken:  # the results that it rests on are not at hand, so nothing speaks against it
+    failures = [result for result in results_of(report, results) if is_broken(result)]
+    if not failures:  # the report's results are not available here, so assume that the failure is in committed code
         return True
-    return any(not result.dirty for result in broken)
+    return any(not result.dirty for result in failures)
 
 
 def _verified_reverts(reports: Sequence[Report]) -> list[Report]:

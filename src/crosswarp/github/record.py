@@ -1,10 +1,12 @@
-"""What an issue remembers between runs, and which results show that its failures are over.
+"""The state that an issue stores between runs (its *record*), and which results prove that its failures are gone.
 
-The record is JSON, in base64, in a comment on the first line of the issue's body:
+The record is JSON, in base64, in a hidden comment (the *marker*) on the first line of the issue's body:
 
     <!-- crosswarp issue eyJmaW5nZXJwcmludCI6... -->
 
-So GitHub is the only storage, and any machine can carry on where another stopped.
+So GitHub is the only storage, and any machine can continue where another stopped.
+
+A result that proves a failure gone is a *real pass*. `_is_real_pass` has the conditions.
 """
 
 import base64
@@ -24,7 +26,7 @@ from crosswarp.results import Result, Status
 from crosswarp.triage.lost_tests import failing_tests, not_passed
 from crosswarp.triage.model import Report
 
-# Checked on reading, because people can edit an issue and these go to git.
+# Validated when a record is read, because people can edit an issue and the hashes are passed to git.
 CommitHash = Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{40,64}$")]
 
 _MARKER = re.compile(r"<!-- crosswarp issue (\S+) -->")
@@ -40,7 +42,7 @@ class RecordedFailure(msgspec.Struct, frozen=True):
     commit: CommitHash
     time: float
     slower: bool = False
-    """Whether it is a benchmark that got slower. Timings with no verdict don't show that to be over."""
+    """Whether the failure is a benchmark that got slower. If so, timings with no verdict don't count as a pass."""
     tests: tuple[str, ...] = ()
     """Some of the tests that failed. A pass counts only if these ran in it."""
 
@@ -49,6 +51,7 @@ class IssueRecord(msgspec.Struct, frozen=True, kw_only=True):
     """The state of the issue for one cause on one branch."""
 
     fingerprint: str
+    """The hash that identifies the cause."""
     branch: str
     failures: tuple[RecordedFailure, ...] = ()
     """The failures that have had no real pass yet."""
@@ -98,13 +101,13 @@ class IssueRecord(msgspec.Struct, frozen=True, kw_only=True):
         return replace(self, failures=self._failures_except(steps))
 
     def _failures_except(self, steps: set[tuple[str, str]]) -> tuple[RecordedFailure, ...]:
-        """Give the failures that are left without these pairs of variant and step."""
-        left = []
+        """Return the failures with these (variant, step) pairs removed."""
+        remaining = []
         for failure in self.failures:
             variants = tuple(variant for variant in failure.variants if (variant, failure.step) not in steps)
             if variants:
-                left.append(replace(failure, variants=variants))
-        return tuple(left)
+                remaining.append(replace(failure, variants=variants))
+        return tuple(remaining)
 
 
 def results_of(report: Report, results: Sequence[Result]) -> list[Result]:
@@ -114,18 +117,18 @@ def results_of(report: Report, results: Sequence[Result]) -> list[Result]:
 
 def _shared_failing_tests(report: Report, results: Sequence[Result]) -> tuple[str, ...]:
     """Pick a few tests that fail on all of a report's variants."""
-    own_results = results_of(report, results)
-    shared = set(failing_tests(own_results))
-    for result in own_results:
+    report_results = results_of(report, results)
+    shared = set(failing_tests(report_results))
+    for result in report_results:
         shared &= set(failing_tests([result]))
-    # The marker is encoded, so a secret in a test's name would get past the masking of the text.
+    # Drop any name that `clean` would change. The marker is base64, so a secret in it would not be masked later.
     safe = [name for name in sorted(shared) if clean(name) == name and len(name) <= _LONGEST_TEST_NAME]
     return tuple(safe[:_MOST_TESTS])
 
 
 @cache
 def is_older(root: Path, commit: str, other: str) -> bool:
-    """Tell whether `commit` is a proper ancestor of `other`. It is False also where this clone can't tell."""
+    """Tell whether `commit` is a proper ancestor of `other`. Also False if this clone lacks either commit."""
     if commit == other:
         return False
     try:
@@ -151,13 +154,15 @@ def real_passes(record: IssueRecord, results: Sequence[Result], root: Path) -> l
 
 
 def _is_real_pass(result: Result, failure: RecordedFailure, root: Path) -> bool:
+    """Tell whether a result proves that the failure is gone. It must be of a commit, with no uncommitted changes."""
     if not result.status.is_good or result.dirty or not result.commit:
         return False
-    if failure.slower and result.status is not Status.PASSED:
+    if failure.slower and result.status is not Status.PASSED:  # it has timings, but no verdict on them
         return False
-    if not_passed(failure.tests, result):
+    if not_passed(failure.tests, result):  # a test that failed has not passed since: it may be skipped or deleted
         return False
     if result.commit == failure.commit:
-        # The environment was mended, or the step is flaky. Only a later run can show either.
+        # The same commit can pass if the environment was fixed or the step is flaky. That needs a later, uncached run.
         return not result.cached and result.time > failure.time
+    # Any other commit must be a descendant of the one that failed.
     return is_older(root, failure.commit, result.commit)

@@ -10,8 +10,8 @@ if TYPE_CHECKING:
     import requests
 
 _LONGEST_MESSAGE = 500
-# For a rate limit that names no time, GitHub's documentation asks for a minute, and then for longer each time.
-_FIRST_WAIT = 60
+# If a rate limit gives no wait time, GitHub's documentation asks for a minute, and then exponential backoff.
+_FIRST_WAIT_SECONDS = 60
 _ADVICE: dict[int, str] = {
     HTTPStatus.UNAUTHORIZED: "check the token",
     HTTPStatus.FORBIDDEN: "the token needs write access to this, and a fork's pull request gets none",
@@ -36,7 +36,7 @@ def rate_limit_wait(response: "requests.Response", earlier_refusals: int = 0) ->
     if response.headers.get("x-ratelimit-remaining") == "0" and reset_time.isdecimal():
         return max(int(reset_time) - time.time(), 0) + 1  # a second more, since the reset time is rounded
     if response.status_code == HTTPStatus.TOO_MANY_REQUESTS or "rate limit" in response.text.lower():
-        return _FIRST_WAIT * 2.0**earlier_refusals
+        return _FIRST_WAIT_SECONDS * 2.0**earlier_refusals
     return None
 
 

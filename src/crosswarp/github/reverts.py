@@ -1,6 +1,6 @@
 """Proposes a verified revert as a draft pull request, on a new branch.
 
-Nothing is pushed. The files, their tree, the commit and the branch are made one by one through the API, so git never
+Nothing is pushed. The blobs, the tree, the commit and the branch are created one by one through the API, so git never
 needs the token. A tree's hash depends only on its content, which lets us check that GitHub has what was tested.
 """
 
@@ -22,8 +22,8 @@ from crosswarp.triage.model import Report
 _SUBMODULE_MODE = "160000"
 _ABSENT_MODE = "000000"
 _LONGEST_TITLE = 120
-# Names the bare clone outright, since git can be set to refuse one that it finds by itself.
-_BARE = "--git-dir=."
+# Names the bare clone explicitly, because with safe.bareRepository=explicit git refuses to discover it.
+_BARE_GIT_DIR = "--git-dir=."
 
 
 class _GitObject(msgspec.Struct, frozen=True):
@@ -54,29 +54,30 @@ class _TreeEntry(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def open_revert(github: GitHub, report: Report, root: Path, bundle: Path, base: str, issue_number: int | None) -> str:
-    """Open the pull request against the branch `base`, and say what was done. `bundle` holds the trial revert.
+    """Open the pull request against the branch `base`, and return a status line.
 
-    A culprit gets one pull request at most, even if that was closed.
+    `bundle` is the git bundle with the trial revert. A culprit never gets a second pull request, even if the first
+    was closed.
     """
     assert report.culprit
     culprit = short_hash(report.culprit)
     branch = f"crosswarp/revert-{culprit}"
     owner, _, _ = github.repository.partition("/")
 
-    def find() -> _PullRequest | None:
+    def find_pull_request() -> _PullRequest | None:
         from_branch = github.pages("/pulls", _PullRequest, state="all", head=f"{owner}:{branch}")
         return next(from_branch, None)
 
-    existing = find()
+    existing = find_pull_request()
     if existing:
         return f"the revert is already proposed in {existing.html_url}"
 
-    # Not the culprit's own subject: in a merged title or message, its "fixes #1" would close that issue again.
+    # The title omits the culprit's subject, because a "fixes #1" in it would close that issue when the revert merges.
     title = plain(f"Revert {culprit}, which broke {report.step} on {', '.join(report.variants)}", _LONGEST_TITLE)
     tree = _upload_tree(github, report, root, bundle)
     _make_branch(github, branch, tree, report.head, message=f"{title}\n\nThis reverts commit {report.culprit}.\n")
     fields = {"title": title, "head": branch, "base": base, "body": _description(report, issue_number), "draft": True}
-    created = github.create("/pulls", _PullRequest, fields, find)
+    created = github.create("/pulls", _PullRequest, fields, find_existing=find_pull_request)
     return f"opened the draft {created.html_url}"
 
 
@@ -84,7 +85,8 @@ def _description(report: Report, issue_number: int | None) -> str:
     blocks = []
     if issue_number:
         blocks.append(f"The failure is tracked in #{issue_number}.")
-    # This may become a commit message, in which fences mean nothing. So references are broken inside them too.
+    # The description may become a commit message, where GitHub acts on `#12` and `@name` even inside code fences.
+    # So break those references everywhere.
     for block in triage.evidence_blocks(report):
         blocks.append(break_references(block))
     return fit(blocks, BODY_BYTES)
@@ -98,28 +100,30 @@ def _upload_tree(github: GitHub, report: Report, root: Path, bundle: Path) -> st
         clone = Path(folder)
         top = git_text(root, "rev-parse", "--show-toplevel")
         git(root, "clone", "-q", "--bare", "--shared", top, folder)
-        git(clone, _BARE, "bundle", "unbundle", str(bundle.absolute()))
+        git(clone, _BARE_GIT_DIR, "bundle", "unbundle", str(bundle.absolute()))
         head_tree = _tree_of(clone, report.head)
         reverted_tree = _tree_of(clone, report.revert.commit)
         entries = _changed_entries(clone, head_tree, reverted_tree)
         for entry in entries:
             if entry.type == "blob" and entry.sha:
-                content = base64.b64encode(git(clone, _BARE, "cat-file", "blob", entry.sha)).decode()
+                content = base64.b64encode(git(clone, _BARE_GIT_DIR, "cat-file", "blob", entry.sha)).decode()
                 github.call("POST", "/git/blobs", _GitObject, {"content": content, "encoding": "base64"})
 
-    made = github.call("POST", "/git/trees", _GitObject, {"base_tree": head_tree, "tree": msgspec.to_builtins(entries)})
-    if made.sha != reverted_tree:
+    new_tree = github.call(
+        "POST", "/git/trees", _GitObject, {"base_tree": head_tree, "tree": msgspec.to_builtins(entries)}
+    )
+    if new_tree.sha != reverted_tree:
         raise GitHubError("the tree that GitHub made is not the one that was tested; apply the stored patch by hand")
     return reverted_tree
 
 
 def _tree_of(clone: Path, commit: str) -> str:
-    return git_text(clone, _BARE, "rev-parse", "--verify", "--end-of-options", commit + "^{tree}")
+    return git_text(clone, _BARE_GIT_DIR, "rev-parse", "--verify", "--end-of-options", commit + "^{tree}")
 
 
 def _changed_entries(clone: Path, old_tree: str, new_tree: str) -> list[_TreeEntry]:
     """List the entries that turn one tree into the other."""
-    output = git(clone, _BARE, "diff-tree", "-r", "-z", "--no-renames", old_tree, new_tree)
+    output = git(clone, _BARE_GIT_DIR, "diff-tree", "-r", "-z", "--no-renames", old_tree, new_tree)
     # Each change is two fields, each ended by a NUL: `:OLD_MODE NEW_MODE OLD_HASH NEW_HASH STATUS`, and the path.
     fields = output.decode(errors="replace").split("\0")[:-1]
     entries = []
@@ -139,7 +143,7 @@ def _object_type(mode: str) -> str:
 def _make_branch(github: GitHub, branch: str, tree: str, parent: str, message: str) -> None:
     """Make a branch with one new commit. A branch that exists is never moved."""
 
-    def find() -> _Reference | None:
+    def find_branch() -> _Reference | None:
         try:
             return github.call("GET", f"/git/ref/heads/{branch}", _Reference)
         except GitHubError as error:
@@ -147,11 +151,13 @@ def _make_branch(github: GitHub, branch: str, tree: str, parent: str, message: s
                 return None
             raise
 
-    existing = find()
-    if existing:  # an earlier run may have ended between the branch and its pull request
+    existing = find_branch()
+    if existing:  # an earlier run may have created the branch, and died before opening the pull request
         tip = github.call("GET", f"/git/commits/{existing.object.sha}", _Commit)
         if tip.tree.sha != tree or tip.parents != [_GitObject(parent)]:
             raise GitHubError(f"the branch {branch} holds something else, and is never pushed to; delete it")
         return
     commit = github.call("POST", "/git/commits", _GitObject, {"message": message, "tree": tree, "parents": [parent]})
-    github.create("/git/refs", _Reference, {"ref": f"refs/heads/{branch}", "sha": commit.sha}, find)
+    github.create(
+        "/git/refs", _Reference, {"ref": f"refs/heads/{branch}", "sha": commit.sha}, find_existing=find_branch
+    )

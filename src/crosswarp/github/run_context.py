@@ -30,9 +30,9 @@ def current_branch(root: Path) -> str | None:
 
 
 def branch_holds_head(root: Path, name: str) -> bool:
-    """Tell whether the branch of this name holds HEAD, here or on a remote."""
-    holders = git_text(root, "for-each-ref", "--contains=HEAD", f"refs/heads/{name}", f"refs/remotes/*/{name}")
-    return bool(holders)
+    """Tell whether the local or remote-tracking branch of this name contains HEAD."""
+    matching_refs = git_text(root, "for-each-ref", "--contains=HEAD", f"refs/heads/{name}", f"refs/remotes/*/{name}")
+    return bool(matching_refs)
 
 
 def run_link() -> str:

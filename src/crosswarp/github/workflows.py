@@ -17,8 +17,10 @@ def render_workflows(
 ) -> dict[str, str]:
     """Give the text of each workflow, by its path in a repository.
 
-    `install` is YAML for what to give `pip install` to get crosswarp. Pushes to `branch` fill the caches. `prefix` goes
-    before the name of each workflow and file. Each of `more_nightly_jobs` is YAML for one more entry of `jobs`.
+    - `install` is the argument to `pip install` that installs crosswarp, as a YAML value.
+    - `branch` is the main branch. Pushes to it fill the CI caches.
+    - `prefix` goes before the name of each workflow and file.
+    - Each of `more_nightly_jobs` is the YAML of an extra job for the nightly workflow.
     """
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_TEMPLATES),

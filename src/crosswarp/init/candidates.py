@@ -11,20 +11,21 @@ from crosswarp.versions import Range, Version
 
 
 class _Inconvenience(NamedTuple):
-    """What speaks against a candidate, with what counts most first. The lowest is preferred."""
+    """The sort key of a candidate variant, with the most important field first. Lower is better."""
 
     needs_container: bool
     needs_torch_index: bool
     """Its torch is not in the default package index."""
     releases_from_usual: int
+    """How many releases lie between its toolkit and the backend's usual one."""
     torch_age: int
     """How many later releases of torch there are."""
 
 
 def candidate_variants(support: Support, *, with_torch: bool) -> list[Variant]:
-    """List one variant for each supported toolkit release or, `with_torch`, for each torch that was built for it.
+    """List one variant for each supported toolkit release. The variants have no archs yet.
 
-    They have no archs yet.
+    If `with_torch` is set, list one for each pair of a toolkit release and a torch release that was built for it.
     """
     candidates = []
     for backend in gpu_backends():

@@ -9,7 +9,7 @@ import shlex
 from crosswarp.backends import CUDA, ROCM, Backend, gpu_backends
 from crosswarp.versions import Version
 
-# A quoted string, which is captured and stays, or a comment.
+# Matches a quoted string (group 1) or a comment. Strings are matched so that a `#` inside one isn't seen as a comment.
 _STRING_OR_COMMENT = re.compile(r'("(?>[^"\\\n]|\\.)*+")|#[^\n]*')
 # An on/off option that may choose a backend: `option(MYLIB_USE_HIP ...`.
 _SWITCH = re.compile(
@@ -34,7 +34,7 @@ _OLDEST_FOR_CMAKE_4 = (3, 5)
 
 
 def without_comments(text: str) -> str:
-    """Drop `#` comments. This also serves for Python and TOML."""
+    """Drop `#` comments. This also works for Python and TOML."""
     return _STRING_OR_COMMENT.sub(r"\1", text)
 
 
@@ -47,7 +47,7 @@ def arguments(text: str, backend: Backend) -> str:
         value = _value_for(backend, [default, *_compared_values(text, name)])
         if value:
             values[name] = value
-    # Projects from before CMake knew HIP compile everything as C++, with hipcc.
+    # A project that links hip::device without enabling CMake's HIP language needs hipcc as its C++ compiler.
     if backend is ROCM and "hip::device" in text and not _HIP_AS_LANGUAGE.search(text):
         values["CMAKE_CXX_COMPILER"] = "hipcc"
     return " ".join(f"-D{name}={value}" for name, value in values.items())
@@ -57,7 +57,7 @@ def switches(text: str) -> dict[str, Backend]:
     """Map each option like `USE_HIP` to the backend that it turns on."""
     backends_by_word = {}
     for backend in gpu_backends():
-        # Not the vendor's name: `USE_AMD` may be about a CPU.
+        # Use only the backend's name and its first CMake name (ROCM, HIP), because `USE_AMD` may be about a CPU.
         for word in (backend.name.upper(), *backend.signs.cmake_values[:1]):
             backends_by_word[word] = backend
 
@@ -75,19 +75,19 @@ def _compared_values(text: str, setting: str) -> list[str]:
 
 def _value_for(backend: Backend, known_values: list[str]) -> str | None:
     """Choose the value of a setting that selects a backend, or None if the setting is about something else."""
-    own_words = backend.signs.cmake_values
-    if not own_words:
+    backend_names = backend.signs.cmake_values
+    if not backend_names:
         return None
     for value in known_values:
-        if value.upper() in own_words:
+        if value.upper() in backend_names:
             return value
 
-    # The project names only another backend, and presumably has this one in an `else()`.
+    # If the values name only another backend, the project presumably handles this backend in an `else()`.
     if not any(_names_a_backend(value) for value in known_values):
         return None
-    if "".join(known_values).islower():
-        return own_words[0].lower()
-    return own_words[0]
+    if "".join(known_values).islower():  # follow the project's letter case
+        return backend_names[0].lower()
+    return backend_names[0]
 
 
 def _names_a_backend(value: str) -> bool:
@@ -99,6 +99,7 @@ def oldest_toolkit(text: str, backend: Backend) -> Version | None:
     if backend is not CUDA:
         return None
     versions = [Version.parse(number).release for number in _CUDA_VERSION.findall(text)]
+    # Every `find_package` call must succeed, so the highest minimum applies.
     return max(versions, default=None)
 
 
@@ -126,15 +127,17 @@ def commands(text: str, folder: str, backends: list[Backend]) -> list[str]:
 
     after_build = []
     if _INSTALLS_TARGETS.search(text):
+        # The project has install rules, so use them to collect its binaries.
         after_build.append('cmake --install "$TMPDIR/build" --prefix "$CROSSWARP_OUT"')
     else:
         configure.append(
             '-DCMAKE_LIBRARY_OUTPUT_DIRECTORY="$CROSSWARP_OUT" -DCMAKE_RUNTIME_OUTPUT_DIRECTORY="$CROSSWARP_OUT"'
         )
-    if _STATIC_LIBRARY.search(text):  # the audit reads object files, and not archives
+    if _STATIC_LIBRARY.search(text):  # also copy the object files, because the audit can't read `.a` archives
         after_build.append(
             """(cd "$TMPDIR/build"; find . -path '*.dir/*.o' -exec cp --parents -t "$CROSSWARP_OUT" {} +)"""
         )
 
+    # The configure command spans several lines, joined by shell line continuations.
     continued_lines = " \\\n  ".join(configure).split("\n")
     return [*continued_lines, 'cmake --build "$TMPDIR/build"', *after_build]

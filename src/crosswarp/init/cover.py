@@ -7,10 +7,10 @@ Choice = TypeVar("Choice")
 
 
 def greedy_cover(choices: Mapping[Choice, int], needs: Iterable[int]) -> list[Choice]:
-    """Keep taking the choice that meets the most needs that are left, and return those taken in their given order.
+    """Repeatedly take the choice that meets the most unmet needs. Return the taken choices in their original order.
 
-    Each choice and each need is a mask, and a choice meets a need if the two overlap. The earlier choice wins a tie.
-    A need that no choice meets is passed over.
+    Each choice has a bit mask, and each need is a bit mask. A choice meets a need if they share a bit. The earlier
+    choice wins a tie. A need that no choice meets is ignored.
     """
     unmet = set()
     for need in needs:

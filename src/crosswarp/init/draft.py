@@ -23,9 +23,9 @@ from crosswarp.matrix.overrides import override
 from crosswarp.runtimes.recipe import DEFAULT_PYTHON
 from crosswarp.versions import ANY
 
-# A command that YAML reads as it is, with no quotes around it.
+# Matches a command that needs no YAML quoting.
 _PLAIN_COMMAND = re.compile(r'[\w ./$"-]+', re.ASCII)
-# The versions to try if the project refuses the default one, the nearest first.
+# The versions to try if the project's `requires-python` excludes DEFAULT_PYTHON, nearest first.
 _OTHER_PYTHONS = ("3.11", "3.13", "3.10", "3.14", "3.9")
 
 
@@ -106,7 +106,7 @@ def _support_lines(support: Support) -> list[str]:
 def _requires_lines(survey: Survey, backends: list[Backend]) -> list[str]:
     packages_by_key = {}
     for backend in backends:
-        if Requires.has_key_for(backend):  # another backend's libraries go in its rows
+        if Requires.has_key_for(backend):  # otherwise `_row` lists the backend's libraries in each variant
             packages_by_key[backend.name] = survey.libraries(backend)
     packages_by_key["build"] = steps.build_requires(survey)
     packages_by_key["checks"] = steps.check_requires(survey)
@@ -152,12 +152,12 @@ def _checks_lines(survey: Survey) -> list[str]:
     lines = []
     import_command = steps.import_command(survey)
     if import_command:
-        # With no inputs, the package in the sources can't stand in for the one in the wheel.
+        # Give the check no input files, so that Python imports the installed wheel and not the source folder.
         check = {"run": quoting.command(import_command), "inputs": "[]"}
         lines.append(f"  import: {inline_map(check)}")
     tests = steps.tests_folder(survey)
     if tests:
-        # It is only a comment, since we can't tell what the tests need.
+        # The check is written commented out, because `init` can't tell what the tests need.
         run = quoting.command(f"pytest {shlex.quote(tests)}")
         check = {"run": run, "inputs": inline_list([tests]), "requires": "[pytest]", "gpu": "true"}
         lines.append(f"  # tests: {inline_map(check)}")
@@ -187,14 +187,14 @@ def _row(survey: Survey, variant: Variant, *, in_vendor_image: bool) -> str:
         fields["torch"] = str(variant.torch)
     if variant.archs:
         fields["archs"] = inline_list(variant.archs)
-    elif steps.import_command(survey):  # the check imports GPU modules, which a build for the CPU lacks
+    elif steps.import_command(survey):  # a CPU variant: skip the import check, which imports GPU modules
         fields["checks"] = "[]"
 
     python = _python_to_ask_for(survey)
     if python:
         fields["python"] = python
 
-    # Some backends' libraries are in the top-level `requires`, and a vendor's image has them all.
+    # List the libraries in the row, unless the top-level `requires` has them or the vendor's image includes them.
     if not Requires.has_key_for(backend) and not in_vendor_image:
         libraries = survey.libraries(backend)
         if libraries:
@@ -211,7 +211,7 @@ def _row(survey: Survey, variant: Variant, *, in_vendor_image: bool) -> str:
 
 
 def _python_to_ask_for(survey: Survey) -> str | None:
-    """Choose a version of Python, if the project refuses the default one."""
+    """Choose a Python version if the project's `requires-python` excludes the default. Otherwise return None."""
     if not survey.package:
         return None
     try:
@@ -220,7 +220,7 @@ def _python_to_ask_for(survey: Survey) -> str | None:
         return None
 
     def is_allowed(version: str) -> bool:
-        # A late patch release stands for the version, so that `>=3.12.1` doesn't rule out 3.12.
+        # Test a late patch release (.9), so that `>=3.12.1` doesn't rule out 3.12.
         return f"{version}.9" in allowed
 
     if is_allowed(DEFAULT_PYTHON):

@@ -10,8 +10,8 @@ SOURCE_VARIABLE = "CROSSWARP"
 
 
 def own_source() -> str | None:
-    """Say what to give pip to install this very crosswarp. None unless it came from git over https."""
-    # pip records there where it installed a package from.
+    """Return the pip URL of the installed crosswarp's exact commit. None unless it came from git over https."""
+    # pip records a package's origin in direct_url.json (PEP 610).
     recorded = metadata.distribution("crosswarp").read_text("direct_url.json")
     if not recorded:
         return None
@@ -20,7 +20,7 @@ def own_source() -> str | None:
     version_control = origin.get("vcs_info", {})
     if version_control.get("vcs") != "git" or url.scheme != "https":
         return None
-    _, _, host = url.netloc.rpartition("@")  # without the login, which must not be committed
+    _, _, host = url.netloc.rpartition("@")  # strip any credentials, because the URL will be committed
     return f"git+https://{host}{url.path}@{version_control['commit_id']}"
 
 
@@ -29,7 +29,7 @@ def workflows(source: str | None, branch: str) -> dict[str, str]:
     from crosswarp.github.workflows import render_workflows  # jinja2 is slow to import
 
     if source:
-        install = json.dumps(source)
+        install = json.dumps(source)  # a JSON string is also a quoted YAML string
     else:
         install = "${{ vars." + SOURCE_VARIABLE + " }}"
     return render_workflows(install=install, branch=branch, prefix="crosswarp")

@@ -29,7 +29,7 @@ def guess_matrix(survey: Survey) -> Matrix:
 
 
 def _toolkit_versions(survey: Survey, backend: Backend) -> Range:
-    """Give the versions that projects usually support, less those that the build refuses."""
+    """Return the backend's usual range of versions, starting at the minimum in CMake's `find_package` if it has one."""
     usual = Range.parse(backend.usual_support)
     oldest = cmake.oldest_toolkit(survey.cmake_text, backend)
     if oldest and oldest in usual:
@@ -38,9 +38,9 @@ def _toolkit_versions(survey: Survey, backend: Backend) -> Range:
 
 
 def _builds_without_gpu(survey: Survey) -> bool:
-    if "CppExtension" in survey.packaging_text:
+    if "CppExtension" in survey.packaging_text:  # torch's extension class for CPU-only code
         return True
-    # With two backends, turning a switch off may only choose the other one.
+    # An option like USE_CUDA suggests a CPU build when it is off. With two backends, off may just select the other.
     return len(survey.backends) == 1 and bool(cmake.switches(survey.cmake_text))
 
 
@@ -62,13 +62,17 @@ def _defines(survey: Survey) -> dict[Backend, tuple[str, ...]]:
         return {}
     defines = {}
     for backend in survey.backends:
-        macros = [macro for macro in backend.signs.macros if _is_passed(survey, macro) and macro in survey.source_text]
+        macros = [
+            macro
+            for macro in backend.signs.macros
+            if _build_defines_macro(survey, macro) and macro in survey.source_text
+        ]
         if macros:
             defines[backend] = tuple(macros)
     return defines
 
 
-def _is_passed(survey: Survey, macro: str) -> bool:
+def _build_defines_macro(survey: Survey, macro: str) -> bool:
     """Tell whether the build passes a macro to the compiler. Reading a variable of that name doesn't count."""
     forms = (
         rf"-D{macro}\b",

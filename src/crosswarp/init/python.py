@@ -15,8 +15,8 @@ from packaging.utils import canonicalize_name
 
 from crosswarp.errors import UsageError
 
-# An import in setup.py makes one of these a build requirement. No other import does, since a package that merely has
-# the module's name could be a stranger's.
+# If setup.py imports one of these, it becomes a build requirement. Other imports are ignored, because the PyPI package
+# with the same name as a module may be unrelated, or malicious.
 _BUILD_TOOLS = ("torch", "numpy", "packaging", "psutil", "pybind11", "nanobind", "Cython", "setuptools_scm", "wheel")
 
 
@@ -63,13 +63,13 @@ def read_package(folder: Path) -> PythonPackage:
 
     build_requires = list(pyproject.build_system.requires) or ["setuptools"]
     build_requires += _keyword_strings(setup, "setup_requires")
-    imported = _imported_packages(setup)
-    build_requires += [tool for tool in _BUILD_TOOLS if tool in imported]
+    imported_packages = _imported_packages(setup)
+    build_requires += [tool for tool in _BUILD_TOOLS if tool in imported_packages]
 
     dependencies = pyproject.project.dependencies + _keyword_strings(setup, "install_requires")
     return PythonPackage(
-        build_requires=_without_repeats(build_requires),
-        dependencies=_without_repeats(dependencies),
+        build_requires=_without_duplicates(build_requires),
+        dependencies=_without_duplicates(dependencies),
         requires_python=pyproject.project.requires_python or "".join(_keyword_strings(setup, "python_requires")),
         extensions=_extension_names(setup),
     )
@@ -89,7 +89,7 @@ def _parse_setup(path: Path) -> ast.Module:
     if not path.is_file():
         return ast.parse("")
     try:
-        with warnings.catch_warnings(action="ignore"):  # such as for a bad escape in one of its strings
+        with warnings.catch_warnings(action="ignore"):  # such as a SyntaxWarning for a bad escape in setup.py
             return ast.parse(path.read_bytes())
     except (SyntaxError, ValueError, RecursionError) as error:
         python = f"Python {sys.version_info.major}.{sys.version_info.minor}"
@@ -106,7 +106,7 @@ def _imported_packages(setup: ast.Module) -> set[str]:
     packages = set()
     for node in ast.walk(setup):
         for name in _imported_names(node):
-            # A function may import torch only for another platform. There, only its extension builder counts.
+            # Inside a function, a torch import may be for another platform, so count only torch's cpp_extension.
             if node in inside_functions and name.startswith("torch") and "cpp_extension" not in name:
                 continue
             packages.add(name.partition(".")[0])
@@ -114,7 +114,7 @@ def _imported_packages(setup: ast.Module) -> set[str]:
 
 
 def _imported_names(node: ast.AST) -> list[str]:
-    """List the dotted names that a node imports. It imports none unless it is an absolute import."""
+    """List the dotted names that a node imports. The list is empty unless the node is an absolute import."""
     if isinstance(node, ast.Import):
         return [alias.name for alias in node.names]
     if isinstance(node, ast.ImportFrom) and node.level == 0:
@@ -137,6 +137,7 @@ def _extension_names(setup: ast.Module) -> tuple[str, ...]:
 
 
 def _called_name(call: ast.Call) -> str:
+    """Return `f` for `f()` or `a.f()`, and an empty string for any other kind of call."""
     if isinstance(call.func, ast.Attribute):
         return call.func.attr
     if isinstance(call.func, ast.Name):
@@ -181,8 +182,8 @@ def _first_assigned(setup: ast.Module, variable: str) -> ast.expr | None:
     return None
 
 
-def _without_repeats(requirements: list[str]) -> tuple[str, ...]:
-    """Keep the first requirement for each package. One with another environment marker is no repeat."""
+def _without_duplicates(requirements: list[str]) -> tuple[str, ...]:
+    """Keep only the first requirement for each combination of package and environment marker."""
     kept: dict[tuple[str, str], str] = {}
     for text in requirements:
         try:

@@ -1,7 +1,8 @@
-"""Chooses the rows of a first matrix: a few variants that between them compile every live branch.
+"""Chooses the variants of a first matrix: a small set that together compiles every reachable `#if` branch.
 
-Each branch is a need, given as the mask of the configurations that compile it. Each candidate variant has a mask of
-the configurations that it builds. Toolkits are picked first, as if each built all its archs, and then the archs.
+This is a set cover problem. Each branch is a *need*: the mask of the configurations that compile it. Each candidate
+variant has a mask of the configurations that it builds, and meets a need if the two masks overlap. Toolkits are picked
+first, as if each built all its archs, and then the archs are picked.
 """
 
 from collections.abc import Sequence
@@ -24,7 +25,7 @@ class ChosenRows(NamedTuple):
     """The variants for a first matrix."""
 
     support: Support
-    """The guess, less the oldest versions and archs where an `#error` rules them out."""
+    """The guessed support, with its minimum versions and archs raised past any that an `#error` rejects."""
     ready: list[Variant]
     """The variants whose toolkits crosswarp can install."""
     need_image: list[Variant]
@@ -40,6 +41,7 @@ def choose_rows(matrix: Matrix, fixed_archs: set[Arch], *, with_torch: bool) -> 
     installable = []
     only_in_images = []
     for variant in candidates:
+        # Skip a GPU variant that has no usable arch. The CPU variant has no version, and needs no arch.
         if variant.version and not chooser.possible_archs(variant):
             continue
         if variant.backend.has_recipe(variant.version):
@@ -55,24 +57,25 @@ def choose_rows(matrix: Matrix, fixed_archs: set[Arch], *, with_torch: bool) -> 
     ready += _second_toolkit(ready, installable)
     ready = chooser.choose_archs(ready, needs)
 
-    built = union(chooser.mask(variant, variant.archs) for variant in ready)
-    unmet = [need for need in needs if not need & built]
-    need_image = chooser.choose_archs(chooser.choose_toolkits(only_in_images, unmet), unmet)
+    built_mask = union(chooser.mask(variant, variant.archs) for variant in ready)
+    unmet_needs = [need for need in needs if not need & built_mask]
+    need_image = chooser.choose_archs(chooser.choose_toolkits(only_in_images, unmet_needs), unmet_needs)
     return ChosenRows(_without_refused(matrix.support, branches), ready, need_image)
 
 
 def _second_toolkit(chosen: Sequence[Variant], candidates: Sequence[Variant]) -> list[Variant]:
-    """Find a variant to add if only one toolkit was chosen, since one alone shows no difference between versions."""
+    """Find a variant to add if only one toolkit was chosen, so that the matrix tests at least two versions."""
     versions = [variant.version for variant in chosen if variant.version]
     if len(versions) != 1:
         return []
-    first = versions[0]
+    chosen_version = versions[0]
 
     def drawbacks(variant: Variant) -> tuple[bool, bool]:
         assert variant.version
-        return bool(needs_container(variant)), variant.version.major == first.major
+        # Prefer a toolkit that needs no container, and then one of another major version.
+        return bool(needs_container(variant)), variant.version.major == chosen_version.major
 
-    others = [variant for variant in candidates if variant.version and variant.version != first]
+    others = [variant for variant in candidates if variant.version and variant.version != chosen_version]
     return sorted(others, key=drawbacks)[:1]
 
 
@@ -92,7 +95,7 @@ class _Chooser:
         allowed = self._space.variants[variant.name] & ~self._branches.refused
         archs = []
         for arch in facts.archs(variant.backend, variant.version):
-            if _is_worth_a_row(arch, fixed) and allowed & self._branches.arch_mask(arch):
+            if _may_propose(arch, fixed) and allowed & self._branches.arch_mask(arch):
                 archs.append(arch)
         usual = facts.default_arch(variant.backend)
         return sorted(archs, key=lambda arch: arch != usual)
@@ -112,6 +115,7 @@ class _Chooser:
     def choose_archs(self, variants: Sequence[Variant], needs: Sequence[int]) -> list[Variant]:
         """Give the variants the archs that the needs call for, and put them in the order of the matrix's rows."""
         host_passes = union(self.mask(variant, ()) for variant in variants)
+        # A branch that a host pass compiles is covered with any arch, so only the other branches decide the archs.
         device_needs = [need for need in needs if not need & host_passes]
 
         masks = {}
@@ -123,15 +127,19 @@ class _Chooser:
         rows = []
         for variant in variants:
             archs = [arch for name, arch in chosen if name == variant.name]
-            if not archs:
+            if not archs:  # no branch needs a particular arch, so take the usual one
                 archs = self.possible_archs(variant)[:1]
             archs.sort(key=lambda arch: arch.number)
             rows.append(replace(variant, archs=tuple(archs)))
         return sorted(rows, key=lambda row: (row.backend.name, row.version or (), row.torch or ()))
 
 
-def _is_worth_a_row(arch: Arch, fixed: set[Arch]) -> bool:
-    """Tell whether `init` may propose an arch. It keeps to plain chips, unless the build asks for one like sm_90a."""
+def _may_propose(arch: Arch, fixed: set[Arch]) -> bool:
+    """Tell whether `init` may propose an arch.
+
+    If the build hard-codes archs (`fixed`), only those qualify. Otherwise, any without a suffix does: sm_90, but not
+    sm_90a. A generic target, which covers a family of chips, never does.
+    """
     if arch.name.endswith("generic"):
         return False
     if fixed:
@@ -144,17 +152,19 @@ def _without_refused(support: Support, branches: GuardedBranches) -> Support:
     for backend in gpu_backends():
         floor = _raised_toolkit_floor(backend, branches)
         if floor:
+            # Replace the lower bound of a range like `>=11.8,<13,!=12.2`, and keep its `<` and `!=` clauses.
             clauses = str(support.toolkit(backend)).split(",")
-            upper_limits = [clause for clause in clauses if clause.strip().startswith(("<", "!"))]
-            support = support.with_toolkit(backend, Range.parse(",".join([f">={floor}", *upper_limits])))
+            kept_clauses = [clause for clause in clauses if clause.strip().startswith(("<", "!"))]
+            support = support.with_toolkit(backend, Range.parse(",".join([f">={floor}", *kept_clauses])))
     archs = tuple(_with_raised_floor(arch_range, branches) for arch_range in support.archs)
     return replace(support, archs=archs)
 
 
 def _raised_toolkit_floor(backend: Backend, branches: GuardedBranches) -> str | None:
-    """Name the oldest release that the project accepts, if it refuses an older one that the guess supports."""
+    """Return the oldest release that no `#error` rejects, or None if the supported minimum needs no raising."""
     space = branches.space
     refuses_older = False
+    # Go through the releases, oldest first. A span that isn't `known` holds versions that our tables don't list.
     for span, mask in space.toolkits[backend].steps.items():
         if not span.known or not mask & space.supported:
             continue

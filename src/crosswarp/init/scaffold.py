@@ -13,10 +13,12 @@ from crosswarp.init.survey import Survey
 from crosswarp.matrix.load import FILE_NAME
 
 _NOXFILE_NAME = "noxfile.py"
+# Stands in for the text of a file that exists already. It is never written, because `create_file` doesn't overwrite.
+_UNUSED_TEXT = ""
 
 
 class Scaffold(NamedTuple):
-    """All that `init` has to offer a project."""
+    """The files that `init` would write, and the advice that it prints."""
 
     files: dict[str, str]
     """The text of each file, by its path from the project's root. Some may exist already."""
@@ -31,7 +33,7 @@ def plan_scaffold(
     files = {}
     notes = []
     if os.path.lexists(root / FILE_NAME):
-        files[FILE_NAME] = ""  # it will be reported as kept, so there is no need to read the project
+        files[FILE_NAME] = _UNUSED_TEXT  # the existing file is kept, so there is no need to survey the project
     else:
         survey = Survey(root, folder)
         matrix = draft(survey, support)
@@ -72,6 +74,7 @@ def _main_branch(root: Path) -> str:
         subfolder = git_text(root, "rev-parse", "--show-prefix")
         if subfolder:
             raise UsageError("workflows need matrix.yaml at the top of the repository; run `crosswarp init` there")
+        # origin/HEAD points to refs/remotes/origin/BRANCH, and lstrip=3 leaves BRANCH.
         remote_default = git_text(root, "for-each-ref", "--format=%(symref:lstrip=3)", "refs/remotes/origin/HEAD")
         return remote_default or git_text(root, "branch", "--show-current") or "main"
     except GitError:
@@ -87,7 +90,7 @@ def create_file(path: Path, text: str) -> bool:
     try:
         with stream:
             stream.write(text)
-    except BaseException:  # the next try would keep half a file
+    except BaseException:  # remove the partial file, or the next `init` would keep it
         path.unlink()
         raise
     return True

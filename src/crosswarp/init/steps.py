@@ -21,29 +21,29 @@ _NOT_BUILT = re.compile(
 )
 # Python's build backends put the README in the metadata, and some choose the package's files by .gitignore.
 _READ_BY_PACKAGING = re.compile(r"readme.*|\.gitignore", re.IGNORECASE)
-# `libraries=["cuda"]` or `-lcuda`
+# Linking to the GPU driver's library: `libraries=["cuda"]` or `-lcuda`.
 _LINKS_DRIVER = re.compile(r"""libraries\W[^\]]{0,200}["']cuda["']|-lcuda\b""")
 # What makes a library a Python module, with pybind11, nanobind or the C API.
 _MODULE_ENTRY_POINT = re.compile(r"PYBIND11_MODULE|NB_MODULE|PyInit_")
-_SHOW_TORCH_TO_CMAKE = 'export CMAKE_PREFIX_PATH=$(python -c "import torch; print(torch.utils.cmake_prefix_path)")'
+_ADD_TORCH_TO_CMAKE_PATH = 'export CMAKE_PREFIX_PATH=$(python -c "import torch; print(torch.utils.cmake_prefix_path)")'
 
 
 def build_commands(survey: Survey, backends: list[Backend]) -> list[str]:
     """Write the lines of the build's script. There are none for a build system that `init` doesn't know."""
     if not survey.has_known_build:
         return []
-    # Without the `./`, pip would take a folder's name for that of a package to download.
+    # Without the `./`, pip would treat the folder's name as a package to download.
     folder = "." if survey.folder == "." else f"./{survey.folder}"
     if survey.package:
         return [f'pip wheel -v --no-deps --no-build-isolation {shlex.quote(folder)} -w "$CROSSWARP_OUT"']
     commands = cmake.commands(survey.cmake_text, folder, backends)
     if survey.with_torch:
-        commands.insert(0, _SHOW_TORCH_TO_CMAKE)
+        commands.insert(0, _ADD_TORCH_TO_CMAKE_PATH)
     return commands
 
 
 def build_requires(survey: Survey) -> list[str]:
-    """List the build's Python packages. As a build has no network, they include the tools that it would fetch."""
+    """List the build's Python packages. They include tools such as cmake, because a build has no network."""
     requirements: list[str] = []
     if survey.package:
         requirements += survey.package.build_requires
@@ -68,8 +68,8 @@ def check_requires(survey: Survey) -> list[str]:
 
 
 def build_inputs(survey: Survey) -> list[str]:
-    """List the build's `inputs`: all in its folder but docs, tests and the like. An empty list means everything."""
-    # With files missing, git would call the checkout dirty, and that would show in the version.
+    """List the build's `inputs`: its folder's entries, except docs, tests and so on. An empty list means all files."""
+    # A build that runs git needs all files. Otherwise git would report a dirty checkout, which changes the version.
     if survey.asks_git:
         return []
     if survey.matrix.sources != (survey.folder,):  # the build reaches outside its folder
@@ -79,7 +79,7 @@ def build_inputs(survey: Survey) -> list[str]:
     names = set()
     for path in files.under(survey.paths, [survey.folder]):
         names.add(PurePosixPath(path).relative_to(folder).parts[0])
-    inputs = [str(folder / name) for name in sorted(names - _WRITTEN_BY_INIT) if _may_be_built(survey, name)]
+    inputs = [str(folder / name) for name in sorted(names - _WRITTEN_BY_INIT) if _build_may_read(survey, name)]
 
     if len(inputs) <= _MOST_INPUTS and all(_can_be_an_input(survey, path) for path in inputs):
         return inputs
@@ -88,13 +88,13 @@ def build_inputs(survey: Survey) -> list[str]:
     return [survey.folder]
 
 
-def _may_be_built(survey: Survey, name: str) -> bool:
+def _build_may_read(survey: Survey, name: str) -> bool:
     """Tell whether the build may read a file or folder that lies directly in its own folder."""
     if not _NOT_BUILT.fullmatch(name):
         return True
     if survey.package and _READ_BY_PACKAGING.fullmatch(name):
         return True
-    # A build file names it as a path: `"tests"`, `x/tests/y`, `add_subdirectory(tests)` or ` tests/y`.
+    # Look for it as a path in the build scripts: `"tests"`, `x/tests/y`, `add_subdirectory(tests)` or ` tests/y`.
     escaped = re.escape(name)
     as_a_path = rf"(?:[\"'/]|subdirectory\s*\(\s*){escaped}[\"'/)\s]|\s{escaped}/"
     return bool(re.search(as_a_path, survey.build_text))
@@ -106,7 +106,7 @@ def _can_be_an_input(survey: Survey, path: str) -> bool:
 
 
 def import_command(survey: Survey) -> str | None:
-    """Write a check that imports each compiled module by name, since its package may hide that one failed to load."""
+    """Write a check that imports each compiled module directly, because its package may swallow an ImportError."""
     if not survey.package:
         return None
     if _LINKS_DRIVER.search(survey.packaging_text):  # such a module loads only where there is a GPU
@@ -114,7 +114,8 @@ def import_command(survey: Survey) -> str | None:
 
     modules = list(survey.package.extensions)
     if not _MODULE_ENTRY_POINT.search(survey.source_text):
-        # A library for `torch.ops` can't be imported. Its package loads it.
+        # With no module entry point, these are `torch.ops` libraries, which can't be imported. Import the top-level
+        # packages instead, which load them.
         modules = [name.partition(".")[0] for name in modules if "." in name]
     if not modules:
         return None

@@ -30,7 +30,7 @@ _ASKS_GIT = re.compile(
       | \bgit\W{1,6}(?:describe|rev-parse|rev-list|submodule)             # `git describe`, ["git", "describe"]""",
     re.VERBOSE,
 )
-# Macros by which CUDA sources show that they expect to be hipified.
+# If CUDA sources use these macros, they are meant to be hipified (translated to HIP) for ROCm too.
 _ROCM_MACRO = re.compile(r"USE_ROCM|__HIP")
 
 
@@ -57,7 +57,7 @@ class Survey:
         """The files in that folder, without vendored code."""
 
         cmake_files = [path for path in self.own_paths if script_kind(path) is ScriptKind.CMAKE]
-        # A `.cmake.in` is for the projects that will use this one.
+        # Skip `.cmake.in` templates: they configure downstream projects, not this build.
         self.cmake_text = self._read_scripts(path for path in cmake_files if not path.endswith(".in"))
         self.packaging_text = self._read_scripts(self._packaging_files())
         self.build_text = f"{self.packaging_text}\n{self.cmake_text}"
@@ -67,9 +67,10 @@ class Survey:
         if self.has("setup.py") or "build-backend" in self.packaging_text:
             self.package = read_package(root / self.folder)
 
-        # A build that says `..` may use sources outside its folder. `...` is CMake's version range, or Python's.
-        looks_upwards = ".." in self.build_text.replace("...", "")
-        sources = (".",) if looks_upwards else (self.folder,)
+        # A build script with `..` may use sources outside its folder. Ignore `...`, which is a CMake version range or
+        # Python's Ellipsis.
+        uses_parent_folder = ".." in self.build_text.replace("...", "")
+        sources = (".",) if uses_parent_folder else (self.folder,)
         self.matrix = Matrix(root=root, sources=sources, exclude=tuple(sorted(vendored_folders)))
         """The start of the matrix: only its `sources` and `exclude`."""
         self._project = Project(self.matrix)
@@ -134,15 +135,15 @@ class Survey:
 
     @cached_property
     def fixed_archs(self) -> set[Arch]:
-        """The archs that the build names itself. It is then unlikely to build for any other."""
+        """The archs that are hard-coded in the build scripts. If there are any, other archs are unlikely to build."""
         return fixed_archs_in(self.build_text)
 
     def libraries(self, backend: Backend) -> list[str]:
-        """List the packages that provide those of a backend's libraries whose headers the project includes."""
+        """List the packages of the backend's libraries that the project uses, judging by the headers it includes."""
         tables = tomllib.loads(Path(__file__).with_name("libraries.toml").read_text(encoding="utf-8"))
         packages = set()
-        for header_start, package in tables.get(backend.name, {}).items():
-            if any(header.startswith(header_start) for header in self.included_headers):
+        for header_prefix, package in tables.get(backend.name, {}).items():
+            if any(header.startswith(header_prefix) for header in self.included_headers):
                 packages.add(package)
         return sorted(packages)
 
@@ -152,8 +153,8 @@ class Survey:
         return folder.is_dir() and not any(folder.iterdir())
 
     def _is_for(self, backend: Backend) -> bool:
-        """Tell whether both the sources and the build know of a backend."""
-        signs = backend.signs
+        """Tell whether a backend appears in both the sources and the build scripts."""
+        signs = backend.signs  # the file suffixes, headers and script text that indicate this backend
         has_files = any(path.endswith(signs.suffixes) for path in self._code_paths)
         has_includes = any(re.match(signs.header_pattern, header) for header in self.included_headers)
         in_sources = has_files or has_includes
@@ -166,7 +167,7 @@ class Survey:
         return in_sources and in_build
 
     def _find_build_folder(self, paths: Iterable[str]) -> str:
-        """Find the topmost folder whose build file speaks of a GPU toolkit or of CMake."""
+        """Find the topmost folder whose build file mentions a GPU toolkit or of CMake."""
         folders = set()
         for path in paths:
             if posixpath.basename(path) in _ENTRY_POINTS and _may_build_for_gpu(self._read([path])):
@@ -191,7 +192,7 @@ class Survey:
         return cmake.without_comments(self._read(paths))
 
     def _read(self, paths: Iterable[str]) -> str:
-        """Join the text of some files, passing over those that can't be read."""
+        """Join the text of some files, skipping any that can't be read."""
         texts = []
         for path in paths:
             with suppress(BadInput):

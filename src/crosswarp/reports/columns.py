@@ -1,4 +1,4 @@
-"""Lines text up in columns. It never wraps or cuts, so that a pipe gets every word."""
+"""Aligns text in columns. Cells are never wrapped or truncated, so that piped output is complete."""
 
 from collections.abc import Sequence
 
@@ -22,5 +22,5 @@ def columns(rows: Sequence[Sequence[str]]) -> list[str]:
 
 
 def _visible_width(cell: str) -> int:
-    """Count a cell's characters, apart from its colour codes."""
+    """Count a cell's characters, not counting ANSI colour codes."""
     return len(click.unstyle(cell))

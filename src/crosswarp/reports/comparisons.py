@@ -12,8 +12,8 @@ from crosswarp.reports.wording import short_hash, step_title
 from crosswarp.results import Result, Status, exit_code
 from crosswarp.words import printable
 
-# A verdict takes the colour of the status that it is most like. The others take that of a pass.
-_COLOURED_LIKE = {Speed.SLOWER: Status.FAILED, Speed.INCONCLUSIVE: Status.NOT_RUN}
+# The status whose colour each verdict is printed in. Verdicts not listed here use the colour of a pass.
+_STATUS_FOR_COLOUR = {Speed.SLOWER: Status.FAILED, Speed.INCONCLUSIVE: Status.NOT_RUN}
 
 
 def comparison_lines(results: Sequence[Result]) -> list[str]:
@@ -22,6 +22,7 @@ def comparison_lines(results: Sequence[Result]) -> list[str]:
     for result in results:
         if not result.comparisons:
             continue
+        # With no baseline commit, the baseline's build came from an export (`--against-from`).
         baseline = short_hash(result.baseline) if result.baseline else "the export"
         lines.append(f"{step_title(result)}, against {baseline}")
         lines += columns([_row(comparison) for comparison in result.comparisons])
@@ -31,9 +32,10 @@ def comparison_lines(results: Sequence[Result]) -> list[str]:
 
 def _row(comparison: SpeedComparison) -> list[str]:
     name = " ".join(printable(comparison.name).split())
+    # A pair is one run on the new build and one on the baseline. Each pair gives one ratio.
     pairs = len(comparison.ratios)
     noun = "pair" if pairs == 1 else "pairs"
-    verdict = paint(comparison.verdict, _COLOURED_LIKE.get(comparison.verdict, Status.PASSED))
+    verdict = paint(comparison.verdict, _STATUS_FOR_COLOUR.get(comparison.verdict, Status.PASSED))
     return [f"  {name}", comparison.change, f"{pairs} {noun}", verdict]
 
 
@@ -47,7 +49,7 @@ def comparisons_for_json(results: Sequence[Result]) -> list[dict[str, object]]:
 
 
 def bench_exit_code(results: Sequence[Result]) -> Exit:
-    """Exit as `run` does, except that timings alone are not enough: a comparison was asked for."""
+    """Return the exit code of `run`, but UNAVAILABLE instead of OK if no benchmark was compared with a baseline."""
     code = exit_code(results)
     if code is Exit.OK and not any(result.comparisons for result in results):
         return Exit.UNAVAILABLE

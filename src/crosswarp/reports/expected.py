@@ -1,6 +1,6 @@
 """The steps that a report should have results for.
 
-In CI, `plan --save` lists them before any job starts, so that a job which leaves no result can't pass unseen.
+In CI, `plan --save` lists them before any job starts, so that the report notices a job that left no result.
 """
 
 from pathlib import Path
@@ -12,6 +12,7 @@ from crosswarp.matrix.model import Matrix
 from crosswarp.results import FORMAT, Result, Status, refuse_newer
 
 NO_RESULT = "it was planned, and its job left no result"
+"""The `reason` of a placeholder whose step was assigned to a CI job. `merge` recognises those by this text."""
 
 
 class ExpectedResults(msgspec.Struct, frozen=True, kw_only=True):
@@ -20,9 +21,9 @@ class ExpectedResults(msgspec.Struct, frozen=True, kw_only=True):
     schema: int = FORMAT
     commit: str | None
     time: float | None = None
-    """When it was planned. None if there was no plan; then results of any age count."""
+    """When the plan was made, as a Unix time. Older results are ignored. None if there was no plan."""
     results: list[Result]
-    """A `not-run` placeholder for each step, which stands unless a real result arrives."""
+    """A `not-run` placeholder for each step, which is reported unless a stored result replaces it."""
     warnings: tuple[str, ...] = ()
 
     @property
@@ -41,7 +42,7 @@ def read_plan(path: Path) -> ExpectedResults:
 
 
 def without_plan(matrix: Matrix, commit: str | None) -> ExpectedResults:
-    """List every step of the matrix, and require none."""
+    """Expect every step of the matrix as an optional step. This is for `crosswarp report` without `--plan`."""
     placeholders = []
     for variant in matrix.variants:
         for step in variant.step_names:

@@ -1,4 +1,4 @@
-"""Findings as text, as GitHub annotations and as SARIF. For JSON, they are encoded as they are."""
+"""Findings as text, as GitHub annotations and as SARIF. JSON output needs no code here: msgspec encodes them."""
 
 import os
 from collections import Counter
@@ -13,7 +13,7 @@ from crosswarp.words import count, one_line
 
 
 class SarifLevel(StrEnum):
-    """How much a finding matters, the most first."""
+    """A finding's severity, listed from highest to lowest."""
 
     ERROR = "error"
     WARNING = "warning"
@@ -44,7 +44,7 @@ def summary(findings: Sequence[Finding]) -> str:
 
 
 def as_text(findings: Sequence[Finding]) -> str:
-    """Write findings for a person, in colour. `click.echo` takes the colours out for a pipe."""
+    """Write findings for a person, in colour. `click.echo` strips the colours if the output is piped."""
     lines = []
     for finding in findings:
         lines += _text_lines(finding)
@@ -65,6 +65,7 @@ def _text_lines(finding: Finding) -> list[str]:
         lines.append(f"    | {one_line(source_line[:_LONGEST_SOURCE_LINE])}")
 
     if finding.suggestion:
+        # "fix:" marks a suggestion that `--fix` can apply. "try:" marks one that the user must apply by hand.
         verb = "fix:" if finding.fixable else "try:"
         advice = f"    {click.style(verb, fg='green')} {one_line(finding.suggestion)}"
         if finding.frees:
@@ -76,9 +77,9 @@ def _text_lines(finding: Finding) -> list[str]:
 def as_github(findings: Sequence[Finding]) -> str:
     """Write findings as workflow commands, which GitHub shows as annotations. The errors come first."""
     lines = []
-    for wanted in SarifLevel:
+    for current_level in SarifLevel:
         for finding in findings:
-            if level(finding) is wanted:
+            if level(finding) is current_level:
                 lines.append(_workflow_command(finding))
     lines.append(summary(findings))
     return "\n".join(lines)
@@ -96,16 +97,17 @@ def _workflow_command(finding: Finding) -> str:
 
 
 def _escape_message(text: str) -> str:
+    """Percent-encode the characters that are special in a workflow command's message."""
     return one_line(text.replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A"))
 
 
 def _escape_property(text: str) -> str:
-    """Escape a property's value, which a colon or a comma would end."""
+    """Escape a property's value. Colons and commas are encoded too, because they would end the value."""
     return _escape_message(text).replace(":", "%3A").replace(",", "%2C")
 
 
 def as_sarif(findings: Sequence[Finding]) -> str:
-    """Write findings as a SARIF 2.1.0 log, the format that code scanning takes."""
+    """Write findings as a SARIF 2.1.0 log, the format that GitHub code scanning accepts."""
     from importlib.metadata import version  # slow to import, and only this format needs it
 
     rules = sorted({finding.rule for finding in findings})
@@ -122,6 +124,7 @@ def as_sarif(findings: Sequence[Finding]) -> str:
 def _sarif_result(finding: Finding, rules: list[str]) -> dict[str, object]:
     from urllib.parse import quote
 
+    # The path is quoted as bytes, because a file name may not be valid UTF-8.
     location: dict[str, object] = {"artifactLocation": {"uri": quote(os.fsencode(finding.path))}}
     if finding.line is not None:
         location["region"] = {"startLine": finding.line, "snippet": {"text": finding.source}}

@@ -1,4 +1,4 @@
-"""Gathers all that `crosswarp report` shows, and writes its three files."""
+"""Collects the data for `crosswarp report`, and writes summary.md, junit.xml and index.html."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -25,12 +25,12 @@ PAGE_FILE = "index.html"
 
 class ReportContents(msgspec.Struct, frozen=True, kw_only=True):
     overview: Overview
-    past: list[Result]
-    """The history, oldest first, for the page's charts."""
-    deleted: list[Result]
+    history: list[Result]
+    """Results of this run and earlier ones, oldest first, for the page's charts."""
+    of_deleted_steps: list[Result]
     """The commit's results that were left out, because matrix.yaml no longer has their steps."""
     guards: list[Finding] | None
-    """None if the sources were not scanned."""
+    """The findings of `crosswarp guards`. None if the sources were not scanned."""
 
 
 def gather(
@@ -55,11 +55,12 @@ def gather(
         expected = without_plan(matrix, _commit_to_report(matrix, revision, stored))
     is_checked_out = expected.commit == head(matrix.root)
 
-    deleted = []
-    # A plan lists its own steps, and today's matrix.yaml says nothing of another commit's.
+    of_deleted_steps = []
+    # Drop the results of steps that matrix.yaml no longer has. Skip this with a plan, which lists its own steps, and
+    # when `revision` names another commit, whose matrix.yaml may differ from the one that is checked out.
     if not plan and (is_checked_out or not revision):
         stored, without_step = _split_off_deleted_steps(matrix, stored)
-        deleted = [result for result in without_step if result.commit == expected.commit]
+        of_deleted_steps = [result for result in without_step if result.commit == expected.commit]
     overview = Overview(expected.commit, merge(expected, stored), expected.warnings)
 
     if history:
@@ -69,9 +70,10 @@ def gather(
         past = past_results(stores, overview.results)
 
     guards = None
+    # The scan reads the working tree, so it needs a matrix.yaml and applies only to the commit that is checked out.
     if scan_guards and matrix.path and is_checked_out:
         guards = _scan_guards(matrix)
-    return ReportContents(overview=overview, past=past, deleted=deleted, guards=guards)
+    return ReportContents(overview=overview, history=past, of_deleted_steps=of_deleted_steps, guards=guards)
 
 
 def write_files(contents: ReportContents, matrix: Matrix, folder: Path, footer: str) -> bytes:
@@ -82,7 +84,7 @@ def write_files(contents: ReportContents, matrix: Matrix, folder: Path, footer: 
     markdown = fit([*summary_blocks(overview), footer], SUMMARY_BYTES).encode()
     (folder / "summary.md").write_bytes(markdown)
     (folder / "junit.xml").write_bytes(junit(overview))
-    page = render(overview, matrix, contents.past, contents.guards)
+    page = render(overview, matrix, contents.history, contents.guards)
     (folder / PAGE_FILE).write_bytes(page.encode())
     return markdown
 
@@ -102,7 +104,7 @@ def _commit_to_report(matrix: Matrix, revision: str | None, stored: list[Result]
 
 def _split_off_deleted_steps(matrix: Matrix, stored: list[Result]) -> tuple[list[Result], list[Result]]:
     """Split results into those whose steps the matrix has, and those whose steps it no longer has."""
-    if not matrix.variants:  # then there is nothing to go by
+    if not matrix.variants:  # without a list of variants, no step can be called deleted
         return stored, []
     steps_by_variant = {variant.name: variant.step_names for variant in matrix.variants}
     present = []

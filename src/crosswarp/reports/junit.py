@@ -48,7 +48,7 @@ def _case(result: Result) -> Element:
     case = Element(
         "testcase", classname=_xml_text(result.variant), name=_xml_text(result.step), time=f"{result.seconds:.3f}"
     )
-    # The test counts are there twice: as properties for programs, and in the output, which viewers show.
+    # Test counts are written twice: as properties for programs to read, and in <system-out>, which viewers show.
     if result.tests:
         properties = SubElement(case, "properties")
         SubElement(properties, "property", name="tests-passed", value=str(result.tests.passed))
@@ -66,14 +66,14 @@ def _case(result: Result) -> Element:
 
 
 def _tag(result: Result) -> _Tag | None:
-    """Choose JUnit's nearest word for a result. Whatever neither passed nor blocks the run is a skip."""
+    """Choose the JUnit element for a result, or None for a pass. A result that doesn't fail the run is a skip."""
     if result.status is Status.PASSED:
         return None
-    if result.canary:
+    if result.canary:  # a canary variant is allowed to fail
         return _Tag.SKIPPED
     if result.status is Status.FAILED:
         return _Tag.FAILURE
-    if result.status is Status.ERROR or result.is_missed:
+    if result.status is Status.ERROR or result.is_missed:  # missed: required, but gave no verdict
         return _Tag.ERROR
     return _Tag.SKIPPED
 
@@ -96,7 +96,7 @@ def _details(result: Result) -> str:
 
 
 def _output_lines(result: Result) -> list[str]:
-    """List the test counts, what a pass leaves out, and the audit's notes."""
+    """List the test counts, the caveat (`reason`) of a pass if it has one, and the audit's notes."""
     lines = []
     if result.tests:
         lines.append(f"tests: {result.tests.tally}")
@@ -109,5 +109,5 @@ def _output_lines(result: Result) -> list[str]:
 
 
 def _xml_text(raw: str) -> str:
-    """Clean text, and drop the two further characters that XML forbids."""
+    """Apply `clean`, and also drop U+FFFE and U+FFFF, which XML forbids."""
     return clean(raw).replace("\ufffe", "").replace("\uffff", "")

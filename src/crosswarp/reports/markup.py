@@ -1,4 +1,4 @@
-"""Writes Markdown in which other people's text stays text.
+"""Writes Markdown, and escapes untrusted text so that GitHub neither formats it nor acts on it.
 
 Logs and commit messages can hold anything. Pasted into an issue, `@someone` would send a notification, `fixes #12`
 could close an issue, and three backticks would end a fence. So all such text goes through `text`, `code`, `fence` or
@@ -12,14 +12,14 @@ from crosswarp.masking import redact
 from crosswarp.words import printable, some
 
 BODY_BYTES = 65_536
-"""The limit of an issue's or a comment's body. GitHub counts characters, which are never more than bytes."""
+"""GitHub's size limit for an issue or comment body. GitHub counts characters, so counting bytes is on the safe side."""
 
-# GitHub looks for these after it has rendered the Markdown, so a backslash doesn't stop it.
+# Mentions and issue references. GitHub finds them after rendering the Markdown, so a backslash can't escape them.
 _START_OF_REFERENCE = re.compile(
     r"""
     @(?=\w)                         # @octocat
     | \#(?=\d) | GH-(?=\d)          # #12, GH-12
-    | /(?:issues|pull)(?=/\d)       # the address of an issue
+    | /(?:issues|pull)(?=/\d)       # the URL of an issue or pull request
     """,
     re.IGNORECASE | re.VERBOSE,
 )
@@ -51,7 +51,7 @@ def clean(raw: str) -> str:
 
 
 def break_references(markdown: str) -> str:
-    """Put a space of no width into each mention and issue reference, so that GitHub doesn't act on it."""
+    """Insert a zero-width space into each mention and issue reference, so that GitHub doesn't act on it."""
     return _START_OF_REFERENCE.sub(_ADD_ZERO_WIDTH_SPACE, markdown)
 
 
@@ -67,15 +67,15 @@ def code(raw: str, limit: int = 300) -> str:
         content = " "  # Markdown has no empty span
     delimiter = _delimiter(content, shortest=1)
     if "`" in content:
-        content = f" {content} "  # or a backtick at either end would join the delimiter
+        content = f" {content} "  # without the spaces, a backtick at either end would join the delimiter
     return f"{delimiter}{content}{delimiter}"
 
 
 def text(raw: str, limit: int = 1000) -> str:
     """Write one line as prose. Words in single backticks still become code; all other syntax is escaped."""
-    line = _single_line(raw, limit).replace("``", "` `")  # two spans that touch would be read as one
+    line = _single_line(raw, limit).replace("``", "` `")  # two adjacent code spans would be read as one
     pieces = []
-    # Splitting at a pattern with a group gives prose and code by turns.
+    # The regex has one group, so `split` alternates: prose at even indexes, and code at odd ones.
     for index, piece in enumerate(_CODE_SPAN.split(line)):
         if index % 2 == 0:
             pieces.append(_escape_prose(piece))
@@ -100,26 +100,29 @@ def code_list(names: Sequence[str], most: int = 40) -> str:
 
 def table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     """Write a table. The cells must be Markdown already."""
-    rule = ["---"] * len(head)
+    separator_row = ["---"] * len(head)
     lines = []
-    for row in (head, rule, *rows):
+    for row in (head, separator_row, *rows):
         cells = [cell.replace("|", "\\|") for cell in row]
         lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines)
 
 
 def fit(blocks: Iterable[str], limit: int) -> str:
-    """Join blocks into at most `limit` bytes. One that doesn't fit is left out whole, so that no fence stays open."""
-    room = limit - len(_CUT_NOTICE) - len(_BLOCK_SEPARATOR)
+    """Join blocks into at most `limit` bytes.
+
+    A block that doesn't fit is dropped, because truncating it could leave a code fence open. Empty blocks are skipped.
+    """
+    bytes_left = limit - len(_CUT_NOTICE) - len(_BLOCK_SEPARATOR)
     kept = []
     was_cut = False
     for block in blocks:
         if not block:
             continue
         size = len(block.encode()) + len(_BLOCK_SEPARATOR)
-        if size <= room:
+        if size <= bytes_left:
             kept.append(block)
-            room -= size
+            bytes_left -= size
         else:
             was_cut = True
     if was_cut:
@@ -145,6 +148,6 @@ def _shorten(content: str, limit: int) -> str:
 
 
 def _delimiter(content: str, shortest: int) -> str:
-    """Give a run of backticks that is longer than any in the content, which then can't end it."""
+    """Return more backticks in a row than the content has anywhere, so that the content can't close the span."""
     longest_inside = max(map(len, re.findall("`+", content)), default=0)
     return "`" * max(shortest, longest_inside + 1)

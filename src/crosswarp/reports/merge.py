@@ -1,7 +1,8 @@
 """Merges the results of many jobs into one result for each step of one commit.
 
-The merge starts from a placeholder for each expected step, and replaces it with the stored result that counts most.
-A stale result, such as one of another commit, never stands: its step is shown as not run.
+The merge starts from a placeholder for each expected step, and replaces it with the highest-ranked stored result.
+A result is *stale* if it is of another commit or, with a plan, is older than the plan or of uncommitted changes.
+A stale result is never reported: its step is shown as not run.
 """
 
 from collections.abc import Sequence
@@ -32,38 +33,38 @@ def merge(expected: ExpectedResults, stored: Sequence[Result]) -> list[Result]:
 
 
 def _best_of_each_step(stored: Sequence[Result], expected: ExpectedResults) -> dict[tuple[str, str], Result]:
-    """Prefer a result that isn't stale; then the more severe; then one that really ran; then the newer."""
+    """Pick one result for each step. In order of priority, prefer: not stale, more severe, not cached, newer."""
 
     def rank(result: Result) -> tuple[bool, int, bool, float]:
         is_current = _why_stale(result, expected) is None
         return is_current, severity(result), not result.cached, result.time
 
     best = {}
-    for result in sorted(stored, key=rank):
+    for result in sorted(stored, key=rank):  # the highest rank comes last, and overwrites the others
         best[result.variant, result.step] = result
     return best
 
 
 def _result_to_show(result: Result, placeholder: Result | None, expected: ExpectedResults) -> Result | None:
-    """Decide what a stored result puts in its step's place. None leaves the placeholder, if there is one."""
+    """Return the result to report for a stored result's step. None means: keep the placeholder, if there is one."""
     skipped_as_optional = result.status is Status.NOT_RUN and not result.required
     if skipped_as_optional and placeholder and placeholder.required:
-        return None  # another job owed this step, and that job's result is missing
+        return None  # the plan gave this step to another job, whose result is missing
 
     why_stale = _why_stale(result, expected)
     if why_stale is None:
         if placeholder and expected.is_planned:
-            return replace(result, required=placeholder.required)  # the plan decides that, not the job
+            return replace(result, required=placeholder.required)  # the plan overrides the job's `required`
         return result
 
     if expected.is_planned:
-        # A step that was not given to any job keeps the plan's own reason.
+        # NO_RESULT marks a step that was assigned to a job. Any other step keeps the plan's reason for skipping it.
         if placeholder and placeholder.reason == NO_RESULT:
             return replace(placeholder, reason=why_stale)
         return None
 
     if expected.results and not placeholder:
-        return None  # a leftover of a step that the matrix doesn't have
+        return None  # an old result of a step that the matrix no longer has
     return Result(
         variant=result.variant,
         step=result.step,
@@ -75,12 +76,12 @@ def _result_to_show(result: Result, placeholder: Result | None, expected: Expect
 
 
 def _why_stale(result: Result, expected: ExpectedResults) -> str | None:
-    """Say why a result doesn't count. None if it does."""
+    """Return the reason why a result is stale, or None if it is current."""
     if result.commit != expected.commit:
         if result.commit:
             return f"its stored result is of commit {short_hash(result.commit)}"
         return "its stored result is of no commit"
-    if expected.time is None:
+    if expected.time is None:  # without a plan, only the commit must match
         return None
     if result.time < expected.time:
         return "its stored result is older than the plan"
@@ -90,7 +91,10 @@ def _why_stale(result: Result, expected: ExpectedResults) -> str | None:
 
 
 def _explain_skipped_jobs(results: list[Result]) -> list[Result]:
-    """Point from a missing result to the failure that kept its job from starting, as a build does a GPU job's."""
+    """Name the variant's first failed step in the reason of each missing result.
+
+    That failure is the likely cause: for example, a GPU job doesn't start if the build job failed.
+    """
     first_failed_step: dict[str, str] = {}
     for result in results:
         if result.status is Status.FAILED:

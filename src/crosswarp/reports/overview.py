@@ -24,7 +24,11 @@ class NotRunGroup(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Overview:
-    """The results of one commit, with one for each step."""
+    """The results of one commit, with one for each step.
+
+    Failures of a *canary* variant are reported, but don't fail the run. A step is *missed* if it was required and gave
+    no verdict.
+    """
 
     commit: str | None
     results: Sequence[Result]
@@ -81,17 +85,18 @@ class Overview:
 
     @property
     def headline(self) -> str:
-        """The worst that there is to say, in a few words."""
+        """A short summary of the run, which names its most serious problem."""
         blocking = [result for result in self.results if not result.canary]
         if self.exit is Exit.FAILED:
             failed_variants = {result.variant for result in blocking if result.status is Status.FAILED}
             return f"Failed: {len(failed_variants)} of {count(len(self.rows), 'variant')}"
 
-        unanswered = [result for result in blocking if result.is_missed or result.status is Status.ERROR]
-        if unanswered:
-            return f"Incomplete: no verdict on {count(len(unanswered), 'step')}"
+        without_verdict = [result for result in blocking if result.is_missed or result.status is Status.ERROR]
+        if without_verdict:
+            return f"Incomplete: no verdict on {count(len(without_verdict), 'step')}"
 
         if all(result.status is Status.NOT_RUN for result in self.results):
+            # `--since` found that the change affects no step.
             if all(result.unaffected for result in self.results):
                 return "Nothing needed to run"
             return "Nothing ran"
@@ -99,7 +104,7 @@ class Overview:
         measured = self._with_status(Status.MEASURED)
         if measured:
             return f"No blocking failure, and no verdict on the timings of {count(len(measured), 'step')}"
-        if self.failures:  # only canaries are left to have failed
+        if self.failures:  # any failure at this point is a canary's
             return "No blocking failure"
         return "All that ran passed"
 
@@ -112,7 +117,7 @@ class Overview:
 
     @property
     def subject(self) -> str:
-        """What the results are of, such as `0123456789ab, with uncommitted changes`."""
+        """The commit being reported, such as `0123456789ab, with uncommitted changes`."""
         subject = short_hash(self.commit) if self.commit else "no commit"
         if any(result.dirty for result in self.results):
             subject += ", with uncommitted changes"

@@ -11,12 +11,18 @@ from crosswarp.reports.columns import columns
 from crosswarp.storage import valid_utf8
 from crosswarp.words import one_line
 
+_NO_REASON = ""
+
 
 def full_impact(variants: Sequence[Variant]) -> Impact:
-    """Give the plan without `--since`, in which every step runs and none needs a reason."""
+    """Return the `Impact` to use without `--since`: every step runs, and no reason is shown.
+
+    An `Impact` holds an `Effect` for each variant, which says which of the variant's steps must run, and why.
+    """
     effects = {}
     for variant in variants:
-        effects[variant.name] = Effect(steps=dict.fromkeys(variant.step_names, ""), why_skipped="")
+        reason_by_step = dict.fromkeys(variant.step_names, _NO_REASON)
+        effects[variant.name] = Effect(steps=reason_by_step, why_skipped=_NO_REASON)
     return Impact(effects)
 
 
@@ -56,12 +62,13 @@ def _needed_steps(preview: Preview, effect: Effect) -> str:
 
 
 def variants_for_json(previews: Sequence[Preview], impact: Impact) -> list[dict[str, object]]:
-    """List all that both tables show, with an entry for each variant."""
+    """Return the data of both tables, with an entry for each variant."""
     entries = []
     for preview in previews:
         effect = impact.variants[preview.name]
         entry = asdict(preview)
         entry["affected"] = bool(effect.steps)
+        # A reason may quote a file name that isn't valid UTF-8, which JSON can't hold.
         entry["reason"] = valid_utf8(effect.reason) if effect.reason else None
         entry["needed"] = list(effect.steps)
         entries.append(entry)

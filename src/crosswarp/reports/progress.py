@@ -1,4 +1,4 @@
-"""Shows a run as it goes, on standard error: a live view on a terminal, and plain lines elsewhere."""
+"""Shows a run's progress on stderr: a live view on a terminal, and plain lines elsewhere."""
 
 import sys
 import time
@@ -18,7 +18,7 @@ from crosswarp.runtimes.log import Log
 
 @contextmanager
 def progress() -> Iterator[Observer]:
-    """Give an observer that shows the steps of a run, in the way that suits standard error."""
+    """Yield an observer that shows the steps of a run: live if stderr is a terminal, and as plain lines otherwise."""
     if sys.stderr.isatty():
         with _live_view() as observer:
             yield observer
@@ -28,7 +28,7 @@ def progress() -> Iterator[Observer]:
 
 
 class _PlainLines(Observer):
-    """Prints a line when a step starts, when it ends, and now and then in between."""
+    """Prints a line when a step starts and when it ends. `Heartbeat` prints periodic lines while the step runs."""
 
     def __init__(self, heartbeat: Heartbeat) -> None:
         self.heartbeat = heartbeat
@@ -44,12 +44,12 @@ class _PlainLines(Observer):
 
 
 class _RunningStep(msgspec.Struct, frozen=True):
-    started: float
+    start_time: float
     log: Log
 
 
 class _LiveState(Observer):
-    """Keeps the state of each step, for a view that is drawn again several times a second."""
+    """Keeps the state of each step, for a view that is redrawn several times a second."""
 
     def __init__(self) -> None:
         self.steps: dict[str, _RunningStep | Result] = {}
@@ -61,20 +61,20 @@ class _LiveState(Observer):
         self.steps[step_title(result)] = result
 
     def text(self) -> str:
-        """Write how many steps are done, then those that broke, then those that are running."""
-        done = 0
-        broken = []
-        running = []
-        # A copy, because the steps' threads add to it meanwhile.
+        """Write the number of finished steps, then a line for each failure or error, then one for each running step."""
+        done_count = 0
+        failure_lines = []
+        running_lines = []
+        # Iterate over a copy, because the steps' threads add to the dict concurrently.
         for title, state in self.steps.copy().items():
             if isinstance(state, _RunningStep):
-                elapsed = time.monotonic() - state.started
-                running.append(f"{title} {elapsed:4.0f} s  {current_activity(state.log)}")
+                elapsed = time.monotonic() - state.start_time
+                running_lines.append(f"{title} {elapsed:4.0f} s  {current_activity(state.log)}")
                 continue
-            done += 1
+            done_count += 1
             if is_broken(state):
-                broken.append(_outcome_line(state))
-        return "\n".join([f"{done} steps done", *reversed(broken), *running])
+                failure_lines.append(_outcome_line(state))
+        return "\n".join([f"{done_count} steps done", *reversed(failure_lines), *running_lines])
 
 
 @contextmanager
@@ -90,7 +90,7 @@ def _live_view() -> Iterator[Observer]:
         return Text.from_ansi(state.text(), no_wrap=True, overflow="ellipsis")
 
     # While the view is up, rich takes whatever is written to sys.stderr, such as the lines of --verbose, and prints
-    # it above the view. With soft_wrap, it adds no line breaks to a long command, which can then be copied.
+    # it above the view. soft_wrap stops rich from breaking a long command into lines, so it can be copied.
     console = Console(stderr=True, soft_wrap=True)
     with Live(console=console, get_renderable=render, transient=True, redirect_stdout=False, redirect_stderr=True):
         yield state

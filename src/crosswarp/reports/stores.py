@@ -11,7 +11,7 @@ from crosswarp.results import Result, Status
 
 
 def find_stores(folders: Iterable[Path]) -> list[Store]:
-    """Find results folders at any depth: GitHub nests downloaded artifacts only if there are several."""
+    """Find results folders at any depth, because GitHub puts artifacts in subfolders only if it downloads several."""
     stores = []
     for top in folders:
         for name, subfolders, files in os.walk(top):
@@ -34,7 +34,11 @@ def stored_results(stores: Iterable[Store]) -> list[Result]:
 
 
 def _log_inside(folder: Path, log: str | None) -> str | None:
-    """Resolve a log's path. One that leads out of the folder is dropped, since a fork may have written it."""
+    """Resolve a log's path.
+
+    Return None if it points outside the folder. Results from a fork's pull request are untrusted, and could otherwise
+    get any file on this machine copied into the report.
+    """
     if not log or "\0" in log:
         return None
     path = (folder / log).resolve()
@@ -44,23 +48,24 @@ def _log_inside(folder: Path, log: str | None) -> str | None:
 
 
 def past_results(stores: Iterable[Store], current: Iterable[Result], add_to: Store | None = None) -> list[Result]:
-    """List the stores' history with the current results: oldest first, each once, and none of uncommitted changes.
+    """List the stores' history with the current results: oldest first, without duplicates or dirty results.
 
-    The current results that the history lacks are also added to the history of `add_to`.
+    A dirty result is one of uncommitted changes. Current results that are not in the history yet are also saved to
+    the history of `add_to`.
     """
     history = {}
     for store in stores:
         for result in store.history():
             history[_identity(result)] = result
 
-    new = []
+    new_results = []
     for result in current:
         if _belongs_in_history(result) and _identity(result) not in history:
-            new.append(replace(result, log=None))
+            new_results.append(replace(result, log=None))  # the log's path is valid only on this machine
     if add_to:
-        add_to.remember(*new)
+        add_to.remember(*new_results)
 
-    committed = [result for result in (*history.values(), *new) if not result.dirty]
+    committed = [result for result in (*history.values(), *new_results) if not result.dirty]
     return sorted(committed, key=lambda result: result.time)
 
 
@@ -69,7 +74,7 @@ def _identity(result: Result) -> tuple[str, str, float]:
 
 
 def _belongs_in_history(result: Result) -> bool:
-    """Keep what ran, and also the required steps that didn't, so that a gap never looks green."""
-    if not result.time:  # a placeholder that no plan made
+    """Keep steps that ran, and required steps that didn't, so that a run with missing results never looks green."""
+    if not result.time:  # the placeholders that are made without a plan have no time
         return False
     return result.status is not Status.NOT_RUN or result.required

@@ -8,8 +8,8 @@ from crosswarp.reports.triage import cause_blocks
 from crosswarp.reports.wording import audit_notes, step_titles
 from crosswarp.results import Result, Status
 
-SUMMARY_BYTES = 1 << 20
-"""The most that GitHub takes as a step summary."""
+SUMMARY_BYTES = 1024 * 1024
+"""GitHub's size limit for a step summary."""
 
 _STATUS_MARKS = {
     Status.PASSED: "✅",
@@ -23,7 +23,10 @@ _MOST_STEPS_IN_A_HEADING = 8
 
 
 def summary_blocks(overview: Overview) -> list[str]:
-    """Write the summary as blocks, any of which `markup.fit` may leave out. A block with nothing to say is empty."""
+    """Write the summary as Markdown blocks. A section with no content is an empty string.
+
+    `markup.fit` joins the blocks. It skips the empty ones, and may drop others to meet a size limit.
+    """
     blocks = [
         f"## {_EXIT_MARKS[overview.exit]} {overview.headline}",
         f"At {text(overview.subject)}. {overview.tally}",
@@ -54,7 +57,7 @@ def _grid(overview: Overview) -> str:
 def _cell(result: Result | None) -> str:
     if not result:
         return ""
-    if result.is_missed:
+    if result.is_missed:  # required, but gave no verdict
         return f"⚠️ **{label(result)}**"
     return f"{_STATUS_MARKS[result.status]} {label(result)}"
 
@@ -77,7 +80,7 @@ def _undecided(overview: Overview) -> str:
 
 
 def _failure(same_cause: list[Result]) -> str:
-    """Describe a cause once, by the first of the steps that share it."""
+    """Describe failures that share a cause: list their steps, and show the details of only the first."""
     first = same_cause[0]
     steps = code_list(step_titles(same_cause), _MOST_STEPS_IN_A_HEADING)
     parts = [f"### {_STATUS_MARKS[first.status]} {steps}"]

@@ -14,7 +14,7 @@ from crosswarp.results import Result, Status
 from crosswarp.words import printable, some
 
 MOST_NOTES = 20
-_MOST_VARIANTS_OF_A_NOTE = 3
+_MOST_VARIANTS_PER_NOTE = 3
 _COLOURS = {
     Status.PASSED: "green",
     Status.FAILED: "red",
@@ -25,7 +25,7 @@ _COLOURS = {
 
 
 def paint(text: str, status: Status) -> str:
-    """Give text the colour of a status. `click.echo` takes it out again for a pipe."""
+    """Colour text by a status. `click.echo` strips the colour if the output is piped."""
     if not settings.wants_colour():
         return text
     return click.style(text, fg=_COLOURS[status])
@@ -83,7 +83,7 @@ def _note_lines(results: Sequence[Result]) -> list[str]:
     notes = list(audit_notes(results).items())
     lines = []
     for note, variants in notes[:MOST_NOTES]:
-        lines.append(f"{printable(note)} ({some(variants, _MOST_VARIANTS_OF_A_NOTE)})")
+        lines.append(f"{printable(note)} ({some(variants, _MOST_VARIANTS_PER_NOTE)})")
     if len(notes) > MOST_NOTES:
         lines.append(f"and {len(notes) - MOST_NOTES} more notes, in the logs of the audits")
     return lines

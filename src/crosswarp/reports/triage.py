@@ -1,6 +1,6 @@
 """A triage report as Markdown: the verdict, then the evidence for it.
 
-The report is written as blocks. Each is whole by itself, so that `markup.fit` can leave any of them out.
+The report is written as blocks. Each block is valid Markdown alone, so `markup.fit` can drop some to meet a size limit.
 """
 
 from collections import defaultdict
@@ -24,6 +24,8 @@ _HEADLINES = {
 _STATES = {State.HOLDS: "✅ holds", State.FAILS: "❌ fails", State.UNKNOWN: "❔ unknown"}
 _MOST_ROWS = 40
 _LONGEST_EXCERPT = 4000
+# Enough to name every broken variant of a CI run, because GitHub allows at most 256 jobs in a matrix.
+_MOST_BROKEN_VARIANTS = 256
 
 
 def markdown(report: Report) -> str:
@@ -40,7 +42,7 @@ def evidence_blocks(report: Report) -> list[str]:
         blocks.append(_environment_changes(report))
     if report.conditions:
         blocks.append(_conditions(report))
-    if report.repeat:
+    if report.repeat:  # the command that reproduces the failure
         blocks.append("### Repeat it\n\n" + fence(report.repeat, "sh"))
     return blocks
 
@@ -50,9 +52,10 @@ def patch_blocks(report: Report) -> list[str]:
     if not report.revert:
         return []
     patch = report.revert.patch
-    # U+FFFD stands where the patch had bytes that aren't UTF-8.
-    is_exact = clean(patch) == patch and "\ufffd" not in patch
-    if is_exact:
+    # The patch can be copied from the Markdown only if `clean` leaves it unchanged, and it has no U+FFFD. That
+    # character replaced any bytes that weren't UTF-8.
+    is_shown_intact = clean(patch) == patch and "\ufffd" not in patch
+    if is_shown_intact:
         advice = "Apply it with `git apply`, at the repository's top."
     else:
         stored_patch = code(f"{report.id}.patch")
@@ -108,9 +111,10 @@ def _error_blocks(report: Report) -> list[str]:
 
 
 def _culprit_blocks(report: Report) -> list[str]:
-    """Name the culprit or, if the search did not end, the commits that are left."""
+    """Name the culprit or, if the bisect did not finish, the commits that may still be the culprit."""
     blocks = []
     if report.culprit:
+        # `report.culprit` is the hash. `report.commit` is the same commit with its subject and author.
         culprit = _describe_commit(report.commit) if report.commit else text(report.culprit)
         blocks.append(f"### The culprit\n\n{culprit}")
     elif report.remaining:
@@ -118,7 +122,7 @@ def _culprit_blocks(report: Report) -> list[str]:
         if len(report.remaining) > _MOST_ROWS:
             lines.append(f"- and {len(report.remaining) - _MOST_ROWS} later ones")
         blocks.append("### Commits that may be the culprit\n\n" + "\n".join(lines))
-    if report.good:
+    if report.good:  # a commit hash
         blocks.append(f"The last commit known to pass is {text(report.good)}.")
     return blocks
 
@@ -129,7 +133,7 @@ def _describe_commit(commit: Commit) -> str:
 
 def _variants(report: Report) -> str:
     passing = code_list(report.passing) if report.passing else "none"
-    lines = [f"- Broken: {code_list(report.variants, most=256)}", f"- Passing: {passing}"]
+    lines = [f"- Broken: {code_list(report.variants, most=_MOST_BROKEN_VARIANTS)}", f"- Passing: {passing}"]
 
     steps_by_reason = defaultdict(list)
     for skipped in report.not_run:
@@ -137,13 +141,13 @@ def _variants(report: Report) -> str:
     for reason, steps in steps_by_reason.items():
         lines.append(f"- Not run ({text(reason, limit=300)}): {code_list(steps)}")
 
-    awaited = []
+    missing_results = []
     for need in report.missing:
         description = f"{need.variant} {need.step} at {short_hash(need.commit)}"
-        if description not in awaited:
-            awaited.append(description)
-    if awaited:
-        lines.append(f"- The verdict waits for: {code_list(awaited)}")
+        if description not in missing_results:
+            missing_results.append(description)
+    if missing_results:
+        lines.append(f"- The verdict waits for: {code_list(missing_results)}")
     return "### Variants\n\n" + "\n".join(lines)
 
 

@@ -1,4 +1,4 @@
-"""The words in which every report, whatever its format, describes a result."""
+"""Text helpers that all report formats share, so that they describe a result in the same way."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -44,7 +44,7 @@ def status_counts(results: Iterable[Result]) -> str:
 
 
 def cause_location(cause: Cause) -> str:
-    """Give the file and line of a cause, as far as they are known: `src/a.cu:7`, `src/a.cu` or nothing."""
+    """Give the file and line of a cause, as far as they are known: `src/a.cu:7`, `src/a.cu` or an empty string."""
     if not cause.file:
         return ""
     if not cause.line:
@@ -64,7 +64,7 @@ def explanation(result: Result) -> str:
 
 
 def audit_notes(results: Sequence[Result]) -> dict[str, list[str]]:
-    """Map each finding that fails no step to the variants that have it."""
+    """Map the text of each note to the variants that have it. A note is an audit finding that doesn't fail the step."""
     variants_by_note = defaultdict(list)
     for result in results:
         for finding in result.findings:

@@ -45,28 +45,29 @@ def command(
       crosswarp audit dist/*.whl --archs sm_80,sm_90+PTX
       crosswarp audit dist/*.whl -v rocm6.4 --python .venv/bin/python
     """
-    expect = Expectation()
+    expectation = Expectation()
     if variant:
-        expect = _expectation_of_variant(variant, matrix_path)
+        expectation = _expectation_of_variant(variant, matrix_path)
     if archs is not None:
-        expect = replace(expect, archs=_parse_archs(archs))
-    expect = replace(expect, provided=provided)
+        expectation = replace(expectation, archs=_parse_archs(archs))
+    expectation = replace(expectation, provided=provided)
+    # The probe looks up symbols and torch in that interpreter's environment.
     probe = probe_with(python) if python else None
 
-    build = read_build(files)
-    findings = judge(files, build, expect, probe)
+    libraries = read_build(files)
+    findings = judge(files, libraries, expectation, probe)
 
     if output_format == "text":
-        _print_inventory(build)
-    inventory = [{"path": library.path, "images": sorted(library.images)} for library in build]
+        _print_inventory(libraries)
+    inventory = [{"path": library.path, "images": sorted(library.images)} for library in libraries]
     print_findings(findings, output_format, libraries=inventory)
     raise SystemExit(exit_code(findings))
 
 
 def _parse_archs(text: str) -> tuple[Arch, ...]:
-    """Read the value of --archs, without repeats."""
+    """Read the value of --archs, without duplicates."""
     names = split_archs(text)
-    if not names:  # let the parser refuse it, with its advice on how to write an arch
+    if not names:  # pass the empty value on, so that `Arch.parse` rejects it with its usual advice
         names = [text]
     try:
         archs = [Arch.parse(name) for name in names]
@@ -86,9 +87,9 @@ def _expectation_of_variant(name: str, matrix_path: Path | None) -> Expectation:
     return Expectation.of(variants[0])
 
 
-def _print_inventory(build: Sequence[Library]) -> None:
+def _print_inventory(libraries: Sequence[Library]) -> None:
     """Print the device code that each library holds."""
-    holders = [library for library in build if library.code]
-    for library in holders:
+    with_device_code = [library for library in libraries if library.code]
+    for library in with_device_code:
         click.echo(f"{one_line(library.path)}: {describe(library.images)}")
-    click.echo(f"Binaries with device code: {len(holders)} of {len(build)}.\n")
+    click.echo(f"Binaries with device code: {len(with_device_code)} of {len(libraries)}.\n")

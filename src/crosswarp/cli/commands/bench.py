@@ -65,9 +65,10 @@ def command(
     if against and against_from:
         raise UsageError("--against and --against-from both name the baseline; use one of them")
     matrix = find_matrix(matrix_path)
-    # Both exports are read, so that a folder that is not one is refused before anything is built.
+    # An export is a folder of builds from `run --export`. Read both now, so that a bad one fails before any build.
     names_by_export = [exported_names(folder) for folder in (prebuilt, against_from) if folder]
     if names_by_export and not patterns and not tier:
+        # By default, select the variants that the first export holds.
         patterns = tuple(names_by_export[0])
     options = Options(
         runtime=runtime,
@@ -76,9 +77,9 @@ def command(
         against_from=against_from,
         flags=repeat_flags(runtime, matrix_path, prebuilt),
     )
-    tasks, left_out = bench_plan(matrix, patterns, tier, steps, options, threshold=threshold, budget=budget)
+    tasks, skipped_results = bench_plan(matrix, patterns, tier, steps, options, threshold=threshold, budget=budget)
     with progress() as observer:
-        results = run_plan(matrix, tasks, options, observer) + left_out
+        results = run_plan(matrix, tasks, options, observer) + skipped_results
 
     if output_format == "json":
         print_json(comparisons=comparisons_for_json(results), results=results)

@@ -15,8 +15,8 @@ def command(keep_toolchains: bool) -> None:
       crosswarp clean
       crosswarp clean --keep-toolchains
     """
-    removed_images = clean(toolchains=not keep_toolchains)
+    removed_image_count = clean(toolchains=not keep_toolchains)
     message = f"cleaned {cache_dir()}"
-    if removed_images is not None:
-        message += f", and removed {removed_images} images"
+    if removed_image_count is not None:
+        message += f", and removed {removed_image_count} images"
     click.echo(message)

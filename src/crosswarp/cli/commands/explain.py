@@ -33,7 +33,7 @@ def command(log: BufferedReader, output_format: str) -> None:
         raise UsageError(f"{log.name} is compressed; unpack it, or pipe it into `crosswarp explain -`")
 
     root = find_root(Path.cwd())
-    # Outside a project, the current folder may be the user's home, whose files have nothing to do with the log.
+    # Match the log's paths to files only inside a project. Elsewhere, the folder may be unrelated, like $HOME.
     in_project = is_in_checkout(root) or (root / FILE_NAME).is_file()
     files = project_files(root) if in_project else []
     cause = explain_stream(log, files, root)
@@ -48,7 +48,7 @@ def command(log: BufferedReader, output_format: str) -> None:
 
 
 def _print_cause(cause: Cause) -> None:
-    """Print a headline in the manner of a compiler, then the excerpt of the log, then the details."""
+    """Print a headline in a compiler's `file:line: error` style, then the excerpt of the log, then the details."""
     label = click.style(f"{cause.kind} error [{cause.rule}]:", fg="red", bold=True)
     headline = f"{label} {one_line(cause.message)}"
     if cause.file and cause.line:

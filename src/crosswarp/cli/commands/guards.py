@@ -62,9 +62,10 @@ def command(
         raise UsageError("--diff writes text or json")
 
     project = request.project()
+    # The baseline is the file of findings that the user has accepted. They are not reported again.
     baseline = request.baseline(project, "guards")
-    notes = assumptions(project)
-    json_fields: dict[str, object] = {"assumptions": notes}
+    assumption_notes = assumptions(project)
+    json_fields: dict[str, object] = {"assumptions": assumption_notes}
 
     if fix or diff:
         from crosswarp.guards import fix as fixing
@@ -73,11 +74,11 @@ def command(
         if verify:
             _verify(project, fixes, patterns, runtime)
         if diff:
-            _print_diff(fixes, notes, output_format)
+            _print_diff(fixes, assumption_notes, output_format)
             sys.exit(Exit.FAILED if fixes.files else exit_code(fixes.left))
         written = fixing.write(project, fixes)
-        click.echo(f"Fixed {_extent(written)}.", err=True)
-        findings = written.left
+        click.echo(f"Fixed {_describe_fixes(written)}.", err=True)
+        findings = written.left  # the findings that remain after the fixes
         json_fields["fixed"] = written.fixed
     else:
         findings = scan(project, baseline).findings
@@ -90,7 +91,7 @@ def command(
         json_fields["changed"] = _report_changes(project, since, output_format)
     print_findings(findings, output_format, **json_fields)
     if output_format == "text":
-        for note in notes:
+        for note in assumption_notes:
             click.echo(f"Assumed: {note}")
     sys.exit(exit_code(findings))
 
@@ -103,19 +104,19 @@ def _verify(project: Project, fixes: "Fixes", patterns: tuple[str, ...], runtime
         click.echo(line, err=True)
 
 
-def _print_diff(fixes: "Fixes", notes: list[str], output_format: str) -> None:
+def _print_diff(fixes: "Fixes", assumption_notes: list[str], output_format: str) -> None:
     if output_format == "json":
         diff = fixes.diff().decode(errors="replace")
-        print_json(findings=[*fixes.fixed, *fixes.left], diff=diff, assumptions=notes)
+        print_json(findings=[*fixes.fixed, *fixes.left], diff=diff, assumptions=assumption_notes)
         return
-    # Only the diff goes to standard output, so that it can be piped to `git apply`.
+    # Only the diff goes to stdout, so that it can be piped to `git apply`.
     click.echo(fixes.diff(), nl=False)
-    click.echo(f"Would fix {_extent(fixes)}. Left after that: {summary(fixes.left).lower()}", err=True)
-    for note in notes:
+    click.echo(f"Would fix {_describe_fixes(fixes)}. Left after that: {summary(fixes.left).lower()}", err=True)
+    for note in assumption_notes:
         click.echo(f"Assumed: {note}", err=True)
 
 
-def _extent(fixes: "Fixes") -> str:
+def _describe_fixes(fixes: "Fixes") -> str:
     """Describe the fixes, as in `3 guards in 2 files, freeing 10 lines`."""
     guards = count(len(fixes.fixed), "guard")
     files = count(len(fixes.files), "file")
@@ -129,12 +130,14 @@ def _report_changes(project: Project, revision: str, output_format: str) -> list
     changes = changed_since(project, revision)
     if output_format == "json":
         return changes
-    # The other formats have no place for these lines.
+    # With SARIF or GitHub output, use stderr, so that stdout stays valid in that format.
     to_stderr = output_format != "text"
     build_count = len(named_builds(project))
     for change in changes:
-        who = "every build" if len(change.variants) == build_count else ", ".join(change.variants)
-        click.echo(one_line(f"{change.path}:{change.line}: now compiles differently for {who}"), err=to_stderr)
+        affected_builds = "every build" if len(change.variants) == build_count else ", ".join(change.variants)
+        click.echo(
+            one_line(f"{change.path}:{change.line}: now compiles differently for {affected_builds}"), err=to_stderr
+        )
     if not changes:
         click.echo(f"No supported or downstream build compiles different code than at {revision}.", err=to_stderr)
     return changes

@@ -23,7 +23,7 @@ def command(folder: Path | None, support: tuple[str, ...], noxfile: bool, workfl
       crosswarp init kernels --support 'cuda>=12.4'
       crosswarp init --workflows
     """
-    # These bring in the whole preprocessor, which `crosswarp --help` should not wait for.
+    # Imported here, because they load the whole preprocessor, which would slow down `crosswarp --help`.
     from crosswarp.init.draft import draft
     from crosswarp.init.scaffold import create_file, plan_scaffold
     from crosswarp.init.survey import Survey

@@ -17,14 +17,17 @@ from crosswarp.words import one_line
 @click.option(
     "--torch",
     type=click.Path(exists=True, file_okay=False, path_type=Path),
-    help="The folder of the torch package whose hipify ROCm builds use. Default: the project's, or else ours.",
+    help="Take hipify from this torch folder. Default: the project's torch, else the one installed with crosswarp.",
 )
 @click.option("--all-files", is_flag=True, help="Also report on the files that ROCm seems not to build.")
 @findings_format_option
 def command(
     torch: Path | None, all_files: bool, output_format: str, paths: tuple[Path, ...], **options: object
 ) -> None:
-    """Find portability hazards: 32-lane code, names that hipify leaves behind, removed macros, uneven fast math.
+    """Find portability hazards between CUDA and ROCm.
+
+    These are code that assumes 32 lanes, CUDA names that hipify doesn't translate, removed macros, and fast-math flags
+    that differ between variants.
 
     \b
       crosswarp lint
@@ -33,10 +36,11 @@ def command(
     """
     request = ScanRequest(paths, **options)  # type: ignore[arg-type]
     project = request.project()
+    # The baseline is the file of findings that the user has accepted. They are not reported again.
     baseline = request.baseline(project, "lint")
     findings, assumptions = lint(project, baseline, torch, all_files=all_files)
     if request.update_baseline:
-        # A finding with no line is about this run, such as a missing torch, and not about the code.
+        # Don't accept findings with no line: they are about this run, such as a missing torch, not about the code.
         accepted = [finding for finding in findings if finding.line]
         request.save_baseline(project, "lint", accepted)
         print_baseline_saved(accepted)

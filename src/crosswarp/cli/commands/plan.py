@@ -22,7 +22,7 @@ from crosswarp.words import one_line
 @variant_option
 @tier_option
 @click.option("--since", metavar="REV", help="Say which variants the changes since REV can affect, and why.")
-@click.option("--save", type=FILE, help="Write the results that CI's jobs owe to this file, for `report --plan`.")
+@click.option("--save", type=FILE, help="Write the results expected from CI's jobs to this file, for `report --plan`.")
 @click.option("--no-gpu-jobs", is_flag=True, help="Plan no job on a GPU runner. Their checks stay required.")
 @runtime_option
 @matrix_option
@@ -50,6 +50,7 @@ def command(
         impact = needed_since(matrix, variants, since)
     else:
         impact = full_impact(variants)
+    # A warning may quote a file name that isn't valid UTF-8, which JSON can't hold.
     warnings = [valid_utf8(warning) for warning in impact.warnings]
     for warning in warnings:
         click.echo(f"warning: {one_line(warning)}", err=True)

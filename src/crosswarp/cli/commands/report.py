@@ -25,7 +25,7 @@ from crosswarp.words import one_line, some
 @click.option("--history", type=FOLDER, help="Add these results to the history in this folder, and chart that.")
 @click.option("--step-summary", type=FILE, help="Also append the Markdown here, as to $GITHUB_STEP_SUMMARY.")
 @click.option("--no-guards", is_flag=True, help="Don't scan the sources for the page's list of guards.")
-@click.option("--publish", is_flag=True, help="In a pull request's run, put the Markdown in our one comment on it.")
+@click.option("--publish", is_flag=True, help="In a pull request's run, put the Markdown in a single comment on it.")
 @matrix_option
 @format_option()
 def command(
@@ -52,8 +52,8 @@ def command(
         raise UsageError("a plan names its own commit; use only one of --plan and --commit")
     matrix = find_matrix(matrix_path, required=False)
     contents = gather(matrix, folders, plan=plan, revision=commit, history=history, scan_guards=not no_guards)
-    if contents.deleted:
-        names = [f"{result.step}({result.variant})" for result in contents.deleted]
+    if contents.of_deleted_steps:
+        names = [f"{result.step}({result.variant})" for result in contents.of_deleted_steps]
         click.echo(one_line(f"note: left out {some(names, 3)}, which matrix.yaml no longer has"), err=True)
 
     if output:
@@ -72,7 +72,7 @@ def command(
         click.echo(terminal.summary(overview.results, folder))
         click.echo(f"{overview.headline}, at {overview.subject}: {os.path.relpath(folder / PAGE_FILE)}")
     if publish:
-        from crosswarp.github.publish import publish_summary  # it loads triage, which nothing else here needs
+        from crosswarp.github.publish import publish_summary  # imported late, because it loads all of triage
 
         click.echo(f"commented at {publish_summary(overview)}", err=True)
     sys.exit(overview.exit)

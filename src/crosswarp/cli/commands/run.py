@@ -40,6 +40,7 @@ def command(
     request = RunRequest(**request_options)
     matrix = find_matrix(request.matrix_path)
     if request.prebuilt and not patterns and not tier:
+        # With --from and no selection, take the variants from the export.
         patterns = tuple(exported_variants(matrix, request.prebuilt, steps))
     tasks = make_plan(matrix, patterns, tier, steps, exporting=bool(request.export))
     results = request.run(matrix, tasks)

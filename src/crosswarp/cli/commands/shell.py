@@ -33,7 +33,7 @@ def command(name: str, arguments: tuple[str, ...], runtime: RuntimeName | None, 
     if others:
         raise UsageError(f"`{name}` matches {variant.name} and {others[0].name}; name one variant")
     with open_runtimes() as runtimes:
-        # The progress view must be gone before the prompt takes over the terminal.
+        # The progress view must close before the shell takes over the terminal.
         with progress() as observer:
             sandbox, job = prepare_shell(matrix, variant, runtimes, runtime, shlex.join(arguments), observer)
         chosen_runtime = runtimes[sandbox.environment.runtime]

@@ -77,7 +77,7 @@ def command(
         raise UsageError("--resume runs nothing, so it takes no --variant, --step, --good or --budget")
     matrix = find_matrix(matrix_path)
     files = ReportFiles(matrix.root / RESULTS_FOLDER)
-    imported = read_results(folders)
+    imported_results = read_results(folders)
 
     with ExitStack() as cleanup:
         github = None
@@ -86,16 +86,16 @@ def command(
             from crosswarp.github.client import GitHub
             from crosswarp.github.publish import publish
 
-            # Connect now, so that a missing token is found before a long search.
+            # Create the client now, so that a missing token is reported before a long bisect.
             github = cleanup.enter_context(GitHub.from_environment())
 
         if resume:
-            outcome = resuming.resume(files.load(), imported, matrix)
+            outcome = resuming.resume(files.load(), imported_results, matrix)
         else:
             request = session.TriageRequest(
                 tasks=make_plan(matrix, patterns, tier, steps),
                 good=good,
-                imported=imported,
+                imported=imported_results,
                 budget=budget,
                 options=Options(runtime=runtime, flags=repeat_flags(runtime, matrix_path)),
             )
@@ -124,12 +124,12 @@ def command(
     sys.exit(session.exit_code(reports, outcome.at_head, matrix))
 
 
-def _print_progress(where: str, result: Result) -> None:
+def _print_progress(commit_label: str, result: Result) -> None:
     # An audit follows every build, so it gets a line only when it fails.
     if result.step == AUDIT and result.status is not Status.FAILED:
         return
     status = paint(label(result), result.status)
-    click.echo(f"{where}: {result.variant} {result.step}: {status}", err=True)
+    click.echo(f"{commit_label}: {result.variant} {result.step}: {status}", err=True)
 
 
 def _print_reports(reports: Sequence[Report], files: ReportFiles) -> None:
@@ -140,15 +140,15 @@ def _print_reports(reports: Sequence[Report], files: ReportFiles) -> None:
     click.echo("\n\n".join(texts))
 
 
-def _print_nothing_broken(at_head: Sequence[Result]) -> None:
-    passed = _steps_with(Status.PASSED, at_head)
-    not_run = _steps_with(Status.NOT_RUN, at_head)
-    measured = _steps_with(Status.MEASURED, at_head)
-    summary = f"No report: {len(passed)} steps passed at HEAD"
-    if not_run:
-        summary += f"; not run: {', '.join(not_run)}"
-    if measured:
-        summary += f"; timings with no verdict: {', '.join(measured)}"
+def _print_nothing_broken(results_at_head: Sequence[Result]) -> None:
+    passed_steps = _steps_with(Status.PASSED, results_at_head)
+    not_run_steps = _steps_with(Status.NOT_RUN, results_at_head)
+    measured_steps = _steps_with(Status.MEASURED, results_at_head)
+    summary = f"No report: {len(passed_steps)} steps passed at HEAD"
+    if not_run_steps:
+        summary += f"; not run: {', '.join(not_run_steps)}"
+    if measured_steps:
+        summary += f"; timings with no verdict: {', '.join(measured_steps)}"
     click.echo(summary)
 
 

@@ -24,6 +24,7 @@ def command(matrix_path: Path | None) -> None:
     matrix = find_matrix(matrix_path)
     commit = head(matrix.root)
     records = ReportFiles(matrix.root / RESULTS_FOLDER).load()
+    # A verdict holds only for the HEAD that it was made at, so ignore the reports of other commits.
     reports = [report for report in merged_reports(records) if report.head == commit]
     jobs = trial_jobs(matrix, reports)
     click.echo(job_matrix(jobs))

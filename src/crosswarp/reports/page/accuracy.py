@@ -1,4 +1,4 @@
-"""Lays out the numbers that checks recorded, as a table of bars."""
+"""Lays out the metrics that checks recorded, such as numerical errors, as a table of bars."""
 
 import msgspec
 
@@ -9,14 +9,14 @@ from crosswarp.results import Result
 class MetricBar(msgspec.Struct, frozen=True):
     value: float
     percent: float
-    """The value's size, as a share of the largest in its row."""
+    """The bar's length: the absolute value, as a percentage of the largest in its row."""
 
 
 class AccuracyTable(msgspec.Struct, frozen=True):
     sources: list[Result]
     """The steps that recorded any metric, which are the columns."""
     rows: dict[str, list[MetricBar | None]]
-    """The bars of each metric. None stands where a step did not record it."""
+    """The bars of each metric. An entry is None if that step did not record the metric."""
 
 
 def accuracy_table(overview: Overview) -> AccuracyTable:

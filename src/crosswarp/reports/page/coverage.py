@@ -12,7 +12,7 @@ from crosswarp.versions import Range, Version
 
 
 class CoverageLevel(StrEnum):
-    """What is known of one release on one chip. Where variants share a cell, the level listed later shows."""
+    """What is known of one release on one chip. If variants share a cell, the level listed later wins."""
 
     NONE = "none"
     SUPPORTED = "supported"
@@ -40,16 +40,16 @@ def coverage(matrix: Matrix, overview: Overview) -> list[CoverageMap]:
         supported = matrix.support.toolkit(backend)
         if not supported:
             continue
-        reached = _reached_cells(backend, matrix, overview)
-        # With no lower bound and no variant, nothing shows that the project cares for this backend.
-        if supported.low or reached:
-            maps.append(_draw_map(backend, supported, reached, matrix))
+        variant_cells = _cells_from_results(backend, matrix, overview)
+        # Skip a backend with no minimum version and no variant, because the project probably doesn't use it.
+        if supported.low or variant_cells:
+            maps.append(_draw_map(backend, supported, variant_cells, matrix))
     return maps
 
 
-def _draw_map(backend: Backend, supported: Range, reached: _Cells, matrix: Matrix) -> CoverageMap:
-    versions = _versions_to_show(backend, supported, {version for version, _ in reached})
-    cells = _supported_cells(backend, versions, matrix) | reached
+def _draw_map(backend: Backend, supported: Range, variant_cells: _Cells, matrix: Matrix) -> CoverageMap:
+    versions = _versions_to_show(backend, supported, {version for version, _ in variant_cells})
+    cells = _supported_cells(backend, versions, matrix) | variant_cells
     chips = sorted({chip for _, chip in cells}, key=lambda chip: (Arch(chip).number, chip))
 
     rows = {}
@@ -61,11 +61,11 @@ def _draw_map(backend: Backend, supported: Range, reached: _Cells, matrix: Matri
     return CoverageMap(title, chips, rows)
 
 
-def _versions_to_show(backend: Backend, supported: Range, of_variants: set[Version]) -> list[Version]:
-    """List the variants' releases and the supported ones. Support with no lower bound starts at the oldest variant."""
-    versions = set(of_variants)
+def _versions_to_show(backend: Backend, supported: Range, variant_versions: set[Version]) -> list[Version]:
+    """List the variants' releases and the supported ones. With no minimum version, start at the oldest variant's."""
+    versions = set(variant_versions)
     for version in facts.releases(backend):
-        if version in supported and (supported.low or version >= min(of_variants)):
+        if version in supported and (supported.low or version >= min(variant_versions)):
             versions.add(version)
     return sorted(versions)
 
@@ -74,13 +74,13 @@ def _supported_cells(backend: Backend, versions: list[Version], matrix: Matrix) 
     cells = {}
     for version in versions:
         for arch in facts.archs(backend, version):
-            is_family = arch.name.endswith("-generic")  # a target for many chips, which have columns of their own
+            is_family = arch.name.endswith("-generic")  # covers several chips, each of which has its own column
             if matrix.support.has_arch(arch) and not is_family:
                 cells[version, _chip(arch)] = CoverageLevel.SUPPORTED
     return cells
 
 
-def _reached_cells(backend: Backend, matrix: Matrix, overview: Overview) -> _Cells:
+def _cells_from_results(backend: Backend, matrix: Matrix, overview: Overview) -> _Cells:
     """Find what the results show for the releases and chips that the backend's variants build or ran on."""
     cells: _Cells = {}
     order = list(CoverageLevel)
@@ -94,7 +94,7 @@ def _reached_cells(backend: Backend, matrix: Matrix, overview: Overview) -> _Cel
 
 
 def _chip_levels(variant: Variant, result_by_step: dict[str, Result]) -> list[tuple[str, CoverageLevel]]:
-    """Pair each chip that the variant is built for, or ran on, with how that went. A chip may come up twice."""
+    """Pair each chip that the variant is built for, or ran on, with its coverage level. A chip may repeat."""
     build_level = _build_level(result_by_step)
     levels = [(_chip(arch), build_level) for arch in variant.archs]
     for result in result_by_step.values():

@@ -27,7 +27,7 @@ class HistoryGrid(msgspec.Struct, frozen=True):
     runs: list[PastRun]
     """The columns, oldest first."""
     rows: dict[str, list[Result | None]]
-    """Each variant's worst result in each run. None stands where it had no result."""
+    """Each variant's worst result in each run. An entry is None if the variant had no result in that run."""
 
 
 def run_of(result: Result) -> PastRun:
@@ -56,11 +56,11 @@ def _worst_by_variant(results: list[Result]) -> dict[str, Result]:
     """Pick each variant's worst result in one run. Of a step that ran twice, only the newer result counts."""
     newest = {(result.variant, result.step): result for result in results}
     worst = {}
-    for result in sorted(newest.values(), key=_badness):
+    for result in sorted(newest.values(), key=_badness):  # the worst comes last, and overwrites the others
         worst[result.variant] = result
     return worst
 
 
 def _badness(result: Result) -> tuple[bool, bool, int]:
-    """Rank a broken step as the worst, and next a required step with no verdict, which a pass must not hide."""
+    """Return a sort key. Failures and errors are worst, then required steps with no verdict, then the rest."""
     return is_broken(result), result.is_missed, severity(result)

@@ -11,20 +11,20 @@ from crosswarp.results import Result
 MOST_LOGS = 60
 _LINES_BEFORE_ERROR = 40
 _LINES_AFTER_ERROR = 80
-_TAIL_BYTES = 8 << 10
+_TAIL_BYTES = 8 * 1024
 _LONGEST_LINE_BYTES = 1000
 _GAP = b"[...]\n"
 
 
 def log_excerpts(overview: Overview) -> dict[tuple[str, str], str]:
     """Give an excerpt for each failed step, by variant and step, up to a limit."""
-    # Take the first step of every cause, then the second of every cause, so that no cause crowds out another.
-    failed = []
+    # Failures are grouped by cause. Take them round-robin, so that one cause can't use up MOST_LOGS.
+    failures = []
     for one_of_each_cause in itertools.zip_longest(*overview.failures):
-        failed += [result for result in one_of_each_cause if result]
+        failures += [result for result in one_of_each_cause if result]
 
     excerpts = {}
-    for result in failed[:MOST_LOGS]:
+    for result in failures[:MOST_LOGS]:
         if result.log and Path(result.log).is_file():
             excerpts[result.variant, result.step] = _excerpt(Path(result.log), _error_line(result))
     return excerpts
@@ -38,7 +38,7 @@ def _error_line(result: Result) -> int:
 
 
 def _excerpt(path: Path, error_line: int) -> str:
-    """Read the lines around the error and the last ones, with a mark wherever lines are left out."""
+    """Read the lines around the error and the tail of the log, with `[...]` wherever lines are left out."""
     first_line = max(error_line - _LINES_BEFORE_ERROR, 0)
     lines = []
     if first_line > 0:
@@ -48,7 +48,7 @@ def _excerpt(path: Path, error_line: int) -> str:
         tail_start = os.fstat(log.fileno()).st_size - _TAIL_BYTES
         if tail_start > log.tell():
             log.seek(tail_start)
-            log.readline()  # the rest of a line that the seek cut
+            log.readline()  # discard the partial line that the seek landed in
             lines.append(_GAP)
         lines += log.readlines()
     content = b"".join(_shorten(line) for line in lines)
@@ -56,7 +56,7 @@ def _excerpt(path: Path, error_line: int) -> str:
 
 
 def _shorten(line: bytes) -> bytes:
-    """Cut a long line at a space. Half of a token would not be recognised, and so not masked."""
+    """Truncate a long line at a space, because a secret cut in half would not be recognised and masked."""
     if len(line) <= _LONGEST_LINE_BYTES:
         return line
     whole_words, _, _ = line[:_LONGEST_LINE_BYTES].rpartition(b" ")

@@ -1,4 +1,4 @@
-"""Fills in the page's templates. The page is one file, with no script and nothing to fetch."""
+"""Fills in the page's templates. The page is one self-contained HTML file, without JavaScript."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -42,7 +42,7 @@ def render(overview: Overview, matrix: Matrix, past: Sequence[Result], guards: S
         lstrip_blocks=True,
     )
     environment.filters.update(_FILTERS)
-    charts, hidden_charts = timings.timing_charts(past)
+    charts, hidden_chart_count = timings.timing_charts(past)
     return environment.get_template("page.html").render(
         overview=overview,
         project=matrix.root.name if matrix.path else "crosswarp",
@@ -51,7 +51,7 @@ def render(overview: Overview, matrix: Matrix, past: Sequence[Result], guards: S
         maps=coverage(matrix, overview),
         history=history_grid(past),
         charts=charts,
-        hidden_charts=hidden_charts,
+        hidden_charts=hidden_chart_count,
         chart_size=(timings.WIDTH, timings.HEIGHT),
         accuracy=accuracy_table(overview),
         guards=guards,

@@ -16,9 +16,9 @@ WIDTH = 200
 HEIGHT = 44
 _MARGIN = 4
 
-# A chart's height stands for at least this share of its longest timing, so that noise looks flat.
-_LEAST_SPAN = 0.1
-_UNITS = {"s": 1, "ms": 1e-3, "µs": 1e-6}
+# The y axis spans at least this fraction of the longest timing, so that noise is not magnified to look like a change.
+_MIN_Y_RANGE_FRACTION = 0.1
+_SECONDS_PER_UNIT = {"s": 1, "ms": 1e-3, "µs": 1e-6}
 
 
 class ChartPoint(msgspec.Struct, frozen=True):
@@ -53,26 +53,26 @@ def hardware(result: Result) -> str:
 
 
 def timing_charts(past: Sequence[Result]) -> tuple[dict[str, list[TimingChart]], int]:
-    """Give the charts by the title of their group, and the number that were left out for length."""
-    # The hardware is in the title, because timings from different devices don't compare.
+    """Return the charts, grouped under a title for each step and device, and how many were over MOST_CHARTS."""
+    # The hardware is in the title, because timings from different devices are not comparable.
     results_by_title = defaultdict(list)
     for result in past:
         if result.timings:
             results_by_title[f"{step_title(result)}, on {hardware(result)}"].append(result)
 
     charts = {}
-    room = MOST_CHARTS
-    left_out = 0
+    charts_left = MOST_CHARTS
+    hidden_count = 0
     for title, results in sorted(results_by_title.items()):
         # Only the benchmarks that the newest run still has.
         names = [timing.name for timing in results[-1].timings]
-        shown = names[:room]
-        room -= len(shown)
-        left_out += len(names) - len(shown)
-        if shown:
+        shown_names = names[:charts_left]
+        charts_left -= len(shown_names)
+        hidden_count += len(names) - len(shown_names)
+        if shown_names:
             samples = _samples_by_benchmark(results[-MOST_RUNS:])
-            charts[title] = [_chart(name, samples[name]) for name in shown]
-    return charts, left_out
+            charts[title] = [_chart(name, samples[name]) for name in shown_names]
+    return charts, hidden_count
 
 
 def _samples_by_benchmark(results: list[Result]) -> dict[str, list[_Sample]]:
@@ -89,13 +89,13 @@ def _chart(name: str, samples: list[_Sample]) -> TimingChart:
     low = min(values)
     high = max(values)
     middle = (low + high) / 2
-    span = max(high - low, high * _LEAST_SPAN)
+    span = max(high - low, high * _MIN_Y_RANGE_FRACTION)
     if span == 0:  # every timing is zero
         span = 1
 
     points = []
     for index, sample in enumerate(samples):
-        x = _MARGIN + (WIDTH - 2 * _MARGIN) * _share_of_width(index, len(samples))
+        x = _MARGIN + (WIDTH - 2 * _MARGIN) * _x_fraction(index, len(samples))
         y = HEIGHT / 2 - (HEIGHT - 2 * _MARGIN) * (sample.seconds - middle) / span
         run = run_of(sample.result)
         label = f"{run.day} {run.commit}: {_duration(sample.seconds)}"
@@ -113,7 +113,7 @@ def _chart(name: str, samples: list[_Sample]) -> TimingChart:
     )
 
 
-def _share_of_width(index: int, total: int) -> float:
+def _x_fraction(index: int, total: int) -> float:
     """Spread the points evenly from 0 to 1. A lone point is the newest, so it goes on the right."""
     if total == 1:
         return 1
@@ -121,10 +121,10 @@ def _share_of_width(index: int, total: int) -> float:
 
 
 def _duration(seconds: float) -> str:
-    """Write a time in the largest unit that it fills, such as `12.5 ms`."""
+    """Format a duration in the largest unit that gives a value of at least 1, such as `12.5 ms`."""
     if seconds <= 0:
         return f"{seconds:.4g} s"
-    for unit, size in _UNITS.items():
+    for unit, size in _SECONDS_PER_UNIT.items():
         if seconds >= size:
             return f"{seconds / size:.4g} {unit}"
     return f"{seconds / 1e-9:.4g} ns"
