@@ -30,7 +30,7 @@ class Cause(msgspec.Struct, frozen=True, kw_only=True):
 
     kind: CauseKind
     file: str | None
-    """The project's own path where it could be traced, else the path as the log has it."""
+    """The file's path in the project if it could be traced, else the path as it appears in the log."""
     line: int | None
     message: str
     fingerprint: str
@@ -38,7 +38,7 @@ class Cause(msgspec.Struct, frozen=True, kw_only=True):
     hint: str | None = None
     """What to do about it."""
     rule: str = "other"
-    """What went wrong, by name: `undeclared`, `out-of-memory`."""
+    """The name of the error's category, from rules.toml or meanings.toml: `undeclared`, `out-of-memory`."""
     test: str | None = None
     """The failing test, as its runner names it."""
     excerpt: str = ""
@@ -47,9 +47,10 @@ class Cause(msgspec.Struct, frozen=True, kw_only=True):
     """The number of the line in the log that has the error."""
 
 
-_FINGERPRINT_LENGTH = 16
+_FINGERPRINT_LENGTH = 16  # hex digits
 # The folders of a path: `/tmp/build/` in `/tmp/build/a.cu`.
 _FOLDER = re.compile(r"(?<![\w.+@~/-])[\w.+@~/-]*/")
+# The random parts of temporary files' names, by the tool that makes them.
 _TEMPORARY_NAME = re.compile(
     r"""\btmpxft_[0-9a-f_-]+      # nvcc's
       | \btmp[a-z0-9_]{8}\b       # Python's
@@ -63,7 +64,7 @@ _PUNCTUATION = re.compile(r"\W+")
 
 
 def essence(message: str) -> str:
-    """Strip from a message what differs from run to run: folders, temporary names, numbers and punctuation."""
+    """Normalize a message by removing what differs between runs: folders, temporary names, numbers and punctuation."""
     for noise in (_FOLDER, _TEMPORARY_NAME, _NUMBER, _PUNCTUATION):
         message = noise.sub(" ", message)
     return message.strip()
@@ -91,10 +92,11 @@ def make_cause(
 ) -> Cause:
     """Make a cause, and compute its fingerprint.
 
-    `identity` is what tells this mistake from others of its rule. By default that is the file's name and the message.
+    `identity` is the text that distinguishes this mistake from others with the same `rule`. It is hashed into the
+    fingerprint. The default is the file's name and the normalized message.
     """
     if identity is None:
         identity = f"{source_name(file or '')} {essence(message)}"
-    hashed = f"{kind} {rule} {identity}".encode(errors="replace")
-    fingerprint = hashlib.sha256(hashed).hexdigest()[:_FINGERPRINT_LENGTH]
+    hash_input = f"{kind} {rule} {identity}".encode(errors="replace")
+    fingerprint = hashlib.sha256(hash_input).hexdigest()[:_FINGERPRINT_LENGTH]
     return Cause(kind=kind, file=file, line=line, message=message, fingerprint=fingerprint, hint=hint, rule=rule)

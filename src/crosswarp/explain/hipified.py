@@ -1,4 +1,4 @@
-"""Traces a place in a file that torch's hipify wrote back to the source.
+"""Maps a file and line in hipify's output back to the original source.
 
 hipify makes a HIP copy of each CUDA file, and the compiler reports errors in the copy. The copy has another name, such
 as `hip/k.hip` for `cuda/k.cu`, and its lines have moved.
@@ -12,15 +12,16 @@ from difflib import SequenceMatcher
 _DEVICE_CODE = re.compile(r"__global__|__shared__|<<<|(?<!::)\b__syncthreads\b")
 _INCLUDES_RUNTIME = re.compile(r'#include [<"](?:hip/hip|cuda)_runtime(?:_api)?\.h[>"]')
 
-_MOST_DRIFT = 40
-"""How many lines from the expected one are searched."""
-# A line's likeness is between 0 and 1. These two make the nearer line win where several look alike.
+_SEARCH_RADIUS = 40
+"""How many lines above and below the expected line are searched."""
+# A line's similarity is between 0 and 1. These adjustments make the nearer line win if several are similar.
 _PENALTY_PER_LINE = 0.01
 _BONUS_FOR_EXPECTED_LINE = 0.2
 
 
 def hipified_names(path: str) -> set[str]:
     """List the paths that hipify may give to a file's copy."""
+    # THC and THH are torch's old prefixes for its CUDA and HIP code.
     all_renamed = path.replace("cuda", "hip").replace("CUDA", "HIP").replace("THC", "THH")
     # Folders above the one that hipify was pointed at keep their names.
     only_name_renamed = posixpath.join(posixpath.dirname(path), posixpath.basename(all_renamed))
@@ -28,13 +29,16 @@ def hipified_names(path: str) -> set[str]:
     for renamed in (all_renamed, only_name_renamed):
         stem, extension = posixpath.splitext(renamed)
         names.add(f"{stem}.hip" if extension == ".cu" else renamed)
-        names.add(f"{stem}_hip{extension}")  # hipify's way out where the name would otherwise stay the same
+        names.add(f"{stem}_hip{extension}")  # hipify adds `_hip` if the name would otherwise stay the same
     return names
 
 
 def original_line(source: str, line_in_copy: int, quoted: str | None) -> int:
-    """Find the line of the source that became a line of the copy. `quoted` is its text, if the compiler printed it."""
-    added_lines = 1  # the banner
+    """Map a line number in the hipified copy to the line number in `source`.
+
+    `quoted` is the text of the line in the copy, if the compiler printed it.
+    """
+    added_lines = 1  # hipify starts the copy with a comment that says it is generated
     if _DEVICE_CODE.search(source) and not _INCLUDES_RUNTIME.search(source):
         added_lines += 1
     expected = max(line_in_copy - added_lines, 1)
@@ -43,18 +47,18 @@ def original_line(source: str, line_in_copy: int, quoted: str | None) -> int:
 
     # hipify also joins the lines of each kernel launch, so look nearby for the line that is most like the quoted one.
     lines = source.split("\n")
-    first = max(expected - _MOST_DRIFT, 1)
-    last = min(expected + _MOST_DRIFT, len(lines))
+    first = max(expected - _SEARCH_RADIUS, 1)
+    last = min(expected + _SEARCH_RADIUS, len(lines))
     scores = {}
     for number in range(first, last + 1):
-        score = _likeness(quoted, lines[number - 1]) - abs(number - expected) * _PENALTY_PER_LINE
+        score = _similarity(quoted, lines[number - 1]) - abs(number - expected) * _PENALTY_PER_LINE
         if number == expected:
             score += _BONUS_FOR_EXPECTED_LINE
         scores[number] = score
     return max(scores, key=lambda number: scores[number], default=expected)
 
 
-def _likeness(quoted: str, source_line: str) -> float:
+def _similarity(quoted: str, source_line: str) -> float:
     translated = source_line.strip().replace("cuda", "hip")
-    # Comparing takes quadratic time, and a line twice as long is no match anyway.
+    # Truncate the line, because comparing takes quadratic time, and a line twice as long can't match anyway.
     return SequenceMatcher(None, quoted, translated[: 2 * len(quoted)]).ratio()

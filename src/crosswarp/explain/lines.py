@@ -1,7 +1,7 @@
-"""Finds the few lines of a log that are worth a look, and strips them of colours and timestamps.
+"""Finds the few lines of a log that may report an error, and strips them of colours and timestamps.
 
 A log can have gigabytes, so it is read in blocks. Each block is searched as bytes for "needles", short texts such as
-`error`. Only the lines that hold one are decoded, and their neighbours when they are asked for.
+`error`. Only the lines that hold a needle are decoded. The lines around them are decoded on demand.
 """
 
 import re
@@ -12,10 +12,10 @@ from typing import BinaryIO
 BLOCK = 2**20
 """How many bytes are read at a time."""
 _CONTEXT = 2**18
-"""How many bytes around a line are kept at hand."""
-_LONGEST_LINE = 4000
+"""How many bytes before and after a line stay available to `LogLine.before` and `LogLine.after`."""
+_LONGEST_LINE = 4000  # in bytes; longer lines are truncated, to keep the regexes fast
 
-# How the files of these formats start.
+# The magic numbers of compressed formats.
 _ARCHIVE_SIGNATURES = {
     "zip": b"PK\x03\x04",
     "gzip": b"\x1f\x8b",
@@ -31,7 +31,7 @@ _ESCAPE_SEQUENCE = re.compile(
                 | \(B )                                 # a reset of the character set""",
     re.VERBOSE,
 )
-# Windows' line ending, or the return with which a progress bar starts again.
+# A Windows line ending, or the carriage return with which a progress bar redraws its line.
 _CARRIAGE_RETURN = re.compile(rb"\r\r*\n?")
 _NO_BREAK_SPACE = "\N{NO-BREAK SPACE}".encode()
 # What CI systems put before each line.
@@ -50,7 +50,7 @@ _PREFIX = re.compile(
 
 
 def is_compressed(first_bytes: bytes) -> bool:
-    """Tell whether a file that starts like this is an archive, in which no error could be found."""
+    """Tell from a file's first bytes whether it is compressed. A compressed log can't be searched."""
     return first_bytes.startswith(tuple(_ARCHIVE_SIGNATURES.values()))
 
 
@@ -68,7 +68,7 @@ class LogLine:
     def before(self, count: int) -> list[str]:
         """Give up to `count` of the lines above, the nearest first."""
         above = self._window[max(self._start - _CONTEXT, 0) : self._start]
-        # The last piece is the nothing between the final newline and this line.
+        # `above` ends in a newline, so the last piece is empty and is dropped.
         pieces = above.rsplit(b"\n", count + 1)[:-1]
         return [_clean(raw) for raw in reversed(pieces[-count:])]
 
@@ -83,7 +83,7 @@ def lines_holding(stream: BinaryIO, needles: Collection[bytes]) -> Iterator[LogL
     """Yield each line that holds one of the needles, in any case. The needles must be in lower case."""
     above = b""
     block = _read_block(stream)
-    number = 1
+    number = 1  # the line number at the offset `counted_to` in the block
     while block:
         next_block = _read_block(stream)
         window = above + block + next_block[:_CONTEXT]
@@ -109,9 +109,10 @@ def _read_block(stream: BinaryIO) -> bytes:
             return b""
         raw += stream.readline(_CONTEXT)
         block = _ESCAPE_SEQUENCE.sub(b"", raw)
-        block = block.replace(b"\0", b"")
+        block = block.replace(b"\0", b"")  # this also makes ASCII text in a UTF-16 log searchable
         block = block.replace(_NO_BREAK_SPACE, b" ")  # a log that was copied from a web page has these
         block = _CARRIAGE_RETURN.sub(b"\n", block)
+        # A block of only control codes is now empty. Read on, because an empty result means the end of the log.
         if block:
             return block
 
@@ -131,6 +132,7 @@ def _starts_of_lines_holding(block: bytes, needles: Collection[bytes]) -> list[i
 
 
 def _clean(raw: bytes) -> str:
+    """Decode a line, and strip its CI prefix and its indentation."""
     text = raw[:_LONGEST_LINE].decode(errors="replace")
     # pip indents the output that it passes on, so indentation means nothing.
     return _PREFIX.sub("", text, count=1).strip()

@@ -13,12 +13,12 @@ import msgspec
 
 from crosswarp.explain.cause import CauseKind
 
-# The table's patterns have only the plain single quote.
+# Compilers quote names in different ways. All quotes become `'`, the only one that the table's regexes use.
 _TO_PLAIN_QUOTES = str.maketrans(dict.fromkeys('"`\u2018\u2019', "'"))
 
 
 class MessageMeaning(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """One sort of mistake, with the ways in which tools word it."""
+    """One category of error, with the regexes for the messages that tools print for it."""
 
     name: str
     patterns: tuple[str, ...]
@@ -28,7 +28,7 @@ class MessageMeaning(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class _SubjectHint(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """A better hint for some meanings, where the name that the error is about matches `subject`."""
+    """A more specific hint for some meanings. It applies if the error's subject matches the regex `subject`."""
 
     meanings: tuple[str, ...]
     subject: str
@@ -41,11 +41,11 @@ class _MeaningsFile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class KnownMessage(NamedTuple):
-    """A message that the table knows."""
+    """A message that matched an entry of meanings.toml."""
 
     meaning: MessageMeaning
     subject: str
-    """The name that the error is about, such as a symbol or a flag. It may be empty."""
+    """The name that the error is about, such as a symbol or a flag. It is empty if the regex captures no subject."""
 
     @property
     def hint(self) -> str | None:
@@ -57,7 +57,7 @@ class KnownMessage(NamedTuple):
 
 
 def look_up(message: str) -> KnownMessage | None:
-    """Find the first meaning that has a pattern for a message."""
+    """Find the first meaning with a regex that matches a message."""
     message = message.translate(_TO_PLAIN_QUOTES)
     for meaning in _table().meaning:
         for pattern in meaning.patterns:

@@ -1,7 +1,7 @@
 """Traces a path in a log to the user's own file and line.
 
-A build rarely runs where the sources are, so a path is matched by its ending. For example,
-`/tmp/pip-req-build-x1/src/k.cu` leads to `ext/src/k.cu`, because no other file of the project shares as much of it.
+A build rarely runs in the source folder, so paths are matched by suffix. For example, `/tmp/pip-req-build-x1/src/k.cu`
+maps to `ext/src/k.cu`, because no other file of the project shares a longer suffix with it.
 """
 
 import posixpath
@@ -14,10 +14,10 @@ from typing import NamedTuple
 
 from crosswarp.explain.hipified import hipified_names, original_line
 
-# Where pip installs. The project's own wheel may be among what is there.
+# Where pip installs packages. The project's own wheel may be installed there too.
 _SITE_PACKAGES = re.compile(r"/(?:site|dist)-packages/")
 # Paths that belong to the system, a toolkit or a dependency.
-_FOREIGN = re.compile(
+_EXTERNAL_PATH = re.compile(
     r"""^/usr/(?:local/)?(?:include|lib|lib64|share|bin|cuda[^/]*)/
       | ^/opt/rocm
       | ^<                                                        # no file: `<string>`, `<command-line>`
@@ -37,7 +37,7 @@ _NVCC_TEMPORARY = re.compile(
 
 @dataclass(frozen=True)
 class SourceLocation:
-    """A place that a log names."""
+    """A file, and perhaps a line, that a log names. Variables call it a place."""
 
     file: str
     line: int | None = None
@@ -53,21 +53,21 @@ class _Alias(NamedTuple):
 
 
 class _Closeness(NamedTuple):
-    """How well an alias fits a path in the log, with what counts most first. The highest wins."""
+    """How well an alias matches a path in the log. It compares as a tuple, so earlier fields count most."""
 
     shared_parts: int
-    """How many parts, from the name upwards, the two paths have in common."""
+    """How many trailing components the two paths have in common."""
     is_own_path: bool
     """The alias is the file's own path, not that of a hipified copy."""
     is_whole: bool
-    """The whole alias is in the log's path."""
+    """The whole alias is a suffix of the log's path."""
 
 
 class ProjectFiles:
     """The project's files, looked up by the paths in a log."""
 
     def __init__(self, files: Collection[str], root: Path | None) -> None:
-        """`files` are relative to `root`. Without a root, a line in a hipified copy can't be traced."""
+        """Index `files`, which are relative to `root`. Without a root, a line in a hipified copy can't be traced."""
         self._root = root
         self._aliases_by_name: dict[str, list[_Alias]] = defaultdict(list)
         for file in files:
@@ -79,16 +79,16 @@ class ProjectFiles:
         if not places:
             return None
         for place in places:
-            own = self._trace(place)
-            if own:
-                return own
-        not_foreign = [place for place in places if not _FOREIGN.search(posixpath.normpath(place.file))]
-        first = not_foreign[0] if not_foreign else places[0]
-        return SourceLocation(_source_behind(first.file), first.line)
+            in_project = self._trace(place)
+            if in_project:
+                return in_project
+        not_external = [place for place in places if not _EXTERNAL_PATH.search(posixpath.normpath(place.file))]
+        first = not_external[0] if not_external else places[0]
+        return SourceLocation(_source_of_nvcc_temporary(first.file), first.line)
 
     def _trace(self, place: SourceLocation) -> SourceLocation | None:
-        """Find the one place in the project that a place in the log stands for."""
-        files_by_closeness = self._possible_files(posixpath.normpath(_source_behind(place.file)))
+        """Map a place in the log to one in the project. Return None if no file matches, or several match equally."""
+        files_by_closeness = self._possible_files(posixpath.normpath(_source_of_nvcc_temporary(place.file)))
         if not files_by_closeness:
             return None
         best = max(files_by_closeness)
@@ -100,11 +100,11 @@ class ProjectFiles:
         return SourceLocation(file, self._line_before_hipify(file, place))
 
     def _possible_files(self, path: str) -> dict[_Closeness, set[str]]:
-        """List the project's files that a path may stand for, by how well they fit."""
-        installed = _SITE_PACKAGES.search(path)
-        if installed:
-            path = path[installed.end() :]
-        elif _FOREIGN.search(path):
+        """Find the project's files that a path in the log may refer to, grouped by how well they match."""
+        site_packages = _SITE_PACKAGES.search(path)
+        if site_packages:
+            path = path[site_packages.end() :]
+        elif _EXTERNAL_PATH.search(path):
             return {}
         parts = [part for part in path.split("/") if part != ".."]
         if not parts:
@@ -113,16 +113,16 @@ class ProjectFiles:
         found = defaultdict(set)
         for alias in self._aliases_by_name.get(parts[-1], ()):
             alias_parts = alias.path.split("/")
-            shared = _count_shared_ending(parts, alias_parts)
-            is_whole = shared == len(alias_parts)
-            if shared == len(parts):
+            shared_count = _common_suffix_length(parts, alias_parts)
+            is_whole = shared_count == len(alias_parts)
+            if shared_count == len(parts):  # the log's whole path is a suffix of the alias
                 fits = True
-            elif installed:  # it is some other package's file
+            elif site_packages:  # an installed file that matches only in part belongs to another package
                 fits = False
-            else:  # the name alone is too weak a sign, unless the file was copied to be built
-                fits = is_whole or shared > 1 or bool(_SCRATCH_FOLDER.search(path))
+            else:  # a matching file name alone is not enough, unless the file was copied to a build folder
+                fits = is_whole or shared_count > 1 or bool(_SCRATCH_FOLDER.search(path))
             if fits:
-                found[_Closeness(shared, alias.path == alias.file, is_whole)].add(alias.file)
+                found[_Closeness(shared_count, alias.path == alias.file, is_whole)].add(alias.file)
         return found
 
     def _line_before_hipify(self, file: str, place: SourceLocation) -> int | None:
@@ -132,7 +132,7 @@ class ProjectFiles:
         return original_line(source, place.line, place.quoted)
 
 
-def _count_shared_ending(left: list[str], right: list[str]) -> int:
+def _common_suffix_length(left: list[str], right: list[str]) -> int:
     count = 0
     for left_part, right_part in zip(reversed(left), reversed(right), strict=False):
         if left_part != right_part:
@@ -141,8 +141,8 @@ def _count_shared_ending(left: list[str], right: list[str]) -> int:
     return count
 
 
-def _source_behind(path: str) -> str:
-    """Name the source behind one of nvcc's intermediate files. Any other path stays as it is."""
+def _source_of_nvcc_temporary(path: str) -> str:
+    """Return the source's name for one of nvcc's intermediate files. Return any other path unchanged."""
     temporary = _NVCC_TEMPORARY.search(path)
     if temporary:
         return f"{temporary['stem']}.cu"

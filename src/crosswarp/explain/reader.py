@@ -18,11 +18,11 @@ from crosswarp.explain.meanings import MessageMeaning, look_up
 from crosswarp.explain.paths import ProjectFiles
 from crosswarp.explain.search import LoggedError, find_error
 
-_LONGEST_MESSAGE = 500
+_LONGEST_MESSAGE = 500  # in characters; it also limits each line of the excerpt
 # `RuntimeError` in `RuntimeError: no GPU`
 _EXCEPTION_NAME = re.compile(r"[\w.]+(?=:|$)")
-# How the messages of failed assertions start.
-_ASSERTIONS = ("assert ", "AssertionError", "Failed: ")
+# Prefixes of the messages of failed assertions.
+_ASSERTION_PREFIXES = ("assert ", "AssertionError", "Failed: ")
 # The margin before quoted source, `12 |`, or before the caret under it, `|`.
 _MARGIN = re.compile(r"^(?P<number>\d*) ?\|(?= |$)")
 
@@ -34,13 +34,13 @@ class _Classification(NamedTuple):
     rule: str
     hint: str | None
     subject: str
-    """What tells it from other mistakes of its rule. It goes into the fingerprint."""
+    """The text that distinguishes it from other mistakes with the same `rule`. It goes into the fingerprint."""
 
 
 def explain(log: Path, files: Collection[str] = (), root: Path | None = None) -> Cause | None:
     """Find the cause of the failure in a log file, or None if the log shows no failure.
 
-    `files` are the project's paths, relative to `root`. Only a line in a hipified file needs `root` to be traced.
+    `files` are the project's paths, relative to `root`. `root` is needed only to trace a line in a hipified copy.
     """
     with log.open("rb") as stream:
         return explain_stream(stream, files, root)
@@ -55,7 +55,7 @@ def explain_stream(stream: BinaryIO, files: Collection[str] = (), root: Path | N
     classification = _classify(error)
     place = ProjectFiles(files, root).first_own(diagnostic.places)
 
-    # Only a compile error is tied to its file. A missing symbol is one mistake, whichever file uses it.
+    # Only a compile error has its file in the fingerprint. A missing symbol, say, is one mistake in whichever file.
     file_name = ""
     if place and classification.kind is CauseKind.COMPILE:
         file_name = source_name(place.file)
@@ -75,36 +75,40 @@ def _classify(error: LoggedError) -> _Classification:
     """Classify an error by the meaning of its message where that is known, else by the rule that found its line."""
     diagnostic = error.diagnostic
     kind = diagnostic.kind or error.rule.kind
-    known = look_up(diagnostic.message)
-    if not known or not _meaning_applies(known.meaning, diagnostic, kind):
+    known_message = look_up(diagnostic.message)
+    if not known_message or not _meaning_applies(known_message.meaning, diagnostic, kind):
         return _Classification(kind, error.rule.name, error.rule.hint, _subject_of_unknown(diagnostic, kind))
 
-    # Where the lines around the error showed that the toolchain is at fault, the message doesn't overrule that.
-    if known.meaning.kind and diagnostic.kind is not CauseKind.TOOLCHAIN:
-        kind = known.meaning.kind
-    return _Classification(kind, known.meaning.name, known.hint or error.rule.hint, _bare_name(known.subject))
+    # The meaning's kind wins, unless the lines around the error showed that the toolchain is at fault.
+    if known_message.meaning.kind and diagnostic.kind is not CauseKind.TOOLCHAIN:
+        kind = known_message.meaning.kind
+    return _Classification(
+        kind, known_message.meaning.name, known_message.hint or error.rule.hint, _bare_name(known_message.subject)
+    )
 
 
 def _meaning_applies(meaning: MessageMeaning, diagnostic: Diagnostic, kind: CauseKind) -> bool:
-    if diagnostic.message.startswith(_ASSERTIONS):  # an assertion may quote any error that it expected
+    """Tell whether to use the meaning that matched a message, given the `kind` that the error has so far."""
+    if diagnostic.message.startswith(_ASSERTION_PREFIXES):  # an assertion may quote any error that it expected
         return False
-    if kind is CauseKind.INFRASTRUCTURE:  # a rule that blames the machine knows best
+    if kind is CauseKind.INFRASTRUCTURE:  # a message must not shift the blame from the machine to the code
         return meaning.kind is CauseKind.INFRASTRUCTURE
-    if kind is CauseKind.TEST:  # the test's own name says more than a meaning that adds nothing
+    if kind is CauseKind.TEST:  # without a kind or a hint, a meaning is less useful than the test's name
         return bool(meaning.kind or meaning.hint)
     return True
 
 
 def _subject_of_unknown(diagnostic: Diagnostic, kind: CauseKind) -> str:
-    """Say what an error is about, when no meaning names a subject."""
+    """Choose the fingerprint's subject for an error to which no entry of meanings.toml applies."""
     if diagnostic.test:
-        # Values differ between runs, and parameters between variants. The test and its exception do not.
+        # Use only the test's name and exception type, because values differ between runs, and parameters between
+        # variants. pytest prints a failed `assert` without the exception's name.
         without_parameters = diagnostic.test.partition("[")[0]
         test = without_parameters.rpartition("/")[2]
         exception = _EXCEPTION_NAME.match(diagnostic.message)
         exception_name = exception[0] if exception else "AssertionError"
         return f"{test} {exception_name}"
-    if kind is CauseKind.INFRASTRUCTURE:  # a full disk is one mistake, whichever tool ran into it
+    if kind is CauseKind.INFRASTRUCTURE:  # no subject, because a full disk is one mistake whichever tool hits it
         return ""
     return essence(diagnostic.message)
 
@@ -123,5 +127,5 @@ def _excerpt(diagnostic: Diagnostic) -> str:
 
 
 def _with_aligned_margin(line: str) -> str:
-    """Restore the margin's width. Lines have lost their indentation, and a caret must stay under what it points at."""
+    """Pad the margin to gcc's width of 5, so that a caret lines up again after the lines' indentation was stripped."""
     return _MARGIN.sub(lambda margin: f"{margin['number']:>5} |", line)

@@ -11,7 +11,7 @@ from crosswarp.explain.cause import CauseKind
 
 
 class Role(StrEnum):
-    """What a line tells about the failure."""
+    """What a line shows about the failure. The "answer" below is the error that `explain` reports."""
 
     CAUSE = "cause"
     """A real error, such as a compiler's. The first one is the answer."""
@@ -20,7 +20,7 @@ class Role(StrEnum):
     ENDING = "ending"
     """A tool gave up. It is the answer if there is nothing else."""
     SUCCESS = "success"
-    """A tool finished well, so the errors before this line were only probes."""
+    """A tool succeeded, so the errors before this line were harmless, like a configure script's failed probes."""
     NOISE = "noise"
     """It looks like an error, and is not."""
 
@@ -36,18 +36,19 @@ class LogLayout(StrEnum):
     PYTEST = "pytest"
 
 
+# `dict=True` gives instances the `__dict__` that `cached_property` needs.
 class LogRule(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True):
-    """One sort of line in a log."""
+    """One entry of rules.toml: a kind of log line to recognize."""
 
     name: str
     role: Role
     needles: tuple[str, ...]
-    """Texts in lower case. Every line that the pattern matches must hold one of them."""
+    """Lower-case substrings for a fast pre-filter. Every line that `pattern` matches must contain one of them."""
     pattern: str
     kind: CauseKind = CauseKind.UNKNOWN
     layout: LogLayout = LogLayout.LINE
     after: str | None = None
-    """A pattern that must be found shortly above the line."""
+    """A regex that must also match in the lines shortly above the line."""
     hint: str | None = None
 
     @cached_property

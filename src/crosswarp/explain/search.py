@@ -1,7 +1,8 @@
 """Searches a log for its first real error.
 
 A failed build prints many errors, most of which only follow from the first. Each rule in rules.toml has a role, and
-the first line of the strongest role wins: a cause over a symptom, and a symptom over an ending.
+the first line of the strongest role wins: a *cause* (a real error) over a *symptom* (an error that may follow from
+another), and a symptom over an *ending* (a tool saying that it gave up).
 """
 
 import io
@@ -53,20 +54,21 @@ def find_error(stream: BinaryIO) -> LoggedError | None:
 
 def _first_error(stream: BinaryIO) -> LoggedError | None:
     best: LoggedError | None = None
-    gave_up = False
+    tool_gave_up = False
     for rule, line, match in _matched_lines(stream):
-        if best and not gave_up and _was_harmless(best, rule):
+        # Once a tool has given up, no later line can show that the error was harmless.
+        if best and not tool_gave_up and _was_harmless(best, rule):
             best = None
 
         strength_so_far = _STRENGTH[best.rule.role] if best else 0
         if _STRENGTH[rule.role] > strength_so_far:
-            read = READERS[rule.layout]
-            best = LoggedError(rule, read(line, match), line.number)
+            read_diagnostic = READERS[rule.layout]
+            best = LoggedError(rule, read_diagnostic(line, match), line.number)
         elif best and best.is_from_pytest:
             best = _with_test_id(best, match)
 
         if best and rule.role is Role.ENDING:
-            gave_up = True
+            tool_gave_up = True
             if best.rule.role is Role.CAUSE:  # nothing later can replace it
                 break
     return best
@@ -98,12 +100,12 @@ def _was_harmless(error: LoggedError, later_rule: LogRule) -> bool:
     """Tell whether a later line shows that an error was not what failed."""
     if later_rule.role is Role.SUCCESS:
         return True
-    # With -s, tests that pass may print errors before pytest gives its own account.
+    # With `pytest -s`, passing tests may print errors. So pytest's own failure report overrides earlier errors.
     return later_rule.layout is LogLayout.PYTEST and not error.is_from_pytest
 
 
 def _with_test_id(error: LoggedError, later_match: re.Match[str]) -> LoggedError:
-    """Complete a test's name. pytest titles a failure `Class.test`, and has `a.py::Class::test` only in its summary."""
+    """Replace a pytest failure's title (`Class.test`) with its full id (`a.py::Class::test`) from a summary line."""
     test_id = later_match.groupdict().get("test")
     if not test_id:
         return error
@@ -114,7 +116,7 @@ def _with_test_id(error: LoggedError, later_match: re.Match[str]) -> LoggedError
 
 
 def _relayed_error(outer: LoggedError) -> LoggedError | None:
-    """Find an error, usually a compiler's, that CMake or a test only passed on."""
+    """Find an error, usually a compiler's, that is quoted inside an error of CMake's or of a test."""
     relayed = "\n".join(outer.diagnostic.relayed)
     inner = _first_error(io.BytesIO(relayed.encode()))
     if inner is None or inner.rule.role is not Role.CAUSE:
@@ -124,9 +126,13 @@ def _relayed_error(outer: LoggedError) -> LoggedError | None:
     places = inner.diagnostic.places + outer.diagnostic.places
     diagnostic = replace(inner.diagnostic, places=places, test=outer.diagnostic.test)
 
-    known = look_up(outer.diagnostic.message)
-    if known and known.meaning.kind is CauseKind.TOOLCHAIN and rule.kind is not CauseKind.INFRASTRUCTURE:
+    known_message = look_up(outer.diagnostic.message)
+    if (
+        known_message
+        and known_message.meaning.kind is CauseKind.TOOLCHAIN
+        and rule.kind is not CauseKind.INFRASTRUCTURE
+    ):
         # What failed to compile was CMake's test of the compiler, not the user's code.
-        rule = msgspec.structs.replace(rule, kind=CauseKind.TOOLCHAIN, hint=known.meaning.hint)
+        rule = msgspec.structs.replace(rule, kind=CauseKind.TOOLCHAIN, hint=known_message.meaning.hint)
         diagnostic = replace(diagnostic, places=outer.diagnostic.places, kind=CauseKind.TOOLCHAIN)
     return LoggedError(rule, diagnostic, outer.log_line)

@@ -1,4 +1,4 @@
-"""What `guards` and `lint` do alike with each file: survive bad input, and leave out what is silenced."""
+"""Runs rules on one file, for both `guards` and `lint`: handles unreadable files, and drops silenced findings."""
 
 from collections.abc import Callable, Iterable
 
@@ -17,15 +17,17 @@ def findings_to_report(file: CheckedFile, run_rules: Callable[[CheckedFile], lis
     If the file can't be read, the only finding is the one that says so.
     """
     try:
+        # `bounded` raises BadInput instead of RecursionError, for a file that is nested too deeply.
         with bounded():
             findings = run_rules(file)
+            # A symlink is skipped, because its findings would repeat those of its target.
             if not findings or file.is_alias:
                 return []
             silencer = Silencer(file.data, file.options.baseline)
     except BadInput as error:
         findings = [unreadable(file.path, error)]
         # The comments of such a file can't be trusted, so only the baseline counts.
-        silencer = Silencer(b"", file.options.baseline)
+        silencer = Silencer(data=b"", baseline=file.options.baseline)
     return [finding for finding in findings if not silencer.silences(finding)]
 
 

@@ -1,4 +1,7 @@
-"""Finds a file's version guards: the `#if` chains that test a version or an arch."""
+"""Finds a file's version guards: the `#if` chains that test a version or an arch.
+
+A chain is an `#if` with its `#elif`, `#else` and `#endif`. Each part between those directives is a branch.
+"""
 
 from crosswarp.errors import BadInput
 from crosswarp.preprocessor import Branch, Chain, Scope, may
@@ -6,12 +9,12 @@ from crosswarp.rules.checked_file import CheckedFile
 
 
 def guard_chains(file: CheckedFile) -> list[Chain]:
-    """List the chains that test a version, and that a supported or downstream build may come to."""
+    """List the chains that test a version, and that a supported or downstream build may reach."""
     return file.once(_find_guard_chains)
 
 
 def guard_branches(file: CheckedFile) -> list[Branch]:
-    """List every `#if` and `#elif` of those chains."""
+    """List the `#if` and `#elif` branches of all the file's guard chains."""
     branches = []
     for chain in guard_chains(file):
         branches += branches_with_condition(chain)
@@ -19,7 +22,7 @@ def guard_branches(file: CheckedFile) -> list[Branch]:
 
 
 def branches_with_condition(chain: Chain) -> list[Branch]:
-    """List a chain's branches, less its `#else`."""
+    """List a chain's branches, except its `#else`."""
     return [branch for branch in chain.branches if not branch.is_else]
 
 
@@ -38,17 +41,18 @@ def _find_guard_chains(file: CheckedFile) -> list[Chain]:
     chains = []
     for chain in scope.source.chains:
         if tests_version(scope, chain) and _may_be_reached(scope, chain):
-            _refuse_malformed(scope, chain)
+            _raise_if_malformed(scope, chain)
             chains.append(chain)
     return chains
 
 
 def _may_be_reached(scope: Scope, chain: Chain) -> bool:
+    """Tell whether the preprocessor may evaluate the chain's `#if` in some supported or downstream build."""
     reached = may(scope.tested(chain.branches[0]))
     return bool(reached & scope.passes & scope.project.space.required)
 
 
-def _refuse_malformed(scope: Scope, chain: Chain) -> None:
+def _raise_if_malformed(scope: Scope, chain: Chain) -> None:
     """Raise BadInput for a condition that names a version macro and doesn't parse."""
     version_names = scope.project.macros.version_names
     for branch in branches_with_condition(chain):

@@ -10,22 +10,23 @@ from crosswarp.preprocessor import Project, Scope
 from crosswarp.rules.suppression import AcceptedFindings
 from crosswarp.sources import files
 
-Analysed = TypeVar("Analysed")
+AnalysisResult = TypeVar("AnalysisResult")
 
 
 class CheckOptions(Struct, frozen=True):
     """The choices on the command line that checks depend on."""
 
     baseline: AcceptedFindings
+    """The findings that the user has accepted, which are not reported."""
     torch: Path | None = None
-    """The folder of the torch package whose hipify the project uses, if the user named one."""
+    """The torch folder to take hipify from, if the user passed `--torch`."""
 
 
 class CheckedFile:
     """One file of the project, in any language.
 
     Nothing is read or analysed until a rule asks for it, and then only once for all rules.
-    Asking raises BadInput if the file can't be read. A check lets that pass, and the file is reported as `unreadable`.
+    Reading a bad file raises BadInput. Checks don't catch that error, and the file is reported as `unreadable`.
     """
 
     def __init__(self, project: Project, path: str, options: CheckOptions) -> None:
@@ -50,14 +51,14 @@ class CheckedFile:
 
     @property
     def is_alias(self) -> bool:
-        """Whether this is a link to another file. That file is judged under its own name, if it is the project's."""
+        """Whether this is a symlink to an existing file. A target in the project is checked under its own path."""
         location = self.project.root / self.path
         return location.is_symlink() and location.exists()
 
     def code_mentions(self, *words: bytes) -> bool:
         """Tell whether this is a C-family file that holds any of these words.
 
-        This is far cheaper than lexing the file, so a check asks it first.
+        This is far cheaper than lexing the file, so checks call it first.
         """
         if not self.is_c_family:
             return False
@@ -67,9 +68,9 @@ class CheckedFile:
                 return True
         return False
 
-    def once(self, analysis: Callable[["CheckedFile"], Analysed]) -> Analysed:
+    def once(self, analysis: Callable[["CheckedFile"], AnalysisResult]) -> AnalysisResult:
         """Run an analysis of this file on first use, and share its result among the rules."""
         if analysis not in self._results:
             self._results[analysis] = analysis(self)
-        result: Analysed = self._results[analysis]
+        result: AnalysisResult = self._results[analysis]
         return result

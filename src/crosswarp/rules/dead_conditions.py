@@ -1,7 +1,10 @@
 """The rules `dead-condition` and `kept-condition`: settled version tests in C++ code, Python and CMake.
 
-Each settled comparison is replaced by its answer, and the rest of the condition is folded around that. With
-`torch>=2.4`, `slow or torch.__version__ < "2.1"` becomes `slow`. The result is only suggested, never applied.
+A comparison is settled if it has one answer on every supported version. It is dead if it can be removed, and kept if a
+downstream build or another backend still needs it.
+
+Each dead comparison is replaced by its answer, and the condition is then constant-folded. With `torch>=2.4`,
+`slow or torch.__version__ < "2.1"` becomes `slow`. The result is only suggested, never applied.
 """
 
 from collections.abc import Iterator
@@ -39,20 +42,21 @@ def _simplify_all(file: CheckedFile) -> list["_Simplification"]:
 
 
 class _Simplification:
-    """One condition without its dead comparisons, and the reason why each settled comparison went or stayed."""
+    """One condition without its dead comparisons, and the reason why each settled comparison was removed or kept."""
 
     def __init__(self, condition: VersionTest) -> None:
         self.condition = condition
         self.dead_reasons: list[str] = []
         self.kept_reasons: list[str] = []
         self.result = self._simplify(condition.formula)
+        """The simplified formula, or a bool if the whole condition is constant."""
 
     def _simplify(self, formula: Formula) -> Formula | bool:
-        """Return a formula's simpler form, or its answer if it has only one, or else the formula itself."""
+        """Simplify a formula. Return a bool if it is constant, and the same object if nothing in it changes."""
         if formula.compares_minor:
-            return formula  # a minor means nothing without its major
+            return formula  # a minor version can be judged only together with its major version
         if not formula.args or _is_major_with_minor(formula):
-            return self._settle(formula)
+            return self._simplify_comparison(formula)
 
         args = [self._simplify(arg) for arg in formula.args]
         if all(new is old for new, old in zip(args, formula.args, strict=True)):
@@ -70,21 +74,21 @@ class _Simplification:
         deciding_answer = op == OR
         if any(arg is deciding_answer for arg in args):
             return deciding_answer
-        rest = [arg for arg in args if isinstance(arg, Formula)]
-        if not rest:
+        variable_operands = [arg for arg in args if isinstance(arg, Formula)]
+        if not variable_operands:
             return not deciding_answer
-        if len(rest) == 1:
-            return rest[0]
+        if len(variable_operands) == 1:
+            return variable_operands[0]
 
         texts = []
-        for arg in rest:
+        for arg in variable_operands:
             if arg.op in (LEAF, NOT, op):
                 texts.append(arg.text)
             else:
                 texts.append(f"({arg.text})")
         syntax = self.condition.syntax
         word = syntax.or_word if op == OR else syntax.and_word
-        return Formula(f" {word} ".join(texts), op, tuple(rest))
+        return Formula(f" {word} ".join(texts), op, tuple(variable_operands))
 
     def _negate(self, formula: Formula) -> Formula:
         if formula.op == NOT:
@@ -96,10 +100,11 @@ class _Simplification:
             return Formula(f"{prefix}{formula.text}", NOT, (formula,))
         return Formula(f"{prefix}({formula.text})", NOT, (formula,))
 
-    def _settle(self, comparison: Formula) -> Formula | bool:
-        """Judge one comparison, note the reason if it is settled, and return what should stand in its place."""
+    def _simplify_comparison(self, comparison: Formula) -> Formula | bool:
+        """Return the replacement for one comparison. If the comparison is settled, also record the reason."""
         space = self.condition.space
         leaf = next(comparison.leaves())  # if it has several leaves, all are about one version
+        # A leaf without an axis compares no version.
         if not leaf.axis:
             return comparison
         truth = _truth(comparison)
@@ -108,22 +113,22 @@ class _Simplification:
             return comparison
 
         reason = f"`{comparison.text}` is {verdict.reason}"
-        if verdict.dissenters:
-            self.kept_reasons.append(f"{reason}, but not on the downstream build {', '.join(verdict.dissenters)}")
+        if verdict.needed_by:
+            self.kept_reasons.append(f"{reason}, but not on the downstream build {', '.join(verdict.needed_by)}")
             return comparison
 
-        # Builds that lack this toolkit may still evaluate the comparison, and get the other answer.
-        other_answer = ~truth if verdict.answer else truth
-        differing = may(leaf.elsewhere & other_answer) & space.required
-        if not differing:
+        # Builds without this toolkit may still evaluate the comparison, and get the opposite answer.
+        where_opposite = ~truth if verdict.answer else truth
+        disagreeing_builds = may(leaf.elsewhere & where_opposite) & space.required
+        if not disagreeing_builds:
             self.dead_reasons.append(reason)
             return verdict.answer
         if not leaf.presence:
-            labels = [backend.label for backend in backends_in(space, differing)]
+            labels = [backend.label for backend in backends_in(space, disagreeing_builds)]
             self.kept_reasons.append(f"{reason}, but not on {' and '.join(labels)}")
             return comparison
 
-        # All that the comparison still tells is whether the toolkit is there.
+        # The comparison now only tests whether the toolkit is present, so replace it with a direct test of that.
         self.dead_reasons.append(reason)
         if verdict.answer:
             return Formula(leaf.presence)
@@ -138,7 +143,7 @@ def _is_major_with_minor(formula: Formula) -> bool:
 
 
 def _truth(formula: Formula) -> Truth:
-    """Work out where a formula is true from where its leaves are."""
+    """Compute the configurations in which a formula is true, by combining those of its leaves."""
     if not formula.args:
         return formula.truth
     return connect(formula.op, (_truth(arg) for arg in formula.args))

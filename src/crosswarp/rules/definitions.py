@@ -9,12 +9,12 @@ from crosswarp.sources import files
 
 @lru_cache(maxsize=256)
 def may_be_defined(project: Project, name: str) -> bool:
-    """Tell whether a `#define` sets a macro, or a script names it and so may pass it to the compiler."""
+    """Tell whether a macro has a `#define`, or is named in a script, which may pass it to the compiler."""
     if project.index.is_defined(name):
         return True
     # The name as a word of its own, or straight after `-D`.
-    mention = re.compile(rb"(?:\b|(?<=-D))" + name.encode() + rb"\b")
+    mention_pattern = re.compile(rb"(?:\b|(?<=-D))" + name.encode() + rb"\b")
     for path in project.paths:
-        if files.is_script(path) and mention.search(project.read_or_skip(path)):
+        if files.is_script(path) and mention_pattern.search(project.read_or_skip(path)):
             return True
     return False

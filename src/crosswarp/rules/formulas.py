@@ -1,7 +1,8 @@
 """A version test in any language, as a tree of `and`, `or` and `not` over comparisons.
 
-Python's `slow or torch.__version__ < "2.1"` is an OR with two leaves. We know nothing about the first. The second has
-torch's versions as its axis, and says on which of them it is true. The rules then need no knowledge of the language.
+Python's `slow or torch.__version__ < "2.1"` is an OR with two leaves. We know nothing about the first leaf. The second
+has an *axis*, the ordered list of versions that it compares (here torch's), and records for which of them it is true.
+Rules read only this tree, so they need no knowledge of the language.
 """
 
 import operator
@@ -12,11 +13,11 @@ from msgspec import Struct
 
 from crosswarp.preprocessor import NEVER, Axis, Space, Term, Truth
 
-# The connectives are spelled as the preprocessor's terms spell them.
+# The values of `Formula.op`. The first three equal those of the preprocessor's `Term.op`, so `connect` accepts them.
 AND = "&&"
 OR = "||"
 NOT = "!"
-LEAF = ""
+LEAF = ""  # a node with no operator
 
 OPERATORS: dict[str, Callable[[Any, Any], bool]] = {
     "<": operator.lt,
@@ -28,7 +29,7 @@ OPERATORS: dict[str, Callable[[Any, Any], bool]] = {
 }
 EQUALITIES = ("==", "!=")
 
-# A macro's value is the sum of the major, the minor and the patch, each times a weight.
+# Values of `Macro.weights`. A version macro's value is major * weights[0] + minor * weights[1] + patch * weights[2].
 _MAJOR_ALONE = (1, 0, 0)
 _MINOR_ALONE = (0, 1, 0)
 
@@ -39,9 +40,9 @@ class Syntax(Struct, frozen=True):
     and_word: str
     or_word: str
     not_prefix: str
-    """With the space that follows it, if any."""
+    """The negation operator, with its trailing space if it needs one: `!` or `not `."""
     comparisons: dict[str, str] = {}
-    """The comparisons that it doesn't spell as C does."""
+    """Maps C's comparison operators to this language's, where they differ: `<` is `LESS` in CMake."""
 
 
 C_SYNTAX = Syntax("&&", "||", "!")
@@ -57,7 +58,7 @@ class PartComparison(Struct, frozen=True):
 
 
 class PlacedTerm(Struct, frozen=True):
-    """A piece of C++ as the preprocessor would evaluate it, and its offset in the file."""
+    """A C++ expression, evaluated as if it were in an `#if`, and its offset in the file."""
 
     term: Term
     offset: int
@@ -75,14 +76,15 @@ class Formula(Struct, frozen=True):
     truth: Truth = NEVER
     """The configurations where it is true."""
     home: Truth = NEVER
-    """The configurations that have such a version. For a CUDA version, those are the CUDA builds."""
+    """The configurations that have the compared version at all. For a CUDA version, these are the CUDA builds."""
     elsewhere: Truth = NEVER
-    """The other configurations where it still has an answer, as where CMake takes an unset version for 0."""
+    """The configurations outside `home` that can still evaluate it. CMake, say, treats an unset version as 0."""
     presence: str | None = None
     """A test that is true in `home` and false in `elsewhere`, such as `DEFINED CUDA_VERSION`."""
     part: PartComparison | None = None
+    """Set if the leaf compares only the major or only the minor version with a number."""
     cpp: PlacedTerm | None = None
-    """Set if the leaf is C++."""
+    """The evaluated expression, if the leaf is C++."""
     as_versions: str | None = None
     """Set if the leaf orders versions as strings. It is the same test, written to compare them as versions."""
 
@@ -105,9 +107,10 @@ class VersionTest(Struct, frozen=True, kw_only=True, eq=False):
     formula: Formula
     line: int
     source: str
+    """The source lines to show in a finding."""
     syntax: Syntax
     space: Space
-    """The space that the formula's configurations belong to."""
+    """The set of all configurations, which gives the bits in the formula's masks their meaning."""
     may_be_dead: bool
     """False for a test that is meant to have one answer, such as one that stops the build on an old version."""
 
@@ -119,7 +122,7 @@ def mirrored(op: str) -> str:
 
 def part_comparison(term: Term) -> PartComparison | None:
     """Describe a preprocessor term that does nothing but compare a major or a minor with a number."""
-    while term.op == "()":
+    while term.op == "()":  # strip enclosing parentheses
         term = term.args[0]
     atom = term.atom
     if term.args or atom is None or len(atom.versions) != 1 or len(atom.comparisons) != 1:
@@ -128,4 +131,4 @@ def part_comparison(term: Term) -> PartComparison | None:
     if macro.weights not in (_MAJOR_ALONE, _MINOR_ALONE):
         return None
     (comparison,) = atom.comparisons
-    return PartComparison(macro.name, macro.is_part, comparison.op, comparison.number)
+    return PartComparison(macro.name, is_minor=macro.is_part, op=comparison.op, number=comparison.number)

@@ -1,4 +1,7 @@
-"""Registers the rules of `crosswarp lint`, and runs them over a project."""
+"""Registers the rules of `crosswarp lint`, and runs them over a project.
+
+These rules look for hazards: code that works on CUDA, and breaks on a supported ROCm.
+"""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -47,7 +50,7 @@ def lint(
 ) -> Lint:
     """Find a project's hazards.
 
-    `torch` is the folder of the package whose hipify the project uses.
+    `torch` is the torch folder to take hipify from. `baseline` holds the accepted findings, which are not reported.
     With `all_files`, the files that ROCm seems not to build are reported too.
     """
     project = Project(_with_rocm_macros(project.matrix), project.named, project.overlay)
@@ -59,16 +62,18 @@ def lint(
     findings = []
     for path in _paths_to_check(project, has_rocm=has_rocm):
         findings += findings_to_report(CheckedFile(project, path, options), linter.run_rules)
-        project.release(path)
+        project.release(path)  # free the file's analysis, to limit memory use
     findings = in_reading_order(findings)
 
     assumptions = []
     if translations.is_used and translations.table:
         assumptions.append(f"hipify translates what {translations.table} lists; --torch can name another torch.")
     elif translations.is_used:
+        # hipify's table was not found. This concerns the whole project, so the finding's path is ".".
         findings.append(UNTRANSLATED_NAME.finding(".", _NO_TORCH))
-    if linter.left_out:
-        assumptions.append(f"Only CUDA builds {some(linter.left_out, 1)}; --all-files shows the hazards there.")
+    if linter.skipped_paths:
+        skipped = some(linter.skipped_paths, 1)  # names the first file, and counts the others
+        assumptions.append(f"Only CUDA builds {skipped}; --all-files shows the hazards there.")
     if has_rocm and not is_meant_for_rocm(project):
         assumptions.append("Nothing here names ROCm, so hazards are only notes; set `support`, or pass --support.")
         findings = [_as_note(finding) for finding in findings]
@@ -78,14 +83,14 @@ def lint(
 def _with_rocm_macros(matrix: Matrix) -> Matrix:
     """Assume that ROCm builds define the usual macros, except those that the matrix itself lists.
 
-    `guards` can't assume this, since its edits must be right for any build. Nothing is edited here.
+    `guards` can't assume this, because its edits must be right for any build. `lint` can, because it edits nothing.
     """
-    listed = set()
+    listed_names = set()
     for defines in matrix.defines.values():
         for define in defines:
-            listed.add(define.partition("=")[0])
-    assumed = [name for name in ROCM_BUILD_MACROS if name not in listed]
-    rocm_defines = (*matrix.defines.get(ROCM, ()), *assumed)
+            listed_names.add(define.partition("=")[0])  # a define is `NAME` or `NAME=VALUE`
+    assumed_names = [name for name in ROCM_BUILD_MACROS if name not in listed_names]
+    rocm_defines = (*matrix.defines.get(ROCM, ()), *assumed_names)
     return replace(matrix, defines=matrix.defines | {ROCM: rocm_defines})
 
 
@@ -99,16 +104,17 @@ def _paths_to_check(project: Project, *, has_rocm: bool) -> list[str]:
         elif fast_math.reads_script(path):
             paths.append(path)
     matrix_path = fast_math.matrix_path(project)
+    # If the command line names paths, matrix.yaml is checked only if it is under one of them.
     if matrix_path and files.under([matrix_path], project.names or ["."]):
         paths.append(matrix_path)
     return paths
 
 
 class _Linter:
-    """Runs the hazard rules on one file after another, and notes which files it left out as being for CUDA alone."""
+    """Runs the hazard rules on one file after another, and records the files that it skips as CUDA-only."""
 
     def __init__(self, project: Project, *, all_files: bool) -> None:
-        self.left_out: list[str] = []
+        self.skipped_paths: list[str] = []
         self._all_files = all_files
         self._cuda_only = CudaOnlyFiles(project)
         self._rules = rules_of_kind(HAZARD)
@@ -118,14 +124,15 @@ class _Linter:
         for rule in self._rules:
             for problem in rule.problems(file):
                 findings.append(rule.finding(file.path, problem))
-        # It is slow to tell whether a file is for CUDA alone, so only a file with hazards is asked about.
+        # Deciding whether a file is CUDA-only is slow, so it is done only for files with findings.
         if findings and file.is_c_family and not self._all_files and file.path in self._cuda_only:
-            self.left_out.append(shown(file.path))
+            self.skipped_paths.append(shown(file.path))
             return []
         return findings
 
 
 def _as_note(finding: Finding) -> Finding:
+    """Downgrade a hazard to a note, which doesn't fail the run."""
     if finding.kind == HAZARD:
         return replace(finding, kind=NOTE)
     return finding

@@ -14,7 +14,7 @@ from crosswarp.rules.checked_file import CheckedFile
 from crosswarp.rules.formulas import VersionTest
 from crosswarp.words import shown
 
-# The kinds of finding that `lint` reports. Only the first fails a run.
+# The kinds of finding that `lint` reports. Only HAZARD fails a run.
 HAZARD = "hazard"
 NOTE = "note"
 UNCHECKED = "unchecked"
@@ -29,10 +29,11 @@ class Problem(Struct, frozen=True, kw_only=True):
     message: str
     suggestion: str | None = None
     about: Branch | VersionTest | None = None
-    """The version test that it is about. A test that has a mistake in it is never called dead, and never edited."""
+    """The version test that has the problem. `guards` never calls a test with a mistake dead, and never edits it."""
     is_sure: bool = True
     """Whether the check had the evidence that it needs. If not, the finding's kind is `unchecked`."""
     fixable: bool = False
+    """Whether `guards --fix` can fix it."""
     frees: int = 0
     """How many lines the fix removes."""
 
@@ -47,7 +48,7 @@ class Rule(Struct, frozen=True):
     """None only for `unreadable`, which is reported when any other check raises BadInput."""
 
     def problems(self, file: CheckedFile) -> list[Problem]:
-        """List what the check finds in a file. It runs once, however often this is asked."""
+        """List the problems that the check finds in a file. The result is cached for each file."""
         return file.once(self._run)
 
     def _run(self, file: CheckedFile) -> list[Problem]:

@@ -4,8 +4,8 @@ To add a rule, write its check, register it, and write its page in docs/rules/. 
 `hazard`, and `guards` runs the others. Findings on one line are shown in the order in which their rules are registered.
 
 Most rules are registered below. Two groups are registered where they are run:
-- the hazards in lint.py, so that `guards` doesn't spend its start on compiling their patterns;
-- the three verdicts on `#if` chains in guards/review.py, since they come from working out the edits of `--fix`.
+- the hazards in lint.py, so that `guards` doesn't compile their regexes at start-up;
+- the three rules that judge `#if` chains in guards/review.py, because they are a by-product of computing `--fix` edits.
 """
 
 from crosswarp.findings import Kind

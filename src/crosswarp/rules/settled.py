@@ -1,8 +1,11 @@
-"""Decides whether a comparison is settled, and words the reason.
+"""Decides whether a comparison is settled, and describes the reason.
 
 A comparison is settled if it has one answer on every supported version. With `cuda>=11.8`, `CUDA_VERSION >= 11040` is
 settled: it is "true on every CUDA from 11.4; the oldest supported is 11.8". Whether it can then be removed is a
 separate question, since another backend or a downstream build may still need it.
+
+An *axis* is the ordered list of one product's versions, or of archs, each with the mask of its configurations. A *term*
+is a node of a parsed `#if` condition, and an *atom* is a leaf of it, with no `&&`, `||` or `!` at its top.
 """
 
 from collections.abc import Iterable, Sequence
@@ -29,13 +32,13 @@ from crosswarp.rules.formulas import AND
 
 
 class GuardVerdict(Struct, frozen=True):
-    """The one answer that a comparison has on all that is supported."""
+    """The answer that a comparison has in every supported configuration, and the reason."""
 
     answer: bool
     reason: str
     """Such as "true on every CUDA from 11.4; the oldest supported is 11.8"."""
-    dissenters: tuple[str, ...]
-    """The downstream builds on which the answer may be the other one."""
+    needed_by: tuple[str, ...]
+    """The names of the downstream builds on which the comparison may have the opposite answer."""
 
 
 class Settled(Struct, frozen=True):
@@ -50,7 +53,7 @@ class Settled(Struct, frozen=True):
 def judge(space: Space, truth: Truth, domain: Truth, axis: Axis | None) -> GuardVerdict | None:
     """Give the verdict on a comparison, or None if it is not settled.
 
-    `truth` is where the comparison holds, and `domain` is where the question arises, such as on all of CUDA.
+    `truth` is the configurations in which the comparison is true. `domain` is those to consider, such as all of CUDA's.
     """
     where_true = may(domain & truth) & space.everything
     where_false = may(domain & ~truth) & space.everything
@@ -59,6 +62,7 @@ def judge(space: Space, truth: Truth, domain: Truth, axis: Axis | None) -> Guard
         return None
     answer = bool(where_true & space.supported)
     if answer == bool(where_false & space.supported):
+        # Supported configurations give both answers, or none of them is in the domain.
         return None
 
     if answer:
@@ -67,41 +71,45 @@ def judge(space: Space, truth: Truth, domain: Truth, axis: Axis | None) -> Guard
     else:
         reason = f"false on {_describe_extent(space, axis, where_false, where_true)}"
         differing = where_true
-    dissenters = tuple(name for name, mask in space.downstream.items() if mask & differing)
-    return GuardVerdict(answer, reason, dissenters)
+    needed_by = tuple(name for name, mask in space.downstream.items() if mask & differing)
+    return GuardVerdict(answer, reason, needed_by)
 
 
 def _describe_extent(space: Space, axis: Axis | None, agreeing: int, differing: int) -> str:
-    """Word how far an answer holds, given the configurations that agree with it and those that don't."""
+    """Describe the range of versions that share an answer, such as "every CUDA from 11.4; ...".
+
+    `agreeing` is the mask of the configurations with that answer, and `differing` the mask of those with the opposite.
+    """
     if axis is None:
         return "every supported build"
     spans = [span for span, mask in axis.steps.items() if mask & (agreeing | differing)]
     # Both are positions in `spans`, which runs from old to new.
-    supported = [index for index, span in enumerate(spans) if axis.steps[span] & agreeing & space.supported]
-    others = [index for index, span in enumerate(spans) if axis.steps[span] & differing]
+    supported_indexes = [index for index, span in enumerate(spans) if axis.steps[span] & agreeing & space.supported]
+    differing_indexes = [index for index, span in enumerate(spans) if axis.steps[span] & differing]
 
-    if supported and others:
-        if others[-1] < supported[0]:
-            since = spans[others[-1] + 1]
-            oldest = spans[supported[0]]
+    if supported_indexes and differing_indexes:
+        if differing_indexes[-1] < supported_indexes[0]:
+            since = spans[differing_indexes[-1] + 1]
+            oldest = spans[supported_indexes[0]]
             return f"every {axis.label} from {since.name}; the oldest supported is {oldest.name}"
-        until = spans[others[0]]
-        if others[0] > supported[-1] and until.known:
-            newest = spans[supported[-1]]
+        until = spans[differing_indexes[0]]
+        # A span that isn't `known` is no real release, so it can't be named.
+        if differing_indexes[0] > supported_indexes[-1] and until.known:
+            newest = spans[supported_indexes[-1]]
             return f"every {axis.label} before {until.name}; the newest supported is {newest.name}"
     return f"every supported {axis.label}"
 
 
 def find_settled(scope: Scope, term: Term, offset: int) -> list[Settled]:
-    """List the settled comparisons in the condition that stands at `offset`."""
+    """List the settled comparisons in a condition. `offset` is the condition's position in the file."""
     if not term.args:
-        return _settle(scope, [term], AND, offset)
+        return _judge_terms(scope, [term], AND, offset)
 
     found = []
     grouped: set[int] = set()  # by id, since two terms in different places may be equal
     for group in _majors_with_minors(scope, term.args):
-        op = term.op if len(group) > 1 else AND
-        found += _settle(scope, group, op, offset)
+        op = term.op if len(group) > 1 else AND  # AND leaves a single term unchanged, whereas `!` would negate it
+        found += _judge_terms(scope, group, op, offset)
         grouped.update(id(member) for member in group)
     for arg in term.args:
         if id(arg) not in grouped:
@@ -115,12 +123,12 @@ def _majors_with_minors(scope: Scope, terms: Iterable[Term]) -> list[list[Term]]
     for term in terms:
         axis = _axis_of_parts(scope, term)
         if axis:
-            by_axis.setdefault(id(axis.steps), []).append(term)
+            by_axis.setdefault(id(axis.steps), []).append(term)  # by id, because an Axis holds a dict and is unhashable
     return [group for group in by_axis.values() if _has_lone_minor(group)]
 
 
 def _axis_of_parts(scope: Scope, term: Term) -> Axis | None:
-    """Return the axis, if the term does nothing but compare majors, minors and patches along one."""
+    """Return a term's axis if it only compares one product's major, minor or patch macros, else None."""
     macros = []
     for atom in term.atoms():
         in_atom = compared(scope, [atom])
@@ -144,7 +152,7 @@ def _shared_axis(macros: Sequence[Macro]) -> Axis | None:
 
 
 def _has_lone_minor(terms: Iterable[Term]) -> bool:
-    """Tell whether any of these compares a minor or a patch, with no major in the same comparison."""
+    """Tell whether any of these terms compares a minor or a patch, with no major in the same comparison."""
     for atom in _atoms_of(terms):
         if atom.versions and all(macro.is_part for macro in atom.versions.values()):
             return True
@@ -158,7 +166,7 @@ def _atoms_of(terms: Iterable[Term]) -> list[Atom]:
     return atoms
 
 
-def _settle(scope: Scope, terms: list[Term], op: str, offset: int) -> list[Settled]:
+def _judge_terms(scope: Scope, terms: list[Term], op: str, offset: int) -> list[Settled]:
     """Judge these terms, joined by `op`, as one comparison. The list is empty if it is not settled."""
     atoms = _atoms_of(terms)
     macros = compared(scope, atoms)
@@ -169,18 +177,18 @@ def _settle(scope: Scope, terms: list[Term], op: str, offset: int) -> list[Settl
     if verdict is None:
         return []
     if verdict.answer and _is_arch_flag(macros[0]):
-        # Even if gfx942 is the only supported arch, `__gfx942__` tells the device pass from the host's,
-        # and it says what the code needs.
+        # Keep a test of `__gfx942__` even if gfx942 is the only supported arch: it distinguishes the device pass from
+        # the host pass, and it documents which arch the code needs.
         return []
     return [Settled(tuple(terms), op, tuple(macros), verdict)]
 
 
 def compared(scope: Scope, atoms: Iterable[Atom]) -> list[Macro]:
-    """List the version and arch macros that these compare, majors first. `defined(__gfx942__)` compares the arch."""
+    """List the version and arch macros that these atoms compare, majors first. `defined(__gfx942__)` counts too."""
     found: dict[str, Macro] = {}
     for atom in atoms:
         found.update(atom.versions)
-        name = atom.tested
+        name = atom.tested  # X, if the atom is `defined(X)`
         if name:
             macro = scope.project.macros.get(name)
             if macro and _is_arch_flag(macro):
@@ -194,7 +202,10 @@ def _is_arch_flag(macro: Macro) -> bool:
 
 
 def domain(scope: Scope, macros: Sequence[Macro], atoms: Iterable[Atom], offset: int) -> Truth:
-    """Find where a comparison is really about a version: on its macros' own backend, with the toolchain's values."""
+    """Find the configurations in which a comparison really tests a version.
+
+    These are the builds of the macros' own backend in which the macros have the values that the toolchain gives them.
+    """
     space = scope.project.space
     backends = {macro.backend for macro in macros if macro.backend}
     found: Truth = NEVER
@@ -216,11 +227,11 @@ def domain(scope: Scope, macros: Sequence[Macro], atoms: Iterable[Atom], offset:
 
 
 def _set_by_toolchain(scope: Scope, macros: Iterable[Macro], offset: int) -> Truth:
-    """Find where all of these macros have the meaning that the toolchain gives them."""
+    """Find the configurations in which all of these macros have the toolchain's definition, not the project's."""
     where: Truth = ALWAYS
     for macro in macros:
         if _is_arch_flag(macro):
-            # Being undefined is one of its answers, in any device pass.
+            # An arch flag is meaningful in every device pass: if it is undefined, the pass is for another arch.
             where &= scope.project.space.device
         else:
             where &= scope.macro_state.at(macro.name, offset).get(macro, NEVER)

@@ -13,13 +13,13 @@ from crosswarp.findings import Finding
 BASELINE = ".crosswarp-baseline.json"
 
 # `crosswarp: keep` or `crosswarp: ignore[dead-guard, late-include]`. With no list of rules, it silences them all.
-_MARK = re.compile(rb"crosswarp:[ \t]*(?:keep|ignore)\b(?:\[(?P<rules>[^\]\n]*)\])?")
-# The start of a line that is only a comment. A `#` counts only before a mark, since in C it starts a directive.
+_SILENCING_COMMENT = re.compile(rb"crosswarp:[ \t]*(?:keep|ignore)\b(?:\[(?P<rules>[^\]\n]*)\])?")
+# The start of a comment-only line. `#` counts only before `crosswarp:`, because in C it starts a directive.
 _COMMENT_LINE = re.compile(rb"\s*(?://|/\*|\*\s|#\s*crosswarp:)")
 
 
 class BaselineEntry(msgspec.Struct, frozen=True, order=True):
-    """An accepted finding. It has no line number, since any edit would move that."""
+    """An accepted finding. It has no line number, so that it still matches after edits elsewhere in the file."""
 
     path: str
     rule: str
@@ -41,6 +41,7 @@ class AcceptedFindings:
         if path and path.exists():
             self._sections = _read_sections(path)
         self.entries = Counter(self._sections.get(section, ()))
+        """How many times each entry occurs in this section."""
 
     def save(self, findings: Iterable[Finding]) -> None:
         """Replace this section with these findings, and keep the file's other sections."""
@@ -52,6 +53,7 @@ class AcceptedFindings:
 
 def _read_sections(path: Path) -> dict[str, list[BaselineEntry]]:
     try:
+        # utf-8-sig skips the byte order mark that some editors add.
         return msgspec.json.decode(path.read_text("utf-8-sig"), type=dict[str, list[BaselineEntry]])
     except (msgspec.DecodeError, UnicodeError) as error:
         raise UsageError(f"{path} is not a baseline ({error}); delete it and use --update-baseline") from None
@@ -59,41 +61,44 @@ def _read_sections(path: Path) -> dict[str, list[BaselineEntry]]:
 
 def asks_to_keep(data: bytes) -> bool:
     """Tell whether some source holds a `crosswarp: keep` comment."""
-    return any(b"keep" in mark[0] for mark in _MARK.finditer(data))
+    return any(b"keep" in comment[0] for comment in _SILENCING_COMMENT.finditer(data))
 
 
 class Silencer:
-    """Decides which of one file's findings are silenced. Ask it about each finding once, in order."""
+    """Decides which of one file's findings are silenced.
+
+    Call `silences` once for each finding, in order, because each call may use up a baseline entry.
+    """
 
     def __init__(self, data: bytes, baseline: AcceptedFindings) -> None:
-        # Few files have a mark, and the others need not be split into lines.
+        # Few files have a silencing comment, so the others are not split into lines.
         self._lines = data.splitlines() if b"crosswarp:" in data else []
-        self._accepted = baseline.entries
-        self._seen: Counter[BaselineEntry] = Counter()
+        self._accepted_counts = baseline.entries
+        self._seen_counts: Counter[BaselineEntry] = Counter()
 
     def silences(self, finding: Finding) -> bool:
         """Tell whether a comment or the baseline silences a finding."""
-        if self._is_marked(finding):
+        if self._is_silenced_by_comment(finding):
             return True
         # Each entry silences one finding, so that a new copy of an old guard is reported.
         entry = BaselineEntry.of(finding)
-        self._seen[entry] += 1
-        return self._seen[entry] <= self._accepted[entry]
+        self._seen_counts[entry] += 1
+        return self._seen_counts[entry] <= self._accepted_counts[entry]
 
-    def _is_marked(self, finding: Finding) -> bool:
-        for line in self._lines_that_may_mark(finding):
-            for mark in _MARK.finditer(line):
-                if mark["rules"] is None:
+    def _is_silenced_by_comment(self, finding: Finding) -> bool:
+        for line in self._lines_to_search(finding):
+            for comment in _SILENCING_COMMENT.finditer(line):
+                if comment["rules"] is None:
                     return True
-                if finding.rule.encode() in re.split(rb"[\s,]+", mark["rules"]):
+                if finding.rule.encode() in re.split(rb"[\s,]+", comment["rules"]):
                     return True
         return False
 
-    def _lines_that_may_mark(self, finding: Finding) -> list[bytes]:
+    def _lines_to_search(self, finding: Finding) -> list[bytes]:
         """List the finding's own lines, and the line above them if that is a comment."""
         if not self._lines or finding.line is None:
             return []
-        first = finding.line - 1
+        first = finding.line - 1  # line numbers start at 1
         last = first + finding.source.count("\n")
         if first > 0 and _COMMENT_LINE.match(self._lines[first - 1]):
             first -= 1

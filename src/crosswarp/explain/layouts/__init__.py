@@ -1,4 +1,7 @@
-"""Reads one whole error, starting from the line that a rule matched. Each family of tools has its own layout."""
+"""Reads one whole error, starting from the line that a rule matched.
+
+A layout is the way in which a family of tools spreads one error over several lines. Each layout has a reader function.
+"""
 
 import re
 from collections.abc import Callable

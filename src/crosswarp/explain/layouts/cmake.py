@@ -13,11 +13,11 @@ import re
 from crosswarp.explain.layouts.diagnostic import Diagnostic, find_places, lines_before, read_single_line
 from crosswarp.explain.lines import LogLine
 
-_MOST_LINES = 400
-_LINES_IN_MESSAGE = 4
+_MOST_LINES = 400  # how many lines below the error's first line are read
+_LINES_IN_MESSAGE = 4  # how many of those are joined into the message, if the first line has no text
 
-# A status line, the next error or warning, or the last words of scikit-build.
-_NEXT_TOPIC = re.compile(r"^(?:-- |CMake (?:Error|Warning)|\*\*\* )")
+# A line that ends the error: a status line, the next error or warning, or scikit-build's final `*** ` line.
+_END_OF_ERROR = re.compile(r"^(?:-- |CMake (?:Error|Warning)|\*\*\* )")
 _CALL_STACK = re.compile(r"^Call Stack")
 # `CMakeLists.txt:9 (include)`
 _CALLER = re.compile(r"^(?P<file>[^:]+):(?P<line>\d+) \(\w+\)$")
@@ -25,7 +25,7 @@ _CALLER = re.compile(r"^(?P<file>[^:]+):(?P<line>\d+) \(\w+\)$")
 
 def read_cmake_error(line: LogLine, match: re.Match[str]) -> Diagnostic:
     """Read an error of CMake's, with its call stack."""
-    body = lines_before(_NEXT_TOPIC, line.after(_MOST_LINES))
+    body = lines_before(_END_OF_ERROR, line.after(_MOST_LINES))
     text_lines = [text for text in lines_before(_CALL_STACK, body) if text]
     message = match["message"].strip()
     if not message:

@@ -1,14 +1,14 @@
 """Reads the errors of gcc, clang, nvcc, ptxas and the linkers.
 
-An error often lies in a system header, and the lines around it say which line of the user's led there:
+An error is often in a system header, and the lines around it show which line of the user's code led there:
 
-    In file included from a.h:2,                     <- gcc tells that above the error
+    In file included from a.h:2,                     <- the "lead-up": gcc prints the context above the error
                      from k.cu:1:
     vector.h: In instantiation of 'void f(T)':
     k.cu:9:4:   required from here
     vector.h:5:3: error: no member named 'x'         <- the line that the rule matched
         5 |   t.x();                                 <- the source, quoted
-    k.cu:9:3: note: in instantiation of 'f<int>'     <- clang and nvcc tell it below
+    k.cu:9:3: note: in instantiation of 'f<int>'     <- the "notes": clang and nvcc print the context below
 """
 
 import re
@@ -20,24 +20,24 @@ from crosswarp.explain.layouts.diagnostic import EXCERPT_LINES, Diagnostic, find
 from crosswarp.explain.lines import LogLine
 from crosswarp.explain.paths import SourceLocation
 
-# How many lines are looked at. A template's backtrace can be very long.
+# How many lines around the error are read. A template's backtrace can be very long.
 _LINES_ABOVE = 200
 _LINES_BELOW = 400
-_LINES_TO_MAKES_ERROR = 10
+_LINES_BELOW_FOR_MAKE = 10  # how far below the error make's own `*** [target] Error 1` is searched for
 _LINES_ABOVE_IN_EXCERPT = 4
 
 # `5 |   t.x();`
 _QUOTED_SOURCE = re.compile(r"\d+ \| (?P<text>.*)")
 _ERROR_DIRECTIVE = re.compile(r"#\s*error\b")
 # A line that no longer belongs to this error.
-_NEXT_TOPIC = re.compile(
+_END_OF_ERROR = re.compile(
     r"""\b(?:error|warning)(?:\ \#[\w-]+)?\ *:\   # the next error; nvcc numbers them: `warning #177-D: `
       | ^\[\ *\d+[/%]                             # the build's progress: `[3/9]`, `[ 50%]`
-      | errors?\ (?:detected|generated)           # the compiler's last words
+      | errors?\ (?:detected|generated)           # the compiler's summary
       | ^ninja:\ """,
     re.VERBOSE,
 )
-# A line with which gcc leads up to an error.
+# A line of the context that gcc prints above an error.
 _LEAD_UP = re.compile(
     r"""from\ \S                                  # `In file included from a.h:2`, `inlined from 'f'`
       | :\ +(?:In\ |At\ |(?:recursively\ )?required\ |in\ .constexpr.\ expansion)
@@ -68,7 +68,7 @@ _CMAKE_OBJECT = re.compile(r"(?<![^\s:'\[])(?P<file>[^\s:'\[]+\.(?:cu|hip|cpp|cc
 _COMPILE_COMMAND = re.compile(r"^(?:\[\d+/\d+\] )?\S*(?:nvcc|hipcc|\+\+)\b.* (?P<file>\S+\.(?:cu|hip))(?: |$)")
 # `>>> referenced by k.cu:9`
 _LLD_REFERENCE = re.compile(r"^>>> (?:referenced by|defined at) (?P<file>[^:\s]+)(?::(?P<line>\d+))?")
-# What stands where a linker's error has a file, and is no source: an object, a library, or the linker itself.
+# Names that a linker prints in the position of a source file: an object, a library, or the linker itself.
 _NOT_A_SOURCE = re.compile(r"\.(?:o|a|so)\b|\bld$")
 
 
@@ -79,7 +79,7 @@ def read_compiler_error(line: LogLine, match: re.Match[str]) -> Diagnostic:
     after = line.after(_LINES_BELOW)
     lead_up = list(takewhile(_LEAD_UP.search, before))
     lead_up.reverse()
-    notes = lines_before(_NEXT_TOPIC, after)
+    notes = lines_before(_END_OF_ERROR, after)
 
     message = error.message
     places = list(error.places)
@@ -90,6 +90,7 @@ def read_compiler_error(line: LogLine, match: re.Match[str]) -> Diagnostic:
         if _ERROR_DIRECTIVE.match(quoted) and not message.startswith("#error"):
             message = f"#error {message}"  # clang prints only the directive's text
 
+    # The order matters, because the first place that is in the project is shown. The most specific places come first.
     places += find_places(_GCC_REQUIRED, lead_up)
     places += find_places(_GCC_INLINED, lead_up)
     places += find_places(_CLANG_NOTE, notes)
@@ -114,7 +115,7 @@ def _quoted_source(notes: list[str]) -> str | None:
 def _includers(lead_up: list[str]) -> list[SourceLocation]:
     """List the `#include` lines that led to the error, the innermost first."""
     includers = find_places(_INCLUDED_FROM, lead_up)
-    is_gcc = any(text.startswith("from ") for text in lead_up)
+    is_gcc = any(text.startswith("from ") for text in lead_up)  # clang repeats "In file included" on each line
     if not is_gcc:  # clang starts with the outermost
         includers.reverse()
     return includers
@@ -124,17 +125,17 @@ def _file_being_compiled(before: list[str], after: list[str]) -> list[SourceLoca
     """Find the file whose compilation failed. ptxas doesn't name it, but ninja and make do."""
     for index, text in enumerate(before):
         if text.startswith("FAILED: "):
-            # ninja prints the command right below. As `before` runs upwards, that is the item before this one.
+            # ninja prints the command on the next line. `before` is in reverse order, so that is the previous item.
             command = before[index - 1 : index]
             return _sources_of_objects([text]) + find_places(_COMPILE_COMMAND, command)
-    for text in after[:_LINES_TO_MAKES_ERROR]:
+    for text in after[:_LINES_BELOW_FOR_MAKE]:
         if ": *** [" in text:  # make[2]: *** [CMakeFiles/lib.dir/src/k.cu.o] Error 1
             return _sources_of_objects([text])
     return []
 
 
 def _sources_of_objects(lines: Iterable[str]) -> list[SourceLocation]:
-    """Find the sources behind object files. CMake compiles `src/k.cu` to `CMakeFiles/lib.dir/src/k.cu.o`."""
+    """Find the source of each object file in some lines. CMake compiles `src/k.cu` to `CMakeFiles/x.dir/src/k.cu.o`."""
     return [SourceLocation(place.file.rpartition(".dir/")[2]) for place in find_places(_CMAKE_OBJECT, lines)]
 
 
@@ -145,6 +146,6 @@ def read_linker_error(line: LogLine, match: re.Match[str]) -> Diagnostic:
     below = list(takewhile(lambda text: text.startswith(">>>"), line.after(EXCERPT_LINES)))
     excerpt = [*above, line.text, *below]
 
-    named = error.places + find_places(_LLD_REFERENCE, below)
-    sources = [place for place in named if not _NOT_A_SOURCE.search(place.file)]
+    named_places = error.places + find_places(_LLD_REFERENCE, below)
+    sources = [place for place in named_places if not _NOT_A_SOURCE.search(place.file)]
     return Diagnostic(error.message, sources + _sources_of_objects(excerpt), excerpt)

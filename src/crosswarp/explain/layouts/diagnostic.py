@@ -1,4 +1,4 @@
-"""Defines the value that every layout is read into, and the helpers that the readers share."""
+"""Defines `Diagnostic`, which the reader of every log layout returns, and the helpers that the readers share."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -14,17 +14,17 @@ EXCERPT_LINES = 12
 
 @dataclass(frozen=True)
 class Diagnostic:
-    """One error, as its tool told it."""
+    """One error, as the tool printed it."""
 
     message: str
     places: list[SourceLocation]
-    """First where it happened, then what led there: the template's user, the includer, the caller."""
+    """The error's own location, then the locations that led to it: template instantiations, includes or callers."""
     excerpt: list[str]
     test: str | None = None
     kind: CauseKind | None = None
     """If it is set, this replaces the kind of the rule that found the error."""
     relayed: list[str] = field(default_factory=list)
-    """Another tool's output within this error, which may hold the real one."""
+    """Lines of another tool's output that this error quotes. They may hold the real error."""
 
 
 def read_single_line(line: LogLine, match: re.Match[str]) -> Diagnostic:
@@ -40,7 +40,7 @@ def read_single_line(line: LogLine, match: re.Match[str]) -> Diagnostic:
 
 
 def find_places(pattern: re.Pattern[str], lines: Iterable[str]) -> list[SourceLocation]:
-    """Collect the places that a pattern finds in some lines. It has a group `file`, and may have a group `line`."""
+    """Collect the locations that a regex finds in some lines. It must have a group `file`, and may have `line`."""
     places = []
     for text in lines:
         match = pattern.search(text)
@@ -51,7 +51,7 @@ def find_places(pattern: re.Pattern[str], lines: Iterable[str]) -> list[SourceLo
 
 
 def index_of(pattern: re.Pattern[str], lines: Sequence[str], start: int = 0) -> int | None:
-    """Find the first line, from `start` on, in which a pattern is found."""
+    """Return the index of the first line, from `start` on, that a regex matches."""
     for index in range(start, len(lines)):
         if pattern.search(lines[index]):
             return index
@@ -59,7 +59,7 @@ def index_of(pattern: re.Pattern[str], lines: Sequence[str], start: int = 0) -> 
 
 
 def lines_before(pattern: re.Pattern[str], lines: list[str]) -> list[str]:
-    """Cut off the lines at the first one in which a pattern is found."""
+    """Return the lines before the first one that a regex matches, or all lines if none matches."""
     end = index_of(pattern, lines)
     if end is None:
         return lines

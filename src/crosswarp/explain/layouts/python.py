@@ -1,6 +1,6 @@
-"""Reads Python's tracebacks, and pytest's account of a failed test.
+"""Reads Python's tracebacks, and pytest's report of a failed test.
 
-Where one exception led to another, both print the whole chain. Only the last exception is read.
+If one exception caused another, both Python and pytest print the whole chain. Only the last exception is read.
 """
 
 import re
@@ -19,13 +19,13 @@ from crosswarp.explain.layouts.diagnostic import (
 from crosswarp.explain.lines import LogLine
 from crosswarp.explain.paths import SourceLocation
 
-# How many lines are looked at.
+# Limits on how many lines are read.
 _LONGEST_TRACEBACK = 2000
-_LONGEST_UNUSUAL_TRACEBACK = 200
+_LONGEST_UNUSUAL_TRACEBACK = 200  # for a traceback in which no line matches _EXCEPTION
 _LONGEST_PYTEST_FAILURE = 4000
 _LINES_ABOVE_SYNTAX_ERROR = 3
-_LINES_TO_NEXT_IN_CHAIN = 2
-_LINES_IN_MESSAGE = 3
+_LINES_TO_NEXT_IN_CHAIN = 2  # from an exception's line to a _CHAINED line
+_LINES_IN_MESSAGE = 3  # for an exception whose text starts on the next line
 
 # `File "setup.py", line 9, in <module>`
 _FRAME = re.compile(r'^File "(?P<file>[^"]+)", line (?P<line>\d+)')
@@ -51,10 +51,10 @@ _PYTEST_FRAME = re.compile(r"^(?P<file>[^\s:][^:]*\.py):(?P<line>\d+):(?: |$)")
 
 def read_traceback(line: LogLine, match: re.Match[str]) -> Diagnostic:
     """Read a traceback, a crash of the interpreter, or an exception that comes without a traceback."""
-    if line.text.startswith("Fatal"):
+    if line.text.startswith("Fatal"):  # `Fatal Python error: Segmentation fault`
         return _read_crash(line)
     if match.groupdict().get("message"):
-        # The rule matched the exception itself. A SyntaxError has its place just above, and no "Traceback".
+        # The rule matched the exception's own line. A SyntaxError has no "Traceback" line, and its location just above.
         places = find_places(_FRAME, line.before(_LINES_ABOVE_SYNTAX_ERROR))
         return replace(read_single_line(line, match), places=places)
 
@@ -108,9 +108,9 @@ def _guess_end(lines: list[str]) -> int:
 
 
 def _with_setup_named(frames: list[SourceLocation]) -> list[SourceLocation]:
-    """Give setup.py's frames their name. setuptools runs its text, so Python calls it `<string>`.
+    """Rename `<string>` frames to setup.py. setuptools runs setup.py with `exec`, so Python doesn't know its name.
 
-    The innermost frame comes first, so those of setup.py come just before that of setuptools.
+    `frames` has the innermost frame first, so setup.py's frames come just before the frame of setuptools.
     """
     for index, frame in enumerate(frames):
         if not frame.file.endswith("setuptools/build_meta.py"):
@@ -129,10 +129,10 @@ def _as_setup(frame: SourceLocation) -> SourceLocation:
 
 
 def _kind_in_build(frames: list[SourceLocation], message: str) -> CauseKind | None:
-    """Classify an exception that was raised in a build. Any other keeps its rule's kind, that of a failed test."""
+    """Classify an exception that was raised in a build. For any other, return None to keep the rule's kind."""
     if not any(_BUILD_FRAME.search(frame.file) for frame in frames):
         return None
-    if message.startswith("ModuleNotFoundError"):
+    if message.startswith("ModuleNotFoundError"):  # the environment lacks a build dependency
         return CauseKind.TOOLCHAIN
     return CauseKind.COMPILE
 
@@ -154,6 +154,7 @@ def read_pytest_failure(line: LogLine, match: re.Match[str]) -> Diagnostic:
     if title:
         test = title["test"]
         body = body[1:]
+    # The failure ends at the next failure's title, or at the next section.
     body = lines_before(_PYTEST_SECTION, lines_before(_PYTEST_TITLE, body))
 
     if not title and line.text.startswith("="):  # with --tb=line, a failure has no title and ends with its place
@@ -165,6 +166,7 @@ def read_pytest_failure(line: LogLine, match: re.Match[str]) -> Diagnostic:
     error_lines = [text.removeprefix("E").strip() for text in body if text.startswith("E  ")]
     # With --tb=native or --tb=line, no line is marked with an `E`.
     text_lines = error_lines or [text for text in body if text] or [line.text]
+    # Prefer the line that names the exception, else take the first line.
     message = text_lines[index_of(_EXCEPTION, text_lines) or 0]
 
     places = find_places(_FRAME, reversed(error_lines))  # a SyntaxError has its place within the error
@@ -176,6 +178,7 @@ def read_pytest_failure(line: LogLine, match: re.Match[str]) -> Diagnostic:
 
 
 def _last_of_chain(lines: list[str]) -> list[str]:
+    """Return the lines of the last exception in a chain."""
     start = 0
     for index, text in enumerate(lines):
         if text.startswith(_CHAINED):

@@ -1,4 +1,8 @@
-"""The rule `narrow-ballot`: a ballot has one bit for each of 64 lanes, and the code keeps only 32 of them."""
+"""The rule `narrow-ballot`: a ballot has one bit for each of 64 lanes, and the code keeps only 32 of them.
+
+A ballot is the result of a call such as `__ballot_sync`: a bit mask with one bit for each thread (lane) of a wave,
+which is AMD's name for a warp. `where` is the mask of the ROCm configurations that compile a match.
+"""
 
 import re
 from collections.abc import Iterator
@@ -10,6 +14,7 @@ from crosswarp.rules.hazards.waves import NARROW_TYPE, newest_arch, passes_with_
 from crosswarp.rules.model import Problem
 
 _BALLOT = re.compile(r"(?:__ballot(?:_sync)?|__activemask|WARP_BALLOT)\s*\(")
+# A ballot that is assigned to a 32-bit variable, or passed to a 32-bit function.
 _NARROWED_BALLOT = re.compile(
     rf"""
     (?:
@@ -29,20 +34,20 @@ def check(checked: CheckedFile) -> Iterator[Problem]:
     if not checked.code_mentions(b"_ballot", b"_BALLOT", b"__activemask"):
         return
     file = rocm_file(checked)
-    wide = passes_with_64_lanes(file.space)
+    passes_64 = passes_with_64_lanes(file.space)
 
-    for ballot, where in file.matches(_NARROWED_BALLOT, wide):
+    for ballot, where in file.matches(_NARROWED_BALLOT, passes_64):
         message = f"this keeps 32 bits of a ballot, and a wave on {newest_arch(file.space, where)} has 64 lanes"
         suggestion = "hold it in an `unsigned long long`, and count with `__popcll` or `__ffsll`"
         yield file.problem(ballot.start(), message, suggestion)
 
-    for shift, where in file.matches(_LANE_BIT, wide):
+    for shift, where in file.matches(_LANE_BIT, passes_64):
         start, end = file.code.function_at(shift.start())
         if _has_ballot(file, start, end) and not works_in_halves(file, where):
             message = f"this 32-bit shift overflows from lane 32 on, and {newest_arch(file.space, where)} has 64 lanes"
             yield file.problem(shift.start(), message, f"1ull << {shift['lane']}")
 
 
-@lru_cache(maxsize=1)  # it is asked for each shift of a function in turn
+@lru_cache(maxsize=1)  # it is called for each shift in the same function
 def _has_ballot(file: RocmFile, start: int, end: int) -> bool:
     return bool(_BALLOT.search(file.code.text, start, end))

@@ -1,4 +1,7 @@
-"""Looks up what a word in C++ code stands for, if it is a macro or a constant such as `constexpr int kLanes = 32;`."""
+"""Looks up what a word in C++ code stands for, if it is a macro or a constant such as `constexpr int kLanes = 32;`.
+
+Each `where` is a set of configurations, as a bit mask.
+"""
 
 import re
 from functools import cached_property
@@ -8,10 +11,11 @@ from msgspec import Struct
 from crosswarp.preprocessor import Definition, Scope, code_of, integer, may, must
 
 CONSTANT_TYPE = r"\bconst(?:expr)?\b[\w: ]* "
-"""A pattern for what stands before a constant's name where it is declared, such as `constexpr unsigned int `."""
+"""A regex for the text before a constant's name in its declaration, such as `constexpr unsigned int `."""
+# `constexpr int kLanes = 32;`. The possessive quantifiers (`++`, `*+`) prevent slow backtracking.
 _DECLARATION = re.compile(rf"{CONSTANT_TYPE}(?P<name>\w++)\s*+=(?P<value>[^;,=]*+);")
 
-# The key for declarations that are in no function. The key for the others is the offset where their function opens.
+# Declarations are grouped by the offset of their function's opening brace. This is the key for those in no function.
 _GLOBAL = None
 
 
@@ -30,9 +34,9 @@ class Constants:
         self._code = code_of(scope.source)
 
     def values(self, word: str, offset: int, where: int) -> dict[str, int]:
-        """Map each text that a word at `offset` may stand for to those of the given configurations where it does.
+        """Map each possible value of the word at `offset` to the part of `where` in which it has that value.
 
-        A literal stands for itself.
+        Values are source text. The value of a literal is the literal itself.
         """
         word = word.strip("() ")
         if not word.isidentifier():
@@ -51,12 +55,12 @@ class Constants:
         return values
 
     def number(self, word: str, offset: int, where: int) -> int | None:
-        """Return the integer that a word is in all these configurations, or None if there is no such one."""
+        """Return a word's integer value, or None unless it has exactly one in these configurations."""
         literals = {integer(text) for text in self.values(word, offset, where)}
         if len(literals) != 1:
             return None
         (literal,) = literals
-        return literal[0] if literal else None
+        return literal[0] if literal else None  # `integer` returns the value and whether it is unsigned
 
     def _declared_values(self, name: str, offset: int, where: int) -> list[_Value]:
         """List the values of the constants that a name may mean at `offset`."""
@@ -73,7 +77,7 @@ class Constants:
             for declaration in reversed(by_function.get(function, [])):
                 if declaration.start() < offset:
                     values.append(self._value_of(declaration, where))
-                    # Where this one is compiled, it hides the earlier ones and the global ones.
+                    # Where this declaration is compiled, it shadows earlier and global declarations.
                     where &= ~must(self._scope.compiled_at(declaration.start()))
         for declaration in by_function.get(_GLOBAL, []):
             values.append(self._value_of(declaration, where))

@@ -1,4 +1,7 @@
-"""Guesses whether ROCm builds a file, or a project, at all. Only the build knows, so this goes by the sources."""
+"""Guesses from the sources whether a file, or a whole project, is built for ROCm at all.
+
+Only the build system knows for certain. `lint` uses the guess to avoid reporting hazards in CUDA-only code.
+"""
 
 import re
 from contextlib import suppress
@@ -11,20 +14,25 @@ from crosswarp.rules.hazards.rocm_file import RocmFile
 from crosswarp.sources import files
 from crosswarp.versions import ANY
 
+# Any of these in a directive shows that the project knows about ROCm.
 _ROCM_WORDS = (b"ROCM", b"__HIP", b"hip/", b"AMDGCN", b"__gfx", b"__GFX")
-_MARK = re.compile(rb"crosswarp:[ \t]*cuda-only\b")
+_CUDA_ONLY_COMMENT = re.compile(rb"crosswarp:[ \t]*cuda-only\b")
 # Inline assembly that is PTX, by the suffixes of its instructions: `asm volatile("ld.global.b32 ...`.
 _PTX = r'asm\s*(?:_*volatile_*\s*)?\(\s*"[^;]*?\.(?:[busf](?:16|32|64)|sync|async|global|shared)\b'
-# A header of CUTLASS, CuTe, libcu++ or cuDNN, none of which ROCm has. libcu++'s have no suffix, as in
-# <cuda/pipeline>, which tells them from a project's own "cuda/util.h".
+# A header of CUTLASS, CuTe, libcu++ or cuDNN, none of which ROCm has. libcu++'s headers have no file extension, as in
+# <cuda/pipeline>, which distinguishes them from a project's own "cuda/util.h".
 _NVIDIA_LIBRARY = r'#[ \t]*include[ \t]*[<"](?:cutlass/|cute/|cuda/[\w/]+[>"]|cudnn)'
 _NEEDS_CUDA = re.compile(f"{_PTX}|{_NVIDIA_LIBRARY}")
 
 
 def is_meant_for_rocm(project: Project) -> bool:
-    """Tell whether anything shows that a project is built for ROCm. With no `support`, that is only possible."""
+    """Tell whether anything shows that a project is built for ROCm.
+
+    Without a `support` section, ROCm counts as supported by default, which is no evidence that anyone builds for it.
+    """
     matrix = project.matrix
     support = matrix.support
+    # A matrix.yaml that says what is supported or built is trusted. The caller checks that it includes ROCm.
     has_written_support = matrix.path and support != Support()
     if has_written_support or matrix.variants or matrix.downstream:
         return True
@@ -37,9 +45,9 @@ def is_meant_for_rocm(project: Project) -> bool:
 
 
 class CudaOnlyFiles:
-    """The files that ROCm seems not to build. Ask with `path in cuda_only_files`.
+    """The files that ROCm seems not to build. Use it as `path in cuda_only_files`.
 
-    A file is among them if it needs CUDA, or if it is a header that only CUDA's code includes.
+    A file is CUDA-only if it needs CUDA to compile, or if it is a header that only CUDA-only code includes.
     """
 
     def __init__(self, project: Project) -> None:
@@ -49,12 +57,12 @@ class CudaOnlyFiles:
 
     def __contains__(self, path: str) -> bool:
         if path not in self._is_cuda_only:
-            self._is_cuda_only[path] = False  # the answer meanwhile, in case headers include each other
+            self._is_cuda_only[path] = False  # a provisional value, which ends the recursion on an include cycle
             self._is_cuda_only[path] = self._needs_cuda(path) or self._is_included_only_for_cuda(path)
         return self._is_cuda_only[path]
 
     def _is_included_only_for_cuda(self, path: str) -> bool:
-        if path.endswith(files.COMPILED):
+        if path.endswith(files.COMPILED):  # a source file, not a header
             return False
         includers = self._direct_includers(path)
         if not includers:
@@ -96,7 +104,8 @@ class CudaOnlyFiles:
     def _needs_cuda(self, path: str) -> bool:
         """Tell whether a file can't be built without CUDA, in itself or through a header that it includes on ROCm."""
         if path not in self._needs_cuda_by_path:
-            self._needs_cuda_by_path[path] = False  # the answer meanwhile, and for a file that can't be read
+            # A provisional value, which ends the recursion on an include cycle. It stays if the file can't be read.
+            self._needs_cuda_by_path[path] = False
             with suppress(BadInput):
                 file = RocmFile(self._project.scope(path))
                 needs_cuda = _is_marked(file) or _has_cuda_only_code(file) or self._has_header_needing_cuda(file)
@@ -106,8 +115,8 @@ class CudaOnlyFiles:
     def _has_header_needing_cuda(self, file: RocmFile) -> bool:
         macro_state = file.scope.macro_state
         for include, target in zip(macro_state.includes, macro_state.targets, strict=True):
-            header = target.sure
-            if not header or header not in self._project.index.lines:
+            header = target.sure  # None if it is uncertain which file the include means
+            if not header or header not in self._project.index.lines:  # only the project's own headers are read
                 continue
             if _is_unavoidable(file, include.start) and self._needs_cuda(header):
                 return True
@@ -117,7 +126,7 @@ class CudaOnlyFiles:
 def _is_marked(file: RocmFile) -> bool:
     """Tell whether a file is in a folder named `nvidia`, or has a `crosswarp: cuda-only` comment."""
     folders = file.scope.path.split("/")[:-1]
-    return "nvidia" in folders or bool(_MARK.search(file.scope.source.data))
+    return "nvidia" in folders or bool(_CUDA_ONLY_COMMENT.search(file.scope.source.data))
 
 
 def _has_cuda_only_code(file: RocmFile) -> bool:
@@ -137,14 +146,17 @@ def _has_cuda_only_code(file: RocmFile) -> bool:
 
 
 def _is_unavoidable(file: RocmFile, offset: int) -> bool:
-    """Tell whether ROCm compiles a line always, or under a flag that stands around all of the file's code."""
+    """Tell whether ROCm must compile the line at `offset` if it compiles any code in the file.
+
+    That is so if the line is unconditional, or if its condition also encloses all the rest of the file's code.
+    """
     if file.surely_compiled(offset):
         return True
     if not file.maybe_compiled(offset):
         return False
     rocm = file.space.backends[ROCM] & file.space.required
-    without_line = ~file.scope.compiled_at(offset)
+    where_line_is_skipped = ~file.scope.compiled_at(offset)
     for code_condition in file.code_conditions:
-        if may(code_condition & without_line) & rocm:
+        if may(code_condition & where_line_is_skipped) & rocm:
             return False
     return True

@@ -11,9 +11,7 @@ from crosswarp.rules.model import Problem
 from crosswarp.sources import files
 from crosswarp.sources.script_names import ScriptKind, script_kind
 
-"""How the names of the scripts end that this rule reads."""
-
-# The rule leaves a backend alone if it doesn't know its flag.
+# Each backend's fast-math flags. Backends that are not listed here are not checked.
 _FLAGS = {
     CUDA: re.compile(r"--?use[_-]fast[_-]math\b"),
     ROCM: re.compile(r"-ffast-math\b|-Ofast\b"),
@@ -21,7 +19,7 @@ _FLAGS = {
 _ANY_FLAG = re.compile("|".join(flag.pattern for flag in _FLAGS.values()))
 _NAMES_CUDA = re.compile("nvcc|cuda", re.IGNORECASE)
 _NAMES_ROCM = re.compile(r"(?i:hipcc|rocm)|HIP|\bhip")  # but not "chip" or "ship"
-# Words that tell which compiler the flags after them are for. The group's name is the answer.
+# Words that show which compiler the flags after them are for. `_compiler_for` returns the matching group's name.
 _COMPILER = re.compile(
     rf"""
       (?P<rocm> {_NAMES_ROCM.pattern} | ["']nvcc["'] )             # torch hands its "nvcc" flags to hipcc
@@ -57,11 +55,11 @@ def matrix_path(project: Project) -> str | None:
 
 def _check_variants(file: CheckedFile) -> Iterator[Problem]:
     variants = [variant for variant in file.project.matrix.variants if variant.backend in _FLAGS]
-    fast = [variant for variant in variants if _flag_of(variant)]
-    others = [variant.name for variant in variants if not _flag_of(variant)]
-    if fast and others:
-        first = fast[0]
-        message = f"{first.name} is built with {_flag_of(first)}, and {', '.join(others)} without fast math"
+    fast_variants = [variant for variant in variants if _flag_of(variant)]
+    other_names = [variant.name for variant in variants if not _flag_of(variant)]
+    if fast_variants and other_names:
+        first = fast_variants[0]
+        message = f"{first.name} is built with {_flag_of(first)}, and {', '.join(other_names)} without fast math"
         yield _problem(file, first.line, message)
 
 
@@ -83,15 +81,16 @@ def _check_build_script(file: CheckedFile) -> Iterator[Problem]:
         return
 
     nvcc_flag = _FLAGS[CUDA].search(text)
-    # gcc spells the flag as hipcc does, so each is taken to be for the compiler that was named last before it.
+    # gcc and hipcc spell the flag alike, so each flag is attributed to the last compiler that is named before it.
     gcc_style_flags = list(_FLAGS[ROCM].finditer(text))
     if nvcc_flag:
+        # ROCm gets no fast math if every gcc-style flag is for the host compiler, or if there is no such flag.
         if all(_compiler_for(flag) == "host" for flag in gcc_style_flags):
-            yield _one_sided(file, nvcc_flag, fast=CUDA, other=ROCM)
+            yield _one_backend_problem(file, nvcc_flag, fast=CUDA, other=ROCM)
         return
     hipcc_flags = [flag for flag in gcc_style_flags if _compiler_for(flag) == "rocm"]
     if hipcc_flags:
-        yield _one_sided(file, hipcc_flags[0], fast=ROCM, other=CUDA)
+        yield _one_backend_problem(file, hipcc_flags[0], fast=ROCM, other=CUDA)
 
 
 def _compiler_for(flag: re.Match[str]) -> str | None:
@@ -100,7 +99,7 @@ def _compiler_for(flag: re.Match[str]) -> str | None:
     return mentions[-1].lastgroup if mentions else None
 
 
-def _one_sided(file: CheckedFile, flag: re.Match[str], *, fast: Backend, other: Backend) -> Problem:
+def _one_backend_problem(file: CheckedFile, flag: re.Match[str], *, fast: Backend, other: Backend) -> Problem:
     line = flag.string.count("\n", 0, flag.start()) + 1
     return _problem(file, line, f"{fast.label} builds get {flag[0]}, and {other.label} builds get no fast math")
 

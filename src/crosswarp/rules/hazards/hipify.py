@@ -1,6 +1,7 @@
 """The rule `untranslated-name`: a line that ROCm compiles has a CUDA name that torch's hipify leaves as it is.
 
-hipify renames the CUDA names in its table to HIP's. Any other stays, and ROCm's headers don't declare it.
+hipify renames the CUDA names in its table to their HIP names. Any other CUDA name stays, and fails to compile because
+ROCm's headers don't declare it.
 """
 
 import os
@@ -22,11 +23,12 @@ _TABLE_IN_TORCH = "utils/hipify/cuda_to_hip_mappings.py"
 # Each entry of the table is a pair that starts with the CUDA name, as in `("cudaMalloc", (`.
 _TABLE_ENTRY = re.compile(rb"""\(\s*["'](\w+)["']\s*,""")
 _NEVER_TRANSLATED = frozenset(("CUBLAS_DEFAULT_MATH", "CUBLAS_PEDANTIC_MATH", "CUDART_VERSION"))
-"""The names that we look for when there is no torch, and so no table."""
+"""Names that hipify is known not to translate. Only these are reported if no torch, and so no table, is found."""
 _INCLUDES_TORCH = re.compile(rb'include *[<"](?:torch|ATen|c10)/')
 
 _LIBRARIES = "blasLt|blas|sparse|rand|fft|solver"
-# A pattern that starts with plain text is much faster. So each prefix has its own, with a look behind in place of `\b`.
+# A regex that starts with literal text is much faster. So each prefix has its own regex, and a lookbehind such as
+# `cu(?<!\wcu)` takes the place of `\bcu`.
 _CUDA_NAMES = (
     # cudaMalloc, cublasCreate, cuLaunchKernel
     rf"cu(?<!\wcu)(?:(?:da|{_LIBRARIES})[A-Z]|[A-Z][a-z])\w+",
@@ -36,7 +38,7 @@ _CUDA_NAMES = (
     r"__nv_(?<!\w__nv_)(?:bfloat|fp)\w+",
 )
 _CUDA_NAMES_IN_BYTES = [re.compile(pattern.encode()) for pattern in _CUDA_NAMES]
-# Such a name, unless it is a member: `x.name`, `x->name` or `X::name`.
+# One of those CUDA names, unless it is a member: `x.name`, `x->name` or `X::name`.
 _CUDA_NAME_USE = re.compile(rf"(?<!\.)(?<!->)(?<!\w::)(?:{'|'.join(_CUDA_NAMES)})")
 
 # The project's own names may look like the toolkit's. These patterns find where one is declared.
@@ -47,9 +49,11 @@ _BEFORE_DECLARED_NAME = re.compile(
     """,
     re.VERBOSE,
 )
+# The punctuation that can follow a declared name. A single `:` can, but `::` can't.
 _AFTER_DECLARED_NAME = re.compile(r"\s*(?:[(;=,)\[{}]|:(?!:))")
+# Keywords that can come right before a name, and so would be mistaken for its type.
 _NOT_TYPES = frozenset(("return", "case", "else", "throw", "new", "and", "or", "not", "sizeof", "do"))
-_LONGEST_TYPE = 200  # how far before a name we look
+_LONGEST_TYPE = 200  # how many characters before a name are searched for its type
 
 
 def check(checked: CheckedFile) -> Iterator[Problem]:
@@ -72,9 +76,9 @@ def check(checked: CheckedFile) -> Iterator[Problem]:
 
 
 def _first_uses(file: RocmFile, names: set[str]) -> Iterator[re.Match[str]]:
-    """Yield the first use of each name that ROCm may compile, and the first that it surely does.
+    """Yield each name's first use that ROCm may compile, and its first use that ROCm surely compiles.
 
-    A use under a flag must not stand in for a later one that is always compiled.
+    Both are reported, because a use under an unknown `#if` must not hide a later use that is always compiled.
     """
     seen: set[str] = set()
     seen_surely: set[str] = set()
@@ -91,7 +95,7 @@ def _first_uses(file: RocmFile, names: set[str]) -> Iterator[re.Match[str]]:
 
 
 def _reaches_compiler(file: RocmFile, offset: int) -> bool:
-    """Tell whether a name is in code, or in a macro that is used. Any other directive may name what it likes."""
+    """Tell whether a name is in code, or in a macro that is used. In other directives, it needs no declaration."""
     directive = file.code.directive_at(offset)
     if directive is None:
         return True
@@ -110,7 +114,7 @@ def _macros_used(file: RocmFile) -> set[str]:
 
 
 def find_table(project: Project, torch: Path | None) -> Path | None:
-    """Find hipify's table: in the torch that was named, or else in the project, its environment, or ours."""
+    """Find hipify's table: in `torch` if given, else in the project's torch, else in crosswarp's environment."""
     if torch:
         table = torch / _TABLE_IN_TORCH
         if not table.is_file():
@@ -124,7 +128,7 @@ def find_table(project: Project, torch: Path | None) -> Path | None:
 
 
 def _torch_folders(project: Project) -> Iterator[Path]:
-    """Yield the places where a torch may be, the likeliest to be the project's first. None is ever imported."""
+    """Yield the folders that may hold a torch package, the project's own first. torch is never imported."""
     yield project.root / "torch"
     environments = [project.root / ".venv", project.root / "venv"]
     for variable in ("VIRTUAL_ENV", "CONDA_PREFIX"):
@@ -139,22 +143,24 @@ def _torch_folders(project: Project) -> Iterator[Path]:
 
 @lru_cache(maxsize=1)
 def translations_for(project: Project, torch: Path | None) -> "Translations":
-    """Return what hipify does to a project. All its files share the result."""
+    """Return the project's `Translations`. The result is cached, so that all its files share one."""
     return Translations(project, find_table(project, torch))
 
 
 class Translations:
-    """Tells which of a project's CUDA names hipify leaves behind, and which are the project's own."""
+    """Tells which CUDA names in a project hipify doesn't translate, and which of them the project declares itself."""
 
     def __init__(self, project: Project, table: Path | None) -> None:
         self.table = table
+        """The path of hipify's table of names, or None if no torch was found."""
         self.is_used = _uses_torch_hipify(project)
+        """Whether the project's ROCm builds seem to run torch's hipify."""
         self._project = project
         self._untranslated: dict[str, set[str]] = {}
         self._declared: dict[str, set[str]] = {}
 
     def untranslated_in(self, path: str, data: bytes | None = None) -> set[str]:
-        """Collect a file's CUDA names that hipify leaves behind. Pass its `data` if it has been read already."""
+        """Collect a file's CUDA names that hipify doesn't translate. Pass its `data` if it has been read already."""
         if path not in self._untranslated:
             if data is None:
                 data = self._project.read_or_skip(path)
@@ -166,11 +172,11 @@ class Translations:
 
     def _is_untranslated(self, name: bytes) -> bool:
         if self.table:
-            is_left = name not in self._names_in_table
+            hipify_skips_it = name not in self._names_in_table
         else:
-            is_left = name.decode() in _NEVER_TRANSLATED
-        # A name that the project defines as a macro is one that it translates itself.
-        return is_left and not self._project.index.is_defined(name.decode())
+            hipify_skips_it = name.decode() in _NEVER_TRANSLATED
+        # If the project defines the name as a macro, it translates the name itself.
+        return hipify_skips_it and not self._project.index.is_defined(name.decode())
 
     @cached_property
     def _names_in_table(self) -> set[bytes]:
@@ -189,7 +195,7 @@ class Translations:
         """The headers that mention each untranslated name."""
         headers: dict[str, list[str]] = {}
         for path in self._project.index.lines:
-            if path.endswith(files.COMPILED):
+            if path.endswith(files.COMPILED):  # a source file, not a header
                 continue
             for name in self.untranslated_in(path):
                 headers.setdefault(name, []).append(path)
@@ -204,13 +210,13 @@ class Translations:
         try:
             text = code_of(self._project.scope(path).source).text
         except BadInput:
-            return set()  # a bad header is reported under its own name
+            return set()  # an unreadable header is reported when it is checked itself
         names = self.untranslated_in(path)
         return {use[0] for use in _CUDA_NAME_USE.finditer(text) if use[0] in names and _is_declaration(text, use)}
 
 
 def _uses_torch_hipify(project: Project) -> bool:
-    """Tell whether the matrix says that hipify is used, or leaves that open for a project which includes torch."""
+    """Tell whether torch's hipify is used: the matrix says so, or it doesn't say and the project includes torch."""
     if not project.space.hipified & project.space.required:
         return False
     return project.matrix.hipify is Hipify.TORCH or bool(_INCLUDES_TORCH.search(project.index.all_lines))

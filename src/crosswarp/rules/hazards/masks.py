@@ -1,6 +1,8 @@
 """The rule `narrow-mask`: a 32-bit mask for a `_sync` function.
 
 HIP's versions take a 64-bit mask on every arch, so `__shfl_sync(0xffffffff, ...)` doesn't compile.
+
+A *narrow* value has 32 bits. `where` is a set of ROCm configurations, as a bit mask; it is unrelated to a lane mask.
 """
 
 import re
@@ -18,7 +20,7 @@ from crosswarp.rules.model import Problem
 _SYNC_CALL = re.compile(
     r"""
     (?P<function>
-        __ (?<!\w__)  # as `\b__`, but a pattern that starts with plain text is much faster
+        __ (?<!\w__)  # the same as `\b__`, but a regex that starts with literal text is much faster
         (?: shfl(?:_xor|_down|_up)? | ballot | any | all | match_any | match_all | reduce_[a-z]+ )
         _sync
     )
@@ -32,7 +34,7 @@ _ALL_BITS_OF_AN_INT = re.compile(r"~ ?0[uU]?|- ?1")
 
 def check(checked: CheckedFile) -> Iterator[Problem]:
     """Report each call whose mask has 32 bits on ROCm, unless the project has its own version of the function."""
-    # `_sync` is common in other names too, so the calls are looked for before the file is lexed.
+    # `_sync` is common in other names too, so search the raw text for a call before lexing. latin-1 decodes any bytes.
     if not checked.code_mentions(b"_sync") or not _SYNC_CALL.search(checked.data.decode("latin-1")):
         return
     file = rocm_file(checked)
@@ -48,7 +50,7 @@ def check(checked: CheckedFile) -> Iterator[Problem]:
 
 
 def _is_narrow_somewhere(file: RocmFile, mask: str, offset: int, where: int) -> bool:
-    """Tell whether, in one of these configurations, every value that a mask may have is narrow."""
+    """Tell whether there is a configuration in `where` in which every possible value of the lane mask is narrow."""
     may_be_narrow = 0
     may_be_wide = 0
     for value, configurations in file.constants.values(mask, offset, where).items():
@@ -69,26 +71,28 @@ def _is_narrow(value: str) -> bool:
 
 def _is_replaced_by_macro(file: RocmFile, function: str, where: int) -> bool:
     """Tell whether the project defines a function's name as a macro, which may drop the mask."""
-    in_any_header = file.project.sites(function, seen_from="")
-    if any(site.where & where for site in in_any_header):
+    # An empty `seen_from` is no file's path, so the definitions in all headers are returned.
+    header_definitions = file.project.sites(function, seen_from="")
+    if any(site.where & where for site in header_definitions):
         return True
     return bool(file.scope.macro_state.changes(function))
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=16)  # it reads every included header, and is needed for each call of the function
 def _is_overloaded(file: RocmFile, function: str, where: int) -> bool:
     """Tell whether the file, or a header that it includes, gives ROCm a function of this name with a 32-bit mask."""
     project = file.project
     # Such as `__device__ inline int __shfl_sync(unsigned mask`, but not with `unsigned long`.
-    declaration = re.compile(
+    declaration_pattern = re.compile(
         rf"\b__device__\b[^;{{}}()=]*\b{function}\s*\(\s*(?:const\s+)?{NARROW_TYPE}\b(?!\s+long\b)"
     )
+    # `reach` and `bits` both return a set of files as a bit mask.
     included = project.includes.reach([file.scope.path])
     headers = [path for path in project.index.lines if included & project.includes.bits([path])]
     for path in dict.fromkeys([file.scope.path, *headers]):
-        if not declaration.search(project.read_or_skip(path).decode("latin-1")):
+        if not declaration_pattern.search(project.read_or_skip(path).decode("latin-1")):
             continue
-        with suppress(BadInput):  # a bad header is reported under its own name
-            if any(RocmFile(project.scope(path)).matches(declaration, where)):
+        with suppress(BadInput):  # an unreadable header is reported when it is checked itself
+            if any(RocmFile(project.scope(path)).matches(declaration_pattern, where)):
                 return True
     return False

@@ -20,14 +20,15 @@ class _Removal(Struct, frozen=True, kw_only=True):
 
     since: str
     """The first ROCm without it."""
-    instead: str
+    replacement: str
+    """What to use instead, as the finding's suggestion."""
     signs_of_fallback: tuple[str, ...]
-    """If a chain that tests the macro also has one of these words, it can do without the macro."""
+    """If an `#if` chain that tests the macro also has one of these words, it handles the macro being undefined."""
 
 
 _WAVEFRONT_SIZE = _Removal(
     since="7.2",
-    instead="warpSize at run time, or `defined(__GFX9__)` in device code",
+    replacement="warpSize at run time, or `defined(__GFX9__)` in device code",
     signs_of_fallback=("defined",),
 )
 _REMOVALS = {
@@ -35,13 +36,13 @@ _REMOVALS = {
     "__AMDGCN_WAVEFRONT_SIZE__": _WAVEFRONT_SIZE,
     "__HIP_PLATFORM_HCC__": _Removal(
         since="6.0",
-        instead="__HIP_PLATFORM_AMD__",
+        replacement="__HIP_PLATFORM_AMD__",
         signs_of_fallback=("__HIP_PLATFORM_AMD__", "USE_ROCM", "__HIPCC__", "__HIP__"),
     ),
 }
 _REMOVED_MACRO = re.compile(rf"\b(?:{'|'.join(_REMOVALS)})\b")
 
-# These two still exist, but from these versions on they are no compile-time constants.
+# These two warp sizes still exist, but from these versions on they are no longer compile-time constants.
 _HIP_WARP_SIZE = "warpSize"
 _ROCM_WITHOUT_CONSTANT = "7.0"
 _TORCH_WARP_SIZE = "C10_WARP_SIZE"
@@ -51,7 +52,7 @@ _TORCH_WITHOUT_CONSTANT = "2.9"
 _ALIAS = re.compile(rf"#[ \t]*define[ \t]+(?P<alias>\w+)[ \t(]+(?P<name>{_TORCH_WARP_SIZE}|warpSize)[ \t)]*[\r\n]")
 # The project's own `int warpSize` or `#define warpSize`.
 _OWN_WARP_SIZE = re.compile(r"\b(?:int|unsigned|auto|\w+_t|define)\s+warpSize\b")
-# What stands before and after a template argument, as in `kernel<float, ` and `, 4><<<`.
+# The text before and after a template argument, as in `kernel<float, ` and `, 4><<<`.
 _BEFORE_TEMPLATE_ARGUMENT = re.compile(r"\w<[\w\s:,*/]*$")
 _AFTER_TEMPLATE_ARGUMENT = re.compile(r"[\w\s:,*/]*>\s*(?:<<<|\()")
 # The start of a statement that needs a constant next, as in `constexpr int n = ` or `__shared__ float sums[`.
@@ -61,11 +62,12 @@ _BEFORE_CONSTANT = re.compile(
 
 
 def check(checked: CheckedFile) -> Iterator[Problem]:
-    """Report the removed macros, and the warp sizes that stand where the compiler needs a constant."""
+    """Report the removed macros, and the warp sizes that are used where the compiler needs a constant."""
     if not checked.is_c_family:
         return
     index = checked.project.index
     directives = index.lines.get(checked.path, b"")
+    # Cheap substring tests come first, because `rocm_file` lexes the file.
     if checked.code_mentions(b"__AMDGCN_WAVE") or b"_PLATFORM_HCC" in directives:
         yield from _removed_macros(rocm_file(checked))
     uses_warp_size_of_torch = not index.is_defined(_TORCH_WARP_SIZE) and checked.code_mentions(b"C10_WARP_SIZE")
@@ -82,11 +84,11 @@ def _removed_macros(file: RocmFile) -> Iterator[Problem]:
             continue
         affected = file.maybe_compiled(offset) & _rocm_from(file.space, removal.since)
         if affected and not may_be_defined(file.project, name):
-            yield file.problem(offset, f"ROCm {removal.since} and later don't define {name}", removal.instead)
+            yield file.problem(offset, f"ROCm {removal.since} and later don't define {name}", removal.replacement)
 
 
 def _is_tested_with_fallback(file: RocmFile, offset: int, removal: _Removal) -> bool:
-    """Tell whether a macro stands in a condition of a chain that can do without it."""
+    """Tell whether the macro at `offset` is in the condition of an `#if` chain that handles its being undefined."""
     branch = file.scope.source.branch_at(offset)
     if not branch or offset >= branch.directive.end:
         return False
@@ -97,9 +99,10 @@ def _is_tested_with_fallback(file: RocmFile, offset: int, removal: _Removal) -> 
 
 
 def _former_constants(file: RocmFile) -> Iterator[Problem]:
+    """Report `warpSize`, `C10_WARP_SIZE` and their aliases where a constant is needed, and they no longer are one."""
     aliases = {definition["alias"]: definition["name"] for definition, _ in file.matches(_ALIAS)}
     names = "|".join([_HIP_WARP_SIZE, _TORCH_WARP_SIZE, *aliases])
-    # A member such as `properties.warpSize` is something else.
+    # The lookbehind excludes members such as `properties.warpSize`, which are unrelated.
     for use, where in file.matches(re.compile(rf"(?<![.>:\w])(?:{names})\b")):
         if not _needs_constant(file, use):
             continue
@@ -115,7 +118,7 @@ def _former_constants(file: RocmFile) -> Iterator[Problem]:
 
 
 def _needs_constant(file: RocmFile, use: re.Match[str]) -> bool:
-    """Tell whether a name stands where the compiler must know its value."""
+    """Tell whether a name is used where the compiler must know its value."""
     directive = file.code.directive_at(use.start())
     if directive:
         return directive.keyword in ("if", "elif") and "defined" not in file.scope.source.body(directive)

@@ -1,6 +1,9 @@
 """One C-family file as ROCm's compilers see it.
 
 A `where` in this package is a set of configurations, as a bit mask: the ROCm builds and passes that compile something.
+
+Some macros are *unknown*, because only the build sets them. Code is *surely* compiled if it is compiled for every value
+of those macros (`must`), and *maybe* compiled if it is for some value (`may`).
 """
 
 import re
@@ -18,16 +21,16 @@ ROCM_BUILD_MACROS = (USE_ROCM, "__HIP_PLATFORM_AMD__", "ROCM_VERSION", "TORCH_HI
 """The macros that every ROCm build is taken to define."""
 
 # An unknown macro with such a name, like MY_USE_HIP, is likely the project's own way to tell the backends apart.
-# The short words must not end a longer one, as in CHIP or CONV.
+# HIP, AMD and NV must not follow a letter, so that CHIP and CONV don't match.
 _BACKEND_IN_NAME = re.compile(r"CUDA|ROCM|NVCC|NVIDIA|(?<![A-Z])(?:HIP|AMD|NV)", re.IGNORECASE)
 
 
 def rocm_file(file: CheckedFile) -> "RocmFile":
-    """Return ROCm's view of a file, which all rules share. This lexes the file, so ask `code_mentions` first."""
-    return file.once(_view)
+    """Return ROCm's view of a file, which all rules share. This lexes the file, so call `code_mentions` first."""
+    return file.once(_make_rocm_file)
 
 
-def _view(file: CheckedFile) -> "RocmFile":
+def _make_rocm_file(file: CheckedFile) -> "RocmFile":
     return RocmFile(file.scope)
 
 
@@ -47,7 +50,7 @@ class RocmFile:
         """Find the ROCm configurations that compile an offset, whatever the unknown macros are."""
         branch = self.scope.source.branch_at(offset)
         if branch and offset < branch.directive.end:
-            # The offset is in the branch's own condition, which is read even where it is false.
+            # The offset is in the branch's condition, which the preprocessor evaluates even if the branch is not taken.
             return self.rocm & must(self.scope.taken(branch.chain.parent)) & may(self.scope.tested(branch))
         return self.rocm & must(self.scope.taken(branch))
 
@@ -61,9 +64,10 @@ class RocmFile:
     def matches(
         self, pattern: re.Pattern[str], within: int = ALWAYS, *, surely: bool = False
     ) -> Iterator[tuple[re.Match[str], int]]:
-        """Yield each match in the code that ROCm may compile, or `surely` does, and where it is compiled.
+        """Yield each match in the code that ROCm may compile, with the mask of the configurations that compile it.
 
-        Only the configurations `within` count. Comments and literals never match.
+        With `surely`, the code must be surely compiled. Only the configurations in `within` count.
+        Comments and literals never match.
         """
         compiled = self.surely_compiled if surely else self.maybe_compiled
         for match in pattern.finditer(self.code.text):
@@ -73,7 +77,7 @@ class RocmFile:
 
     @cached_property
     def code_conditions(self) -> set[Truth]:
-        """The conditions under which the stretches of code between the directives are compiled."""
+        """The condition under which each run of code between two directives is compiled. Empty runs are skipped."""
         directives = self.scope.source.directives
         starts = [0] + [directive.end for directive in directives]
         ends = [directive.start for directive in directives] + [len(self.code.text)]
@@ -95,7 +99,10 @@ class RocmFile:
         return [0] + [separator.end() for separator in re.finditer("[;{}]", self.code.text)]
 
     def problem(self, offset: int, message: str, suggestion: str) -> Problem:
-        """Make a problem at an offset. It is not sure if the project's own switch may keep ROCm from the line."""
+        """Make a problem at an offset.
+
+        It is marked as unsure if the line is under an unknown macro like MY_USE_CUDA, which may exclude it from ROCm.
+        """
         is_sure = True
         if not self.surely_compiled(offset):
             suggestion += "; if ROCm never compiles this line, list the flag that decides it under `defines`"
@@ -109,14 +116,15 @@ class RocmFile:
         )
 
     def _is_under_backend_switch(self, offset: int) -> bool:
-        """Tell whether a condition that decides an offset is unknown on ROCm, and is named after a backend."""
+        """Tell whether an `#if` that controls an offset is unknown on ROCm, and tests a macro named after a backend."""
         where = self.maybe_compiled(offset)
         branch = self.scope.source.branch_at(offset)
         while branch:
-            for deciding in branch.chain.branches[: branch.index + 1]:
-                truth = self.scope.condition(deciding).truth
+            # The earlier branches of a chain count too, because they must be false for this branch to be taken.
+            for controlling_branch in branch.chain.branches[: branch.index + 1]:
+                truth = self.scope.condition(controlling_branch).truth
                 is_undecided = where & may(truth) & ~must(truth)
-                if is_undecided and self._names_backend(deciding):
+                if is_undecided and self._names_backend(controlling_branch):
                     return True
             branch = branch.chain.parent
         return False

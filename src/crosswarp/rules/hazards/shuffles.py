@@ -1,7 +1,9 @@
-"""The rule `short-shuffle`: a reduction that covers only 32 of a wave's 64 lanes.
+"""The rule `short-shuffle`: a reduction that covers only 32 of the 64 lanes (threads) in a wave, AMD's warp.
 
-A reduction shuffles in a ladder of steps: 16, 8, 4, 2, 1 for 32 lanes. It is written as a loop, or unrolled. If the
-longest step is 16, the two halves of a wave never meet.
+A reduction shuffles values between lanes in a *ladder* of steps: 16, 8, 4, 2, 1 for 32 lanes. It is written as a loop,
+or unrolled. A ladder is *short* if its longest step is 16, because the two halves of a wave are then never combined.
+
+`where` is the mask of the ROCm configurations that compile a shuffle.
 """
 
 import re
@@ -29,6 +31,7 @@ _LOOP = re.compile(
     """,
     re.VERBOSE,
 )
+# The loop's update: `step >>= 1` or `step /= 2` halves, and `step <<= 1` or `step *= 2` doubles.
 _HALVES = re.compile(r">>|/")
 _DOUBLES = re.compile(r"<<|\*")
 # `step > 0`, `step != 0`, `step >= 1` or just `step`.
@@ -46,6 +49,7 @@ class _Arguments(Struct, frozen=True):
 
 def check(checked: CheckedFile) -> Iterator[Problem]:
     """Report the first short ladder in each function."""
+    # These match `shfl_` and `SHFL_`.
     if not checked.code_mentions(b"hfl_", b"HFL_"):
         return
     file = rocm_file(checked)
@@ -55,7 +59,7 @@ def check(checked: CheckedFile) -> Iterator[Problem]:
         function = file.code.function_at(offset)
         if function in finished_functions or not _is_in_short_ladder(file, shuffle, where):
             continue
-        # A shuffle under a flag must not stand in for a later one that is always compiled.
+        # A shuffle under an unknown `#if` must not hide a later shuffle that is always compiled, so keep looking.
         if file.surely_compiled(offset):
             finished_functions.add(function)
         if not works_in_halves(file, where):
@@ -68,15 +72,17 @@ def _is_in_short_ladder(file: RocmFile, shuffle: re.Match[str], where: int) -> b
     """Tell whether a shuffle is meant for the whole wave, and belongs to a ladder whose longest step is 16."""
     offset = shuffle.start()
     if file.code.text.endswith((".", "->"), 0, offset):
-        return False  # a method of a cooperative group, which has a width of its own
+        return False  # a method of a cooperative group, which sets the width itself
     arguments = _arguments(file, shuffle)
     if not arguments.step:
         return False
+    # An explicit width other than the wave size shows that the author wants smaller groups.
     if arguments.width is not None and not is_wave_size(file, arguments.width, offset, where):
         return False
 
     start, end = file.code.function_at(offset)
     if arguments.step.isdigit():
+        # An unrolled ladder. Report it at its step of 16, if steps of 8 and 4 confirm that it is a ladder.
         steps = _steps_in(file, start, end)
         return arguments.step == "16" and steps.issuperset(("8", "4")) and "32" not in steps
 
@@ -91,6 +97,7 @@ def _is_in_short_ladder(file: RocmFile, shuffle: re.Match[str], where: int) -> b
 def _arguments(file: RocmFile, shuffle: re.Match[str]) -> _Arguments:
     arguments = file.code.arguments(shuffle.end() - 1)
     has_mask = "sync" in shuffle[0].lower()
+    # The arguments are (mask, value, step, width). Only the `_sync` functions have the mask.
     after_value = arguments[2:] if has_mask else arguments[1:]
     return _Arguments(*after_value[:2])
 
@@ -100,10 +107,10 @@ def _longest_step(file: RocmFile, loop: re.Match[str], offset: int, where: int) 
     bound = _UP_TO_BOUND.fullmatch(loop["test"])
     if _HALVES.search(loop["change"]) and _DOWN_TO_ONE.fullmatch(loop["test"]):
         word, slash, _ = loop["first"].partition("/")
-        is_halved = bool(slash)
+        is_halved = bool(slash)  # the loop starts at `word / 2`
     elif _DOUBLES.search(loop["change"]) and bound:
         word = bound["bound"]
-        is_halved = bound["op"] == "<"  # the last step below 32 is 16
+        is_halved = bound["op"] == "<"  # with `step < 32`, the last step is 16
     else:
         return None
     number = file.constants.number(word, offset, where)
@@ -112,7 +119,7 @@ def _longest_step(file: RocmFile, loop: re.Match[str], offset: int, where: int) 
     return number
 
 
-# The next two are asked for each shuffle of a function in turn, so they remember the last function.
+# The next two functions are called for each shuffle in a C++ function, so they cache their last result.
 
 
 @lru_cache(maxsize=1)

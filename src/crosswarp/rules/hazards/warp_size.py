@@ -1,6 +1,9 @@
 """The rule `split-warp-size`: the host pass and a device pass disagree on the warp size.
 
 If WARP_SIZE is 64 on the host and 32 on gfx1100, the host launches blocks of a size that the kernel doesn't expect.
+
+hipcc compiles a file once for the host, and once for each arch: these are its passes. `where` is a set of ROCm
+configurations, as a bit mask.
 """
 
 import re
@@ -34,7 +37,7 @@ class _Size(Struct, frozen=True):
 
 
 def check(checked: CheckedFile) -> Iterator[Problem]:
-    """Report each warp size that has another value on a supported arch than on the host, which uses it."""
+    """Report each warp size that host code uses, and whose value on the host differs from that on a supported arch."""
     if not checked.code_mentions(*_PER_PASS_MACROS):
         return
     file = rocm_file(checked)
@@ -46,7 +49,7 @@ def check(checked: CheckedFile) -> Iterator[Problem]:
 
 def _warp_sizes(file: RocmFile) -> dict[str, list[_Size]]:
     """Collect, by name, the warp sizes that are defined outside functions and under no unknown macro."""
-    narrow = passes_with_32_lanes(file.space)
+    passes_32 = passes_with_32_lanes(file.space)
     sizes_by_name: dict[str, list[_Size]] = {}
     for definition, where in file.matches(_DEFINITION, surely=True):
         name = definition["macro"] or definition["constant"]
@@ -57,34 +60,34 @@ def _warp_sizes(file: RocmFile) -> dict[str, list[_Size]]:
         if definition["value"].isdigit():
             sizes.append(_Size(offset, int(definition["value"]), where))
         else:
-            # clang's own macro is right in each device pass, and says 64 in the host pass whatever the arch.
-            sizes.append(_Size(offset, 64, where & ~narrow))
-            sizes.append(_Size(offset, 32, where & narrow))
+            # __AMDGCN_WAVEFRONT_SIZE is right in each device pass, but is always 64 in the host pass.
+            sizes.append(_Size(offset, 64, where & ~passes_32))
+            sizes.append(_Size(offset, 32, where & passes_32))
     return sizes_by_name
 
 
 def _disagreement(file: RocmFile, name: str, sizes: list[_Size]) -> Problem | None:
-    """Find the first definition that gives the host pass another size than some arch has."""
+    """Report the first definition whose size in the host pass differs from the size on some arch."""
     space = file.space
     known_archs = passes_with_32_lanes(space) | passes_with_64_lanes(space)
-    for on_host in sizes:
-        if not on_host.where & space.host:
+    for host_size in sizes:
+        if not host_size.where & space.host:
             continue
-        other_lanes = 32 if on_host.lanes == 64 else 64
-        differing = union(size.where for size in sizes if size.lanes == other_lanes) & known_archs
-        if not differing:
+        other_lanes = 32 if host_size.lanes == 64 else 64
+        differing_passes = union(size.where for size in sizes if size.lanes == other_lanes) & known_archs
+        if not differing_passes:
             continue
-        evidence = _evidence_of_host_use(file, name, on_host.offset)
+        evidence = _evidence_of_host_use(file, name, host_size.offset)
         if evidence:
-            arch = newest_arch(space, differing)
-            message = f"{name} is {on_host.lanes} in the host pass and {other_lanes} on {arch}; {evidence}"
+            arch = newest_arch(space, differing_passes)
+            message = f"{name} is {host_size.lanes} in the host pass and {other_lanes} on {arch}; {evidence}"
             suggestion = "use it in device code only, and ask hipDeviceProp_t::warpSize on the host"
-            return file.problem(on_host.offset, message, suggestion)
+            return file.problem(host_size.offset, message, suggestion)
     return None
 
 
 def _evidence_of_host_use(file: RocmFile, name: str, definition_offset: int) -> str | None:
-    """Say why we think that the host reads a warp size. In device code alone, it does no harm."""
+    """Describe the evidence that host code uses a warp size, or return None. Use in device code alone is harmless."""
     scope = file.scope
     for path in dict.fromkeys([scope.path, *_includers(file.project, scope.path)]):
         line = _line_of_host_use(file.project, path, name)
@@ -100,6 +103,7 @@ def _evidence_of_host_use(file: RocmFile, name: str, definition_offset: int) -> 
 def _includers(project: Project, header: str) -> list[str]:
     """List the files that include a header, directly or not."""
     graph = project.includes
+    # `reach` and `bits` both return a set of files as a bit mask.
     return [path for path in project.index.lines if graph.reach([path]) & graph.bits([header])]
 
 
@@ -113,5 +117,5 @@ def _line_of_host_use(project: Project, path: str, name: str) -> int | None:
             if file.code.block_at(use.start()).side is ExecutionSpace.HOST:
                 return file.scope.source.line_at(use.start())
     except BadInput:
-        pass  # a bad file is reported under its own name
+        pass  # an unreadable file is reported when it is checked itself
     return None

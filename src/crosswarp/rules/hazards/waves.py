@@ -1,4 +1,8 @@
-"""What the rules about lanes share: which archs have 64, and whether code is written for groups of 32."""
+"""Helpers for the rules about lanes: which archs have 64 lanes, and whether code is written for groups of 32.
+
+A wave is AMD's warp, and a lane is one of its threads. RDNA archs (gfx10 and later) have 32 lanes, and older ones 64.
+`where` is a set of ROCm configurations, as a bit mask.
+"""
 
 import re
 from functools import lru_cache
@@ -10,10 +14,11 @@ from crosswarp.rules.hazards.rocm_file import RocmFile
 _FIRST_RDNA = 0x1000  # gfx10xx: an arch's number is its name, read as hexadecimal
 
 NARROW_TYPE = r"(?:unsigned(?:\s+int)?|u?int(?:32_t)?)"
-"""A pattern for the types with 32 bits, too few for one bit a lane."""
+"""A regex for the 32-bit integer types, which are too narrow to hold one bit for each of 64 lanes."""
 
 # An operator and its right side, as in `% 32`, `>> 5` or `& (WARP_SIZE - 1)`.
 _OPERATION = re.compile(r"(?P<op>%|/|&|>>|<<|\*)\s*\(?\s*(?P<operand>\w+)(?P<less_one>\s*-\s*1\b)?")
+# The (operator, operand) pairs that give the quotient or the remainder of a division by 32.
 _DIVISIONS_BY_32 = (("%", "32"), ("/", "32"), ("&", "31"), ("&", "0x1f"), (">>", "5"))
 _ABOUT_THREADS = re.compile(r"thread|tid|lane|warp|wave", re.IGNORECASE)
 _ABOUT_LANES = re.compile(r"warp|wave|lane", re.IGNORECASE)
@@ -40,17 +45,17 @@ def newest_arch(space: Space, where: int) -> str:
 
 
 def is_wave_size(file: RocmFile, word: str, offset: int, where: int) -> bool:
-    """Tell whether a word is the real size of a wave: it is named so, and the file gives it no value but 64."""
+    """Tell whether a word holds the real wave size: its name says so, and it isn't a constant other than 64."""
     if not _WAVE_SIZE_NAME.search(word):
         return False
     return file.constants.number(word, offset, where) in (None, 64)
 
 
-@lru_cache(maxsize=8)  # it reads the whole file, and is asked for each finding
+@lru_cache(maxsize=8)  # it scans the whole file, and is called for each finding
 def works_in_halves(file: RocmFile, where: int) -> bool:
-    """Tell whether a file numbers its lanes by 32, and never by the wave's size.
+    """Tell whether a file computes lane numbers by dividing by 32, and never by the real wave size.
 
-    Such code treats each half of a wave as a warp, and is right as it is.
+    Such code treats each half of a wave as a warp of its own, so it is correct and is not reported.
     """
     divides_by_32 = False
     for operation, _ in file.matches(_OPERATION, where):
@@ -59,7 +64,7 @@ def works_in_halves(file: RocmFile, where: int) -> bool:
         offset = operation.start()
         if operand[0].isdigit():
             literal = operand.lower().rstrip("u")
-            # Other things come in 32s too, such as the bits of a word, so the statement must be about threads.
+            # Code divides by 32 for other reasons too, such as bit sets, so the statement must mention threads.
             if (op, literal) in _DIVISIONS_BY_32 and _follows_thread_name(file, offset):
                 divides_by_32 = True
         elif _ABOUT_LANES.search(operand) and (op in ("%", "/") or operation["less_one"]):
@@ -71,4 +76,5 @@ def works_in_halves(file: RocmFile, where: int) -> bool:
 
 
 def _follows_thread_name(file: RocmFile, offset: int) -> bool:
+    """Tell whether a word such as `threadIdx` or `lane` comes earlier in the same statement."""
     return bool(_ABOUT_THREADS.search(file.code.text, file.statement_start(offset), offset))

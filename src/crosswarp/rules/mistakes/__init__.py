@@ -1,4 +1,4 @@
 """The rules whose kind is `wrong`: guards that don't say what their author meant.
 
-`--fix` leaves such a guard alone, and all that is behind it.
+`--fix` edits neither such a guard nor the code under it.
 """

@@ -11,13 +11,14 @@ from crosswarp.rules.model import Problem, branch_problem
 
 _ARCH = "__CUDA_ARCH__"
 _ARCH_WEIGHT = 10  # __CUDA_ARCH__ is 1200 for sm_120
-_FAMILY_WIDTH = 100  # and sm_120's family has the values from 1200 to 1299
+_FAMILY_WIDTH = 100  # a family is the chips with one major: sm_120's has the values from 1200 to 1299
+# Prefixes of the macros that nvcc defines for a chip-specific target, such as sm_120a.
 _SPECIFIC_FEATURE_MACROS = ("__CUDA_ARCH_FEAT", "__CUDA_ARCH_SPECIFIC__")
-_LAUNCH = "<<<"
+_KERNEL_LAUNCH = "<<<"
 
 
 def check_host_code(file: CheckedFile) -> Iterator[Problem]:
-    """Report host code that depends on the arch. The host pass has none, so it takes one branch whatever the GPU."""
+    """Report host code that depends on the arch. The host pass has no arch, so it takes one branch on every GPU."""
     for branch in guard_branches(file):
         if _arch_decides_host_code(file.scope, branch):
             message = f"{_ARCH} is undefined in the host pass, so this host code is the same on every GPU"
@@ -25,6 +26,7 @@ def check_host_code(file: CheckedFile) -> Iterator[Problem]:
 
 
 def _arch_decides_host_code(scope: Scope, branch: Branch) -> bool:
+    """Tell whether a branch compares `__CUDA_ARCH__` in the host pass, and controls host code."""
     space = scope.project.space
     atoms = scope.condition(branch).atoms()
     if not any(_ARCH in atom.versions for atom in atoms):
@@ -40,23 +42,23 @@ def _arch_decides_host_code(scope: Scope, branch: Branch) -> bool:
     code = code_of(scope.source)
     if code.block_at(branch.directive.start).side is ExecutionSpace.HOST:
         return True
-    # The guard stands outside host functions, but it may hide a whole one from the host pass.
+    # The guard is outside any host function, but it may hide a whole host function from the host pass.
     return not is_taken_on_host and _launches_from_host(code, branch)
 
 
 def _launches_from_host(code: Code, branch: Branch) -> bool:
     """Tell whether a host function within a branch launches a kernel."""
-    offset = code.text.find(_LAUNCH, branch.directive.start, branch.closer.start)
+    offset = code.text.find(_KERNEL_LAUNCH, branch.directive.start, branch.closer.start)
     while offset >= 0:
         if code.block_at(offset).side is ExecutionSpace.HOST and not code.directive_at(offset):
             return True
-        offset = code.text.find(_LAUNCH, offset + len(_LAUNCH), branch.closer.start)
+        offset = code.text.find(_KERNEL_LAUNCH, offset + len(_KERNEL_LAUNCH), branch.closer.start)
     return False
 
 
 def check_family(file: CheckedFile) -> Iterator[Problem]:
-    """Report a test like `== 1200`. It leaves out sm_121, which runs all that is built for sm_120's family."""
-    # One chip is often meant, so the rule is off until `support.archs` names CUDA's archs.
+    """Report a test like `== 1200`. It excludes sm_121, which can run all code that is built for sm_120's family."""
+    # Authors often do mean exactly one chip, so the rule runs only if `support.archs` lists a CUDA arch.
     if not any(archs.first.backend is CUDA for archs in file.project.matrix.support.archs):
         return
     for branch in guard_branches(file):
@@ -71,7 +73,7 @@ def check_family(file: CheckedFile) -> Iterator[Problem]:
 
 
 def _only_arch_named(condition: Term) -> int | None:
-    """Return N if `__CUDA_ARCH__ == N` is a condition's only such test. A list of chips is meant as it stands."""
+    """Return N if a condition has exactly one `__CUDA_ARCH__ == N`. A list of several chips is taken as deliberate."""
     numbers = set()
     for atom in condition.atoms():
         for comparison in atom.comparisons:
@@ -81,24 +83,28 @@ def _only_arch_named(condition: Term) -> int | None:
 
 
 def _sibling_left_out(scope: Scope, branch: Branch, number: int) -> Arch | None:
-    """Find the newest supported chip that a branch leaves out, if it takes the first chip of the same family."""
+    """Find the newest supported chip that a branch excludes, although it includes the first chip of the same family.
+
+    `number` is the value that `__CUDA_ARCH__` is compared with. A sibling is a later chip of the family.
+    """
     family = _family_of(number)
     if not family or family[0].number * _ARCH_WEIGHT != number:
         return None
     first, *siblings = family
-    # Code that names a sibling, or a feature of one chip, has made its choice.
-    signs_of_choice = [str(sibling.number * _ARCH_WEIGHT) for sibling in siblings]
-    signs_of_choice += _SPECIFIC_FEATURE_MACROS
-    if any(_mentions(scope.source, sign) for sign in signs_of_choice):
+    # If the file names a sibling or a chip-specific feature, its author probably excluded the siblings on purpose.
+    signs_of_intent = [str(sibling.number * _ARCH_WEIGHT) for sibling in siblings]
+    signs_of_intent += _SPECIFIC_FEATURE_MACROS
+    if any(_mentions(scope.source, sign) for sign in signs_of_intent):
         return None
 
     space = scope.project.space
+    # On an arch axis, `span.first[0]` is the chip's number, such as 120.
     passes_by_chip = {span.first[0]: mask for span, mask in space.archs[CUDA].steps.items() if span.known}
     if not passes_by_chip[first.number] & may(scope.taken(branch)):
         return None
-    refused = may(scope.tested(branch)) & space.supported & ~may(scope.condition(branch).truth)
+    excluded_passes = may(scope.tested(branch)) & space.supported & ~may(scope.condition(branch).truth)
     for sibling in reversed(siblings):
-        if passes_by_chip[sibling.number] & refused:
+        if passes_by_chip[sibling.number] & excluded_passes:
             return sibling
     return None
 

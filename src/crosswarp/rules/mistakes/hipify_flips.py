@@ -19,32 +19,33 @@ _USES_CUDA = re.compile(r'include *[<"](?:\w+/)*cu(?:da|blas|sparse)|\bcu(?:da|b
 
 
 def check(file: CheckedFile) -> Iterator[Problem]:
-    """Report the version guards that have another answer on ROCm than their `defined()` suggests."""
+    """Report guards whose author expects `defined()` to be false on ROCm, where hipify changes the guard's answer."""
     project = file.project
     if project.matrix.hipify is not Hipify.TORCH:
         return
     space = project.space
-    renamed = project.macros.renamed
+    hip_names = project.macros.renamed  # what hipify renames each CUDA macro to
     for branch in guard_branches(file):
         scope = file.scope
         condition = scope.condition(branch)
-        names = [atom.tested for atom in condition.atoms() if atom.tested and atom.tested in renamed]
+        names = [atom.tested for atom in condition.atoms() if atom.tested and atom.tested in hip_names]
         if not names or not _compares_toolkit_version(condition) or not file.once(_must_be_hipified):
             continue
 
-        intended = _truth_if_undefined(condition, names)
-        flipped = may(scope.tested(branch) & (condition.truth ^ intended))
-        flipped &= space.hipified & scope.passes & space.supported
-        if not flipped:
+        intended_truth = _truth_if_undefined(condition, names)
+        # The configurations that evaluate the guard, and in which its real answer differs from the intended answer.
+        where_flipped = may(scope.tested(branch) & (condition.truth ^ intended_truth))
+        where_flipped &= space.hipified & scope.passes & space.supported
+        if not where_flipped:
             continue
 
         releases = space.toolkits[ROCM].steps
-        affected = [release for release, mask in releases.items() if mask & flipped]
-        oldest = affected[0]
-        becomes_true = may(condition.truth & ~intended) & flipped & releases[oldest]
+        affected_releases = [release for release, mask in releases.items() if mask & where_flipped]
+        oldest = affected_releases[0]
+        becomes_true = may(condition.truth & ~intended_truth) & where_flipped & releases[oldest]
         answer = "true" if becomes_true else "false"
         name = names[0]
-        message = f"hipify renames {name} to {renamed[name]}, which makes this {answer} on ROCm {oldest.name}"
+        message = f"hipify renames {name} to {hip_names[name]}, which makes this {answer} on ROCm {oldest.name}"
         suggestion = f"write `defined({name})` as `(defined({name}) && !defined({USE_ROCM}))`"
         yield branch_problem(file, branch, message, suggestion)
 
@@ -57,7 +58,10 @@ def _compares_toolkit_version(condition: Term) -> bool:
 
 
 def _must_be_hipified(file: CheckedFile) -> bool:
-    """Tell whether ROCm can compile a file only after hipify. It may never see a header that serves every compiler."""
+    """Tell whether ROCm can compile a file only after hipify has rewritten it.
+
+    A portable header needs no rewriting, so hipify may never run on it, and its guards are not reported.
+    """
     if file.path.endswith((".cu", ".cuh")):
         return True
     space = file.project.space
@@ -69,7 +73,7 @@ def _must_be_hipified(file: CheckedFile) -> bool:
 
 
 def _truth_if_undefined(term: Term, names: list[str]) -> Truth:
-    """Work out where a term would hold if `defined()` were false for these macros, as its author expects on ROCm."""
+    """Compute where a term would be true if `defined()` were false for these macros, as its author expects on ROCm."""
     if term.args:
         return connect(term.op, (_truth_if_undefined(arg, names) for arg in term.args))
     if term.atom and term.atom.tested in names:

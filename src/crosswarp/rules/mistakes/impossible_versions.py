@@ -13,9 +13,9 @@ from crosswarp.rules.checked_file import CheckedFile
 from crosswarp.rules.model import Problem, branch_problem, condition_problem
 from crosswarp.rules.readers import conditions_in
 
-# How people write a version as one number, as the weights of its major and its minor.
+# Common ways to encode a version as one number, as (major weight, minor weight). (1000, 10) turns 12.4 into 12040.
 _ENCODINGS = ((1000, 10), (10000, 100), (1000, 100), (100, 1), (100, 10), (10, 1), (10**7, 10**5), (1, 0))
-_HIGHEST_MINOR = 19
+_HIGHEST_MINOR = 19  # a higher minor version is taken for a mistake
 _ANY_MINOR = 99  # `<= 11999` is a way to write "any 11"
 _ARCH_WEIGHT = 10  # __CUDA_ARCH__ is 800 for sm_80
 _OLD_HIP_NUMBERS = range(100, 404)  # up to ROCm 4.2, which was 402, HIP_VERSION had three digits
@@ -38,14 +38,14 @@ def check(file: CheckedFile) -> Iterator[Problem]:
 
 
 def _impossible_in(scope: Scope, term: Term, offset: int) -> list[Comparison]:
-    """List the comparisons with an impossible number in the expression that stands at `offset`."""
-    atom_of: dict[Comparison, Atom] = {}
+    """List the comparisons with an impossible number in an expression. `offset` is its position in the file."""
+    atom_by_comparison: dict[Comparison, Atom] = {}
     for atom in term.atoms():
         for comparison in atom.comparisons:
-            atom_of[comparison] = atom
+            atom_by_comparison[comparison] = atom
 
     found = []
-    for comparison, atom in atom_of.items():
+    for comparison, atom in atom_by_comparison.items():
         if _is_possible(comparison.macro, comparison.number):
             continue
         if _may_have_own_encoding(scope, comparison.macro.name, atom, offset) or _is_valid_for_old_hip(comparison):
@@ -80,9 +80,9 @@ def _is_possible_arch(backend: Backend, number: int) -> bool:
     chips = {arch.number for arch in facts.arch_releases(backend)}
     if number in chips:
         return False  # such as 80 for sm_80, where 800 was meant
-    # sm_10 was the first chip, and each new major adds 10 to a chip's number.
-    beyond_plausible = max(chips) + 10 * MAJORS_AHEAD
-    return 10 * _ARCH_WEIGHT <= number < beyond_plausible * _ARCH_WEIGHT
+    # sm_10 was the first chip, and each new major adds 10 to a chip's number. Allow MAJORS_AHEAD future majors.
+    first_implausible_chip = max(chips) + 10 * MAJORS_AHEAD
+    return 10 * _ARCH_WEIGHT <= number < first_implausible_chip * _ARCH_WEIGHT
 
 
 def _decode(macro: Macro, number: int) -> tuple[int, int]:
@@ -95,11 +95,12 @@ def _decode(macro: Macro, number: int) -> tuple[int, int]:
 
 
 def _may_have_own_encoding(scope: Scope, name: str, atom: Atom, offset: int) -> bool:
-    """Tell whether the project gives values of its own to a macro, or to its own name for that macro."""
+    """Tell whether the project gives its own values to a macro or its alias. The encoding is then unknown."""
     aliases = [other for other in atom.expanded if (name,) in _definition_bodies(scope, other, offset)]
-    harmless = {("0",), (name,)}  # a default of 0, and the alias itself
+    # `#define NAME 0` is only a default, and `#define ALIAS NAME` keeps the encoding.
+    harmless_bodies = {("0",), (name,)}
     for defined_name in (name, *aliases):
-        if _definition_bodies(scope, defined_name, offset) - harmless:
+        if _definition_bodies(scope, defined_name, offset) - harmless_bodies:
             return True
     return False
 
@@ -109,32 +110,33 @@ def _definition_bodies(scope: Scope, name: str, offset: int) -> set[Tokens]:
 
 
 def _is_valid_for_old_hip(comparison: Comparison) -> bool:
-    """Tell whether this is a number in HIP_VERSION's old encoding that we can let pass.
+    """Tell whether a comparison uses HIP_VERSION's old three-digit encoding, and need not be reported.
 
-    Verdicts know only the new encoding. If support begins in the middle of the old releases, they would misjudge the
-    guard, so it stays reported, which keeps `--fix` away from it.
+    Guards are judged in the new encoding only. That is safe if the supported and downstream builds cover all of the old
+    releases, or none. If they cover only some, the guard could be misjudged. It is then reported, because `--fix` never
+    edits a guard with a mistake.
     """
     if comparison.macro.name != "HIP_VERSION" or comparison.number not in _OLD_HIP_NUMBERS:
         return False
     space = comparison.macro.space
-    is_required = []
+    is_required_by_release = []
     for span, mask in space.toolkits[ROCM].steps.items():
         if span.first < _FIRST_ROCM_WITH_LONG_NUMBER:
-            is_required.append(bool(mask & space.required))
-    return all(is_required) or not any(is_required)
+            is_required_by_release.append(bool(mask & space.required))
+    return all(is_required_by_release) or not any(is_required_by_release)
 
 
 def _message(comparison: Comparison) -> str:
     macro = comparison.macro
     assert macro.backend
     if macro.follows == "arch":
-        reading = f"sm_{comparison.number // _ARCH_WEIGHT}"
+        decoded_version = f"sm_{comparison.number // _ARCH_WEIGHT}"
     else:
         major, minor = _decode(macro, comparison.number)
-        reading = f"{macro.backend.label} {major}"
-        if macro.weights[1]:
-            reading += f".{minor}"
-    return f"{macro.name} is never {comparison.number}: that would be {reading}"
+        decoded_version = f"{macro.backend.label} {major}"
+        if macro.weights[1]:  # the macro encodes a minor too
+            decoded_version += f".{minor}"
+    return f"{macro.name} is never {comparison.number}: that would be {decoded_version}"
 
 
 def _suggestion(comparison: Comparison) -> str | None:

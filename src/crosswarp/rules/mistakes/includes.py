@@ -13,7 +13,7 @@ from crosswarp.sources import files
 
 
 def check_missing(file: CheckedFile) -> Iterator[Problem]:
-    """Report the version macros that nothing can have defined."""
+    """Report the version macros that are tested although no included header can have defined them."""
     for branch in guard_branches(file):
         for macro in _surely_undefined(file.scope, branch):
             header = macro.headers[0]
@@ -26,11 +26,11 @@ def check_late(file: CheckedFile) -> Iterator[Problem]:
     for branch in guard_branches(file):
         scope = file.scope
         includes = scope.macro_state.includes
-        if not includes or includes[-1].start < branch.directive.start:
+        if not includes or includes[-1].start < branch.directive.start:  # no include follows the guard
             continue
         for name in dict.fromkeys(filter(is_name, scope.tokens(branch))):
             include = _late_include(scope, branch, name)
-            # One finding is enough for a guard that `missing-include` reports.
+            # Skip a guard that `missing-include` already reports.
             if include and not _surely_undefined(scope, branch):
                 message = f"{name} is tested before line {include.line} includes the header that defines it"
                 yield branch_problem(file, branch, message, f"move `{scope.source.quote(include)}` above this line")
@@ -50,7 +50,7 @@ def _surely_undefined(scope: Scope, branch: Branch) -> list[Macro]:
         macro = project.macros.get(name)
         if not macro or not macro.headers or not _needs_header(scope, macro, offset):
             continue
-        if _may_have_included(scope, _toolkit_providers(scope, macro), offset):
+        if _may_have_included(scope, _toolkit_headers_defining(scope, macro), offset):
             continue
         is_tested_on_own_backend = may(scope.tested(branch)) & macro.home & scope.passes
         if is_tested_on_own_backend and not project.index.is_included(scope.path):
@@ -69,49 +69,51 @@ def _tested_names(scope: Scope, branch: Branch) -> list[str]:
 
 
 def _late_include(scope: Scope, branch: Branch, name: str) -> Directive | None:
-    """Find the `#include` below a chain that defines a name which is still undefined where the branch tests it."""
+    """Find an `#include` below the branch's chain that defines `name`, if `name` is undefined at the branch."""
     project = scope.project
     macro_state = scope.macro_state
     offset = branch.directive.start
 
     macro = project.macros.get(name)
     if macro and _needs_header(scope, macro, offset):
-        wanted = Wanted(headers=macro.headers)
-        providers = _toolkit_providers(scope, macro)
+        wanted_definition = Wanted(headers=macro.headers)
+        defining_headers = _toolkit_headers_defining(scope, macro)
     elif project.is_derived(name) and not macro_state.changes(name):
         # It is the project's own macro, which a header derives from a version.
-        wanted = Wanted(name)
-        providers = project.index.definers(name)
+        wanted_definition = Wanted(name)
+        defining_headers = project.index.definers(name)
     else:
         return None
 
     end_of_file = len(scope.source.text)
-    if macro_state.provided(wanted, offset) or not macro_state.provided(wanted, end_of_file):
+    if macro_state.provided(wanted_definition, offset) or not macro_state.provided(wanted_definition, end_of_file):
         return None
-    if _may_have_included(scope, providers, offset):
+    if _may_have_included(scope, defining_headers, offset):
         return None
     for include, target in zip(macro_state.includes, macro_state.targets, strict=True):
+        # `target.sure` is the header that the include resolves to, or None if that is uncertain.
         if include.start <= branch.chain.endif.start or not target.sure:
             continue
-        if project.provides(target.sure, wanted) & may(scope.tested(branch)):
+        if project.provides(target.sure, wanted_definition) & may(scope.tested(branch)):
             return include
     return None
 
 
 def _needs_header(scope: Scope, macro: Macro, offset: int) -> bool:
-    """Tell whether this is a version macro that neither the compiler, the build nor the project itself defines."""
+    """Tell whether this is a version macro that only a header defines: not the compiler, the build or the project."""
     return bool(macro.follows) and not macro.always and not scope.macro_state.redefinitions(macro.name, offset)
 
 
-def _toolkit_providers(scope: Scope, macro: Macro) -> list[str]:
+def _toolkit_headers_defining(scope: Scope, macro: Macro) -> list[str]:
     """List the toolkit's headers that may define a macro, as nodes of the include graph."""
     return [header_node(header) for header in scope.project.macros.leading_to(macro)]
 
 
-def _may_have_included(scope: Scope, providers: Iterable[str], offset: int) -> bool:
-    """Tell whether the includes before `offset` lead to one of these headers, or to one that we can't find."""
+def _may_have_included(scope: Scope, defining_headers: Iterable[str], offset: int) -> bool:
+    """Tell whether the includes before `offset` lead to one of these headers, or to a header that we can't resolve."""
     included: list[str] = []
     for target in scope.macro_state.targets_before(offset):
         included += target.nodes
     graph = scope.project.includes
-    return bool(graph.reach(included) & graph.bits([UNRESOLVED, *providers]))
+    # `reach` and `bits` both return a set of headers as a bit mask.
+    return bool(graph.reach(included) & graph.bits([UNRESOLVED, *defining_headers]))

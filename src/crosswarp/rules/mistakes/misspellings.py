@@ -1,6 +1,6 @@
 """The rule `misspelled-macro`: a directive tests a near miss of a version or arch macro, such as `__CUDA_ARCH`.
 
-Nothing defines such a name, so it counts as 0 in every build.
+A near miss is a name that is one typo away from a real macro. Nothing defines it, so it counts as 0 in every build.
 """
 
 import re
@@ -16,9 +16,9 @@ from crosswarp.rules.checked_file import CheckedFile
 from crosswarp.rules.definitions import may_be_defined
 from crosswarp.rules.model import Problem, branch_problem
 
-# A name that starts like CUDA, HIP, ROCM, TORCH or GFX, or like CUDA with two letters swapped. No other is looked at.
+# Only these names are checked: those that start like CUDA, HIP, ROCM, TORCH or GFX, or like CUDA with a swap (UC, CD).
 _CANDIDATE = re.compile(r"_*(?:CU|UC|CD|HI|RO|TOR|GFX)[A-Z0-9_]{2,20}", re.IGNORECASE)
-# A name that differs this early is another product's macro, like ROCR_VERSION or CUB_VERSION.
+# A name that differs within this many first letters is another product's macro, like ROCR_VERSION or CUB_VERSION.
 _PRODUCT_LETTERS = 4
 
 
@@ -27,15 +27,18 @@ def check(file: CheckedFile) -> Iterator[Problem]:
     for branch in guard_branches(file):
         yield from _problems_in(file, branch)
 
+    # Now check the chains that test no correctly spelled version macro.
     if not may_have_misspelling(file):
         return
     scope = file.scope
     for chain in scope.source.chains:
+        # Skip the chains that were checked above, and those that are never compiled.
         if tests_version(scope, chain) or not scope.taken(chain.parent):
             continue
         for branch in branches_with_condition(chain):
             for problem in _problems_in(file, branch):
-                # This chain is no version guard, so the guards inside it are still judged.
+                # `about` would stop the guards nested in this chain from being judged. This chain is no version guard,
+                # so they can still be judged.
                 yield replace(problem, about=None)
 
 
@@ -51,26 +54,28 @@ def may_have_misspelling(file: CheckedFile) -> bool:
 
 
 def _problems_in(file: CheckedFile, branch: Branch) -> Iterator[Problem]:
-    for word, meant in file.project.once(_find_near_misses).items():
+    for word, intended_name in file.project.once(_find_near_misses).items():
         if word in file.scope.tokens(branch):
-            yield branch_problem(file, branch, f"nothing defines {word}, so it counts as 0 in every build", meant)
+            yield branch_problem(
+                file, branch, f"nothing defines {word}, so it counts as 0 in every build", intended_name
+            )
 
 
 def _find_near_misses(project: Project) -> dict[str, str]:
     """Map each near miss that the project's directives test to the macro that was meant."""
-    tested = [word.decode() for word in project.index.tested]
+    tested_words = [word.decode() for word in project.index.tested]
     near_misses = {}
-    for word in sorted(filter(_CANDIDATE.fullmatch, tested)):
+    for word in sorted(filter(_CANDIDATE.fullmatch, tested_words)):
         if project.macros.get(word):
             continue
-        meant = _meant_macro(word)
-        if meant and not may_be_defined(project, word):
-            near_misses[word] = meant
+        intended_name = _intended_macro(word)
+        if intended_name and not may_be_defined(project, word):
+            near_misses[word] = intended_name
     return near_misses
 
 
-def _meant_macro(word: str) -> str | None:
-    """Find the macro that a word spells, apart from underscores, case and one slip of the finger."""
+def _intended_macro(word: str) -> str | None:
+    """Find the real macro that a word matches, ignoring underscores, case and one typo."""
     letters = word.replace("_", "").upper()
     if letters.startswith("GFX"):
         if not word.startswith("_"):
@@ -81,8 +86,8 @@ def _meant_macro(word: str) -> str | None:
                 return name
         return None
 
-    for right_letters, name in _version_macros_by_letters().items():
-        if _is_within_one_slip(letters, right_letters):
+    for correct_letters, name in _version_macros_by_letters().items():
+        if _is_within_one_typo(letters, correct_letters):
             return name
     return None
 
@@ -90,25 +95,26 @@ def _meant_macro(word: str) -> str | None:
 @cache
 def _version_macros_by_letters() -> dict[str, str]:
     """Map each version macro's name without its underscores to the name itself."""
+    # In the table, only version and arch macros have the key `follows`, which says whose version they hold.
     return {name.replace("_", ""): name for name, row in macro_table()["macros"].items() if "follows" in row}
 
 
-def _is_within_one_slip(word: str, right: str) -> bool:
-    """Tell whether a word is right but for two swapped letters, or one that is added, dropped or changed."""
-    if abs(len(word) - len(right)) > 1:
+def _is_within_one_typo(word: str, correct: str) -> bool:
+    """Tell whether `word` equals `correct` but for one typo: two swapped letters, or one added, dropped or changed."""
+    if abs(len(word) - len(correct)) > 1:
         return False
-    agreeing = len(commonprefix([word, right]))  # noqa: RUF071  (these are not paths)
-    # From here on, both start at the first letter that differs.
-    word = word[agreeing:]
-    right = right[agreeing:]
-    if not word or not right:
+    prefix_length = len(commonprefix([word, correct]))  # noqa: RUF071  (these are not paths)
+    # Drop the common prefix, so that both strings start at the first letter that differs.
+    word = word[prefix_length:]
+    correct = correct[prefix_length:]
+    if not word or not correct:
         return True
-    is_swapped = word[:2] == right[:2][::-1] and word[2:] == right[2:]
+    is_swapped = word[:2] == correct[:2][::-1] and word[2:] == correct[2:]
     if is_swapped:
         return True
-    if agreeing < _PRODUCT_LETTERS:
+    if prefix_length < _PRODUCT_LETTERS:
         return False
-    is_added = word[1:] == right
-    is_dropped = word == right[1:]
-    is_changed = word[1:] == right[1:]
+    is_added = word[1:] == correct
+    is_dropped = word == correct[1:]
+    is_changed = word[1:] == correct[1:]
     return is_added or is_dropped or is_changed

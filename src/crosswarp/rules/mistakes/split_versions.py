@@ -1,7 +1,8 @@
-"""The rule `split-version`: a major and a minor each have a bound of their own.
+"""The rule `split-version`: the major and the minor version are each compared with a bound, independently.
 
-`MAJOR >= 12 && MINOR >= 4` is meant as "12.4 or later", but 13.0 fails it. In a right test, the bound on the minor
-matters for just one major. So the rule tries each major in turn, and counts those for which the minor still matters.
+`MAJOR >= 12 && MINOR >= 4` is meant as "12.4 or later", but 13.0 fails it. In a correct test, the bound on the minor
+affects the result for just one major. So the rule tries each major in turn, and reports the test if the minor affects
+the result for two or more.
 """
 
 from collections.abc import Iterator
@@ -30,22 +31,25 @@ from crosswarp.rules.readers import conditions_in
 _MAJORS = range(30)  # far more than any toolkit has had, so the last stands for "all later ones"
 
 
+_NO_TEXT = ""  # for the formulas that this rule builds, which are evaluated but never shown
+
+
 class _SplitTest(Struct, frozen=True, kw_only=True):
     """A bound on a minor that matters for several majors, and the version that its author meant."""
 
     label: str
-    """Whose version it is, such as "CUDA"."""
+    """The product whose version is tested, such as "CUDA"."""
     major_name: str
     minor_test: PartComparison
     major: int
     minor: int
     """With `major`, the first version on the newer side of the bound."""
-    is_floor: bool
-    """Whether it misjudges the majors after the one that was meant, rather than those before."""
+    misjudges_later_majors: bool
+    """True if the test is wrong for the majors after `major`. False if it is wrong for those before."""
 
     def message(self) -> str:
         """Name a version that the test gets wrong."""
-        if self.is_floor:
+        if self.misjudges_later_majors:
             example = f"{self.major + 1}.0 counts as older than {self.major}.{self.minor}"
         else:
             example = f"{self.major - 1}.{self.minor} counts as newer than {self.major}.{self.minor - 1}"
@@ -87,16 +91,16 @@ def _uses_minor(term: Term) -> bool:
 
 
 def _conditions_around(scope: Scope, branch: Branch) -> list[Formula]:
-    """List what holds wherever a branch is tested: the enclosing conditions are true, and earlier ones are false."""
-    around = []
+    """List what is known whenever a branch is evaluated: enclosing conditions are true, and earlier branches false."""
+    context = []
     current: Branch | None = branch
     while current:
         for earlier in current.chain.branches[: current.index]:
-            around.append(Formula("", NOT, (_branch_formula(scope, earlier),)))
+            context.append(Formula(_NO_TEXT, NOT, (_branch_formula(scope, earlier),)))
         current = current.chain.parent
         if current:
-            around.append(_branch_formula(scope, current))
-    return around
+            context.append(_branch_formula(scope, current))
+    return context
 
 
 def _branch_formula(scope: Scope, branch: Branch) -> Formula:
@@ -110,6 +114,7 @@ def _branch_formula(scope: Scope, branch: Branch) -> Formula:
 
     macro_hides_both_parts = any(atom.expanded and len(atom.versions) > 1 for atom in condition.atoms())
     if macro_hides_both_parts:
+        # If the expansion fails, use the condition as it is written.
         with suppress(NotAnExpression):
             tokens = expand(scope.tokens(branch), only_definition)
             condition = scope.evaluate(" ".join(tokens), offset)
@@ -121,16 +126,20 @@ def _term_formula(term: Term) -> Formula:
     if term.op == "()":
         return _term_formula(term.args[0])
     if term.args:
-        return Formula("", term.op, tuple(_term_formula(arg) for arg in term.args))
+        return Formula(_NO_TEXT, term.op, tuple(_term_formula(arg) for arg in term.args))
     if not term.atom or not term.atom.versions:
-        return Formula("")
+        return Formula(_NO_TEXT)
     first_macro = next(iter(term.atom.versions.values()))
-    return Formula("", axis=first_macro.axis, part=part_comparison(term))
+    return Formula(_NO_TEXT, axis=first_macro.axis, part=part_comparison(term))
 
 
-def _split_tests(formula: Formula, around: list[Formula], required: int) -> Iterator[_SplitTest]:
-    """Yield each bound on a minor that misjudges another major. `around` holds wherever the formula is tested."""
-    whole = Formula("", AND, (formula, *around))
+def _split_tests(formula: Formula, context: list[Formula], required: int) -> Iterator[_SplitTest]:
+    """Yield each bound on a minor that gives the wrong answer for some major.
+
+    `context` lists what is true whenever the formula is evaluated. `required` is the mask of the supported and
+    downstream configurations.
+    """
+    formula_in_context = Formula(_NO_TEXT, AND, (formula, *context))
     for leaf in formula.leaves():
         minor_test = leaf.part
         axis = leaf.axis
@@ -138,27 +147,28 @@ def _split_tests(formula: Formula, around: list[Formula], required: int) -> Iter
             continue
         minor = minor_test.number
         if minor_test.op in (">", "<="):
-            minor += 1  # `> 3` draws the same line as `>= 4`
-        major_bounds = _bounds_on_major(whole, axis)
+            minor += 1  # `> 3` is the same bound as `>= 4`
+        major_bounds = _bounds_on_major(formula_in_context, axis)
+        # A bound of 0 on the minor has no effect, and without a bound on the major the test is not split.
         if minor <= 0 or not major_bounds:
             continue
         if any(other.part is None for other in _leaves_about(formula, axis)):
             continue  # a comparison of the whole version may make up for the split
 
-        majors = [major for major in _MAJORS if _leaf_matters(whole, leaf, axis, major)]
+        majors = [major for major in _MAJORS if _leaf_matters(formula_in_context, leaf, axis, major)]
         if len(majors) < 2:
             continue
-        is_floor = majors[-1] == _MAJORS[-1]
-        major = majors[0] if is_floor else majors[-1]
-        # Later majors are sure to come. Earlier ones do harm only if one of them is supported.
-        if is_floor or _has_older_major(axis, required, major):
+        misjudges_later_majors = majors[-1] == _MAJORS[-1]
+        major = majors[0] if misjudges_later_majors else majors[-1]
+        # Later majors will be released, so always report those. Earlier majors matter only if one is supported.
+        if misjudges_later_majors or _has_older_major(axis, required, major):
             yield _SplitTest(
                 label=axis.label,
                 major_name=major_bounds[0].name,
                 minor_test=minor_test,
                 major=major,
                 minor=minor,
-                is_floor=is_floor,
+                misjudges_later_majors=misjudges_later_majors,
             )
 
 

@@ -8,7 +8,7 @@ from crosswarp.rules.readers import conditions_in
 
 
 def check(file: CheckedFile) -> Iterator[Problem]:
-    """Report the comparisons that the language's reader marked as being between strings."""
+    """Report the string comparisons of versions. The language's reader marks each with a rewrite, `as_versions`."""
     for condition in conditions_in(file):
         suggestions = {leaf.text: leaf.as_versions for leaf in condition.formula.leaves() if leaf.as_versions}
         for text, suggestion in suggestions.items():

@@ -1,7 +1,7 @@
-"""Finds the version tests that stand outside `#if`: in C++ code, Python and CMake.
+"""Finds the version tests outside `#if`: in C++ code, Python and CMake.
 
-Each language has a reader, which turns those tests into the conditions of formulas.py. The rules judge them.
-A reader compiles large patterns, so it is imported only for a file that needs it.
+Each language has a reader module, which turns its tests into `VersionTest` values (see formulas.py) for the rules.
+A reader compiles large regexes on import, so it is imported only when a file needs it.
 """
 
 from crosswarp.rules.checked_file import CheckedFile
@@ -23,7 +23,7 @@ def may_have_conditions(file: CheckedFile) -> bool:
 
 
 def conditions_in(file: CheckedFile) -> list[VersionTest]:
-    """List a file's version tests. It is read once for all rules."""
+    """List a file's version tests. The result is cached, so the file is parsed once for all rules."""
     return file.once(_read_conditions)
 
 

@@ -1,4 +1,7 @@
-"""Reads CMake's `if`, `elseif` and `while` on a toolkit's or torch's version."""
+"""Reads the conditions of CMake's `if`, `elseif` and `while` that test a toolkit's or torch's version.
+
+Each condition becomes a formula (see formulas.py). `Trials` evaluates its comparisons for every version.
+"""
 
 import re
 
@@ -13,9 +16,10 @@ from crosswarp.rules.readers.trials import TORCH, Trials, padded
 
 
 class _VersionVariable(Struct, frozen=True):
-    """What a variable that CMake or a package sets holds."""
+    """Describes a version variable that CMake or a package sets."""
 
     product: str
+    """Whose version it holds: a backend's name, or TORCH."""
     length: int
     """How many numbers it has: 2 for 12.4, and 3 for 12.4.131."""
 
@@ -39,21 +43,21 @@ _SYNTAX = Syntax("AND", "OR", "NOT ", {op: word for word, op in _OPS.items()})
 # An operator's prefix says how it compares its two sides.
 _AS_VERSIONS = "VERSION_"
 _AS_STRINGS = "STR"
-_AS_NUMBERS = ""
+_AS_NUMBERS = ""  # plain `LESS` has no prefix
 # `VERSION_LESS`, `STREQUAL` or `GREATER`.
 _OPERATOR = re.compile(rf"(?P<prefix>{_AS_VERSIONS}|{_AS_STRINGS}|{_AS_NUMBERS})(?P<word>{'|'.join(_OPS)})")
 # `CUDA_VERSION` or `${HIP_VERSION_MAJOR}`.
 _VARIABLE = re.compile(rf"(?:\$\{{)?(?P<base>{'|'.join(_VARIABLES)})(?:_(?P<part>MAJOR|MINOR))?\}}?")
-# `12`, `12.4` or `6.2.41134`. A number like 60200 shows that the project gives the variable an encoding of its own.
+# `12`, `12.4` or `6.2.41134`. A number like 60200 is not matched: the project then uses its own encoding.
 _VERSION = re.compile(r"[0-9]{1,2}(?:\.[0-9]{1,6}){0,2}")
 
 # `"text"` or `[==[text]==]`. If it is never closed, it runs to the end of the file.
 _QUOTED = r'"(?>[^"\\]++|\\.)*+"?|\[(?P<level>=*+)\[.*?(?:\](?P=level)\]|\Z)'
 # `#[==[text]==]` or `# text`.
 _COMMENT = r"#\[(?P<depth>=*+)\[.*?(?:\](?P=depth)\]|\Z)|#[^\n]*+"
-# `if(` at the start of a line. Comments, strings and escapes match too, so that a search steps over what they hold.
+# `if(` at the start of a line. Comments, strings and escapes match too, so that an `if(` inside one is skipped.
 _COMMAND = re.compile(rf"{_COMMENT}|{_QUOTED}|\\.|\n[ \t]*+(?P<name>(?i:if|elseif|while))[ \t]*+\(", re.DOTALL)
-# A string, a bracket or a bare word; or a comment, which is no token.
+# A token: a string, a parenthesis or a bare word. Comments match too, without the `token` group, so they are skipped.
 _TOKEN = re.compile(rf'{_COMMENT}|(?P<token>{_QUOTED}|[()]|(?>[^\s()#"\\]++|\\.)++)', re.DOTALL)
 # `message(FATAL_ERROR`, after any space and comments.
 _STOPS_BUILD = re.compile(r"(?>\s|#[^\n]*+)*+(?i:message)\s*\(\s*(?:FATAL|SEND)_ERROR")
@@ -65,7 +69,8 @@ def read_conditions(file: CheckedFile) -> list[VersionTest]:
     if not any(name.encode() in file.data for name in _VARIABLES):
         return []
     text = lexer.decode(file.data)
-    # With a line break in front, the first line starts like any other, and the breaks so far are the line's number.
+    # Prepend a newline, because _COMMAND expects one before each command. The count of newlines before an offset is
+    # then also its line number. `text_start` skips a byte order mark.
     text = "\n" + text[lexer.text_start(text) :]
     trials = Trials(file.project, tests_torch="TORCH_VERSION" in text.upper())
 
@@ -78,7 +83,7 @@ def read_conditions(file: CheckedFile) -> list[VersionTest]:
         if not command:
             return conditions
         position = command.end()
-        if not command["name"]:
+        if not command["name"]:  # a comment, a string or an escape
             continue
         tokens, position = _read_arguments(text, position)
         if not any(_VARIABLE.fullmatch(token.strip('"')) for token in tokens):
@@ -148,12 +153,12 @@ def _top_level_connectives(tokens: list[str]) -> list[int]:
 
 
 def _joined(text: str, tokens: list[str], connectives: list[int], trials: Trials) -> Formula:
-    """Parse operands that are joined by AND and OR, which stand at the given positions."""
+    """Parse operands that are joined by AND and OR. `connectives` are the positions of those words in `tokens`."""
     is_mixed = len({tokens[position] for position in connectives}) > 1
     if is_mixed:
         if len(connectives) > 2:
-            return Formula(f"({text})")  # CMake pairs up a longer mix in a way that it doesn't document
-        # AND and OR bind alike, from the left: `a OR b AND c` is `(a OR b) AND c`.
+            return Formula(f"({text})")  # give up, because CMake doesn't document how it groups a longer mix
+        # AND and OR have equal precedence: `a OR b AND c` is `(a OR b) AND c`. So split at the last one.
         connectives = connectives[-1:]
 
     operands = []
@@ -179,25 +184,26 @@ def _comparison(text: str, left: str, operator_token: str, right: str, trials: T
     literal = right.strip('"')
     if not variable or not _VERSION.fullmatch(literal):
         return Formula(text)
+    # Ordering versions as strings is a mistake. Attach the corrected test, for the rule `string-version`.
     if prefix == _AS_STRINGS and op != "==":
         return Formula(text, as_versions=text.replace(operator_token, _AS_VERSIONS + operator["word"]))
 
     def holds_for(value: str) -> bool:
         return OPERATORS[op](_comparable(value, prefix), _comparable(literal, prefix))
 
-    def answer(version: Point | None) -> bool | None:
+    def evaluate(version: Point | None) -> bool | None:
         if version:
             return holds_for(_value_of(variable, version))
         if left.startswith("$"):
             return None  # an unset variable that is expanded without quotes leaves a syntax error
-        # Otherwise it counts as version 0. It is no number, and equals no string of digits.
+        # The toolkit is absent, so the variable is unset. VERSION_ operators treat it as 0, and the others are false.
         return prefix == _AS_VERSIONS and holds_for("0")
 
     name = variable[0].strip("${}")
     part = None
     if variable["part"] and literal.isdigit():
         part = PartComparison(name, variable["part"] == "MINOR", op, int(literal))
-    leaf = trials.leaf(text, _VARIABLES[variable["base"]].product, answer)
+    leaf = trials.leaf(text, _VARIABLES[variable["base"]].product, evaluate)
     return replace(leaf, presence=f"DEFINED {name}", part=part)
 
 

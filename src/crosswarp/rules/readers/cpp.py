@@ -1,6 +1,7 @@
 """Reads the C++ expressions that name a version macro, in code and in the bodies of macros.
 
-The condition of an `if` or an `if constexpr` may be dead. Any other expression is only searched for mistakes.
+Each becomes a formula (see formulas.py). Only the condition of an `if` or an `if constexpr` can be reported as dead.
+Any other expression is only checked for mistakes.
 """
 
 import re
@@ -13,16 +14,16 @@ from crosswarp.rules import settled
 from crosswarp.rules.checked_file import CheckedFile
 from crosswarp.rules.formulas import AND, C_SYNTAX, NOT, OR, Formula, PlacedTerm, VersionTest, part_comparison
 
-# How the names of version macros end: `_VERSION`, `_VER_MAJOR__`, `_ARCH__`. It is faster to find than whole names.
+# Suffixes of version macros: `_VERSION`, `_VER_MAJOR__`, `_ARCH__`. Searching for these is faster than for whole names.
 _VERSION_MACRO_END = re.compile(rb"_VER(?:SION|_M)\w*|_ARCH__")
 # A line that is a conditional directive or a `//` comment, with the lines that backslashes join to it.
 _LINE_WITHOUT_CODE = re.compile(rb"[ \t]*(?:#[ \t]*(?:if|el|endif)|//)(?>[^\n\\]++|\\\r?\n?)*+")
 
 _IF = r"\bif\s*(?:constexpr\s*)?\("
 _ASSIGNMENT = r"(?<![<>=!])=(?!=)"  # an `=` that is no part of a comparison
-_LOOSER_THAN_OR = rf"[?,]|{_ASSIGNMENT}"
-_CONNECTIVES = {OR: r"\|\||\bor\b", AND: r"&&|\band\b"}  # the loosest first
-# What an expression can't reach across.
+_LOOSER_THAN_OR = rf"[?,]|{_ASSIGNMENT}"  # the operators with lower precedence than `||`
+_CONNECTIVES = {OR: r"\|\||\bor\b", AND: r"&&|\band\b"}  # lowest precedence first
+# The tokens at which an expression starts or ends.
 _BOUNDARY = re.compile(rf"[;{{}},?:#]|{_ASSIGNMENT}|\breturn\b")
 _BRACKET = re.compile("[()]")
 # The name and the parameters after `#define`.
@@ -31,13 +32,13 @@ _MACRO_HEAD = re.compile(r"\s*\w+(?:\([^)]*\))?")
 _CALL_OPENING = re.compile(r"\w\s*\($")
 # `(` or `!(`, at the start of an expression.
 _GROUP_OPENING = re.compile(r"\s*(?P<negation>!|not\b)?\s*\(")
-# The body of an `if` that starts by giving up.
+# The body of an `if` whose first statement throws, asserts or exits. Such a test is meant to be constant.
 _STOPS_PROGRAM = re.compile(r"[\s{]*(?:throw\b|static_assert\b|(?:std::)?(?:abort|exit)\s*\()")
-_FARTHEST = 400  # how many characters on each side of a macro we take for its expression, at most
+_MAX_DISTANCE = 400  # how many characters on each side of a macro are searched for the ends of its expression
 
 
 class _Expression(Struct, frozen=True):
-    """Where an expression stands in the file."""
+    """The start and end offsets of an expression in the file."""
 
     start: int
     end: int
@@ -69,14 +70,15 @@ def read_conditions(file: CheckedFile) -> list[VersionTest]:
 
 
 def may_name_version_in_code(file: CheckedFile) -> bool:
-    """Tell, without lexing, whether a version macro stands anywhere but in a conditional directive or a comment."""
+    """Tell, without lexing, whether a version macro occurs outside conditional directives and `//` comment lines."""
     data = file.data
     names = tuple(name.encode() for name in file.project.macros.version_names)
     skipped_to = 0
-    for ending in _VERSION_MACRO_END.finditer(data):
-        if ending.start() < skipped_to or not data.endswith(names, 0, ending.end()):
+    for suffix in _VERSION_MACRO_END.finditer(data):
+        # Skip a match in a line that was already ruled out, and a suffix of some other name.
+        if suffix.start() < skipped_to or not data.endswith(names, 0, suffix.end()):
             continue
-        line = _LINE_WITHOUT_CODE.match(data, _logical_line_start(data, ending.start()))
+        line = _LINE_WITHOUT_CODE.match(data, _logical_line_start(data, suffix.start()))
         if not line:
             return True
         skipped_to = line.end()
@@ -104,15 +106,17 @@ class _Reader:
         """Yield each `if` condition, and each other expression, that names a version macro."""
         read_to = 0
         for match in re.finditer(f"(?P<if>{_IF})|{self._version_macro.pattern}", self.code.text):
+            # Skip the macros inside the previous expression.
             if match.start() < read_to:
                 continue
             directive = self.code.directive_at(match.start())
+            # Other directives are not C++ code. `#if` has its own rules.
             if directive and directive.keyword != "define":
                 continue
             if match["if"]:
                 expression = self._if_condition(match.end() - 1)
             elif directive and directive.name.encode() in self.scope.project.index.tested:
-                continue  # a macro that some `#if` tests is judged there
+                continue  # this defines a macro that some `#if` tests, so the comparison is judged at that `#if`
             else:
                 expression = self._expression_around(match.start(), directive)
             if expression:
@@ -120,7 +124,7 @@ class _Reader:
                 yield expression
 
     def _if_condition(self, opening: int) -> _Expression | None:
-        """Return the condition in the brackets that open here, if it names a version macro."""
+        """Return the condition in the parentheses that open at the offset `opening`, if it names a version macro."""
         closing = self.code.closing(opening)
         if not closing:
             return None
@@ -131,10 +135,10 @@ class _Reader:
         return _Expression(start, end, is_if_condition=True)
 
     def _expression_around(self, offset: int, define: lexer.Directive | None) -> _Expression:
-        """Find the widest stretch of names, numbers, operators and paired brackets around a macro."""
+        """Find the largest expression around the macro at `offset`. `define` is the enclosing `#define`, if any."""
         text = self.code.text
-        start = max(offset - _FARTHEST, 0)
-        end = min(offset + _FARTHEST, len(text))
+        start = max(offset - _MAX_DISTANCE, 0)
+        end = min(offset + _MAX_DISTANCE, len(text))
         if define:
             end = min(end, define.stop)
             head = _MACRO_HEAD.match(text, define.body)
@@ -150,24 +154,24 @@ class _Reader:
         return self._within_brackets(start, end, offset)
 
     def _within_brackets(self, start: int, end: int, offset: int) -> _Expression:
-        """Narrow a stretch around `offset`, so that it crosses no unpaired bracket and no bracket of a call."""
+        """Narrow a range around `offset`, so that it crosses no unpaired parenthesis, and stays inside a call's."""
         text = self.code.text
-        open_groups: list[int] = []  # where the inside of each bracket starts that is not closed yet
+        open_groups: list[int] = []  # a stack, with the offset after each `(` that is not closed yet
         for bracket in _BRACKET.finditer(text, start, end):
             if bracket[0] == "(":
                 open_groups.append(bracket.end())
             elif open_groups:
-                inside = open_groups.pop()
-                holds_offset = inside <= offset < bracket.start()
-                if holds_offset and _CALL_OPENING.search(text[start:inside]):
-                    return _Expression(inside, bracket.start())
+                content_start = open_groups.pop()
+                holds_offset = content_start <= offset < bracket.start()
+                if holds_offset and _CALL_OPENING.search(text[start:content_start]):
+                    return _Expression(content_start, bracket.start())
             elif bracket.start() < offset:
-                start = bracket.end()  # it was opened before the stretch
+                start = bracket.end()  # its `(` is before the range, so start after the `)`
             else:
                 return _Expression(start, bracket.start())
-        for inside in open_groups:
-            if inside <= offset:
-                start = max(start, inside)
+        for content_start in open_groups:
+            if content_start <= offset:
+                start = max(start, content_start)
         return _Expression(start, end)
 
     def formula(self, start: int, end: int) -> Formula:
@@ -181,16 +185,16 @@ class _Reader:
             if len(pieces) > 1:
                 return Formula(text, op, tuple(self.formula(*piece) for piece in pieces))
 
-        bare = code.text[start:end].rstrip()  # with no comments or literals
-        last = start + len(bare) - 1
-        group = _GROUP_OPENING.match(bare)
+        bare_code = code.text[start:end].rstrip()  # with no comments or literals
+        last = start + len(bare_code) - 1
+        group = _GROUP_OPENING.match(bare_code)
         if group and code.closing(start + group.end() - 1) == last:
             inner = self.formula(start + group.end(), last)
             if group["negation"]:
                 return Formula(text, NOT, (inner,))
             return inner
-        if self._version_macro.search(bare):
-            return self._comparison(text, bare, start)
+        if self._version_macro.search(bare_code):
+            return self._comparison(text, bare_code, start)
         return Formula(text)
 
     def _on_one_line(self, start: int, end: int) -> str:
@@ -198,24 +202,25 @@ class _Reader:
         without_comments = re.sub(lexer.COMMENT, " ", self.scope.source.text[start:end])
         return " ".join(lexer.readable(lexer.unsplice(without_comments)).split())
 
-    def _comparison(self, text: str, bare: str, offset: int) -> Formula:
+    def _comparison(self, text: str, bare_code: str, offset: int) -> Formula:
         """Make the leaf for a comparison, by evaluating it as if it stood in an `#if`."""
         scope = self.scope
-        term = scope.evaluate(bare, offset)
+        term = scope.evaluate(bare_code, offset)
         atoms = term.atoms()
         macros = settled.compared(scope, atoms)
         if not macros:
             return Formula(text)
 
-        compiled = scope.compiled_at(offset) & scope.viable_at(offset)
+        where_compiled = scope.compiled_at(offset) & scope.viable_at(offset)
+        # `home` is the builds that have this version, and `elsewhere` the other builds that evaluate the comparison.
         home = settled.domain(scope, macros, atoms, offset)
-        # Unlike a directive, code doesn't compile where a macro is undefined. So another backend counts only if it
-        # defines them all, as it does after hipify.
-        elsewhere = compiled & ~settled.home(macros)
+        # Unlike `#if`, C++ code doesn't compile if a macro is undefined. So another backend can evaluate the comparison
+        # only if it defines all the macros, as ROCm may after hipify.
+        elsewhere = where_compiled & ~settled.home(macros)
         for macro in macros:
             elsewhere &= is_defined(scope.macro_state.at(macro.name, offset))
         # If the macro's own backend never compiles this line, there is no version to judge it by.
-        axis = macros[0].axis if may(home & compiled) else None
+        axis = macros[0].axis if may(home & where_compiled) else None
         return Formula(
             text,
             axis=axis,

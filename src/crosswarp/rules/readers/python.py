@@ -1,6 +1,7 @@
 """Reads Python's tests of `torch.version.cuda`, `torch.version.hip` and `torch.__version__`.
 
-The reader jumps from one mention of a version to the next, and parses only the statement that holds it.
+For speed, the reader jumps from one mention of a version to the next, and parses only the statement that holds it.
+Each test becomes a formula (see formulas.py). PROBE is a made-up version, which shows what an expression computes.
 """
 
 import ast
@@ -31,7 +32,7 @@ _SYNTAX = Syntax("and", "or", "not ")
 _MAY_COMPARE_OR_BIND = re.compile(r"[<>=]|\b(?:in|startswith|return|def|import|as|global)\b")
 # `raise` or `sys.exit`, after any space and comments.
 _STOPS_PROGRAM = re.compile(r"(?>\s|#[^\n]*+)*+(?:raise\b|sys\.exit\b)")
-_LONGEST_QUOTE = 1000
+_LONGEST_QUOTE = 1000  # how many characters of source a finding shows, at most
 
 
 def read_conditions(file: CheckedFile) -> list[VersionTest]:
@@ -43,14 +44,14 @@ def read_conditions(file: CheckedFile) -> list[VersionTest]:
 
 
 class _Reader:
-    """Goes down one file, and turns its tests into formulas."""
+    """Scans one file from top to bottom, and turns its version tests into formulas."""
 
     def __init__(self, text: str, trials: Trials) -> None:
         self._text = text
         self._trials = trials
         self._names = VersionNames(text)
         self._comparisons: dict[tuple[object, ...], Formula] = {}
-        """Test files repeat a comparison many times, and it is slow to try one on every version."""
+        """A cache, because test files repeat a comparison many times, and evaluating one for every version is slow."""
 
     def conditions(self) -> Iterator[VersionTest]:
         position = 0
@@ -62,17 +63,17 @@ class _Reader:
             self._names.move_to(offset)
             statement = statement_at(self._text, position, offset)
             line += self._text.count("\n", position, statement.start)
-            written = self._text[statement.start : statement.end]
-            parsed = parse(written) if _MAY_COMPARE_OR_BIND.search(written) else None
+            statement_text = self._text[statement.start : statement.end]
+            parsed = parse(statement_text) if _MAY_COMPARE_OR_BIND.search(statement_text) else None
             if parsed:
                 yield from self._conditions_in(parsed, statement, line)
                 self._names.update(parsed.tree, statement)
             position = statement.end + 1
-            line += written.count("\n") + 1
+            line += statement_text.count("\n") + 1
 
     def _conditions_in(self, parsed: ParsedStatement, statement: LogicalLine, first_line: int) -> Iterator[VersionTest]:
         written_lines = self._text[statement.start : statement.end].split("\n")
-        # `ast` counts columns in bytes.
+        # `ast` counts columns in UTF-8 bytes, so keep these lines as bytes.
         parsed_lines = parsed.source.encode().split(b"\n")
         may_be_dead = not self._enforces_support(parsed.tree, statement)
         for test, is_asserted in _tests_in(parsed.tree):
@@ -87,7 +88,7 @@ class _Reader:
             )
 
     def _enforces_support(self, tree: ast.Module, statement: LogicalLine) -> bool:
-        """Tell whether a statement is an `if` that raises or exits."""
+        """Tell whether a statement is an `if` that raises or exits. Such a test is never reported as dead."""
         match tree.body:
             case [ast.If(body=[ast.Raise(), *_])]:
                 return True
@@ -109,10 +110,11 @@ class _Reader:
         if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
             return Formula(text, NOT, (self._formula(node.operand, lines),))
         if isinstance(node, ast.IfExp | ast.NamedExpr | ast.Lambda):
-            return Formula(f"({text})")  # these bind more loosely than `or`, so a suggestion needs the brackets
+            return Formula(f"({text})")  # lower precedence than `or`, so a suggestion needs the parentheses
         if not _is_test(node):
             return Formula(text)
 
+        # The same text can mean something else once a variable is rebound, so the key includes the variables.
         key = (text, *self._names.values.items())
         if key not in self._comparisons:
             try:
@@ -128,7 +130,7 @@ class _Reader:
         is_identity_test = isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.Is | ast.IsNot)
         if not expression.product or is_identity_test:
             return Formula(text)
-        expression.value_for(PROBE)  # to raise now, if it fails for any version
+        expression.value_for(PROBE)  # raise now if the expression can't be evaluated at all
 
         part = None
         if isinstance(node, ast.Compare) and type(node.ops[0]) in COMPARISON_SYMBOLS:
@@ -139,17 +141,17 @@ class _Reader:
             if len(node.ops) == 1:
                 part = sides.part()
 
-        def answer(version: Point | None) -> bool | None:
+        def evaluate(version: Point | None) -> bool | None:
             try:
                 return bool(expression.value_for(version))
             except PYTHON_ERRORS:
                 return None
 
-        return replace(self._trials.leaf(text, expression.product, answer), part=part)
+        return replace(self._trials.leaf(text, expression.product, evaluate), part=part)
 
 
 class _Sides:
-    """The two sides of a comparison, turned so that the version is on the left, and evaluated for the probe."""
+    """The two sides of a comparison, swapped if needed to put the version on the left, and evaluated for PROBE."""
 
     def __init__(self, node: ast.Compare, names: VersionNames) -> None:
         left = node.left
@@ -193,7 +195,7 @@ def _tests_in(tree: ast.Module) -> Iterator[tuple[ast.expr, bool]]:
             parents = [node]
             if isinstance(node, ast.expr) and _is_test(node):
                 yield node, is_asserted
-                # The operands of its `and`, `or` and `not` are part of this test. Only what is inside them is new.
+                # The operands of `and`, `or` and `not` belong to this test, so look for more tests only inside them.
                 parents = list(_operands(node))
             children: list[ast.AST] = []
             for parent in parents:
@@ -220,7 +222,7 @@ def _operands(node: ast.expr) -> Iterator[ast.expr]:
 
 
 def _version_in_strings(value: object) -> str | None:
-    """Return the version that a string such as "12.4", or a list such as ["12", "4"], spells."""
+    """Return the version in a string such as "12.4" or a list such as ["12", "4"]. Return None for other values."""
     pieces: list[Any] = list(value) if isinstance(value, list | tuple) else [value]
     if pieces and all(isinstance(piece, str) and piece[:1].isdigit() for piece in pieces):
         return ".".join(pieces)

@@ -1,8 +1,8 @@
-"""Follows the names that a Python file gives to a version.
+"""Tracks the variables and functions in a Python file that hold a version.
 
-After `major, minor = torch.version.cuda.split(".")`, a test of `major` is a version test too. A variable is followed to
-the end of the block that binds it, or until it is bound again. A function that only returns a version is followed to
-the end of the file, under a name such as `cuda_version()`.
+After `major, minor = torch.version.cuda.split(".")`, a test of `major` is a version test too. A variable is tracked to
+the end of the block that assigns it, or until it is assigned again. A function that only returns a version is tracked
+to the end of the file, under a name with parentheses, such as `cuda_version()`.
 """
 
 import ast
@@ -23,17 +23,17 @@ _TORCH_VERSION = re.compile(r"torch\.(?:version\.|__version__)")
 _FUNCTION_WITHOUT_PARAMETERS = re.compile(r"def (?P<name>\w+)\(\)[^\n]*\n(?:[ \t]*\n)*(?P<indent>[ \t]*)")
 # A `return`, or a line with no indent, which ends the function.
 _LEAVES_FUNCTION = re.compile(r"\breturn\b|\n\S")
-_MOST_NAMES = 50  # each name costs a search for every statement that is read
+_MOST_NAMES = 50  # a limit on tracked names, because each costs one regex search for every statement that is read
 
 
 class VersionNames:
-    """The names that hold a version, at the point that a reader has come to in a file."""
+    """The names that hold a version at the reader's current position in a file."""
 
     def __init__(self, text: str) -> None:
         self.values: dict[str, VersionExpression] = {}
         self._text = text
         self._ends: dict[str, int] = {}
-        """The offset up to which each name is followed."""
+        """The offset up to which each name is tracked."""
 
     def next_mention(self, position: int) -> int | None:
         """Find the next offset where one of torch's version attributes, or one of these names, is written."""
@@ -42,10 +42,11 @@ class VersionNames:
         for name in self.values:
             word = name.removesuffix("()")
             limit = self._ends[name]
+            # Only a mention before the nearest one so far matters, so the search can stop there.
             if nearest is not None:
                 limit = min(limit, nearest + len(word))
-            # The word, but not as the end of a longer name. A pattern that starts with plain text is much faster,
-            # so the look behind comes last.
+            # Match the word, but not as an attribute or the suffix of a longer name. The lookbehind comes last,
+            # because a regex that starts with literal text is much faster.
             match = re.compile(rf"{word}\b(?<![\w.]{word})").search(self._text, position, limit)
             if match:
                 nearest = match.start()
@@ -56,14 +57,14 @@ class VersionNames:
         self.values = {name: value for name, value in self.values.items() if self._ends[name] > offset}
 
     def update(self, tree: ast.Module, statement: LogicalLine) -> None:
-        """Learn the names that a statement gives to a version, and forget those that it gives to something else."""
+        """Start tracking the names to which a statement assigns a version, and drop the other names that it rebinds."""
         try:
-            bound = self._bindings(tree, statement)
+            bindings = self._bindings(tree, statement)
         except CannotEvaluate:
-            bound = {}
+            bindings = {}
         for name in _names_bound(tree):
             self.values.pop(name, None)
-        for name, expression in bound.items():
+        for name, expression in bindings.items():
             if len(self.values) >= _MOST_NAMES or not _holds_version(expression):
                 continue
             # Without the cache, a chain of names that each use the last one twice would take exponential time.
@@ -87,10 +88,10 @@ class VersionNames:
         return {}
 
     def _function_ending_in(self, statement: LogicalLine) -> str | None:
-        """Name the top-level function with no parameters that always ends in this `return`, if there is one."""
+        """Return the name of the top-level function with no parameters that always ends in this `return`, if any."""
         function_start = self._text.rfind("\ndef ", 0, statement.start) + 1
         before = self._text[function_start : statement.start]
-        # The `return` may be the body's first line, so its indent is added.
+        # Append the statement's indent, because the regex needs it if the `return` is the body's first line.
         head = _FUNCTION_WITHOUT_PARAMETERS.match(before + " " * statement.indent)
         if not head or _LEAVES_FUNCTION.search(before):
             return None
@@ -99,13 +100,13 @@ class VersionNames:
 
 
 def _unpacked(targets: list[ast.expr], whole: VersionExpression) -> dict[str, VersionExpression]:
-    """Map the names in `major, minor, *rest = whole` to their items, up to the first that is no plain name."""
-    bound = {}
+    """Map the names in `major, minor, *rest = whole` to their items. Stop at the first target that is no plain name."""
+    bindings = {}
     for index, target in enumerate(targets):
         if not isinstance(target, ast.Name):
             break
-        bound[target.id] = _item(whole, index)
-    return bound
+        bindings[target.id] = _item(whole, index)
+    return bindings
 
 
 def _item(whole: VersionExpression, index: int) -> VersionExpression:
@@ -126,10 +127,11 @@ def _names_bound(tree: ast.Module) -> list[str]:
 
 
 def _holds_version(expression: VersionExpression) -> bool:
-    """Tell whether a value is a version or a part of one. The result of a test is not: it was judged where it stood."""
+    """Tell whether a value is a version or a part of one. A bool is not: its test was already judged in place."""
     if not expression.product:
         return False
     try:
+        # PROBE is a made-up version. Any version would show the value's type.
         return not isinstance(expression.value_for(PROBE), bool)
     except (CannotEvaluate, *PYTHON_ERRORS):
         return False

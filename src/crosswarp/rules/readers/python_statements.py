@@ -2,9 +2,9 @@
 
 A statement here is a logical line: it ends at the first line break that is in no bracket and no string.
 
-Parsing whole files would be simpler, but those that test a version are often huge test files. On PyTorch 1.13.1, `ast`
-takes 0.7 s of CPU time for just the 24 files that a search shows to compare a version or to give it a name. That is
-a third of all that `guards` takes, and this module takes 0.05 s.
+Parsing whole files would be simpler, but files that test a version are often huge test files. On PyTorch 1.13.1, `ast`
+takes 0.7 s of CPU time for just the 24 files that compare a version or assign it to a name. That is a third of the
+total time of `guards`. This module takes 0.05 s.
 """
 
 import ast
@@ -13,7 +13,7 @@ import warnings
 from functools import cache
 from typing import NamedTuple
 
-_DEEPEST_SKIPPED = 3  # how deeply a line may nest its brackets and still be skipped by the fast pattern
+_DEEPEST_SKIPPED = 3  # the deepest nesting of brackets that the regex of `_simple_lines` can skip
 
 
 def _string_pattern(quote: str) -> str:
@@ -26,7 +26,8 @@ def _string_pattern(quote: str) -> str:
 _STRING = _string_pattern('"') + "|" + _string_pattern("'")
 # Text with no quote, comment, backslash, bracket or line break.
 _PLAIN = r"""[^"'\#\\()\[\]{}\n]++"""
-_UP_TO_NEXT_MARK = re.compile(
+# Skips to the next character that affects where a statement ends, and captures it as `mark`.
+_UP_TO_NEXT_DELIMITER = re.compile(
     rf"""
     (?>
         {_PLAIN}
@@ -44,7 +45,7 @@ _UNPARSABLE_START = re.compile(r"\s*(?:@|el(?=if\b))?")
 
 
 class LogicalLine(NamedTuple):
-    """Where a logical line stands in its file."""
+    """The offsets of a logical line in its file, and its indent in characters."""
 
     start: int
     end: int
@@ -63,7 +64,7 @@ def statement_at(text: str, start: int, offset: int) -> LogicalLine:
     """Find the statement that holds an offset. `start` is the start of that statement, or of any earlier one."""
     while True:
         skipped = _simple_lines().match(text, start, offset)
-        assert skipped
+        assert skipped  # the regex also matches zero lines
         start = skipped.end()
         end = _statement_end(text, start)
         if end >= offset:
@@ -77,11 +78,11 @@ def statement_at(text: str, start: int, offset: int) -> LogicalLine:
 def _simple_lines() -> re.Pattern[str]:
     """Build the pattern for a run of lines that are each a whole statement, like `x = f(a[0], "b")  # c`.
 
-    Most lines are such, and one match skips them far faster than the loop in `_statement_end` would.
+    Most lines are like that, and one match skips them far faster than the loop in `_statement_end` would.
     """
     simple_string = r"\"(?!\"\")[^\"\\\n]*+\"|'(?!'')[^'\\\n]*+'"  # on one line, and with no escapes
     code = rf"(?>{_PLAIN}|{simple_string})*+"
-    # A pattern can't count brackets, so each round allows one more level of them.
+    # A regex can't count brackets, so each iteration allows one more level of nesting.
     for _ in range(_DEEPEST_SKIPPED):
         bracketed = rf"[(\[{{]{code}[)\]}}]"
         code = rf"(?>{_PLAIN}|{bracketed}|{simple_string})*+"
@@ -89,8 +90,9 @@ def _simple_lines() -> re.Pattern[str]:
 
 
 def _statement_end(text: str, start: int) -> int:
+    """Find the offset of the first line break outside brackets and strings, or else the end of the text."""
     depth = 0
-    for match in _UP_TO_NEXT_MARK.finditer(text, start):
+    for match in _UP_TO_NEXT_DELIMITER.finditer(text, start):
         mark = match["mark"]
         if not mark or (mark == "\n" and depth <= 0):
             return match.start("mark")
@@ -105,7 +107,7 @@ def block_end(text: str, statement: LogicalLine) -> int:
     """Find the end of the block that a statement is in: the next line of code that is indented less."""
     if statement.indent == 0:
         return len(text)
-    # A comment or a closing bracket may stand further left without ending the block.
+    # A comment or a closing bracket may be indented less without ending the block.
     outer_line = re.compile(rf"\n[ \t]{{0,{statement.indent - 1}}}[^\s#)\]}}]")
     match = outer_line.search(text, statement.end)
     return match.start() if match else len(text)
@@ -119,6 +121,6 @@ def parse(line: str) -> ParsedStatement | None:
         try:
             with warnings.catch_warnings(action="ignore"):  # such as for an invalid escape in the project's string
                 return ParsedStatement(ast.parse(source), source)
-        except (SyntaxError, ValueError, MemoryError):
+        except (SyntaxError, ValueError, MemoryError):  # the last two: a NUL byte, and nesting that is too deep
             continue
     return None

@@ -1,7 +1,9 @@
 """Evaluates a Python expression for a given version, without running any of the project's code.
 
 For CUDA 12.4, `int(torch.version.cuda.split(".")[0]) >= 11` is worked out step by step: "12.4", ["12", "4"], "12", 12,
-True. Only the operations that people use on versions are known. Any other raises CannotEvaluate.
+True. Only the operations that people use on versions are supported. Any other raises CannotEvaluate.
+
+A *product* is what a version belongs to: torch, CUDA or ROCm. A `Point` is a version as (major, minor, patch).
 """
 
 import ast
@@ -20,12 +22,12 @@ from crosswarp.rules.formulas import OPERATORS
 from crosswarp.rules.readers.trials import TORCH, padded
 
 PYTHON_ERRORS = (TypeError, ValueError, AttributeError, LookupError, ArithmeticError)
-"""What an expression raises where it would fail in the project too, such as `None.split(".")`."""
+"""The exceptions of an expression that would also fail when the project runs it, such as `None.split(".")`."""
 
 PROBE_MAJOR = 71
 PROBE_MINOR = 83
 PROBE = (PROBE_MAJOR, PROBE_MINOR, 0)
-"""A made-up version for finding out what an expression is. If it comes to 83, it is the minor."""
+"""A made-up version with unusual numbers. An expression that evaluates to 83 for it must be the minor version."""
 
 COMPARISON_SYMBOLS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="}
 _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
@@ -39,13 +41,13 @@ _ARITHMETIC = {ast.Add: operator.add, ast.Mult: operator.mul, ast.FloorDiv: oper
 _STRING_METHODS = frozenset(("split", "rsplit", "partition", "startswith", "strip", "replace"))
 _VERSION_ATTRIBUTES = frozenset(("major", "minor", "micro", "release", "base_version"))
 
-# No expression may use up our time or memory.
+# Limits on the nodes evaluated and on the length of a value's repr, so that no expression exhausts time or memory.
 _MOST_STEPS = 1000
 _LONGEST_VALUE = 1000
 
 
 class CannotEvaluate(Exception):
-    """The expression depends on more than one product's version, or does something that we don't follow."""
+    """The expression depends on more than one product's version, or uses an operation that we don't support."""
 
 
 class VersionExpression(Struct, frozen=True):
@@ -84,7 +86,7 @@ class _ParsedVersion:
         return self.base_version
 
 
-# By the last part of the name, so that `version.parse` and `packaging.version.parse` are both found.
+# Keyed by the last part of the dotted name, so that `version.parse` and `packaging.version.parse` are both found.
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "int": int,
     "float": float,
@@ -110,7 +112,7 @@ def _hip_text(version: Point | None) -> str | None:
     if version is None:
         return None
     major, minor, patch = version
-    return f"{major}.{minor}.{patch}-0"  # a real one ends in a commit's hash
+    return f"{major}.{minor}.{patch}-0"  # the 0 replaces the commit hash that ends a real `torch.version.hip`
 
 
 def _torch_text(version: Point | None) -> str:
@@ -127,21 +129,24 @@ _TORCH_ATTRIBUTES = {
 
 
 def read_expression(node: ast.expr, names: Mapping[str, VersionExpression]) -> VersionExpression:
-    """Turn an expression into a function of a version. `names` are the file's variables that hold one."""
-    known = {**_TORCH_ATTRIBUTES, **names}
+    """Turn an expression into a function of a version. `names` are the file's variables that hold a version."""
+    version_names = {**_TORCH_ATTRIBUTES, **names}
     products = set()
     for part in ast.walk(node):
         name = _dotted_name(part)
-        if name in known:
-            products.add(known[name].product)
+        if name in version_names:
+            products.add(version_names[name].product)
     if len(products) > 1:
         raise CannotEvaluate
     product = products.pop() if products else None
-    return VersionExpression(product, lambda version: _Evaluator(known, version).value(node))
+    return VersionExpression(product, lambda version: _Evaluator(version_names, version).value(node))
 
 
 def _dotted_name(node: ast.AST) -> str:
-    """Spell a name such as `torch.version.cuda` or `cuda_version()`. Anything else in it is spelled `?`."""
+    """Return a node's dotted name, such as `torch.version.cuda` or `cuda_version()`.
+
+    A part that is no name becomes `?`, so that the result matches no known name.
+    """
     if isinstance(node, ast.Name):
         return node.id
     if isinstance(node, ast.Attribute):
@@ -154,8 +159,8 @@ def _dotted_name(node: ast.AST) -> str:
 class _Evaluator:
     """Evaluates one expression for one version."""
 
-    def __init__(self, known: Mapping[str, VersionExpression], version: Point | None) -> None:
-        self._known = known
+    def __init__(self, version_names: Mapping[str, VersionExpression], version: Point | None) -> None:
+        self._version_names = version_names
         self._version = version
         self._steps = 0
         self._loop_variables: dict[str, Any] = {}
@@ -174,7 +179,7 @@ class _Evaluator:
         return [self.value(node) for node in nodes]
 
     def _indexable(self, node: ast.expr) -> Any:
-        """Evaluate something that is sliced or split. `torch.__version__` then acts as the string that it also is."""
+        """Evaluate something that is sliced or split. A parsed version becomes a str, as `torch.__version__` is one."""
         result = self.value(node)
         if isinstance(result, _ParsedVersion):
             return str(result)
@@ -188,8 +193,8 @@ class _Evaluator:
                 return constant
             case ast.Name(name) if name in self._loop_variables:
                 return self._loop_variables[name]
-            case ast.Name() | ast.Attribute() | ast.Call() if _dotted_name(node) in self._known:
-                return self._known[_dotted_name(node)].value_for(self._version)
+            case ast.Name() | ast.Attribute() | ast.Call() if _dotted_name(node) in self._version_names:
+                return self._version_names[_dotted_name(node)].value_for(self._version)
             case ast.Attribute(owner, name) if name in _VERSION_ATTRIBUTES:
                 return getattr(self.value(owner), name)
             case ast.Tuple(items) | ast.Set(items):
