@@ -33,7 +33,7 @@ class InfrastructureError(UnavailableError):
 
 
 class BadInput(Exception):
-    """A source file that can't be read. It is reported with this line, and the scan goes on."""
+    """A source file that can't be read. It is reported as a finding at `line`, and the scan continues."""
 
     def __init__(self, message: str, line: int = 1) -> None:
         super().__init__(message)

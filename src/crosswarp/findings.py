@@ -9,9 +9,13 @@ class Kind(StrEnum):
     """The kinds that `guards` reports. Other commands have their own."""
 
     WRONG = "wrong"
+    """The guard has a mistake."""
     DEAD = "dead"
+    """The guard has the same answer in every supported configuration, and can be removed."""
     KEPT = "kept"
+    """The guard would be dead, but some other build needs it."""
     UNTESTED = "untested"
+    """No variant compiles the branch."""
     UNREADABLE = "unreadable"
 
 
@@ -24,7 +28,7 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     rule: str
     message: str
     source: str = ""
-    """The line that it is about."""
+    """The text of the source line."""
     suggestion: str | None = None
     fixable: bool = False
     """Whether `--fix` applies the suggestion."""

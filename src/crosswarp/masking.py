@@ -9,8 +9,9 @@ from urllib.parse import unquote
 MASK = "***"
 # A shorter value is likely a setting such as `1` or `Release`, and masking it would garble the text around it.
 _SHORTEST_VALUE = 8
-_SHORTEST_CREDENTIAL = 4
+_SHORTEST_CREDENTIAL = 4  # a lower limit, for a forwarded variable whose name marks it as a credential
 
+# Names of environment variables that hold credentials. TOKENIZERS_PARALLELISM and the like don't.
 _CREDENTIAL_NAME = re.compile(
     r"TOKEN(?!IZER)|SECRET|PASSWORD|PASSWD|CREDENTIAL|(API|ACCESS|PRIVATE)_?KEY|_(KEY|PASS|PAT)$", re.IGNORECASE
 )
@@ -21,7 +22,7 @@ _TOKEN_SHAPES = re.compile(
     | \bpypi-[\w-]{50,}
     | \bhf_[A-Za-z0-9]{30,}                                 # Hugging Face
     | \b(?:AKIA|ASIA)[A-Z0-9]{16}\b                         # AWS
-    | (?<=://)[^\s/@]{1,2000}(?=@)                          # the login in an address
+    | (?<=://)[^\s/@]{1,2000}(?=@)                          # `user:password` in a URL
     | (?i:(?<=authorization:\ )(?:basic|bearer|token)\ \S+)
     """,
     re.VERBOSE | re.ASCII,
@@ -29,7 +30,7 @@ _TOKEN_SHAPES = re.compile(
 
 
 def secrets_for_log(passed_on: Mapping[str, str]) -> list[str]:
-    """List what a step's log must not show: the variables that the step was passed, and the mirrors' logins."""
+    """List what a step's log must not show: its forwarded variables' values, and logins for package mirrors."""
     secrets = _lines(_mirror_logins(), _SHORTEST_VALUE)
     for name, value in passed_on.items():
         if _CREDENTIAL_NAME.search(name):
@@ -58,17 +59,17 @@ def secret_values() -> list[str]:
 
 
 def _mirror_logins() -> list[str]:
-    """Find the logins in the mirrors' addresses. Installers print those, and not all of them hide the password."""
+    """Find the logins in the URLs of package mirrors, because installers print the URLs, some with the password."""
     logins = []
-    for name, address in os.environ.items():
+    for name, url in os.environ.items():
         if name.startswith(("CROSSWARP_", "PIP_")):
-            logins += re.findall(r"://([^/\s]+)@", address)
-            logins += re.findall(r"://[^/\s]+/t/([^/\s]+)/", address)  # conda puts its token in the path
-    forms = []
+            logins += re.findall(r"://([^/\s]+)@", url)
+            logins += re.findall(r"://[^/\s]+/t/([^/\s]+)/", url)  # conda puts its token in the path
+    spellings = []
     for login in logins:
         password = login.rpartition(":")[2]
-        forms += [login, unquote(login), password]
-    return forms
+        spellings += [login, unquote(login), password]
+    return spellings
 
 
 def _lines(values: Iterable[str], shortest: int) -> list[str]:
@@ -82,5 +83,5 @@ def _lines(values: Iterable[str], shortest: int) -> list[str]:
 
 
 def _longest_first(secrets: list[str]) -> list[str]:
-    """Order secrets so that one which holds another is masked whole."""
+    """Sort the longest first, so that a secret which contains a shorter secret is masked whole."""
     return sorted(secrets, key=len, reverse=True)

@@ -1,4 +1,4 @@
-"""Remembers the answers of probes, each of which costs a container or a process."""
+"""A disk cache for probes: small scripts that inspect an environment, and need a container or a process to run."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -19,10 +19,10 @@ def remembered(
     should_cache: Callable[[Remembered], bool],
     fresh: bool = False,
 ) -> Remembered:
-    """Return the answer that is stored under a key, or else ask.
+    """Return the answer that is cached under a key, or else call `ask`.
 
     `cache_key` must hold all that the answer depends on. An answer is stored only if `should_cache` says that it would
-    be the same next time. With `fresh`, a stored one is not used.
+    be the same next time. With `fresh`, `ask` is called even if an answer is cached.
     """
     path = cache_dir("probes") / digest(cache_key)
     if not fresh:

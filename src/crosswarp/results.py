@@ -43,14 +43,16 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     cached: bool = False
     cause: Cause | None = None
     reason: str | None = None
-    """Why it did not run; for a `bench` check, why it has no verdict, or what that leaves out."""
+    """Why it did not run; for a `bench` check, why it has no verdict, or which benchmarks weren't compared."""
     unaffected: bool = False
     """It did not run because `--since` found that the change can't affect it."""
     required: bool = True
+    """Whether the run exits 3 if the step gives no verdict."""
     canary: bool = False
+    """Whether the variant is a canary: its failures are reported, but never change the exit code."""
     commit: str | None = None
     dirty: bool = False
-    """Whether what the step, or its build, saw differs from `commit`."""
+    """Whether the inputs of the step, or of its build, had uncommitted changes."""
     time: float = 0
     """When it ended, in seconds since 1970."""
     seconds: float = 0
@@ -73,12 +75,12 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     """The commit that a `bench` check compared with."""
     comparisons: tuple[SpeedComparison, ...] = ()
     excused: bool = False
-    """It is `measured` and owes no more: the gate ruled out a large slowdown, or the check has `baseline: none`."""
+    """Whether `measured` is acceptable: a large slowdown was ruled out, or the check has `baseline: none`."""
     metrics: dict[str, float] = {}
 
     @property
     def is_missed(self) -> bool:
-        """Whether the run needed an answer from this step, and got none."""
+        """Whether the step was required and gave no verdict."""
         if self.canary or not self.required:
             return False
         if self.status is Status.MEASURED:
@@ -87,7 +89,7 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def is_an_outcome(self) -> bool:
-        """Whether it says something of the sources. A step that was left out, and could be, does not."""
+        """Whether the result says something about the sources. An optional step that was skipped does not."""
         # A check with test counts was started, even if it then skipped every test.
         return self.status is not Status.NOT_RUN or self.is_missed or self.tests is not None
 
@@ -99,7 +101,7 @@ def refuse_newer(schema: int, path: Path) -> None:
 
 
 def nothing_could_run(results: Iterable[Result]) -> bool:
-    """Tell whether no step ran, and `--since` was not the reason for any."""
+    """Tell whether no step ran, and none of them was skipped on purpose by `--since`."""
     return all(result.status is Status.NOT_RUN and not result.unaffected for result in results)
 
 

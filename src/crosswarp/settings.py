@@ -5,53 +5,55 @@ from pathlib import Path
 
 
 def cache_folder() -> Path:
-    named = _text("CROSSWARP_CACHE_DIR")
-    if named:
-        return Path(named).expanduser().absolute()
+    path = _variable("CROSSWARP_CACHE_DIR")
+    if path:
+        return Path(path).expanduser().absolute()
     import platformdirs
 
     return Path(platformdirs.user_cache_dir("crosswarp")).absolute()
 
 
 def cache_size() -> str:
-    return _text("CROSSWARP_CACHE_SIZE") or "5G"
+    return _variable("CROSSWARP_CACHE_SIZE") or "5G"
 
 
 def runtime() -> str:
-    return _text("CROSSWARP_RUNTIME") or "auto"
+    return _variable("CROSSWARP_RUNTIME") or "auto"
 
 
 def base_image(suite: str) -> str:
-    template = _text("CROSSWARP_BASE_IMAGE") or "debian:{suite}-slim"
+    """Return the container base image for a Debian release, such as `bookworm`."""
+    template = _variable("CROSSWARP_BASE_IMAGE") or "debian:{suite}-slim"
     return template.replace("{suite}", suite)
 
 
 def network() -> str | None:
-    return _text("CROSSWARP_NETWORK")
+    """Return the engine's network for containers and image builds."""
+    return _variable("CROSSWARP_NETWORK")
 
 
 def index_url() -> str | None:
-    return _text("CROSSWARP_INDEX_URL")
+    return _variable("CROSSWARP_INDEX_URL")
 
 
 def torch_index() -> str:
-    address = _text("CROSSWARP_TORCH_INDEX") or "https://download.pytorch.org/whl"
-    return address.rstrip("/")
+    url = _variable("CROSSWARP_TORCH_INDEX") or "https://download.pytorch.org/whl"
+    return url.rstrip("/")
 
 
 def conda_channel() -> str | None:
-    return _text("CROSSWARP_CONDA_CHANNEL")
+    return _variable("CROSSWARP_CONDA_CHANNEL")
 
 
 def ca_bundle() -> Path | None:
-    named = _text("CROSSWARP_CA_BUNDLE")
-    if named:
-        return Path(named).absolute()
+    path = _variable("CROSSWARP_CA_BUNDLE")
+    if path:
+        return Path(path).absolute()
     return None
 
 
 def github_login() -> str | None:
-    return _text("CROSSWARP_GITHUB_LOGIN")
+    return _variable("CROSSWARP_GITHUB_LOGIN")
 
 
 def in_ci() -> bool:
@@ -59,8 +61,8 @@ def in_ci() -> bool:
 
 
 def wants_colour() -> bool:
-    return not _text("NO_COLOR")
+    return not _variable("NO_COLOR")
 
 
-def _text(name: str) -> str | None:
+def _variable(name: str) -> str | None:
     return os.environ.get(name) or None

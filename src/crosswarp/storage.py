@@ -18,16 +18,20 @@ from crosswarp.matrix import values
 
 RESULTS_FOLDER = ".crosswarp"
 UNSEEN_FOLDERS = frozenset({".git", ".nox", "__pycache__", RESULTS_FOLDER})
-"""Never inputs of a step, whatever git says of them."""
+"""Folders that are never inputs of a step, even if git tracks them."""
+
+# The prefixes with which `file_digest` marks a symlink and an executable file.
+LINK_HASH_PREFIX = "link:"
+EXECUTABLE_HASH_PREFIX = "x:"
 
 
 def cache_dir(*parts: str) -> Path:
-    """Make a folder in the user's cache."""
+    """Create and return a folder in the user's cache. `v1` is the version of the cache's layout."""
     return own_folder(settings.cache_folder() / "v1", *parts)
 
 
 def cache_limit() -> int:
-    """Give the most bytes that cached steps may take. Object files may take as many again."""
+    """Give the most bytes that cached steps may take. The compiler cache has a separate limit of the same size."""
     try:
         return values.size(settings.cache_size())
     except ValueError as error:
@@ -37,11 +41,11 @@ def cache_limit() -> int:
 def own_folder(root: Path, *parts: str) -> Path:
     """Make a folder below `root`, and have git ignore `root` unless that already holds other files."""
     root.mkdir(parents=True, exist_ok=True)
-    marker = root / ".gitignore"
+    gitignore = root / ".gitignore"
     entries = list(root.iterdir())
-    # An empty .gitignore with nothing beside it is ours too: a kill or a full disk cut it short.
-    if not entries or (entries == [marker] and not marker.lstat().st_size):
-        marker.write_text("*\n")
+    # An empty .gitignore with nothing beside it is rewritten: an earlier run was killed or ran out of disk.
+    if not entries or (entries == [gitignore] and not gitignore.lstat().st_size):
+        gitignore.write_text("*\n")
     folder = root.joinpath(*parts)
     folder.mkdir(parents=True, exist_ok=True)
     return folder
@@ -49,12 +53,12 @@ def own_folder(root: Path, *parts: str) -> Path:
 
 def digest(*parts: object) -> str:
     """Hash any values. Exports hold such hashes, so the same values must always give the same one."""
-    return hashlib.sha256(msgspec.json.encode(parts, enc_hook=_plain, order="sorted")).hexdigest()
+    return hashlib.sha256(msgspec.json.encode(parts, enc_hook=_json_fallback, order="sorted")).hexdigest()
 
 
-def _plain(value: object) -> object:
+def _json_fallback(value: object) -> object:
     """Convert what JSON has no form for, such as a Version or a Path."""
-    if isinstance(value, tuple):
+    if isinstance(value, tuple):  # msgspec doesn't encode subclasses of tuple, such as Version
         return list(value)
     return str(value)
 
@@ -71,18 +75,18 @@ def with_utf8_keys(digests: dict[str, str]) -> dict[str, str]:
 def file_digest(path: Path) -> str:
     """Hash all that a build can see of a file: the bytes, the executable bit, and where a link points."""
     if path.is_symlink():
-        return "link:" + hashlib.sha256(os.fsencode(path.readlink())).hexdigest()
+        return LINK_HASH_PREFIX + hashlib.sha256(os.fsencode(path.readlink())).hexdigest()
     with path.open("rb") as stream:
         content = hashlib.file_digest(stream, "sha256").hexdigest()
         is_executable = os.fstat(stream.fileno()).st_mode & stat.S_IXUSR
     if is_executable:
-        return f"x:{content}"
+        return EXECUTABLE_HASH_PREFIX + content
     return content
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a path to write to, which then replaces `path` at one stroke. A link there is replaced, not followed."""
+    """Yield a path to write to, which then replaces `path` atomically. A symlink there is replaced, not followed."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
@@ -114,9 +118,9 @@ def remove_tree(folder: Path) -> None:
 
 
 def discard(folder: Path) -> None:
-    """Remove a folder at one stroke, by moving it aside first.
+    """Remove a folder atomically, by moving it aside first.
 
-    If we are killed, what is left is hidden from git, and goes with the next call.
+    If the process is killed, git ignores the leftovers, and the next call removes them.
     """
     trash = folder.with_name(f".{folder.name}.discarded")
     remove_tree(trash / "old")

@@ -9,7 +9,7 @@ from typing import Self
 
 import msgspec
 
-_MOST_NUMBERS = 4
+_MAX_NUMBERS = 4
 # `12`, `v12.4.1` or `12.x`. The group has the numbers alone.
 _VERSION = r"[vV]?([0-9]{1,10}(?:\.[0-9]{1,10}){0,3})(?:\.[*xX])?"
 # One part of a range, such as `>=11.8,` or `11.8+`. The groups are the operator, the numbers and the plus sign.
@@ -59,7 +59,7 @@ class Version(tuple[int, ...]):
 
 def _family(version: tuple[int, ...]) -> tuple[FullVersion, FullVersion]:
     """Give the first version of a family and the first one after it: 12.4.0.0 and 12.5.0.0 for 12.4."""
-    zeros = (0,) * (_MOST_NUMBERS - len(version))
+    zeros = (0,) * (_MAX_NUMBERS - len(version))
     first = (*version, *zeros)
     after = (*version[:-1], version[-1] + 1, *zeros)
     return first, after
@@ -81,8 +81,8 @@ class Range(msgspec.Struct, frozen=True):
         text = text.strip()
         if text.lower() in ("*", "any", "true"):
             return ANY
-        unread = _CLAUSE.sub("", text)
-        if not text or unread:
+        unparsed = _CLAUSE.sub("", text)
+        if not text or unparsed:
             raise ValueError(f'{text!r} is not a version range; write it like ">=12.0" or ">=6.1,<7"')
 
         lows = []
@@ -108,7 +108,7 @@ class Range(msgspec.Struct, frozen=True):
                     _, after_parent = _family(version[:-1])
                     lows.append(first)
                     highs.append(after_parent)
-                case _:
+                case _:  # `==12.4`, or a bare `12.4`: the whole family
                     lows.append(first)
                     highs.append(after)
 
@@ -119,7 +119,7 @@ class Range(msgspec.Struct, frozen=True):
         return cls(text, low, high, tuple(holes))
 
     def __contains__(self, version: tuple[int, ...]) -> bool:
-        """Tell whether the range holds any version of this one's family."""
+        """Tell whether the range holds any version in the family of `version`."""
         # Cut the family down to the part that is in the range, and see whether anything is left.
         first, after = _family(version)
         if self.low:

@@ -4,8 +4,9 @@ import os
 import re
 from collections.abc import Sequence
 
+# An ANSI escape sequence, such as a colour code.
 _ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
-# All control codes but tab and newline, and the stand-ins for bytes that are not UTF-8.
+# All control codes but tab and newline, and the surrogates that Python uses for bytes that are not UTF-8.
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
@@ -30,7 +31,7 @@ def printable(text: str) -> str:
 
 
 def one_line(text: str) -> str:
-    """Show a name or a line of source as one line, with a mark in place of each character that can't be printed."""
+    """Show a name or a line of source as one line, with U+FFFD in place of each character that can't be printed."""
     return _UNPRINTABLE.sub("\ufffd", text).replace("\n", "\ufffd")
 
 

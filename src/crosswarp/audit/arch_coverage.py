@@ -1,8 +1,9 @@
-"""Judges how well one library serves one arch.
+"""Checks how well one library's device code fits one GPU arch.
 
-The library's best source file decides whether the arch was compiled at all. The files that serve it less well are
-then sorted in two: those written for particular chips, which are a note, and those that the build's archs never
-reached, which are wrong. For a row with sm_80 and sm_90:
+Each source file (a `Unit`) gets a `Fit`. From worst to best: NONE (can't run), JIT (the driver must compile it),
+COMPATIBLE (runs, but was compiled for another arch) and NATIVE. The best fit decides whether the arch was compiled at
+all. A file with a worse fit gets a note if it was written for particular chips, and fails the audit if its compile
+command ignored the requested archs. For a matrix row with sm_80 and sm_90:
 
     gemm.cu    sm_80, sm_90   compiled for both
     hopper.cu  sm_90a         written for one chip
@@ -20,7 +21,7 @@ from crosswarp.backends import Arch
 from crosswarp.backends.device_code import Fit, Format, Image
 from crosswarp.findings import Finding
 
-# Code in these formats also runs on some later chips. So a file has only older code by mistake, not by design.
+# Code in these formats also runs on some later chips. So a file with only older code is taken for a mistake.
 _FORMATS_FOR_LATER_CHIPS = (Format.SASS, Format.PTX, Format.LTO)
 
 
@@ -33,37 +34,43 @@ class _UnitFit(msgspec.Struct, frozen=True):
 
 def check_arch(library: Library, arch: Arch, expect: Expectation) -> Iterator[Finding]:
     """Judge a library that has device code against one of the archs that it is meant for."""
-    held = describe(library.images)
-    advice = f"{_read_the_archs(arch)}; if the library is meant for fewer archs, list them under `libraries:`"
+    contents = describe(library.images)
+    advice = f"{_arch_variables_advice(arch)}; if the library is meant for fewer archs, list them under `libraries:`"
     fits = _unit_fits(library, arch)
-    best = max((each.fit for each in fits), default=Fit.NONE)
+    best = max((unit_fit.fit for unit_fit in fits), default=Fit.NONE)
 
     if best is Fit.NONE:
-        message = f"nothing in it runs on {arch.name}; it holds {held}"
+        message = f"nothing in it runs on {arch.name}; it holds {contents}"
         yield finding(library.path, WRONG, "missing-arch", message, advice)
         return
     if best is Fit.JIT:
-        message = f"nothing in it was compiled for {arch.name}, which only the driver's JIT can serve; it holds {held}"
+        message = (
+            f"nothing in it was compiled for {arch.name}, which only the driver's JIT can serve; it holds {contents}"
+        )
         yield finding(library.path, WRONG, "jit-only", message, advice)
         return
     if best is Fit.COMPATIBLE:
         kind = WRONG if expect.compiled_for_archs else NOTE
-        message = f"it runs on {arch.name}, but that arch's own branches were never compiled; it holds {held}"
+        message = f"it runs on {arch.name}, but that arch's own branches were never compiled; it holds {contents}"
         yield finding(library.path, kind, "compatible-only", message, advice)
 
-    lesser = [each for each in fits if each.fit < best]
-    if lesser:
-        yield _partial_arch(library, arch, lesser, len(fits), expect)
+    worse_fits = [unit_fit for unit_fit in fits if unit_fit.fit < best]
+    if worse_fits:
+        yield _partial_arch(library, arch, worse_fits, len(fits), expect)
     if arch.ptx:
         yield from _check_ptx(library, arch, expect)
 
 
 def has_ptx(images: Iterable[Image], arch: Arch) -> bool:
-    """Tell whether there is PTX for the arch itself. Older PTX lacks its branches, and `a` or `f` PTX its reach."""
+    """Tell whether there is PTX for the arch itself.
+
+    Older PTX doesn't count, because it lacks the arch's `#if` branches. Nor does PTX with an `a` or `f` suffix,
+    because it doesn't run on all later chips.
+    """
     return any(image.format is Format.PTX and image.arch == arch.name for image in images)
 
 
-def _read_the_archs(arch: Arch) -> str:
+def _arch_variables_advice(arch: Arch) -> str:
     """Advise how a build can learn the row's archs."""
     variables = ", ".join(arch.backend.arch_variables)
     if variables:
@@ -72,7 +79,7 @@ def _read_the_archs(arch: Arch) -> str:
 
 
 def _advice_for_some_files(arch: Arch) -> str:
-    return f"{_read_the_archs(arch)}; if that is meant, list the library with its archs under `libraries:`"
+    return f"{_arch_variables_advice(arch)}; if that is meant, list the library with its archs under `libraries:`"
 
 
 def _unit_fits(library: Library, arch: Arch) -> list[_UnitFit]:
@@ -83,7 +90,7 @@ def _unit_fits(library: Library, arch: Arch) -> list[_UnitFit]:
     can_relink = bool(part_fits) and Fit.NONE not in part_fits
 
     fits = []
-    for unit in library.loaded:
+    for unit in library.loaded_units:
         if has_code_for(unit.images, backend):
             fit = backend.best_fit(unit.images, arch)
             if fit is Fit.NONE and can_relink:
@@ -92,22 +99,25 @@ def _unit_fits(library: Library, arch: Arch) -> list[_UnitFit]:
     return fits
 
 
-def _partial_arch(library: Library, arch: Arch, lesser: Sequence[_UnitFit], total: int, expect: Expectation) -> Finding:
+def _partial_arch(
+    library: Library, arch: Arch, worse_fits: Sequence[_UnitFit], total: int, expect: Expectation
+) -> Finding:
     """Report the files that serve an arch less well than the library's others."""
-    units = [each.unit for each in lesser]
-    held = describe(images_of(units))
-    message = f"{len(lesser)} of its {total} compiled files were not compiled for {arch.name}; they hold {held}"
+    units = [unit_fit.unit for unit_fit in worse_fits]
+    contents = describe(images_of(units))
+    message = f"{len(worse_fits)} of its {total} compiled files were not compiled for {arch.name}; they hold {contents}"
 
+    # A library under `libraries:` in matrix.yaml is a declared exception, and so gets only a note.
     is_listed = expect.listed_archs(library.name) is not None
     if not is_listed and any(_ignored_the_archs(unit, arch, expect) for unit in units):
         return finding(library.path, WRONG, "partial-arch", message, _advice_for_some_files(arch))
-    if any(each.fit is Fit.NONE for each in lesser):
+    if any(unit_fit.fit is Fit.NONE for unit_fit in worse_fits):
         return finding(library.path, NOTE, "partial-arch", message, "launch only those that can run on that chip")
     return finding(library.path, NOTE, "partial-arch", message)
 
 
 def _ignored_the_archs(unit: Unit, arch: Arch, expect: Expectation) -> bool:
-    """Tell a file that the build's archs never reached from one that is written for particular chips."""
+    """Return True if a file's compile command ignored the requested archs, False if it targets its chips on purpose."""
     # The files beside an sm_90a one are often compiled for plain sm_90.
     chip = Arch(arch.name.removesuffix(arch.suffix))
     fit = arch.backend.best_fit(unit.images, chip)
@@ -118,17 +128,19 @@ def _ignored_the_archs(unit: Unit, arch: Arch, expect: Expectation) -> bool:
     if fit is Fit.COMPATIBLE:
         return expect.compiled_for_archs and not _runs_there_by_design(unit, chip, expect)
 
-    # Nothing in it runs on the chip.
-    ordered = [Arch(image.arch) for image in unit.images if image.format in _FORMATS_FOR_LATER_CHIPS]
-    if ordered:
-        return any(not target.suffix and target.number < arch.number for target in ordered)
+    # Nothing in the file runs on the chip. That is a mistake if the file targets an older arch with no suffix or,
+    # for formats that run on only one chip (AMD's), if it targets none of the row's archs.
+    targets = [Arch(image.arch) for image in unit.images if image.format in _FORMATS_FOR_LATER_CHIPS]
+    if targets:
+        return any(not target.suffix and target.number < arch.number for target in targets)
     return all(other.backend.best_fit(unit.images, other) is Fit.NONE for other in expect.archs)
 
 
 def _runs_there_by_design(unit: Unit, chip: Arch, expect: Expectation) -> bool:
-    """Tell whether the code that serves a chip was chosen: it is for a family, or for another of the row's archs."""
+    """Tell whether compatible code is intended: it is for a family (`sm_100f`), or for another of the row's archs."""
     row_archs = {arch.name for arch in expect.archs}
     for image in unit.images:
+        # With `compiled_as`, the image was made from an older arch's branches, whatever its own arch is.
         if image.compiled_as or chip.backend.best_fit([image], chip) is not Fit.COMPATIBLE:
             continue
         if image.arch in row_archs or Arch(image.arch).suffix:
@@ -140,7 +152,7 @@ def _check_ptx(library: Library, arch: Arch, expect: Expectation) -> Iterator[Fi
     """Check that the library has the PTX that an arch with `+PTX` asks for."""
     if not has_ptx(library.images, arch):
         message = f"{arch} asks for {arch.name} PTX, which later chips compile; it holds {describe(library.images)}"
-        yield finding(library.path, WRONG, "missing-ptx", message, _read_the_archs(arch))
+        yield finding(library.path, WRONG, "missing-ptx", message, _arch_variables_advice(arch))
     elif expect.listed_archs(library.name) is None and _some_file_lacks_ptx(library, arch):
         message = f"{arch} asks for PTX, and some of its compiled files have {arch.name} machine code and no PTX"
         yield finding(library.path, WRONG, "missing-ptx", message, _advice_for_some_files(arch))

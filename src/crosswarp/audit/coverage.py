@@ -1,6 +1,8 @@
 """Checks that a build holds device code, and that each library holds what it is meant to.
 
-`arch_coverage` then judges how well one library serves one arch.
+By default, a library with device code must run on all of the variant's archs. A library is *listed* if a glob under
+`libraries:` in matrix.yaml matches it: then it must run on the archs given there, and `[]` means no device code.
+`arch_coverage` checks one library against one arch.
 """
 
 import re
@@ -19,26 +21,26 @@ from crosswarp.backends.device_code import Fit, Image
 from crosswarp.findings import Finding
 
 # A vendor's library that auditwheel copied into the wheel, such as `mypkg.libs/libcublas-1a2b.so.12`.
-_COPIED_IN = re.compile(rf"[^/]+\.libs/lib(?:{'|'.join(VENDOR_LIBRARIES)})", re.IGNORECASE)
+_VENDORED_PATH = re.compile(rf"[^/]+\.libs/lib(?:{'|'.join(VENDOR_LIBRARIES)})", re.IGNORECASE)
 # The rules which say that code runs on an arch, at least in part, but was not compiled for it.
 _NOT_COMPILED_RULES = ("jit-only", "compatible-only", "partial-arch")
 
 
 def check_coverage(files: Sequence[Path], build: Sequence[Library], expect: Expectation) -> Iterator[Finding]:
-    """Judge the device code of `build`, which has the libraries of `files`."""
-    own = [library for library in build if not _COPIED_IN.match(library.name)]
+    """Judge the device code of `build`, the libraries that were read from `files`."""
+    own_libraries = [library for library in build if not _VENDORED_PATH.match(library.name)]
     for backend in expect.gpu_backends:
-        holders = [library for library in own if library.has_code_for(backend)]
-        if holders:
-            yield from _check_twin_wheels(files, own, holders, backend)
-            yield from _check_unserved_archs(_first_path(files), own, holders, expect, backend)
-        elif not _needs_no_device_code(own, expect):
-            yield _no_device_code(_first_path(files), own, backend)
+        gpu_libraries = [library for library in own_libraries if library.has_code_for(backend)]
+        if gpu_libraries:
+            yield from _check_sibling_wheels(files, own_libraries, gpu_libraries, backend)
+            yield from _check_unserved_archs(_first_path(files), own_libraries, gpu_libraries, expect, backend)
+        elif not _needs_no_device_code(own_libraries, expect):
+            yield _no_device_code(_first_path(files), own_libraries, backend)
 
     for library in build:
         for found in _check_library(library, expect):
-            # A vendor chose its library's archs. It has to run on ours, and need not be compiled for them.
-            if _COPIED_IN.match(library.name) and found.rule in _NOT_COMPILED_RULES:
+            # The user didn't compile a vendor's library, so it only has to run on the variant's archs.
+            if _VENDORED_PATH.match(library.name) and found.rule in _NOT_COMPILED_RULES:
                 yield replace(found, kind=NOTE)
             else:
                 yield found
@@ -58,12 +60,12 @@ def _first_path(files: Sequence[Path]) -> str:
 def _needs_no_device_code(libraries: Sequence[Library], expect: Expectation) -> bool:
     """Tell whether `libraries:` lists every library with no archs."""
     if not libraries:
-        return expect.listed_archs("") == ()  # only a glob like `*` matches this
+        return expect.listed_archs("") == ()  # only a catch-all glob like `*` matches the empty name
     return all(expect.listed_archs(library.name) == () for library in libraries)
 
 
 def _no_device_code(path: str, libraries: Sequence[Library], backend: Backend) -> Finding:
-    """Report that `path` shows no code for the backend. That is wrong only if the audit could have seen it."""
+    """Report that `path` shows no code for the backend. It is only `unchecked` if the code may be unreadable."""
     if not backend.code_formats:
         message = f"the audit can't read {backend.label} device code"
         advice = "to go on without that check, say `libraries: {'*': []}`"
@@ -81,14 +83,14 @@ def _no_device_code(path: str, libraries: Sequence[Library], backend: Backend) -
     return finding(path, WRONG, "no-device-code", message, advice)
 
 
-def _check_twin_wheels(
-    files: Sequence[Path], libraries: Sequence[Library], holders: Sequence[Library], backend: Backend
+def _check_sibling_wheels(
+    files: Sequence[Path], libraries: Sequence[Library], gpu_libraries: Sequence[Library], backend: Backend
 ) -> Iterator[Finding]:
     """Find a wheel that lacks the device code which the same project's wheel for another Python has.
 
-    Another project's pure wheel beside a GPU one is normal.
+    Other projects' wheels are skipped, because a pure Python wheel beside a GPU wheel is normal.
     """
-    gpu_wheels = {library.wheel for library in holders if library.wheel}
+    gpu_wheels = {library.wheel for library in gpu_libraries if library.wheel}
     gpu_projects = {_project_name(Path(wheel)) for wheel in gpu_wheels}
     for file in files:
         if str(file) not in gpu_wheels and _project_name(file) in gpu_projects:
@@ -100,11 +102,11 @@ def _project_name(wheel: Path) -> str:
 
 
 def _check_unserved_archs(
-    path: str, libraries: Sequence[Library], holders: Sequence[Library], expect: Expectation, backend: Backend
+    path: str, libraries: Sequence[Library], gpu_libraries: Sequence[Library], expect: Expectation, backend: Backend
 ) -> Iterator[Finding]:
     """Find the archs that nothing serves, when only libraries that are listed under `libraries:` have device code.
 
-    Such libraries must not vouch for a main one that was built without its kernels.
+    Otherwise a listed extra library would hide that the main library was built without its kernels.
     """
     unlisted = []
     listed_archs: set[Arch] = set()
@@ -114,6 +116,7 @@ def _check_unserved_archs(
             unlisted.append(library)
         else:
             listed_archs.update(archs)
+    # An unlisted library that has device code, or that couldn't be read, is reported by the per-library checks.
     if not unlisted or any(library.has_code_for(backend) or not library.was_read for library in unlisted):
         return
 
@@ -121,7 +124,7 @@ def _check_unserved_archs(
         # A library that is listed for the arch is judged on its own.
         if arch.backend is not backend or arch in listed_archs:
             continue
-        if all(backend.best_fit(library.images, arch) is Fit.NONE for library in holders):
+        if all(backend.best_fit(library.images, arch) is Fit.NONE for library in gpu_libraries):
             advice = f"if {unlisted[0].name} is meant to hold no device code, list it under `libraries:` with []"
             yield finding(path, WRONG, "missing-arch", f"no library has code that runs on {arch.name}", advice)
 
@@ -129,26 +132,27 @@ def _check_unserved_archs(
 def _check_library(library: Library, expect: Expectation) -> Iterator[Finding]:
     """Compare one library's device code with the archs that it is meant for."""
     if not library.was_read:
-        return
-    wanted = _wanted_archs(library, expect)
+        return  # `rules.judge` reports it as unreadable
+    wanted_archs = _wanted_archs(library, expect)
     if not library.code:
-        if wanted:
-            names = ", ".join(str(arch) for arch in wanted)
+        if wanted_archs:
+            names = ", ".join(str(arch) for arch in wanted_archs)
             yield finding(library.path, WRONG, "no-device-code", f"is meant for {names}, and holds no device code")
         return
-    if wanted:
-        for arch in wanted:
+    if wanted_archs:
+        for arch in wanted_archs:
             yield from check_arch(library, arch, expect)
         return
 
-    held = describe(library.images)
+    # The library has device code, but there is no arch to compare it with.
+    contents = describe(library.images)
     listed = expect.listed_archs(library.name)
     is_cpu_build = expect.backend is not None and not expect.backend.is_gpu
     if listed == () or is_cpu_build:
-        message = f"is meant to hold no device code, and holds {held}"
+        message = f"is meant to hold no device code, and holds {contents}"
         yield finding(library.path, NOTE, "unexpected-device-code", message)
     elif listed is None:
-        yield finding(library.path, UNCHECKED, "missing-arch", f"no archs were given to compare with its {held}")
+        yield finding(library.path, UNCHECKED, "missing-arch", f"no archs were given to compare with its {contents}")
 
 
 def _wanted_archs(library: Library, expect: Expectation) -> list[Arch]:

@@ -14,61 +14,64 @@ from crosswarp.audit.fatbin import read_fatbins
 from crosswarp.audit.file_range import FileRange, MalformedError
 from crosswarp.audit.model import Library
 
-LOOSE_DEVICE_CODE = "it is device code outside a library"
+LOOSE_DEVICE_CODE_REASON = "it is device code outside a library"
 
 _DEVICE_MACHINES = ("EM_CUDA", "EM_AMDGPU")
-# How the names of sections start whose device code still awaits a device link.
-_UNLINKED_SECTIONS = ("__CLANG_OFFLOAD_BUNDLE__hip", ".llvm.offloading")
+# Name prefixes of the sections that hold device code which has not been linked yet.
+_UNLINKED_SECTION_PREFIXES = ("__CLANG_OFFLOAD_BUNDLE__hip", ".llvm.offloading")
 # What pyelftools and struct raise for a damaged file.
-_DAMAGE = (ELFError, ConstructError, struct.error, ValueError, OverflowError, OSError, AssertionError)
+_DAMAGE_ERRORS = (ELFError, ConstructError, struct.error, ValueError, OverflowError, OSError, AssertionError)
 
-_SYMBOL = struct.Struct("<IBxH16x")  # where its name starts, binding and type, section
-_GLOBAL_BINDING = 1  # as against a weak symbol, which may stay undefined
-_VERSION_BYTES = 2
+# Elf64_Sym: st_name (I), st_info (B), st_other (skipped), st_shndx (H), st_value and st_size (skipped).
+_SYMBOL = struct.Struct("<IBxH16x")
+_SHN_UNDEF = 0  # the section index of a symbol that the binary doesn't define
+_STB_GLOBAL = 1  # the binding of a required symbol; a weak one may stay undefined
+_VERSION_BYTES = 2  # the size of an entry in .gnu.version
 _VERSION_NUMBER_MASK = 0x7FFF  # the top bit marks a hidden version
 
 
 def read_elf(stream: IO[bytes], library: Library) -> Library:
     """Fill in `library`, which has only its name so far. Damage is recorded in it, and never raised."""
-    whole = FileRange(stream.fileno(), 0, os.fstat(stream.fileno()).st_size)
+    whole_file = FileRange(stream.fileno(), 0, os.fstat(stream.fileno()).st_size)
     try:
-        return _read(ELFFile(stream), whole, library)
+        return _read(ELFFile(stream), whole_file, library)
     except MalformedError as error:
-        return replace(library, damaged=str(error))
-    except _DAMAGE:
-        return replace(library, damaged="it is cut short, or its tables are damaged")
+        return replace(library, damage=str(error))
+    except _DAMAGE_ERRORS:
+        return replace(library, damage="it is cut short, or its tables are damaged")
 
 
 class _Sections:
     """A binary's sections, by name."""
 
-    def __init__(self, elf: ELFFile, whole: FileRange) -> None:
+    def __init__(self, elf: ELFFile, whole_file: FileRange) -> None:
         self.by_name: dict[str, Any] = {section.name: section for section in elf.iter_sections()}
-        self._whole = whole
+        self._whole_file = whole_file
 
     def range(self, name: str) -> FileRange:
         """Find a section's bytes. The range is empty if the file has no such section, or doesn't store it."""
         section = self.by_name.get(name)
         if section is None or section["sh_type"] == "SHT_NOBITS":
-            return self._whole.slice(0, 0)
-        return self._whole.slice(section["sh_offset"], section["sh_size"])
+            return self._whole_file.slice(0, 0)
+        return self._whole_file.slice(section["sh_offset"], section["sh_size"])
 
     def is_stored(self, name: str) -> bool:
         return self.range(name).size > 0
 
     def content(self, name: str) -> bytes:
-        return self.range(name).read(self._whole.size)
+        section = self.range(name)
+        return section.read(section.size)
 
 
-def _read(elf: ELFFile, whole: FileRange, library: Library) -> Library:
+def _read(elf: ELFFile, whole_file: FileRange, library: Library) -> Library:
     if elf["e_machine"] in _DEVICE_MACHINES:
-        return replace(library, unread=LOOSE_DEVICE_CODE)
+        return replace(library, why_unread=LOOSE_DEVICE_CODE_REASON)
     if elf.elfclass != 64 or not elf.little_endian:
-        return replace(library, unread="it is not a 64-bit little-endian binary")
+        return replace(library, why_unread="it is not a 64-bit little-endian binary")
     if not elf.num_sections():
-        return replace(library, unread="its section table was stripped")
+        return replace(library, why_unread="its section table was stripped")
 
-    sections = _Sections(elf, whole)
+    sections = _Sections(elf, whole_file)
     soname, needed = _soname_and_needed(sections)
     imports, exports = _imports_and_exports(sections)
     units = (
@@ -83,22 +86,23 @@ def _read(elf: ELFFile, whole: FileRange, library: Library) -> Library:
         needed=needed,
         imports=imports,
         exports=exports,
+        # A program names its dynamic loader in .interp; a library usually doesn't.
         executable=".interp" in sections.by_name,
-        unread=_why_code_is_unread(sections),
+        why_unread=_why_code_is_unread(sections),
     )
 
 
 def _why_code_is_unread(sections: _Sections) -> str | None:
-    """Say why the binary has device code that was not read, if it has."""
+    """Say why some of the binary's device code could not be read. None if all of it was."""
     for name in sections.by_name:
-        is_elsewhere = name in (".nv_fatbin", ".hip_fatbin") and not sections.is_stored(name)
-        if is_elsewhere or name.startswith(_UNLINKED_SECTIONS):
+        is_stored_elsewhere = name in (".nv_fatbin", ".hip_fatbin") and not sections.is_stored(name)
+        if is_stored_elsewhere or name.startswith(_UNLINKED_SECTION_PREFIXES):
             return "its device code is stored elsewhere, or not linked yet"
     return None
 
 
 def _soname_and_needed(sections: _Sections) -> tuple[str | None, tuple[str, ...]]:
-    """Read the name by which others link the library, and the names of those that it links."""
+    """Read the library's soname, and the names of the libraries that it depends on (DT_NEEDED)."""
     soname = None
     needed = []
     if sections.is_stored(".dynamic"):
@@ -117,14 +121,14 @@ def _imports_and_exports(sections: _Sections) -> tuple[dict[str, str | None], fr
     version_names = _version_names(sections)
     imports = {}
     exports = set()
-    for index, (name_start, info, section) in enumerate(_SYMBOL.iter_unpack(sections.content(".dynsym"))):
+    for index, (name_start, info, section_index) in enumerate(_SYMBOL.iter_unpack(sections.content(".dynsym"))):
         name = names[name_start : names.index(b"\0", name_start)].decode(errors="replace")
-        binding = info >> 4
-        if section:
+        binding = info >> 4  # the low four bits are the symbol's type
+        if section_index != _SHN_UNDEF:
             exports.add(name)
-        elif binding == _GLOBAL_BINDING:
-            at = index * _VERSION_BYTES
-            number = int.from_bytes(version_numbers[at : at + _VERSION_BYTES], "little")
+        elif binding == _STB_GLOBAL:
+            offset = index * _VERSION_BYTES
+            number = int.from_bytes(version_numbers[offset : offset + _VERSION_BYTES], "little")
             imports[name] = version_names.get(number & _VERSION_NUMBER_MASK)
     return imports, frozenset(exports)
 
@@ -135,5 +139,6 @@ def _version_names(sections: _Sections) -> dict[int, str]:
     if sections.is_stored(".gnu.version_r"):
         for _, versions in sections.by_name[".gnu.version_r"].iter_versions():
             for version in versions:
+                # vna_other is ELF's field for the number that .gnu.version refers to.
                 names[version["vna_other"]] = version.name
     return names

@@ -1,4 +1,4 @@
-"""Asks the environment that will load a build what it provides, by running inside/loader_probe.py there."""
+"""Finds which symbols and which torch an environment has, by running inside/loader_probe.py (the *probe*) in it."""
 
 import shlex
 import subprocess
@@ -15,7 +15,7 @@ from crosswarp.inside.loader_probe import MARK
 Probe = Callable[[str], str]
 """Runs a script with the environment's Python, and returns what it printed."""
 
-_MOST_OUTPUT_SHOWN = 1000
+_MAX_CHARACTERS_SHOWN = 1000
 
 
 class Torch(msgspec.Struct, frozen=True):
@@ -28,7 +28,9 @@ class Torch(msgspec.Struct, frozen=True):
 
     def toolkit_version(self, backend: Backend) -> str | None:
         """Give the version of the backend's toolkit that torch is built for. None if it is not built for it."""
-        return self.toolkits.get(backend.torch_attribute or "")
+        if not backend.torch_attribute:
+            return None
+        return self.toolkits.get(backend.torch_attribute)
 
 
 class LoaderEnvironment(msgspec.Struct, frozen=True):
@@ -38,12 +40,12 @@ class LoaderEnvironment(msgspec.Struct, frozen=True):
     """Python's version, as in a module's name: `311`."""
     torch: Torch | None
     process: frozenset[str]
-    """The symbols that Python and torch put within every library's reach."""
+    """The global symbols of a Python process with torch imported. Any library can use them without linking."""
     libraries: dict[str, frozenset[str]]
     """The symbols that each library provides. One that could not be loaded is left out."""
 
     def symbols_with(self, library_names: Iterable[str]) -> set[str]:
-        """Give the symbols within reach of a library that is linked with these."""
+        """Return the symbols that are available to a library which links the named libraries."""
         symbols = set(self.process)
         for name in library_names:
             symbols.update(self.libraries.get(name, ()))
@@ -51,7 +53,7 @@ class LoaderEnvironment(msgspec.Struct, frozen=True):
 
 
 def ask(probe: Probe, libraries: Collection[str], symbols: Collection[str], *, torch: bool) -> LoaderEnvironment:
-    """Look for the symbols in these libraries and in the process. With `torch`, import and describe that first."""
+    """Look for the symbols in these libraries and in the process. With `torch`, import and describe torch first."""
     request = {
         "libraries": sorted(libraries),
         "symbols": sorted(symbols),
@@ -61,14 +63,15 @@ def ask(probe: Probe, libraries: Collection[str], symbols: Collection[str], *, t
     }
     source = (SCRIPTS / "loader_probe.py").read_text(encoding="utf-8")
     request_json = msgspec.json.encode(request).decode()
+    # The script is the probe's source, plus a call of its `answer` function. `!a` writes an ASCII string literal.
     output = probe(f"{source}\nanswer({request_json!a})\n")
 
-    # torch and the libraries may print things of their own.
+    # The answer is the rest of the line after MARK, because torch and the libraries may print to stdout too.
     answer = output.rpartition(MARK)[2].partition("\n")[0]
     try:
         return msgspec.json.decode(answer, type=LoaderEnvironment)
     except msgspec.DecodeError:
-        shown = output.strip()[-_MOST_OUTPUT_SHOWN:] or "no output"
+        shown = output.strip()[-_MAX_CHARACTERS_SHOWN:] or "no output"
         raise UnavailableError(f"the audit's probe did not run: {shown}") from None
 
 
@@ -78,7 +81,7 @@ def probe_with(python: str) -> Probe:
     def probe(script: str) -> str:
         command = [python, "-"]
         verbose.say(shlex.join(command))
-        done = subprocess.run(command, input=script.encode(), capture_output=True, check=False)
-        return (done.stdout + done.stderr).decode(errors="replace")
+        process = subprocess.run(command, input=script.encode(), capture_output=True, check=False)
+        return (process.stdout + process.stderr).decode(errors="replace")
 
     return probe

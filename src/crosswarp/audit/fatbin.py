@@ -1,4 +1,4 @@
-"""Reads nvcc's fat binaries. The format is not published, so the tests hold this reader against nvcc.
+"""Reads nvcc's fat binaries. The format is not published, so the tests compare this reader with nvcc.
 
 A section holds one fat binary for each source file, with zeros between them:
 
@@ -22,8 +22,8 @@ from crosswarp.audit.units import EMPTY_IMAGE_BYTES, Unit
 from crosswarp.backends.device_code import Format, Image
 
 _MAGIC = 0xBA55ED50
-_HEADER = struct.Struct("<I2xHQ")  # magic, header size, size of the entries
-_ENTRY = struct.Struct("<H2xIQI8xI8xQ8xQ")  # the fields of `_Entry`
+_HEADER = struct.Struct("<I2xHQ")  # magic, version (skipped), header size, total size of the entries
+_ENTRY = struct.Struct("<H2xIQI8xI8xQ8xQ")  # the fields of `_Entry`, in order; `x` skips bytes we don't need
 _FORMAT_OF_KIND = {1: Format.PTX, 2: Format.SASS, 8: Format.LTO}
 
 # An entry's flags
@@ -32,20 +32,20 @@ _ZSTD = 0x8000
 _ARCH_SPECIFIC = 0x100000
 _FAMILY_SPECIFIC = 0x200000
 
-# LZ4 packs no better than this, which bounds the memory that a damaged size can ask for.
+# LZ4's best compression ratio. It limits the memory that we allocate if a stored size is corrupt.
 _LZ4_BEST_RATIO = 255
 _LZ4_HEAD_BYTES = 1024  # more than enough packed bytes for an ELF header
 
-# A SASS image is an ELF file. It names the virtual arch that it was made from in the third byte of its header's flags
-# or, from ABI version 8 on, in a note.
-_SASS_HEADER = struct.Struct("<8xB39x2xB")  # ABI version, that byte
+# A SASS (machine code) image is an ELF file. It records the virtual arch (`compute_N`) that it was compiled from:
+# in the third byte of e_flags or, from ABI version 8 on, in an ELF note.
+_SASS_HEADER = struct.Struct("<8xB39x2xB")  # EI_ABIVERSION (offset 8), the third byte of e_flags (offset 50)
 _FIRST_ABI_WITH_NOTE = 8
 # The note .note.nv.cuinfo: its type (1000), its owner, a version, and the arch.
 _ARCH_NOTE = re.compile(rb"\xe8\x03\0\0NVIDIA Corp\0..(?P<arch>..)", re.DOTALL)
 _ARCH_NOTE_BYTES = 20
 
-# The sign of a function: a section such as `.text.gemm` in SASS, and a directive in PTX.
-_FUNCTION = {Format.SASS: re.compile(rb"\.text\.\w"), Format.PTX: re.compile(rb"\.entry\b|\.func\b")}
+# What shows that an image defines a function: a section such as `.text.gemm` in SASS, and a directive in PTX.
+_FUNCTION_PATTERNS = {Format.SASS: re.compile(rb"\.text\.\w"), Format.PTX: re.compile(rb"\.entry\b|\.func\b")}
 
 
 class _Entry(NamedTuple):
@@ -54,10 +54,11 @@ class _Entry(NamedTuple):
     kind: int
     header_size: int
     stored_size: int
-    """With its padding."""
+    """The image's size in the file, including padding."""
     packed_size: int
-    """0 if it is not compressed."""
+    """The image's compressed size, or 0 if it is not compressed."""
     arch: int
+    """Such as 90 for sm_90."""
     flags: int
     unpacked_size: int
 
@@ -92,7 +93,7 @@ def _read_unit(entries: FileRange, relocatable: bool) -> Unit:
             raise MalformedError("a fat binary's entry is too short")
         stored = entries.slice(offset + entry.header_size, entry.stored_size)
         offset += entry.header_size + entry.stored_size
-        if entry.kind not in _FORMAT_OF_KIND:
+        if entry.kind not in _FORMAT_OF_KIND:  # not a kind of code that we know
             continue
 
         code = _StoredCode(entry, stored)
@@ -113,15 +114,15 @@ class _StoredCode:
     def is_empty(self) -> bool:
         """Tell whether it is known to define no function."""
         size = max(self.stored.size, self.entry.unpacked_size)
-        if self.format not in _FUNCTION or size > EMPTY_IMAGE_BYTES:
+        if self.format not in _FUNCTION_PATTERNS or size > EMPTY_IMAGE_BYTES:
             return False
         code = next(self._chunks(), b"")
-        # Code in a wrapping that we don't know is still code.
-        is_legible = code.startswith(ELF_MAGIC) or b".version" in code
-        return is_legible and not _FUNCTION[self.format].search(code)
+        # An image that is neither ELF nor PTX text (which has `.version`) can't be searched, so it isn't called empty.
+        is_known_format = code.startswith(ELF_MAGIC) or b".version" in code
+        return is_known_format and not _FUNCTION_PATTERNS[self.format].search(code)
 
     def compiled_as(self) -> str:
-        """Name the older arch that SASS was made from, as with `arch=compute_80,code=sm_90`. Else empty."""
+        """Name the older arch that SASS was made from, as with `arch=compute_80,code=sm_90`; "" if there is none."""
         if self.format is not Format.SASS:
             return ""
         virtual_arch = self._virtual_arch()
@@ -134,7 +135,7 @@ class _StoredCode:
         chunks = self._chunks()
         chunk = b""
         if self.entry.flags & _LZ4:
-            # An LZ4 image is one large chunk, and mostly its header is all that is needed.
+            # `_chunks` would decompress a whole LZ4 image at once, and usually only the ELF header is needed.
             header = unpack_head(self.stored.at(0, _LZ4_HEAD_BYTES), _SASS_HEADER.size)
         else:
             chunk = next(chunks, b"")
@@ -149,13 +150,13 @@ class _StoredCode:
             note = _ARCH_NOTE.search(chunk)
             if note:
                 return int.from_bytes(note["arch"], "little")
-            following = next(chunks, b"")
-            if not following:
+            next_chunk = next(chunks, b"")
+            if not next_chunk:
                 return None
-            chunk = chunk[-_ARCH_NOTE_BYTES:] + following  # the note may lie across two chunks
+            chunk = chunk[-_ARCH_NOTE_BYTES:] + next_chunk  # the note may lie across two chunks
 
     def _chunks(self) -> Iterator[bytes]:
-        """Unpack it a piece at a time, so that the caller can stop early."""
+        """Decompress the image a piece at a time, so that the caller can stop early."""
         packed = self.stored.slice(0, self.entry.packed_size or self.stored.size)
         try:
             if self.entry.flags & _LZ4:

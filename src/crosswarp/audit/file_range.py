@@ -22,7 +22,7 @@ class FileRange:
     start: int
     size: int
     position: int = 0
-    """Where `read` goes on, counted from `start`."""
+    """The offset of the next `read`, counted from `start`."""
 
     def slice(self, offset: int, size: int) -> "FileRange":
         """Take a part of this range. Raises MalformedError if it doesn't fit inside."""

@@ -1,14 +1,16 @@
-"""What well-known libraries export, judged by the shape of a symbol's name.
+"""What well-known libraries export, as regexes for the names of symbols.
 
 This lets the audit say, without the libraries at hand, that `ops::gemm` will come from neither torch nor libcudart.
-Only symbols without a version matter here, since the linker has seen a definition of the others.
+Only unversioned symbols matter here: a version, as in `memcpy@GLIBC_2.14`, shows that the linker found a definition.
+
+C++ names are matched in their mangled form, in which each part follows its length: `c10::Error` is `_ZN3c105ErrorE`.
 """
 
 import ctypes
 import re
 from typing import NamedTuple
 
-from crosswarp.audit.mangling import PREFIX
+from crosswarp.audit.mangling import MANGLED_PREFIX
 
 VENDOR_LIBRARIES = (
     *("cublas", "cudnn", "cufft", "curand", "cusolver", "cusparse", "nccl", "nvrtc", "nvjitlink", "nvjpeg"),
@@ -22,16 +24,16 @@ SYSTEM_LIBRARY = re.compile(r"lib(?:c|m|dl|rt|util|pthread|gcc_s|stdc\+\+|gomp|a
 # NVIDIA's driver, which a machine without a GPU lacks.
 DRIVER_LIBRARY = re.compile(r"libcuda\.so")
 
-# Anything in torch's namespaces, or of its stable C interface. A name's length ends it, so `3c10` is only `c10`.
-TORCH_SYMBOL = re.compile(rf"{PREFIX}(?:2at|3c10|4c10d|5torch|6caffe2)|aoti_torch_")
+# Anything in torch's namespaces, or of its stable C interface. `3c10` matches exactly the namespace `c10`.
+TORCH_SYMBOL = re.compile(rf"{MANGLED_PREFIX}(?:2at|3c10|4c10d|5torch|6caffe2)|aoti_torch_")
 PYTHON_SYMBOL = re.compile(r"_?Py")
 
 _EXPORTED_BY_TORCH = re.compile(
     rf"""
     {TORCH_SYMBOL.pattern}
-    | (?!_Z|__cuda|__hip)  # any C name but the toolkits' own, since torch holds a whole BLAS
+    | (?!_Z|__cuda|__hip)  # any C name except CUDA's and HIP's internals, since torch bundles a whole BLAS
     | _ZGV\w+_Sleef_       # vector math functions
-    | {PREFIX}\d+(?:
+    | {MANGLED_PREFIX}\d+(?:
         # the libraries that it bundles
         pybind11|fmt|google|onnx|fbgemm|gloo|tensorpipe|libkineto|ideep|ao\d|qnnpack|cutlass
         # its few global C++ names
@@ -42,10 +44,10 @@ _EXPORTED_BY_TORCH = re.compile(
 )
 _EXPORTED_BY_SYSTEM = re.compile(
     rf"""
-    {PREFIX}(?:S[tabsiod]|9__gnu_cxx|10__cxxabiv1)  # std, and the namespaces behind it
+    {MANGLED_PREFIX}(?:S[tabsiod]|9__gnu_cxx|10__cxxabiv1)  # std, and the namespaces behind it
     | _Z(?:n[wa]|d[la])                             # new and delete
     | _Unwind_
-    | __(?!cuda|hip|device)                         # reserved names, but for the toolkits' own
+    | __(?!cuda|hip|device)                         # reserved names, except CUDA's and HIP's
     """,
     re.VERBOSE,
 )
@@ -58,10 +60,12 @@ class _KnownLibrary(NamedTuple):
 
 def _vendor_library(name: str) -> _KnownLibrary:
     """Describe a library whose symbols start with its name, as `cublasCreate` or `cublas::create` do."""
-    return _KnownLibrary(re.compile(rf"lib{name}\w*\.so", re.IGNORECASE), re.compile(rf"(?:{PREFIX}\d+)?(?i:{name})"))
+    return _KnownLibrary(
+        re.compile(rf"lib{name}\w*\.so", re.IGNORECASE), re.compile(rf"(?:{MANGLED_PREFIX}\d+)?(?i:{name})")
+    )
 
 
-# The system's libraries are in every process, and torch loads those of CUDA and ROCm for all to use.
+# The system's libraries are in every process, and torch makes the symbols of CUDA's and ROCm's libraries global.
 _GLOBAL_LIBRARIES = [
     _KnownLibrary(SYSTEM_LIBRARY, _EXPORTED_BY_SYSTEM),
     _KnownLibrary(DRIVER_LIBRARY, re.compile(r"cu[A-Z]")),
@@ -86,12 +90,12 @@ def may_export(library_name: str, symbol: str) -> bool:
 
 
 def may_be_loaded_already(symbol: str) -> bool:
-    """Tell whether a library could get by without linking the one that defines this symbol."""
+    """Tell whether the symbol may already be in the process, so that a library could use it without linking for it."""
     if TORCH_SYMBOL.match(symbol):
         return True
     return any(known.exports.match(symbol) for known in _GLOBAL_LIBRARIES)
 
 
 def is_in_c_library(symbol: str) -> bool:
-    """Tell whether every Python has this C symbol, as from libdl or libm. Our own process stands in for the others."""
+    """Tell whether every Python process has this C symbol, as from libdl or libm, by looking it up in this process."""
     return not symbol.startswith("_Z") and hasattr(ctypes.CDLL(None), symbol)

@@ -10,20 +10,21 @@ from typing import IO
 
 from msgspec.structs import replace
 
-from crosswarp.audit.elf import LOOSE_DEVICE_CODE, read_elf
+from crosswarp.audit.elf import LOOSE_DEVICE_CODE_REASON, read_elf
 from crosswarp.audit.file_range import ELF_MAGIC
 from crosswarp.audit.model import Library
 from crosswarp.errors import UsageError
 
 _DEVICE_CODE_SUFFIXES = (".cubin", ".ptx", ".fatbin", ".hsaco")
 _OTHER_SYSTEMS_SUFFIXES = (".pyd", ".dll", ".dylib")
-_MACOS_MAGICS = (b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
+_MACOS_MAGICS = (b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")  # Mach-O: 64-bit, and universal
 # A file that stands for another library: a linker script such as `INPUT(libk.so.1)`, or a symlink that was zipped
 # as the name of its target, such as `libk.so.1`.
-_ALIAS = re.compile(rb"\b(?:INPUT|GROUP) *\(|\A[\w./+-]+\.so[.\d]*\Z")
-_HEAD_BYTES = 4096
+_ALIAS_CONTENT = re.compile(rb"\b(?:INPUT|GROUP) *\(|\A[\w./+-]+\.so[.\d]*\Z")
+_HEAD_BYTES = 4096  # enough to tell what kind of file it is
+_COPY_BUFFER_BYTES = 1 << 20
 # What zipfile raises for a damaged archive, an unknown compression or a password.
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError)
+_DAMAGE_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError)
 
 
 def is_binary(file: Path) -> bool:
@@ -41,7 +42,7 @@ def read_libraries(file: Path) -> list[Library]:
             return [read_elf(stream, Library(name=str(file)))]
     try:
         return _read_wheel(file)
-    except _DAMAGE as error:
+    except _DAMAGE_ERRORS as error:
         raise UsageError(f"{file} is a damaged wheel: {error}") from None
 
 
@@ -60,19 +61,19 @@ def _read_member(stream: IO[bytes], library: Library) -> Library | None:
     """Read one file of a wheel into `library`. None if it is not a binary, nor named like one."""
     head = stream.read(_HEAD_BYTES)
     if head.startswith(ELF_MAGIC):
-        # ELF is read back to front, and a zip member can only seek by inflating again.
+        # Copy it out, because reading ELF needs seeks, and each seek back in a zip member decompresses it again.
         with tempfile.TemporaryFile() as copy:
             copy.write(head)
-            shutil.copyfileobj(stream, copy, 1 << 20)
+            shutil.copyfileobj(stream, copy, _COPY_BUFFER_BYTES)
             copy.flush()
             return read_elf(copy, library)
 
     name = library.name
     if name.endswith(_DEVICE_CODE_SUFFIXES):
-        return replace(library, unread=LOOSE_DEVICE_CODE)
+        return replace(library, why_unread=LOOSE_DEVICE_CODE_REASON)
     is_for_macos = name.endswith(".so") and head.startswith(_MACOS_MAGICS)
     if is_for_macos or name.endswith(_OTHER_SYSTEMS_SUFFIXES):
-        return replace(library, unread="it is not a Linux library")
-    if name.endswith(".so") and not _ALIAS.search(head):
-        return replace(library, damaged="it is empty, or is no library at all")
+        return replace(library, why_unread="it is not a Linux library")
+    if name.endswith(".so") and not _ALIAS_CONTENT.search(head):
+        return replace(library, damage="it is empty, or is no library at all")
     return None

@@ -11,7 +11,7 @@ from crosswarp.audit.model import Library
 
 
 def unversioned_imports(library: Library) -> set[str]:
-    """Give the symbols that may not exist anywhere. An executable has none, since the linker refuses that."""
+    """Give the symbols that may not exist anywhere. The linker refuses those in an executable."""
     if library.executable:
         return set()
     return {name for name, version in library.imports.items() if version is None}
@@ -23,7 +23,7 @@ def unresolved_symbols(library: Library, build: Sequence[Library]) -> list[str]:
     for other in build:
         if symbols.isdisjoint(other.exports):
             continue
-        # Python keeps an extension module's symbols from all libraries but those that are linked with it.
+        # Python loads an extension module with RTLD_LOCAL, so only libraries linked with it can see its symbols.
         if not other.is_module or links(library, other, build) or links(other, library, build):
             symbols -= other.exports
     return sorted(symbols)
@@ -45,18 +45,18 @@ def links(library: Library, other: Library, build: Sequence[Library]) -> bool:
 
 
 def outside_libraries(library: Library, build: Sequence[Library]) -> list[str]:
-    """List the libraries that it needs, and that the build doesn't hold."""
-    own = _by_name(build)
-    return [name for name in _all_needed(library, build) if name not in own]
+    """List the library's dependencies that are not part of the build."""
+    build_by_name = _by_name(build)
+    return [name for name in _all_needed(library, build) if name not in build_by_name]
 
 
 def _all_needed(library: Library, build: Sequence[Library]) -> list[str]:
-    """List the libraries that it needs, itself or through the build's other libraries."""
-    own = _by_name(build)
+    """List the library's dependencies: direct ones, and those of the build's libraries that it depends on."""
+    build_by_name = _by_name(build)
     needed = list(library.needed)
     for name in needed:  # the loop also visits the names that it adds
-        if name in own:
-            needed += [more for more in own[name].needed if more not in needed]
+        if name in build_by_name:
+            needed += [dependency for dependency in build_by_name[name].needed if dependency not in needed]
     return needed
 
 

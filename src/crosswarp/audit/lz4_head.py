@@ -10,7 +10,7 @@ The token's high four bits are the number of literals, and its low four bits the
 import io
 
 _SHORTEST_MATCH = 4
-_LENGTH_GOES_ON = 15
+_LENGTH_GOES_ON = 15  # the largest four-bit length, which means that more length bytes follow
 
 
 def unpack_head(block: bytes, size: int) -> bytes:
@@ -21,13 +21,13 @@ def unpack_head(block: bytes, size: int) -> bytes:
         token = stream.read(1)
         if not token:
             break
-        literals, match = divmod(token[0], 16)
-        output += stream.read(_whole_length(literals, stream))
+        literal_count, match_length = divmod(token[0], 16)  # the high and the low four bits
+        output += stream.read(_whole_length(literal_count, stream))
 
         distance = int.from_bytes(stream.read(2), "little")
-        if not 0 < distance <= len(output):
+        if not 0 < distance <= len(output):  # the last sequence, which has no match, or a damaged block
             break
-        length = _whole_length(match, stream) + _SHORTEST_MATCH
+        length = _whole_length(match_length, stream) + _SHORTEST_MATCH
         # One byte at a time, since a match may run on into the bytes that it adds.
         for _ in range(min(length, size)):
             output.append(output[-distance])
@@ -35,7 +35,7 @@ def unpack_head(block: bytes, size: int) -> bytes:
 
 
 def _whole_length(length: int, stream: io.BytesIO) -> int:
-    """Complete a length from the token. At its maximum, the next bytes are added, up to one that is below 255."""
+    """Extend a four-bit length. If it is 15, the next bytes are added to it, through the first that is below 255."""
     if length < _LENGTH_GOES_ON:
         return length
     while True:

@@ -15,14 +15,15 @@ _SPECIAL_FORMS = (
 )
 _QUALIFIERS = r"[rVKROL]*"  # such as K for a const member function
 
-PREFIX = rf"_Z(?:{'|'.join(_SPECIAL_FORMS)})*N?{_QUALIFIERS}"
+MANGLED_PREFIX = rf"_Z(?:{'|'.join(_SPECIAL_FORMS)})*N?{_QUALIFIERS}"
 """Matches all that stands before a symbol's outermost name, such as the `_ZTVN` of `_ZTVN3c105ErrorE`."""
 
-_START = re.compile(rf"_Z(?P<nested>N?){_QUALIFIERS}")
+_MANGLED_START = re.compile(rf"_Z(?P<nested>N?){_QUALIFIERS}")
 _LENGTH = re.compile(r"\d{1,4}")
 # An operator's code, such as `pL` for `+=`.
 _OPERATOR = re.compile(r"[a-z][a-zA-Z]")
-# The old std::string, a name's length, and everything else that has digits or could be mistaken for those two.
+# Tokens for `has_old_string`. It needs `Ss` and name lengths; the other tokens are matched only to skip them, because
+# their letters and digits could be mistaken for `Ss` or a length.
 _TOKEN = re.compile(
     r"""
     Ss
@@ -38,8 +39,8 @@ _TOKEN = re.compile(
 
 
 def qualified_name(symbol: str) -> str:
-    """Turn `_ZN3ops4gemmEi` into `ops::gemm`. A symbol that is not mangled, or too intricately, stays as it is."""
-    start = _START.match(symbol)
+    """Turn `_ZN3ops4gemmEi` into `ops::gemm`. A symbol that isn't mangled, or is too complex, is unchanged."""
+    start = _MANGLED_START.match(symbol)
     if start is None:
         return symbol
 

@@ -17,7 +17,9 @@ class Library(msgspec.Struct, frozen=True, kw_only=True):
     name: str
     """Its path within the wheel, or as given."""
     wheel: str | None = None
+    """The path of the wheel that holds it."""
     units: tuple[Unit, ...] = ()
+    """Its device code: one unit for each source file."""
     soname: str | None = None
     needed: tuple[str, ...] = ()
     """The libraries that it is linked with."""
@@ -25,10 +27,10 @@ class Library(msgspec.Struct, frozen=True, kw_only=True):
     """The symbols that it can't load without, each with its version."""
     exports: frozenset[str] = frozenset()
     executable: bool = False
-    damaged: str | None = None
+    damage: str | None = None
     """What is wrong with the file, if it is damaged."""
-    unread: str | None = None
-    """Why its device code, if it has any, is unknown."""
+    why_unread: str | None = None
+    """Why its device code could not be read, if it could not."""
 
     @property
     def path(self) -> str:
@@ -44,11 +46,11 @@ class Library(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def was_read(self) -> bool:
         """Whether `units` has all of its device code."""
-        return not self.damaged and not self.unread
+        return not self.damage and not self.why_unread
 
     @property
     def is_module(self) -> bool:
-        """Whether Python imports it, which keeps its symbols from the libraries that don't link it."""
+        """Whether it is a Python extension module. Its symbols are then hidden from libraries that don't link it."""
         module = self.file_name.partition(".")[0]
         return f"PyInit_{module}" in self.exports
 
@@ -58,7 +60,7 @@ class Library(msgspec.Struct, frozen=True, kw_only=True):
         return [unit for unit in self.units if not unit.empty]
 
     @property
-    def loaded(self) -> list[Unit]:
+    def loaded_units(self) -> list[Unit]:
         """The units that the runtime loads. Beside linked code, relocatable units are only kept to be linked again."""
         linked = [unit for unit in self.code if not unit.relocatable]
         if linked:
@@ -69,7 +71,7 @@ class Library(msgspec.Struct, frozen=True, kw_only=True):
     def images(self) -> set[Image]:
         """The images that can serve a chip: those of the loaded units, and the PTX of any."""
         ptx = {image for image in images_of(self.code) if image.format is Format.PTX}
-        return images_of(self.loaded) | ptx
+        return images_of(self.loaded_units) | ptx
 
     def has_code_for(self, backend: Backend) -> bool:
         return has_code_for(self.images, backend)
@@ -79,10 +81,10 @@ class Expectation(msgspec.Struct, frozen=True, kw_only=True):
     """What a build is meant to hold."""
 
     backend: Backend | None = None
-    """None takes it from the archs."""
+    """If None, the backends are inferred from `archs`."""
     archs: tuple[Arch, ...] = ()
     libraries: dict[str, tuple[Arch, ...]] = {}
-    """Libraries, by glob, that are meant for only these archs; with none, for no device code."""
+    """`libraries:` from matrix.yaml: maps a glob to the archs that matching libraries need. Empty: no device code."""
     provided: tuple[str, ...] = ()
     """Globs of symbols that the program which loads the build provides."""
     compiled_for_archs: bool = False
@@ -90,7 +92,7 @@ class Expectation(msgspec.Struct, frozen=True, kw_only=True):
 
     @classmethod
     def of(cls, variant: Variant) -> "Expectation":
-        """Take what a variant promises."""
+        """Make the expectation for a variant's build."""
         return cls(backend=variant.backend, archs=variant.archs, libraries=variant.libraries, compiled_for_archs=True)
 
     @property
@@ -102,7 +104,7 @@ class Expectation(msgspec.Struct, frozen=True, kw_only=True):
         return sorted(backends, key=str)
 
     def listed_archs(self, library_name: str) -> tuple[Arch, ...] | None:
-        """Give the archs that `libraries` lists for a library. None if no glob matches it."""
+        """Return a library's archs from `libraries`: None if no glob matches, `()` if it should have no device code."""
         for glob, archs in self.libraries.items():
             if matches_glob(library_name, glob):
                 return archs

@@ -1,4 +1,7 @@
-"""Applies all the audit's rules to what a build left. The rest of crosswarp starts here."""
+"""The audit's entry point: applies all its rules to a build's files.
+
+A `build` here is the list of libraries in those files. A `probe` runs a script in the environment that will load them.
+"""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -32,7 +35,7 @@ def read_build(files: Iterable[Path]) -> list[Library]:
 
 
 def judge(files: Sequence[Path], build: Sequence[Library], expect: Expectation, probe: Probe | None) -> list[Finding]:
-    """Judge the libraries that were read from `files`. The wrong findings come first."""
+    """Judge the libraries that were read from `files`. Findings of kind `wrong` come first."""
     findings = list(check_coverage(files, build, expect))
     environment = None
     if probe:
@@ -40,10 +43,10 @@ def judge(files: Sequence[Path], build: Sequence[Library], expect: Expectation, 
     torch = environment.torch if environment else None
 
     for library in build:
-        if library.damaged:
-            findings.append(finding(library.path, WRONG, "unreadable", library.damaged))
-        elif library.unread:
-            findings.append(finding(library.path, UNCHECKED, "unreadable", library.unread))
+        if library.damage:
+            findings.append(finding(library.path, WRONG, "unreadable", library.damage))
+        elif library.why_unread:
+            findings.append(finding(library.path, UNCHECKED, "unreadable", library.why_unread))
         if uses_torch(library):
             findings += check_torch(library, torch)
         findings += check_symbols(library, build, expect.provided, environment)
@@ -60,16 +63,16 @@ def exit_code(findings: Sequence[Finding]) -> Exit:
 
 
 def _ask_if_needed(probe: Probe, build: Sequence[Library]) -> LoaderEnvironment | None:
-    """Ask the environment about all that the build needs, unless that is only the system's libraries."""
+    """Look up the build's external libraries and symbols in the environment. None if it needs only system libraries."""
     symbols = set()
-    outside = set()
+    outside_libraries = set()
     for library in build:
         symbols.update(linking.unresolved_symbols(library, build))
-        outside.update(linking.outside_libraries(library, build))
+        outside_libraries.update(linking.outside_libraries(library, build))
     needs_torch = any(uses_torch(library) for library in build)
-    if not symbols and not needs_torch and all(SYSTEM_LIBRARY.match(name) for name in outside):
+    if not symbols and not needs_torch and all(SYSTEM_LIBRARY.match(name) for name in outside_libraries):
         return None
 
     for library in build:
         symbols.update(linking.versioned_symbols(library, build))
-    return ask(probe, outside, symbols, torch=needs_torch)
+    return ask(probe, outside_libraries, symbols, torch=needs_torch)

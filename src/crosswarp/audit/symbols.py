@@ -1,8 +1,8 @@
 """Finds the symbols that nothing will provide when a library is loaded.
 
 The linker lets a shared library leave symbols undefined, so a kernel that is missing from the list of sources shows
-only at import. The check takes the symbols that the build doesn't define, and strikes off those that the environment
-has. Of the rest, one that a library which the audit has not seen could define is `unchecked`. The others are `wrong`.
+only at import. The check takes the symbols that the build doesn't define, and removes those that the environment has.
+A remaining symbol is `unchecked` if it could come from a library that the audit couldn't load. Otherwise it is `wrong`.
 """
 
 import re
@@ -33,42 +33,43 @@ _MOST_NAMES_SHOWN = 5
 def check_symbols(
     library: Library, build: Sequence[Library], provided: Sequence[str], environment: LoaderEnvironment | None
 ) -> Iterator[Finding]:
-    """Judge one library's symbols. `provided` has globs of those that the program which loads it defines."""
+    """Judge one library's symbols. `provided` has globs of the symbols that the loading program defines."""
     yield from _check_unlinked_providers(library, build)
 
-    outside = linking.outside_libraries(library, build)
+    dependencies = linking.outside_libraries(library, build)
     symbols = _symbols_to_look_up(library, build, provided, environment)
     if environment:
-        unseen = [name for name in outside if name not in environment.libraries]
-        # The driver is absent wherever there is no GPU, and it brings no other library along.
-        absent = [name for name in unseen if not DRIVER_LIBRARY.match(name)]
-        # An executable has a search path of its own, where the probe's Python would not look.
-        if not absent and not library.executable:
+        unloaded_libraries = [name for name in dependencies if name not in environment.libraries]
+        # The driver is absent wherever there is no GPU, and it loads no other library, so it doesn't count.
+        missing_libraries = [name for name in unloaded_libraries if not DRIVER_LIBRARY.match(name)]
+        # Versioned symbols can be checked only if every dependency was loaded. An executable is skipped, because it
+        # has its own library search path, which the probe's Python doesn't use.
+        if not missing_libraries and not library.executable:
             symbols += linking.versioned_symbols(library, build)
-        available = environment.symbols_with(outside)
+        available = environment.symbols_with(dependencies)
         symbols = [symbol for symbol in symbols if symbol not in available]
     else:
-        unseen = outside
-        absent = []
+        unloaded_libraries = dependencies
+        missing_libraries = []
         symbols = [symbol for symbol in symbols if not is_in_c_library(symbol)]
 
-    # A library that was not loaded may bring others along.
-    saw_whole_process = environment is not None and not absent
-    missing = []
-    undecided = []
+    # A library that could not be loaded might have loaded others, whose symbols we then haven't seen either.
+    saw_whole_process = environment is not None and not missing_libraries
+    missing_symbols = []
+    undecided_symbols = []
     for symbol in symbols:
-        may_be_unseen = any(may_export(name, symbol) for name in unseen)
-        if may_be_unseen or (not saw_whole_process and may_be_loaded_already(symbol)):
-            undecided.append(symbol)
+        may_be_in_unloaded = any(may_export(name, symbol) for name in unloaded_libraries)
+        if may_be_in_unloaded or (not saw_whole_process and may_be_loaded_already(symbol)):
+            undecided_symbols.append(symbol)
         else:
-            missing.append(symbol)
+            missing_symbols.append(symbol)
 
-    if missing:
-        yield _missing_symbols(library, missing)
-    if undecided:
-        yield _undecided_symbols(library, undecided, unseen, was_probed=environment is not None)
-    elif absent:
-        message = f"it needs {some(absent, _MOST_NAMES_SHOWN)}, which the audit could not load"
+    if missing_symbols:
+        yield _missing_symbols(library, missing_symbols)
+    if undecided_symbols:
+        yield _undecided_symbols(library, undecided_symbols, unloaded_libraries, was_probed=environment is not None)
+    elif missing_libraries:
+        message = f"it needs {some(missing_libraries, _MOST_NAMES_SHOWN)}, which the audit could not load"
         yield finding(library.path, UNCHECKED, "missing-library", message, "the wheel must hold it, or depend on it")
 
 
@@ -76,14 +77,14 @@ def _symbols_to_look_up(
     library: Library, build: Sequence[Library], provided: Sequence[str], environment: LoaderEnvironment | None
 ) -> list[str]:
     """List the symbols without a version that must come from the environment."""
-    tag = _PYTHON_TAG.search(library.name)
-    has_its_python = environment is not None and (tag is None or tag[1] == environment.python)
+    python_tag = _PYTHON_TAG.search(library.name)
+    python_matches = environment is not None and (python_tag is None or python_tag[1] == environment.python)
     symbols = []
     for symbol in linking.unresolved_symbols(library, build):
         if any(fnmatchcase(symbol, glob) for glob in provided):
             continue
-        # The compiler has checked Python's symbols against the headers of the version that the library is for.
-        if PYTHON_SYMBOL.match(symbol) and not has_its_python:
+        # Only the library's own Python version can confirm Python's symbols. Without it, trust the compiler's check.
+        if PYTHON_SYMBOL.match(symbol) and not python_matches:
             continue
         symbols.append(symbol)
     return symbols
@@ -95,29 +96,31 @@ def _missing_symbols(library: Library, symbols: Sequence[str]) -> Finding:
     return finding(library.path, WRONG, "undefined-symbol", message, _advice(symbols))
 
 
-def _advice(missing: Sequence[str]) -> str:
+def _advice(missing_symbols: Sequence[str]) -> str:
     """Name the likeliest reason that these symbols are missing."""
-    if any(symbol.startswith("__cudaRegisterLinkedBinary") for symbol in missing):
+    if any(symbol.startswith("__cudaRegisterLinkedBinary") for symbol in missing_symbols):
         return "code compiled with -rdc=true needs a device link (nvcc -dlink)"
-    if any(TORCH_SYMBOL.match(symbol) for symbol in missing):
+    if any(TORCH_SYMBOL.match(symbol) for symbol in missing_symbols):
         return "build against the torch that will load it, with the same _GLIBCXX_USE_CXX11_ABI"
-    if all("@" in symbol for symbol in missing):
+    if all("@" in symbol for symbol in missing_symbols):  # versioned, as in `memcpy@GLIBC_2.14`
         return "it was linked with a newer library than this environment has"
     return "is its source in this backend's list and outside any guard, and is its library linked?"
 
 
 def _undecided_symbols(
-    library: Library, symbols: Collection[str], unseen: Sequence[str], *, was_probed: bool
+    library: Library, symbols: Collection[str], unloaded_libraries: Sequence[str], *, was_probed: bool
 ) -> Finding:
-    """Report symbols that one of the `unseen` libraries may define."""
-    sources = []
-    for name in unseen:
+    """Report symbols that one of the `unloaded_libraries` may define."""
+    possible_providers = []
+    for name in unloaded_libraries:
         if any(may_export(name, symbol) for symbol in symbols):
-            sources.append(name)
-    lacking = some(sources, _MOST_NAMES_SHOWN) or "what provides them"
+            possible_providers.append(name)
+    provider_names = some(possible_providers, _MOST_NAMES_SHOWN) or "what provides them"
     reason = "could not load" if was_probed else "did not have"
     example = qualified_name(min(symbols))
-    message = f"{len(symbols)} of its symbols, such as {example}, were not looked up: the audit {reason} {lacking}"
+    message = (
+        f"{len(symbols)} of its symbols, such as {example}, were not looked up: the audit {reason} {provider_names}"
+    )
     return finding(library.path, UNCHECKED, "undefined-symbol", message)
 
 
@@ -128,7 +131,7 @@ def _check_unlinked_providers(library: Library, build: Sequence[Library]) -> Ite
     if not providers:
         return
 
-    # Whatever loads this library loads its own other dependencies too.
+    # A provider is loaded too if this library links it, or if a library that links this one does.
     loaders = [library] + [other for other in build if linking.links(other, library, build)]
     unlinked = []
     for provider in providers:
@@ -138,12 +141,12 @@ def _check_unlinked_providers(library: Library, build: Sequence[Library]) -> Ite
             unlinked.append(provider)
 
     for provider in unlinked:
-        taken = [symbol for symbol in symbols & provider.exports if not may_be_loaded_already(symbol)]
-        if taken:
-            message = f"it takes {_readable(min(taken))} from {provider.name}, and is not linked with it"
+        used_symbols = [symbol for symbol in symbols & provider.exports if not may_be_loaded_already(symbol)]
+        if used_symbols:
+            message = f"it takes {_readable(min(used_symbols))} from {provider.name}, and is not linked with it"
             advice = "link it, or load that library first with RTLD_GLOBAL"
             yield finding(library.path, UNCHECKED, "undefined-symbol", message, advice)
-            return
+            return  # one finding for each library is enough
 
 
 def _readable(symbol: str) -> str:

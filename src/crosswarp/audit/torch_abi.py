@@ -37,7 +37,7 @@ def check_torch(library: Library, torch: Torch | None) -> Iterator[Finding]:
 
 
 def _cxx11_abi(library: Library) -> bool | None:
-    """Tell whether it passes torch the C++11 std::string. None if it passes none, as through the stable C interface."""
+    """Infer the library's _GLIBCXX_USE_CXX11_ABI from the torch symbols it imports. None if none has a std::string."""
     symbols = [name for name in library.imports if name.startswith("_Z") and TORCH_SYMBOL.match(name)]
     if any("cxx11" in symbol for symbol in symbols):
         return True
@@ -51,19 +51,19 @@ def _check_toolkit(library: Library, backend: Backend, torch: Torch) -> Iterator
     major = _runtime_major(library, backend)
     if not major and not library.has_code_for(backend):
         return
-    needs = backend.label
+    needed_toolkit = backend.label
     if major:
-        needs += f" {major}"
+        needed_toolkit += f" {major}"
 
     if not torch.toolkits:
-        message = f"it uses {needs}, and torch {torch.version} is a CPU build"
+        message = f"it uses {needed_toolkit}, and torch {torch.version} is a CPU build"
         yield finding(library.path, UNCHECKED, "torch-toolkit", message)
         return
-    torchs_version = torch.toolkit_version(backend)
-    # With no major version, its runtime is linked in statically, and works beside any torch of the backend.
-    if torchs_version and (not major or torchs_version.partition(".")[0] == major):
+    torch_toolkit_version = torch.toolkit_version(backend)
+    # No `major` means that the library links the GPU runtime statically, so any torch for this backend will do.
+    if torch_toolkit_version and (not major or torch_toolkit_version.partition(".")[0] == major):
         return
-    message = f"it needs {needs}, and torch {torch.version} is built for {_built_for(torch)}"
+    message = f"it needs {needed_toolkit}, and torch {torch.version} is built for {_built_for(torch)}"
     advice = "set `torch:` on the variant, to get its toolkit's build"
     yield finding(library.path, WRONG, "torch-toolkit", message, advice)
 
@@ -75,7 +75,7 @@ def _runtime_major(library: Library, backend: Backend) -> str | None:
     for name in library.needed:
         runtime = re.match(backend.runtime_library, name)
         if runtime:
-            return runtime[1]
+            return runtime[1]  # the regex's group is the major version
     return None
 
 

@@ -5,7 +5,7 @@ Each source file gives one unit, and the unit has one image for each target that
     gemm.cu    SASS sm_80, SASS sm_90, PTX sm_90
     hopper.cu  SASS sm_90a
 
-The runtime picks an image from each unit on its own, so a library may run only in part on a chip.
+The GPU runtime picks an image for each unit separately, so a chip may be able to run only part of a library.
 """
 
 from collections.abc import Iterable
@@ -51,7 +51,7 @@ def describe(images: Iterable[Image]) -> str:
         archs = " ".join(_label(image) for image in ordered if image.format is code_format)
         if not archs:
             continue
-        if code_format is Format.GFX:  # the archs' own names say so
+        if code_format is Format.GFX:  # `gfx942` needs no label for its format
             parts.append(archs)
         else:
             parts.append(f"{code_format} {archs}")
@@ -60,6 +60,7 @@ def describe(images: Iterable[Image]) -> str:
 
 def _oldest_first(image: Image) -> tuple[int, str]:
     """Sort by the length of the chip's name first, so that sm_90a comes before sm_100."""
+    # Drop AMD's features (`:xnack-`) and NVIDIA's suffixes (`a`, `f`).
     chip = image.arch.partition(":")[0].rstrip("af")
     return len(chip), image.arch
 

@@ -23,5 +23,5 @@ def failures(findings: Iterable[Finding]) -> list[Finding]:
 
 
 def saw_no_device_code(findings: Iterable[Finding]) -> bool:
-    """Tell whether device code was expected and not seen. That is no pass, even where the audit could not look."""
+    """Tell whether device code was expected and not seen. Then the audit can't pass, even if files were unreadable."""
     return any(item.rule == "no-device-code" for item in findings)

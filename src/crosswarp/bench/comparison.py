@@ -1,11 +1,12 @@
 """Decides whether a benchmark got slower, from the time ratios of pairs of runs.
 
-The logarithm of a pair's ratio is as likely to be too high as too low, since a coin decides which build goes first. So
-a confidence sequence bounds the true ratio, however often we look.
+A *pair* is one run of the new build and one of the baseline, and its *ratio* is the new time over the baseline's.
+The two run in random order, so the noise in the ratio's logarithm is symmetric. A confidence sequence (an interval
+that stays valid when it is checked after every pair) can therefore bound the true ratio.
 
-That takes nine pairs at the least, however large the change. So a gross slowdown has a sign test of its own, which
-assumes that noise alone doubles a pair's ratio at most one time in four. That holds even of processes that fall
-at random into a fast and a slow mode, however far apart: the new one must be slow, and the old one fast.
+The interval needs at least nine pairs, however large the change. To stop sooner on a *gross* slowdown (over 2x), there
+is also a sign test. It assumes that noise alone doubles a ratio in at most one pair of four. That is true even if each
+process is randomly either fast or slow, because a doubled ratio needs both a slow new run and a fast baseline run.
 """
 
 import math
@@ -20,14 +21,14 @@ from crosswarp.bench import confidence_sequence
 RISK = 0.01
 """The chance that any interval of a check, after any number of pairs, misses its true ratio."""
 
-# Two builds of equal merit still differ a little, by code layout alone, and a change that is sure but trivial should
-# fail nobody. So a verdict needs the whole interval, and the estimate, to lie past these shares of the threshold.
-_SURE_SHARE = 1 / 6
-_ESTIMATED_SHARE = 1 / 2
+# Equally fast code still differs a little between builds, because of code layout, and a tiny change shouldn't fail.
+# So `slower` or `faster` needs the whole interval, and the estimate, to lie beyond these fractions of the threshold.
+_INTERVAL_FRACTION = 1 / 6
+_ESTIMATE_FRACTION = 1 / 2
 
 _GROSS_RATIO = 2
-_GROSS_BY_CHANCE = 1 / 4
-_STORED_DIGITS = 6
+_GROSS_BY_CHANCE = 1 / 4  # the highest probability that noise alone gives a pair a gross ratio
+_STORED_DIGITS = 6  # ratios are rounded, because every one is stored in the result
 
 
 class Speed(StrEnum):
@@ -57,7 +58,7 @@ class SpeedComparison(msgspec.Struct, frozen=True, kw_only=True):
         return f"{estimate} ({low - 1:+.1%} to {high - 1:+.1%})"
 
     def rules_out(self, slowdown: float) -> bool:
-        """Tell whether the interval shows that the time grew by less than this share."""
+        """Tell whether the interval shows that the time grew by less than this fraction, such as 0.05."""
         return self.interval is not None and self.interval[1] < 1 + slowdown
 
 
@@ -73,11 +74,12 @@ class Tally:
         """Add one pair, which has a ratio for each benchmark."""
         for name, ratios in self._ratios.items():
             ratio = round(pair[name], _STORED_DIGITS)
-            if not ratio:  # zero has no logarithm
+            if not ratio:  # a tiny ratio was rounded to zero, which has no logarithm
                 ratio = pair[name]
             ratios.append(ratio)
             comparison = compare(name, ratios, self._threshold, len(self._ratios))
-            # Every interval holds at once, so a verdict outlasts later noise, and a large suite still ends.
+            # A verdict never goes back to `inconclusive`, or a large suite might never finish. That is sound, because
+            # the intervals after all numbers of pairs are valid together.
             if comparison.verdict is not Speed.INCONCLUSIVE or not self._is_decided(name):
                 self._latest[name] = comparison
 
@@ -101,24 +103,24 @@ class Tally:
         return name in self._latest and self._latest[name].verdict is not Speed.INCONCLUSIVE
 
 
-def compare(name: str, ratios: Sequence[float], threshold: float, benchmarks: int = 1) -> SpeedComparison:
-    """Judge one benchmark, out of `benchmarks` that share the risk.
+def compare(name: str, ratios: Sequence[float], threshold: float, benchmark_count: int = 1) -> SpeedComparison:
+    """Judge one benchmark, out of `benchmark_count` that share the risk.
 
     `threshold` is the smallest slowdown that must not pass as `same`.
     """
     # From here on, all is in logarithms, where "twice as slow" and "twice as fast" are equally far from zero.
-    logs = [math.log(ratio) for ratio in ratios]
-    limit = math.log1p(threshold)
-    low, high = confidence_sequence.interval(logs, limit, RISK / benchmarks)
-    estimate = min(max(statistics.median(logs), low), high)
+    log_ratios = [math.log(ratio) for ratio in ratios]
+    log_threshold = math.log1p(threshold)
+    low, high = confidence_sequence.interval(log_ratios, log_threshold, RISK / benchmark_count)
+    estimate = min(max(statistics.median(log_ratios), low), high)  # the median, clamped to the interval
 
-    surely_slower = low > limit * _SURE_SHARE and estimate >= limit * _ESTIMATED_SHARE
-    surely_faster = high < -limit * _SURE_SHARE and estimate <= -limit * _ESTIMATED_SHARE
-    if surely_slower or _is_gross(ratios, threshold, benchmarks):
+    surely_slower = low > log_threshold * _INTERVAL_FRACTION and estimate >= log_threshold * _ESTIMATE_FRACTION
+    surely_faster = high < -log_threshold * _INTERVAL_FRACTION and estimate <= -log_threshold * _ESTIMATE_FRACTION
+    if surely_slower or _is_gross(ratios, threshold, benchmark_count):
         verdict = Speed.SLOWER
     elif surely_faster:
         verdict = Speed.FASTER
-    elif -limit < low and high < limit:
+    elif -log_threshold < low and high < log_threshold:
         verdict = Speed.SAME
     else:
         verdict = Speed.INCONCLUSIVE
@@ -129,9 +131,9 @@ def compare(name: str, ratios: Sequence[float], threshold: float, benchmarks: in
     return SpeedComparison(name=name, ratio=math.exp(estimate), interval=bounds, verdict=verdict, ratios=tuple(ratios))
 
 
-def _is_gross(ratios: Sequence[float], threshold: float, benchmarks: int) -> bool:
+def _is_gross(ratios: Sequence[float], threshold: float, benchmark_count: int) -> bool:
     """Tell whether every pair so far took over twice the time allowed, and they are too many for that to be chance."""
-    # The interval errs towards `slower` with half of the risk, which leaves the other half for this test.
-    if _GROSS_BY_CHANCE ** len(ratios) > RISK / 2 / benchmarks:
+    # The interval's lower bound uses half of RISK for a false `slower`, so this test may use the other half.
+    if _GROSS_BY_CHANCE ** len(ratios) > RISK / 2 / benchmark_count:
         return False
     return min(ratios) > _GROSS_RATIO * (1 + threshold)

@@ -4,7 +4,7 @@ An ordinary confidence interval may be looked at once. This one may be looked at
 stop as soon as it is narrow enough.
 
 It is made by the method of "testing by betting". To test a candidate for the centre, start with a capital of 1, and
-bet a share of it that each next sample lies above the candidate. If the candidate is the true centre, the bet is fair,
+bet part of it that each next sample lies above the candidate. If the candidate is the true centre, the bet is fair,
 and by Ville's inequality the capital ever reaches 1/p with a chance of at most p. So a candidate whose capital gets
 that far is too low. Nothing else is assumed of the noise, and an outlier costs no more than any other lost bet.
 """
@@ -23,7 +23,7 @@ class _Strategy(NamedTuple):
 
 # The capital is split evenly between these. The bold one decides quiet data quickly, and the cautious one noisy data.
 _STRATEGIES = (_Strategy(0.98, 1 / 8), _Strategy(0.85, 0.75), _Strategy(0.4, 1.5))
-_PRECISION = 1e-5
+_PRECISION = 1e-5  # where the bisection stops
 # Capital is kept as its logarithm. This caps it far past the goal, so that `exp` can't overflow.
 _LARGEST_EXPONENT = 10
 
@@ -33,8 +33,10 @@ def interval(samples: Sequence[float], scale: float, risk: float) -> tuple[float
 
     `risk` is the chance that the interval ever misses the centre. `scale` is the size of the shifts that matter.
     """
-    log_goal = math.log(2 / risk)  # each of the two bounds takes half of the risk
+    # The goal is the capital at which a candidate is rejected: 1/p, where each bound takes half of the risk as its p.
+    log_goal = math.log(2 / risk)
     low = _lower_bound(samples, scale, log_goal)
+    # The upper bound is the mirror image: the lower bound of the negated samples.
     high = -_lower_bound([-sample for sample in samples], scale, log_goal)
     return low, high
 
@@ -42,16 +44,17 @@ def interval(samples: Sequence[float], scale: float, risk: float) -> tuple[float
 def _lower_bound(samples: Sequence[float], scale: float, log_goal: float) -> float:
     """Find the highest candidate that is too low, by bisection."""
     too_low = min(samples) - 2 * scale
-    possible = max(samples)
-    # Every bet is won in full at this candidate. If that is not enough, none is ruled out yet.
+    not_rejected = max(samples)
+    # Every bet is won in full at this candidate, since 2 exceeds every `full_distance`. If even that doesn't reach the
+    # goal, there are too few samples to reject any candidate.
     if not _is_too_low(too_low, samples, scale, log_goal):
         return -math.inf
-    while possible - too_low > _PRECISION:
-        middle = (too_low + possible) / 2
+    while not_rejected - too_low > _PRECISION:
+        middle = (too_low + not_rejected) / 2
         if _is_too_low(middle, samples, scale, log_goal):
             too_low = middle
         else:
-            possible = middle
+            not_rejected = middle
     return too_low
 
 
@@ -62,7 +65,7 @@ def _is_too_low(candidate: float, samples: Sequence[float], scale: float, log_go
     for stake, full_distance in _STRATEGIES:
         log_capital = 0.0
         for distance in distances:
-            # Comparisons, rather than `min` and `max`, since this is the gate's innermost loop.
+            # Comparisons, rather than `min` and `max`, because they are faster and this is the innermost loop.
             payoff = distance / full_distance
             if payoff > 1:
                 payoff = 1

@@ -1,4 +1,4 @@
-"""Finds the release that the main branch is compared with."""
+"""Finds the release tag that benchmarks on the main branch are compared with."""
 
 import re
 from collections.abc import Sequence
@@ -14,12 +14,14 @@ def newest_release(root: Path, patterns: Sequence[str], *, edited: bool) -> str 
     """Return the commit of the newest release before the working tree, or None if there is none.
 
     It needn't be an ancestor of HEAD, since many projects tag on release branches.
+    `patterns` are globs for the tags, and `edited` says that the working tree has uncommitted changes.
     """
-    own = _release_tags(root, patterns, "--points-at=HEAD")
+    tags_at_head = _release_tags(root, patterns, "--points-at=HEAD")
     candidates = _release_tags(root, patterns, "--no-contains=HEAD")
-    # A release would always pass against itself. Its own tag counts only under edits, or if it is the first.
+    # Comparing HEAD with itself always passes. So a tag at HEAD counts only with uncommitted changes, or if there is
+    # no earlier release.
     if not candidates or edited:
-        candidates += own
+        candidates += tags_at_head
     candidates.reverse()
     # The sort is stable, so among tags that name no version the latest comes first.
     for tag in sorted(candidates, key=_rank, reverse=True):
@@ -39,8 +41,11 @@ def _release_tags(root: Path, patterns: Sequence[str], condition: str) -> list[s
 
 
 def _rank(tag: str) -> tuple[bool, Version]:
-    """Order tags by version, with every final release above every pre-release, so that small losses add up."""
-    # A dotted number is looked for first, as in `cu12-v1.4`.
+    """Return a tag's sort key: its version, with every final release above every pre-release.
+
+    Comparing with a final release catches small slowdowns that add up over several pre-releases.
+    """
+    # A dotted number is looked for first, so that `cu12-v1.4` gives 1.4 and not 12.
     number = re.search(r"\d+\.\d.*", tag) or re.search(r"\d.*", tag)
     if not number:
         return False, Version("0")

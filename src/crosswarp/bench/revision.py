@@ -11,7 +11,7 @@ from crosswarp.git.calls import GitError, git_text, head, resolve
 from crosswarp.matrix.model import Step
 from crosswarp.settings import in_ci
 
-WAY_OUT = "to go on with timings alone, give the check `baseline: none`"
+NO_BASELINE_ADVICE = "to go on with timings alone, give the check `baseline: none`"
 
 
 class NoBaseline(Exception):
@@ -31,46 +31,46 @@ def require_comparison(step: Step) -> None:
 def baseline_commit(root: Path, step: Step, release_tags: Sequence[str]) -> str:
     """Return the merge base on a branch, else the check's `baseline`, else the newest release."""
     require_comparison(step)
-    commit = head(root)
-    if not commit:
+    head_commit = head(root)
+    if not head_commit:
         raise NoBaseline("there is no commit to compare with")
-    fork = _fork_point(root, commit)
-    if fork:
-        return fork
+    fork_commit = _fork_point(root, head_commit)
+    if fork_commit:
+        return fork_commit
     if step.baseline:
-        return _named_baseline(root, step, commit)
+        return _named_baseline(root, step, head_commit)
     return _release(root, step, release_tags)
 
 
-def _fork_point(root: Path, commit: str) -> str | None:
+def _fork_point(root: Path, head_commit: str) -> str | None:
     """Find where HEAD left the branch that it will be merged into. None if HEAD is on that branch."""
-    target = os.environ.get("GITHUB_BASE_REF")
-    if target:
-        fork = _merge_base(root, commit, target)
-        if not fork:
-            raise NoBaseline(f"the target branch {target} is not in this clone; check out with fetch-depth: 0")
-        # Under `pull_request_target`, the target itself is checked out, and it must not pass against itself.
-        if fork == commit:
+    target_branch = os.environ.get("GITHUB_BASE_REF")  # set by GitHub Actions in a pull request
+    if target_branch:
+        fork_commit = _merge_base(root, head_commit, target_branch)
+        if not fork_commit:
+            raise NoBaseline(f"the target branch {target_branch} is not in this clone; check out with fetch-depth: 0")
+        # A `pull_request_target` workflow checks out the target branch, which would always pass against itself.
+        if fork_commit == head_commit:
             return None
-        return fork
+        return fork_commit
 
     branch = git_text(root, "branch", "--show-current")
-    for main in _main_names(root):
-        if main == branch:
+    for main_branch in _main_names(root):
+        if main_branch == branch:
             return None
-        fork = _merge_base(root, commit, main)
-        if not fork:
+        fork_commit = _merge_base(root, head_commit, main_branch)
+        if not fork_commit:
             continue
         # On a new branch with no commit yet, a developer compares their edits with HEAD. CI has no such edits.
         is_new_local_branch = bool(branch) and not in_ci()
-        if fork == commit and not is_new_local_branch:
+        if fork_commit == head_commit and not is_new_local_branch:
             return None
-        return fork
+        return fork_commit
     return None
 
 
-def _merge_base(root: Path, commit: str, branch: str) -> str | None:
-    """Find the newest commit that ours shares with a branch, here or on a remote. None if there is no such branch."""
+def _merge_base(root: Path, head_commit: str, branch: str) -> str | None:
+    """Find the newest commit that HEAD shares with a local or remote branch. None if there is no such branch."""
     tips = []
     for place in ("remotes/upstream", "remotes/origin", "heads"):
         with suppress(UsageError):
@@ -78,7 +78,7 @@ def _merge_base(root: Path, commit: str, branch: str) -> str | None:
     if not tips:
         return None
     try:
-        return git_text(root, "merge-base", commit, *tips)
+        return git_text(root, "merge-base", head_commit, *tips)
     except GitError:
         raise NoBaseline(f"HEAD shares no history with {branch}; in a shallow clone, fetch it all") from None
 
@@ -92,13 +92,13 @@ def _main_names(root: Path) -> list[str]:
     return [default.removeprefix("refs/remotes/origin/")]
 
 
-def _named_baseline(root: Path, step: Step, commit: str) -> str:
+def _named_baseline(root: Path, step: Step, head_commit: str) -> str:
     assert step.baseline
     try:
         baseline = resolve(root, step.baseline)
     except UsageError as error:
         raise NoBaseline(f"the `baseline` of `{step.name}`: {error}") from None
-    if baseline == commit and in_ci() and _moves_with_head(root, step.baseline):
+    if baseline == head_commit and in_ci() and _moves_with_head(root, step.baseline):
         raise NoBaseline(
             f"the `baseline` of `{step.name}` is {step.baseline}, which is always the commit under test here; "
             "name a tag or a commit, or remove it to compare with the newest release"
@@ -125,6 +125,6 @@ def _release(root: Path, step: Step, patterns: Sequence[str]) -> str:
         raise NoBaseline(
             f"on the main branch, `{step.name}` needs a `baseline:` revision or a release to compare with, "
             f"and no earlier tag matches `release-tags` ({', '.join(patterns)}); fetch the tags or tag a release; "
-            f"or, {WAY_OUT}"
+            f"or, {NO_BASELINE_ADVICE}"
         )
     return release

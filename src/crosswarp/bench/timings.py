@@ -2,6 +2,7 @@
 
 Both have a list `benchmarks`. pytest-benchmark has one entry for a benchmark, with the median of all its rounds.
 Google Benchmark has one for each repetition, which is a mean, and more for aggregates of those.
+A *round* is one timed batch of calls.
 """
 
 import json
@@ -13,9 +14,10 @@ import msgspec
 from crosswarp.storage import valid_utf8
 
 _SECONDS_PER_UNIT = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0}
-# With fewer, the median can't outvote a round that a pause has spoilt.
+# The perf gate can run two builds in turns, pausing one while the other runs. A pause spoils one round's time, and the
+# median ignores that only if there are at least this many rounds.
 _FEWEST_ROUNDS = 5
-# Beyond these, a number is a mistake, or NaN or infinity.
+# Sanity limits, which also reject NaN and infinity.
 _SHORTEST_SECONDS = 1e-15
 _LONGEST_SECONDS = 1e9
 _MOST_CALLS = 1 << 63
@@ -57,6 +59,7 @@ class _Benchmark(msgspec.Struct):
     def seconds(self) -> float:
         if self.stats:
             return self.stats.median
+        # An unknown unit gives 0, which `read_timings` rejects.
         return self.real_time * _SECONDS_PER_UNIT.get(self.time_unit, 0)
 
 
@@ -75,7 +78,7 @@ def read_timings(data: bytes) -> tuple[Timing, ...]:
     for entry in msgspec.convert(document, _Document).benchmarks:
         if entry.error_message is not None:
             raise ValueError(f"{entry.name} failed: {entry.error_message}")
-        if entry.skipped or entry.aggregate_name not in (None, "median"):
+        if entry.skipped or entry.aggregate_name not in (None, "median"):  # other aggregates, such as stddev
             continue
         if not _SHORTEST_SECONDS < entry.seconds < _LONGEST_SECONDS:
             raise ValueError(f"{entry.name} has no positive, finite time")

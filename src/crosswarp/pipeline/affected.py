@@ -1,4 +1,8 @@
-"""Which steps of which variants a change can affect. When in doubt, a step is affected."""
+"""Finds the steps that a change can affect, for `--since`. When in doubt, a step counts as affected.
+
+The answer is an `Impact`, which holds one `Effect` for each variant. A variant is not affected by an edit of a C, C++
+or CUDA file if it compiles the same tokens as before, as when the edit is in another backend's `#if` branch.
+"""
 
 import tempfile
 from collections.abc import Collection, Sequence
@@ -24,9 +28,9 @@ class Effect(msgspec.Struct, frozen=True):
     """What a change means for one variant."""
 
     steps: dict[str, str]
-    """The steps that need to run, each with the reason."""
+    """Maps the name of each step that must run to the reason."""
     why_skipped: str
-    """Why the others don't."""
+    """Why the variant's other steps are skipped."""
 
     @property
     def reason(self) -> str:
@@ -60,11 +64,11 @@ def needed_since(matrix: Matrix, variants: Sequence[Variant], since: str) -> Imp
         if failure.commit:
             reason += f" at {failure.commit[:12]}"
         steps: Sequence[str] = [failure.step]
-        if failure.step in (BUILD, AUDIT):  # then no check has passed on a sound build
+        if failure.step in (BUILD, AUDIT):  # then the checks must run too, since they had no good build
             steps = step_names[failure.variant]
         effect = effects[failure.variant]
-        more = {step: reason for step in steps if step not in effect.steps}
-        effects[failure.variant] = replace(effect, steps=effect.steps | more)
+        failed_steps = {step: reason for step in steps if step not in effect.steps}
+        effects[failure.variant] = replace(effect, steps=effect.steps | failed_steps)
     return replace(impact, variants=effects)
 
 
@@ -72,45 +76,48 @@ def find_impact(matrix: Matrix, variants: Sequence[Variant], since: str) -> Impa
     """Find the steps that the changes from a commit to the working tree can affect."""
     commit = resolve(matrix.root, since)
     changes = changes_since(matrix.root, commit)
-    earlier = _earlier_variants(matrix, commit)
+    earlier_variants = _earlier_variants(matrix, commit)
     edits = _judge_edits(matrix, _source_edits(matrix, variants, changes))
     changes += _changes_behind_links(matrix.root, commit, changes)
 
     effects = {}
     for variant in variants:
-        unseen = {path for path, names in edits.unseen_by.items() if variant.name in names}
-        steps = _needed_steps(variant, earlier.get(variant.name), changes, unseen)
-        if variant.build and any(is_input(path, variant.build.inputs) for path in unseen):
-            spared = f"only code that it doesn't compile has changed since {since}"
+        equivalent_files = {path for path, names in edits.unaffected_variants.items() if variant.name in names}
+        steps = _needed_steps(variant, earlier_variants.get(variant.name), changes, equivalent_files)
+        if variant.build and any(is_input(path, variant.build.inputs) for path in equivalent_files):
+            why_skipped = f"only code that it doesn't compile has changed since {since}"
         else:
-            spared = f"none of its inputs has changed since {since}"
-        effects[variant.name] = Effect(steps, spared)
+            why_skipped = f"none of its inputs has changed since {since}"
+        effects[variant.name] = Effect(steps, why_skipped)
     return Impact(effects, tuple(edits.warnings))
 
 
 def _changes_behind_links(root: Path, commit: str, changes: Sequence[Change]) -> list[Change]:
-    """Count a link as changed when its target may have. Under the link's name, a file can be compiled another way."""
+    """List the symlinks whose target may have changed.
+
+    Each counts as a change of its own, because a file may be compiled differently under the symlink's name.
+    """
     links = find_links(root, project_files(root))
-    unknown = links_beyond_git(root, commit, links)
-    changed = links_to([*unknown, *(change.path for change in changes)], links)
-    found = [Change(name, "changed through its target") for name in changed]
-    found += [Change(name, "linked to something that git can't show to be unchanged") for name in unknown]
+    unverifiable_links = links_beyond_git(root, commit, links)
+    changed_links = links_to([*unverifiable_links, *(change.path for change in changes)], links)
+    found = [Change(name, "changed through its target") for name in changed_links]
+    found += [Change(name, "linked to something that git can't show to be unchanged") for name in unverifiable_links]
     return found
 
 
 def _needed_steps(
-    variant: Variant, earlier: Variant | None, changes: Sequence[Change], unseen: Collection[str]
+    variant: Variant, earlier_variant: Variant | None, changes: Sequence[Change], equivalent_files: Collection[str]
 ) -> dict[str, str]:
-    """Give each step that must run its reason. `unseen` files changed only in lines that it doesn't compile."""
-    if earlier is None or _build_settings(earlier) != _build_settings(variant):
+    """Map each step that must run to the reason. `equivalent_files` changed only in code that the variant skips."""
+    if earlier_variant is None or _build_settings(earlier_variant) != _build_settings(variant):
         return dict.fromkeys(variant.step_names, "its settings in matrix.yaml are new")
-    reason = _changed_input(variant.build, [change for change in changes if change.path not in unseen])
+    reason = _changed_input(variant.build, [change for change in changes if change.path not in equivalent_files])
     if reason:
         return dict.fromkeys(variant.step_names, reason)
 
     needed = {}
     for check in variant.checks:
-        if check in earlier.checks:
+        if check in earlier_variant.checks:
             reason = _changed_input(check, changes)
         else:
             reason = f"`{check.name}` is new in matrix.yaml"
@@ -120,7 +127,7 @@ def _needed_steps(
 
 
 def _changed_input(step: Step | None, changes: Sequence[Change]) -> str | None:
-    """Describe the first change to one of the step's inputs."""
+    """Describe the first change to one of the step's inputs. If `step` is None, any change counts."""
     for change in changes:
         if step is None or overlaps(change.path, step.inputs):
             return f"{change.path} was {change.how}"
@@ -128,7 +135,7 @@ def _changed_input(step: Step | None, changes: Sequence[Change]) -> str | None:
 
 
 def _build_settings(variant: Variant) -> Variant:
-    """Blank out what doesn't bear on the variant's build."""
+    """Clear the fields that don't affect the build: the checks, and the row's line number in matrix.yaml."""
     return replace(variant, checks=(), line=0)
 
 
@@ -140,7 +147,7 @@ def _earlier_variants(matrix: Matrix, commit: str) -> dict[str, Variant]:
         try:
             copy.write_bytes(git(matrix.root, "cat-file", "blob", f"{commit}:./{matrix.path.name}"))
             return {variant.name: variant for variant in load_matrix(copy).variants}
-        except (GitError, UsageError):  # there was none then, or it was broken
+        except (GitError, UsageError):  # that commit has no valid matrix.yaml, so every variant is new
             return {}
 
 
@@ -157,12 +164,13 @@ def _source_edits(matrix: Matrix, variants: Sequence[Variant], changes: Sequence
 
 
 class _JudgedEdits(msgspec.Struct):
-    unseen_by: dict[str, set[str]] = {}
+    unaffected_variants: dict[str, set[str]] = {}
     """For each edited file, the variants that compile the same tokens as before."""
     warnings: list[str] = []
 
 
 def _judge_edits(matrix: Matrix, edits: Sequence[Change]) -> _JudgedEdits:
+    """Preprocess the old and the new version of each edited file, to find the variants that see no difference."""
     judged = _JudgedEdits()
     if not edits:
         return judged
@@ -173,15 +181,15 @@ def _judge_edits(matrix: Matrix, edits: Sequence[Change]) -> _JudgedEdits:
     project = Project(with_named_archs(matrix))
     every_variant = {variant.name for variant in matrix.variants}
     for edit in edits:
-        old = b""
+        old_content = b""
         if edit.old_blob:
-            old = git(matrix.root, "cat-file", "blob", edit.old_blob)
-        found = impact(project, edit.path, old, (matrix.root / edit.path).read_bytes())
+            old_content = git(matrix.root, "cat-file", "blob", edit.old_blob)
+        file_impact = impact(project, edit.path, old_content, (matrix.root / edit.path).read_bytes())
         # A new file affects every variant, since a build may pick it up by a glob.
         if edit.old_blob:
-            judged.unseen_by[edit.path] = every_variant - set(found.variants)
-        if found.uncompiled:
-            judged.warnings.append(_uncompiled_warning(edit.path, found.uncompiled))
+            judged.unaffected_variants[edit.path] = every_variant - set(file_impact.variants)
+        if file_impact.uncompiled:
+            judged.warnings.append(_uncompiled_warning(edit.path, file_impact.uncompiled))
     return judged
 
 

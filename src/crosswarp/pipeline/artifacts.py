@@ -13,13 +13,15 @@ class BadWheelError(ValueError):
 
 
 class Artifacts(msgspec.Struct, frozen=True):
+    """A build's output files."""
+
     folder: Path
     digests: dict[str, str]
     """The hash of each file, by its path in the folder."""
 
     @classmethod
     def read(cls, folder: Path) -> "Artifacts":
-        """Hash the files in a folder. Raises ValueError for a link that leads out of it."""
+        """Hash the files in a folder. Raises ValueError for a symlink that points outside the folder."""
         digests = {}
         for name, path in folder_files(folder).items():
             if path.is_symlink() and not _stays_inside(path, folder):
@@ -32,7 +34,7 @@ class Artifacts(msgspec.Struct, frozen=True):
         return [self.folder / name for name in self.digests]
 
     def content(self) -> str:
-        """Hash the files, without the dates inside wheels, so that a rebuild of the same code runs no check again."""
+        """Return one hash of all files. It ignores timestamps in wheels, so an identical rebuild reruns no check."""
         hashes = {}
         for name, file_hash in self.digests.items():
             hashes[valid_utf8(name)] = _wheel_content(self.folder / name) or file_hash
@@ -55,11 +57,11 @@ def folder_files(folder: Path, prefix: str = "") -> dict[str, Path]:
 
 
 def installed_files(artifacts: Artifacts, site: Path) -> dict[str, Path]:
-    """Install the wheels into `site`, and list the build as a job takes it: under `site/` and `out/`."""
+    """Install the wheels into `site`. Return the files for a job's workspace: `site/` (installed) and `out/` (raw)."""
     for path in artifacts.paths:
         if path.suffix == ".whl":
             _install_wheel(path, site)
-    # The path of the job's Python isn't known until the job starts, so the wheels' scripts must search for it.
+    # The path of the job's Python isn't known until the job starts, so the scripts' shebangs must use PATH.
     for script in folder_files(site / "bin").values():
         content = script.read_bytes()
         if content.startswith(b"#!python3"):
@@ -84,7 +86,7 @@ def _install_wheel(wheel: Path, site: Path) -> None:
     destination = SchemeDictionaryDestination(folders, "python3", script_kind="posix")
     try:
         with WheelFile.open(wheel) as source:
-            installer.install(source, destination, {})
+            installer.install(source, destination, additional_metadata={})
     except (InstallerError, zipfile.BadZipFile, ValueError, KeyError, FileExistsError) as error:
         raise BadWheelError(f"{wheel.name} can't be installed: {error}") from None
 

@@ -35,10 +35,10 @@ class Build(msgspec.Struct, frozen=True):
 
 
 class Attempt:
-    """What a step works with, and what is learned about it on the way. That holds however the step ends."""
+    """The state of one running step. Fields are filled in as it goes, so a step that ends early keeps what is known."""
 
     def __init__(self, context: Context, task: Task, name: str, settings: Step, build: Build | None) -> None:
-        """The audit has no settings of its own in matrix.yaml, and takes the build's."""
+        """`name` is separate from `settings`, because the audit has no entry in matrix.yaml and uses the build's."""
         self.context = context
         self.task = task
         self.variant = task.variant
@@ -47,6 +47,7 @@ class Attempt:
         self.build = build
         self.folder = Path(tempfile.mkdtemp(dir=context.runtimes.scratch))
         self.out = self.folder / "out"
+        # The user's environment variables that `pass-env` forwards. The log masks their values, which may be secrets.
         self.passed_on = {variable: os.environ[variable] for variable in settings.pass_env if variable in os.environ}
         self.log = Log(self.folder / "log", self.passed_on)
 
@@ -55,14 +56,14 @@ class Attempt:
         self.sandbox: Sandbox | None = None
         self.environment: Environment | None = None
         self.device: Device | None = None
-        self.key: str | None = None
-        self.baseline: str | None = None
+        self.key: str | None = None  # the cache key
+        self.baseline: str | None = None  # the commit that a `bench` check compared with
         self.seconds: float = 0
-        self.made: Artifacts | None = None
+        self.output_artifacts: Artifacts | None = None
 
     @property
     def runtime(self) -> Runtime:
-        """Start the variant's runtime, if it hasn't been. Raises UnavailableError if none can take it."""
+        """Start the variant's runtime, if it hasn't been. Raises UnavailableError if no runtime can run it."""
         options = self.context.options
         choice = choose(self.variant, options.runtime, prebuilt=bool(options.prebuilt))
         if not choice.runtime:
@@ -81,11 +82,11 @@ class Attempt:
         with use_machine(self.log):
             self.sandbox = self.runtime.prepare(self.variant, self.step, self.log)
         self.environment = self.sandbox.environment
-        # Nothing that an installer printed may be taken for the step's first error.
+        # Drop the installers' output, so that it can't be mistaken for the step's first error.
         self.log.restart()
 
-    def result(self, outcome: StepOutcome, repeat: str) -> Result:
-        """Combine the outcome with where and when the step ran. `repeat` is the command that runs it again."""
+    def result(self, outcome: StepOutcome, repeat_command: str) -> Result:
+        """Combine the outcome with where and when the step ran, and the command that runs it again."""
         return Result(
             variant=self.variant.name,
             step=self.name,
@@ -99,14 +100,14 @@ class Attempt:
             environment=self.environment,
             device=self.device,
             baseline=self.baseline,
-            repeat=repeat,
+            repeat=repeat_command,
             **asdict(outcome),
         )
 
     def _saw_uncommitted_changes(self) -> bool:
         assert self.variant.build
         snapshot = self.context.snapshot
-        matrix_file = ""
+        matrix_file = ""  # matches no file, for a matrix that wasn't read from one
         if self.context.matrix.path:
             matrix_file = self.context.matrix.path.name
         return snapshot.is_dirty(self.variant.build, matrix_file) or snapshot.is_dirty(self.step, matrix_file)

@@ -1,4 +1,4 @@
-"""Keeps the steps that passed, by their key. An entry that is damaged counts as a miss.
+"""The cache of steps that passed, by cache key (see `keys`). A damaged entry counts as a miss.
 
 An entry is a folder with `entry.json`, the step's `log`, and what the step made in `out/`.
 """
@@ -24,7 +24,7 @@ from crosswarp.storage import (
     write_json,
 )
 
-_MOST_REMEMBERED_KEYS = 1000
+_MAX_REMEMBERED_KEYS = 1000
 
 
 class _Entry(msgspec.Struct, frozen=True):
@@ -38,7 +38,7 @@ class StepCache:
         self.scratch = scratch
         self.root = cache_dir("steps")
         self._has_grown = False
-        self._limit = cache_limit()
+        self._limit_bytes = cache_limit()
 
     def get(self, key: str, log: Path, out: Path) -> Result | None:
         """Look for a pass. On a hit, its log is copied to `log`, and what it made to `out`."""
@@ -48,18 +48,19 @@ class StepCache:
         with suppress(OSError, ValueError):
             entry = msgspec.json.decode((folder / "entry.json").read_bytes(), type=_Entry)
             shutil.copytree(folder / "out", out, symlinks=True)
-            # The copy is what we check, since another run may be removing the entry.
+            # Verify the copy and not the original, because another run may be removing the entry.
             if with_utf8_keys(Artifacts.read(out).digests) == entry.artifacts and entry.result.key == key:
                 shutil.copy(folder / "log", log)
                 os.utime(folder)  # `trim` goes by when an entry was last used
                 return entry.result
+        # The entry is damaged.
         remove_tree(out)
         self.forget(key)
         return None
 
     def put(self, result: Result, log: Path, artifacts: Artifacts | None) -> None:
         assert result.key
-        # A full disk, or another run that stored it first, costs nothing but a later hit.
+        # Errors are ignored (a full disk, or another run stored the entry first): at worst, a later run misses.
         with suppress(OSError), temporary_folder(self.scratch) as staging:
             folder = staging / "entry"
             (folder / "out").mkdir(parents=True)
@@ -76,7 +77,7 @@ class StepCache:
         remove_tree(self.root / key)
 
     def remember_key(self, project: Path, step: str, key: StepKey) -> None:
-        """Keep the key that a step is about to run with, so that `--verbose` can say why the next one missed."""
+        """Save the key that a step is about to run with, so that `--verbose` can explain the next cache miss."""
         with suppress(OSError):
             write_json(_key_file(project, step), key)
 
@@ -91,12 +92,12 @@ class StepCache:
         if not self._has_grown:
             return
         with suppress(FileNotFoundError):  # another run is trimming it
-            total = 0
+            total_bytes = 0
             for folder in _newest_first(self.root):
-                total += sum(path.lstat().st_size for path in folder_files(folder).values())
-                if total > self._limit:
+                total_bytes += sum(path.lstat().st_size for path in folder_files(folder).values())
+                if total_bytes > self._limit_bytes:
                     remove_tree(folder)
-            for path in _newest_first(cache_dir("keys"))[_MOST_REMEMBERED_KEYS:]:
+            for path in _newest_first(cache_dir("keys"))[_MAX_REMEMBERED_KEYS:]:
                 path.unlink()
 
 

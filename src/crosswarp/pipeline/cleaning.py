@@ -6,21 +6,21 @@ from crosswarp.errors import UnavailableError
 from crosswarp.runtimes.choice import engine_address
 from crosswarp.storage import cache_dir, discard, is_in_use
 
-# These folders of the cache hold installed toolchains, and what is known about them.
+# These folders of the cache hold installed toolchains, and the cached answers of their probes.
 _TOOLCHAIN_FOLDERS = ("prefixes", "conda", "probes")
 
 
 def clean(*, toolchains: bool) -> int | None:
     """Empty the cache and, with `toolchains`, remove prefixes and images too.
 
-    Returns how many images were removed, or None if none was looked for.
+    Returns how many images were removed, or None without `toolchains` or without a container engine.
     """
     scratch = cache_dir("scratch")
     with FileLock(scratch / "lock"):  # no run can start while this is held
-        runs = [folder for folder in scratch.iterdir() if folder.is_dir()]
-        if any(map(is_in_use, runs)):
+        run_folders = [folder for folder in scratch.iterdir() if folder.is_dir()]
+        if any(map(is_in_use, run_folders)):
             raise UnavailableError("another crosswarp run is using the cache; try again when it has ended")
-        for folder in runs:
+        for folder in run_folders:
             discard(folder)
         for folder in list(cache_dir().iterdir()):
             is_kept = folder == scratch or (folder.name in _TOOLCHAIN_FOLDERS and not toolchains)

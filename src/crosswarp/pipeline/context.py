@@ -36,17 +36,17 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     against_from: Path | None = None
     """An export that holds the builds to compare with."""
     fresh: frozenset[str] = frozenset()
-    """Steps that run even if they have passed before."""
+    """The names of the steps that bypass the cache."""
     jobs: int | None = None
     """How many compilers may run at once. Default: what the machine has cores and memory for."""
     results: Path | None = None
     """Where results are stored. Default: the project's results folder."""
     flags: tuple[str, ...] = ()
-    """What the command that repeats a step needs, besides its variant and step."""
+    """Extra command-line flags for the printed command that repeats a step."""
 
 
 class Observer:
-    """Is told when each step starts and ends, from the thread that runs the step. This one does nothing."""
+    """Callbacks for the start and end of each step, called in the step's thread. This base class does nothing."""
 
     def started(self, variant: str, step: str, log: Log) -> None:
         pass
@@ -75,7 +75,7 @@ def open_context(matrix: Matrix, tasks: Sequence[Task], options: Options, observ
     steps = _steps_of(tasks, matrix)
     store = Store(options.results or matrix.root / RESULTS_FOLDER)
     with open_runtimes() as runtimes:
-        snapshot = Snapshot(matrix.root, runtimes.scratch / "sources", steps, _our_own_files(store, options))
+        snapshot = Snapshot(matrix.root, runtimes.scratch / "sources", steps, _generated_paths(store, options))
         cache = StepCache(runtimes.scratch)
         machine = Machine(len(tasks), options.jobs)
         yield Context(matrix, options, observer, snapshot, runtimes, cache, machine, store)
@@ -95,8 +95,8 @@ def _steps_of(tasks: Sequence[Task], matrix: Matrix) -> list[Step]:
     return steps
 
 
-def _our_own_files(store: Store, options: Options) -> list[Path]:
-    """List the results and exports, which are no inputs even if they lie in the project."""
+def _generated_paths(store: Store, options: Options) -> list[Path]:
+    """List the results and exports, which must not count as inputs even if they are inside the project."""
     paths = [store.folder.resolve()]
     for folder in (options.export, options.prebuilt, options.against_from):
         if folder:

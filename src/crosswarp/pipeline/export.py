@@ -7,6 +7,8 @@ Each variant has a folder of its own, so the exports of several machines can be 
       out/                    what the build left
       links-and-hidden.tar    a second copy of its links and hidden files, if it has any
       baselines/perf/         for each `bench` check, an export of its baseline, or missing.txt
+
+The tar file is needed because zip files and CI artifacts follow symlinks and drop hidden files.
 """
 
 import os
@@ -25,6 +27,8 @@ from crosswarp.runtimes import archives
 from crosswarp.runtimes.variables import variant_variables
 from crosswarp.sources.links import without_targets
 from crosswarp.storage import (
+    EXECUTABLE_HASH_PREFIX,
+    LINK_HASH_PREFIX,
     copy_file,
     digest,
     discard,
@@ -39,11 +43,12 @@ from crosswarp.words import some
 MANIFEST = "manifest.json"
 BASELINES = "baselines"
 WHY_NO_BASELINE = "missing.txt"
-# A zip file or a CI artifact follows links and drops hidden files, but leaves a tar file alone.
-_FRAGILE = "links-and-hidden.tar"
+_LINKS_AND_HIDDEN_TAR = "links-and-hidden.tar"
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
+    """The content of manifest.json."""
+
     schema: int = FORMAT
     commit: str | None
     source_hash: str
@@ -65,7 +70,7 @@ class Export(msgspec.Struct, frozen=True):
     """A copy of the exported files."""
 
 
-def _settings(variant: Variant) -> str:
+def _settings_hash(variant: Variant) -> str:
     """Hash what matrix.yaml says of a variant's build. Exports hold this hash, so its form must never change."""
     build = None
     if variant.build:
@@ -82,9 +87,9 @@ def clear_export(folder: Path, variant: Variant) -> None:
     refusal = f"{target} exists and is not an export"
     if target.is_symlink() or not target.is_dir():
         raise UsageError(f"{refusal}; choose another folder for --export")
-    foreign = sorted(set(folder_files(target).values()) - set(_own_files(target)))
-    if foreign:
-        listed = some([str(path.relative_to(target)) for path in foreign], 3)
+    other_files = sorted(set(folder_files(target).values()) - set(_files_of_export(target)))
+    if other_files:
+        listed = some([str(path.relative_to(target)) for path in other_files], 3)
         raise UsageError(f"{refusal}, since it holds {listed}; remove it, or choose another folder for --export")
     discard(target)
 
@@ -92,29 +97,29 @@ def clear_export(folder: Path, variant: Variant) -> None:
 def exported_files(folder: Path) -> Iterator[Path]:
     """List what exports have put into a folder. All else there is the user's."""
     for manifest in folder.glob(f"*/{MANIFEST}"):
-        yield from _own_files(manifest.parent)
+        yield from _files_of_export(manifest.parent)
 
 
-class _Listing(msgspec.Struct, frozen=True):
+class _MinimalManifest(msgspec.Struct, frozen=True):
     """Enough of a manifest to tell it from another tool's manifest.json, and to know its files."""
 
     source_hash: str
     artifacts: dict[str, str]
 
 
-def _own_files(target: Path) -> Iterator[Path]:
+def _files_of_export(target: Path) -> Iterator[Path]:
     """List the files that are part of one variant's export. If the folder is no export, there are none."""
     try:
-        artifacts = msgspec.json.decode((target / MANIFEST).read_bytes(), type=_Listing).artifacts
+        artifacts = msgspec.json.decode((target / MANIFEST).read_bytes(), type=_MinimalManifest).artifacts
     except (OSError, ValueError):
         return
     yield target / MANIFEST
-    yield target / _FRAGILE
+    yield target / _LINKS_AND_HIDDEN_TAR
     yield target / ".gitignore"
-    # On its way here, a link to a folder may have become a copy of that folder.
-    links = tuple(f"{name}/" for name, value in artifacts.items() if value.startswith("link:"))
+    # Zipping may have turned a symlink to a folder into a copy of that folder. Its files belong to the export too.
+    link_prefixes = tuple(f"{name}/" for name, file_hash in artifacts.items() if file_hash.startswith(LINK_HASH_PREFIX))
     for name, path in folder_files(target / "out").items():
-        if valid_utf8(name) in artifacts or valid_utf8(name).startswith(links):
+        if valid_utf8(name) in artifacts or valid_utf8(name).startswith(link_prefixes):
             yield path
     # Each `bench` check has a folder with an export of its baseline, or the reason that there is none.
     for baselines in target.glob(f"{BASELINES}/*"):
@@ -130,21 +135,23 @@ def write_export(
 ) -> None:
     """Export a variant's build into `folder`. `sources` has the hash of each of its inputs."""
     assert build.environment
-    sources = without_targets(sources)
-    # Made aside and then renamed, so that a kill leaves nothing that would have to be told from the user's files.
+    sources = without_targets(sources)  # the hashes of symlinks' targets are valid only on this machine
+    # Write to a staging folder and rename it, because a half-written export would look like the user's own files.
     staging = folder / f".{variant.name}.partial"
     discard(staging)
     artifacts.copy_to(own_folder(staging, "out"))
-    fragile = {name: artifacts.folder / name for name in artifacts.digests if _is_fragile(artifacts.folder, name)}
-    if fragile:
-        with (staging / _FRAGILE).open("wb") as stream:
-            archives.pack(stream, "out", folders=(), files=fragile, user=(0, 0))
+    links_and_hidden = {
+        name: artifacts.folder / name for name in artifacts.digests if _is_link_or_hidden(artifacts.folder, name)
+    }
+    if links_and_hidden:
+        with (staging / _LINKS_AND_HIDDEN_TAR).open("wb") as stream:
+            archives.pack(stream, "out", folders=(), files=links_and_hidden, user=(0, 0))
     manifest = Manifest(
         commit=build.commit,
         source_hash=digest(with_utf8_keys(sources)),
         image=build.environment.image,
         compiler=build.environment.compiler or build.environment.host_compiler,
-        settings=_settings(variant),
+        settings=_settings_hash(variant),
         sources=with_utf8_keys(sources),
         artifacts=with_utf8_keys(artifacts.digests),
         build=build,
@@ -154,12 +161,13 @@ def write_export(
     staging.rename(folder / variant.name)
 
 
-def _is_fragile(folder: Path, name: str) -> bool:
+def _is_link_or_hidden(folder: Path, name: str) -> bool:
     return (folder / name).is_symlink() or any(part.startswith(".") for part in name.split("/"))
 
 
 def exported_names(folder: Path) -> list[str]:
     """List the variants that a folder holds exports of."""
+    # `[!.]` skips the hidden staging folders of killed runs.
     names = sorted(path.parent.name for path in folder.glob(f"[!.]*/{MANIFEST}"))
     if not names:
         raise UsageError(f"{folder} holds no export; make one with `crosswarp run --export`")
@@ -177,11 +185,12 @@ def open_export(folder: Path, variant: Variant, scratch: Path) -> Export | None:
         copy = _restore(path.parent, scratch / "out")
     except (ValueError, tarfile.TarError) as error:
         raise UsageError(f"{path.parent} is damaged ({error}); export it again") from None
-    if _contents(copy.digests) != _contents(manifest.artifacts):
+    if _without_executable_bits(copy.digests) != _without_executable_bits(manifest.artifacts):
         raise UsageError(f"the files in {path.with_name('out')} are not those that were exported; copy them again")
+    # Use the manifest's hashes from here on, because they still record which files were executable.
     digests = {name: manifest.artifacts[valid_utf8(name)] for name in copy.digests}
-    for name, value in digests.items():
-        if value.startswith("x:"):  # it was executable, which a zip file forgets
+    for name, file_hash in digests.items():
+        if file_hash.startswith(EXECUTABLE_HASH_PREFIX):  # zip files lose the executable bit
             (copy.folder / name).chmod(0o755)
     return Export(manifest, Artifacts(copy.folder, digests))
 
@@ -189,13 +198,13 @@ def open_export(folder: Path, variant: Variant, scratch: Path) -> Export | None:
 def _restore(export: Path, out: Path) -> Artifacts:
     """Copy an export's build to `out`, with its links and hidden files as they were made."""
     out.parent.mkdir(parents=True, exist_ok=True)
-    if (export / _FRAGILE).exists():
-        with (export / _FRAGILE).open("rb") as stream:
+    if (export / _LINKS_AND_HIDDEN_TAR).exists():
+        with (export / _LINKS_AND_HIDDEN_TAR).open("rb") as stream:
             archives.unpack(stream, out)
     # Skip what the tar file has put there. In place of a link to a folder, `out/` may have a copy of that folder.
-    restored = tuple(f"{name}/" for name in folder_files(out))
+    restored_prefixes = tuple(f"{name}/" for name in folder_files(out))
     for name, path in folder_files(export / "out").items():
-        if not f"{name}/".startswith(restored):
+        if not f"{name}/".startswith(restored_prefixes):
             copy_file(path, out / name)
     return Artifacts.read(out)
 
@@ -209,13 +218,15 @@ def read_export(folder: Path, variant: Variant, root: Path, inputs: list[str], s
     if not export:
         return None
     manifest = export.manifest
-    place = folder / variant.name
+    variant_folder = folder / variant.name
     advice = f"check out {_origin(manifest)}, or export again"
-    if manifest.settings != _settings(variant):
-        raise UsageError(f"{place} was built under another matrix.yaml; {advice}")
-    different = _different_sources(manifest, root, inputs)
-    if different:
-        raise UsageError(f"{place} was built from other sources: {some(different, 3)} differ here; {advice}")
+    if manifest.settings != _settings_hash(variant):
+        raise UsageError(f"{variant_folder} was built under another matrix.yaml; {advice}")
+    changed_sources = _different_sources(manifest, root, inputs)
+    if changed_sources:
+        raise UsageError(
+            f"{variant_folder} was built from other sources: {some(changed_sources, 3)} differ here; {advice}"
+        )
     return export
 
 
@@ -230,16 +241,20 @@ def _origin(manifest: Manifest) -> str:
 def _different_sources(manifest: Manifest, root: Path, inputs: list[str]) -> list[str]:
     """List the inputs that only the export or only the project has, or that differ between them."""
     names = set(inputs)
-    # Without git, a tracked file that a .gitignore names is not listed, so look for the manifest's files too.
+    # Outside a git checkout, `inputs` lacks tracked files that match .gitignore, so also look for the manifest's files.
     for name in manifest.sources:
         path = root / name
         if path.is_file() and root in path.resolve().parents:
             names.add(name)
-    here = _contents({name: file_digest(root / name) for name in names})
-    exported = _contents(manifest.sources)
-    return sorted(name for name in here.keys() | exported.keys() if here.get(name) != exported.get(name))
+    local_hashes = _without_executable_bits({name: file_digest(root / name) for name in names})
+    exported_hashes = _without_executable_bits(manifest.sources)
+    return sorted(
+        name
+        for name in local_hashes.keys() | exported_hashes.keys()
+        if local_hashes.get(name) != exported_hashes.get(name)
+    )
 
 
-def _contents(digests: dict[str, str]) -> dict[str, str]:
+def _without_executable_bits(digests: dict[str, str]) -> dict[str, str]:
     """Drop the executable bit from hashes of files, since zip files and GitHub's artifacts lose it."""
-    return {valid_utf8(name): value.removeprefix("x:") for name, value in digests.items()}
+    return {valid_utf8(name): file_hash.removeprefix(EXECUTABLE_HASH_PREFIX) for name, file_hash in digests.items()}

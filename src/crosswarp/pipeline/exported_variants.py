@@ -1,4 +1,4 @@
-"""Chooses the variants of a run that takes its builds from an export, and names no variant itself."""
+"""Chooses the variants to run when `--from` names an export and the user has selected no variant."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,8 +13,8 @@ def exported_variants(matrix: Matrix, export: Path, steps: Sequence[str]) -> lis
     if not steps:
         return names
     # The user did not name these variants, so one that lacks the step is no mistake.
-    lacking = {variant.name for variant in matrix.variants if set(steps).isdisjoint(variant.step_names)}
-    having = [name for name in names if name not in lacking]
-    if not having:
-        return names  # so that the plan says that no variant has the step
-    return having
+    without_steps = {variant.name for variant in matrix.variants if set(steps).isdisjoint(variant.step_names)}
+    with_steps = [name for name in names if name not in without_steps]
+    if not with_steps:
+        return names  # `make_plan` then reports that no variant has the step
+    return with_steps

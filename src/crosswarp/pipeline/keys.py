@@ -1,4 +1,4 @@
-"""The cache key of a step: all that its outcome depends on, under names that can say why a key missed."""
+"""The cache key of a step: hashes of all that its outcome depends on, named so that a cache miss can be explained."""
 
 import importlib.util
 from collections.abc import Mapping
@@ -12,12 +12,12 @@ from crosswarp.words import some
 
 
 class StepKey(msgspec.Struct):
-    """Hashes in named groups, such as `{"input": {"src/a.cu": "9f2..."}}`. No value is kept, so no secret is."""
+    """Hashes in named groups, such as `{"input": {"src/a.cu": "9f2..."}}`. Only hashes, so no secret is stored."""
 
     groups: dict[str, dict[str, str]] = {}
 
     def add(self, group: str, values: Mapping[str, object]) -> None:
-        """Make the key depend on these values. `group` says what one of them is, such as `variable`."""
+        """Make the key depend on these values. `group` is printed before a name: `variable CC changed`."""
         self.add_hashes(group, {name: digest(value) for name, value in values.items()})
 
     def add_hashes(self, group: str, hashes: Mapping[str, str]) -> None:
@@ -45,7 +45,7 @@ class StepKey(msgspec.Struct):
 def code_hash(package: str) -> str:
     """Hash the files of one of our own packages, so that a pass is not reused once its rules have changed.
 
-    The package is looked up as an import would be. One that has moved is an error, not an empty hash.
+    The package is looked up as an import would be. A missing package raises, so that a rename can't go unnoticed.
     """
     spec = importlib.util.find_spec(package)
     if not spec or not spec.origin:

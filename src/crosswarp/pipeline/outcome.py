@@ -46,14 +46,14 @@ def infrastructure_error(error: Exception) -> StepOutcome:
     return from_cause(make_cause(CauseKind.INFRASTRUCTURE, str(error)))
 
 
-def reused(earlier: Result) -> StepOutcome:
+def reused(earlier_result: Result) -> StepOutcome:
     """Repeat the outcome of a result from the cache or from an export."""
     return StepOutcome(
-        status=earlier.status,
-        cause=earlier.cause,
-        reason=earlier.reason,
+        status=earlier_result.status,
+        cause=earlier_result.cause,
+        reason=earlier_result.reason,
         cached=True,
-        findings=earlier.findings,
-        tests=earlier.tests,
-        metrics=earlier.metrics,
+        findings=earlier_result.findings,
+        tests=earlier_result.tests,
+        metrics=earlier_result.metrics,
     )

@@ -16,11 +16,11 @@ class Task(msgspec.Struct, frozen=True):
 
     variant: Variant
     steps: dict[str, bool]
-    """In order, each with whether it is required. The build and its audit always come first."""
+    """Maps each step's name to whether it is required (exit 3 if it can't run). In order: build, audit, checks."""
     unaffected: dict[str, str] = {}
-    """The steps that a change doesn't need, each with the reason."""
-    gated: bool = False
-    """Whether a `bench` check that does run is required, even one that could have gone without for want of a GPU."""
+    """Maps the name of each step that `--since` skips to the reason."""
+    requires_bench_verdict: bool = False
+    """Whether a `bench` check becomes required once it has run, even if it was optional because it needs a GPU."""
 
 
 def task_for(
@@ -28,7 +28,7 @@ def task_for(
 ) -> Task:
     """Make a task of the build, its audit and the checks among `steps`.
 
-    Checks that were `named` are required. With `strict`, so is every step that this machine is expected to run.
+    Checks in `named` (from `--step`) are required. With `strict`, so is every step that is expected to run here.
     """
     required = {BUILD: strict, AUDIT: strict}
     for check in variant.checks:
@@ -38,11 +38,13 @@ def task_for(
         if not variant.needs_gpu(check):
             required[check.name] = is_named or strict
         elif exporting:
-            # GPU checks are left to the machine that takes the export. A benchmark is named only to get its baseline.
+            # GPU checks are left to the machine that takes the export. Naming a `bench` check only asks for its
+            # baseline to be exported, so that doesn't make it required.
             required[check.name] = is_named and not check.bench
         else:
+            # A GPU is expected only if the row names a GPU runner (`gpu-runs-on`).
             required[check.name] = is_named or (strict and bool(variant.gpu_runs_on))
-    return Task(variant, required, gated=strict)
+    return Task(variant, required, requires_bench_verdict=strict)
 
 
 def make_plan(
@@ -55,20 +57,20 @@ def make_plan(
 ) -> list[Task]:
     """Make a task for each variant that the command line asks for. With no `steps`, it has them all."""
     variants = select(matrix, patterns, tier)
-    known: dict[str, None] = {}  # a set that keeps its order
+    known_steps: dict[str, None] = {}  # a set that keeps its order
     for variant in variants:
-        known |= dict.fromkeys(variant.step_names)
+        known_steps |= dict.fromkeys(variant.step_names)
     for step in steps:
-        if step not in known:
-            raise UsageError(f"no chosen variant has a step `{step}`; {did_you_mean(step, known)}")
+        if step not in known_steps:
+            raise UsageError(f"no chosen variant has a step `{step}`; {did_you_mean(step, known_steps)}")
 
-    # A plain `run` on a developer's machine does what it can. Anything that was asked for, and all in CI, must run.
+    # A plain `run` on a developer's machine skips what it can't run. With a selection, or in CI, steps are required.
     strict = bool(patterns or tier or steps) or in_ci()
-    wanted = set(steps or known)
+    wanted_steps = set(steps or known_steps)
     tasks = []
     for variant in variants:
-        if wanted.intersection(variant.step_names):
-            tasks.append(task_for(variant, wanted, named=steps, strict=strict, exporting=exporting))
-        elif variant.name in patterns:
+        if wanted_steps.intersection(variant.step_names):
+            tasks.append(task_for(variant, wanted_steps, named=steps, strict=strict, exporting=exporting))
+        elif variant.name in patterns:  # named exactly; one that only matched a glob is skipped
             raise UsageError(f"{variant.name} has no step `{steps[0]}`; it has {', '.join(variant.step_names)}")
     return tasks

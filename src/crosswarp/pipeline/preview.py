@@ -22,7 +22,7 @@ class Preview(msgspec.Struct, frozen=True, kw_only=True):
     """Why it can't be built here."""
     steps: tuple[str, ...]
     needs_gpu: list[str]
-    """The steps that would be left out, for want of a GPU."""
+    """The steps that would be skipped, because this machine has no suitable GPU."""
 
 
 def preview(variant: Variant, runtime: RuntimeName | None) -> Preview:

@@ -10,17 +10,17 @@ from crosswarp.storage import cache_dir
 
 @contextmanager
 def use_machine(log: Log, *, alone: bool = False) -> Iterator[None]:
-    """Hold the machine's lock: shared with other steps or, for a benchmark, `alone`."""
+    """Hold the machine-wide lock. Ordinary steps share it; a benchmark passes `alone` to hold it exclusively."""
     if alone:
         mode = fcntl.LOCK_EX
-        others = "steps"
+        waiting_for = "steps"
     else:
         mode = fcntl.LOCK_SH
-        others = "benchmarks"
+        waiting_for = "benchmarks"
     with (cache_dir() / "machine.lock").open("a+b") as lock:
         try:
             fcntl.flock(lock, mode | fcntl.LOCK_NB)
         except BlockingIOError:
-            log.say(f"crosswarp: waiting for another run's {others} to end")
+            log.say(f"crosswarp: waiting for another run's {waiting_for} to end")
             fcntl.flock(lock, mode)
         yield

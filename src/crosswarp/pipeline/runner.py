@@ -18,7 +18,7 @@ def run_plan(matrix: Matrix, tasks: Sequence[Task], options: Options, observer: 
     """Run the tasks, and return a result for each of their steps, in order. A step that can't run has one too."""
     with open_context(matrix, tasks, options, observer or Observer()) as context:
         runs = [_VariantRun(context, task) for task in tasks]
-        _side_by_side([run.run_shared_steps for run in runs], context.machine.lanes)
+        _run_in_parallel([run.run_shared_steps for run in runs], context.machine.parallel_variants)
         for run in runs:
             run.run_checks(alone=True)
 
@@ -41,10 +41,10 @@ class _VariantRun:
 
     def run_shared_steps(self) -> None:
         """Run the steps that can share the machine with other variants."""
-        built = self._builder.build_and_audit()
-        self._build = built.build
-        self.results[BUILD] = built.build.result
-        self.results[AUDIT] = built.audit
+        audited_build = self._builder.build_and_audit()
+        self._build = audited_build.build
+        self.results[BUILD] = audited_build.build.result
+        self.results[AUDIT] = audited_build.audit
         self.run_checks(alone=False)
         self._context.machine.variant_done()
 
@@ -57,12 +57,12 @@ class _VariantRun:
                 self.results[check.name] = perform(kind, attempt)
 
 
-def _side_by_side(work: Sequence[Callable[[], None]], lanes: int) -> None:
-    """Call the functions, at most `lanes` at a time, and raise the first error once all have ended."""
+def _run_in_parallel(work: Sequence[Callable[[], None]], thread_count: int) -> None:
+    """Call the functions, at most `thread_count` at a time, and raise the first error once all have ended."""
     waiting = deque(work)
     errors: list[BaseException] = []
 
-    def lane() -> None:
+    def worker() -> None:
         while True:
             try:
                 function = waiting.popleft()
@@ -73,14 +73,14 @@ def _side_by_side(work: Sequence[Callable[[], None]], lanes: int) -> None:
             except BaseException as error:
                 errors.append(error)
 
-    # Daemon threads, not an executor's: after Ctrl-C, nothing may wait for an image that is still being built.
-    threads = [threading.Thread(target=lane, daemon=True) for _ in range(lanes)]
+    # Not a ThreadPoolExecutor: after Ctrl-C, Python would wait for its threads, which may be building an image.
+    threads = [threading.Thread(target=worker, daemon=True) for _ in range(thread_count)]
     try:
         for thread in threads:
             thread.start()
         for thread in threads:
             thread.join()
     finally:
-        waiting.clear()  # after Ctrl-C, the lanes start nothing more
+        waiting.clear()  # after Ctrl-C, the workers start nothing more
     if errors:
         raise errors[0]

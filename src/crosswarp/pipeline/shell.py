@@ -1,4 +1,4 @@
-"""A prompt, or one command, inside a variant."""
+"""Prepares `crosswarp shell`: an interactive prompt, or one command, in a variant's environment."""
 
 import os
 from contextlib import suppress
@@ -21,7 +21,7 @@ def prepare_shell(
     matrix: Matrix,
     variant: Variant,
     runtimes: Runtimes,
-    wanted: RuntimeName | None,
+    requested_runtime: RuntimeName | None,
     command: str | None,
     observer: Observer,
 ) -> tuple[Sandbox, Job]:
@@ -29,14 +29,14 @@ def prepare_shell(
 
     The job has a scratch copy of the whole project, and the packages of the build and of `requires.checks`.
     """
-    choice = choose(variant, wanted)
+    choice = choose(variant, requested_runtime)
     if not choice.runtime:
         raise UnavailableError(choice.obstacle)
     runtime = runtimes[choice.runtime]
 
     with Log(runtimes.scratch / "log") as log:
         observer.started(variant.name, "shell", log)
-        # Preparing as for a build is what refuses a compiler of the wrong version.
+        # Prepare a dummy build step first, because only that checks the compiler's version.
         runtime.prepare(variant, Step(name=BUILD, run=""), log)
         gpu = None
         if variant.backend.is_gpu:
@@ -48,5 +48,9 @@ def prepare_shell(
         sandbox = runtime.prepare(variant, step, log)
 
     snapshot = Snapshot(matrix.root, runtimes.scratch / "sources", [step])
-    variables = {"TERM": os.environ.get("TERM", "dumb"), "MAX_JOBS": str(Machine(1).jobs), **variant_variables(variant)}
+    variables = {
+        "TERM": os.environ.get("TERM", "dumb"),
+        "MAX_JOBS": str(Machine(variant_count=1).jobs),
+        **variant_variables(variant),
+    }
     return sandbox, Job(command=step.run, files=snapshot.files(step), variables=variables, network=True, gpu=gpu)

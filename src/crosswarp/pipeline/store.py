@@ -12,7 +12,7 @@ from crosswarp.results import Result, Status, refuse_newer
 from crosswarp.storage import copy_file, own_folder, replacing, write_json
 
 HISTORY = "history.jsonl"
-HISTORY_BYTES = 32 << 20
+HISTORY_BYTES = 32 << 20  # the history's size limit
 _LOCK = "history.lock"
 
 
@@ -24,10 +24,10 @@ class Store:
         """Store a step's result and log, and return the result with the log's path filled in."""
         self._refuse_links("results", f"results/{result.variant}")
         folder = own_folder(self.folder, "results", result.variant)
-        if _says_less(result, self.stored(result.variant, result.step)):
+        if _should_keep_stored(result, self.stored(result.variant, result.step)):
             return result
         stored_log = folder / f"{result.step}.log"
-        # The old result goes first, so that a save that fails leaves no earlier pass to speak for this run.
+        # Delete the old result first. Otherwise, if saving fails, an earlier pass would look like this run's result.
         (folder / f"{result.step}.json").unlink(missing_ok=True)
         if log and log.exists() and log.stat().st_size:
             with replacing(stored_log) as partial:
@@ -52,14 +52,14 @@ class Store:
                 history.writelines(b"\n" + msgspec.json.encode(_without_test_names(result)) for result in results)
             if path.stat().st_size > HISTORY_BYTES:
                 newer_half = path.read_bytes()[-HISTORY_BYTES // 2 :]
-                _cut_line, _, whole_lines = newer_half.partition(b"\n")
+                _partial_line, _, whole_lines = newer_half.partition(b"\n")
                 with replacing(path) as partial:
                     partial.write_bytes(whole_lines)
 
     def _refuse_links(self, *names: str) -> None:
-        """Refuse to write through a link. A commit can hold one, so it need not be the user's own."""
-        for name in ("", *names):
-            path = self.folder / name
+        """Refuse to write through a symlink, because an untrusted commit could add one that points anywhere."""
+        paths = [self.folder / name for name in names]
+        for path in (self.folder, *paths):
             if path.is_symlink():
                 raise UsageError(f"{path} is a link, and results are never written through one; remove it")
 
@@ -83,12 +83,13 @@ class Store:
                     yield decoder.decode(line)
 
 
-def _says_less(new: Result, stored: Result | None) -> bool:
-    """Tell whether a step that didn't have to run would wipe out what is known of the same sources."""
+def _should_keep_stored(new: Result, stored: Result | None) -> bool:
+    """Tell whether `new` is only an optional step that was skipped, and `stored` says more about the same commit."""
     if stored is None or new.status is not Status.NOT_RUN or new.required:
         return False
     if not new.commit or new.commit != stored.commit or new.dirty or stored.dirty:
         return False
+    # A failure is always kept. Any other real result is kept if it was `--since` that skipped the step.
     return stored.status is Status.FAILED or (new.unaffected and stored.is_an_outcome)
 
 

@@ -12,9 +12,9 @@ from crosswarp.test_results.output import passed_nothing
 
 NO_TESTS = re.compile(r"^No tests were found!!!$", re.MULTILINE)
 # Such as `1/3 Test #1: gemm .......   Passed    0.01 sec`, or with `***Failed`. It captures the name and the ending.
-_PRINTED = re.compile(r"^ *(?:\d+/\d+ )?Test +#\d+: (.+?) \.+(?:   |\*\*\*)(\w.*?) +[\d.]+ sec$", re.MULTILINE)
+_PRINTED_RESULT = re.compile(r"^ *(?:\d+/\d+ )?Test +#\d+: (.+?) \.+(?:   |\*\*\*)(\w.*?) +[\d.]+ sec$", re.MULTILINE)
 # The line that starts a test's entry in the log, such as `1/3 Testing: gemm`.
-_LOGGED = re.compile(r"^\d+/\d+ Testing: (.+)$", re.MULTILINE)
+_LOG_ENTRY_START = re.compile(r"^\d+/\d+ Testing: (.+)$", re.MULTILINE)
 
 
 class LogEntry(msgspec.Struct, frozen=True):
@@ -28,7 +28,7 @@ class LogEntry(msgspec.Struct, frozen=True):
 def printed_cases(output: str) -> list[CaseResult]:
     """List the tests that ctest printed, in order."""
     cases = []
-    for name, ending in _PRINTED.findall(output):
+    for name, ending in _PRINTED_RESULT.findall(output):
         if ending == "Passed":
             cases.append(CaseResult(name, CaseStatus.PASSED))
         elif ending in ("Skipped", "Not Run (Disabled)"):
@@ -38,11 +38,11 @@ def printed_cases(output: str) -> list[CaseResult]:
     return cases
 
 
-def log_entries(last_test: str, disabled: str) -> list[LogEntry]:
+def log_entries(last_test_log: str, disabled_log: str) -> list[LogEntry]:
     """Read LastTest.log. It says "Test Passed." of a skipped test too, so LastTestsDisabled.log is needed as well."""
-    skipped = {line.partition(":")[2] for line in disabled.splitlines()}  # each line is like `3:gemm`
-    # After the log's heading, the parts are by turns a name and its entry.
-    parts = _LOGGED.split(last_test)[1:]
+    skipped = {line.partition(":")[2] for line in disabled_log.splitlines()}  # each line is like `3:gemm`
+    # After the log's heading, the parts alternate between a test's name and its entry.
+    parts = _LOG_ENTRY_START.split(last_test_log)[1:]
     entries = []
     for name, text in zip(parts[::2], parts[1::2], strict=True):
         output, _, ending = text.rpartition("<end of output>")
@@ -50,7 +50,7 @@ def log_entries(last_test: str, disabled: str) -> list[LogEntry]:
             status = CaseStatus.SKIPPED
         elif "\nTest Fail" in ending or '\nCommand: ""\n' in output:  # no command: its program was not found
             status = CaseStatus.FAILED
-        elif passed_nothing(output):  # to ctest, a program that skips all its tests has passed
+        elif passed_nothing(output):  # ctest calls a program that skipped all its tests a pass; we don't
             status = CaseStatus.SKIPPED
         else:
             status = CaseStatus.PASSED

@@ -1,7 +1,7 @@
-"""Reads the reports that inside/watch_tests.py gathered. Its docstring describes the folder.
+"""Reads the test reports that inside/watch_tests.py gathered, as KIND/TIME-NUMBER-NAME files in one folder.
 
-A report that the project wrote must be readable. One that crosswarp asked for need not be: parallel runs can write
-into the same file, through no fault of the project. The runner's output then stands in for it.
+A damaged report is an error if the project wrote it. If crosswarp asked the runner for it, it is skipped, because
+parallel runs can write into the same file through no fault of the project. The runner's output is then used instead.
 """
 
 import json
@@ -13,9 +13,10 @@ import msgspec
 from crosswarp.test_results import ctest
 from crosswarp.test_results.junit import read_junit
 from crosswarp.test_results.model import CaseResult, CaseStatus
-from crosswarp.test_results.retries import CaseRun, at_once
+from crosswarp.test_results.retries import CaseRun, simultaneous_runs
 
 MAX_REPORT_BYTES = 256 << 20
+# A lookahead, so that splitting concatenated documents keeps each one's `<?xml` line.
 _DOCUMENT_START = re.compile(rb"(?=<\?xml )")
 # GoogleTest names its reports after the program: `gemm.xml`, then `gemm_1.xml` and so on.
 _GOOGLETEST_FILE_ENDING = re.compile(r"(_\d+)?\.xml$")
@@ -35,7 +36,7 @@ class GatheredFile(msgspec.Struct, frozen=True, order=True):
 
 
 def pytest_records(folder: Path) -> list[RunnerReport]:
-    """Read the runs that crosswarp's pytest plugin recorded."""
+    """Read the runs that crosswarp's pytest plugin recorded, as JSON lines: a header, then `[name, status]` pairs."""
     reports = []
     for file in _files(folder / "pytest"):
         # What follows the last newline was cut short.
@@ -45,7 +46,7 @@ def pytest_records(folder: Path) -> list[RunnerReport]:
         header = lines[0]
         report = []
         for name, status in dict(lines[1:]).items():  # the last line for a name counts
-            if status:
+            if status:  # a null status cancels the name's earlier lines
                 case = CaseResult(name, CaseStatus(status))
                 report.append(CaseRun(case=case, origin=header["root"], started=header["started"], ended=file.time))
         reports.append(report)
@@ -53,14 +54,15 @@ def pytest_records(folder: Path) -> list[RunnerReport]:
 
 
 def piped_pytest_reports(folder: Path) -> list[RunnerReport] | None:
-    """Read the JUnit documents of the pytest runs without the plugin. None if two of them got mixed."""
+    """Read the JUnit documents of the pytest runs without the plugin. None if parallel runs garbled them."""
     reports = []
     for file in _files(folder / "pytest-junit"):
         try:
             documents = _DOCUMENT_START.split(_read(file.path))
-            for turn, document in enumerate(documents):
+            for position, document in enumerate(documents):
                 if document:
-                    reports.append(at_once(read_junit(document), None, file.time + turn))
+                    # Adding the position keeps the documents in order, so that a retry can be recognised.
+                    reports.append(simultaneous_runs(read_junit(document), origin=None, time=file.time + position))
         except ValueError:
             return None
     return reports
@@ -72,7 +74,7 @@ def has_nested_pytest(folder: Path) -> bool:
 
 
 def googletest_reports(folder: Path) -> list[RunnerReport]:
-    """Read the GoogleTest reports that are whole."""
+    """Read the GoogleTest reports that can be parsed, and skip the others."""
     reports = []
     for file in _files(folder / "googletest"):
         try:
@@ -84,11 +86,11 @@ def googletest_reports(folder: Path) -> list[RunnerReport]:
         if cases and b' status="' not in document:
             continue
         program = _GOOGLETEST_FILE_ENDING.sub("", file.name)
-        reports.append(at_once(cases, program, file.time))
+        reports.append(simultaneous_runs(cases, program, file.time))
     return reports
 
 
-def own_reports(folder: Path) -> list[RunnerReport]:
+def project_junit_reports(folder: Path) -> list[RunnerReport]:
     """Read the JUnit files that the project wrote. Raises ValueError for a damaged one."""
     reports: list[RunnerReport] = []
     for file in _files(folder / "junit"):
@@ -97,7 +99,7 @@ def own_reports(folder: Path) -> list[RunnerReport]:
             reports.append([])
             continue
         try:
-            reports.append(at_once(read_junit(document), None, file.time))
+            reports.append(simultaneous_runs(read_junit(document), origin=None, time=file.time))
         except ValueError as error:
             raise ValueError(f"{file.name} is not XML: {error}") from None
     return reports
@@ -114,12 +116,12 @@ def ctest_logs(folder: Path) -> dict[GatheredFile, list[ctest.LogEntry]]:
 
 
 def redirected_output(folder: Path) -> str:
-    """Join the ends of the text files that the command wrote."""
+    """Join the tails of the text files that the command wrote, since a runner's output may be redirected to one."""
     return "\n".join(_read_text(file.path) for file in _files(folder / "output"))
 
 
 def _files(folder: Path) -> list[GatheredFile]:
-    """List the copies of one kind, oldest first."""
+    """List a folder's gathered files, which are named TIME-NUMBER-NAME, oldest first."""
     files = []
     for path in folder.glob("*-*-*"):
         time, _, name = path.name.split("-", 2)
@@ -132,7 +134,7 @@ def _read_text(path: Path) -> str:
 
 
 def _read(path: Path) -> bytes:
-    """Read a file, if it is there. A link is not followed, since it could lead anywhere on this machine."""
+    """Read a file. A missing file reads as empty, and so does a symlink, which could point anywhere on this machine."""
     if path.is_symlink() or not path.is_file():
         return b""
     if path.stat().st_size > MAX_REPORT_BYTES:

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 from crosswarp.test_results.model import CaseResult, CaseStatus
 
-_NOT_RUN = ("notrun", "disabled", "skipped", "suppressed", "ignored")
+_NOT_RUN_STATUSES = ("notrun", "disabled", "skipped", "suppressed", "ignored")
 
 
 def read_junit(document: bytes) -> list[CaseResult]:
@@ -14,7 +14,7 @@ def read_junit(document: bytes) -> list[CaseResult]:
     suites: list[str] = []  # the names of the suites around the current element
     try:
         for event, element in ElementTree.iterparse(io.BytesIO(document), events=("start", "end")):
-            if event == "start":
+            if event == "start":  # otherwise "end", when the element's children have been parsed
                 element.tag = element.tag.rpartition("}")[2]  # drop the `{namespace}`
                 if element.tag == "testsuite":
                     suites.append(element.get("name", ""))
@@ -35,7 +35,7 @@ def _status(case: ElementTree.Element) -> CaseStatus:
     children = {child.tag for child in case}
     if "failure" in children or "error" in children:
         return CaseStatus.FAILED
-    if "skipped" in children or case.get("status") in _NOT_RUN or case.get("result") in _NOT_RUN:
+    if "skipped" in children or case.get("status") in _NOT_RUN_STATUSES or case.get("result") in _NOT_RUN_STATUSES:
         return CaseStatus.SKIPPED
     return CaseStatus.PASSED
 
@@ -43,16 +43,16 @@ def _status(case: ElementTree.Element) -> CaseStatus:
 def _name(case: ElementTree.Element, suites: list[str]) -> str:
     """Give the name that the runner's own output has for the test."""
     name = case.get("name", "")
-    group = case.get("classname", ".".join(suites))
+    class_name = case.get("classname", ".".join(suites))
     file = case.get("file", "")
     if file.endswith(".py"):
         # pytest turns `tests/test_a.py::Class::test` into the class name `tests.test_a.Class`.
         module = file.removesuffix(".py").replace("/", ".")
-        if not group and name == module:  # the whole file was skipped, or could not be imported
+        if not class_name and name == module:  # the whole file was skipped, or could not be imported
             return file
-        if group == module or group.startswith(f"{module}."):
-            classes = group.removeprefix(module).split(".")[1:]
+        if class_name == module or class_name.startswith(f"{module}."):
+            classes = class_name.removeprefix(module).split(".")[1:]
             return "::".join([file, *classes, name])
-    if group in ("", name):  # ctest repeats the name as the class
+    if class_name in ("", name):  # ctest repeats the name as the class
         return name
-    return f"{group}.{name}"
+    return f"{class_name}.{name}"

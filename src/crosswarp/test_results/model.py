@@ -17,8 +17,8 @@ class CaseStatus(StrEnum):
     """Skipped, disabled or expected to fail: it showed nothing about the code."""
 
 
-# When one test ran more than once, the gravest status stands.
-_GRAVITY = {CaseStatus.SKIPPED: 0, CaseStatus.PASSED: 1, CaseStatus.FAILED: 2}
+# When one test ran more than once, the status with the highest number wins.
+_PRECEDENCE = {CaseStatus.SKIPPED: 0, CaseStatus.PASSED: 1, CaseStatus.FAILED: 2}
 
 
 class CaseResult(NamedTuple):
@@ -37,8 +37,8 @@ class Cases(msgspec.Struct, frozen=True, kw_only=True):
     by_name: dict[str, CaseStatus] = {}
     """Each test under its runner's own name for it, which is the same from run to run.
 
-    Such as `tests/test_ops.py::test_scale[8]` or `Gemm.Small`. The history keeps only the counts, and so does
-    a runner that names no test. A ctest test that only starts another runner is listed here, and is not counted.
+    Such as `tests/test_ops.py::test_scale[8]` or `Gemm.Small`. It is empty in the history, and for a runner that
+    names no test. A ctest test that only starts another runner is listed here, and is not counted.
     """
 
     @classmethod
@@ -46,7 +46,7 @@ class Cases(msgspec.Struct, frozen=True, kw_only=True):
         """Count named tests, each once."""
         by_name: dict[str, CaseStatus] = {}
         for name, status in cases:
-            if name not in by_name or _GRAVITY[status] > _GRAVITY[by_name[name]]:
+            if name not in by_name or _PRECEDENCE[status] > _PRECEDENCE[by_name[name]]:
                 by_name[name] = status
         return cls.from_totals(Counter(by_name.values()), by_name)
 
@@ -69,6 +69,7 @@ class Cases(msgspec.Struct, frozen=True, kw_only=True):
         unnamed: Counter[CaseStatus] = Counter()
         for run in runs:
             named += run.by_name.items()
+            # The tests that the run counts but doesn't name.
             unnamed += run.totals - Counter(run.by_name.values())
         merged = cls.count(named)
         return cls.from_totals(merged.totals + unnamed, merged.by_name)
@@ -90,4 +91,4 @@ class Cases(msgspec.Struct, frozen=True, kw_only=True):
 
     def named(self, status: CaseStatus) -> list[str]:
         """List the tests that ended with `status`."""
-        return [name for name, own in self.by_name.items() if own is status]
+        return [name for name, test_status in self.by_name.items() if test_status is status]

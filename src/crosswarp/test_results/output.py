@@ -1,11 +1,15 @@
-"""Reads what test runners print. It serves where a runner left no report, as under tox, which clears variables."""
+"""Parses what test runners print.
+
+This is the fallback for a runner that left no report, as under tox, which clears the environment variables that ask
+for one.
+"""
 
 import re
 from collections import Counter
 
 from crosswarp.test_results.model import CaseResult, Cases, CaseStatus
 
-# Such as `=== 1 failed, 2 passed in 0.12s ===`. With -q there are no signs around it.
+# Such as `=== 1 failed, 2 passed in 0.12s ===`. With -q there are no `=` signs around it.
 _PYTEST_SUMMARY = re.compile(
     r"""
     ^(?:=+\ )?
@@ -19,8 +23,8 @@ _PYTEST_SUMMARY = re.compile(
 _PYTEST_COUNT = re.compile(r"(\d+) ([a-z]+)")
 # A mark for each test, such as `test_a.py ..sF    [100%]`.
 _PYTEST_PROGRESS = re.compile(r"^(?:\S+\.py )?([.sxXFE]+) +\[ *\d+%\]$", re.MULTILINE)
-# What pytest leaves when it dies: its own message, or one of its frames in the stack that a crash prints.
-_PYTEST_DEATH = re.compile(
+# What pytest prints when it crashes: its conftest error message, or one of its own frames in a stack dump.
+_PYTEST_CRASH = re.compile(
     r'^ImportError while loading conftest |^  File ".*/_pytest/main\.py", line \d+ in ', re.MULTILINE
 )
 
@@ -30,7 +34,7 @@ _UNITTEST_SUMMARY = re.compile(
 )
 # One of its counts, such as `expected failures=1`.
 _UNITTEST_COUNT = re.compile(r"(\w[\w ]*)=(\d+)")
-# A line of marks with a dot among them or, with -v, `test_a ... ok`.
+# Shows that a test passed: a progress line with a dot in it, such as `s.x`, or `test_a ... ok` with -v.
 _UNITTEST_PASS = re.compile(r"(?:^[sx]*\.[.sx]*| \.\.\. ok)$", re.MULTILINE)
 
 # Such as `[       OK ] Gemm.Small (3 ms)`. The test's own output may stand before it on the line.
@@ -48,21 +52,21 @@ _GOOGLETEST_WORDS = {"OK": CaseStatus.PASSED, "FAILED": CaseStatus.FAILED, "SKIP
 def pytest_summaries(output: str) -> list[Cases]:
     """Give the counts of each pytest run, in order. A last run that died counts as one failure."""
     runs = []
-    end = 0
+    last_summary_end = 0
     for summary in _PYTEST_SUMMARY.finditer(output):
         counts = Counter({word: int(number) for number, word in _PYTEST_COUNT.findall(summary[1])})
         passed = counts["passed"] + counts["xpassed"]
         failed = counts["failed"] + counts["error"] + counts["errors"]
         runs.append(Cases(passed=passed, failed=failed, skipped=counts["skipped"] + counts["xfailed"]))
-        end = summary.end()
+        last_summary_end = summary.end()
 
     if not runs:
-        # With -qq there is no summary, but still a mark for each test.
+        # With -qq there is no summary, but still a mark for each test: X is xpassed, x xfailed and E an error.
         marks = Counter("".join(_PYTEST_PROGRESS.findall(output)))
         if marks:
             passed = marks["."] + marks["X"]
             runs.append(Cases(passed=passed, failed=marks["F"] + marks["E"], skipped=marks["s"] + marks["x"]))
-    if _PYTEST_DEATH.search(output, end):
+    if _PYTEST_CRASH.search(output, last_summary_end):
         runs.append(Cases(failed=1))
     return runs
 
@@ -95,7 +99,7 @@ def googletest_cases(output: str) -> list[CaseResult]:
         else:
             unfinished.discard(name)
             cases.append(CaseResult(name, _GOOGLETEST_WORDS[word]))
-    # The lines of parallel programs can get mixed, so a missing line alone is no proof that one died.
+    # The lines of parallel programs can get mixed, so unfinished tests fail only if a run's end is missing too.
     if len(_GOOGLETEST_START.findall(output)) > len(_GOOGLETEST_END.findall(output)):
         cases += [CaseResult(name, CaseStatus.FAILED) for name in sorted(unfinished)]
     return cases

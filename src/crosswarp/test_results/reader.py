@@ -1,8 +1,8 @@
-"""Merges all the evidence of one check into one result for each test.
+"""Merges a check's test reports and its printed output into one result for each test.
 
-1. The runners' reports name their tests. What GoogleTest and ctest printed fills the gaps in theirs.
-2. If the command exited 0, the failures that it had a reason to accept are dropped: those that were retried with
-   success, and those inside a program that ctest ran, which may be meant to fail.
+1. Read the named tests from the runners' reports. Add those that GoogleTest and ctest printed but didn't report.
+2. If the command exited 0, drop two kinds of failure: tests that passed on a retry, and tests inside a program that
+   ctest ran, because ctest may expect that program to fail.
 3. pytest and unittest print only counts. Those are added where no report holds the same tests.
 """
 
@@ -21,7 +21,7 @@ from crosswarp.test_results.model import Cases, CaseStatus
 from crosswarp.test_results.retries import CaseRun
 
 
-class _Ctest(msgspec.Struct, frozen=True, kw_only=True):
+class _CtestResults(msgspec.Struct, frozen=True, kw_only=True):
     """All that ctest did during a check."""
 
     runs: list[CaseRun]
@@ -43,25 +43,26 @@ def read_tests(folder: Path, log: str, *, succeeded: bool) -> Cases | None:
 
 def _read_tests(folder: Path, log: str, succeeded: bool) -> Cases | None:
     """Merge the reports in `folder` with the output in `log`."""
-    piped = gathered.piped_pytest_reports(folder)
-    by_pytest = _recorded_pytest_runs(folder, succeeded) + (piped or [])
-    by_googletest = gathered.googletest_reports(folder)
-    by_project = gathered.own_reports(folder)
-    by_ctest = _read_ctest(folder, log)
+    # From pytest runs without crosswarp's plugin. None means that they were garbled, so some reports are missing.
+    piped_reports = gathered.piped_pytest_reports(folder)
+    pytest_reports = _recorded_pytest_runs(folder, succeeded) + (piped_reports or [])
+    googletest_reports = gathered.googletest_reports(folder)
+    project_reports = gathered.project_junit_reports(folder)
+    ctest_results = _read_ctest(folder, log)
 
     # The tests that have names.
-    reports = [*by_pytest, *by_googletest, *by_project]
+    reports = [*pytest_reports, *googletest_reports, *project_reports]
     runs = list(chain.from_iterable(reports))
     runs += _printed_by_googletest(log, runs)
     shows_failure = any(_has_failed(run) for run in runs)
-    if by_ctest:
-        runs = _merge_with_ctest(runs, by_ctest, log, succeeded)
+    if ctest_results:
+        runs = _merge_with_ctest(runs, ctest_results, log, succeeded)
     if succeeded:
         runs = retries.without_retried_failures(runs)
-    named = Cases.count(run.case for run in runs)
+    named_tests = Cases.count(run.case for run in runs)
     parts = []
-    if reports or runs or by_ctest:
-        parts.append(named)
+    if reports or runs or ctest_results:
+        parts.append(named_tests)
 
     # The tests of which the output has only counts.
     pytest_counts = output.pytest_summaries(log)
@@ -69,17 +70,18 @@ def _read_tests(folder: Path, log: str, succeeded: bool) -> Cases | None:
     if succeeded:
         pytest_counts = retries.without_retried_summaries(pytest_counts)
         unittest_counts = retries.without_retried_summaries(unittest_counts)
-    if by_pytest and gathered.has_nested_pytest(folder) and piped is not None:
-        pytest_counts = []  # some are of the runs that tests started, and the reports have the others
-    has_pytest_reports = piped is not None and bool(by_pytest or by_project)
+    if pytest_reports and gathered.has_nested_pytest(folder) and piped_reports is not None:
+        # Some summaries are from pytest runs that a test started, which must not count. The reports cover the rest.
+        pytest_counts = []
+    has_pytest_reports = piped_reports is not None and bool(pytest_reports or project_reports)
     parts += _unreported(pytest_counts, has_pytest_reports, shows_failure)
-    parts += _unreported(unittest_counts, bool(by_project), shows_failure)
-    if not by_googletest and not named.passed:
+    parts += _unreported(unittest_counts, bool(project_reports), shows_failure)
+    if not googletest_reports and not named_tests.passed:
         parts += output.googletest_summaries(log)
 
     tests = Cases.total(parts)
-    if tests and by_ctest:
-        return _without_counting_wrappers(tests, by_ctest, bool(by_pytest))
+    if tests and ctest_results:
+        return _without_counting_wrappers(tests, ctest_results, bool(pytest_reports))
     return tests
 
 
@@ -88,7 +90,11 @@ def _has_failed(run: CaseRun) -> bool:
 
 
 def _recorded_pytest_runs(folder: Path, succeeded: bool) -> list[RunnerReport]:
-    """Read the plugin's records. pytest's own failure is no test, and is kept only if the exit status hides it."""
+    """Read the records of crosswarp's pytest plugin.
+
+    A failure of pytest itself, such as a broken conftest.py, is recorded as the test PYTEST_ITSELF. It is kept only
+    if the command exited 0, because otherwise the exit status already reports it.
+    """
     reports = []
     for report in gathered.pytest_records(folder):
         tests = [run for run in report if run.case.name != PYTEST_ITSELF]
@@ -111,13 +117,13 @@ def _unreported(summaries: list[Cases], has_reports: bool, reports_show_failure:
 
 def _printed_by_googletest(log: str, reported: Sequence[CaseRun]) -> list[CaseRun]:
     """List the results that GoogleTest printed and no report has, as when the program died."""
-    known = {run.case for run in reported}
-    printed = retries.in_turn(output.googletest_cases(log), "GoogleTest's output")
-    # A pass stays even if a report has it, since it may be the retry of a failure that only the output shows.
-    return [run for run in printed if not _has_failed(run) or run.case not in known]
+    reported_cases = {run.case for run in reported}
+    printed = retries.sequential_runs(output.googletest_cases(log), "GoogleTest's output")
+    # A pass is kept even if a report has it, since it may be the retry of a failure that only the output shows.
+    return [run for run in printed if not _has_failed(run) or run.case not in reported_cases]
 
 
-def _read_ctest(folder: Path, log: str) -> _Ctest | None:
+def _read_ctest(folder: Path, log: str) -> _CtestResults | None:
     """Read ctest's logs and what it printed. None if it did not run."""
     logs = gathered.ctest_logs(folder)
     printed = ctest.printed_cases(log)
@@ -126,55 +132,60 @@ def _read_ctest(folder: Path, log: str) -> _Ctest | None:
 
     runs = []
     entries = []
-    for file, its_entries in logs.items():
-        runs += retries.in_turn([entry.case for entry in its_entries], file.path.name, file.time)
-        entries += its_entries
-    logged = {entry.case.name: entry.case.status for entry in entries}
-    for run in retries.in_turn(printed, None):
+    for file, file_entries in logs.items():
+        runs += retries.sequential_runs([entry.case for entry in file_entries], file.path.name, file.time)
+        entries += file_entries
+    logged_statuses = {entry.case.name: entry.case.status for entry in entries}
+    for run in retries.sequential_runs(printed, origin=None):
         # Only the logs show that a program skipped all its tests, so they outrank a printed pass.
-        if _has_failed(run) or logged.get(run.case.name) is not CaseStatus.SKIPPED:
+        if _has_failed(run) or logged_statuses.get(run.case.name) is not CaseStatus.SKIPPED:
             runs.append(run)
-    return _Ctest(runs=runs, entries=entries, lost_logs=any(case.name not in logged for case in printed))
+    return _CtestResults(
+        runs=runs, entries=entries, lost_logs=any(case.name not in logged_statuses for case in printed)
+    )
 
 
-def _merge_with_ctest(runs: Sequence[CaseRun], by_ctest: _Ctest, log: str, succeeded: bool) -> list[CaseRun]:
+def _merge_with_ctest(
+    runs: Sequence[CaseRun], ctest_results: _CtestResults, log: str, succeeded: bool
+) -> list[CaseRun]:
     """Join ctest's tests with those of the other runners, some of which ctest started."""
     # GoogleTest programs that run in parallel can overwrite each other's reports, but ctest keeps what they print.
-    inner = []
-    for entry in by_ctest.entries:
-        inner += retries.at_once(output.googletest_cases(entry.output), "ctest's log", time=0)
+    inner_tests = []
+    for entry in ctest_results.entries:
+        inner_tests += retries.simultaneous_runs(output.googletest_cases(entry.output), "ctest's log", time=0)
 
-    skipped = {run.case.name for run in by_ctest.runs if run.case.status is CaseStatus.SKIPPED}
-    merged = list(by_ctest.runs)
-    for run in [*runs, *inner]:
+    skipped = {run.case.name for run in ctest_results.runs if run.case.status is CaseStatus.SKIPPED}
+    merged = list(ctest_results.runs)
+    for run in [*runs, *inner_tests]:
         # ctest's own JUnit file takes a program that skipped all its tests for a pass.
         if run.case.name in skipped:
             continue
-        if succeeded and _has_failed(run) and _was_started_by_ctest(run.case.name, by_ctest, log):
+        if succeeded and _has_failed(run) and _was_started_by_ctest(run.case.name, ctest_results, log):
             continue
         merged.append(run)
     return merged
 
 
-def _was_started_by_ctest(name: str, by_ctest: _Ctest, log: str) -> bool:
-    """Tell whether a failed test ran under ctest, which keeps its output from the check's log."""
+def _was_started_by_ctest(name: str, ctest_results: _CtestResults, log: str) -> bool:
+    """Tell whether a failed test ran under ctest, which captures test output instead of printing it."""
     # Without pytest's file name, which it prints relative to wherever it runs.
-    own_name = re.escape(name.rpartition("::")[2])
-    mention = re.compile(rf"(?<!\w){own_name}(?!\w)")
-    if any(mention.search(entry.output) for entry in by_ctest.entries):
+    short_name = re.escape(name.rpartition("::")[2])
+    name_pattern = re.compile(rf"(?<!\w){short_name}(?!\w)")
+    if any(name_pattern.search(entry.output) for entry in ctest_results.entries):
         return True
-    return by_ctest.lost_logs and not mention.search(log)
+    # If ctest's logs are incomplete, a test that the check's log never mentions must have had its output captured.
+    return ctest_results.lost_logs and not name_pattern.search(log)
 
 
-def _without_counting_wrappers(tests: Cases, by_ctest: _Ctest, has_pytest_reports: bool) -> Cases:
-    """Take out of the counts each ctest test that only stands for tests which are counted one by one."""
+def _without_counting_wrappers(tests: Cases, ctest_results: _CtestResults, has_pytest_reports: bool) -> Cases:
+    """Subtract *wrappers* from the counts: ctest tests that only start a runner whose own tests are already counted."""
     wrappers = set()
-    for entry in by_ctest.entries:
+    for entry in ctest_results.entries:
         name, status = entry.case
-        inner = Cases.count(output.googletest_cases(entry.output))
+        inner_tests = Cases.count(output.googletest_cases(entry.output))
         if has_pytest_reports:
-            inner = Cases.total([inner, *output.pytest_summaries(entry.output)]) or inner
-        if name not in inner.by_name and inner.totals[status] and tests.by_name.get(name) is status:
+            inner_tests = Cases.total([inner_tests, *output.pytest_summaries(entry.output)]) or inner_tests
+        if name not in inner_tests.by_name and inner_tests.totals[status] and tests.by_name.get(name) is status:
             wrappers.add(name)
 
     totals = tests.totals

@@ -1,4 +1,4 @@
-"""Tells a failure that was retried with success from one that the command hid.
+"""Distinguishes a failed test that passed on a retry from a failure that the command's exit status hides.
 
     pytest || pytest --last-failed        the test failed and then passed, so it has passed
     DTYPE=fp32 pytest; DTYPE=fp16 pytest  it passed and then failed, so it has failed
@@ -29,16 +29,16 @@ class CaseRun(msgspec.Struct, frozen=True, kw_only=True):
         return is_same_test and self.started > failure.ended
 
 
-def at_once(cases: Iterable[CaseResult], origin: str | None, time: int) -> list[CaseRun]:
-    """Take the tests of one report, of which none is a retry of another."""
+def simultaneous_runs(cases: Iterable[CaseResult], origin: str | None, time: int) -> list[CaseRun]:
+    """Make runs that all have the same time, so that none counts as a retry of another."""
     return [CaseRun(case=case, origin=origin, started=time, ended=time) for case in cases]
 
 
-def in_turn(cases: Iterable[CaseResult], origin: str | None, time: int = 0) -> list[CaseRun]:
-    """Take tests that are listed in the order in which they ran."""
+def sequential_runs(cases: Iterable[CaseResult], origin: str | None, time: int = 0) -> list[CaseRun]:
+    """Make runs with increasing times from `time` on, so that a later one can count as a retry of an earlier one."""
     runs = []
-    for turn, case in enumerate(cases, start=time):
-        runs.append(CaseRun(case=case, origin=origin, started=turn, ended=turn))
+    for position, case in enumerate(cases, start=time):
+        runs.append(CaseRun(case=case, origin=origin, started=position, ended=position))
     return runs
 
 
@@ -59,7 +59,11 @@ def without_retried_failures(runs: Sequence[CaseRun]) -> list[CaseRun]:
 
 
 def without_retried_summaries(summaries: Sequence[Cases]) -> list[Cases]:
-    """Drop the failures that were retried, from one runner's summaries, which name no test."""
+    """Drop the retried failures from one runner's summaries.
+
+    Summaries name no tests, so a retry is recognised by its counts: a later run with no failure that passed either
+    as many tests as this run had passed and failed (a full rerun), or as many as it failed (a rerun of the failures).
+    """
     kept = []
     for position, summary in enumerate(summaries):
         later = summaries[position + 1 :]

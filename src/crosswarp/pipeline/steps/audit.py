@@ -37,8 +37,9 @@ class AuditKind(StepKind):
 
     def key(self, attempt: Attempt) -> StepKey:
         key = self.key_without_inputs(attempt)
+        # The group's name is printed for a cache miss: "the build changed".
         key.add("the", {"build": attempt.artifacts.content()})
-        # As a list, since the first glob that matches counts.
+        # As a list, because the order of the globs matters, and a dict is sorted before it is hashed.
         key.add("setting", {"libraries": list(attempt.variant.libraries.items())})
         return key
 
@@ -47,12 +48,13 @@ class AuditKind(StepKind):
         try:
             with use_machine(attempt.log):
                 outcome = _audit(attempt)
-        except UsageError as error:
+        except UsageError as error:  # a damaged wheel; its path in the scratch folder is of no use to the user
             outcome = failed("bad-artifact", str(error).replace(f"{attempt.artifacts.folder}/", ""))
         attempt.seconds = time.monotonic() - started
         return outcome
 
     def repeat_arguments(self, attempt: Attempt) -> list[str]:
+        # The audit always follows the build, so asking for the build repeats it.
         return ["run", "-v", attempt.variant.name, "--step", BUILD]
 
 
@@ -63,14 +65,14 @@ def _audit(attempt: Attempt) -> StepOutcome:
 
     artifacts = attempt.artifacts
     binaries = [path for path in artifacts.paths if not path.is_symlink() and is_binary(path)]
-    found = audit(binaries, Expectation.of(attempt.variant), partial(_probe, attempt))
-    findings = tuple(_without_scratch_folder(finding, artifacts.paths) for finding in found)
+    raw_findings = audit(binaries, Expectation.of(attempt.variant), partial(_probe, attempt))
+    findings = tuple(_without_scratch_folder(finding, artifacts.paths) for finding in raw_findings)
     for finding in findings:
         attempt.log.say(f"{finding.path}: {finding.kind} [{finding.rule}] {finding.message}")
 
-    wrong = list(failures(findings))
-    if wrong:
-        first = wrong[0]
+    failing_findings = list(failures(findings))
+    if failing_findings:
+        first = failing_findings[0]
         cause = make_cause(CauseKind.LINK, first.message, file=first.path, hint=first.suggestion, rule=first.rule)
         outcome = from_cause(cause)
     elif saw_no_device_code(findings):
@@ -87,7 +89,7 @@ def _why_unchecked(backend: Backend) -> str:
 
 
 def _without_scratch_folder(finding: Finding, artifacts: Iterable[Path]) -> Finding:
-    """Name the finding's file from the topmost folder that holds an artifact."""
+    """Make the finding's path relative to the topmost folder that holds an artifact."""
     folders = {f"{path.parent}/" for path in artifacts}
     for folder in sorted(folders, key=len):
         if finding.path.startswith(folder):
@@ -113,7 +115,7 @@ def _probe(attempt: Attempt, script: str) -> str:
             ending = runtime.run(attempt.sandbox, job, log)
         return _ProbeAnswer(log.path.read_text(errors="replace"), succeeded=not ending.code)
 
-    # Most edits leave a build's outside symbols as they were, and so the script and its answer too.
+    # The answer is cached, because most edits don't change which external symbols the script asks about.
     answer = remembered(
         (attempt.sandbox, attempt.variant.env, script),
         _ProbeAnswer,

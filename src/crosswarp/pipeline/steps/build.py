@@ -17,6 +17,7 @@ class BuildKind(StepKind):
         assert attempt.environment
         job = make_job(attempt, attempt.context.snapshot.files(attempt.step))
         job = replace(job, copy_out={"out": attempt.out})
+        # A step that bypasses the step cache (`fresh`) bypasses the compiler cache too.
         if attempt.step.compiler_cache and attempt.name not in attempt.context.options.fresh:
             job = with_compiler_cache(job, attempt.environment)
         return run_job(attempt, job)
@@ -29,5 +30,5 @@ class BuildKind(StepKind):
         if not artifacts.digests:
             hint = 'Have it write there, as in: pip wheel . -w "$CROSSWARP_OUT"'
             return failed("no-artifact", "the build left nothing in $CROSSWARP_OUT", hint)
-        attempt.made = artifacts
+        attempt.output_artifacts = artifacts
         return outcome

@@ -32,13 +32,13 @@ class Builder:
             clear_export(options.export, task.variant)
         if options.prebuilt:
             inputs = list(context.snapshot.digests(self._settings))
-            copy = context.runtimes.scratch / "exports" / task.variant.name
-            self._prebuilt = read_export(options.prebuilt, task.variant, context.matrix.root, inputs, copy)
+            scratch_copy = context.runtimes.scratch / "exports" / task.variant.name
+            self._prebuilt = read_export(options.prebuilt, task.variant, context.matrix.root, inputs, scratch_copy)
 
     def build_and_audit(self) -> AuditedBuild:
         options = self._context.options
         if options.prebuilt:
-            build = self._take_build()
+            build = self._build_from_export()
             audit = perform(_FromExport(self._prebuilt), self._attempt(AUDIT, build))
         else:
             build = self._run_build()
@@ -51,9 +51,9 @@ class Builder:
     def _run_build(self) -> Build:
         attempt = self._attempt(BUILD, None)
         result = perform(BuildKind(), attempt)
-        return Build(result, attempt.made, result.key, attempt.sandbox)
+        return Build(result, attempt.output_artifacts, result.key, attempt.sandbox)
 
-    def _take_build(self) -> Build:
+    def _build_from_export(self) -> Build:
         result = perform(_FromExport(self._prebuilt), self._attempt(BUILD, None))
         if not self._prebuilt:
             return Build(result)
@@ -73,18 +73,18 @@ class _FromExport(StepKind):
         pass  # it needs no compiler, which is the point of an export
 
     def key(self, attempt: Attempt) -> None:
-        return None
+        return None  # nothing runs, so there is nothing to cache
 
     def run(self, attempt: Attempt) -> StepOutcome:
         if not self._export:
             return not_run(f"{attempt.context.options.prebuilt} holds no build of it")
         if attempt.name == BUILD:
-            earlier = self._export.manifest.build
+            exported_result = self._export.manifest.build
         else:
-            earlier = self._export.manifest.audit
-        attempt.seconds = earlier.seconds
-        attempt.environment = earlier.environment
-        return reused(earlier)
+            exported_result = self._export.manifest.audit
+        attempt.seconds = exported_result.seconds
+        attempt.environment = exported_result.environment
+        return reused(exported_result)
 
     def repeat_arguments(self, attempt: Attempt) -> list[str]:
         return ["run", "-v", attempt.variant.name, "--step", BUILD]

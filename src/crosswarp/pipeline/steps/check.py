@@ -16,7 +16,7 @@ class CheckKind(StepKind):
     judged_by = ("crosswarp.test_results", "crosswarp.inside")
 
     def prepare(self, attempt: Attempt) -> None:
-        # The GPU is looked for first, since a check that needs one has a far larger environment to install.
+        # Look for the GPU first, to avoid installing a large GPU environment on a machine that can't use it.
         device = None
         if attempt.variant.needs_gpu(attempt.step):
             device = usable_device(attempt.runtime, attempt.variant, attempt.log)
@@ -26,6 +26,7 @@ class CheckKind(StepKind):
     def key(self, attempt: Attempt) -> StepKey | None:
         key = super().key(attempt)
         assert key
+        # The group's name is printed for a cache miss: "the build changed".
         key.add("the", {"build": attempt.artifacts.content(), "GPU": attempt.device})
         return key
 

@@ -32,7 +32,7 @@ def make_job(attempt: Attempt, files: Mapping[str, Path]) -> Job:
 
 
 def with_cores(job: Job, cores: int) -> Job:
-    """Tell the build tools how many compilers to run at once, unless the user has."""
+    """Tell the build tools how many compilers to run at once, unless the job already sets these variables."""
     defaults = {"MAX_JOBS": str(cores), "CMAKE_BUILD_PARALLEL_LEVEL": str(cores)}
     return replace(job, variables={**defaults, **job.variables})
 
@@ -41,13 +41,14 @@ def run_job(attempt: Attempt, job: Job, *, alone: bool = False) -> StepOutcome:
     """Wait for the job's share of the machine, run it, and judge how it ended."""
     assert attempt.sandbox
     context = attempt.context
-    evidence = attempt.folder / "evidence"
+    evidence = attempt.folder / "evidence"  # receives the job's test reports, timings and metrics
     job = replace(job, copy_out={**job.copy_out, "evidence": evidence})
     with context.machine.share(job.memory, bool(job.gpu)) as cores, use_machine(attempt.log, alone=alone):
         started = time.monotonic()
         ending = attempt.runtime.run(attempt.sandbox, with_cores(job, cores), attempt.log)
     attempt.seconds = time.monotonic() - started
-    # Closing the log writes out its end, where the error is. A benchmark that ran has more to say in it.
+    # Close the log before it is read, which flushes its last lines. After a successful benchmark it stays open, because
+    # the comparison with the baseline writes to it too.
     if ending.code or not attempt.step.bench:
         attempt.log.close()
     return judge(attempt.step, ending, attempt.log, evidence, context.snapshot)

@@ -1,4 +1,7 @@
-"""Decides a step's outcome from how its command ended, what it printed, and the evidence that it left."""
+"""Decides a step's outcome from how its command ended, what it printed, and the evidence that it left.
+
+*Evidence* is the test reports, timings and metrics that the command wrote. `ending` says how its process exited.
+"""
 
 import json
 import math
@@ -32,7 +35,7 @@ def judge(step: Step, ending: Outcome, log: Log, evidence: Path, snapshot: Snaps
         try:
             tests = _read_tests(evidence, ending, log)
         except ValueError as error:
-            # A command that failed may well have cut its report short, and its own error says more.
+            # A failed command often leaves a truncated report. Ignore that, because the command's error says more.
             if not ending.code:
                 return failed("bad-evidence", f"`{step.name}` left a test report that can't be read: {error}")
 
@@ -79,10 +82,10 @@ def _nothing_ran(tests: Cases) -> StepOutcome:
 
 def _hidden_failure(step: Step, tests: Cases) -> StepOutcome:
     """Fail a command that exited 0 although a test failed."""
-    which = some(tests.named(CaseStatus.FAILED), 3)
-    if not which:  # the runner gave only counts
-        which = count(tests.failed, "test")
-    message = f"`{step.name}` exited with status 0, but {which} failed"
+    failed_tests = some(tests.named(CaseStatus.FAILED), 3)
+    if not failed_tests:  # the runner gave only counts
+        failed_tests = count(tests.failed, "test")
+    message = f"`{step.name}` exited with status 0, but {failed_tests} failed"
     hint = "The command hides its runner's exit status. Let that through, or mark the test as expected to fail."
     return from_cause(make_cause(CauseKind.TEST, message, rule="hidden-failure", hint=hint))
 
@@ -117,6 +120,7 @@ def _out_of_memory(step: Step) -> StepOutcome:
 def _success(step: Step, evidence: Path) -> StepOutcome:
     """Add the timings and metrics to the outcome of a command that succeeded."""
     outcome = StepOutcome(status=Status.PASSED)
+    # `json` raises RecursionError for a document that is nested too deeply.
     if step.bench:
         try:
             outcome = StepOutcome(status=Status.MEASURED, timings=timings_in(evidence))
@@ -137,13 +141,13 @@ def _bad_evidence(step: Step, variable: str, error: Exception) -> StepOutcome:
 
 def _read_metrics(path: Path) -> dict[str, float]:
     """Read a check's metrics, leaving out those that are not finite."""
-    # Not msgspec's parser: Python writes NaN and Infinity, which that refuses.
+    # Parse with `json`, because a Python script may write NaN and Infinity, which msgspec's parser refuses.
     metrics = msgspec.convert(json.loads(_read_evidence(path)), dict[str, float])
     return {valid_utf8(name): value for name, value in metrics.items() if math.isfinite(value)}
 
 
 def _read_evidence(path: Path) -> bytes:
-    """Read a file that the command wrote. A link is not followed, since it could lead anywhere on this machine."""
+    """Read a file that the command wrote. A symlink is not followed, since it could point to any file here."""
     if path.is_symlink() or not path.is_file():
         raise ValueError("it wrote no such file")
     if path.stat().st_size > MAX_EVIDENCE_BYTES:

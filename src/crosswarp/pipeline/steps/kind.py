@@ -18,7 +18,7 @@ from crosswarp.storage import with_utf8_keys
 
 
 class StepKind(ABC):
-    """Says what a step needs, what it is keyed by, how it runs and what it makes.
+    """Defines one kind of step: how it is prepared, its cache key, how it runs, and what it outputs.
 
     `perform` calls the methods in the order in which they stand here. Any of them may raise UnavailableError, which
     makes the step `not-run`, or InfrastructureError, which makes it an `error`.
@@ -31,14 +31,14 @@ class StepKind(ABC):
     is_reusable: ClassVar[bool] = True
     """Whether a pass is cached."""
     judged_by: ClassVar[tuple[str, ...]] = ()
-    """The packages of ours that decide its outcome, besides this one. A change to them runs it again."""
+    """Other crosswarp packages that decide the outcome. Their code is hashed into the cache key."""
 
     def prepare(self, attempt: Attempt) -> None:
         """Get what the step needs."""
         attempt.prepare_environment()
 
     def key(self, attempt: Attempt) -> StepKey | None:
-        """Name all that the outcome depends on."""
+        """Build the cache key from everything that the outcome depends on. None means that the step has no key."""
         key = self.key_without_inputs(attempt)
         snapshot = attempt.context.snapshot
         key.add_hashes("input", with_utf8_keys(snapshot.digests(attempt.step)))
@@ -49,12 +49,13 @@ class StepKind(ABC):
         """Start a key with what every step depends on: its settings, its variables, its environment and crosswarp."""
         assert attempt.environment
         key = StepKey()
+        # Groups are named to read well in a cache miss: "the environment changed", "crosswarp's format changed".
         key.add("setting", {**asdict(attempt.step), "name": attempt.name})
         variables = variant_variables(attempt.variant) | attempt.passed_on
         # As bytes, since a variable's value need not be UTF-8.
         key.add("variable", {name: os.fsencode(value) for name, value in variables.items()})
         key.add_hashes("the", {"environment": attempt.environment.id})
-        # The environment's id covers these already. They are here to name what changed in it.
+        # The environment's id covers these already. They are added so that a cache miss can name the package.
         key.add_hashes("package", attempt.environment.packages)
         key.add("crosswarp's", {"format": FORMAT})
         for package in (__package__, *self.judged_by):
@@ -66,7 +67,7 @@ class StepKind(ABC):
         """Do the step's work. This is skipped if the cache has a pass."""
 
     def collect(self, attempt: Attempt, outcome: StepOutcome) -> StepOutcome:
-        """Take what a step that passed has left in `attempt.out`, be it from a run or from the cache."""
+        """Read a passed step's output files in `attempt.out`. This is also called after a cache hit."""
         return outcome
 
     def repeat_arguments(self, attempt: Attempt) -> list[str]:
@@ -78,7 +79,7 @@ def perform(kind: StepKind, attempt: Attempt) -> Result:
     """Run a step or reuse its pass, then store the result and announce it."""
     context = attempt.context
     with attempt.log:
-        outcome = _reason_to_skip(kind, attempt)
+        outcome = _outcome_if_skipped(kind, attempt)
         if outcome is None:
             context.observer.started(attempt.variant.name, attempt.name, attempt.log)
             try:
@@ -88,23 +89,24 @@ def perform(kind: StepKind, attempt: Attempt) -> Result:
             except UnavailableError as error:
                 outcome = not_run(str(error))
 
-    repeat = shlex.join(["crosswarp", *kind.repeat_arguments(attempt), *context.options.flags])
-    result = attempt.result(outcome, repeat)
+    repeat_command = shlex.join(["crosswarp", *kind.repeat_arguments(attempt), *context.options.flags])
+    result = attempt.result(outcome, repeat_command)
     if result.key and kind.is_reusable and not result.cached:
         if result.status is Status.PASSED:
-            context.cache.put(result, attempt.log.path, attempt.made)
+            context.cache.put(result, attempt.log.path, attempt.output_artifacts)
         else:
-            context.cache.forget(result.key)  # an earlier pass no longer speaks for these inputs
+            context.cache.forget(result.key)  # these inputs didn't pass now, so drop any cached pass
     result = context.store.save(result, attempt.log.path)
     context.observer.finished(result)
     return result
 
 
-def _reason_to_skip(kind: StepKind, attempt: Attempt) -> StepOutcome | None:
-    unaffected = attempt.task.unaffected.get(attempt.name)
-    if unaffected:
+def _outcome_if_skipped(kind: StepKind, attempt: Attempt) -> StepOutcome | None:
+    """Return a `not-run` outcome if `--since` skips the step, or if it needs a build that didn't pass."""
+    why_unaffected = attempt.task.unaffected.get(attempt.name)
+    if why_unaffected:
         attempt.required = False
-        return replace(not_run(unaffected), unaffected=True)
+        return replace(not_run(why_unaffected), unaffected=True)
     if kind.needs_build and attempt.build and not attempt.build.artifacts:
         return not_run(attempt.build.result.reason or "the build did not pass")
     return None
@@ -132,11 +134,11 @@ def _cached_pass(attempt: Attempt, key: StepKey) -> StepOutcome | None:
     if attempt.name in context.options.fresh:
         verbose.say(f"{title}: the cache is not used")
     else:
-        earlier = context.cache.get(attempt.key, attempt.log.path, attempt.out)
-        if earlier:
+        cached_result = context.cache.get(attempt.key, attempt.log.path, attempt.out)
+        if cached_result:
             verbose.say(f"{title}: cache hit")
-            attempt.seconds = earlier.seconds
-            return reused(earlier)
+            attempt.seconds = cached_result.seconds
+            return reused(cached_result)
         if verbose.is_enabled():
             last_key = context.cache.last_key(context.matrix.root, title)
             verbose.say(f"{title}: cache miss: {_why_missed(key, last_key)}")

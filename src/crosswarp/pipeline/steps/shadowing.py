@@ -4,8 +4,10 @@ Python prefers a package in the sources to the installed one in many ways: `pyth
 a test's own `sys.path.insert`. Such a copy in the sources is a *shadow*. Two measures deal with it:
 
 1. An import hook, inside/prefer_wheel.py, takes the package from the wheel.
-2. In the check's copy of the sources, the shadow is made to hold just what the wheel holds. That covers a command that
-   sets PYTHONPATH, and so loses the hook, and a package that must be imported in place because its tests lie inside it.
+2. In the check's copy of the sources, the shadow's files are replaced by the wheel's. This covers two cases that the
+   hook can't: a command that overwrites PYTHONPATH, and a package that has its tests inside and is imported in place.
+
+A job's files are named by their path in its workspace: the sources are under `src/`, the installed wheels in `site/`.
 """
 
 import os
@@ -21,7 +23,7 @@ from crosswarp.sources.inputs import is_input
 from crosswarp.storage import write_json
 from crosswarp.words import some
 
-_TOOL_SETTINGS = ("pytest.ini", "pytest.toml", "pyproject.toml", "setup.cfg", "tox.ini", ".coveragerc")
+_TOOL_CONFIG_FILES = ("pytest.ini", "pytest.toml", "pyproject.toml", "setup.cfg", "tox.ini", ".coveragerc")
 # With these, pytest or coverage expects a module's file to be the one in the sources.
 _IN_PLACE_OPTIONS = ("--doctest-modules", "--cov", "fail_under", "coverage run")
 
@@ -31,29 +33,30 @@ def files_with_build(attempt: Attempt, artifacts: Artifacts, site: Path) -> dict
     assert attempt.environment
     snapshot = attempt.context.snapshot
     files = snapshot.files(attempt.step) | installed_files(artifacts, site)
-    installed = _below("site/", files)
+    installed = _files_under("site/", files)
     if not installed:
         return files
 
-    # With `git: true`, the project keeps its place below the repository's top.
-    project = "src/"
+    # With `git: true`, src/ is the repository's root, and the project may be in a subfolder of it.
+    project_prefix = "src/"
     history = snapshot.history(attempt.step)
     if history:
-        project += os.fsdecode(history.prefix)
-    sources = _below(project, files)
+        project_prefix += os.fsdecode(history.prefix)
+    sources = _files_under(project_prefix, files)
     shadows = find_shadows(sources, installed, attempt.environment.packages)
 
-    left_out = []
+    missing_from_wheel = []
     for shadow in shadows:
-        left_out += _not_in_wheel(shadow, sources, installed, attempt.step)
-    if left_out:
-        names = sorted(map(str, left_out))
+        missing_from_wheel += _not_in_wheel(shadow, sources, installed, attempt.step)
+    if missing_from_wheel:
+        names = sorted(map(str, missing_from_wheel))
         attempt.log.say(f"crosswarp: not in the wheel, and so not in this copy of its package: {some(names, 10)}")
-    for name in left_out:
-        files.pop(f"{project}{name}", None)
+    for name in missing_from_wheel:
+        files.pop(f"{project_prefix}{name}", None)
     for shadow in shadows:
-        _lay_wheel_over(shadow, installed, project, files)
+        _overlay_wheel(shadow, installed, project_prefix, files)
 
+    # Install the import hook as sitecustomize.py, unless a wheel has its own. The JSON file holds the hook's settings.
     from_wheels = [shadow.name for shadow in shadows if not _is_used_in_place(shadow, sources, attempt.step)]
     installed_already = _installed_already(installed, attempt.environment.packages)
     if from_wheels or installed_already:
@@ -63,7 +66,7 @@ def files_with_build(attempt: Attempt, artifacts: Artifacts, site: Path) -> dict
     return files
 
 
-def _below(folder: str, files: Mapping[str, Path]) -> Files:
+def _files_under(folder: str, files: Mapping[str, Path]) -> Files:
     found = {}
     for name, path in files.items():
         if name.startswith(folder):
@@ -83,28 +86,32 @@ def _not_in_wheel(shadow: Shadow, sources: Files, installed: Files, step: Step) 
 
 
 def _is_asked_for(name: PurePosixPath, shadow: Shadow, step: Step) -> bool:
-    """Tell whether the check names this file, or a folder that holds it, *inside* the package."""
-    inside = f"{shadow.path}/"
-    patterns = [pattern for pattern in step.inputs or () if pattern.startswith(inside) and pattern != f"{inside}**"]
+    """Tell whether the check's `inputs` or command name this file or its subfolder. The whole package doesn't count."""
+    package_prefix = f"{shadow.path}/"
+    patterns = [
+        pattern
+        for pattern in step.inputs or ()
+        if pattern.startswith(package_prefix) and pattern != f"{package_prefix}**"
+    ]
     if is_input(str(name), patterns):
         return True
-    for place in map(str, (name, *name.parents)):
-        if place.startswith(inside) and place in step.run:
+    for candidate in map(str, (name, *name.parents)):
+        if candidate.startswith(package_prefix) and candidate in step.run:
             return True
     return False
 
 
-def _lay_wheel_over(shadow: Shadow, installed: Files, project: str, files: dict[str, Path]) -> None:
+def _overlay_wheel(shadow: Shadow, installed: Files, project_prefix: str, files: dict[str, Path]) -> None:
     """Put the wheel's own files of the package in the shadow's place."""
     for name, path in installed.items():
-        target = f"{project}{shadow.root / name}"
+        target = f"{project_prefix}{shadow.root / name}"
         if name.parts[0] in (shadow.name, f"{shadow.name}.py"):
-            # The wheel has real files where the sources may have a link to a folder.
+            # A parent folder may be a symlink in the sources. Remove it, so that real files can go below that path.
             for parent in name.parents:
-                files.pop(f"{project}{shadow.root / parent}", None)
+                files.pop(f"{project_prefix}{shadow.root / parent}", None)
             files[target] = path
         elif ".so" in name.suffixes:
-            # The package may find these by a relative path, as it does auditwheel's `pkg.libs`.
+            # The package may load shared libraries by a relative path, such as those in auditwheel's `pkg.libs`.
             files.setdefault(target, path)
 
 
@@ -116,7 +123,7 @@ def _is_used_in_place(shadow: Shadow, sources: Files, step: Step) -> bool:
         if name.suffix == ".py" and is_test(name.relative_to(shadow.root), sources[name]):
             return True
     settings = [step.run]
-    for name in map(PurePosixPath, _TOOL_SETTINGS):
+    for name in map(PurePosixPath, _TOOL_CONFIG_FILES):
         if name in sources and sources[name].is_file():
             settings.append(sources[name].read_text(errors="replace"))
     text = "\n".join(settings)

@@ -1,4 +1,8 @@
-"""Finds the modules in a project's sources that Python could import in place of a wheel's, or to fill its gaps."""
+"""Finds *shadows*: modules in a project's sources that could make a broken wheel pass its tests.
+
+A shadow is either the source copy of a module in the wheel, which Python may import instead, or a module that the
+wheel imports but forgot to ship. `shadowing` deals with them.
+"""
 
 import ast
 import re
@@ -13,7 +17,7 @@ import msgspec
 Files = Mapping[PurePosixPath, Path]
 """A tree of files: each one's path in the tree, and where its content is."""
 
-_TOP = PurePosixPath()
+_PROJECT_ROOT = PurePosixPath()
 _TEST_FOLDERS = {"tests", "test"}
 _TEST_FILES = ("test_*.py", "test.py", "tests.py", "*_test.py", "*_tests.py")
 # `def test_sum(`, `class TestSum`, or a subclass of unittest's `TestCase`.
@@ -35,20 +39,20 @@ class Shadow(msgspec.Struct, frozen=True):
 
 def find_shadows(sources: Files, installed: Files, other_packages: Collection[str]) -> list[Shadow]:
     """Find the sources' own copies of what the `installed` wheels provide or import."""
-    provided = _provided_names(installed)
+    provided_names = _provided_names(installed)
     shadows = []
-    others = []
+    unshipped_modules = []
     for root in _import_roots(sources, installed):
         for module in _modules_in(root, sources):
-            if module.name in provided and _is_copy_of_wheel(module, installed):
+            if module.name in provided_names and _is_copy_of_wheel(module, installed):
                 shadows.append(module)
-            elif _may_fill_a_gap(module, other_packages):
-                others.append(module)
+            elif _may_be_missing_from_wheel(module, other_packages):
+                unshipped_modules.append(module)
 
     # A wheel may also have forgotten a whole module that its own code imports.
-    imported = _imported_by_wheels({module.name for module in others}, installed)
-    for module in others:
-        if module.name in imported:
+    imported_names = _imported_by_wheels({module.name for module in unshipped_modules}, installed)
+    for module in unshipped_modules:
+        if module.name in imported_names:
             code = [name for name in module.files if name.suffix == ".py"]
             shadows.append(Shadow(module.root, module.name, code))
     return shadows
@@ -65,20 +69,20 @@ def is_test(name: PurePosixPath, content: Path) -> bool:
 
 
 def _provided_names(installed: Files) -> set[str]:
-    """List the wheels' top-level modules, and their own names: a wheel may have left out the package that it is for."""
-    provided = set()
+    """List the wheels' top-level modules, and their distribution names, in case a wheel forgot its main package."""
+    provided_names = set()
     for name in installed:
         top = name.parts[0]
         if top.endswith(".dist-info"):
-            provided.add(top.partition("-")[0])
+            provided_names.add(top.partition("-")[0])
         elif name.suffix in (".py", ".so"):
-            provided.add(top.partition(".")[0])
-    return provided - _TEST_FOLDERS
+            provided_names.add(top.partition(".")[0])
+    return provided_names - _TEST_FOLDERS
 
 
 def _import_roots(sources: Files, installed: Files) -> list[PurePosixPath]:
     """Find the folders from which a package of the wheels could be imported."""
-    # If the wheel has `pkg/ops.py` and the sources `lib/python/pkg/ops.py`, then `lib/python` is one.
+    # If the wheel has `pkg/ops.py` and the sources `lib/python/pkg/ops.py`, then `lib/python` is such a folder.
     packaged = {name.parts for name in installed if name.suffix == ".py" and len(name.parts) > 1}
     candidates = {PurePosixPath("src")}
     for name in sources:
@@ -86,7 +90,7 @@ def _import_roots(sources: Files, installed: Files) -> list[PurePosixPath]:
             if name.parts[depth:] in packaged:
                 candidates.add(PurePosixPath(*name.parts[:depth]))
 
-    roots = [_TOP]
+    roots = [_PROJECT_ROOT]
     for folder in sorted(candidates):
         is_package = folder / "__init__.py" in sources
         if not is_package and _TEST_FOLDERS.isdisjoint(folder.parts):
@@ -109,22 +113,23 @@ def _modules_in(root: PurePosixPath, sources: Files) -> list[Shadow]:
 
 
 def _is_namespace(module: Shadow) -> bool:
-    """Tell whether it is a folder with no `__init__.py`, which loses to any real package of that name."""
+    """Tell whether it is a namespace package (no `__init__.py`). Python prefers any regular package of that name."""
     return module.path / "__init__.py" not in module.files and module.root / f"{module.name}.py" not in module.files
 
 
 def _is_copy_of_wheel(module: Shadow, installed: Files) -> bool:
+    """Tell whether a module named like a wheel's is its source. A folder with no `__init__.py` must share a file."""
     if not _is_namespace(module):
         return True
     return any(name.suffix == ".py" and name.relative_to(module.root) in installed for name in module.files)
 
 
-def _may_fill_a_gap(module: Shadow, other_packages: Collection[str]) -> bool:
+def _may_be_missing_from_wheel(module: Shadow, other_packages: Collection[str]) -> bool:
     if module.name in _TEST_FOLDERS or module.name == "conftest":
         return False
     # A plain folder such as `triton/` is not what `import triton` finds, if that package is installed.
-    is_taken = module.name in other_packages or module.name in sys.stdlib_module_names
-    return not (is_taken and _is_namespace(module))
+    is_other_package = module.name in other_packages or module.name in sys.stdlib_module_names
+    return not (is_other_package and _is_namespace(module))
 
 
 def _imported_by_wheels(names: set[str], installed: Files) -> set[str]:
@@ -133,21 +138,21 @@ def _imported_by_wheels(names: set[str], installed: Files) -> set[str]:
         return set()
     alternatives = "|".join(map(re.escape, names))
     # Parsing is slow, so it is done only where a line with `import` on it has one of the names.
-    suspect = re.compile(rf"\b(?:from|import)\b.*\b(?:{alternatives})\b".encode(errors="replace"))
-    imported: set[str] = set()
+    import_pattern = re.compile(rf"\b(?:from|import)\b.*\b(?:{alternatives})\b".encode(errors="replace"))
+    imported_names: set[str] = set()
     for name, path in installed.items():
         if name.suffix == ".py" and not is_test(name, path):
             code = path.read_bytes()
-            if suspect.search(code):
-                imported |= _imports(code)
-    return imported & names
+            if import_pattern.search(code):
+                imported_names |= _imports(code)
+    return imported_names & names
 
 
 def _imports(code: bytes) -> set[str]:
     """List the top-level modules that Python code imports by their absolute name."""
     try:
         tree = ast.parse(code)
-    except (SyntaxError, ValueError, RecursionError):  # it is for another Python than ours, or is a template
+    except (SyntaxError, ValueError, RecursionError):  # written for another Python version, or a template
         return set()
     modules = []
     for node in ast.walk(tree):

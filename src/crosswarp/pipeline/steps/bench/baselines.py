@@ -1,4 +1,7 @@
-"""Finds or makes the build that a `bench` check compares with. Wherever it comes from, it arrives as an export."""
+"""Finds or builds the *baseline*: the build that a `bench` check compares with.
+
+It is always read from an export (a build saved with a manifest), even if it was built here a moment ago.
+"""
 
 import tempfile
 from pathlib import Path
@@ -6,7 +9,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from crosswarp.bench.revision import WAY_OUT, NoBaseline, baseline_commit, require_comparison
+from crosswarp.bench.revision import NO_BASELINE_ADVICE, NoBaseline, baseline_commit, require_comparison
 from crosswarp.errors import InfrastructureError, UnavailableError, UsageError
 from crosswarp.git.calls import git_text, resolve
 from crosswarp.git.clone import Clone
@@ -50,6 +53,7 @@ def find_baseline(attempt: Attempt) -> Baseline:
     """Take the baseline from an export, or build it. Raises NoBaseline if there is none to be had."""
     context = attempt.context
     options = context.options
+    # A baseline that is given on the command line overrides `baseline: none`.
     if not options.against and not options.against_from:
         require_comparison(attempt.step)
 
@@ -98,22 +102,22 @@ def _build_into(folder: Path, attempt: Attempt) -> None:
     try:
         build = _build_at(commit, attempt.variant, context, folder)
     except (UsageError, UnavailableError) as error:
-        raise NoBaseline(f"{title}, can't be built: {error}; {WAY_OUT}") from None
+        raise NoBaseline(f"{title}, can't be built: {error}; {NO_BASELINE_ADVICE}") from None
     if build.artifacts:
         return
 
     why = build.result.reason
     if build.result.cause:
         why = build.result.cause.message
-    # An error is no fault of that commit's, and no reason to let the change through.
+    # An infrastructure error must not become NoBaseline, which could let the change pass without a comparison.
     if build.result.status is Status.ERROR:
         raise InfrastructureError(f"{title}, could not be built: {why}")
-    raise NoBaseline(f"{title}, does not build: {why}; {WAY_OUT}")
+    raise NoBaseline(f"{title}, does not build: {why}; {NO_BASELINE_ADVICE}")
 
 
 def _build_at(commit: str, variant: Variant, context: Context, export: Path) -> Build:
     matrix = _checked_out(commit, context)
-    task = task_for(_variant_as_it_was(variant, matrix), (), strict=True)
+    task = task_for(_variant_as_it_was(variant, matrix), steps=(), strict=True)
     options = Options(
         runtime=context.options.runtime,
         fresh=context.options.fresh,
@@ -126,14 +130,14 @@ def _build_at(commit: str, variant: Variant, context: Context, export: Path) -> 
 
 
 def _checked_out(commit: str, context: Context) -> Matrix:
-    """Check a commit out in a scratch clone, and return today's matrix with that clone as its project."""
+    """Check a commit out in a scratch clone, and return the current matrix with its root moved into the clone."""
     matrix = context.matrix
     assert matrix.path
     if commit not in context.checkouts:
-        top = (matrix.root / git_text(matrix.root, "rev-parse", "--show-cdup")).resolve()
-        clone = Clone(top, _new_folder(context).resolve())
+        repository_root = (matrix.root / git_text(matrix.root, "rev-parse", "--show-cdup")).resolve()
+        clone = Clone(repository_root, _new_folder(context).resolve())
         clone.check_out(commit)
-        context.checkouts[commit] = clone.folder / matrix.root.relative_to(top)
+        context.checkouts[commit] = clone.folder / matrix.root.relative_to(repository_root)
     root = context.checkouts[commit]
     if not root.is_dir():
         raise UsageError(f"it has no folder {root.name}")
@@ -144,10 +148,10 @@ def _variant_as_it_was(variant: Variant, checkout: Matrix) -> Variant:
     """Prefer the variant in the baseline's own matrix.yaml, so that a change of flags is measured too."""
     assert checkout.path
     try:
-        earlier = load_matrix(checkout.path)
-    except UsageError:  # there was none then, or it was broken
+        baseline_matrix = load_matrix(checkout.path)
+    except UsageError:  # the baseline's commit has no valid matrix.yaml
         return variant
-    for candidate in earlier.variants:
+    for candidate in baseline_matrix.variants:
         if candidate.name == variant.name and candidate.build:
             return candidate
     return variant

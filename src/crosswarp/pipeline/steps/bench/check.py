@@ -21,51 +21,51 @@ from crosswarp.storage import digest, valid_utf8
 
 
 class BenchKind(CheckKind):
-    # Anything else that ran would disturb the timings, and those say nothing of another day or machine.
+    # Other steps would disturb the timings. Timings aren't cached, because they vary by day and by machine.
     runs_alone = True
     is_reusable = False
 
     def prepare(self, attempt: Attempt) -> None:
-        # Before the look for a GPU: the machine that makes an export usually has none.
+        # Export first, because `super().prepare` raises if there is no GPU, and an exporting machine usually has none.
         if attempt.context.options.export:
             export_baseline(attempt)
         super().prepare(attempt)
 
     def run_on_build(self, attempt: Attempt, job: Job) -> StepOutcome:
-        measured = super().run_on_build(attempt, job)
-        if measured.status is not Status.MEASURED:
-            return measured
-        if attempt.task.gated:
+        first_run = super().run_on_build(attempt, job)
+        if first_run.status is not Status.MEASURED:
+            return first_run
+        if attempt.task.requires_bench_verdict:
             attempt.required = True
         try:
-            return _compare(attempt, job, measured)
-        except NoComparisonWanted as choice:
-            return replace(measured, reason=str(choice), excused=True)
+            return _compare(attempt, job, first_run)
+        except NoComparisonWanted as opt_out:  # `excused` lets the run pass without a verdict
+            return replace(first_run, reason=str(opt_out), excused=True)
         except NoBaseline as error:
-            return replace(measured, reason=valid_utf8(str(error)))
+            return replace(first_run, reason=valid_utf8(str(error)))
         except NewBuildFailed as failure:
             return failure.outcome
 
     def repeat_arguments(self, attempt: Attempt) -> list[str]:
         options = attempt.context.options
-        which = ["-v", attempt.variant.name, "--step", attempt.name]
+        selection = ["-v", attempt.variant.name, "--step", attempt.name]
         if options.against_from:
-            return ["bench", "--against-from", str(options.against_from), *which]
+            return ["bench", "--against-from", str(options.against_from), *selection]
         # With `--from` alone, the baseline lies in the export, and `run` finds it there again.
         if attempt.baseline and (options.against or not options.prebuilt):
-            return ["bench", "--against", attempt.baseline, *which]
-        return ["run", *which]
+            return ["bench", "--against", attempt.baseline, *selection]
+        return ["run", *selection]
 
 
-def _compare(attempt: Attempt, job: Job, measured: StepOutcome) -> StepOutcome:
-    """Add a verdict to `measured`, the outcome of running the benchmarks once on the new build."""
+def _compare(attempt: Attempt, job: Job, first_run: StepOutcome) -> StepOutcome:
+    """Add a verdict to `first_run`, the outcome of running the benchmarks once on the new build."""
     assert attempt.build
     baseline = find_baseline(attempt)
     baseline_content = baseline.artifacts.content()
     attempt.baseline = baseline.commit
-    attempt.key = digest(attempt.key, baseline_content)
+    attempt.key = digest(attempt.key, baseline_content)  # the verdict depends on the baseline too
     if attempt.build.key == baseline.key or baseline_content == attempt.artifacts.content():
-        return gate.identical(measured, baseline)
+        return gate.identical(first_run, baseline)
 
     try:
         old_files = files_with_build(attempt, baseline.artifacts, attempt.folder / "baseline")
@@ -75,6 +75,6 @@ def _compare(attempt: Attempt, job: Job, measured: StepOutcome) -> StepOutcome:
         started = time.monotonic()
         pairs = Pairs(attempt, with_cores(job, attempt.context.machine.jobs), old_files)
         try:
-            return gate.decide(attempt.step, pairs, measured, baseline, attempt.log)
+            return gate.decide(attempt.step, pairs, first_run, baseline, attempt.log)
         finally:
             attempt.seconds += time.monotonic() - started

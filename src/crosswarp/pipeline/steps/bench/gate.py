@@ -1,4 +1,8 @@
-"""Samples pairs of runs until every benchmark has a verdict or the budget ends, and gives the check its status."""
+"""Samples pairs of runs until every benchmark has a verdict or the budget ends, and gives the check its status.
+
+A *pair* is one run of the new build and one of the baseline (the two *sides*). The sides run *in turns* if they can:
+both are started, and one is paused while the other runs. Otherwise they run one after the other.
+"""
 
 import time
 from collections.abc import Sequence
@@ -6,7 +10,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from crosswarp.bench.comparison import Speed, SpeedComparison, Tally
-from crosswarp.bench.revision import WAY_OUT, NoBaseline
+from crosswarp.bench.revision import NO_BASELINE_ADVICE, NoBaseline
 from crosswarp.explain.cause import Cause, CauseKind, make_cause
 from crosswarp.matrix.model import Step
 from crosswarp.pipeline.outcome import StepOutcome
@@ -20,22 +24,22 @@ from crosswarp.words import count, some
 _TOLERATED_THRESHOLDS = 3
 
 
-def identical(measured: StepOutcome, baseline: Baseline) -> StepOutcome:
-    """Pass a build that is the same as the baseline's, without timing any pair."""
+def identical(first_run: StepOutcome, baseline: Baseline) -> StepOutcome:
+    """Pass a build that is identical to the baseline's, without timing any pair."""
     comparisons = []
-    for timing in measured.timings:
+    for timing in first_run.timings:
         comparisons.append(SpeedComparison(name=timing.name, ratio=1, interval=(1, 1), verdict=Speed.SAME))
     reason = f"nothing in the build differs from {baseline.label}, so no pairs were timed"
-    return replace(measured, status=Status.PASSED, comparisons=tuple(comparisons), reason=reason)
+    return replace(first_run, status=Status.PASSED, comparisons=tuple(comparisons), reason=reason)
 
 
-def decide(step: Step, pairs: Pairs, measured: StepOutcome, baseline: Baseline, log: Log) -> StepOutcome:
-    """Compare the two builds. `measured` is the outcome of the new one, run alone."""
-    new_times = by_name(measured.timings)
-    old_times = pairs.alone(OLD)
+def decide(step: Step, pairs: Pairs, first_run: StepOutcome, baseline: Baseline, log: Log) -> StepOutcome:
+    """Compare the two builds. `first_run` is the outcome of running the new build's benchmarks once."""
+    new_times = by_name(first_run.timings)
+    old_times = pairs.time_side(OLD)
     names = [name for name in new_times if name in old_times]
     if not names:
-        raise NoBaseline(f"no benchmark has the same name at {baseline.label}; {WAY_OUT}")
+        raise NoBaseline(f"no benchmark has the same name at {baseline.label}; {NO_BASELINE_ADVICE}")
 
     timings = [new_times[name] for name in names] + [old_times[name] for name in names]
     sampler = _Sampler(step, pairs, names, turn_length(timings), log)
@@ -45,7 +49,7 @@ def decide(step: Step, pairs: Pairs, measured: StepOutcome, baseline: Baseline, 
         log.say(f"crosswarp: {comparison.name}: {comparison.verdict}, {comparison.change}")
 
     notes = _not_compared(new_times, old_times, baseline)
-    outcome = replace(measured, comparisons=comparisons, reason="; ".join(notes) or None)
+    outcome = replace(first_run, comparisons=comparisons, reason="; ".join(notes) or None)
     slower = [comparison for comparison in comparisons if comparison.verdict is Speed.SLOWER]
     undecided = [comparison for comparison in comparisons if comparison.verdict is Speed.INCONCLUSIVE]
     if slower:
@@ -58,10 +62,10 @@ def decide(step: Step, pairs: Pairs, measured: StepOutcome, baseline: Baseline, 
 class _Sampler:
     """Runs pairs, and adds their ratios to a tally."""
 
-    def __init__(self, step: Step, pairs: Pairs, names: list[str], turn: float | None, log: Log) -> None:
+    def __init__(self, step: Step, pairs: Pairs, names: list[str], turn_seconds: float | None, log: Log) -> None:
         self.tally = Tally(names, step.threshold)
         self.pairs_done = 0
-        self.turn = turn
+        self.turn_seconds = turn_seconds
         """The length of a turn in seconds, or None if the builds run one after the other."""
         self._budget = step.budget
         self._pairs = pairs
@@ -69,28 +73,29 @@ class _Sampler:
         self._log = log
 
     def sample(self) -> None:
-        if self.turn:
-            self._log.say(f"crosswarp: the two builds run in turns of {self.turn * 1e3:.0f} ms")
+        if self.turn_seconds:
+            self._log.say(f"crosswarp: the two builds run in turns of {self.turn_seconds * 1e3:.0f} ms")
         else:
             self._log.say("crosswarp: the two builds run in sequence")
         started = time.monotonic()
         while not self.tally.is_settled and self._has_time_for_another(time.monotonic() - started):
             self._add_pair()
 
-    def _has_time_for_another(self, spent: float) -> bool:
+    def _has_time_for_another(self, seconds_spent: float) -> bool:
         if not self.pairs_done:
             return True
-        return spent + spent / self.pairs_done <= self._budget
+        seconds_per_pair = seconds_spent / self.pairs_done
+        return seconds_spent + seconds_per_pair <= self._budget
 
     def _add_pair(self) -> None:
-        if self.turn:
-            times = self._pairs.in_turns(self.turn)
+        if self.turn_seconds:
+            times = self._pairs.in_turns(self.turn_seconds)
         else:
             times = self._pairs.in_sequence()
 
         missing = [name for name in self._names if name not in times[NEW] or name not in times[OLD]]
-        if missing and self.turn:
-            self.turn = None  # each build may need all of the GPU's memory, a port or a lock
+        if missing and self.turn_seconds:
+            self.turn_seconds = None  # each build may need all of the GPU's memory, a port or a lock
             self._log.say("crosswarp: the two builds can't be alive at once; they now run in sequence")
             return
         if missing:
@@ -116,29 +121,29 @@ def _not_compared(new_times: Times, old_times: Times, baseline: Baseline) -> lis
 def _inconclusive(
     outcome: StepOutcome, step: Step, undecided: Sequence[SpeedComparison], sampler: _Sampler, notes: list[str]
 ) -> StepOutcome:
-    """Leave the check `measured`, and excuse it only if a large slowdown is ruled out."""
+    """Keep the status `measured` (no verdict). It is `excused`, and fails no run, if a large slowdown is ruled out."""
     names = sorted(comparison.name for comparison in undecided)
     parts = [f"inconclusive after {count(sampler.pairs_done, 'pair')}: {some(names, 3)}"]
-    tolerated = _TOLERATED_THRESHOLDS * step.threshold
-    unbounded = sorted(comparison.name for comparison in undecided if not comparison.rules_out(tolerated))
-    if unbounded:
-        parts.append(f"a slowdown of {tolerated * 100:g}% is not ruled out for {some(unbounded, 3)}")
+    tolerated_slowdown = _TOLERATED_THRESHOLDS * step.threshold
+    not_ruled_out = sorted(comparison.name for comparison in undecided if not comparison.rules_out(tolerated_slowdown))
+    if not_ruled_out:
+        parts.append(f"a slowdown of {tolerated_slowdown * 100:g}% is not ruled out for {some(not_ruled_out, 3)}")
     else:
-        parts.append(f"any slowdown is under {tolerated * 100:g}%")
+        parts.append(f"any slowdown is under {tolerated_slowdown * 100:g}%")
     parts.append("raise the check's `budget`, or use a quieter machine")
-    if not sampler.turn:
+    if not sampler.turn_seconds:
         parts.append("the sides could not take turns (see docs/bench.md)")
-    return replace(outcome, excused=not unbounded, reason="; ".join(parts + notes))
+    return replace(outcome, excused=not not_ruled_out, reason="; ".join(parts + notes))
 
 
 def _slowdown(step: Step, slower: Sequence[SpeedComparison], baseline: Baseline) -> Cause:
     worst = max(slower, key=lambda comparison: comparison.ratio)
     message = f"{worst.name} is slower than at {baseline.label} by {worst.change}"
-    others = len(slower) - 1
-    if others == 1:
+    other_count = len(slower) - 1
+    if other_count == 1:
         message += ", and so is 1 other"
-    elif others > 1:
-        message += f", and so are {others} others"
+    elif other_count > 1:
+        message += f", and so are {other_count} others"
     hint = "If it is meant to be, merge it, then set the check's `baseline` to a commit that has it."
-    # Which benchmarks are caught can vary from run to run, so they are no part of the fingerprint.
+    # `identity` is what matches this failure across runs. It names no benchmark, since which ones are caught can vary.
     return make_cause(CauseKind.TEST, message, rule="slower", hint=hint, identity=step.name)

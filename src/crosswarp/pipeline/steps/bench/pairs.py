@@ -1,4 +1,8 @@
-"""Runs a benchmark command on the new build and on the old one, in fresh processes each time."""
+"""Runs a benchmark command on the new build and on the old one (the baseline), in fresh processes each time.
+
+One run of each *side* makes a *pair*. The sides run either in sequence or *in turns*: both are started, and one is
+paused while the other runs, so that both see the same noise. A *round* is one batch of calls that the benchmark times.
+"""
 
 import filecmp
 import random
@@ -10,7 +14,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from crosswarp.bench.revision import WAY_OUT, NoBaseline
+from crosswarp.bench.revision import NO_BASELINE_ADVICE, NoBaseline
 from crosswarp.bench.timings import Timing
 from crosswarp.inside import SCRIPTS
 from crosswarp.pipeline.attempt import Attempt
@@ -48,17 +52,17 @@ def by_name(timings: Iterable[Timing]) -> Times:
 def turn_length(timings: Collection[Timing]) -> float | None:
     """Choose for how many seconds one side runs while the other is paused. None if they should not take turns.
 
-    A pause spoils the round that it falls in, and GPU work that is still queued spoils the other side's next. A median
-    ignores those while they are few, so a turn must span many rounds.
+    Each switch spoils two rounds: the paused one, and the other side's next round, which waits for queued GPU work.
+    The median ignores spoiled rounds only if they are few, so a turn must span many rounds.
     """
-    turn = _SHORTEST_TURN_SECONDS
+    turn_seconds = _SHORTEST_TURN_SECONDS
     for timing in timings:
         if not timing.round_seconds:  # it has too few rounds, or is a mean
             return None
-        turn = max(turn, _ROUNDS_PER_TURN * timing.round_seconds)
-    if turn > _LONGEST_TURN_SECONDS:
+        turn_seconds = max(turn_seconds, _ROUNDS_PER_TURN * timing.round_seconds)
+    if turn_seconds > _LONGEST_TURN_SECONDS:
         return None
-    return turn
+    return turn_seconds
 
 
 class _FinishedJob(msgspec.Struct, frozen=True):
@@ -74,12 +78,12 @@ class Pairs:
         self._job = job
         self._files = {NEW: job.files, OLD: _with_old_copies_in_sources(job, old_files)}
 
-    def alone(self, side: str) -> Times:
+    def time_side(self, side: str) -> Times:
         """Time one side. If it fails, this raises NewBuildFailed or NoBaseline."""
         attempt = self._attempt
         with self._run(replace(self._job, files=self._files[side])) as finished:
             if side == OLD:
-                # The old build may well fail the benchmarks of something new, and time the rest.
+                # Use the baseline's timings even if it failed: it may only lack a newly benchmarked feature.
                 times = _times_if_any(finished.evidence)
                 if times:
                     return times
@@ -95,13 +99,13 @@ class Pairs:
         why = outcome.reason
         if outcome.cause:
             why = outcome.cause.message
-        raise NoBaseline(f"the baseline can't run these benchmarks: {why}; {WAY_OUT}")
+        raise NoBaseline(f"the baseline can't run these benchmarks: {why}; {NO_BASELINE_ADVICE}")
 
     def in_sequence(self) -> dict[str, Times]:
         """Time one side after the other."""
-        return {side: self.alone(side) for side in _sides_in_random_order()}
+        return {side: self.time_side(side) for side in _sides_in_random_order()}
 
-    def in_turns(self, turn: float) -> dict[str, Times]:
+    def in_turns(self, turn_seconds: float) -> dict[str, Times]:
         """Time both sides in one job, where inside/turns.py lets them take turns. A side that fails has no times."""
         # Each side has a whole workspace of its own, in a folder that is named after its place in the order.
         first, second = _sides_in_random_order()
@@ -111,13 +115,17 @@ class Pairs:
             for name, path in self._files[side].items():
                 files[f"src/{folder}/{name}"] = path
 
-        driver = ["python3", "-IS", "turns.py", str(turn), ",".join(workspace.FOLDERS), *folders.values()]
-        both = replace(self._job, command=shlex.join([*driver, *workspace.shell_argv(self._job.command)]), files=files)
-        if both.timeout:
-            both = replace(both, timeout=2 * both.timeout)
-        if both.memory:
-            both = replace(both, memory=2 * both.memory)
-        with self._run(both) as finished:
+        # `-IS` keeps the project's Python settings and site packages out of the driver's own process.
+        driver = ["python3", "-IS", "turns.py", str(turn_seconds), ",".join(workspace.FOLDERS), *folders.values()]
+        joint_job = replace(
+            self._job, command=shlex.join([*driver, *workspace.shell_argv(self._job.command)]), files=files
+        )
+        # The job holds two runs, so it gets twice the limits.
+        if joint_job.timeout:
+            joint_job = replace(joint_job, timeout=2 * joint_job.timeout)
+        if joint_job.memory:
+            joint_job = replace(joint_job, memory=2 * joint_job.memory)
+        with self._run(joint_job) as finished:
             return {side: _times_if_any(finished.evidence / folder) for side, folder in folders.items()}
 
     @contextmanager
@@ -133,9 +141,9 @@ class Pairs:
 
 
 def _with_old_copies_in_sources(job: Job, old_files: Mapping[str, Path]) -> dict[str, Path]:
-    """List the files of the old side. A source that the build ships as it is gets the old build's version.
+    """List the old side's files, replacing each source file that the build ships unchanged with the old build's copy.
 
-    The command may find such a file in the sources before the build's copy, and would then time the new code twice.
+    Both sides run in the current sources. If the command loaded such a file from there, both would time the new code.
     """
     files = dict(old_files)
     for name, path in job.files.items():
@@ -144,9 +152,9 @@ def _with_old_copies_in_sources(job: Job, old_files: Mapping[str, Path]) -> dict
         if name.removeprefix("src/") in job.command.split():
             files[name] = path  # the benchmark itself, even if the build ships it
             continue
-        for shipped in _places_in_build(name):
-            if shipped in old_files and shipped in job.files and _same_file(path, job.files[shipped]):
-                files[name] = old_files[shipped]
+        for shipped_name in _places_in_build(name):
+            if shipped_name in old_files and shipped_name in job.files and _same_file(path, job.files[shipped_name]):
+                files[name] = old_files[shipped_name]
                 break
     return files
 
@@ -165,7 +173,7 @@ def _same_file(one: Path, other: Path) -> bool:
 
 
 def _sides_in_random_order() -> list[str]:
-    """Toss a coin. That makes each pair's ratio symmetric about the truth, whatever going first is worth."""
+    """Pick the order at random, so that any advantage of going first is equally likely to favour either side."""
     return random.SystemRandom().sample([NEW, OLD], 2)
 
 

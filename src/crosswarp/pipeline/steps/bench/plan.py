@@ -30,40 +30,40 @@ def bench_plan(
     The checks that plainly can't run here come back as results, so that nothing is built for them.
     """
     variants = select(matrix, patterns, tier)
-    wanted = _wanted_checks(variants, steps)
+    wanted_names = _wanted_checks(variants, steps)
     tasks = []
-    left_out = []
+    skipped_results = []
     for variant in variants:
         checks = []
         for check in variant.checks:
-            if not check.bench or check.name not in wanted:
+            if not check.bench or check.name not in wanted_names:
                 continue
             if variant.needs_gpu(check) and _lacks_gpu(variant, options):
-                left_out.append(_without_gpu(variant, check, required=bool(patterns)))
+                skipped_results.append(_without_gpu(variant, check, required=bool(patterns)))
             else:
                 checks.append(replace(check, threshold=threshold or check.threshold, budget=budget or check.budget))
         if not checks:
             continue
         names = [check.name for check in checks]
-        # Naming a variant asks for its GPU checks too.
+        # If the user selected variants by name, their checks are required, even those that need a GPU.
         named = names if patterns else []
         task = task_for(replace(variant, checks=tuple(checks)), names, named=named, strict=bool(patterns or tier))
-        tasks.append(replace(task, gated=True))
-    return tasks, left_out
+        tasks.append(replace(task, requires_bench_verdict=True))
+    return tasks, skipped_results
 
 
 def _wanted_checks(variants: Sequence[Variant], steps: Sequence[str]) -> Sequence[str]:
     """Check the names that `--step` gave. With none, every `bench` check is wanted."""
-    known: list[str] = []
+    known_names: list[str] = []
     for variant in variants:
-        known += [check.name for check in variant.checks if check.bench and check.name not in known]
-    if not known:
+        known_names += [check.name for check in variant.checks if check.bench and check.name not in known_names]
+    if not known_names:
         example = 'perf: {bench: pytest benchmarks --benchmark-json "$CROSSWARP_BENCH_JSON"}'
         raise UsageError(f"no chosen variant has a `bench` check; add one under `checks`, like {example}")
     for name in steps:
-        if name not in known:
-            raise UsageError(f"no chosen variant has a `bench` check `{name}`; {did_you_mean(name, known)}")
-    return steps or known
+        if name not in known_names:
+            raise UsageError(f"no chosen variant has a `bench` check `{name}`; {did_you_mean(name, known_names)}")
+    return steps or known_names
 
 
 def _without_gpu(variant: Variant, check: Step, *, required: bool) -> Result:
@@ -79,4 +79,5 @@ def _without_gpu(variant: Variant, check: Step, *, required: bool) -> Result:
 
 def _lacks_gpu(variant: Variant, options: Options) -> bool:
     runtime = choose(variant, options.runtime, prebuilt=bool(options.prebuilt)).runtime
+    # With no runtime at all, the missing GPU isn't the problem: the build step reports the real one.
     return runtime is not None and not may_have_gpu(variant.backend, runtime)
