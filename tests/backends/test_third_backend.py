@@ -124,3 +124,13 @@ def test_what_cannot_run_here_names_it(toy, project, version, runtime, env, step
     assert result["status"] != "passed"
     assert reason in result["reason"]
     assert not OTHER_VENDORS.search(result["reason"])
+
+
+def test_verify_refuses_a_compiler_whose_passes_it_does_not_know(toy, project):
+    source = (
+        "#include <cuda.h>\n#if defined(USE_TOY) || (defined(CUDA_VERSION) && CUDA_VERSION < 11000)\nint a;\n#endif\n"
+    )
+    project.write({"kernel.cpp": source})
+    done = toy("guards", "--fix", "--verify", "--runtime", "host")
+    assert (done.code, "doesn't know the passes of Toy's compiler" in done.err) == (3, True), done
+    assert (project.root / "kernel.cpp").read_text() == source

@@ -1,6 +1,8 @@
 """The `crosswarp` command. Each module of commands/ parses its arguments, calls the package, and prints."""
 
+import atexit
 import errno
+import gc
 import importlib
 import os
 import signal
@@ -15,6 +17,8 @@ from crosswarp.runtimes.interrupts import interruptible
 
 # By shell convention, a program killed by a signal exits with 128 plus the signal's number.
 _SIGNAL_EXIT_BASE = 128
+# Python looks for reference cycles after every 700 allocations. We make few cycles, so that is mostly wasted.
+_ALLOCATIONS_PER_COLLECTION = 100_000
 
 
 class LazyGroup(click.Group):
@@ -73,6 +77,9 @@ def group() -> None:
 
 def main() -> None:
     """Run the command line, and turn each expected error into one line and an exit code."""
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    # As Python ends, it would search every object once more. It skips frozen ones.
+    atexit.register(gc.freeze)
     try:
         with interruptible():
             group(prog_name="crosswarp")

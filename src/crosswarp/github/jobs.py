@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from crosswarp.errors import UsageError
 from crosswarp.matrix.model import AUDIT, BUILD, Matrix, Variant
-from crosswarp.pipeline.affected import Effect, Impact
+from crosswarp.pipeline.impact import Effect, Impact
 from crosswarp.pipeline.plan import task_for
 from crosswarp.reports.expected import NO_RESULT, ExpectedResults
 from crosswarp.reports.wording import short_hash

@@ -17,41 +17,11 @@ from crosswarp.git.changes import Change, changes_since
 from crosswarp.matrix.load import load_matrix
 from crosswarp.matrix.model import AUDIT, BUILD, Matrix, Step, Variant
 from crosswarp.pipeline.failures import known_failures
-from crosswarp.pipeline.plan import Task
+from crosswarp.pipeline.impact import Effect, Impact
 from crosswarp.sources.files import C_FAMILY, project_files
 from crosswarp.sources.inputs import is_input, overlaps
 from crosswarp.sources.links import find_links, links_beyond_git, links_to
 from crosswarp.sources.named_archs import with_named_archs
-
-
-class Effect(msgspec.Struct, frozen=True):
-    """What a change means for one variant."""
-
-    steps: dict[str, str]
-    """Maps the name of each step that must run to the reason."""
-    why_skipped: str
-    """Why the variant's other steps are skipped."""
-
-    @property
-    def reason(self) -> str:
-        """Why the variant runs or, if none of its steps does, why not."""
-        reasons = [*self.steps.values(), self.why_skipped]
-        return reasons[0]
-
-
-class Impact(msgspec.Struct, frozen=True):
-    """What a change means for each variant, by name."""
-
-    variants: dict[str, Effect]
-    warnings: tuple[str, ...] = ()
-
-    def narrow(self, task: Task) -> Task:
-        """Mark the task's steps that the change can't affect."""
-        effect = self.variants[task.variant.name]
-        needed = task.steps.keys() & effect.steps.keys()
-        if needed:  # a check needs the build, changed or not
-            needed |= {BUILD, AUDIT}
-        return replace(task, unaffected={step: effect.why_skipped for step in task.steps if step not in needed})
 
 
 def needed_since(matrix: Matrix, variants: Sequence[Variant], since: str) -> Impact:

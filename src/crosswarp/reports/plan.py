@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import asdict
 
 from crosswarp.matrix.model import Variant
-from crosswarp.pipeline.affected import Effect, Impact
+from crosswarp.pipeline.impact import Effect, Impact
 from crosswarp.pipeline.preview import Preview
 from crosswarp.reports.columns import columns
 from crosswarp.storage import valid_utf8

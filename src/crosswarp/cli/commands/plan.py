@@ -6,11 +6,8 @@ import click
 
 from crosswarp.cli.options import FILE, matrix_option, runtime_option, tier_option, variant_option
 from crosswarp.cli.output import format_option, print_json
-from crosswarp.git.calls import head
-from crosswarp.github.jobs import job_matrix, plan_jobs
 from crosswarp.matrix.load import find_matrix
 from crosswarp.matrix.selection import select
-from crosswarp.pipeline.affected import needed_since
 from crosswarp.pipeline.preview import preview
 from crosswarp.reports.plan import full_impact, impact_table, variants_for_json, variants_table
 from crosswarp.runtimes.model import RuntimeName
@@ -46,7 +43,10 @@ def command(
     """
     matrix = find_matrix(matrix_path)
     variants = select(matrix, patterns, tier)
+    # The imports below are made only when needed, because they would take a fifth of a plain `plan`'s time.
     if since:
+        from crosswarp.pipeline.affected import needed_since
+
         impact = needed_since(matrix, variants, since)
     else:
         impact = full_impact(variants)
@@ -56,6 +56,9 @@ def command(
         click.echo(f"warning: {one_line(warning)}", err=True)
 
     if save or output_format == "github":
+        from crosswarp.git.calls import head
+        from crosswarp.github.jobs import job_matrix, plan_jobs
+
         jobs, expected = plan_jobs(variants, impact, head(matrix.root), gpu_jobs=not no_gpu_jobs)
         if output_format == "github":
             click.echo(job_matrix(jobs))

@@ -1,7 +1,16 @@
+import itertools
 import json
 import shutil
+from types import SimpleNamespace
 
 import pytest
+
+from crosswarp.bench.timings import Timing
+from crosswarp.matrix.model import Step
+from crosswarp.pipeline.outcome import StepOutcome
+from crosswarp.pipeline.steps.bench import gate
+from crosswarp.results import Status
+from crosswarp.runtimes.log import Log
 
 SLOW = {"speed.json": '{"a": 1.03e-3, "b": 1e-3}'}
 
@@ -204,3 +213,30 @@ def test_a_project_below_the_top_whose_check_sees_git(project, timed):
     assert (
         "has no folder inner" in perf(bench(project, "--matrix", "inner/matrix.yaml", "--against", "HEAD~"))["reason"]
     )
+
+
+class RecordedPairs:
+    """Pairs whose ratios swing around 1 by a fixed share, and which use up a clock of their own."""
+
+    def __init__(self, swing):
+        self.ratios = itertools.cycle([1 + swing, 1 / (1 + swing)])
+        self.clock = 0
+
+    def time_side(self, side):
+        return {"a": Timing("a", 1)}
+
+    def in_sequence(self):
+        self.clock += 1
+        return {"new": {"a": Timing("a", next(self.ratios))}, "old": self.time_side("old")}
+
+
+@pytest.mark.parametrize(("swing", "excused"), [(0.04, True), (0.2, False)])
+def test_no_verdict_is_excused_only_if_three_times_the_threshold_is_ruled_out(tmp_path, monkeypatch, swing, excused):
+    pairs = RecordedPairs(swing)
+    monkeypatch.setattr(gate, "time", SimpleNamespace(monotonic=lambda: pairs.clock))
+    measured = StepOutcome(status=Status.MEASURED, timings=(Timing("a", 1),))
+    step = Step(name="perf", run="", kind="bench", budget=14)
+    with Log(tmp_path / "log") as log:
+        outcome = gate.decide(step, pairs, measured, SimpleNamespace(label="v1"), log)
+    assert (outcome.status, outcome.excused) == (Status.MEASURED, excused)
+    assert "inconclusive after 14 pairs" in outcome.reason
