@@ -18,7 +18,7 @@ from crosswarp.matrix.globs import ignore_pattern
 _ESCAPE_OR_TRAILING_SPACES = re.compile(r"(?P<escape>\\.)| +\Z")
 _PIECE_OF_GLOB = re.compile(
     r"""
-    (?P<any_folders> (?<![^/]) \*\*+ / )        # the `**/` of `**/build` or `a/**/b`
+    (?P<any_folders> (?<![^/]) (?:\*\*+/)+ )    # the `**/` of `**/build` or `a/**/b`; several in a row mean the same
     | (?P<anything> (?<![^/]) \*\*+ \Z )        # the `**` of `build/**`
     | (?P<star> \*+ )
     | (?P<question_mark> \? )
