@@ -1,6 +1,7 @@
 """Finds a file's version guards: the `#if` chains that test a version or an arch.
 
 A chain is an `#if` with its `#elif`, `#else` and `#endif`. Each part between those directives is a branch.
+A chain with `#if CUDA_VERSION >= 12040` in any branch is a version guard, and a plain `#ifdef DEBUG` is not.
 """
 
 from crosswarp.errors import BadInput
@@ -48,8 +49,9 @@ def _find_guard_chains(file: CheckedFile) -> list[Chain]:
 
 def _may_be_reached(scope: Scope, chain: Chain) -> bool:
     """Tell whether the preprocessor may evaluate the chain's `#if` in some supported or downstream build."""
-    reached = may(scope.tested(chain.branches[0]))
-    return bool(reached & scope.passes & scope.project.space.required)
+    where_evaluated = may(scope.tested(chain.branches[0]))
+    # `scope.passes` is the compiler passes that may see a file with this extension.
+    return bool(where_evaluated & scope.passes & scope.project.space.required)
 
 
 def _raise_if_malformed(scope: Scope, chain: Chain) -> None:

@@ -69,7 +69,10 @@ class CheckedFile:
         return False
 
     def once(self, analysis: Callable[["CheckedFile"], AnalysisResult]) -> AnalysisResult:
-        """Run an analysis of this file on first use, and share its result among the rules."""
+        """Run an analysis of this file on first use, and share its result among the rules.
+
+        The function itself is the cache key, so pass the same function each time, and not a new lambda.
+        """
         if analysis not in self._results:
             self._results[analysis] = analysis(self)
         result: AnalysisResult = self._results[analysis]

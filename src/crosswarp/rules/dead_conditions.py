@@ -38,6 +38,7 @@ def check_kept(file: CheckedFile) -> Iterator[Problem]:
 
 
 def _simplify_all(file: CheckedFile) -> list["_Simplification"]:
+    """Simplify each of the file's conditions. The two rules share the result, through `file.once`."""
     return [_Simplification(condition) for condition in conditions_in(file) if condition.may_be_dead]
 
 
@@ -76,12 +77,13 @@ class _Simplification:
             return deciding_answer
         variable_operands = [arg for arg in args if isinstance(arg, Formula)]
         if not variable_operands:
-            return not deciding_answer
+            return not deciding_answer  # an OR of only false operands, or an AND of only true ones
         if len(variable_operands) == 1:
             return variable_operands[0]
 
         texts = []
         for arg in variable_operands:
+            # Only an AND within an OR, or an OR within an AND, gets parentheses.
             if arg.op in (LEAF, NOT, op):
                 texts.append(arg.text)
             else:
@@ -91,6 +93,7 @@ class _Simplification:
         return Formula(f" {word} ".join(texts), op, tuple(variable_operands))
 
     def _negate(self, formula: Formula) -> Formula:
+        """Write the negation of a formula, with parentheses only where they are needed. Two negations cancel."""
         if formula.op == NOT:
             return formula.args[0]
         prefix = self.condition.syntax.not_prefix
@@ -101,14 +104,21 @@ class _Simplification:
         return Formula(f"{prefix}({formula.text})", NOT, (formula,))
 
     def _simplify_comparison(self, comparison: Formula) -> Formula | bool:
-        """Return the replacement for one comparison. If the comparison is settled, also record the reason."""
+        """Return the replacement for one comparison. If the comparison is settled, also record the reason.
+
+        A settled comparison has four outcomes, which are tried in this order:
+        1. A downstream build may get the opposite answer. The comparison is kept.
+        2. No supported or downstream build gets the opposite answer. It is replaced by its answer, True or False.
+        3. Builds without the toolkit get the opposite answer, and the language has no direct test for them. It is kept.
+        4. As in 3, but there is such a test. It is replaced by that test, such as CMake's `DEFINED CUDA_VERSION`.
+        """
         space = self.condition.space
         leaf = next(comparison.leaves())  # if it has several leaves, all are about one version
         # A leaf without an axis compares no version.
         if not leaf.axis:
             return comparison
         truth = _truth(comparison)
-        verdict = judge(space, truth, leaf.home, leaf.axis)
+        verdict = judge(space, truth, leaf.with_version, leaf.axis)
         if not verdict:
             return comparison
 
@@ -119,11 +129,11 @@ class _Simplification:
 
         # Builds without this toolkit may still evaluate the comparison, and get the opposite answer.
         where_opposite = ~truth if verdict.answer else truth
-        disagreeing_builds = may(leaf.elsewhere & where_opposite) & space.required
+        disagreeing_builds = may(leaf.without_version & where_opposite) & space.required
         if not disagreeing_builds:
             self.dead_reasons.append(reason)
             return verdict.answer
-        if not leaf.presence:
+        if not leaf.presence_test:
             labels = [backend.label for backend in backends_in(space, disagreeing_builds)]
             self.kept_reasons.append(f"{reason}, but not on {' and '.join(labels)}")
             return comparison
@@ -131,8 +141,8 @@ class _Simplification:
         # The comparison now only tests whether the toolkit is present, so replace it with a direct test of that.
         self.dead_reasons.append(reason)
         if verdict.answer:
-            return Formula(leaf.presence)
-        return self._negate(Formula(leaf.presence))
+            return Formula(leaf.presence_test)
+        return self._negate(Formula(leaf.presence_test))
 
 
 def _is_major_with_minor(formula: Formula) -> bool:

@@ -1,4 +1,7 @@
-"""Asks whether anything in the project could define a macro."""
+"""Tells whether anything in the project could define a macro.
+
+Rules ask this before they report a macro as undefined, because a build script may pass `-DNAME` to the compiler.
+"""
 
 import re
 from functools import lru_cache

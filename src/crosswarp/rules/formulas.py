@@ -52,6 +52,7 @@ class PartComparison(Struct, frozen=True):
     """A comparison of just the major or just the minor with a number, such as `HIP_VERSION_MINOR >= 2`."""
 
     name: str
+    """The left side as it is written: a macro, a CMake variable or a Python expression."""
     is_minor: bool
     op: str
     number: int
@@ -65,9 +66,13 @@ class PlacedTerm(Struct, frozen=True):
 
 
 class Formula(Struct, frozen=True):
-    """A node of the tree. The fields from `axis` on are only for a leaf that compares a version."""
+    """A node of the tree. The fields from `axis` on are only for a leaf that compares a version.
+
+    So `Formula(text)` is a leaf about which nothing is known.
+    """
 
     text: str
+    """The node's source, as messages and suggestions show it."""
     op: str = LEAF
     args: tuple["Formula", ...] = ()
 
@@ -75,23 +80,23 @@ class Formula(Struct, frozen=True):
     """The versions that it compares: those of a toolkit or of torch, or the archs."""
     truth: Truth = NEVER
     """The configurations where it is true."""
-    home: Truth = NEVER
+    with_version: Truth = NEVER
     """The configurations that have the compared version at all. For a CUDA version, these are the CUDA builds."""
-    elsewhere: Truth = NEVER
-    """The configurations outside `home` that can still evaluate it. CMake, say, treats an unset version as 0."""
-    presence: str | None = None
-    """A test that is true in `home` and false in `elsewhere`, such as `DEFINED CUDA_VERSION`."""
-    part: PartComparison | None = None
+    without_version: Truth = NEVER
+    """The other configurations that can evaluate it. In a CPU build, for example, CMake treats CUDA_VERSION as 0."""
+    presence_test: str | None = None
+    """A test that is true in `with_version` and false in `without_version`, such as `DEFINED CUDA_VERSION`."""
+    major_or_minor: PartComparison | None = None
     """Set if the leaf compares only the major or only the minor version with a number."""
     cpp: PlacedTerm | None = None
     """The evaluated expression, if the leaf is C++."""
-    as_versions: str | None = None
-    """Set if the leaf orders versions as strings. It is the same test, written to compare them as versions."""
+    string_order_fix: str | None = None
+    """Set if the leaf wrongly orders versions as strings. It is the corrected test, for the finding's suggestion."""
 
     @property
     def compares_minor(self) -> bool:
         """Whether this is a leaf that compares a minor number alone."""
-        return self.part is not None and self.part.is_minor
+        return self.major_or_minor is not None and self.major_or_minor.is_minor
 
     def leaves(self) -> Iterator["Formula"]:
         """Yield the leaves, from left to right."""
@@ -121,7 +126,10 @@ def mirrored(op: str) -> str:
 
 
 def part_comparison(term: Term) -> PartComparison | None:
-    """Describe a preprocessor term that does nothing but compare a major or a minor with a number."""
+    """Describe a preprocessor term that does nothing but compare a major or a minor with a number.
+
+    `(HIP_VERSION_MINOR >= 2)` is such a term. `HIP_VERSION >= 60200000` and `MAJOR * 100 + MINOR >= 602` give None.
+    """
     while term.op == "()":  # strip enclosing parentheses
         term = term.args[0]
     atom = term.atom
@@ -131,4 +139,5 @@ def part_comparison(term: Term) -> PartComparison | None:
     if macro.weights not in (_MAJOR_ALONE, _MINOR_ALONE):
         return None
     (comparison,) = atom.comparisons
+    # `is_part` is true for a minor or a patch macro, and patches were ruled out above.
     return PartComparison(macro.name, is_minor=macro.is_part, op=comparison.op, number=comparison.number)

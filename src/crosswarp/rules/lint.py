@@ -1,6 +1,10 @@
 """Registers the rules of `crosswarp lint`, and runs them over a project.
 
-These rules look for hazards: code that works on CUDA, and breaks on a supported ROCm.
+These rules look for hazards: code that works on CUDA, and breaks on a supported ROCm. An example is a ballot that is
+stored in 32 bits, although AMD's data-centre GPUs have 64 threads in a warp. The checks themselves are in hazards/.
+
+Hazards matter only in code that is built for ROCm. So those in a file that only CUDA builds are left out, and those in
+a project that never mentions ROCm become notes. The user is told of each such guess, as an *assumption*.
 """
 
 from pathlib import Path
@@ -43,6 +47,7 @@ class Lint(NamedTuple):
 
     findings: list[Finding]
     assumptions: list[str]
+    """Sentences for the user. Each states a guess, and how to override it."""
 
 
 def lint(
@@ -53,28 +58,30 @@ def lint(
     `torch` is the torch folder to take hipify from. `baseline` holds the accepted findings, which are not reported.
     With `all_files`, the files that ROCm seems not to build are reported too.
     """
+    # The same files, under a matrix in which ROCm builds define USE_ROCM and its like.
     project = Project(_with_rocm_macros(project.matrix), project.named, project.overlay)
     options = CheckOptions(baseline or AcceptedFindings(), torch)
     translations = hipify.translations_for(project, torch)
-    has_rocm = bool(project.space.required & project.space.backends[ROCM])
+    # `required` is the mask of the supported and downstream configurations.
+    supports_rocm = bool(project.space.required & project.space.backends[ROCM])
 
     linter = _Linter(project, all_files=all_files)
     findings = []
-    for path in _paths_to_check(project, has_rocm=has_rocm):
+    for path in _paths_to_check(project, supports_rocm=supports_rocm):
         findings += findings_to_report(CheckedFile(project, path, options), linter.run_rules)
         project.release(path)  # free the file's analysis, to limit memory use
     findings = in_reading_order(findings)
 
     assumptions = []
-    if translations.is_used and translations.table:
+    if translations.is_hipify_used and translations.table:
         assumptions.append(f"hipify translates what {translations.table} lists; --torch can name another torch.")
-    elif translations.is_used:
+    elif translations.is_hipify_used:
         # hipify's table was not found. This concerns the whole project, so the finding's path is ".".
         findings.append(UNTRANSLATED_NAME.finding(".", _NO_TORCH))
     if linter.skipped_paths:
         skipped = some(linter.skipped_paths, 1)  # names the first file, and counts the others
         assumptions.append(f"Only CUDA builds {skipped}; --all-files shows the hazards there.")
-    if has_rocm and not is_meant_for_rocm(project):
+    if supports_rocm and not is_meant_for_rocm(project):
         assumptions.append("Nothing here names ROCm, so hazards are only notes; set `support`, or pass --support.")
         findings = [_as_note(finding) for finding in findings]
     return Lint(findings, assumptions)
@@ -94,12 +101,12 @@ def _with_rocm_macros(matrix: Matrix) -> Matrix:
     return replace(matrix, defines=matrix.defines | {ROCM: rocm_defines})
 
 
-def _paths_to_check(project: Project, *, has_rocm: bool) -> list[str]:
+def _paths_to_check(project: Project, *, supports_rocm: bool) -> list[str]:
     """List the files that some rule reads: build scripts, matrix.yaml and, if ROCm is supported, the sources."""
     paths = []
     for path in project.selected:
         if path.endswith(files.C_FAMILY):
-            if has_rocm:
+            if supports_rocm:
                 paths.append(path)
         elif fast_math.reads_script(path):
             paths.append(path)

@@ -16,14 +16,15 @@ from crosswarp.words import shown
 
 # The kinds of finding that `lint` reports. Only HAZARD fails a run.
 HAZARD = "hazard"
-NOTE = "note"
-UNCHECKED = "unchecked"
+NOTE = "note"  # a hazard in a project that shows no sign of being built for ROCm
+UNCHECKED = "unchecked"  # a check lacked the evidence to decide
 
 
 class Problem(Struct, frozen=True, kw_only=True):
     """Something that a check found in a file."""
 
     line: int | None
+    """None if the problem concerns a whole file or the whole project."""
     source: str = ""
     """The source text to show with the message."""
     message: str
@@ -44,6 +45,7 @@ class Rule(Struct, frozen=True):
     id: str
     """Its name in the output, in `crosswarp: ignore[...]` and in baselines. Its page is docs/rules/<id>.md."""
     kind: str
+    """How grave its findings are: a `Kind` for the rules of `guards`, and HAZARD for those of `lint`."""
     check: Callable[[CheckedFile], Iterable[Problem]] | None
     """None only for `unreadable`, which is reported when any other check raises BadInput."""
 

@@ -4,8 +4,10 @@ A comparison is settled if it has one answer on every supported version. With `c
 settled: it is "true on every CUDA from 11.4; the oldest supported is 11.8". Whether it can then be removed is a
 separate question, since another backend or a downstream build may still need it.
 
-An *axis* is the ordered list of one product's versions, or of archs, each with the mask of its configurations. A *term*
-is a node of a parsed `#if` condition, and an *atom* is a leaf of it, with no `&&`, `||` or `!` at its top.
+An *axis* lists the versions of CUDA, ROCm or torch (or the archs) from old to new. Its `steps` map each *span*, such as
+12.4.x, to the mask of its configurations. A *term* is a node of a parsed `#if` condition, and an *atom* is a leaf:
+`defined(A) && V >= 2` has the atoms `defined(A)` and `V >= 2`. `may(truth)` is the mask of the configurations in which
+a truth holds for some value of the macros that we can't resolve.
 """
 
 from collections.abc import Iterable, Sequence
@@ -60,11 +62,13 @@ def judge(space: Space, truth: Truth, domain: Truth, axis: Axis | None) -> Guard
     if not where_true or not where_false:
         # No version, however old or new, gives the other answer. So this tests something other than a version.
         return None
-    answer = bool(where_true & space.supported)
-    if answer == bool(where_false & space.supported):
+    true_on_some_supported = bool(where_true & space.supported)
+    false_on_some_supported = bool(where_false & space.supported)
+    if true_on_some_supported == false_on_some_supported:
         # Supported configurations give both answers, or none of them is in the domain.
         return None
 
+    answer = true_on_some_supported
     if answer:
         reason = f"true on {_describe_extent(space, axis, where_true, where_false)}"
         differing = where_false
@@ -88,12 +92,13 @@ def _describe_extent(space: Space, axis: Axis | None, agreeing: int, differing: 
     differing_indexes = [index for index, span in enumerate(spans) if axis.steps[span] & differing]
 
     if supported_indexes and differing_indexes:
+        # Only versions older than the supported ones differ.
         if differing_indexes[-1] < supported_indexes[0]:
             since = spans[differing_indexes[-1] + 1]
             oldest = spans[supported_indexes[0]]
             return f"every {axis.label} from {since.name}; the oldest supported is {oldest.name}"
         until = spans[differing_indexes[0]]
-        # A span that isn't `known` is no real release, so it can't be named.
+        # Only newer versions differ. The first of them is named, unless it is no real release (not `known`).
         if differing_indexes[0] > supported_indexes[-1] and until.known:
             newest = spans[supported_indexes[-1]]
             return f"every {axis.label} before {until.name}; the newest supported is {newest.name}"
@@ -105,6 +110,7 @@ def find_settled(scope: Scope, term: Term, offset: int) -> list[Settled]:
     if not term.args:
         return _judge_terms(scope, [term], AND, offset)
 
+    # First judge the operands that belong together, such as a major and its minor. Then recurse into the others.
     found = []
     grouped: set[int] = set()  # by id, since two terms in different places may be equal
     for group in _majors_with_minors(scope, term.args):
@@ -118,30 +124,34 @@ def find_settled(scope: Scope, term: Term, offset: int) -> list[Settled]:
 
 
 def _majors_with_minors(scope: Scope, terms: Iterable[Term]) -> list[list[Term]]:
-    """Find the terms that must be judged together, since `MINOR >= 4` means nothing without its `MAJOR == 12`."""
+    """Group the operands that must be judged together, since `MINOR >= 4` means nothing without its `MAJOR == 12`.
+
+    The operands of `MAJOR == 12 && FAST && MINOR >= 4` give one group, with the first operand and the last.
+    """
     by_axis: dict[int, list[Term]] = {}
     for term in terms:
-        axis = _axis_of_parts(scope, term)
+        axis = _axis_of_components(scope, term)
         if axis:
             by_axis.setdefault(id(axis.steps), []).append(term)  # by id, because an Axis holds a dict and is unhashable
     return [group for group in by_axis.values() if _has_lone_minor(group)]
 
 
-def _axis_of_parts(scope: Scope, term: Term) -> Axis | None:
-    """Return a term's axis if it only compares one product's major, minor or patch macros, else None."""
+def _axis_of_components(scope: Scope, term: Term) -> Axis | None:
+    """Return a term's axis if it compares only major, minor or patch macros of one toolkit or of torch, else None."""
     macros = []
     for atom in term.atoms():
         in_atom = compared(scope, [atom])
         if not in_atom:
             return None
         macros += in_atom
-    if all(_is_one_number(macro) for macro in macros):
+    if all(_holds_one_component(macro) for macro in macros):
         return _shared_axis(macros)
     return None
 
 
-def _is_one_number(macro: Macro) -> bool:
+def _holds_one_component(macro: Macro) -> bool:
     """Tell whether a macro holds just one number of a version, like HIP_VERSION_MAJOR and unlike HIP_VERSION."""
+    # The value is the major, minor and patch, each times its weight. So a minor macro has the weights (0, 1, 0).
     return sum(macro.weights) == 1
 
 
@@ -154,6 +164,7 @@ def _shared_axis(macros: Sequence[Macro]) -> Axis | None:
 def _has_lone_minor(terms: Iterable[Term]) -> bool:
     """Tell whether any of these terms compares a minor or a patch, with no major in the same comparison."""
     for atom in _atoms_of(terms):
+        # `is_part` is true for a minor or a patch macro, and false for a major.
         if atom.versions and all(macro.is_part for macro in atom.versions.values()):
             return True
     return False
@@ -173,7 +184,8 @@ def _judge_terms(scope: Scope, terms: list[Term], op: str, offset: int) -> list[
     if not macros:
         return []
     truth = connect(op, (term.truth for term in terms))
-    verdict = judge(scope.project.space, truth, domain(scope, macros, atoms, offset), _shared_axis(macros))
+    domain = where_version_is_tested(scope, macros, atoms, offset)
+    verdict = judge(scope.project.space, truth, domain, _shared_axis(macros))
     if verdict is None:
         return []
     if verdict.answer and _is_arch_flag(macros[0]):
@@ -201,10 +213,12 @@ def _is_arch_flag(macro: Macro) -> bool:
     return macro.follows == "arch" and not macro.weights
 
 
-def domain(scope: Scope, macros: Sequence[Macro], atoms: Iterable[Atom], offset: int) -> Truth:
+def where_version_is_tested(scope: Scope, macros: Sequence[Macro], atoms: Iterable[Atom], offset: int) -> Truth:
     """Find the configurations in which a comparison really tests a version.
 
-    These are the builds of the macros' own backend in which the macros have the values that the toolchain gives them.
+    For `CUDA_VERSION >= 12040`, these are the CUDA builds in which the toolkit has defined the macro. A CPU build is
+    left out, because there the comparison is false only for lack of the macro. So is a build in which the project has
+    redefined the macro.
     """
     space = scope.project.space
     backends = {macro.backend for macro in macros if macro.backend}
@@ -216,7 +230,8 @@ def domain(scope: Scope, macros: Sequence[Macro], atoms: Iterable[Atom], offset:
     if not backends:
         found = _set_by_toolchain(scope, macros, offset)
 
-    # A macro that the project derives from a version says nothing about that version where it is undefined.
+    # The comparison may use the project's own macro, as after `#define MY_CUDA CUDA_VERSION`. Where that macro is
+    # undefined, the comparison says nothing about the version.
     expanded: set[str] = set()
     for atom in atoms:
         expanded.update(atom.expanded)
@@ -234,6 +249,7 @@ def _set_by_toolchain(scope: Scope, macros: Iterable[Macro], offset: int) -> Tru
             # An arch flag is meaningful in every device pass: if it is undefined, the pass is for another arch.
             where &= scope.project.space.device
         else:
+            # `at` maps each possible meaning of the name to where it applies. The Macro itself is the toolchain's.
             where &= scope.macro_state.at(macro.name, offset).get(macro, NEVER)
     return where
 
@@ -244,5 +260,5 @@ def backends_in(space: Space, mask: int) -> list[Backend]:
 
 
 def home(macros: Iterable[Macro]) -> int:
-    """Return the configurations of the backends that these macros belong to."""
+    """Return all configurations of the backends that these macros belong to: for CUDA_VERSION, the CUDA builds."""
     return union(macro.home for macro in macros)

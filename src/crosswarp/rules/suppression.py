@@ -1,4 +1,9 @@
-"""Two ways to silence a finding, in any language: a comment, and a baseline file."""
+"""Two ways to silence a finding, in any language: a comment, and a baseline file.
+
+A comment such as `// crosswarp: ignore[dead-guard]` goes on the finding's line, or on the line above it.
+The baseline is a JSON file of the findings that the user has accepted with `--update-baseline`, so that only new ones
+are reported. It has a section for each command, `guards` and `lint`.
+"""
 
 import re
 from collections import Counter
@@ -14,7 +19,8 @@ BASELINE = ".crosswarp-baseline.json"
 
 # `crosswarp: keep` or `crosswarp: ignore[dead-guard, late-include]`. With no list of rules, it silences them all.
 _SILENCING_COMMENT = re.compile(rb"crosswarp:[ \t]*(?:keep|ignore)\b(?:\[(?P<rules>[^\]\n]*)\])?")
-# The start of a comment-only line. `#` counts only before `crosswarp:`, because in C it starts a directive.
+# The start of a comment-only line: `//`, `/*`, the `* ` inside a block comment, or `# crosswarp:`.
+# A `#` counts only before `crosswarp:`, because in C it starts a directive.
 _COMMENT_LINE = re.compile(rb"\s*(?://|/\*|\*\s|#\s*crosswarp:)")
 
 

@@ -1,7 +1,12 @@
 """The rule `narrow-ballot`: a ballot has one bit for each of 64 lanes, and the code keeps only 32 of them.
 
 A ballot is the result of a call such as `__ballot_sync`: a bit mask with one bit for each thread (lane) of a wave,
-which is AMD's name for a warp. `where` is the mask of the ROCm configurations that compile a match.
+which is AMD's name for a warp. Code that is written for NVIDIA's 32 lanes loses the upper half in two ways:
+
+    unsigned votes = __ballot(x);    // drops the bits of lanes 32 to 63
+    votes & (1u << lane)             // overflows for those lanes
+
+`where` is the mask of the ROCm configurations that compile a match.
 """
 
 import re
@@ -10,7 +15,7 @@ from functools import lru_cache
 
 from crosswarp.rules.checked_file import CheckedFile
 from crosswarp.rules.hazards.rocm_file import RocmFile, rocm_file
-from crosswarp.rules.hazards.waves import NARROW_TYPE, newest_arch, passes_with_64_lanes, works_in_halves
+from crosswarp.rules.hazards.waves import NARROW_TYPE, newest_arch, passes_with_64_lanes, treats_wave_as_two_warps
 from crosswarp.rules.model import Problem
 
 _BALLOT = re.compile(r"(?:__ballot(?:_sync)?|__activemask|WARP_BALLOT)\s*\(")
@@ -18,14 +23,15 @@ _BALLOT = re.compile(r"(?:__ballot(?:_sync)?|__activemask|WARP_BALLOT)\s*\(")
 _NARROWED_BALLOT = re.compile(
     rf"""
     (?:
-        (?<!\w) (?<!long[ ]) {NARROW_TYPE} \s+ (?:const\s+)? \w+ \s*=  # unsigned votes =
+        (?<!\w) (?<!long[ ]) {NARROW_TYPE} \s+ (?:const\s+)? \w+ \s*=  # unsigned votes =, but not long int votes =
       | \b__(?:popc|ffs|clz|brev) \s*\(                                # __popc(
     )
     \s* {_BALLOT.pattern}
     """,
     re.VERBOSE,
 )
-# `1 << lane` or `1u << (laneId`, but not after a cast, as in `(uint64_t)1` or `uint64_t(1`.
+# `1 << lane` or `1u << (laneId`. The first lookbehind rules out `21 <<` and the cast `(uint64_t)1 <<`. The second rules
+# out the cast `uint64_t(1 <<`.
 _LANE_BIT = re.compile(r"(?<![\w)])(?<!\w\()1[uU]?\s*<<\s*\(?\s*(?P<lane>\w*[lL]ane\w*)")
 
 
@@ -43,7 +49,8 @@ def check(checked: CheckedFile) -> Iterator[Problem]:
 
     for shift, where in file.matches(_LANE_BIT, passes_64):
         start, end = file.code.function_at(shift.start())
-        if _has_ballot(file, start, end) and not works_in_halves(file, where):
+        # Such a shift matters only in a function with a ballot, and only if lane numbers can exceed 31.
+        if _has_ballot(file, start, end) and not treats_wave_as_two_warps(file, where):
             message = f"this 32-bit shift overflows from lane 32 on, and {newest_arch(file.space, where)} has 64 lanes"
             yield file.problem(shift.start(), message, f"1ull << {shift['lane']}")
 

@@ -1,6 +1,8 @@
 """Looks up what a word in C++ code stands for, if it is a macro or a constant such as `constexpr int kLanes = 32;`.
 
-Each `where` is a set of configurations, as a bit mask.
+The rules need this to see that `step = kLanes / 2` starts at 16, or that `FULL_MASK` is `0xffffffff`. A word may have
+several values, because each branch of an `#if` may define it differently. So each value comes with a `where`: the set
+of configurations in which it applies, as a bit mask.
 """
 
 import re
@@ -36,7 +38,8 @@ class Constants:
     def values(self, word: str, offset: int, where: int) -> dict[str, int]:
         """Map each possible value of the word at `offset` to the part of `where` in which it has that value.
 
-        Values are source text. The value of a literal is the literal itself.
+        Values are source text. Anything but a name, such as `32` or `a + b`, is its own value. The result is empty for
+        a name that is neither a macro nor a constant of this file.
         """
         word = word.strip("() ")
         if not word.isidentifier():
@@ -67,11 +70,12 @@ class Constants:
         by_function = self._declarations.get(name, {})
         values = []
         if self._code.directive_at(offset):
-            # A macro's body may be expanded in any function.
+            # The name is in a macro's body, which may be expanded in any function. So every declaration may apply.
             for declarations in by_function.values():
                 values += [self._value_of(declaration, where) for declaration in declarations]
             return values
 
+        # Follow C++'s scoping, roughly: the function's own declarations, nearest first, and then the global ones.
         function = self._code.block_at(offset).function
         if function is not _GLOBAL:
             for declaration in reversed(by_function.get(function, [])):

@@ -1,6 +1,8 @@
 """Guesses from the sources whether a file, or a whole project, is built for ROCm at all.
 
 Only the build system knows for certain. `lint` uses the guess to avoid reporting hazards in CUDA-only code.
+For example, a file that always includes <cutlass/gemm.h> can't compile on ROCm. So the build must leave it out, and its
+assumptions about 32 lanes do no harm.
 """
 
 import re
@@ -17,7 +19,8 @@ from crosswarp.versions import ANY
 # Any of these in a directive shows that the project knows about ROCm.
 _ROCM_WORDS = (b"ROCM", b"__HIP", b"hip/", b"AMDGCN", b"__gfx", b"__GFX")
 _CUDA_ONLY_COMMENT = re.compile(rb"crosswarp:[ \t]*cuda-only\b")
-# Inline assembly that is PTX, by the suffixes of its instructions: `asm volatile("ld.global.b32 ...`.
+# Inline assembly in NVIDIA's language, PTX, such as `asm volatile("ld.global.b32 ...`. It is told from AMD's assembly
+# by an instruction's suffix: a type like `.b32` or `.f16`, or one of `.sync`, `.async`, `.global` and `.shared`.
 _PTX = r'asm\s*(?:_*volatile_*\s*)?\(\s*"[^;]*?\.(?:[busf](?:16|32|64)|sync|async|global|shared)\b'
 # A header of CUTLASS, CuTe, libcu++ or cuDNN, none of which ROCm has. libcu++'s headers have no file extension, as in
 # <cuda/pipeline>, which distinguishes them from a project's own "cuda/util.h".
@@ -32,7 +35,7 @@ def is_meant_for_rocm(project: Project) -> bool:
     """
     matrix = project.matrix
     support = matrix.support
-    # A matrix.yaml that says what is supported or built is trusted. The caller checks that it includes ROCm.
+    # If matrix.yaml says what is supported or built, ROCm is in it on purpose: the caller has checked that it is there.
     has_written_support = matrix.path and support != Support()
     if has_written_support or matrix.variants or matrix.downstream:
         return True
@@ -62,12 +65,14 @@ class CudaOnlyFiles:
         return self._is_cuda_only[path]
 
     def _is_included_only_for_cuda(self, path: str) -> bool:
+        """Tell whether a file is a header that is included, but only from CUDA-only files or branches."""
         if path.endswith(files.COMPILED):  # a source file, not a header
             return False
         includers = self._direct_includers(path)
         if not includers:
             return False
         for includer in includers:
+            # `includer not in self` means that the includer is not CUDA-only, so ROCm may build it.
             if self._may_include_on_rocm(includer, path) and includer not in self:
                 return False
         return True
@@ -83,6 +88,7 @@ class CudaOnlyFiles:
         return includers
 
     def _includes(self, path: str, header: str) -> bool:
+        """Tell whether an `#include` in the file `path` may resolve to `header`."""
         for spelling in self._project.index.includes(path):
             target = self._project.includes.resolve(path, spelling.decode(errors="replace"))
             if header in target.nodes:
@@ -90,6 +96,7 @@ class CudaOnlyFiles:
         return False
 
     def _may_include_on_rocm(self, path: str, header: str) -> bool:
+        """Tell whether the file `path` includes `header` on a line that ROCm may compile."""
         space = self._project.space
         rocm = space.backends[ROCM] & space.required
         try:
@@ -113,6 +120,7 @@ class CudaOnlyFiles:
         return self._needs_cuda_by_path[path]
 
     def _has_header_needing_cuda(self, file: RocmFile) -> bool:
+        """Tell whether ROCm can't compile a file without including a header of the project that needs CUDA."""
         macro_state = file.scope.macro_state
         for include, target in zip(macro_state.includes, macro_state.targets, strict=True):
             header = target.sure  # None if it is uncertain which file the include means
@@ -148,7 +156,8 @@ def _has_cuda_only_code(file: RocmFile) -> bool:
 def _is_unavoidable(file: RocmFile, offset: int) -> bool:
     """Tell whether ROCm must compile the line at `offset` if it compiles any code in the file.
 
-    That is so if the line is unconditional, or if its condition also encloses all the rest of the file's code.
+    That is so if ROCm always compiles the line. It is also so if the whole file is inside `#ifdef WITH_CUTLASS`:
+    a build that skips the line then compiles nothing else in the file either.
     """
     if file.surely_compiled(offset):
         return True
@@ -156,6 +165,7 @@ def _is_unavoidable(file: RocmFile, offset: int) -> bool:
         return False
     rocm = file.space.backends[ROCM] & file.space.required
     where_line_is_skipped = ~file.scope.compiled_at(offset)
+    # The line is avoidable if some ROCm build can compile other code in the file while it skips the line.
     for code_condition in file.code_conditions:
         if may(code_condition & where_line_is_skipped) & rocm:
             return False

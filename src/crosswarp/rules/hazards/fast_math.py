@@ -1,4 +1,11 @@
-"""The rule `uneven-fast-math`: some variants are built with fast math and others without, so their results differ."""
+"""The rule `uneven-fast-math`: some variants are built with fast math and others without, so their results differ.
+
+nvcc's flag is `--use_fast_math`, and hipcc's is `-ffast-math`. The rule looks in two places:
+- in matrix.yaml, for variants whose build command or environment has such a flag, while other variants have none;
+- in a build script that serves both backends, for a flag that only one of the two GPU compilers gets.
+
+The script is searched as text, and not run. gcc has `-ffast-math` too, so we guess which compiler each flag is for.
+"""
 
 import re
 from collections.abc import Iterator
@@ -18,12 +25,12 @@ _FLAGS = {
 }
 _ANY_FLAG = re.compile("|".join(flag.pattern for flag in _FLAGS.values()))
 _NAMES_CUDA = re.compile("nvcc|cuda", re.IGNORECASE)
-_NAMES_ROCM = re.compile(r"(?i:hipcc|rocm)|HIP|\bhip")  # but not "chip" or "ship"
+_NAMES_ROCM = re.compile(r"(?i:hipcc|rocm)|HIP|\bhip")  # `hipcc`, `ROCm`, `USE_HIP` or `hip_flags`, but not `chip`
 # Words that show which compiler the flags after them are for. `_compiler_for` returns the matching group's name.
 _COMPILER = re.compile(
     rf"""
-      (?P<rocm> {_NAMES_ROCM.pattern} | ["']nvcc["'] )             # torch hands its "nvcc" flags to hipcc
-    | (?P<host> ["']cxx["'] | -Xcompiler | COMPILE_LANGUAGE:CXX )
+      (?P<rocm> {_NAMES_ROCM.pattern} | ["']nvcc["'] )             # on ROCm, torch gives the "nvcc" flags to hipcc
+    | (?P<host> ["']cxx["'] | -Xcompiler | COMPILE_LANGUAGE:CXX )   # as torch, nvcc and CMake name the host compiler
     | (?P<either> (?i:\b(?:cmake_)?c(?:xx)?_?(?:flags|args)) )     # CFLAGS, cxx_args, CMAKE_CXX_FLAGS
     """,
     re.VERBOSE,
@@ -54,6 +61,7 @@ def matrix_path(project: Project) -> str | None:
 
 
 def _check_variants(file: CheckedFile) -> Iterator[Problem]:
+    """Report the first variant with a fast-math flag, if another GPU variant has none."""
     variants = [variant for variant in file.project.matrix.variants if variant.backend in _FLAGS]
     fast_variants = [variant for variant in variants if _flag_of(variant)]
     other_names = [variant.name for variant in variants if not _flag_of(variant)]
@@ -73,7 +81,8 @@ def _flag_of(variant: Variant) -> str | None:
 def _check_build_script(file: CheckedFile) -> Iterator[Problem]:
     """Report a script that builds for both backends, and gives just one of them the flag."""
     space = file.project.space
-    if not all(space.required & space.backends[backend] for backend in _FLAGS):
+    supports_both_backends = all(space.required & space.backends[backend] for backend in _FLAGS)
+    if not supports_both_backends:
         return
     without_comments = [line.partition("#")[0] for line in _lines(file)]
     text = "\n".join(without_comments)
@@ -88,13 +97,17 @@ def _check_build_script(file: CheckedFile) -> Iterator[Problem]:
         if all(_compiler_for(flag) == "host" for flag in gcc_style_flags):
             yield _one_backend_problem(file, nvcc_flag, fast=CUDA, other=ROCM)
         return
+    # CUDA gets no fast math. That is uneven only if a flag is clearly for hipcc.
     hipcc_flags = [flag for flag in gcc_style_flags if _compiler_for(flag) == "rocm"]
     if hipcc_flags:
         yield _one_backend_problem(file, hipcc_flags[0], fast=ROCM, other=CUDA)
 
 
 def _compiler_for(flag: re.Match[str]) -> str | None:
-    """Return "rocm", "host" or "either", by the last mention of a compiler before a flag."""
+    """Guess which compiler a flag is for, by the last one that is mentioned before it.
+
+    Return "rocm", "host", "either" (for general flags, which may reach both), or None if no compiler is mentioned.
+    """
     mentions = list(_COMPILER.finditer(flag.string, 0, flag.start()))
     return mentions[-1].lastgroup if mentions else None
 

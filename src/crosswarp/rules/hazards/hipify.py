@@ -1,7 +1,10 @@
 """The rule `untranslated-name`: a line that ROCm compiles has a CUDA name that torch's hipify leaves as it is.
 
-hipify renames the CUDA names in its table to their HIP names. Any other CUDA name stays, and fails to compile because
-ROCm's headers don't declare it.
+Before a ROCm build, hipify renames the CUDA names in its table: `cudaMalloc` becomes `hipMalloc`. A name that is not in
+the table, such as CUDART_VERSION, stays as it is, and ROCm's headers don't declare it.
+
+The rule reads the table from an installed torch, and finds the words that look like CUDA's names. It reports a word
+that is not in the table, unless the project declares it, as it might declare its own `cudaCheckError`.
 """
 
 import os
@@ -38,7 +41,7 @@ _CUDA_NAMES = (
     r"__nv_(?<!\w__nv_)(?:bfloat|fp)\w+",
 )
 _CUDA_NAMES_IN_BYTES = [re.compile(pattern.encode()) for pattern in _CUDA_NAMES]
-# One of those CUDA names, unless it is a member: `x.name`, `x->name` or `X::name`.
+# One of those CUDA names, unless it is a member. The three lookbehinds rule out `x.name`, `x->name` and `X::name`.
 _CUDA_NAME_USE = re.compile(rf"(?<!\.)(?<!->)(?<!\w::)(?:{'|'.join(_CUDA_NAMES)})")
 
 # The project's own names may look like the toolkit's. These patterns find where one is declared.
@@ -49,7 +52,7 @@ _BEFORE_DECLARED_NAME = re.compile(
     """,
     re.VERBOSE,
 )
-# The punctuation that can follow a declared name. A single `:` can, but `::` can't.
+# The punctuation that can follow a declared name, as in `int f(`, `int x;` or `struct S :`. A `::` can't.
 _AFTER_DECLARED_NAME = re.compile(r"\s*(?:[(;=,)\[{}]|:(?!:))")
 # Keywords that can come right before a name, and so would be mistaken for its type.
 _NOT_TYPES = frozenset(("return", "case", "else", "throw", "new", "and", "or", "not", "sizeof", "do"))
@@ -61,7 +64,7 @@ def check(checked: CheckedFile) -> Iterator[Problem]:
     if not checked.is_c_family or checked.path.endswith(".hip"):  # hipify never sees a .hip file
         return
     translations = translations_for(checked.project, checked.options.torch)
-    if not translations.is_used:
+    if not translations.is_hipify_used:
         return
     names = translations.untranslated_in(checked.path, checked.data)
     if not names:
@@ -95,7 +98,11 @@ def _first_uses(file: RocmFile, names: set[str]) -> Iterator[re.Match[str]]:
 
 
 def _reaches_compiler(file: RocmFile, offset: int) -> bool:
-    """Tell whether a name is in code, or in a macro that is used. In other directives, it needs no declaration."""
+    """Tell whether the compiler needs a declaration of the name at `offset`.
+
+    It does for a name in code, and for one in the body of a macro that the file uses. It doesn't for a name in any
+    other directive, such as `#ifdef`.
+    """
     directive = file.code.directive_at(offset)
     if directive is None:
         return True
@@ -153,9 +160,10 @@ class Translations:
     def __init__(self, project: Project, table: Path | None) -> None:
         self.table = table
         """The path of hipify's table of names, or None if no torch was found."""
-        self.is_used = _uses_torch_hipify(project)
+        self.is_hipify_used = _uses_torch_hipify(project)
         """Whether the project's ROCm builds seem to run torch's hipify."""
         self._project = project
+        # Two caches of names, by the file's path.
         self._untranslated: dict[str, set[str]] = {}
         self._declared: dict[str, set[str]] = {}
 
@@ -207,6 +215,7 @@ class Translations:
         return self._declared[path]
 
     def _find_declared(self, path: str) -> set[str]:
+        """Collect the untranslated names that a file declares."""
         try:
             text = code_of(self._project.scope(path).source).text
         except BadInput:
@@ -218,11 +227,12 @@ class Translations:
 def _uses_torch_hipify(project: Project) -> bool:
     """Tell whether torch's hipify is used: the matrix says so, or it doesn't say and the project includes torch."""
     if not project.space.hipified & project.space.required:
-        return False
+        return False  # no supported or downstream build can run hipify
     return project.matrix.hipify is Hipify.TORCH or bool(_INCLUDES_TORCH.search(project.index.all_lines))
 
 
 def _is_declaration(text: str, name: re.Match[str]) -> bool:
+    """Guess from the text around a name whether it is declared there, as in `void cudaCheck(`, and not just used."""
     before = _BEFORE_DECLARED_NAME.search(text, max(name.start() - _LONGEST_TYPE, 0), name.start())
     if not before or before["type"] in _NOT_TYPES:
         return False

@@ -1,6 +1,8 @@
 """The rule `narrow-mask`: a 32-bit mask for a `_sync` function.
 
-HIP's versions take a 64-bit mask on every arch, so `__shfl_sync(0xffffffff, ...)` doesn't compile.
+The first argument of `__shfl_sync` and its like is a *lane mask*, with one bit for each thread of a warp. HIP's
+versions take a 64-bit mask on every arch, so `__shfl_sync(0xffffffff, ...)` doesn't compile. The mask may also be a
+macro or a constant, such as `FULL_MASK`, whose value is then looked up.
 
 A *narrow* value has 32 bits. `where` is a set of ROCm configurations, as a bit mask; it is unrelated to a lane mask.
 """
@@ -28,7 +30,7 @@ _SYNC_CALL = re.compile(
     """,
     re.VERBOSE,
 )
-# `~0`, `~0u` or `-1`. A macro's body has spaces between its tokens.
+# `~0`, `~0u` or `-1`. The space is allowed because a macro's value comes with spaces between its tokens: `~ 0u`.
 _ALL_BITS_OF_AN_INT = re.compile(r"~ ?0[uU]?|- ?1")
 
 
@@ -62,11 +64,12 @@ def _is_narrow_somewhere(file: RocmFile, mask: str, offset: int, where: int) -> 
 
 
 def _is_narrow(value: str) -> bool:
+    """Tell whether a value is surely 32 bits wide, like `0xffffffff` or `~0u`, and unlike `0xffffffffull` or `f(x)`."""
     if _ALL_BITS_OF_AN_INT.fullmatch(value):
         return True
-    literal = integer(value)
+    integer_literal = integer(value)  # (number, is_unsigned), or None for anything but a literal
     has_long_suffix = "l" in value.lower()
-    return literal is not None and literal[0] < 2**32 and not has_long_suffix
+    return integer_literal is not None and integer_literal[0] < 2**32 and not has_long_suffix
 
 
 def _is_replaced_by_macro(file: RocmFile, function: str, where: int) -> bool:
@@ -75,7 +78,7 @@ def _is_replaced_by_macro(file: RocmFile, function: str, where: int) -> bool:
     header_definitions = file.project.sites(function, seen_from="")
     if any(site.where & where for site in header_definitions):
         return True
-    return bool(file.scope.macro_state.changes(function))
+    return bool(file.scope.macro_state.changes(function))  # a `#define` or `#undef` in this file itself
 
 
 @lru_cache(maxsize=16)  # it reads every included header, and is needed for each call of the function
@@ -90,6 +93,7 @@ def _is_overloaded(file: RocmFile, function: str, where: int) -> bool:
     included = project.includes.reach([file.scope.path])
     headers = [path for path in project.index.lines if included & project.includes.bits([path])]
     for path in dict.fromkeys([file.scope.path, *headers]):
+        # Search the raw text first, which is cheap. Only then check that ROCm compiles the declaration.
         if not declaration_pattern.search(project.read_or_skip(path).decode("latin-1")):
             continue
         with suppress(BadInput):  # an unreadable header is reported when it is checked itself

@@ -1,4 +1,11 @@
-"""The rule `removed-macro`: macros and constants that a supported ROCm or torch no longer has."""
+"""The rule `removed-macro`: macros and constants that a supported ROCm or torch no longer has.
+
+There are two cases:
+- A macro is gone. From ROCm 6.0 on, `#ifdef __HIP_PLATFORM_HCC__` is silently false.
+- A warp size is no longer a compile-time constant. From ROCm 7.0 on, `__shared__ float sums[warpSize]` doesn't compile.
+
+`where` is a set of ROCm configurations, as a bit mask.
+"""
 
 import re
 from collections.abc import Iterator
@@ -52,10 +59,11 @@ _TORCH_WITHOUT_CONSTANT = "2.9"
 _ALIAS = re.compile(rf"#[ \t]*define[ \t]+(?P<alias>\w+)[ \t(]+(?P<name>{_TORCH_WARP_SIZE}|warpSize)[ \t)]*[\r\n]")
 # The project's own `int warpSize` or `#define warpSize`.
 _OWN_WARP_SIZE = re.compile(r"\b(?:int|unsigned|auto|\w+_t|define)\s+warpSize\b")
-# The text before and after a template argument, as in `kernel<float, ` and `, 4><<<`.
+# The text before and after a template argument: `kernel<float, `, and then `, 4><<<` for a launch or `>(` for a call.
 _BEFORE_TEMPLATE_ARGUMENT = re.compile(r"\w<[\w\s:,*/]*$")
 _AFTER_TEMPLATE_ARGUMENT = re.compile(r"[\w\s:,*/]*>\s*(?:<<<|\()")
-# The start of a statement that needs a constant next, as in `constexpr int n = ` or `__shared__ float sums[`.
+# The start of a statement that needs a constant next: `constexpr int n = `, `static_assert(`, `__launch_bounds__(`,
+# or the size of a shared array, as in `__shared__ float sums[`.
 _BEFORE_CONSTANT = re.compile(
     r"\b(?:constexpr|static_assert|__launch_bounds__)\b[^;{]*$|\b__shared__\b[^;=]*\[[^;\]]*$"
 )
@@ -72,17 +80,18 @@ def check(checked: CheckedFile) -> Iterator[Problem]:
         yield from _removed_macros(rocm_file(checked))
     uses_warp_size_of_torch = not index.is_defined(_TORCH_WARP_SIZE) and checked.code_mentions(b"C10_WARP_SIZE")
     if uses_warp_size_of_torch or checked.code_mentions(b"warpSize"):
-        yield from _former_constants(rocm_file(checked))
+        yield from _nonconstant_warp_sizes(rocm_file(checked))
 
 
 def _removed_macros(file: RocmFile) -> Iterator[Problem]:
+    """Report each use of a removed macro that a ROCm without the macro may compile, unless the project defines it."""
     for use in _REMOVED_MACRO.finditer(file.code.text):
         name = use[0]
         offset = use.start()
         removal = _REMOVALS[name]
         if _is_tested_with_fallback(file, offset, removal):
             continue
-        affected = file.maybe_compiled(offset) & _rocm_from(file.space, removal.since)
+        affected = file.maybe_compiled(offset) & _rocm_since(file.space, removal.since)
         if affected and not may_be_defined(file.project, name):
             yield file.problem(offset, f"ROCm {removal.since} and later don't define {name}", removal.replacement)
 
@@ -91,14 +100,14 @@ def _is_tested_with_fallback(file: RocmFile, offset: int, removal: _Removal) -> 
     """Tell whether the macro at `offset` is in the condition of an `#if` chain that handles its being undefined."""
     branch = file.scope.source.branch_at(offset)
     if not branch or offset >= branch.directive.end:
-        return False
+        return False  # the macro is in ordinary code
     for sibling in branch.chain.branches:
         if any(token in removal.signs_of_fallback for token in file.scope.tokens(sibling)):
             return True
     return False
 
 
-def _former_constants(file: RocmFile) -> Iterator[Problem]:
+def _nonconstant_warp_sizes(file: RocmFile) -> Iterator[Problem]:
     """Report `warpSize`, `C10_WARP_SIZE` and their aliases where a constant is needed, and they no longer are one."""
     aliases = {definition["alias"]: definition["name"] for definition, _ in file.matches(_ALIAS)}
     names = "|".join([_HIP_WARP_SIZE, _TORCH_WARP_SIZE, *aliases])
@@ -109,7 +118,7 @@ def _former_constants(file: RocmFile) -> Iterator[Problem]:
         name = aliases.get(use[0], use[0])
         offset = use.start()
         if name == _HIP_WARP_SIZE:
-            if where & _rocm_from(file.space, _ROCM_WITHOUT_CONSTANT) and not _OWN_WARP_SIZE.search(file.code.text):
+            if where & _rocm_since(file.space, _ROCM_WITHOUT_CONSTANT) and not _OWN_WARP_SIZE.search(file.code.text):
                 message = f"from ROCm {_ROCM_WITHOUT_CONSTANT}, warpSize is no constant expression"
                 yield file.problem(offset, message, "64 under `defined(__GFX9__)`, else 32, in device code")
         elif _torch_warp_size_is_call(file, offset):
@@ -121,6 +130,7 @@ def _needs_constant(file: RocmFile, use: re.Match[str]) -> bool:
     """Tell whether a name is used where the compiler must know its value."""
     directive = file.code.directive_at(use.start())
     if directive:
+        # `#if warpSize == 64` needs a value. A condition with `defined` is taken to handle the lack of one.
         return directive.keyword in ("if", "elif") and "defined" not in file.scope.source.body(directive)
     text = file.code.text
     statement_start = file.statement_start(use.start())
@@ -135,19 +145,20 @@ def _torch_warp_size_is_call(file: RocmFile, offset: int) -> bool:
     if file.project.index.is_defined(_TORCH_WARP_SIZE):
         return False  # the project is torch itself, or has its own definition
     is_outside_device_code = file.code.block_at(offset).side in (ExecutionSpace.HOST, ExecutionSpace.OUTSIDE)
-    return is_outside_device_code and _rocm_may_have_torch_from(file.project.matrix, _TORCH_WITHOUT_CONSTANT)
+    return is_outside_device_code and _rocm_may_have_torch_since(file.project.matrix, _TORCH_WITHOUT_CONSTANT)
 
 
-def _rocm_from(space: Space, version: str) -> int:
+def _rocm_since(space: Space, version: str) -> int:
     """Return the configurations of this ROCm and all later ones."""
     first = Version.parse(version)
     return union(mask for span, mask in space.toolkits[ROCM].steps.items() if span.first >= first)
 
 
-def _rocm_may_have_torch_from(matrix: Matrix, version: str) -> bool:
+def _rocm_may_have_torch_since(matrix: Matrix, version: str) -> bool:
     """Tell whether a supported or downstream ROCm build may use this torch or a later one."""
     first = (*Version.parse(version), 0, 0)  # a range's bounds have four numbers
     for build in (matrix.support, *matrix.downstream.values()):
+        # `torch.high` is the upper bound of the build's torch versions, or None if there is no bound.
         if build.toolkit(ROCM) and (build.torch.high is None or build.torch.high > first):
             return True
     return False

@@ -1,9 +1,15 @@
-"""One C-family file as ROCm's compilers see it.
+"""Tells which lines of a C-family file ROCm compiles, so that the hazard rules skip CUDA-only code.
 
-A `where` in this package is a set of configurations, as a bit mask: the ROCm builds and passes that compile something.
+    #ifndef USE_ROCM
+    a();    // never compiled on ROCm, so not reported
+    #elif MY_FLAG
+    b();    // *maybe* compiled: it depends on an *unknown* macro, which only the build sets
+    #endif
+    c();    // *surely* compiled, whatever the unknown macros are
 
-Some macros are *unknown*, because only the build sets them. Code is *surely* compiled if it is compiled for every value
-of those macros (`must`), and *maybe* compiled if it is for some value (`may`).
+The answer may differ between ROCm versions, archs and compiler passes. So it is a set of configurations, as a bit
+mask, which this package calls `where`. `must(truth)` gives the configurations in which a condition surely holds, and
+`may(truth)` those in which it maybe holds.
 """
 
 import re
@@ -42,8 +48,9 @@ class RocmFile:
         self.project = scope.project
         self.space = scope.project.space
         self.code = code_of(scope.source)
+        """The source with its comments and literals replaced by spaces, and its structure of functions and blocks."""
         self.constants = Constants(scope)
-        self.rocm = self.space.backends[ROCM] & self.space.required & scope.passes
+        self._rocm_builds = self.space.backends[ROCM] & self.space.required & scope.passes
         """The supported and downstream ROCm configurations that may see this file."""
 
     def surely_compiled(self, offset: int) -> int:
@@ -51,15 +58,15 @@ class RocmFile:
         branch = self.scope.source.branch_at(offset)
         if branch and offset < branch.directive.end:
             # The offset is in the branch's condition, which the preprocessor evaluates even if the branch is not taken.
-            return self.rocm & must(self.scope.taken(branch.chain.parent)) & may(self.scope.tested(branch))
-        return self.rocm & must(self.scope.taken(branch))
+            return self._rocm_builds & must(self.scope.taken(branch.chain.parent)) & may(self.scope.tested(branch))
+        return self._rocm_builds & must(self.scope.taken(branch))
 
     def maybe_compiled(self, offset: int) -> int:
         """Find the ROCm configurations that compile an offset for some value of the unknown macros."""
         branch = self.scope.source.branch_at(offset)
         if branch and offset < branch.directive.end:
-            return self.rocm & may(self.scope.tested(branch))
-        return self.rocm & may(self.scope.taken(branch))
+            return self._rocm_builds & may(self.scope.tested(branch))  # the offset is in the branch's condition
+        return self._rocm_builds & may(self.scope.taken(branch))
 
     def matches(
         self, pattern: re.Pattern[str], within: int = ALWAYS, *, surely: bool = False
@@ -106,7 +113,7 @@ class RocmFile:
         is_sure = True
         if not self.surely_compiled(offset):
             suggestion += "; if ROCm never compiles this line, list the flag that decides it under `defines`"
-            is_sure = not self._is_under_backend_switch(offset)
+            is_sure = not self._is_under_unknown_backend_macro(offset)
         return Problem(
             line=self.scope.source.line_at(offset),
             source=self.code.quote(offset, offset),
@@ -115,7 +122,7 @@ class RocmFile:
             is_sure=is_sure,
         )
 
-    def _is_under_backend_switch(self, offset: int) -> bool:
+    def _is_under_unknown_backend_macro(self, offset: int) -> bool:
         """Tell whether an `#if` that controls an offset is unknown on ROCm, and tests a macro named after a backend."""
         where = self.maybe_compiled(offset)
         branch = self.scope.source.branch_at(offset)

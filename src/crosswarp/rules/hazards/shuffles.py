@@ -1,7 +1,11 @@
 """The rule `short-shuffle`: a reduction that covers only 32 of the 64 lanes (threads) in a wave, AMD's warp.
 
-A reduction shuffles values between lanes in a *ladder* of steps: 16, 8, 4, 2, 1 for 32 lanes. It is written as a loop,
-or unrolled. A ladder is *short* if its longest step is 16, because the two halves of a wave are then never combined.
+    for (int step = 16; step > 0; step /= 2)
+        sum += __shfl_down(sum, step);
+
+Each shuffle reads a value from the lane that is `step` lanes away. We call the series of steps, here 16, 8, 4, 2, 1, a
+*ladder*. It is written as a loop, or unrolled. A ladder is *short* if its longest step is 16: that sums up 32 lanes, so
+the two halves of a wave are never combined, and the result is silently wrong.
 
 `where` is the mask of the ROCm configurations that compile a shuffle.
 """
@@ -15,10 +19,10 @@ from msgspec import Struct
 
 from crosswarp.rules.checked_file import CheckedFile
 from crosswarp.rules.hazards.rocm_file import RocmFile, rocm_file
-from crosswarp.rules.hazards.waves import is_wave_size, newest_arch, passes_with_64_lanes, works_in_halves
+from crosswarp.rules.hazards.waves import is_wave_size, newest_arch, passes_with_64_lanes, treats_wave_as_two_warps
 from crosswarp.rules.model import Problem
 
-_HALF_A_WARP = 16
+_LONGEST_STEP_FOR_32_LANES = 16
 
 # A call up to its bracket: `__shfl_xor_sync(`, or a wrapper such as `WARP_SHFL_DOWN<float>(`.
 _SHUFFLE = re.compile(r"(?:shfl_(?:xor|down|up)|SHFL_(?:XOR|DOWN|UP))\w*+\s*(?:<[^<>()]*+>\s*)?\(")
@@ -41,7 +45,7 @@ _UP_TO_BOUND = re.compile(r"\s*\w+\s*(?P<op><=?)\s*(?P<bound>\w+)\s*")
 
 
 class _Arguments(Struct, frozen=True):
-    """The arguments of a shuffle that follow its mask and its value, as they are written."""
+    """The last two arguments in `__shfl_down_sync(mask, value, step, width)`, as source text. None if left out."""
 
     step: str | None = None
     width: str | None = None
@@ -49,11 +53,11 @@ class _Arguments(Struct, frozen=True):
 
 def check(checked: CheckedFile) -> Iterator[Problem]:
     """Report the first short ladder in each function."""
-    # These match `shfl_` and `SHFL_`.
+    # A cheap test for `shfl_` and `SHFL_`, before the file is lexed.
     if not checked.code_mentions(b"hfl_", b"HFL_"):
         return
     file = rocm_file(checked)
-    finished_functions = set()
+    finished_functions = set()  # those in which a short ladder that is surely compiled has been found
     for shuffle, where in file.matches(_SHUFFLE, passes_with_64_lanes(file.space)):
         offset = shuffle.start()
         function = file.code.function_at(offset)
@@ -62,7 +66,7 @@ def check(checked: CheckedFile) -> Iterator[Problem]:
         # A shuffle under an unknown `#if` must not hide a later shuffle that is always compiled, so keep looking.
         if file.surely_compiled(offset):
             finished_functions.add(function)
-        if not works_in_halves(file, where):
+        if not treats_wave_as_two_warps(file, where):
             message = f"these shuffles reach across 32 lanes, and a wave on {newest_arch(file.space, where)} has 64"
             suggestion = "start at `warpSize / 2`; or, for groups of 32 lanes, pass 32 as the width"
             yield file.problem(offset, message, suggestion)
@@ -88,10 +92,10 @@ def _is_in_short_ladder(file: RocmFile, shuffle: re.Match[str], where: int) -> b
 
     # The step is a variable, so the last loop over it before the shuffle gives its values.
     loops = _loops_in(file, start, end).get(arguments.step, [])
-    loops_before = bisect_right(loops, offset, key=re.Match.end)
+    loops_before = bisect_right(loops, offset, key=re.Match.end)  # how many `for (...)` heads end before the shuffle
     if loops_before == 0:
         return False
-    return _longest_step(file, loops[loops_before - 1], offset, where) == _HALF_A_WARP
+    return _longest_step(file, loops[loops_before - 1], offset, where) == _LONGEST_STEP_FOR_32_LANES
 
 
 def _arguments(file: RocmFile, shuffle: re.Match[str]) -> _Arguments:
@@ -103,7 +107,10 @@ def _arguments(file: RocmFile, shuffle: re.Match[str]) -> _Arguments:
 
 
 def _longest_step(file: RocmFile, loop: re.Match[str], offset: int, where: int) -> int | None:
-    """Find the largest value of a loop's variable, if it halves down to 1 or doubles up to a known bound."""
+    """Find the largest value of a loop's variable, or None if the loop is no ladder or its bound is unknown.
+
+    It is 16 for both `for (s = 32 / 2; s > 0; s >>= 1)` and `for (s = 1; s < 32; s *= 2)`.
+    """
     bound = _UP_TO_BOUND.fullmatch(loop["test"])
     if _HALVES.search(loop["change"]) and _DOWN_TO_ONE.fullmatch(loop["test"]):
         word, slash, _ = loop["first"].partition("/")

@@ -1,9 +1,16 @@
 """The rule `split-warp-size`: the host pass and a device pass disagree on the warp size.
 
-If WARP_SIZE is 64 on the host and 32 on gfx1100, the host launches blocks of a size that the kernel doesn't expect.
+hipcc compiles a file once for the host, and once for each arch: these are its passes. An arch's macros are defined only
+in its device pass. So here WARP_SIZE is 64 in a kernel on gfx942, but 32 in the host code that launches the kernel:
 
-hipcc compiles a file once for the host, and once for each arch: these are its passes. `where` is a set of ROCm
-configurations, as a bit mask.
+    #if defined(__GFX9__)
+    #define WARP_SIZE 64
+    #else
+    #define WARP_SIZE 32
+    #endif
+
+The host then launches blocks of a size that the kernel doesn't expect. The rule reports such a name only with evidence
+that host code uses it. `where` is a set of ROCm configurations, as a bit mask.
 """
 
 import re
@@ -21,14 +28,15 @@ from crosswarp.rules.model import Problem
 
 # A value can differ between the passes only in a file that names one of these.
 _PER_PASS_MACROS = (b"__GFX", b"__gfx", b"_DEVICE_COMPILE__", b"__AMDGCN_")
-# `#define WARP_SIZE 64` or `constexpr int kWarp = (32u);`.
+# A definition up to its value: `#define WARP_SIZE` or `constexpr int kWarp =`.
 _NAME = rf"(?:#[ \t]*define[ \t]+(?P<macro>\w++)|{CONSTANT_TYPE}(?P<constant>\w++)[ \t]*+=)"
+# The value, up to the end of the definition: ` 64`, ` (32u);` or ` __AMDGCN_WAVEFRONT_SIZE`.
 _VALUE = r"[ \t(]++(?P<value>32|64|__AMDGCN_WAVEFRONT_SIZE(?:__)?)[uU]?[ \t)]*+[;\r\n]"
 _DEFINITION = re.compile(_NAME + _VALUE)
 _ABOUT_WARPS = re.compile("warp|wave", re.IGNORECASE)
 
 
-class _Size(Struct, frozen=True):
+class _SizeDefinition(Struct, frozen=True):
     """A value that a definition gives to a warp size, and the configurations where it does."""
 
     offset: int
@@ -42,15 +50,15 @@ def check(checked: CheckedFile) -> Iterator[Problem]:
         return
     file = rocm_file(checked)
     for name, sizes in _warp_sizes(file).items():
-        problem = _disagreement(file, name, sizes)
+        problem = _host_device_mismatch(file, name, sizes)
         if problem:
             yield problem
 
 
-def _warp_sizes(file: RocmFile) -> dict[str, list[_Size]]:
+def _warp_sizes(file: RocmFile) -> dict[str, list[_SizeDefinition]]:
     """Collect, by name, the warp sizes that are defined outside functions and under no unknown macro."""
     passes_32 = passes_with_32_lanes(file.space)
-    sizes_by_name: dict[str, list[_Size]] = {}
+    sizes_by_name: dict[str, list[_SizeDefinition]] = {}
     for definition, where in file.matches(_DEFINITION, surely=True):
         name = definition["macro"] or definition["constant"]
         offset = definition.start()
@@ -58,15 +66,15 @@ def _warp_sizes(file: RocmFile) -> dict[str, list[_Size]]:
             continue
         sizes = sizes_by_name.setdefault(name, [])
         if definition["value"].isdigit():
-            sizes.append(_Size(offset, int(definition["value"]), where))
+            sizes.append(_SizeDefinition(offset, int(definition["value"]), where))
         else:
             # __AMDGCN_WAVEFRONT_SIZE is right in each device pass, but is always 64 in the host pass.
-            sizes.append(_Size(offset, 64, where & ~passes_32))
-            sizes.append(_Size(offset, 32, where & passes_32))
+            sizes.append(_SizeDefinition(offset, 64, where & ~passes_32))
+            sizes.append(_SizeDefinition(offset, 32, where & passes_32))
     return sizes_by_name
 
 
-def _disagreement(file: RocmFile, name: str, sizes: list[_Size]) -> Problem | None:
+def _host_device_mismatch(file: RocmFile, name: str, sizes: list[_SizeDefinition]) -> Problem | None:
     """Report the first definition whose size in the host pass differs from the size on some arch."""
     space = file.space
     known_archs = passes_with_32_lanes(space) | passes_with_64_lanes(space)
@@ -94,6 +102,8 @@ def _evidence_of_host_use(file: RocmFile, name: str, definition_offset: int) -> 
         if line:
             return f"host code uses it at {path}:{line}"
 
+    # No use was found. But an `#if __HIP_DEVICE_COMPILE__` around the definition gives the host a value on purpose,
+    # which suggests that host code needs one.
     branch = scope.source.branch_at(definition_offset)
     if branch and any("__HIP_DEVICE_COMPILE__" in scope.tokens(sibling) for sibling in branch.chain.branches):
         return "the host is given a value of its own"

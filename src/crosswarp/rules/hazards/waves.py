@@ -28,6 +28,7 @@ _WAVE_SIZE_NAME = re.compile(r"warp_?size|wave(?:front)?_?size", re.IGNORECASE)
 
 def passes_with_64_lanes(space: Space) -> int:
     """Return the device passes of every gfx arch before RDNA."""
+    # This maps each chip to the mask of its device passes. `first[0]` is its number, and `known` says that it is real.
     chips = space.archs[ROCM].steps
     return union(mask for chip, mask in chips.items() if chip.known and chip.first[0] < _FIRST_RDNA)
 
@@ -45,17 +46,21 @@ def newest_arch(space: Space, where: int) -> str:
 
 
 def is_wave_size(file: RocmFile, word: str, offset: int, where: int) -> bool:
-    """Tell whether a word holds the real wave size: its name says so, and it isn't a constant other than 64."""
+    """Tell whether a word holds the real wave size, as `warpSize` does.
+
+    Its name must say so, and its value must be 64 or unknown. So WARP_SIZE doesn't after `#define WARP_SIZE 32`.
+    """
     if not _WAVE_SIZE_NAME.search(word):
         return False
     return file.constants.number(word, offset, where) in (None, 64)
 
 
 @lru_cache(maxsize=8)  # it scans the whole file, and is called for each finding
-def works_in_halves(file: RocmFile, where: int) -> bool:
+def treats_wave_as_two_warps(file: RocmFile, where: int) -> bool:
     """Tell whether a file computes lane numbers by dividing by 32, and never by the real wave size.
 
-    Such code treats each half of a wave as a warp of its own, so it is correct and is not reported.
+    With `lane = threadIdx.x % 32`, each half of a wave acts as a warp of its own. Code for 32 lanes is then correct,
+    and is not reported. One `threadIdx.x % warpSize` anywhere in the file shows that it uses whole waves after all.
     """
     divides_by_32 = False
     for operation, _ in file.matches(_OPERATION, where):
@@ -68,6 +73,7 @@ def works_in_halves(file: RocmFile, where: int) -> bool:
             if (op, literal) in _DIVISIONS_BY_32 and _follows_thread_name(file, offset):
                 divides_by_32 = True
         elif _ABOUT_LANES.search(operand) and (op in ("%", "/") or operation["less_one"]):
+            # A division by a name: `% WARP_SIZE`, `/ kLanes` or `& (WARP_SIZE - 1)`.
             if is_wave_size(file, operand, offset, where):
                 return False
             if file.constants.number(operand, offset, where) == 32:

@@ -1,4 +1,11 @@
-"""The rules `arch-in-host-code` and `arch-without-family`: two misuses of CUDA's `__CUDA_ARCH__`."""
+"""The rules `arch-in-host-code` and `arch-without-family`: two misuses of CUDA's `__CUDA_ARCH__`.
+
+nvcc compiles a file in several passes: one for the host, and one for each GPU arch. It defines `__CUDA_ARCH__` only in
+the device passes, as 800 for sm_80.
+
+- `arch-in-host-code`: in a host function, `#if __CUDA_ARCH__ >= 800` is always false, whatever GPU is present.
+- `arch-without-family`: `#if __CUDA_ARCH__ == 1200` leaves out sm_121, which can run code for sm_120's family too.
+"""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -10,7 +17,7 @@ from crosswarp.rules.checked_file import CheckedFile
 from crosswarp.rules.model import Problem, branch_problem
 
 _ARCH = "__CUDA_ARCH__"
-_ARCH_WEIGHT = 10  # __CUDA_ARCH__ is 1200 for sm_120
+_MACRO_PER_SM = 10  # __CUDA_ARCH__ is 1200 for sm_120
 _FAMILY_WIDTH = 100  # a family is the chips with one major: sm_120's has the values from 1200 to 1299
 # Prefixes of the macros that nvcc defines for a chip-specific target, such as sm_120a.
 _SPECIFIC_FEATURE_MACROS = ("__CUDA_ARCH_FEAT", "__CUDA_ARCH_SPECIFIC__")
@@ -35,6 +42,7 @@ def _arch_decides_host_code(scope: Scope, branch: Branch) -> bool:
     is_tested_on_host = may(scope.tested(branch)) & cuda & ~space.device & space.required
     if not is_tested_on_host:
         return False
+    # "Tested" means that the condition is evaluated. "Taken" means that it is also true, so the branch is compiled.
     is_taken_on_host = may(scope.taken(branch)) & cuda & space.host
     if is_taken_on_host and any(atom.tested == _ARCH for atom in atoms):
         return False  # `!defined(__CUDA_ARCH__) || ...` gives the host this branch on purpose
@@ -42,7 +50,8 @@ def _arch_decides_host_code(scope: Scope, branch: Branch) -> bool:
     code = code_of(scope.source)
     if code.block_at(branch.directive.start).side is ExecutionSpace.HOST:
         return True
-    # The guard is outside any host function, but it may hide a whole host function from the host pass.
+    # The guard is outside any host function. It is still a mistake if it encloses a host function that launches a
+    # kernel, and is false in the host pass: that function is then missing from the program.
     return not is_taken_on_host and _launches_from_host(code, branch)
 
 
@@ -62,17 +71,17 @@ def check_family(file: CheckedFile) -> Iterator[Problem]:
     if not any(archs.first.backend is CUDA for archs in file.project.matrix.support.archs):
         return
     for branch in guard_branches(file):
-        number = _only_arch_named(file.scope.condition(branch))
-        if number is None:
+        arch_value = _single_equality_value(file.scope.condition(branch))
+        if arch_value is None:
             continue
-        sibling = _sibling_left_out(file.scope, branch, number)
+        sibling = _sibling_left_out(file.scope, branch, arch_value)
         if sibling:
-            message = f"`{_ARCH} == {number}` leaves out sm_{sibling.number}, a supported chip of the same family"
-            suggestion = f"{_ARCH} >= {number} && {_ARCH} < {number + _FAMILY_WIDTH}"
+            message = f"`{_ARCH} == {arch_value}` leaves out sm_{sibling.number}, a supported chip of the same family"
+            suggestion = f"{_ARCH} >= {arch_value} && {_ARCH} < {arch_value + _FAMILY_WIDTH}"
             yield branch_problem(file, branch, message, suggestion)
 
 
-def _only_arch_named(condition: Term) -> int | None:
+def _single_equality_value(condition: Term) -> int | None:
     """Return N if a condition has exactly one `__CUDA_ARCH__ == N`. A list of several chips is taken as deliberate."""
     numbers = set()
     for atom in condition.atoms():
@@ -82,26 +91,26 @@ def _only_arch_named(condition: Term) -> int | None:
     return numbers.pop() if len(numbers) == 1 else None
 
 
-def _sibling_left_out(scope: Scope, branch: Branch, number: int) -> Arch | None:
+def _sibling_left_out(scope: Scope, branch: Branch, arch_value: int) -> Arch | None:
     """Find the newest supported chip that a branch excludes, although it includes the first chip of the same family.
 
-    `number` is the value that `__CUDA_ARCH__` is compared with. A sibling is a later chip of the family.
+    `arch_value` is the value that `__CUDA_ARCH__` is compared with. A sibling is a later chip of the family.
     """
-    family = _family_of(number)
-    if not family or family[0].number * _ARCH_WEIGHT != number:
-        return None
+    family = _family_of(arch_value)
+    if not family or family[0].number * _MACRO_PER_SM != arch_value:
+        return None  # the value is not that of a family's first chip
     first, *siblings = family
     # If the file names a sibling or a chip-specific feature, its author probably excluded the siblings on purpose.
-    signs_of_intent = [str(sibling.number * _ARCH_WEIGHT) for sibling in siblings]
+    signs_of_intent = [str(sibling.number * _MACRO_PER_SM) for sibling in siblings]
     signs_of_intent += _SPECIFIC_FEATURE_MACROS
     if any(_mentions(scope.source, sign) for sign in signs_of_intent):
         return None
 
     space = scope.project.space
-    # On an arch axis, `span.first[0]` is the chip's number, such as 120.
+    # Map each chip's number, such as 120, to the mask of its device passes. `span.first[0]` is that number.
     passes_by_chip = {span.first[0]: mask for span, mask in space.archs[CUDA].steps.items() if span.known}
     if not passes_by_chip[first.number] & may(scope.taken(branch)):
-        return None
+        return None  # the branch is not for the first chip either, as in `!(__CUDA_ARCH__ == 1200)`
     excluded_passes = may(scope.tested(branch)) & space.supported & ~may(scope.condition(branch).truth)
     for sibling in reversed(siblings):
         if passes_by_chip[sibling.number] & excluded_passes:
@@ -109,11 +118,11 @@ def _sibling_left_out(scope: Scope, branch: Branch, number: int) -> Arch | None:
     return None
 
 
-def _family_of(number: int) -> list[Arch]:
+def _family_of(arch_value: int) -> list[Arch]:
     """List the family targets, such as sm_120f and sm_121f, that share a major with this value of `__CUDA_ARCH__`."""
     family = []
     for arch in facts.arch_releases(CUDA):
-        if arch.suffix == "f" and arch.number * _ARCH_WEIGHT // _FAMILY_WIDTH == number // _FAMILY_WIDTH:
+        if arch.suffix == "f" and arch.number * _MACRO_PER_SM // _FAMILY_WIDTH == arch_value // _FAMILY_WIDTH:
             family.append(arch)
     return family
 

@@ -1,7 +1,11 @@
 """The rule `flipped-by-hipify`: a guard whose meaning torch's hipify changes.
 
-`defined(CUDA_VERSION) && CUDA_VERSION < 12040` reads as "an old CUDA". But hipify renames the macro to
-TORCH_HIP_VERSION, which ROCm 6.2 defines as 602, so the guard holds on ROCm too.
+hipify is the tool that rewrites CUDA's identifiers to HIP's before a ROCm build.
+`defined(CUDA_VERSION) && CUDA_VERSION < 12040` reads as "an old CUDA", and its author expects it to be false on ROCm.
+But hipify renames the macro to TORCH_HIP_VERSION, which is 602 on ROCm 6.2, so the guard is true there.
+
+The rule evaluates each guard twice: as it is, and with `defined(CUDA_VERSION)` taken as false. It reports the guard if
+the two answers differ in a supported build that runs hipify.
 """
 
 import re
@@ -24,33 +28,36 @@ def check(file: CheckedFile) -> Iterator[Problem]:
     if project.matrix.hipify is not Hipify.TORCH:
         return
     space = project.space
-    hip_names = project.macros.renamed  # what hipify renames each CUDA macro to
+    hip_names = project.macros.renamed  # maps each CUDA macro to its name after hipify
     for branch in guard_branches(file):
         scope = file.scope
         condition = scope.condition(branch)
-        names = [atom.tested for atom in condition.atoms() if atom.tested and atom.tested in hip_names]
-        if not names or not _compares_toolkit_version(condition) or not file.once(_must_be_hipified):
+        # `atom.tested` is X for a `defined(X)` in the condition, and None for any other part of it.
+        renamed_macros = [atom.tested for atom in condition.atoms() if atom.tested and atom.tested in hip_names]
+        if not renamed_macros or not _compares_toolkit_version(condition) or not file.once(_must_be_hipified):
             continue
 
-        intended_truth = _truth_if_undefined(condition, names)
+        intended_truth = _truth_if_undefined(condition, renamed_macros)
         # The configurations that evaluate the guard, and in which its real answer differs from the intended answer.
         where_flipped = may(scope.tested(branch) & (condition.truth ^ intended_truth))
         where_flipped &= space.hipified & scope.passes & space.supported
         if not where_flipped:
             continue
 
+        # The message names the oldest ROCm that is affected. `releases` maps each version to its mask, oldest first.
         releases = space.toolkits[ROCM].steps
         affected_releases = [release for release, mask in releases.items() if mask & where_flipped]
         oldest = affected_releases[0]
         becomes_true = may(condition.truth & ~intended_truth) & where_flipped & releases[oldest]
         answer = "true" if becomes_true else "false"
-        name = names[0]
+        name = renamed_macros[0]
         message = f"hipify renames {name} to {hip_names[name]}, which makes this {answer} on ROCm {oldest.name}"
         suggestion = f"write `defined({name})` as `(defined({name}) && !defined({USE_ROCM}))`"
         yield branch_problem(file, branch, message, suggestion)
 
 
 def _compares_toolkit_version(condition: Term) -> bool:
+    """Tell whether a condition uses the value of a CUDA or ROCm version macro, and not only `defined` of one."""
     for atom in condition.atoms():
         if any(macro.follows == "toolkit" for macro in atom.versions.values()):
             return True
@@ -64,6 +71,7 @@ def _must_be_hipified(file: CheckedFile) -> bool:
     """
     if file.path.endswith((".cu", ".cuh")):
         return True
+    # Any other file needs hipify if ROCm would otherwise compile a use of CUDA's API.
     space = file.project.space
     without_hipify = space.backends[ROCM] & ~space.hipified
     for use in _USES_CUDA.finditer(file.scope.source.text):
@@ -72,10 +80,10 @@ def _must_be_hipified(file: CheckedFile) -> bool:
     return False
 
 
-def _truth_if_undefined(term: Term, names: list[str]) -> Truth:
+def _truth_if_undefined(term: Term, renamed_macros: list[str]) -> Truth:
     """Compute where a term would be true if `defined()` were false for these macros, as its author expects on ROCm."""
     if term.args:
-        return connect(term.op, (_truth_if_undefined(arg, names) for arg in term.args))
-    if term.atom and term.atom.tested in names:
+        return connect(term.op, (_truth_if_undefined(arg, renamed_macros) for arg in term.args))
+    if term.atom and term.atom.tested in renamed_macros:
         return NEVER
     return term.truth

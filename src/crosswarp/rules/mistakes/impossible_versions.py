@@ -1,7 +1,11 @@
 """The rule `impossible-version`: a version macro is compared with a number that it never has.
 
 Each macro has its own encoding. CUDA 12.4 is 12040, and ROCm 6.3 is 60300. Someone who mixes them up writes
-`CUDA_VERSION >= 120400`, which asks for CUDA 120.40.
+`CUDA_VERSION >= 120400`, which asks for CUDA 120.40, and so is never true.
+
+The rule decodes the number with the macro's own encoding, and reports it if the result is no plausible version. It
+then tries the other common encodings, to suggest the release that was meant: here `CUDA_VERSION >= 12040`.
+A macro's `weights` are its encoding: its value is the sum of the major, minor and patch, each times its weight.
 """
 
 from collections.abc import Iterator
@@ -17,7 +21,7 @@ from crosswarp.rules.readers import conditions_in
 _ENCODINGS = ((1000, 10), (10000, 100), (1000, 100), (100, 1), (100, 10), (10, 1), (10**7, 10**5), (1, 0))
 _HIGHEST_MINOR = 19  # a higher minor version is taken for a mistake
 _ANY_MINOR = 99  # `<= 11999` is a way to write "any 11"
-_ARCH_WEIGHT = 10  # __CUDA_ARCH__ is 800 for sm_80
+_MACRO_PER_SM = 10  # __CUDA_ARCH__ is 800 for sm_80
 _OLD_HIP_NUMBERS = range(100, 404)  # up to ROCm 4.2, which was 402, HIP_VERSION had three digits
 _FIRST_ROCM_WITH_LONG_NUMBER = (4, 3)
 
@@ -48,7 +52,9 @@ def _impossible_in(scope: Scope, term: Term, offset: int) -> list[Comparison]:
     for comparison, atom in atom_by_comparison.items():
         if _is_possible(comparison.macro, comparison.number):
             continue
-        if _may_have_own_encoding(scope, comparison.macro.name, atom, offset) or _is_valid_for_old_hip(comparison):
+        if _may_have_own_encoding(scope, comparison.macro.name, atom, offset) or _is_harmless_old_hip_number(
+            comparison
+        ):
             continue
         found.append(comparison)
     return found
@@ -57,7 +63,7 @@ def _impossible_in(scope: Scope, term: Term, offset: int) -> list[Comparison]:
 def _is_possible(macro: Macro, number: int) -> bool:
     """Tell whether a number reads as a past or plausible future version, in this macro's encoding."""
     if not macro.backend or not macro.weights or macro.is_part:
-        return True  # we only know the encodings of whole toolkit versions and of archs
+        return True  # not judged: torch's and libraries' macros, flags, and macros for just a minor or a patch
     if number <= 1:
         return True  # `> 0` and `>= 1` ask whether the macro is set
     if macro.follows == "arch":
@@ -77,12 +83,13 @@ def _is_possible(macro: Macro, number: int) -> bool:
 
 
 def _is_possible_arch(backend: Backend, number: int) -> bool:
+    """Tell whether a number is a plausible value of `__CUDA_ARCH__`, such as 800."""
     chips = {arch.number for arch in facts.arch_releases(backend)}
     if number in chips:
         return False  # such as 80 for sm_80, where 800 was meant
     # sm_10 was the first chip, and each new major adds 10 to a chip's number. Allow MAJORS_AHEAD future majors.
     first_implausible_chip = max(chips) + 10 * MAJORS_AHEAD
-    return 10 * _ARCH_WEIGHT <= number < first_implausible_chip * _ARCH_WEIGHT
+    return 10 * _MACRO_PER_SM <= number < first_implausible_chip * _MACRO_PER_SM
 
 
 def _decode(macro: Macro, number: int) -> tuple[int, int]:
@@ -95,7 +102,11 @@ def _decode(macro: Macro, number: int) -> tuple[int, int]:
 
 
 def _may_have_own_encoding(scope: Scope, name: str, atom: Atom, offset: int) -> bool:
-    """Tell whether the project gives its own values to a macro or its alias. The encoding is then unknown."""
+    """Tell whether the project gives its own values to a macro or to an alias of it. The encoding is then unknown.
+
+    An alias is a macro such as MY_CUDA in `#define MY_CUDA CUDA_VERSION`. If another branch has
+    `#define MY_CUDA 999999`, a comparison of MY_CUDA with 999999 is no mistake.
+    """
     aliases = [other for other in atom.expanded if (name,) in _definition_bodies(scope, other, offset)]
     # `#define NAME 0` is only a default, and `#define ALIAS NAME` keeps the encoding.
     harmless_bodies = {("0",), (name,)}
@@ -106,15 +117,16 @@ def _may_have_own_encoding(scope: Scope, name: str, atom: Atom, offset: int) -> 
 
 
 def _definition_bodies(scope: Scope, name: str, offset: int) -> set[Tokens]:
+    """Collect the replacement texts, as tokens, of the project's `#define`s of a name that may apply at `offset`."""
     return {meaning.body for meaning in scope.macro_state.at(name, offset) if isinstance(meaning, Definition)}
 
 
-def _is_valid_for_old_hip(comparison: Comparison) -> bool:
+def _is_harmless_old_hip_number(comparison: Comparison) -> bool:
     """Tell whether a comparison uses HIP_VERSION's old three-digit encoding, and need not be reported.
 
-    Guards are judged in the new encoding only. That is safe if the supported and downstream builds cover all of the old
-    releases, or none. If they cover only some, the guard could be misjudged. It is then reported, because `--fix` never
-    edits a guard with a mistake.
+    `HIP_VERSION >= 305` was right up to ROCm 4.2, but we evaluate guards only in the later, longer encoding. That is
+    safe if the supported and downstream builds cover all of the old releases, or none. If they cover only some, the
+    guard could be misjudged. It is then reported, because `--fix` never edits a guard that is reported as a mistake.
     """
     if comparison.macro.name != "HIP_VERSION" or comparison.number not in _OLD_HIP_NUMBERS:
         return False
@@ -130,7 +142,7 @@ def _message(comparison: Comparison) -> str:
     macro = comparison.macro
     assert macro.backend
     if macro.follows == "arch":
-        decoded_version = f"sm_{comparison.number // _ARCH_WEIGHT}"
+        decoded_version = f"sm_{comparison.number // _MACRO_PER_SM}"
     else:
         major, minor = _decode(macro, comparison.number)
         decoded_version = f"{macro.backend.label} {major}"
@@ -147,7 +159,7 @@ def _suggestion(comparison: Comparison) -> str | None:
     if macro.follows == "arch":
         for arch in facts.arch_releases(macro.backend):
             if comparison.number in (arch.number, arch.number * 100):  # 80 or 8000 for sm_80
-                return f"{start} {arch.number * _ARCH_WEIGHT}, which is {arch.name}"
+                return f"{start} {arch.number * _MACRO_PER_SM}, which is {arch.name}"
         return None
     for major_weight, minor_weight in _ENCODINGS:
         for release in facts.releases(macro.backend):

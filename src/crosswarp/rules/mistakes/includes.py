@@ -1,6 +1,12 @@
 """The rules `missing-include` and `late-include`: a macro is tested where its header has not been included.
 
-An undefined macro counts as 0 in `#if`, so the guarded code is silently left out.
+CUDA_VERSION comes from <cuda.h>. Without that header, `#if CUDA_VERSION >= 12040` is false on every CUDA, because an
+undefined macro counts as 0, and the compiler gives no error.
+
+- `missing-include`: no header above the guard can define the macro.
+- `late-include`: the file does include the header, but only below the guard.
+
+An include that we can't resolve may define anything, so a guard below one is never reported.
 """
 
 from collections.abc import Iterable, Iterator
@@ -39,7 +45,8 @@ def check_late(file: CheckedFile) -> Iterator[Problem]:
 def _surely_undefined(scope: Scope, branch: Branch) -> list[Macro]:
     """List the version macros that a branch tests and that can't be defined there.
 
-    We can be sure only in a file that nothing includes, and whose own includes are all known.
+    We can be sure only in a source file that nothing includes, and whose own includes are all known. In a header,
+    the file that includes it may have defined the macro first.
     """
     if not scope.path.endswith(files.COMPILED):
         return []
@@ -48,10 +55,11 @@ def _surely_undefined(scope: Scope, branch: Branch) -> list[Macro]:
     found = []
     for name in _tested_names(scope, branch):
         macro = project.macros.get(name)
-        if not macro or not macro.headers or not _needs_header(scope, macro, offset):
+        if not macro or not macro.headers or not _comes_only_from_header(scope, macro, offset):
             continue
         if _may_have_included(scope, _toolkit_headers_defining(scope, macro), offset):
             continue
+        # A CUDA macro is undefined on ROCm with or without the header, so only its own backend (`home`) counts.
         is_tested_on_own_backend = may(scope.tested(branch)) & macro.home & scope.passes
         if is_tested_on_own_backend and not project.index.is_included(scope.path):
             found.append(macro)
@@ -75,21 +83,25 @@ def _late_include(scope: Scope, branch: Branch, name: str) -> Directive | None:
     offset = branch.directive.start
 
     macro = project.macros.get(name)
-    if macro and _needs_header(scope, macro, offset):
+    if macro and _comes_only_from_header(scope, macro, offset):
+        # It is a toolkit's macro, so look for one of the toolkit's headers that define it.
         wanted_definition = Wanted(headers=macro.headers)
         defining_headers = _toolkit_headers_defining(scope, macro)
     elif project.is_derived(name) and not macro_state.changes(name):
-        # It is the project's own macro, which a header derives from a version.
+        # It is the project's own macro, such as `#define HAS_FP8 (CUDA_VERSION >= 11080)`, and this file doesn't define
+        # or undefine it. So look for a header of the project that defines it.
         wanted_definition = Wanted(name)
         defining_headers = project.index.definers(name)
     else:
         return None
 
     end_of_file = len(scope.source.text)
-    if macro_state.provided(wanted_definition, offset) or not macro_state.provided(wanted_definition, end_of_file):
-        return None
+    if macro_state.provided(wanted_definition, offset):
+        return None  # an include above the guard defines it
+    if not macro_state.provided(wanted_definition, end_of_file):
+        return None  # no include defines it for certain
     if _may_have_included(scope, defining_headers, offset):
-        return None
+        return None  # an include above the guard may define it
     for include, target in zip(macro_state.includes, macro_state.targets, strict=True):
         # `target.sure` is the header that the include resolves to, or None if that is uncertain.
         if include.start <= branch.chain.endif.start or not target.sure:
@@ -99,7 +111,7 @@ def _late_include(scope: Scope, branch: Branch, name: str) -> Directive | None:
     return None
 
 
-def _needs_header(scope: Scope, macro: Macro, offset: int) -> bool:
+def _comes_only_from_header(scope: Scope, macro: Macro, offset: int) -> bool:
     """Tell whether this is a version macro that only a header defines: not the compiler, the build or the project."""
     return bool(macro.follows) and not macro.always and not scope.macro_state.redefinitions(macro.name, offset)
 

@@ -1,6 +1,7 @@
 """The rule `misspelled-macro`: a directive tests a near miss of a version or arch macro, such as `__CUDA_ARCH`.
 
-A near miss is a name that is one typo away from a real macro. Nothing defines it, so it counts as 0 in every build.
+A near miss is a name that differs from a real macro only in underscores, case or one typo, such as `CUDA_VERISON`.
+Nothing defines it, so it counts as 0 in every build, and the compiler gives no error.
 """
 
 import re
@@ -32,13 +33,13 @@ def check(file: CheckedFile) -> Iterator[Problem]:
         return
     scope = file.scope
     for chain in scope.source.chains:
-        # Skip the chains that were checked above, and those that are never compiled.
+        # Skip the version guards, which were checked above, and the chains inside a branch that is never compiled.
         if tests_version(scope, chain) or not scope.taken(chain.parent):
             continue
         for branch in branches_with_condition(chain):
             for problem in _problems_in(file, branch):
-                # `about` would stop the guards nested in this chain from being judged. This chain is no version guard,
-                # so they can still be judged.
+                # `guards` leaves alone all the code under the branch that `about` names. That is needed only for a
+                # version guard with a mistake, so clear it: the guards nested in this chain can still be judged.
                 yield replace(problem, about=None)
 
 
@@ -67,7 +68,7 @@ def _find_near_misses(project: Project) -> dict[str, str]:
     near_misses = {}
     for word in sorted(filter(_CANDIDATE.fullmatch, tested_words)):
         if project.macros.get(word):
-            continue
+            continue  # a real macro of the toolchain
         intended_name = _intended_macro(word)
         if intended_name and not may_be_defined(project, word):
             near_misses[word] = intended_name
@@ -108,10 +109,11 @@ def _is_within_one_typo(word: str, correct: str) -> bool:
     word = word[prefix_length:]
     correct = correct[prefix_length:]
     if not word or not correct:
-        return True
+        return True  # they are equal, or one has an extra letter at the end
     is_swapped = word[:2] == correct[:2][::-1] and word[2:] == correct[2:]
     if is_swapped:
         return True
+    # UCDA_VERSION, a swap, was accepted above. Any other change so early makes a different name, like CUB_VERSION.
     if prefix_length < _PRODUCT_LETTERS:
         return False
     is_added = word[1:] == correct

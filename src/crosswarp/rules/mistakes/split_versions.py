@@ -1,8 +1,12 @@
 """The rule `split-version`: the major and the minor version are each compared with a bound, independently.
 
-`MAJOR >= 12 && MINOR >= 4` is meant as "12.4 or later", but 13.0 fails it. In a correct test, the bound on the minor
-affects the result for just one major. So the rule tries each major in turn, and reports the test if the minor affects
-the result for two or more.
+`MAJOR >= 12 && MINOR >= 4` is meant as "12.4 or later", but 13.0 fails it. The correct test is
+`MAJOR > 12 || (MAJOR == 12 && MINOR >= 4)`. There the minor affects the result only if the major is 12, whereas in the
+wrong test it does so for 12, 13 and every later major.
+
+So the rule tries each major in turn, and reports the test if the minor affects the result for two or more. It works on
+formulas (see formulas.py), so that one algorithm serves `#if`, C++ code, Python and CMake. A leaf's `axis` says whose
+version it compares: CUDA's, ROCm's or torch's.
 """
 
 from collections.abc import Iterator
@@ -38,14 +42,18 @@ class _SplitTest(Struct, frozen=True, kw_only=True):
     """A bound on a minor that matters for several majors, and the version that its author meant."""
 
     label: str
-    """The product whose version is tested, such as "CUDA"."""
+    """Whose version is tested, such as "CUDA"."""
     major_name: str
+    """The macro or variable that holds the major, for the suggestion."""
     minor_test: PartComparison
     major: int
     minor: int
-    """With `major`, the first version on the newer side of the bound."""
+    """`major.minor` is the first version on the newer side of the intended bound: 12.4 for "12.4 or later"."""
     misjudges_later_majors: bool
-    """True if the test is wrong for the majors after `major`. False if it is wrong for those before."""
+    """True if the test is wrong for the majors after `major`, as `MAJOR >= 12 && MINOR >= 4` is for 13.0.
+
+    False if it is wrong for earlier majors, as `MAJOR > 12 || MINOR >= 4` is for 11.4.
+    """
 
     def message(self) -> str:
         """Name a version that the test gets wrong."""
@@ -84,6 +92,7 @@ def check(file: CheckedFile) -> Iterator[Problem]:
 
 
 def _uses_minor(term: Term) -> bool:
+    """Tell whether a condition compares a minor or a patch macro. Only such a condition can be a split test."""
     for atom in term.atoms():
         if any(macro.is_part for macro in atom.versions.values()):
             return True
@@ -91,7 +100,10 @@ def _uses_minor(term: Term) -> bool:
 
 
 def _conditions_around(scope: Scope, branch: Branch) -> list[Formula]:
-    """List what is known whenever a branch is evaluated: enclosing conditions are true, and earlier branches false."""
+    """List what is known whenever a branch is evaluated: enclosing conditions are true, and earlier branches false.
+
+    With these, `#if MINOR >= 4` is found to be a split test if it is nested in `#if MAJOR >= 12`.
+    """
     context = []
     current: Branch | None = branch
     while current:
@@ -109,9 +121,11 @@ def _branch_formula(scope: Scope, branch: Branch) -> Formula:
     offset = branch.directive.start
 
     def only_definition(name: str, called: bool) -> Definition | None:
+        """Return a macro's `#define` if just one can be in effect here. Otherwise `expand` leaves the macro alone."""
         found = [meaning for meaning in scope.macro_state.at(name, offset, called) if isinstance(meaning, Definition)]
         return found[0] if len(found) == 1 else None
 
+    # `AT_LEAST(12, 4)` is a single leaf that uses two version macros. Expanding it shows their separate comparisons.
     macro_hides_both_parts = any(atom.expanded and len(atom.versions) > 1 for atom in condition.atoms())
     if macro_hides_both_parts:
         # If the expansion fails, use the condition as it is written.
@@ -130,7 +144,7 @@ def _term_formula(term: Term) -> Formula:
     if not term.atom or not term.atom.versions:
         return Formula(_NO_TEXT)
     first_macro = next(iter(term.atom.versions.values()))
-    return Formula(_NO_TEXT, axis=first_macro.axis, part=part_comparison(term))
+    return Formula(_NO_TEXT, axis=first_macro.axis, major_or_minor=part_comparison(term))
 
 
 def _split_tests(formula: Formula, context: list[Formula], required: int) -> Iterator[_SplitTest]:
@@ -141,10 +155,12 @@ def _split_tests(formula: Formula, context: list[Formula], required: int) -> Ite
     """
     formula_in_context = Formula(_NO_TEXT, AND, (formula, *context))
     for leaf in formula.leaves():
-        minor_test = leaf.part
+        minor_test = leaf.major_or_minor
         axis = leaf.axis
-        if not axis or not minor_test or not minor_test.is_minor or minor_test.op in EQUALITIES:
+        if not (axis and minor_test and minor_test.is_minor):
             continue
+        if minor_test.op in EQUALITIES:
+            continue  # `MINOR == 4` is no bound
         minor = minor_test.number
         if minor_test.op in (">", "<="):
             minor += 1  # `> 3` is the same bound as `>= 4`
@@ -152,12 +168,14 @@ def _split_tests(formula: Formula, context: list[Formula], required: int) -> Ite
         # A bound of 0 on the minor has no effect, and without a bound on the major the test is not split.
         if minor <= 0 or not major_bounds:
             continue
-        if any(other.part is None for other in _leaves_about(formula, axis)):
+        if any(other.major_or_minor is None for other in _leaves_on_axis(formula, axis)):
             continue  # a comparison of the whole version may make up for the split
 
-        majors = [major for major in _MAJORS if _leaf_matters(formula_in_context, leaf, axis, major)]
+        majors = [major for major in _MAJORS if _leaf_can_decide(formula_in_context, leaf, axis, major)]
         if len(majors) < 2:
             continue
+        # `MAJOR >= 12 && MINOR >= 4` gives the majors 12, 13, ..., and the author meant the first of them.
+        # `MAJOR > 12 || MINOR >= 4` gives 0, 1, ..., 12, and the author meant the last.
         misjudges_later_majors = majors[-1] == _MAJORS[-1]
         major = majors[0] if misjudges_later_majors else majors[-1]
         # Later majors will be released, so always report those. Earlier majors matter only if one is supported.
@@ -172,40 +190,45 @@ def _split_tests(formula: Formula, context: list[Formula], required: int) -> Ite
             )
 
 
-def _is_about(leaf: Formula, axis: Axis) -> bool:
+def _compares_axis(leaf: Formula, axis: Axis) -> bool:
     return leaf.axis is not None and leaf.axis.label == axis.label
 
 
-def _leaves_about(formula: Formula, axis: Axis) -> list[Formula]:
-    return [leaf for leaf in formula.leaves() if _is_about(leaf, axis)]
+def _leaves_on_axis(formula: Formula, axis: Axis) -> list[Formula]:
+    return [leaf for leaf in formula.leaves() if _compares_axis(leaf, axis)]
 
 
 def _bounds_on_major(formula: Formula, axis: Axis) -> list[PartComparison]:
+    """List the comparisons such as `MAJOR >= 12` in a formula. `MAJOR == 12` is no bound."""
     bounds = []
-    for leaf in _leaves_about(formula, axis):
-        if leaf.part and not leaf.part.is_minor and leaf.part.op not in EQUALITIES:
-            bounds.append(leaf.part)
+    for leaf in _leaves_on_axis(formula, axis):
+        if leaf.major_or_minor and not leaf.major_or_minor.is_minor and leaf.major_or_minor.op not in EQUALITIES:
+            bounds.append(leaf.major_or_minor)
     return bounds
 
 
 def _has_older_major(axis: Axis, required: int, major: int) -> bool:
+    """Tell whether a supported or downstream build has a version whose major is below `major`."""
     return any(mask & required and span.first[0] < major for span, mask in axis.steps.items())
 
 
-def _leaf_matters(formula: Formula, leaf: Formula, axis: Axis, major: int) -> bool:
-    """Tell whether one leaf can still change a formula's answer once the major is known."""
+def _leaf_can_decide(formula: Formula, leaf: Formula, axis: Axis, major: int) -> bool:
+    """Tell whether one leaf can still change a formula's answer once the major is known.
+
+    It can unless the major alone decides a node above it. In `MAJOR >= 12 && MINOR >= 4`, major 11 decides the `&&`.
+    """
     if not formula.args:
         return formula is leaf
     if _answer_for_major(formula, axis, major) is not None:
         return False
-    return any(_leaf_matters(arg, leaf, axis, major) for arg in formula.args)
+    return any(_leaf_can_decide(arg, leaf, axis, major) for arg in formula.args)
 
 
 def _answer_for_major(formula: Formula, axis: Axis, major: int) -> bool | None:
     """Evaluate a formula from the major alone. Return None if that is not enough."""
     if not formula.args:
-        part = formula.part
-        if part and not part.is_minor and _is_about(formula, axis):
+        part = formula.major_or_minor
+        if part and not part.is_minor and _compares_axis(formula, axis):
             return OPERATORS[part.op](major, part.number)
         return None
 
@@ -218,4 +241,4 @@ def _answer_for_major(formula: Formula, axis: Axis, major: int) -> bool | None:
         return None
     if formula.op == NOT:
         return not answers[0]
-    return all(answers)
+    return all(answers)  # what is left is an AND of only true operands, or an OR of only false ones

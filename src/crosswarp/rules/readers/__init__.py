@@ -1,6 +1,7 @@
 """Finds the version tests outside `#if`: in C++ code, Python and CMake.
 
-Each language has a reader module, which turns its tests into `VersionTest` values (see formulas.py) for the rules.
+A version test, or *condition*, is an expression such as `fast && CUDA_VERSION >= 12040`. Each language has a reader
+module, which turns its conditions into `VersionTest` values (see formulas.py) for the rules.
 A reader compiles large regexes on import, so it is imported only when a file needs it.
 """
 
@@ -12,6 +13,7 @@ from crosswarp.sources.script_names import CMAKE_ENDINGS
 def may_have_conditions(file: CheckedFile) -> bool:
     """Tell, without parsing a file, whether it may test a version outside its directives."""
     if file.is_c_family:
+        # The project's index has already noted which files may mention a version macro anywhere.
         if file.path not in file.project.index.naming_versions:
             return False
         from crosswarp.rules.readers import cpp

@@ -1,6 +1,8 @@
 """Reads the conditions of CMake's `if`, `elseif` and `while` that test a toolkit's or torch's version.
 
-Each condition becomes a formula (see formulas.py). `Trials` evaluates its comparisons for every version.
+`if(WIN32 AND CUDA_VERSION VERSION_LESS 12.4)` is split into tokens, and becomes a formula (see formulas.py): an AND
+with two leaves. Nothing is known about `WIN32`. For the comparison, we imitate CMake's operator on every CUDA version
+(see tabulation.py), and so learn the configurations in which it is true.
 """
 
 import re
@@ -12,13 +14,13 @@ from crosswarp.backends import CUDA, ROCM
 from crosswarp.preprocessor import Point, lexer
 from crosswarp.rules.checked_file import CheckedFile
 from crosswarp.rules.formulas import AND, NOT, OPERATORS, OR, Formula, PartComparison, Syntax, VersionTest, mirrored
-from crosswarp.rules.readers.trials import TORCH, Trials, padded
+from crosswarp.rules.readers.tabulation import TORCH, Tabulator, padded
 
 
 class _VersionVariable(Struct, frozen=True):
     """Describes a version variable that CMake or a package sets."""
 
-    product: str
+    software: str
     """Whose version it holds: a backend's name, or TORCH."""
     length: int
     """How many numbers it has: 2 for 12.4, and 3 for 12.4.131."""
@@ -37,21 +39,22 @@ _VARIABLES = {
     "Torch_VERSION": _VersionVariable(TORCH, 3),
     "TORCH_VERSION": _VersionVariable(TORCH, 3),
 }
-_OPS = {"LESS": "<", "LESS_EQUAL": "<=", "GREATER": ">", "GREATER_EQUAL": ">=", "EQUAL": "=="}
-_SYNTAX = Syntax("AND", "OR", "NOT ", {op: word for word, op in _OPS.items()})
+_SYMBOL_BY_WORD = {"LESS": "<", "LESS_EQUAL": "<=", "GREATER": ">", "GREATER_EQUAL": ">=", "EQUAL": "=="}
+_SYNTAX = Syntax("AND", "OR", "NOT ", {op: word for word, op in _SYMBOL_BY_WORD.items()})
 
 # An operator's prefix says how it compares its two sides.
 _AS_VERSIONS = "VERSION_"
 _AS_STRINGS = "STR"
 _AS_NUMBERS = ""  # plain `LESS` has no prefix
 # `VERSION_LESS`, `STREQUAL` or `GREATER`.
-_OPERATOR = re.compile(rf"(?P<prefix>{_AS_VERSIONS}|{_AS_STRINGS}|{_AS_NUMBERS})(?P<word>{'|'.join(_OPS)})")
+_OPERATOR = re.compile(rf"(?P<prefix>{_AS_VERSIONS}|{_AS_STRINGS}|{_AS_NUMBERS})(?P<word>{'|'.join(_SYMBOL_BY_WORD)})")
 # `CUDA_VERSION` or `${HIP_VERSION_MAJOR}`.
 _VARIABLE = re.compile(rf"(?:\$\{{)?(?P<base>{'|'.join(_VARIABLES)})(?:_(?P<part>MAJOR|MINOR))?\}}?")
 # `12`, `12.4` or `6.2.41134`. A number like 60200 is not matched: the project then uses its own encoding.
 _VERSION = re.compile(r"[0-9]{1,2}(?:\.[0-9]{1,6}){0,2}")
 
-# `"text"` or `[==[text]==]`. If it is never closed, it runs to the end of the file.
+# The possessive forms `++`, `*+` and `(?>...)` below only prevent slow backtracking.
+# A string: `"text"`, or `[==[text]==]` with equally many `=` at both ends. An unclosed one runs to the end of the file.
 _QUOTED = r'"(?>[^"\\]++|\\.)*+"?|\[(?P<level>=*+)\[.*?(?:\](?P=level)\]|\Z)'
 # `#[==[text]==]` or `# text`.
 _COMMENT = r"#\[(?P<depth>=*+)\[.*?(?:\](?P=depth)\]|\Z)|#[^\n]*+"
@@ -59,8 +62,9 @@ _COMMENT = r"#\[(?P<depth>=*+)\[.*?(?:\](?P=depth)\]|\Z)|#[^\n]*+"
 _COMMAND = re.compile(rf"{_COMMENT}|{_QUOTED}|\\.|\n[ \t]*+(?P<name>(?i:if|elseif|while))[ \t]*+\(", re.DOTALL)
 # A token: a string, a parenthesis or a bare word. Comments match too, without the `token` group, so they are skipped.
 _TOKEN = re.compile(rf'{_COMMENT}|(?P<token>{_QUOTED}|[()]|(?>[^\s()#"\\]++|\\.)++)', re.DOTALL)
-# `message(FATAL_ERROR`, after any space and comments.
-_STOPS_BUILD = re.compile(r"(?>\s|#[^\n]*+)*+(?i:message)\s*\(\s*(?:FATAL|SEND)_ERROR")
+# `message(FATAL_ERROR` or `message(SEND_ERROR`, after any space and comments. An `if` whose body starts so rejects
+# unsupported versions. It is meant to be false on all supported ones, so it is never reported as dead.
+_ERROR_MESSAGE = re.compile(r"(?>\s|#[^\n]*+)*+(?i:message)\s*\(\s*(?:FATAL|SEND)_ERROR")
 _DEPTH_CHANGE = {"(": 1, ")": -1}
 
 
@@ -72,7 +76,7 @@ def read_conditions(file: CheckedFile) -> list[VersionTest]:
     # Prepend a newline, because _COMMAND expects one before each command. The count of newlines before an offset is
     # then also its line number. `text_start` skips a byte order mark.
     text = "\n" + text[lexer.text_start(text) :]
-    trials = Trials(file.project, tests_torch="TORCH_VERSION" in text.upper())
+    tabulator = Tabulator(file.project, mentions_torch_version="TORCH_VERSION" in text.upper())
 
     conditions: list[VersionTest] = []
     position = 0
@@ -88,22 +92,26 @@ def read_conditions(file: CheckedFile) -> list[VersionTest]:
         tokens, position = _read_arguments(text, position)
         if not any(_VARIABLE.fullmatch(token.strip('"')) for token in tokens):
             continue
+        # Count only the lines since the last condition, so that the file is scanned once.
         line += text.count("\n", counted_to, command.end())
         counted_to = command.end()
         conditions.append(
             VersionTest(
-                formula=_formula(tokens, trials),
+                formula=_formula(tokens, tabulator),
                 line=line,
                 source=_quote(text, command.start(), position),
                 syntax=_SYNTAX,
-                space=trials.space,
-                may_be_dead=not _STOPS_BUILD.match(text, position),
+                space=tabulator.space,
+                may_be_dead=not _ERROR_MESSAGE.match(text, position),
             )
         )
 
 
 def _read_arguments(text: str, start: int) -> tuple[list[str], int]:
-    """Return a command's tokens, and the offset after its closing bracket. An unclosed command has no tokens."""
+    """Return a command's tokens, and the offset after its closing bracket. An unclosed command has no tokens.
+
+    `start` is just after the command's `(`. `if(NOT (A OR B))` gives NOT, `(`, A, OR, B and `)`.
+    """
     tokens: list[str] = []
     depth = 1
     for match in _TOKEN.finditer(text, start):
@@ -125,19 +133,20 @@ def _quote(text: str, start: int, end: int) -> str:
     return lexer.readable(text[start:line_end]).replace("\r", "").strip()
 
 
-def _formula(tokens: list[str], trials: Trials) -> Formula:
+def _formula(tokens: list[str], tabulator: Tabulator) -> Formula:
     """Parse a condition. Whatever we don't understand becomes a leaf about which nothing is known."""
+    # The text for messages: the tokens NOT, `(`, A and `)` are written as `NOT (A)`.
     text = lexer.readable(" ".join(tokens)).replace("( ", "(").replace(" )", ")")
     connectives = _top_level_connectives(tokens)
     if connectives:
-        return _joined(text, tokens, connectives, trials)
+        return _and_or_formula(text, tokens, connectives, tabulator)
     if tokens[:1] == ["NOT"]:
-        return Formula(text, NOT, (_formula(tokens[1:], trials),))
+        return Formula(text, NOT, (_formula(tokens[1:], tabulator),))
     if tokens[:1] == ["("] and tokens[-1] == ")":
-        return _formula(tokens[1:-1], trials)
+        return _formula(tokens[1:-1], tabulator)
     if len(tokens) == 3:
         left, operator, right = tokens
-        return _comparison(text, left, operator, right, trials)
+        return _comparison(text, left, operator, right, tabulator)
     return Formula(text)
 
 
@@ -152,31 +161,34 @@ def _top_level_connectives(tokens: list[str]) -> list[int]:
     return positions
 
 
-def _joined(text: str, tokens: list[str], connectives: list[int], trials: Trials) -> Formula:
+def _and_or_formula(text: str, tokens: list[str], connectives: list[int], tabulator: Tabulator) -> Formula:
     """Parse operands that are joined by AND and OR. `connectives` are the positions of those words in `tokens`."""
     is_mixed = len({tokens[position] for position in connectives}) > 1
     if is_mixed:
         if len(connectives) > 2:
-            return Formula(f"({text})")  # give up, because CMake doesn't document how it groups a longer mix
+            # Give up, because CMake doesn't document how it groups a longer mix. The parentheses keep the text
+            # together if it becomes part of a suggestion.
+            return Formula(f"({text})")
         # AND and OR have equal precedence: `a OR b AND c` is `(a OR b) AND c`. So split at the last one.
         connectives = connectives[-1:]
 
     operands = []
     start = 0
     for end in (*connectives, len(tokens)):
-        operands.append(_formula(tokens[start:end], trials))
+        operands.append(_formula(tokens[start:end], tabulator))
         start = end + 1
     op = AND if tokens[connectives[-1]] == "AND" else OR
     return Formula(text, op, tuple(operands))
 
 
-def _comparison(text: str, left: str, operator_token: str, right: str, trials: Trials) -> Formula:
+def _comparison(text: str, left: str, operator_token: str, right: str, tabulator: Tabulator) -> Formula:
     """Parse a comparison such as `CUDA_VERSION VERSION_LESS 12.4`, with the variable on either side."""
     operator = _OPERATOR.fullmatch(operator_token)
     if not operator:
         return Formula(text)
     prefix = operator["prefix"]
-    op = _OPS[operator["word"]]
+    op = _SYMBOL_BY_WORD[operator["word"]]
+    # Put the variable on the left: `12.4 LESS CUDA_VERSION` becomes `CUDA_VERSION GREATER 12.4`.
     if _VERSION.fullmatch(left.strip('"')):
         left, right = right, left
         op = mirrored(op)
@@ -184,31 +196,33 @@ def _comparison(text: str, left: str, operator_token: str, right: str, trials: T
     literal = right.strip('"')
     if not variable or not _VERSION.fullmatch(literal):
         return Formula(text)
-    # Ordering versions as strings is a mistake. Attach the corrected test, for the rule `string-version`.
+    # STRLESS and its like are a mistake, because as strings "9.0" is above "12.4". Such a test is not evaluated.
+    # The rule `string-version` reports it, and suggests this fix.
     if prefix == _AS_STRINGS and op != "==":
-        return Formula(text, as_versions=text.replace(operator_token, _AS_VERSIONS + operator["word"]))
+        return Formula(text, string_order_fix=text.replace(operator_token, _AS_VERSIONS + operator["word"]))
 
     def holds_for(value: str) -> bool:
         return OPERATORS[op](_comparable(value, prefix), _comparable(literal, prefix))
 
     def evaluate(version: Point | None) -> bool | None:
+        """Give CMake's answer for a version, or for a build without the toolkit (None). Return None for an error."""
         if version:
-            return holds_for(_value_of(variable, version))
+            return holds_for(_variable_text(variable, version))
         if left.startswith("$"):
-            return None  # an unset variable that is expanded without quotes leaves a syntax error
+            return None  # an unset `${CUDA_VERSION}` without quotes vanishes, which leaves a syntax error
         # The toolkit is absent, so the variable is unset. VERSION_ operators treat it as 0, and the others are false.
         return prefix == _AS_VERSIONS and holds_for("0")
 
     name = variable[0].strip("${}")
-    part = None
+    major_or_minor = None
     if variable["part"] and literal.isdigit():
-        part = PartComparison(name, variable["part"] == "MINOR", op, int(literal))
-    leaf = trials.leaf(text, _VARIABLES[variable["base"]].product, evaluate)
-    return replace(leaf, presence=f"DEFINED {name}", part=part)
+        major_or_minor = PartComparison(name, variable["part"] == "MINOR", op, int(literal))
+    leaf = tabulator.make_leaf(text, _VARIABLES[variable["base"]].software, evaluate)
+    return replace(leaf, presence_test=f"DEFINED {name}", major_or_minor=major_or_minor)
 
 
-def _value_of(variable: re.Match[str], version: Point) -> str:
-    """Return the text that a variable holds when its product has this version."""
+def _variable_text(variable: re.Match[str], version: Point) -> str:
+    """Return a variable's text for a version. For 12.4.131, CUDA_VERSION is "12.4" and CUDA_VERSION_MINOR is "4"."""
     if variable["part"] == "MAJOR":
         return str(version[0])
     if variable["part"] == "MINOR":

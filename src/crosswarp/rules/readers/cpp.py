@@ -1,7 +1,13 @@
-"""Reads the C++ expressions that name a version macro, in code and in the bodies of macros.
+"""Finds the C++ expressions that name a version macro outside `#if`: in code, and in the bodies of macros.
 
-Each becomes a formula (see formulas.py). Only the condition of an `if` or an `if constexpr` can be reported as dead.
-Any other expression is only checked for mistakes.
+`if (fast && CUDA_VERSION >= 12040)` becomes a formula (see formulas.py): an AND with two leaves. Nothing is known about
+`fast`. The comparison is evaluated by our preprocessor, as if it stood in an `#if` on that line.
+
+Only the condition of an `if` or an `if constexpr` can be reported as dead. Any other expression, such as the one in
+`bool is_new = CUDA_VERSION >= 12040;`, is only checked for mistakes.
+
+There is no C++ parser here. Regexes search `code.text`, which is the source with its comments and literals replaced by
+spaces, so that offsets are the same in both.
 """
 
 import re
@@ -23,16 +29,17 @@ _IF = r"\bif\s*(?:constexpr\s*)?\("
 _ASSIGNMENT = r"(?<![<>=!])=(?!=)"  # an `=` that is no part of a comparison
 _LOOSER_THAN_OR = rf"[?,]|{_ASSIGNMENT}"  # the operators with lower precedence than `||`
 _CONNECTIVES = {OR: r"\|\||\bor\b", AND: r"&&|\band\b"}  # lowest precedence first
-# The tokens at which an expression starts or ends.
+# The tokens at which an expression starts or ends, like the `=` and the `?` in `n = CUDA_VERSION > 12000 ? 2 : 1;`.
 _BOUNDARY = re.compile(rf"[;{{}},?:#]|{_ASSIGNMENT}|\breturn\b")
 _BRACKET = re.compile("[()]")
 # The name and the parameters after `#define`.
 _MACRO_HEAD = re.compile(r"\s*\w+(?:\([^)]*\))?")
 # Text that ends in the opening bracket of a call, like `check(`.
 _CALL_OPENING = re.compile(r"\w\s*\($")
-# `(` or `!(`, at the start of an expression.
+# `(`, `!(` or `not (`, at the start of an expression.
 _GROUP_OPENING = re.compile(r"\s*(?P<negation>!|not\b)?\s*\(")
-# The body of an `if` whose first statement throws, asserts or exits. Such a test is meant to be constant.
+# The body of an `if` whose first statement throws, asserts or exits. Such an `if` rejects unsupported versions. It is
+# meant to be false on all supported ones, so it is never reported as dead.
 _STOPS_PROGRAM = re.compile(r"[\s{]*(?:throw\b|static_assert\b|(?:std::)?(?:abort|exit)\s*\()")
 _MAX_DISTANCE = 400  # how many characters on each side of a macro are searched for the ends of its expression
 
@@ -55,7 +62,7 @@ def read_conditions(file: CheckedFile) -> list[VersionTest]:
         line = scope.source.line_at(expression.start)
         if not scope.may_compile(line):
             continue
-        after_bracket = expression.end + 1
+        after_bracket = expression.end + 1  # for an `if`, this is where its body starts
         conditions.append(
             VersionTest(
                 formula=reader.formula(expression.start, expression.end),
@@ -73,15 +80,15 @@ def may_name_version_in_code(file: CheckedFile) -> bool:
     """Tell, without lexing, whether a version macro occurs outside conditional directives and `//` comment lines."""
     data = file.data
     names = tuple(name.encode() for name in file.project.macros.version_names)
-    skipped_to = 0
+    ruled_out_to = 0
     for suffix in _VERSION_MACRO_END.finditer(data):
         # Skip a match in a line that was already ruled out, and a suffix of some other name.
-        if suffix.start() < skipped_to or not data.endswith(names, 0, suffix.end()):
+        if suffix.start() < ruled_out_to or not data.endswith(names, 0, suffix.end()):
             continue
         line = _LINE_WITHOUT_CODE.match(data, _logical_line_start(data, suffix.start()))
         if not line:
             return True
-        skipped_to = line.end()
+        ruled_out_to = line.end()
     return False
 
 
@@ -104,10 +111,10 @@ class _Reader:
 
     def expressions(self) -> Iterator[_Expression]:
         """Yield each `if` condition, and each other expression, that names a version macro."""
-        read_to = 0
+        previous_end = 0
         for match in re.finditer(f"(?P<if>{_IF})|{self._version_macro.pattern}", self.code.text):
             # Skip the macros inside the previous expression.
-            if match.start() < read_to:
+            if match.start() < previous_end:
                 continue
             directive = self.code.directive_at(match.start())
             # Other directives are not C++ code. `#if` has its own rules.
@@ -116,11 +123,13 @@ class _Reader:
             if match["if"]:
                 expression = self._if_condition(match.end() - 1)
             elif directive and directive.name.encode() in self.scope.project.index.tested:
-                continue  # this defines a macro that some `#if` tests, so the comparison is judged at that `#if`
+                # Such as `#define IS_NEW (CUDA_VERSION >= 12040)`, if the project has an `#if IS_NEW`. The comparison
+                # is then judged at that `#if`.
+                continue
             else:
                 expression = self._expression_around(match.start(), directive)
             if expression:
-                read_to = expression.end
+                previous_end = expression.end
                 yield expression
 
     def _if_condition(self, opening: int) -> _Expression | None:
@@ -140,6 +149,7 @@ class _Reader:
         start = max(offset - _MAX_DISTANCE, 0)
         end = min(offset + _MAX_DISTANCE, len(text))
         if define:
+            # Stay within the macro's replacement text: after its name and parameters, and before the directive's end.
             end = min(end, define.stop)
             head = _MACRO_HEAD.match(text, define.body)
             if head:
@@ -154,21 +164,28 @@ class _Reader:
         return self._within_brackets(start, end, offset)
 
     def _within_brackets(self, start: int, end: int, offset: int) -> _Expression:
-        """Narrow a range around `offset`, so that it crosses no unpaired parenthesis, and stays inside a call's."""
+        """Narrow the range from `start` to `end`, so that the expression around the macro at `offset` stands alone.
+
+        With V for the macro:
+        - in `check(V > 1) && b`, the macro is an argument of a call, so the result is `V > 1`;
+        - in `(V > 1) && b`, the parentheses only group, so the result is the whole range;
+        - in `a) + V > 1`, `V > 1) + a` and `f(V > 1`, the result ends or starts at the unpaired parenthesis.
+        """
         text = self.code.text
         open_groups: list[int] = []  # a stack, with the offset after each `(` that is not closed yet
         for bracket in _BRACKET.finditer(text, start, end):
             if bracket[0] == "(":
                 open_groups.append(bracket.end())
-            elif open_groups:
+            elif open_groups:  # a `)` whose `(` is in the range
                 content_start = open_groups.pop()
                 holds_offset = content_start <= offset < bracket.start()
                 if holds_offset and _CALL_OPENING.search(text[start:content_start]):
                     return _Expression(content_start, bracket.start())
             elif bracket.start() < offset:
-                start = bracket.end()  # its `(` is before the range, so start after the `)`
-            else:
+                start = bracket.end()  # an unpaired `)` before the macro
+            else:  # an unpaired `)` after the macro
                 return _Expression(start, bracket.start())
+        # Start after the last unpaired `(` that comes before the macro.
         for content_start in open_groups:
             if content_start <= offset:
                 start = max(start, content_start)
@@ -178,6 +195,7 @@ class _Reader:
         """Parse an expression. Whatever we don't understand becomes a leaf about which nothing is known."""
         code = self.code
         text = self._on_one_line(start, end)
+        # In `a ? b : c || d`, the top operator is not the `||`, so splitting there would be wrong.
         if len(code.split(start, end, _LOOSER_THAN_OR)) > 1:
             return Formula(text)
         for op, separator in _CONNECTIVES.items():
@@ -188,6 +206,7 @@ class _Reader:
         bare_code = code.text[start:end].rstrip()  # with no comments or literals
         last = start + len(bare_code) - 1
         group = _GROUP_OPENING.match(bare_code)
+        # `(a)` or `!(a)`, where one pair of parentheses encloses everything. `(a) < (b)` is not of this form.
         if group and code.closing(start + group.end() - 1) == last:
             inner = self.formula(start + group.end(), last)
             if group["negation"]:
@@ -203,7 +222,10 @@ class _Reader:
         return " ".join(lexer.readable(lexer.unsplice(without_comments)).split())
 
     def _comparison(self, text: str, bare_code: str, offset: int) -> Formula:
-        """Make the leaf for a comparison, by evaluating it as if it stood in an `#if`."""
+        """Make the leaf for a comparison, by evaluating it as if it stood in an `#if`.
+
+        `text` is for messages, and `bare_code` is the same source without comments and literals.
+        """
         scope = self.scope
         term = scope.evaluate(bare_code, offset)
         atoms = term.atoms()
@@ -212,21 +234,22 @@ class _Reader:
             return Formula(text)
 
         where_compiled = scope.compiled_at(offset) & scope.viable_at(offset)
-        # `home` is the builds that have this version, and `elsewhere` the other builds that evaluate the comparison.
-        home = settled.domain(scope, macros, atoms, offset)
+        # For CUDA_VERSION, `with_version` is the CUDA builds in which the toolkit has defined the macro, and
+        # `without_version` is the other backends' builds that can compile the comparison.
+        with_version = settled.where_version_is_tested(scope, macros, atoms, offset)
         # Unlike `#if`, C++ code doesn't compile if a macro is undefined. So another backend can evaluate the comparison
         # only if it defines all the macros, as ROCm may after hipify.
-        elsewhere = where_compiled & ~settled.home(macros)
+        without_version = where_compiled & ~settled.home(macros)
         for macro in macros:
-            elsewhere &= is_defined(scope.macro_state.at(macro.name, offset))
+            without_version &= is_defined(scope.macro_state.at(macro.name, offset))
         # If the macro's own backend never compiles this line, there is no version to judge it by.
-        axis = macros[0].axis if may(home & where_compiled) else None
+        axis = macros[0].axis if may(with_version & where_compiled) else None
         return Formula(
             text,
             axis=axis,
             truth=term.truth,
-            home=home,
-            elsewhere=elsewhere,
-            part=part_comparison(term),
+            with_version=with_version,
+            without_version=without_version,
+            major_or_minor=part_comparison(term),
             cpp=PlacedTerm(term, offset),
         )

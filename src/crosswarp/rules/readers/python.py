@@ -1,7 +1,15 @@
-"""Reads Python's tests of `torch.version.cuda`, `torch.version.hip` and `torch.__version__`.
+"""Finds the conditions in a Python file that test `torch.version.cuda`, `torch.version.hip` or `torch.__version__`.
 
-For speed, the reader jumps from one mention of a version to the next, and parses only the statement that holds it.
-Each test becomes a formula (see formulas.py). PROBE is a made-up version, which shows what an expression computes.
+    major = int(torch.version.cuda.split(".")[0])
+    if slow or major < 12:
+
+This gives one `VersionTest`, on line 2. Its formula (see formulas.py) is an OR with two leaves: `slow`, about which
+nothing is known, and `major < 12`, which is true in the configurations with CUDA 11 or older. The steps are:
+
+1. Jump to the next mention of a version, or of a variable that holds one, such as `major` (python_names.py).
+2. Parse only the statement with that mention, because parsing whole files is slow (python_statements.py).
+3. Turn each comparison into a function of the version (python_values.py).
+4. Call that function for every version, to find the configurations in which it is true (tabulation.py).
 """
 
 import ast
@@ -18,14 +26,14 @@ from crosswarp.rules.readers.python_names import VersionNames
 from crosswarp.rules.readers.python_statements import LogicalLine, ParsedStatement, parse, statement_at
 from crosswarp.rules.readers.python_values import (
     COMPARISON_SYMBOLS,
-    PROBE,
-    PROBE_MAJOR,
-    PROBE_MINOR,
+    MARKER_MAJOR,
+    MARKER_MINOR,
+    MARKER_VERSION,
     PYTHON_ERRORS,
     CannotEvaluate,
     read_expression,
 )
-from crosswarp.rules.readers.trials import Trials
+from crosswarp.rules.readers.tabulation import Tabulator
 
 _SYNTAX = Syntax("and", "or", "not ")
 # A statement with none of these neither compares a version nor binds a name, and needs no parsing.
@@ -36,31 +44,32 @@ _LONGEST_QUOTE = 1000  # how many characters of source a finding shows, at most
 
 
 def read_conditions(file: CheckedFile) -> list[VersionTest]:
-    """List the tests in the statements that mention a version."""
+    """List the conditions in the statements that mention a version."""
     text = file.data.decode("utf-8-sig", errors="replace")
     text = text.replace("\r\n", "\n").replace("\r", "\n")
-    trials = Trials(file.project, tests_torch="__version__" in text)
-    return list(_Reader(text, trials).conditions())
+    tabulator = Tabulator(file.project, mentions_torch_version="__version__" in text)
+    return list(_Reader(text, tabulator).conditions())
 
 
 class _Reader:
     """Scans one file from top to bottom, and turns its version tests into formulas."""
 
-    def __init__(self, text: str, trials: Trials) -> None:
+    def __init__(self, text: str, tabulator: Tabulator) -> None:
         self._text = text
-        self._trials = trials
+        self._tabulator = tabulator
         self._names = VersionNames(text)
-        self._comparisons: dict[tuple[object, ...], Formula] = {}
+        self._leaf_cache: dict[tuple[object, ...], Formula] = {}
         """A cache, because test files repeat a comparison many times, and evaluating one for every version is slow."""
 
     def conditions(self) -> Iterator[VersionTest]:
-        position = 0
-        line = 1
+        """Yield the conditions in each statement that mentions a version."""
+        position = 0  # the offset of the first statement that has not been read
+        line = 1  # the line number at `position`
         while True:
             offset = self._names.next_mention(position)
             if offset is None:
                 return
-            self._names.move_to(offset)
+            self._names.forget_out_of_scope(offset)
             statement = statement_at(self._text, position, offset)
             line += self._text.count("\n", position, statement.start)
             statement_text = self._text[statement.start : statement.end]
@@ -72,37 +81,44 @@ class _Reader:
             line += statement_text.count("\n") + 1
 
     def _conditions_in(self, parsed: ParsedStatement, statement: LogicalLine, first_line: int) -> Iterator[VersionTest]:
+        """Yield one statement's conditions. `first_line` is the number of the statement's first line in the file."""
+        # Findings quote the lines as written. The tree's columns refer to the parsed text, which has no indent.
         written_lines = self._text[statement.start : statement.end].split("\n")
         # `ast` counts columns in UTF-8 bytes, so keep these lines as bytes.
         parsed_lines = parsed.source.encode().split(b"\n")
-        may_be_dead = not self._enforces_support(parsed.tree, statement)
-        for test, is_asserted in _tests_in(parsed.tree):
-            source = "\n".join(written_lines[test.lineno - 1 : test.end_lineno]).strip()
+        # `assert major >= 12` and `if major < 12: raise ...` reject unsupported versions. They are meant to have one
+        # answer on all supported versions, so they are never reported as dead.
+        may_be_dead = not self._is_if_that_aborts(parsed.tree, statement)
+        for condition, is_asserted in _conditions_in_tree(parsed.tree):
+            source = "\n".join(written_lines[condition.lineno - 1 : condition.end_lineno]).strip()
             yield VersionTest(
-                formula=self._formula(test, parsed_lines),
-                line=first_line + test.lineno - 1,
+                formula=self._formula(condition, parsed_lines),
+                line=first_line + condition.lineno - 1,
                 source=source[:_LONGEST_QUOTE],
                 syntax=_SYNTAX,
-                space=self._trials.space,
+                space=self._tabulator.space,
                 may_be_dead=may_be_dead and not is_asserted,
             )
 
-    def _enforces_support(self, tree: ast.Module, statement: LogicalLine) -> bool:
-        """Tell whether a statement is an `if` that raises or exits. Such a test is never reported as dead."""
+    def _is_if_that_aborts(self, tree: ast.Module, statement: LogicalLine) -> bool:
+        """Tell whether a statement is an `if` whose body starts by raising or exiting."""
         match tree.body:
-            case [ast.If(body=[ast.Raise(), *_])]:
+            case [ast.If(body=[ast.Raise(), *_])]:  # `if old: raise ...`, on one line
                 return True
             case [ast.If(body=[ast.Pass(), *_])]:
-                # `parse` added this `pass`. The real body is on the next line.
+                # `parse` adds a `pass` to an `if` whose body is on the next line. Look at the real body instead.
                 return bool(_STOPS_PROGRAM.match(self._text, statement.end))
         return False
 
     def _formula(self, node: ast.expr, lines: list[bytes]) -> Formula:
-        """Convert a test. Whatever we can't evaluate becomes a leaf about which nothing is known."""
+        """Convert a condition to a formula. `lines` is the parsed statement, from which each node's text is taken.
+
+        Whatever we can't evaluate becomes `Formula(text)`: a leaf about which nothing is known.
+        """
         if node.lineno == node.end_lineno:
             text = lines[node.lineno - 1][node.col_offset : node.end_col_offset].decode()
         else:
-            text = ast.unparse(node)
+            text = ast.unparse(node)  # puts it on one line
 
         if isinstance(node, ast.BoolOp):
             op = AND if isinstance(node.op, ast.And) else OR
@@ -111,80 +127,99 @@ class _Reader:
             return Formula(text, NOT, (self._formula(node.operand, lines),))
         if isinstance(node, ast.IfExp | ast.NamedExpr | ast.Lambda):
             return Formula(f"({text})")  # lower precedence than `or`, so a suggestion needs the parentheses
-        if not _is_test(node):
+        if not _is_condition(node):
             return Formula(text)
 
         # The same text can mean something else once a variable is rebound, so the key includes the variables.
-        key = (text, *self._names.values.items())
-        if key not in self._comparisons:
+        key = (text, *self._names.expressions.items())
+        if key not in self._leaf_cache:
             try:
-                self._comparisons[key] = self._comparison(text, node)
+                self._leaf_cache[key] = self._comparison(text, node)
             except (CannotEvaluate, *PYTHON_ERRORS):
                 return Formula(text)
-        return self._comparisons[key]
+        return self._leaf_cache[key]
 
     def _comparison(self, text: str, node: ast.expr) -> Formula:
         """Make the leaf for a comparison or a `startswith`. Raises if it can't be evaluated."""
-        expression = read_expression(node, self._names.values)
+        expression = read_expression(node, self._names.expressions)
         # `torch.version.cuda is None` asks for the backend, not for its version.
         is_identity_test = isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.Is | ast.IsNot)
-        if not expression.product or is_identity_test:
+        if is_identity_test or expression.software is None:  # the second: it mentions no version
             return Formula(text)
-        expression.value_for(PROBE)  # raise now if the expression can't be evaluated at all
+        # Try one version first, so that an expression which can't be evaluated at all raises here.
+        expression.value_for(MARKER_VERSION)
 
-        part = None
+        major_or_minor = None
         if isinstance(node, ast.Compare) and type(node.ops[0]) in COMPARISON_SYMBOLS:
-            sides = _Sides(node, self._names)
-            as_versions = sides.as_versions()
-            if as_versions:
-                return Formula(text, as_versions=as_versions)
-            if len(node.ops) == 1:
-                part = sides.part()
+            sides = _ComparisonSides(node, self._names)
+            fix = sides.string_order_fix()
+            if fix:
+                # Ordering versions as strings is a bug ("9" > "12"), so the comparison is not judged as dead or alive.
+                # The rule `string-version` reports it, and suggests this fix.
+                return Formula(text, string_order_fix=fix)
+            if len(node.ops) == 1:  # not a chain like `11 <= major < 13`
+                major_or_minor = sides.major_or_minor_comparison()
 
         def evaluate(version: Point | None) -> bool | None:
+            """Give the answer for a version, or for a torch without this toolkit (None). Return None for an error."""
             try:
                 return bool(expression.value_for(version))
             except PYTHON_ERRORS:
                 return None
 
-        return replace(self._trials.leaf(text, expression.product, evaluate), part=part)
+        leaf = self._tabulator.make_leaf(text, expression.software, evaluate)
+        return replace(leaf, major_or_minor=major_or_minor)
 
 
-class _Sides:
-    """The two sides of a comparison, swapped if needed to put the version on the left, and evaluated for PROBE."""
+class _ComparisonSides:
+    """Shows what a comparison compares, by evaluating both its sides for the made-up version 71.83 (MARKER_VERSION).
+
+    The side with the version is put on the left. So `4 <= minor` gives 83 and 4, which shows that the minor is compared
+    with a number. `torch.version.cuda < "12.4"` gives "71.83" and "12.4", which shows that two strings are compared.
+    """
 
     def __init__(self, node: ast.Compare, names: VersionNames) -> None:
         left = node.left
         right = node.comparators[0]
         self._op = COMPARISON_SYMBOLS[type(node.ops[0])]
-        if not read_expression(left, names.values).product:
+        if not read_expression(left, names.expressions).mentions_version:
             left, right = right, left
             self._op = mirrored(self._op)
         self._left_text = ast.unparse(left)
-        self._left = read_expression(left, names.values).value_for(PROBE)
-        self._right = read_expression(right, names.values).value_for(PROBE)
+        self._left_value = read_expression(left, names.expressions).value_for(MARKER_VERSION)
+        self._right_value = read_expression(right, names.expressions).value_for(MARKER_VERSION)
 
-    def as_versions(self) -> str | None:
-        """If the comparison orders strings, rewrite it to order versions."""
-        bound = _version_in_strings(self._right)
-        if self._op in EQUALITIES or not bound or not _version_in_strings(self._left):
+    def string_order_fix(self) -> str | None:
+        """If the comparison orders versions as strings, return the corrected comparison, else None.
+
+        `cuda < "12.4"` gives `Version(cuda) < Version("12.4")`.
+        """
+        if self._op in EQUALITIES:
+            return None  # `==` and `!=` work on strings
+        bound = _as_version_text(self._right_value)
+        compares_strings = bound and _as_version_text(self._left_value)
+        if not compares_strings:
             return None
         left = self._left_text
-        if not isinstance(self._left, str):
+        if not isinstance(self._left_value, str):  # a list or a tuple, such as `cuda.split(".")`
             left = f'".".join({left})'
         return f'Version({left}) {self._op} Version("{bound}")'
 
-    def part(self) -> PartComparison | None:
-        """Describe the comparison, if it is one of just the major or just the minor with an integer."""
-        if type(self._left) is not int or type(self._right) is not int:
+    def major_or_minor_comparison(self) -> PartComparison | None:
+        """If only the major or only the minor is compared with an integer, as in `minor >= 4`, describe that."""
+        # `type` is used because `isinstance` would accept a bool too.
+        if type(self._left_value) is not int or type(self._right_value) is not int:
             return None
-        if self._left not in (PROBE_MAJOR, PROBE_MINOR):
+        if self._left_value not in (MARKER_MAJOR, MARKER_MINOR):
             return None
-        return PartComparison(self._left_text, self._left == PROBE_MINOR, self._op, self._right)
+        return PartComparison(self._left_text, self._left_value == MARKER_MINOR, self._op, self._right_value)
 
 
-def _tests_in(tree: ast.Module) -> Iterator[tuple[ast.expr, bool]]:
-    """Yield each whole test in a statement, from left to right, and whether it is in an `assert`."""
+def _conditions_in_tree(tree: ast.Module) -> Iterator[tuple[ast.expr, bool]]:
+    """Yield each whole condition in a statement, from left to right, and whether it is in an `assert`.
+
+    `f(a < b) and c > d` has two: the whole `and`, and `a < b`. `c > d` is not yielded, since it is a part of the `and`.
+    """
     for statement in tree.body:  # `a; b` is one logical line with two statements
         # A stack takes the place of recursion, since a long sum makes a very deep tree.
         pending: list[tuple[ast.AST, bool]] = [(statement, False)]
@@ -192,18 +227,19 @@ def _tests_in(tree: ast.Module) -> Iterator[tuple[ast.expr, bool]]:
             node, is_asserted = pending.pop()
             if isinstance(node, ast.Assert):
                 is_asserted = True
-            parents = [node]
-            if isinstance(node, ast.expr) and _is_test(node):
+            search_below = [node]
+            if isinstance(node, ast.expr) and _is_condition(node):
                 yield node, is_asserted
-                # The operands of `and`, `or` and `not` belong to this test, so look for more tests only inside them.
-                parents = list(_operands(node))
+                # Skip the operands themselves, which belong to this condition, and search their children.
+                search_below = list(_operands(node))
             children: list[ast.AST] = []
-            for parent in parents:
+            for parent in search_below:
                 children += ast.iter_child_nodes(parent)
             pending += [(child, is_asserted) for child in reversed(children)]
 
 
-def _is_test(node: ast.expr) -> bool:
+def _is_condition(node: ast.expr) -> bool:
+    """Tell whether a node is a comparison, an `and`, `or` or `not`, or a call of `startswith`."""
     match node:
         case ast.Compare() | ast.BoolOp() | ast.UnaryOp(op=ast.Not()) | ast.Call(func=ast.Attribute(attr="startswith")):
             return True
@@ -211,7 +247,7 @@ def _is_test(node: ast.expr) -> bool:
 
 
 def _operands(node: ast.expr) -> Iterator[ast.expr]:
-    """Yield what a test joins with `and`, `or` and `not`."""
+    """Yield what a condition joins with `and`, `or` and `not`: for `a and not (b or c)`, that is a, b and c."""
     if isinstance(node, ast.BoolOp):
         for operand in node.values:
             yield from _operands(operand)
@@ -221,7 +257,7 @@ def _operands(node: ast.expr) -> Iterator[ast.expr]:
         yield node
 
 
-def _version_in_strings(value: object) -> str | None:
+def _as_version_text(value: object) -> str | None:
     """Return the version in a string such as "12.4" or a list such as ["12", "4"]. Return None for other values."""
     pieces: list[Any] = list(value) if isinstance(value, list | tuple) else [value]
     if pieces and all(isinstance(piece, str) and piece[:1].isdigit() for piece in pieces):

@@ -11,37 +11,39 @@ from functools import cache
 
 from crosswarp.rules.readers.python_statements import LogicalLine, block_end
 from crosswarp.rules.readers.python_values import (
-    PROBE,
+    MARKER_VERSION,
     PYTHON_ERRORS,
     CannotEvaluate,
     VersionExpression,
     read_expression,
 )
 
+# The start of `torch.version.cuda` or `torch.version.hip`, or `torch.__version__`.
 _TORCH_VERSION = re.compile(r"torch\.(?:version\.|__version__)")
 # `def cuda_version():`, any blank lines, and the indent of the function's body.
 _FUNCTION_WITHOUT_PARAMETERS = re.compile(r"def (?P<name>\w+)\(\)[^\n]*\n(?:[ \t]*\n)*(?P<indent>[ \t]*)")
 # A `return`, or a line with no indent, which ends the function.
 _LEAVES_FUNCTION = re.compile(r"\breturn\b|\n\S")
-_MOST_NAMES = 50  # a limit on tracked names, because each costs one regex search for every statement that is read
+_MAX_NAMES = 50  # a limit on tracked names, because each costs one regex search for every statement that is read
 
 
 class VersionNames:
     """The names that hold a version at the reader's current position in a file."""
 
     def __init__(self, text: str) -> None:
-        self.values: dict[str, VersionExpression] = {}
+        self.expressions: dict[str, VersionExpression] = {}
+        """The expression that each tracked name stands for."""
         self._text = text
-        self._ends: dict[str, int] = {}
+        self._tracked_until: dict[str, int] = {}
         """The offset up to which each name is tracked."""
 
     def next_mention(self, position: int) -> int | None:
         """Find the next offset where one of torch's version attributes, or one of these names, is written."""
         match = _TORCH_VERSION.search(self._text, position)
         nearest = match.start() if match else None
-        for name in self.values:
+        for name in self.expressions:
             word = name.removesuffix("()")
-            limit = self._ends[name]
+            limit = self._tracked_until[name]
             # Only a mention before the nearest one so far matters, so the search can stop there.
             if nearest is not None:
                 limit = min(limit, nearest + len(word))
@@ -52,9 +54,11 @@ class VersionNames:
                 nearest = match.start()
         return nearest
 
-    def move_to(self, offset: int) -> None:
+    def forget_out_of_scope(self, offset: int) -> None:
         """Forget the names whose block has ended by this offset."""
-        self.values = {name: value for name, value in self.values.items() if self._ends[name] > offset}
+        self.expressions = {
+            name: value for name, value in self.expressions.items() if self._tracked_until[name] > offset
+        }
 
     def update(self, tree: ast.Module, statement: LogicalLine) -> None:
         """Start tracking the names to which a statement assigns a version, and drop the other names that it rebinds."""
@@ -63,32 +67,40 @@ class VersionNames:
         except CannotEvaluate:
             bindings = {}
         for name in _names_bound(tree):
-            self.values.pop(name, None)
+            self.expressions.pop(name, None)
         for name, expression in bindings.items():
-            if len(self.values) >= _MOST_NAMES or not _holds_version(expression):
+            if len(self.expressions) >= _MAX_NAMES or not _holds_version(expression):
                 continue
-            # Without the cache, a chain of names that each use the last one twice would take exponential time.
-            self.values[name] = VersionExpression(expression.product, cache(expression.value_for))
-            if name.endswith("()"):
-                self._ends[name] = len(self._text)
+            # Without the cache, a chain like `b = a + a; c = b + b; ...` would take exponential time to evaluate.
+            self.expressions[name] = VersionExpression(expression.software, cache(expression.value_for))
+            if name.endswith("()"):  # a top-level function is visible in the rest of the file
+                self._tracked_until[name] = len(self._text)
             else:
-                self._ends[name] = block_end(self._text, statement)
+                self._tracked_until[name] = block_end(self._text, statement)
 
     def _bindings(self, tree: ast.Module, statement: LogicalLine) -> dict[str, VersionExpression]:
-        """Map each name that a statement sets to its new value."""
+        """Map each name that a statement sets to its new value.
+
+        Three forms are understood: `cuda = ...` (with or without a type), `major, minor = ...`, and the `return ...` of
+        a function such as `def cuda_version():`, which sets the name `cuda_version()`.
+        """
         match tree.body:
             case [ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, ast.expr() as value)]:
-                return {name: read_expression(value, self.values)}
+                return {name: read_expression(value, self.expressions)}
             case [ast.Assign([ast.Tuple(targets)], value)]:
-                return _unpacked(targets, read_expression(value, self.values))
+                return _unpacked(targets, read_expression(value, self.expressions))
             case [ast.Return(ast.expr() as value)]:
                 function = self._function_ending_in(statement)
                 if function:
-                    return {f"{function}()": read_expression(value, self.values)}
+                    return {f"{function}()": read_expression(value, self.expressions)}
         return {}
 
     def _function_ending_in(self, statement: LogicalLine) -> str | None:
-        """Return the name of the top-level function with no parameters that always ends in this `return`, if any."""
+        """Name the function whose value this `return` statement always gives, or return None.
+
+        The function must be at the top level and have no parameters. The statement must be its first `return`, and not
+        be nested in an `if` or another block.
+        """
         function_start = self._text.rfind("\ndef ", 0, statement.start) + 1
         before = self._text[function_start : statement.start]
         # Append the statement's indent, because the regex needs it if the `return` is the body's first line.
@@ -110,7 +122,7 @@ def _unpacked(targets: list[ast.expr], whole: VersionExpression) -> dict[str, Ve
 
 
 def _item(whole: VersionExpression, index: int) -> VersionExpression:
-    return VersionExpression(whole.product, lambda version: whole.value_for(version)[index])
+    return VersionExpression(whole.software, lambda version: whole.value_for(version)[index])
 
 
 def _names_bound(tree: ast.Module) -> list[str]:
@@ -127,11 +139,14 @@ def _names_bound(tree: ast.Module) -> list[str]:
 
 
 def _holds_version(expression: VersionExpression) -> bool:
-    """Tell whether a value is a version or a part of one. A bool is not: its test was already judged in place."""
-    if not expression.product:
+    """Tell whether a value is a version or a part of one, and so is worth tracking.
+
+    A bool is not. In `is_new = major >= 12`, the comparison is judged on that line, and not at each use of `is_new`.
+    """
+    if not expression.mentions_version:
         return False
     try:
-        # PROBE is a made-up version. Any version would show the value's type.
-        return not isinstance(expression.value_for(PROBE), bool)
+        # Only the value's type matters, so any version would do here.
+        return not isinstance(expression.value_for(MARKER_VERSION), bool)
     except (CannotEvaluate, *PYTHON_ERRORS):
         return False

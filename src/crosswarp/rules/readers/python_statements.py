@@ -2,6 +2,9 @@
 
 A statement here is a logical line: it ends at the first line break that is in no bracket and no string.
 
+Given the offset of `torch.version.cuda` in an `elif` whose condition spans three lines, `statement_at` finds those
+lines, and `parse` turns them into the tree of `if ...: pass`.
+
 Parsing whole files would be simpler, but files that test a version are often huge test files. On PyTorch 1.13.1, `ast`
 takes 0.7 s of CPU time for just the 24 files that compare a version or assign it to a name. That is a third of the
 total time of `guards`. This module takes 0.05 s.
@@ -13,12 +16,14 @@ import warnings
 from functools import cache
 from typing import NamedTuple
 
-_DEEPEST_SKIPPED = 3  # the deepest nesting of brackets that the regex of `_simple_lines` can skip
+_MAX_BRACKET_DEPTH = 3  # the deepest nesting of brackets that the regex of `_simple_lines` can skip
 
 
 def _string_pattern(quote: str) -> str:
     """Write the pattern for a string literal with this kind of quote, tripled or not."""
+    # Between triple quotes: ordinary characters, an escape, or a quote that doesn't start the closing three.
     long_string = rf"{quote * 3}(?>[^{quote}\\]++|\\.|{quote}(?!{quote * 2}))*+{quote * 3}"
+    # Between single quotes, on one line: ordinary characters, or an escape.
     short_string = rf"{quote}(?>[^{quote}\\\n]++|\\.)*+{quote}"
     return f"{long_string}|{short_string}"
 
@@ -61,8 +66,13 @@ class ParsedStatement(NamedTuple):
 
 
 def statement_at(text: str, start: int, offset: int) -> LogicalLine:
-    """Find the statement that holds an offset. `start` is the start of that statement, or of any earlier one."""
+    """Find the statement that holds an offset.
+
+    Scanning goes forward from `start`, which must be the start of that statement or of an earlier one. Scanning
+    backward from the offset could not tell whether a line is inside a string or a bracket.
+    """
     while True:
+        # Skip the one-line statements quickly, then measure the next statement, until it is the one with the offset.
         skipped = _simple_lines().match(text, start, offset)
         assert skipped  # the regex also matches zero lines
         start = skipped.end()
@@ -83,7 +93,7 @@ def _simple_lines() -> re.Pattern[str]:
     simple_string = r"\"(?!\"\")[^\"\\\n]*+\"|'(?!'')[^'\\\n]*+'"  # on one line, and with no escapes
     code = rf"(?>{_PLAIN}|{simple_string})*+"
     # A regex can't count brackets, so each iteration allows one more level of nesting.
-    for _ in range(_DEEPEST_SKIPPED):
+    for _ in range(_MAX_BRACKET_DEPTH):
         bracketed = rf"[(\[{{]{code}[)\]}}]"
         code = rf"(?>{_PLAIN}|{bracketed}|{simple_string})*+"
     return re.compile(rf"(?>{code}(?:#[^\n]*+)?\n)*+")
@@ -107,7 +117,7 @@ def block_end(text: str, statement: LogicalLine) -> int:
     """Find the end of the block that a statement is in: the next line of code that is indented less."""
     if statement.indent == 0:
         return len(text)
-    # A comment or a closing bracket may be indented less without ending the block.
+    # Match a line with a smaller indent. A comment or a closing bracket doesn't count: it leaves the block open.
     outer_line = re.compile(rf"\n[ \t]{{0,{statement.indent - 1}}}[^\s#)\]}}]")
     match = outer_line.search(text, statement.end)
     return match.start() if match else len(text)

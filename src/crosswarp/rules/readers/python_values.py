@@ -3,7 +3,8 @@
 For CUDA 12.4, `int(torch.version.cuda.split(".")[0]) >= 11` is worked out step by step: "12.4", ["12", "4"], "12", 12,
 True. Only the operations that people use on versions are supported. Any other raises CannotEvaluate.
 
-A *product* is what a version belongs to: torch, CUDA or ROCm. A `Point` is a version as (major, minor, patch).
+`read_expression` returns that computation as a function, so that it can be repeated for every version. The function
+takes a `Point`, which is a version as (major, minor, patch).
 """
 
 import ast
@@ -19,15 +20,18 @@ from msgspec import Struct
 from crosswarp.backends import CUDA, ROCM
 from crosswarp.preprocessor import Point
 from crosswarp.rules.formulas import OPERATORS
-from crosswarp.rules.readers.trials import TORCH, padded
+from crosswarp.rules.readers.tabulation import TORCH, padded
 
 PYTHON_ERRORS = (TypeError, ValueError, AttributeError, LookupError, ArithmeticError)
 """The exceptions of an expression that would also fail when the project runs it, such as `None.split(".")`."""
 
-PROBE_MAJOR = 71
-PROBE_MINOR = 83
-PROBE = (PROBE_MAJOR, PROBE_MINOR, 0)
-"""A made-up version with unusual numbers. An expression that evaluates to 83 for it must be the minor version."""
+MARKER_MAJOR = 71
+MARKER_MINOR = 83
+MARKER_VERSION = (MARKER_MAJOR, MARKER_MINOR, 0)
+"""A made-up version, 71.83.0, whose numbers are easy to recognise in a result.
+
+Evaluating an expression for it shows what the expression extracts. If the result is 83, it extracts the minor version.
+"""
 
 COMPARISON_SYMBOLS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="}
 _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
@@ -47,16 +51,20 @@ _LONGEST_VALUE = 1000
 
 
 class CannotEvaluate(Exception):
-    """The expression depends on more than one product's version, or uses an operation that we don't support."""
+    """The expression mixes two versions, such as CUDA's and torch's, or uses an operation that we don't support."""
 
 
 class VersionExpression(Struct, frozen=True):
-    """A Python expression, as a function of one product's version."""
+    """A Python expression, as a function of the version of CUDA, of ROCm or of torch."""
 
-    product: str | None
-    """Whose version it depends on: torch's or a backend's. None for a constant."""
+    software: str | None
+    """Whose version it depends on: TORCH, "cuda" or "rocm". None if it mentions no version."""
     value_for: Callable[[Point | None], Any]
-    """Takes a version, or None for a build without that toolkit. It raises what Python would."""
+    """Computes the value for a version, or for a build without that toolkit (None). It raises what Python would."""
+
+    @property
+    def mentions_version(self) -> bool:
+        return self.software is not None
 
 
 @total_ordering
@@ -68,6 +76,7 @@ class _ParsedVersion:
             text = ".".join(str(number) for number in version)
         else:
             text = str(version)
+        # "2.4.1+cu124" and "2.4.1.dev5" both become "2.4.1". The public attributes are named as in packaging.
         self.base_version = re.split(r"[^0-9.]", text)[0].strip(".")
         self.release = tuple(int(number) for number in self.base_version.split("."))
         self._numbers = padded(self.release)
@@ -102,6 +111,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 
 
 def _cuda_text(version: Point | None) -> str | None:
+    """Give the value of `torch.version.cuda`, such as "12.4". In a torch without CUDA, it is None."""
     if version is None:
         return None
     major, minor, _ = version
@@ -109,6 +119,7 @@ def _cuda_text(version: Point | None) -> str | None:
 
 
 def _hip_text(version: Point | None) -> str | None:
+    """Give the value of `torch.version.hip`, such as "6.2.41133-0". In a torch without ROCm, it is None."""
     if version is None:
         return None
     major, minor, patch = version
@@ -116,6 +127,7 @@ def _hip_text(version: Point | None) -> str | None:
 
 
 def _torch_text(version: Point | None) -> str:
+    """Give the value of `torch.version.__version__`, which is a plain string such as "2.4.1"."""
     return str(_ParsedVersion(version))
 
 
@@ -129,17 +141,20 @@ _TORCH_ATTRIBUTES = {
 
 
 def read_expression(node: ast.expr, names: Mapping[str, VersionExpression]) -> VersionExpression:
-    """Turn an expression into a function of a version. `names` are the file's variables that hold a version."""
+    """Turn an expression into a function of a version. `names` are the file's variables that hold a version.
+
+    Nothing is evaluated yet, so an unsupported operation raises CannotEvaluate only when the function is called.
+    """
     version_names = {**_TORCH_ATTRIBUTES, **names}
-    products = set()
+    software_used = set()
     for part in ast.walk(node):
         name = _dotted_name(part)
         if name in version_names:
-            products.add(version_names[name].product)
-    if len(products) > 1:
+            software_used.add(version_names[name].software)
+    if len(software_used) > 1:
         raise CannotEvaluate
-    product = products.pop() if products else None
-    return VersionExpression(product, lambda version: _Evaluator(version_names, version).value(node))
+    software = software_used.pop() if software_used else None
+    return VersionExpression(software, lambda version: _Evaluator(version_names, version).value(node))
 
 
 def _dotted_name(node: ast.AST) -> str:
@@ -162,7 +177,7 @@ class _Evaluator:
     def __init__(self, version_names: Mapping[str, VersionExpression], version: Point | None) -> None:
         self._version_names = version_names
         self._version = version
-        self._steps = 0
+        self._steps = 0  # how many nodes have been evaluated
         self._loop_variables: dict[str, Any] = {}
 
     def value(self, node: ast.expr | None) -> Any:
@@ -178,7 +193,7 @@ class _Evaluator:
     def _values(self, nodes: list[ast.expr]) -> list[Any]:
         return [self.value(node) for node in nodes]
 
-    def _indexable(self, node: ast.expr) -> Any:
+    def _value_as_sequence(self, node: ast.expr) -> Any:
         """Evaluate something that is sliced or split. A parsed version becomes a str, as `torch.__version__` is one."""
         result = self.value(node)
         if isinstance(result, _ParsedVersion):
@@ -194,17 +209,19 @@ class _Evaluator:
             case ast.Name(name) if name in self._loop_variables:
                 return self._loop_variables[name]
             case ast.Name() | ast.Attribute() | ast.Call() if _dotted_name(node) in self._version_names:
+                # `torch.version.cuda`, or a variable or a function of the file that holds a version.
                 return self._version_names[_dotted_name(node)].value_for(self._version)
-            case ast.Attribute(owner, name) if name in _VERSION_ATTRIBUTES:
+            case ast.Attribute(owner, name) if name in _VERSION_ATTRIBUTES:  # `Version(...).major`
                 return getattr(self.value(owner), name)
             case ast.Tuple(items) | ast.Set(items):
+                # A tuple serves for a set, as in `major in {11, 12}`.
                 return tuple(self._values(items))
             case ast.List(items):
                 return self._values(items)
             case ast.Slice(lower, upper, step):
                 return slice(self.value(lower), self.value(upper), self.value(step))
             case ast.Subscript(owner, index):
-                return self._indexable(owner)[self.value(index)]
+                return self._value_as_sequence(owner)[self.value(index)]
             case ast.IfExp(test, if_true, if_false):
                 return self.value(if_true if self.value(test) else if_false)
             case ast.BoolOp():
@@ -240,6 +257,7 @@ class _Evaluator:
         return True
 
     def _comprehension(self, item: ast.expr, loop: ast.comprehension) -> list[Any]:
+        """Evaluate `[item for x in ...]`, such as `[int(x) for x in torch.version.cuda.split(".")]`."""
         results = []
         for element in self.value(loop.iter):
             self._loop_variables[_dotted_name(loop.target)] = element
@@ -247,6 +265,7 @@ class _Evaluator:
         return results
 
     def _call(self, node: ast.Call) -> Any:
+        """Evaluate `map(int, parts)`, a conversion such as `int(x)`, or a string method such as `x.split(".")`."""
         function_name = _dotted_name(node.func).rpartition(".")[2]
         match node:
             case ast.Call(ast.Name("map"), [ast.Name("int"), items]):
@@ -254,6 +273,6 @@ class _Evaluator:
             case ast.Call(args=[argument], keywords=[]) if function_name in _FUNCTIONS:
                 return _FUNCTIONS[function_name](self.value(argument))
             case ast.Call(ast.Attribute(owner, name), arguments, keywords=[]) if name in _STRING_METHODS:
-                method = getattr(self._indexable(owner), name)
+                method = getattr(self._value_as_sequence(owner), name)
                 return method(*self._values(arguments))
         raise CannotEvaluate

@@ -1,0 +1,115 @@
+"""Finds the configurations in which a Python or CMake comparison is true, by evaluating it for every version.
+
+These languages have too many ways to write a comparison for us to solve it symbolically. But there are few versions, so
+we tabulate the answers. For `torch.__version__ >= "2.4"`, the reader passes a function that gives False for (2, 3, 0)
+and True for (2, 4, 0). It gets back a leaf of a formula, whose `truth` is the configurations with torch 2.4 or later.
+
+A `Point` is a version as (major, minor, patch). A *span* is a range of versions, such as all of 12.4.x. An *axis* lists
+the spans of CUDA, of ROCm or of torch, and its `steps` map each span to the mask of its configurations.
+"""
+
+import re
+from collections.abc import Callable, Iterable
+
+from crosswarp.backends import BACKENDS
+from crosswarp.preprocessor import LAST, NEVER, Axis, Bdd, Point, Project, Space, Span, Truth
+from crosswarp.rules.formulas import Formula
+from crosswarp.versions import ANY
+
+TORCH = "torch"
+"""One value of `software`, which in the readers says whose version is meant. The others are "cuda" and "rocm"."""
+
+VersionPredicate = Callable[[Point | None], bool | None]
+"""Evaluates a comparison for one version, and returns None if that fails with an error.
+
+It is called with None for a build that lacks the toolkit, as a CPU build has no CUDA version.
+"""
+
+# A patch may be a build number, as in 12.4.131. No build number has more digits than this.
+_PATCH_DIGITS = 6
+_HIGHEST_PATCH = 10**_PATCH_DIGITS - 1
+
+
+class Tabulator:
+    """Turns one file's comparisons into leaves of formulas, by evaluating each comparison for every version."""
+
+    def __init__(self, project: Project, *, mentions_torch_version: bool) -> None:
+        self.space = project.space
+        """All configurations. The bits of the leaves' masks are numbered by this space."""
+        # For speed, the project's space merges all torch versions unless an `#if` tests them. A file that tests torch's
+        # version needs a space that keeps them apart.
+        is_torch_merged = len(self.space.torch.steps) == 1 and project.matrix.support.torch != ANY
+        if mentions_torch_version and is_torch_merged:
+            self.space = project.once(_space_with_torch_versions)
+        self._bdd = Bdd()  # a decision diagram, for the answers that we can't determine
+
+    def make_leaf(self, text: str, software: str, evaluate: VersionPredicate) -> Formula:
+        """Make the leaf for the comparison `text`, which tests the version of `software` as `evaluate` does."""
+        axis = self._axis(software)
+        named_versions = _versions_named(text)
+        with_version = NEVER
+        may_be_true = NEVER
+        may_be_false = NEVER
+        for span, mask in axis.steps.items():
+            answers = {evaluate(version) for version in _versions_to_try(span, named_versions)}
+            with_version |= mask
+            # An error (None) counts as both answers.
+            if answers != {False}:
+                may_be_true |= mask
+            if answers != {True}:
+                may_be_false |= mask
+
+        surely_true = may_be_true & ~may_be_false
+        undecided = may_be_true & may_be_false
+        # The answer is undecided if it varies within a span, as `>= "2.5.1"` does within 2.5.x, or on an error.
+        # There it becomes an unknown, which rules treat as possibly true and possibly false.
+        truth: Truth = surely_true | (undecided & self._bdd.unknown(text))
+
+        # Now add the builds that lack this toolkit, unless the comparison is an error there. Every build has a torch.
+        answer_without_toolkit = None if software == TORCH else evaluate(None)
+        without_version = NEVER
+        if answer_without_toolkit is not None:
+            without_version = self.space.everything & ~with_version
+        if answer_without_toolkit:
+            truth |= without_version
+        return Formula(text, axis=axis, truth=truth, with_version=with_version, without_version=without_version)
+
+    def _axis(self, software: str) -> Axis:
+        if software == TORCH:
+            return self.space.torch
+        return self.space.toolkits[BACKENDS[software]]
+
+
+def _space_with_torch_versions(project: Project) -> Space:
+    return Space(project.matrix)
+
+
+def _versions_to_try(span: Span, named_versions: list[Point]) -> set[Point]:
+    """Choose the versions to try within a span: its two ends, and any between them that the comparison names.
+
+    The ends alone would not show that `== "2.5.1"` is true for one version of 2.5.
+    """
+    major, minor, patch = span.last
+    if patch == LAST:  # LAST stands for any later patch, and a build number can be far higher than LAST
+        patch = _HIGHEST_PATCH
+    last = (major, minor, patch)
+    between = [version for version in named_versions if span.first < version < last]
+    return {span.first, last, *between}
+
+
+def _versions_named(text: str) -> list[Point]:
+    """List the versions that a comparison may spell: every run of one, two or three of its numbers.
+
+    Both `== "2.5.1"` and `== (2, 5, 1)` give 2.5.1. They also give 2.0.0, 5.1.0 and others, which do no harm.
+    """
+    numbers = [int(digits) for digits in re.findall("[0-9]+", text) if len(digits) <= _PATCH_DIGITS]
+    versions = []
+    for start in range(len(numbers)):
+        for length in (1, 2, 3):
+            versions.append(padded(numbers[start : start + length]))
+    return versions
+
+
+def padded(numbers: Iterable[int]) -> Point:
+    """Make a major, a minor and a patch from any count of numbers, so that 12.4 equals 12.4.0."""
+    return (*numbers, 0, 0)[:3]
