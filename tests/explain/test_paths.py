@@ -31,15 +31,15 @@ FILES = [
     ],
 )
 def test_a_path_is_traced_or_left_alone(logged, own):
-    assert ProjectFiles(FILES, None).first_own([SourceLocation(logged)]).file == (own or logged)
+    assert ProjectFiles(FILES, None).best_place([SourceLocation(logged)]).file == (own or logged)
 
 
 def test_a_hipified_line_is_not_guessed_without_the_source():
-    assert ProjectFiles(FILES, None).first_own([SourceLocation("ext/src/k.hip", 9)]) == SourceLocation(
+    assert ProjectFiles(FILES, None).best_place([SourceLocation("ext/src/k.hip", 9)]) == SourceLocation(
         "ext/src/k.cu", None
     )
 
 
 def test_without_a_project_the_toolchains_own_files_are_passed_over():
     places = [SourceLocation("/usr/include/c++/12/bits/stl_algo.h", 5), SourceLocation("/ci/k.cu", 2)]
-    assert ProjectFiles((), None).first_own(places) == places[1]
+    assert ProjectFiles((), None).best_place(places) == places[1]

@@ -21,8 +21,8 @@ from crosswarp.backends import Arch
 from crosswarp.backends.device_code import Fit, Format, Image
 from crosswarp.findings import Finding
 
-# Code in these formats also runs on some later chips. So a file with only older code is taken for a mistake.
-_FORMATS_FOR_LATER_CHIPS = (Format.SASS, Format.PTX, Format.LTO)
+# Code in these formats also runs on some later chips, whereas AMD's code usually runs on just one.
+_NVIDIA_FORMATS = (Format.SASS, Format.PTX, Format.LTO)
 
 
 class _UnitFit(msgspec.Struct, frozen=True):
@@ -50,6 +50,7 @@ def check_arch(library: Library, arch: Arch, expect: Expectation) -> Iterator[Fi
         yield finding(library.path, WRONG, "jit-only", message, advice)
         return
     if best is Fit.COMPATIBLE:
+        # Such as sm_80 code on sm_86. That is a mistake only if the build was told to compile for sm_86.
         kind = WRONG if expect.compiled_for_archs else NOTE
         message = f"it runs on {arch.name}, but that arch's own branches were never compiled; it holds {contents}"
         yield finding(library.path, kind, "compatible-only", message, advice)
@@ -57,7 +58,7 @@ def check_arch(library: Library, arch: Arch, expect: Expectation) -> Iterator[Fi
     worse_fits = [unit_fit for unit_fit in fits if unit_fit.fit < best]
     if worse_fits:
         yield _partial_arch(library, arch, worse_fits, len(fits), expect)
-    if arch.ptx:
+    if arch.ptx:  # the arch was written with `+PTX`
         yield from _check_ptx(library, arch, expect)
 
 
@@ -85,9 +86,10 @@ def _advice_for_some_files(arch: Arch) -> str:
 def _unit_fits(library: Library, arch: Arch) -> list[_UnitFit]:
     """Tell how well each of the library's source files for the backend serves the arch."""
     backend = arch.backend
-    # The driver can link relocatable code again, if every part has something for the chip. That counts as JIT.
-    part_fits = [backend.best_fit(unit.images, arch) for unit in library.code if unit.relocatable]
-    can_relink = bool(part_fits) and Fit.NONE not in part_fits
+    # With `-rdc=true`, the library keeps the units that its code was linked from. If each of them has code for the
+    # arch, the driver can link them again at load time. That counts as JIT.
+    relocatable_fits = [backend.best_fit(unit.images, arch) for unit in library.code if unit.relocatable]
+    can_relink = bool(relocatable_fits) and Fit.NONE not in relocatable_fits
 
     fits = []
     for unit in library.loaded_units:
@@ -102,7 +104,7 @@ def _unit_fits(library: Library, arch: Arch) -> list[_UnitFit]:
 def _partial_arch(
     library: Library, arch: Arch, worse_fits: Sequence[_UnitFit], total: int, expect: Expectation
 ) -> Finding:
-    """Report the files that serve an arch less well than the library's others."""
+    """Report the source files that fit an arch worse than the library's best file does. `total` counts all files."""
     units = [unit_fit.unit for unit_fit in worse_fits]
     contents = describe(images_of(units))
     message = f"{len(worse_fits)} of its {total} compiled files were not compiled for {arch.name}; they hold {contents}"
@@ -117,31 +119,35 @@ def _partial_arch(
 
 
 def _ignored_the_archs(unit: Unit, arch: Arch, expect: Expectation) -> bool:
-    """Return True if a file's compile command ignored the requested archs, False if it targets its chips on purpose."""
-    # The files beside an sm_90a one are often compiled for plain sm_90.
-    chip = Arch(arch.name.removesuffix(arch.suffix))
-    fit = arch.backend.best_fit(unit.images, chip)
+    """Tell whether a file's compile command ignored the requested archs, rather than choosing its own on purpose.
+
+    With `arch` sm_90, a file with only sm_75 code ignored them. With sm_80, a file with only sm_90a code did not.
+    """
+    # If sm_90a is requested, accept sm_90 too: builds often use the suffix only for the files that need it.
+    plain_arch = Arch(arch.name.removesuffix(arch.suffix))
+    fit = arch.backend.best_fit(unit.images, plain_arch)
     if fit is Fit.NATIVE:
         return False
-    if fit is Fit.JIT:
+    if fit is Fit.JIT:  # the file has PTX that suits the arch, so it could have been compiled for the arch too
         return True
     if fit is Fit.COMPATIBLE:
-        return expect.compiled_for_archs and not _runs_there_by_design(unit, chip, expect)
+        return expect.compiled_for_archs and not _is_compatible_on_purpose(unit, plain_arch, expect)
 
-    # Nothing in the file runs on the chip. That is a mistake if the file targets an older arch with no suffix or,
-    # for formats that run on only one chip (AMD's), if it targets none of the row's archs.
-    targets = [Arch(image.arch) for image in unit.images if image.format in _FORMATS_FOR_LATER_CHIPS]
-    if targets:
-        return any(not target.suffix and target.number < arch.number for target in targets)
+    # Nothing in the file runs on the arch.
+    nvidia_targets = [Arch(image.arch) for image in unit.images if image.format in _NVIDIA_FORMATS]
+    if nvidia_targets:
+        # A newer target, or one with a suffix, suggests code that needs that chip. An older plain one is a mistake.
+        return any(not target.suffix and target.number < arch.number for target in nvidia_targets)
+    # AMD's archs have no such order, so the file is a mistake only if it runs on none of the row's archs.
     return all(other.backend.best_fit(unit.images, other) is Fit.NONE for other in expect.archs)
 
 
-def _runs_there_by_design(unit: Unit, chip: Arch, expect: Expectation) -> bool:
+def _is_compatible_on_purpose(unit: Unit, plain_arch: Arch, expect: Expectation) -> bool:
     """Tell whether compatible code is intended: it is for a family (`sm_100f`), or for another of the row's archs."""
     row_archs = {arch.name for arch in expect.archs}
     for image in unit.images:
-        # With `compiled_as`, the image was made from an older arch's branches, whatever its own arch is.
-        if image.compiled_as or chip.backend.best_fit([image], chip) is not Fit.COMPATIBLE:
+        # An image with `compiled_as` was made from an older arch's `#if` branches, so its own arch shows no intent.
+        if image.compiled_as or plain_arch.backend.best_fit([image], plain_arch) is not Fit.COMPATIBLE:
             continue
         if image.arch in row_archs or Arch(image.arch).suffix:
             return True
@@ -160,7 +166,7 @@ def _check_ptx(library: Library, arch: Arch, expect: Expectation) -> Iterator[Fi
 
 def _some_file_lacks_ptx(library: Library, arch: Arch) -> bool:
     """Tell whether a file that was compiled for the arch will have nothing to run on later chips."""
-    # After a device link, the PTX stays with the relocatable parts.
+    # With `-rdc=true`, only the relocatable units have PTX and the linked units don't, so look at the former.
     units = [unit for unit in library.code if unit.relocatable]
     if not units:
         units = library.code

@@ -25,7 +25,7 @@ _PLAIN_MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"
 _ENTRY_COUNT = struct.Struct("<Q")
 _ENTRY = struct.Struct("<QQQ")  # offset, size, length of the id
 _ALIGNMENT = 4096
-# Each kernel has a descriptor, whose symbol ends like this.
+# Each kernel has a descriptor symbol, such as `gemm.kd`. So code without this text has no kernel.
 _KERNEL_SYMBOL_ENDING = b".kd\0"
 
 _COMPRESSED_MAGIC = b"CCOB"
@@ -47,7 +47,7 @@ def read_bundles(section: FileRange) -> Iterator[Unit]:
         remaining = section.slice(offset, section.size - offset)
         if remaining.at(0, len(_COMPRESSED_MAGIC)) == _COMPRESSED_MAGIC:
             head, size = _unpack_head(remaining)
-            unit, _ = _read_unit(head)
+            unit, _ = _read_unit(head)  # the uncompressed size says nothing about where the next bundle starts
         else:
             unit, size = _read_unit(remaining.at(0, _HEAD_BYTES))
         if size > remaining.size:
@@ -102,7 +102,7 @@ def _read_unit(head: bytes) -> tuple[Unit, int]:
         raise MalformedError("its HIP section holds something other than an offload bundle")
     (count,) = _ENTRY_COUNT.unpack_from(head, len(_PLAIN_MAGIC))
     position = len(_PLAIN_MAGIC) + _ENTRY_COUNT.size
-    end = position
+    bundle_size = position
     images = []
     complete_objects = []  # the code objects that lie within the head
     for _ in range(count):
@@ -110,7 +110,7 @@ def _read_unit(head: bytes) -> tuple[Unit, int]:
         position += _ENTRY.size
         entry_id = head[position : position + id_length].decode(errors="replace")
         position += id_length
-        end = max(end, position, offset + size)
+        bundle_size = max(bundle_size, position, offset + size)
         if not size or entry_id.startswith("host-"):  # no device code
             continue
 
@@ -121,11 +121,14 @@ def _read_unit(head: bytes) -> tuple[Unit, int]:
 
     # A code object that doesn't fit in the head is not searched: one that large is assumed to have a kernel.
     has_kernel = any(_KERNEL_SYMBOL_ENDING in code for code in complete_objects)
-    return Unit(tuple(images), empty=bool(complete_objects) and not has_kernel), end
+    return Unit(tuple(images), empty=bool(complete_objects) and not has_kernel), bundle_size
 
 
 def _target(entry_id: str) -> str:
-    """Take the arch from the end of an entry's id. The last dash isn't always its start, as in `gfx9-4-generic`."""
+    """Take the arch from an entry's id: `gfx942` from `hipv4-amdgcn-amd-amdhsa--gfx942`.
+
+    Splitting at the last dash is only the fallback, because an arch may have dashes, as `gfx9-4-generic` does.
+    """
     if "gfx" in entry_id:
         return entry_id[entry_id.index("gfx") :]
     return entry_id.rpartition("-")[2]

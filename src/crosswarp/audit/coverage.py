@@ -33,9 +33,11 @@ def check_coverage(files: Sequence[Path], build: Sequence[Library], expect: Expe
         gpu_libraries = [library for library in own_libraries if library.has_code_for(backend)]
         if gpu_libraries:
             yield from _check_sibling_wheels(files, own_libraries, gpu_libraries, backend)
-            yield from _check_unserved_archs(_first_path(files), own_libraries, gpu_libraries, expect, backend)
+            yield from _check_archs_left_to_listed_libraries(
+                _build_path(files), own_libraries, gpu_libraries, expect, backend
+            )
         elif not _needs_no_device_code(own_libraries, expect):
-            yield _no_device_code(_first_path(files), own_libraries, backend)
+            yield _no_device_code(_build_path(files), own_libraries, backend)
 
     for library in build:
         for found in _check_library(library, expect):
@@ -47,10 +49,10 @@ def check_coverage(files: Sequence[Path], build: Sequence[Library], expect: Expe
 
     for glob in expect.libraries:
         if build and not any(matches_glob(library.name, glob) for library in build):
-            yield finding(_first_path(files), NOTE, "unused-exception", f"no library matches {glob!r}")
+            yield finding(_build_path(files), NOTE, "unused-exception", f"no library matches {glob!r}")
 
 
-def _first_path(files: Sequence[Path]) -> str:
+def _build_path(files: Sequence[Path]) -> str:
     """Choose the path for a finding about the whole build."""
     if files:
         return str(files[0])
@@ -58,14 +60,14 @@ def _first_path(files: Sequence[Path]) -> str:
 
 
 def _needs_no_device_code(libraries: Sequence[Library], expect: Expectation) -> bool:
-    """Tell whether `libraries:` lists every library with no archs."""
+    """Tell whether matrix.yaml declares that the build has no device code, as `libraries: {"*": []}` does."""
     if not libraries:
         return expect.listed_archs("") == ()  # only a catch-all glob like `*` matches the empty name
     return all(expect.listed_archs(library.name) == () for library in libraries)
 
 
 def _no_device_code(path: str, libraries: Sequence[Library], backend: Backend) -> Finding:
-    """Report that `path` shows no code for the backend. It is only `unchecked` if the code may be unreadable."""
+    """Report that `path` has no code for the backend: as `wrong`, or as `unchecked` if the audit may have missed it."""
     if not backend.code_formats:
         message = f"the audit can't read {backend.label} device code"
         advice = "to go on without that check, say `libraries: {'*': []}`"
@@ -78,7 +80,7 @@ def _no_device_code(path: str, libraries: Sequence[Library], backend: Backend) -
         images |= library.images
     message = f"holds no {backend.label} device code"
     if images and not any(library.has_code_for(backend) for library in libraries):
-        message += f", only {describe(images)}"
+        message += f", only {describe(images)}"  # another backend's code, as when a ROCm build used nvcc
     advice = "a build may fall back to the CPU where it sees no GPU; if it has no kernels, say `libraries: {'*': []}`"
     return finding(path, WRONG, "no-device-code", message, advice)
 
@@ -98,15 +100,17 @@ def _check_sibling_wheels(
 
 
 def _project_name(wheel: Path) -> str:
+    """Give `mypkg` for `mypkg-1.0-cp311-cp311-linux_x86_64.whl`."""
     return wheel.name.partition("-")[0]
 
 
-def _check_unserved_archs(
+def _check_archs_left_to_listed_libraries(
     path: str, libraries: Sequence[Library], gpu_libraries: Sequence[Library], expect: Expectation, backend: Backend
 ) -> Iterator[Finding]:
-    """Find the archs that nothing serves, when only libraries that are listed under `libraries:` have device code.
+    """Find the archs on which nothing runs, in a build whose only device code is in listed libraries.
 
-    Otherwise a listed extra library would hide that the main library was built without its kernels.
+    Suppose the row has sm_80 and sm_90, `hopper.so` is listed for sm_90, and the main `_C.so` was built without its
+    kernels. Each library passes alone, since an unlisted one may have no device code. But nothing runs on sm_80.
     """
     unlisted = []
     listed_archs: set[Arch] = set()
@@ -116,12 +120,13 @@ def _check_unserved_archs(
             unlisted.append(library)
         else:
             listed_archs.update(archs)
-    # An unlisted library that has device code, or that couldn't be read, is reported by the per-library checks.
-    if not unlisted or any(library.has_code_for(backend) or not library.was_read for library in unlisted):
+    if not unlisted:  # the user has declared what every library holds
         return
+    if any(library.has_code_for(backend) or not library.was_read for library in unlisted):
+        return  # the checks of that library report any missing arch, or that it is unreadable
 
     for arch in expect.archs:
-        # A library that is listed for the arch is judged on its own.
+        # If a library is listed for the arch, `_check_library` reports when its code for the arch is missing.
         if arch.backend is not backend or arch in listed_archs:
             continue
         if all(backend.best_fit(library.images, arch) is Fit.NONE for library in gpu_libraries):
@@ -146,21 +151,25 @@ def _check_library(library: Library, expect: Expectation) -> Iterator[Finding]:
 
     # The library has device code, but there is no arch to compare it with.
     contents = describe(library.images)
-    listed = expect.listed_archs(library.name)
+    listed_archs = expect.listed_archs(library.name)
     is_cpu_build = expect.backend is not None and not expect.backend.is_gpu
-    if listed == () or is_cpu_build:
+    if listed_archs == () or is_cpu_build:
         message = f"is meant to hold no device code, and holds {contents}"
         yield finding(library.path, NOTE, "unexpected-device-code", message)
-    elif listed is None:
+    elif listed_archs is None:
         yield finding(library.path, UNCHECKED, "missing-arch", f"no archs were given to compare with its {contents}")
 
 
 def _wanted_archs(library: Library, expect: Expectation) -> list[Arch]:
-    """List the archs that a library must serve, of the backends whose code can be read."""
-    listed = expect.listed_archs(library.name)
-    if listed is None:
+    """List the archs that a library must run on.
+
+    An unlisted library needs the row's archs if it has any code for their backend, and else none. A listed library
+    needs its listed archs, except those of a backend whose code the audit can't read.
+    """
+    listed_archs = expect.listed_archs(library.name)
+    if listed_archs is None:
         return [arch for arch in expect.archs if library.has_code_for(arch.backend)]
-    readable = [arch for arch in listed if arch.backend.code_formats]
-    if expect.gpu_backends:  # one list may serve the rows of several backends
-        return [arch for arch in readable if arch.backend in expect.gpu_backends]
-    return readable
+    readable_archs = [arch for arch in listed_archs if arch.backend.code_formats]
+    if expect.gpu_backends:  # a list such as [sm_90, gfx942] is shared by CUDA and ROCm rows; take this row's part
+        return [arch for arch in readable_archs if arch.backend in expect.gpu_backends]
+    return readable_archs

@@ -1,4 +1,7 @@
-"""Reads one Linux binary: its device code, the libraries that it needs, and its symbols."""
+"""Reads one Linux binary (an ELF file) into a `Library`: its device code, its dependencies and its symbols.
+
+nvcc stores device code in the section `.nv_fatbin`, or in `__nv_relfatbin` with `-rdc=true`. hipcc uses `.hip_fatbin`.
+"""
 
 import os
 import struct
@@ -95,6 +98,7 @@ def _read(elf: ELFFile, whole_file: FileRange, library: Library) -> Library:
 def _why_code_is_unread(sections: _Sections) -> str | None:
     """Say why some of the binary's device code could not be read. None if all of it was."""
     for name in sections.by_name:
+        # A section can be declared and have no bytes in this file, as in a file of separate debug information.
         is_stored_elsewhere = name in (".nv_fatbin", ".hip_fatbin") and not sections.is_stored(name)
         if is_stored_elsewhere or name.startswith(_UNLINKED_SECTION_PREFIXES):
             return "its device code is stored elsewhere, or not linked yet"
@@ -116,7 +120,7 @@ def _soname_and_needed(sections: _Sections) -> tuple[str | None, tuple[str, ...]
 
 def _imports_and_exports(sections: _Sections) -> tuple[dict[str, str | None], frozenset[str]]:
     """Read the dynamic symbols. They are unpacked here because pyelftools takes seconds over 100,000 of them."""
-    names = sections.content(".dynstr")
+    names = sections.content(".dynstr")  # all names, each ending in a zero byte; a symbol has an offset into this
     version_numbers = sections.content(".gnu.version")  # one for each symbol
     version_names = _version_names(sections)
     imports = {}

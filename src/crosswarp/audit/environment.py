@@ -1,4 +1,9 @@
-"""Finds which symbols and which torch an environment has, by running inside/loader_probe.py (the *probe*) in it."""
+"""Finds out which symbols an environment provides, and which torch it has.
+
+Whether `import mypkg._C` will work depends on libraries that exist only in the variant's environment. So `ask` runs
+inside/loader_probe.py (the *probe*) there. It loads libraries such as libcudart.so.12, looks up the given symbols, and
+prints what it found as JSON.
+"""
 
 import shlex
 import subprocess
@@ -67,7 +72,8 @@ def ask(probe: Probe, libraries: Collection[str], symbols: Collection[str], *, t
     output = probe(f"{source}\nanswer({request_json!a})\n")
 
     # The answer is the rest of the line after MARK, because torch and the libraries may print to stdout too.
-    answer = output.rpartition(MARK)[2].partition("\n")[0]
+    _, _, after_mark = output.rpartition(MARK)
+    answer, _, _ = after_mark.partition("\n")
     try:
         return msgspec.json.decode(answer, type=LoaderEnvironment)
     except msgspec.DecodeError:

@@ -29,8 +29,8 @@ _FORMAT_OF_KIND = {1: Format.PTX, 2: Format.SASS, 8: Format.LTO}
 # An entry's flags
 _LZ4 = 0x2000
 _ZSTD = 0x8000
-_ARCH_SPECIFIC = 0x100000
-_FAMILY_SPECIFIC = 0x200000
+_ARCH_SPECIFIC = 0x100000  # as in sm_90a
+_FAMILY_SPECIFIC = 0x200000  # as in sm_100f
 
 # LZ4's best compression ratio. It limits the memory that we allocate if a stored size is corrupt.
 _LZ4_BEST_RATIO = 255
@@ -40,9 +40,9 @@ _LZ4_HEAD_BYTES = 1024  # more than enough packed bytes for an ELF header
 # in the third byte of e_flags or, from ABI version 8 on, in an ELF note.
 _SASS_HEADER = struct.Struct("<8xB39x2xB")  # EI_ABIVERSION (offset 8), the third byte of e_flags (offset 50)
 _FIRST_ABI_WITH_NOTE = 8
-# The note .note.nv.cuinfo: its type (1000), its owner, a version, and the arch.
+# The note .note.nv.cuinfo: its type (1000, which is e8 03 00 00), its owner's name, a 2-byte version and a 2-byte arch.
 _ARCH_NOTE = re.compile(rb"\xe8\x03\0\0NVIDIA Corp\0..(?P<arch>..)", re.DOTALL)
-_ARCH_NOTE_BYTES = 20
+_ARCH_NOTE_BYTES = 20  # the length of a match
 
 # What shows that an image defines a function: a section such as `.text.gemm` in SASS, and a directive in PTX.
 _FUNCTION_PATTERNS = {Format.SASS: re.compile(rb"\.text\.\w"), Format.PTX: re.compile(rb"\.entry\b|\.func\b")}
@@ -98,7 +98,7 @@ def _read_unit(entries: FileRange, relocatable: bool) -> Unit:
 
         code = _StoredCode(entry, stored)
         images.append(Image(code.format, entry.arch_name, code.compiled_as()))
-        if not has_function:
+        if not has_function:  # `is_empty` decompresses the image, so stop asking once a function is found
             has_function = not code.is_empty()
     return Unit(tuple(images), empty=not has_function, relocatable=relocatable)
 
@@ -122,7 +122,10 @@ class _StoredCode:
         return is_known_format and not _FUNCTION_PATTERNS[self.format].search(code)
 
     def compiled_as(self) -> str:
-        """Name the older arch that SASS was made from, as with `arch=compute_80,code=sm_90`; "" if there is none."""
+        """Name the arch whose `#if` branches SASS was compiled from, if that is older than the arch that it runs on.
+
+        `-gencode arch=compute_80,code=sm_90` gives `sm_80`. The usual `arch=compute_90,code=sm_90` gives "".
+        """
         if self.format is not Format.SASS:
             return ""
         virtual_arch = self._virtual_arch()
@@ -131,7 +134,7 @@ class _StoredCode:
         return ""
 
     def _virtual_arch(self) -> int | None:
-        """Read the N of the `compute_N` that SASS was made from, if it says."""
+        """Read the N of the `compute_N` that SASS was compiled from. None if the image doesn't record it."""
         chunks = self._chunks()
         chunk = b""
         if self.entry.flags & _LZ4:
@@ -146,6 +149,7 @@ class _StoredCode:
         if abi_version < _FIRST_ABI_WITH_NOTE:
             return int(arch_in_flags)
 
+        # Newer images record the arch in a note, which may be anywhere. Search one chunk at a time.
         while True:
             note = _ARCH_NOTE.search(chunk)
             if note:

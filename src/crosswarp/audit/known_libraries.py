@@ -26,6 +26,7 @@ DRIVER_LIBRARY = re.compile(r"libcuda\.so")
 
 # Anything in torch's namespaces, or of its stable C interface. `3c10` matches exactly the namespace `c10`.
 TORCH_SYMBOL = re.compile(rf"{MANGLED_PREFIX}(?:2at|3c10|4c10d|5torch|6caffe2)|aoti_torch_")
+# Such as `PyList_New` or `_Py_Dealloc`.
 PYTHON_SYMBOL = re.compile(r"_?Py")
 
 _EXPORTED_BY_TORCH = re.compile(
@@ -44,9 +45,9 @@ _EXPORTED_BY_TORCH = re.compile(
 )
 _EXPORTED_BY_SYSTEM = re.compile(
     rf"""
-    {MANGLED_PREFIX}(?:S[tabsiod]|9__gnu_cxx|10__cxxabiv1)  # std, and the namespaces behind it
+    {MANGLED_PREFIX}(?:S[tabsiod]|9__gnu_cxx|10__cxxabiv1)  # std (St; Sa is std::allocator...), and its internals
     | _Z(?:n[wa]|d[la])                             # new and delete
-    | _Unwind_
+    | _Unwind_                                      # exception handling
     | __(?!cuda|hip|device)                         # reserved names, except CUDA's and HIP's
     """,
     re.VERBOSE,
@@ -65,13 +66,14 @@ def _vendor_library(name: str) -> _KnownLibrary:
     )
 
 
-# The system's libraries are in every process, and torch makes the symbols of CUDA's and ROCm's libraries global.
+# The libraries whose symbols an extension may find without linking them. The system's libraries are in every process,
+# and `import torch` loads CUDA's and ROCm's libraries with RTLD_GLOBAL.
 _GLOBAL_LIBRARIES = [
     _KnownLibrary(SYSTEM_LIBRARY, _EXPORTED_BY_SYSTEM),
-    _KnownLibrary(DRIVER_LIBRARY, re.compile(r"cu[A-Z]")),
-    # Only a device link defines __cudaRegisterLinkedBinary.
+    _KnownLibrary(DRIVER_LIBRARY, re.compile(r"cu[A-Z]")),  # cuInit
+    # cudaMalloc or __cudaRegisterFunction, but not __cudaRegisterLinkedBinary, which only `nvcc -dlink` defines.
     _KnownLibrary(re.compile(r"libcudart\.so"), re.compile(r"cuda[A-Z]|__cuda(?!RegisterLinkedBinary)")),
-    _KnownLibrary(re.compile(r"libamdhip64\.so"), re.compile(r"(?:__)?hip[A-Z]")),
+    _KnownLibrary(re.compile(r"libamdhip64\.so"), re.compile(r"(?:__)?hip[A-Z]")),  # hipMalloc, __hipRegisterVar
     *(_vendor_library(name) for name in VENDOR_LIBRARIES),
 ]
 _KNOWN_LIBRARIES = [
@@ -82,7 +84,7 @@ _KNOWN_LIBRARIES = [
 
 
 def may_export(library_name: str, symbol: str) -> bool:
-    """Tell whether a library could define a symbol. One that is not well known could define any."""
+    """Tell whether a library could define a symbol. A library that isn't described above could define any symbol."""
     descriptions = [known for known in _KNOWN_LIBRARIES if known.file_name.match(library_name)]
     if not descriptions:
         return True
@@ -97,5 +99,6 @@ def may_be_loaded_already(symbol: str) -> bool:
 
 
 def is_in_c_library(symbol: str) -> bool:
-    """Tell whether every Python process has this C symbol, as from libdl or libm, by looking it up in this process."""
-    return not symbol.startswith("_Z") and hasattr(ctypes.CDLL(None), symbol)
+    """Tell whether a C symbol such as `dlopen` or `sqrt` is in this Python process, and so presumably in any other."""
+    is_cxx_symbol = symbol.startswith("_Z")
+    return not is_cxx_symbol and hasattr(ctypes.CDLL(None), symbol)  # `CDLL(None)` is the running process

@@ -18,9 +18,12 @@ from crosswarp.errors import UsageError
 _DEVICE_CODE_SUFFIXES = (".cubin", ".ptx", ".fatbin", ".hsaco")
 _OTHER_SYSTEMS_SUFFIXES = (".pyd", ".dll", ".dylib")
 _MACOS_MAGICS = (b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")  # Mach-O: 64-bit, and universal
-# A file that stands for another library: a linker script such as `INPUT(libk.so.1)`, or a symlink that was zipped
-# as the name of its target, such as `libk.so.1`.
-_ALIAS_CONTENT = re.compile(rb"\b(?:INPUT|GROUP) *\(|\A[\w./+-]+\.so[.\d]*\Z")
+# The content of a `.so` file that only points to another library. It isn't ELF, but it isn't damaged either.
+_ALIAS_CONTENT = re.compile(
+    rb"""\b(?:INPUT|GROUP)\ *\(    # a linker script: `INPUT(libk.so.1)` or `GROUP ( libk.so.1 )`
+       | \A[\w./+-]+\.so[.\d]*\Z   # a zipped symlink, whose whole content is its target: `libk.so.1`""",
+    re.VERBOSE,
+)
 _HEAD_BYTES = 4096  # enough to tell what kind of file it is
 _COPY_BUFFER_BYTES = 1 << 20
 # What zipfile raises for a damaged archive, an unknown compression or a password.
@@ -28,7 +31,7 @@ _DAMAGE_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError,
 
 
 def is_binary(file: Path) -> bool:
-    """Tell whether a file is one that `read_libraries` takes."""
+    """Tell whether a file is a wheel or an ELF file, the two kinds that `read_libraries` accepts."""
     with file.open("rb") as stream:
         return file.suffix == ".whl" or stream.read(len(ELF_MAGIC)) == ELF_MAGIC
 

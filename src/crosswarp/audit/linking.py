@@ -11,7 +11,10 @@ from crosswarp.audit.model import Library
 
 
 def unversioned_imports(library: Library) -> set[str]:
-    """Give the symbols that may not exist anywhere. The linker refuses those in an executable."""
+    """Give the imported symbols that have no version, and so may not exist anywhere.
+
+    An executable has no such risk, because the linker fails if one of its symbols is undefined.
+    """
     if library.executable:
         return set()
     return {name for name, version in library.imports.items() if version is None}
@@ -24,7 +27,8 @@ def unresolved_symbols(library: Library, build: Sequence[Library]) -> list[str]:
         if symbols.isdisjoint(other.exports):
             continue
         # Python loads an extension module with RTLD_LOCAL, so only libraries linked with it can see its symbols.
-        if not other.is_module or links(library, other, build) or links(other, library, build):
+        is_hidden = other.is_module and not (links(library, other, build) or links(other, library, build))
+        if not is_hidden:
             symbols -= other.exports
     return sorted(symbols)
 

@@ -6,11 +6,12 @@ length, `E` for its end, and the types of the parameters.
 
 import re
 
+# What may follow `_Z` in a symbol that the compiler generates, such as the `TV` of a vtable, `_ZTVN3c105ErrorE`.
 _SPECIAL_FORMS = (
     r"T[VTISCHW][PKR]*",  # a vtable, type information or thread-local wrapper; maybe of a pointer or reference
     r"G[VR]",  # the guard of a static variable, or a temporary that it refers to
     r"Tc",  # a thunk that adjusts the result
-    r"T?(?:hn?\d+_|vn?\d+_n?\d+_)",  # a thunk that adjusts `this`, with its offsets
+    r"T?(?:hn?\d+_|vn?\d+_n?\d+_)",  # a thunk that adjusts `this`, with its offsets: `Thn8_`, `Tv0_n24_`
     r"Z",  # something local to a function
 )
 _QUALIFIERS = r"[rVKROL]*"  # such as K for a const member function
@@ -19,20 +20,20 @@ MANGLED_PREFIX = rf"_Z(?:{'|'.join(_SPECIAL_FORMS)})*N?{_QUALIFIERS}"
 """Matches all that stands before a symbol's outermost name, such as the `_ZTVN` of `_ZTVN3c105ErrorE`."""
 
 _MANGLED_START = re.compile(rf"_Z(?P<nested>N?){_QUALIFIERS}")
-_LENGTH = re.compile(r"\d{1,4}")
+_LENGTH = re.compile(r"\d{1,4}")  # the 3 of `3ops`
 # An operator's code, such as `pL` for `+=`.
 _OPERATOR = re.compile(r"[a-z][a-zA-Z]")
 # Tokens for `has_old_string`. It needs `Ss` and name lengths; the other tokens are matched only to skip them, because
 # their letters and digits could be mistaken for `Ss` or a length.
 _TOKEN = re.compile(
     r"""
-    Ss
-    | S[0-9A-Z]*_ | S[a-z]  # a substitution
-    | T\d*_                 # a template parameter
-    | L[a-z]n?\d+E          # a literal
-    | A\d+_                 # an array's size
-    | [CD]\d                # a constructor or destructor
-    | (?P<length>\d{1,4})
+    Ss                      # the old std::string
+    | S[0-9A-Z]*_ | S[a-z]  # a reference to an earlier name, `S1_`, or an abbreviation, `St` for std
+    | T\d*_                 # a template parameter: `T0_`
+    | L[a-z]n?\d+E          # a literal: `Li4E` is the int 4
+    | A\d+_                 # an array's size: `A16_`
+    | [CD]\d                # a constructor or destructor: `C1`, `D0`
+    | (?P<length>\d{1,4})   # the length of the name that follows: the 3 of `3ops`
     """,
     re.VERBOSE,
 )

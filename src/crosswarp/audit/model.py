@@ -1,4 +1,7 @@
-"""What a build holds, and what is expected of it."""
+"""The audit's two inputs: a `Library` is a binary as it was read, and an `Expectation` is what it should hold.
+
+For example, a variant with `archs: [sm_80, sm_90]` expects code for both archs in `mypkg/_C.so`.
+"""
 
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
@@ -22,15 +25,16 @@ class Library(msgspec.Struct, frozen=True, kw_only=True):
     """Its device code: one unit for each source file."""
     soname: str | None = None
     needed: tuple[str, ...] = ()
-    """The libraries that it is linked with."""
+    """The libraries that it is linked with (ELF's DT_NEEDED), such as `libcudart.so.12`."""
     imports: dict[str, str | None] = {}
-    """The symbols that it can't load without, each with its version."""
+    """The symbols that it needs from other libraries, each with its version if it has one: `memcpy`, `GLIBC_2.14`."""
     exports: frozenset[str] = frozenset()
+    """The symbols that it defines for other libraries."""
     executable: bool = False
     damage: str | None = None
     """What is wrong with the file, if it is damaged."""
     why_unread: str | None = None
-    """Why its device code could not be read, if it could not."""
+    """Why the audit could not read the device code of an undamaged file, such as a Windows DLL."""
 
     @property
     def path(self) -> str:
@@ -56,12 +60,16 @@ class Library(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def code(self) -> list[Unit]:
-        """The units that define a function."""
+        """The units that define a function. The list is empty if the library has no device code that matters."""
         return [unit for unit in self.units if not unit.empty]
 
     @property
     def loaded_units(self) -> list[Unit]:
-        """The units that the runtime loads. Beside linked code, relocatable units are only kept to be linked again."""
+        """The units that the GPU runtime loads.
+
+        A library built with `-rdc=true` holds its code twice: as linked units, which are loaded, and as the relocatable
+        units that they were linked from. A file with no linked units, such as an object, is judged by the others.
+        """
         linked = [unit for unit in self.code if not unit.relocatable]
         if linked:
             return linked
@@ -69,7 +77,7 @@ class Library(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def images(self) -> set[Image]:
-        """The images that can serve a chip: those of the loaded units, and the PTX of any."""
+        """The images that a GPU can use: those of the loaded units, plus PTX, which may be in relocatable units."""
         ptx = {image for image in images_of(self.code) if image.format is Format.PTX}
         return images_of(self.loaded_units) | ptx
 

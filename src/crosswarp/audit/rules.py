@@ -73,6 +73,7 @@ def _ask_if_needed(probe: Probe, build: Sequence[Library]) -> LoaderEnvironment 
     if not symbols and not needs_torch and all(SYSTEM_LIBRARY.match(name) for name in outside_libraries):
         return None
 
+    # Versioned symbols alone aren't worth starting the probe, since nearly every library has some from libc.
     for library in build:
         symbols.update(linking.versioned_symbols(library, build))
     return ask(probe, outside_libraries, symbols, torch=needs_torch)

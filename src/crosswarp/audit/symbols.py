@@ -33,15 +33,20 @@ _MOST_NAMES_SHOWN = 5
 def check_symbols(
     library: Library, build: Sequence[Library], provided: Sequence[str], environment: LoaderEnvironment | None
 ) -> Iterator[Finding]:
-    """Judge one library's symbols. `provided` has globs of the symbols that the loading program defines."""
+    """Judge one library's symbols.
+
+    `provided` has globs of the symbols that the loading program defines. `environment` is None if no probe ran.
+    """
     yield from _check_unlinked_providers(library, build)
 
     dependencies = linking.outside_libraries(library, build)
     symbols = _symbols_to_look_up(library, build, provided, environment)
+    # Remove the symbols that are known to exist. `unsearched_libraries` are the dependencies whose symbols we haven't
+    # seen, and `missing_libraries` are those of them that the environment should have had.
     if environment:
-        unloaded_libraries = [name for name in dependencies if name not in environment.libraries]
+        unsearched_libraries = [name for name in dependencies if name not in environment.libraries]
         # The driver is absent wherever there is no GPU, and it loads no other library, so it doesn't count.
-        missing_libraries = [name for name in unloaded_libraries if not DRIVER_LIBRARY.match(name)]
+        missing_libraries = [name for name in unsearched_libraries if not DRIVER_LIBRARY.match(name)]
         # Versioned symbols can be checked only if every dependency was loaded. An executable is skipped, because it
         # has its own library search path, which the probe's Python doesn't use.
         if not missing_libraries and not library.executable:
@@ -49,17 +54,18 @@ def check_symbols(
         available = environment.symbols_with(dependencies)
         symbols = [symbol for symbol in symbols if symbol not in available]
     else:
-        unloaded_libraries = dependencies
+        unsearched_libraries = dependencies
         missing_libraries = []
         symbols = [symbol for symbol in symbols if not is_in_c_library(symbol)]
 
-    # A library that could not be loaded might have loaded others, whose symbols we then haven't seen either.
+    # A missing library might have loaded further libraries, so the real process may have more symbols than the probe's.
     saw_whole_process = environment is not None and not missing_libraries
     missing_symbols = []
     undecided_symbols = []
     for symbol in symbols:
-        may_be_in_unloaded = any(may_export(name, symbol) for name in unloaded_libraries)
-        if may_be_in_unloaded or (not saw_whole_process and may_be_loaded_already(symbol)):
+        may_be_in_unsearched = any(may_export(name, symbol) for name in unsearched_libraries)
+        may_be_in_process = not saw_whole_process and may_be_loaded_already(symbol)
+        if may_be_in_unsearched or may_be_in_process:
             undecided_symbols.append(symbol)
         else:
             missing_symbols.append(symbol)
@@ -67,7 +73,7 @@ def check_symbols(
     if missing_symbols:
         yield _missing_symbols(library, missing_symbols)
     if undecided_symbols:
-        yield _undecided_symbols(library, undecided_symbols, unloaded_libraries, was_probed=environment is not None)
+        yield _undecided_symbols(library, undecided_symbols, unsearched_libraries, was_probed=environment is not None)
     elif missing_libraries:
         message = f"it needs {some(missing_libraries, _MOST_NAMES_SHOWN)}, which the audit could not load"
         yield finding(library.path, UNCHECKED, "missing-library", message, "the wheel must hold it, or depend on it")
@@ -83,7 +89,7 @@ def _symbols_to_look_up(
     for symbol in linking.unresolved_symbols(library, build):
         if any(fnmatchcase(symbol, glob) for glob in provided):
             continue
-        # Only the library's own Python version can confirm Python's symbols. Without it, trust the compiler's check.
+        # Python's symbols differ by version, so a Python 3.12 can't check those of a module for 3.11. Skip them.
         if PYTHON_SYMBOL.match(symbol) and not python_matches:
             continue
         symbols.append(symbol)
@@ -108,11 +114,11 @@ def _advice(missing_symbols: Sequence[str]) -> str:
 
 
 def _undecided_symbols(
-    library: Library, symbols: Collection[str], unloaded_libraries: Sequence[str], *, was_probed: bool
+    library: Library, symbols: Collection[str], unsearched_libraries: Sequence[str], *, was_probed: bool
 ) -> Finding:
-    """Report symbols that one of the `unloaded_libraries` may define."""
+    """Report symbols that one of the `unsearched_libraries` may define."""
     possible_providers = []
-    for name in unloaded_libraries:
+    for name in unsearched_libraries:
         if any(may_export(name, symbol) for symbol in symbols):
             possible_providers.append(name)
     provider_names = some(possible_providers, _MOST_NAMES_SHOWN) or "what provides them"
@@ -125,17 +131,21 @@ def _undecided_symbols(
 
 
 def _check_unlinked_providers(library: Library, build: Sequence[Library]) -> Iterator[Finding]:
-    """Report a symbol that the build defines only in a library which is not loaded along with this one."""
+    """Report a symbol that the build defines only in a library which is not loaded along with this one.
+
+    For example, `_C.so` calls `gemm` from the wheel's `libkernels.so`, but wasn't linked with it. That is `unchecked`
+    rather than `wrong`, because the package's Python code may load `libkernels.so` first.
+    """
     symbols = linking.unversioned_imports(library)
     providers = [other for other in build if not other.is_module and not symbols.isdisjoint(other.exports)]
     if not providers:
         return
 
     # A provider is loaded too if this library links it, or if a library that links this one does.
-    loaders = [library] + [other for other in build if linking.links(other, library, build)]
+    library_and_users = [library] + [other for other in build if linking.links(other, library, build)]
     unlinked = []
     for provider in providers:
-        if provider in loaders or any(linking.links(loader, provider, build) for loader in loaders):
+        if provider in library_and_users or any(linking.links(user, provider, build) for user in library_and_users):
             symbols -= provider.exports
         else:
             unlinked.append(provider)

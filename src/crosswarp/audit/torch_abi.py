@@ -1,4 +1,9 @@
-"""Checks that a library was built for the torch that will load it: its kind of std::string, and its toolkit."""
+"""Checks that a library was built for the torch that will load it.
+
+Two things must match. One is _GLIBCXX_USE_CXX11_ABI, which chooses between libstdc++'s two kinds of std::string: with
+the wrong kind, the import fails on an undefined symbol. The other is the toolkit: a library that links libcudart.so.12
+needs a torch that is built for CUDA 12.
+"""
 
 import re
 from collections.abc import Iterator
@@ -39,7 +44,7 @@ def check_torch(library: Library, torch: Torch | None) -> Iterator[Finding]:
 def _cxx11_abi(library: Library) -> bool | None:
     """Infer the library's _GLIBCXX_USE_CXX11_ABI from the torch symbols it imports. None if none has a std::string."""
     symbols = [name for name in library.imports if name.startswith("_Z") and TORCH_SYMBOL.match(name)]
-    if any("cxx11" in symbol for symbol in symbols):
+    if any("cxx11" in symbol for symbol in symbols):  # the new string is std::__cxx11::basic_string
         return True
     if any(has_old_string(symbol) for symbol in symbols):
         return False
@@ -49,7 +54,8 @@ def _cxx11_abi(library: Library) -> bool | None:
 def _check_toolkit(library: Library, backend: Backend, torch: Torch) -> Iterator[Finding]:
     """Check that torch is built for the backend, and for the same major version, if the library uses that backend."""
     major = _runtime_major(library, backend)
-    if not major and not library.has_code_for(backend):
+    uses_backend = bool(major) or library.has_code_for(backend)
+    if not uses_backend:
         return
     needed_toolkit = backend.label
     if major:

@@ -16,7 +16,7 @@ from crosswarp.backends import Backend
 from crosswarp.backends.device_code import Format, Image
 
 EMPTY_IMAGE_BYTES = 1 << 16
-"""An image with no kernel is a few kilobytes, so only one below this size is opened to look for a kernel."""
+"""An image larger than this is assumed to have a kernel, and isn't searched. An empty image is a few kilobytes."""
 NO_DEVICE_CODE = "no device code"
 
 
@@ -25,7 +25,7 @@ class Unit(msgspec.Struct, frozen=True):
 
     images: tuple[Image, ...]
     empty: bool = False
-    """Whether it defines no function. nvcc adds such a unit for its default arch whenever it links."""
+    """Whether it defines no function. nvcc adds an empty unit for its default arch when it links, which we ignore."""
     relocatable: bool = False
     """Whether it is an input of a device link (`-rdc=true`), which is kept beside the linked code."""
 

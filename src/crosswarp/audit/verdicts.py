@@ -23,5 +23,9 @@ def failures(findings: Iterable[Finding]) -> list[Finding]:
 
 
 def saw_no_device_code(findings: Iterable[Finding]) -> bool:
-    """Tell whether device code was expected and not seen. Then the audit can't pass, even if files were unreadable."""
+    """Tell whether device code was expected and not seen.
+
+    That finding is only `unchecked` if the code may be in a file that could not be read. The audit then doesn't fail,
+    but it must not pass either, so callers report that it has no verdict.
+    """
     return any(item.rule == "no-device-code" for item in findings)

@@ -48,23 +48,26 @@ class Cause(msgspec.Struct, frozen=True, kw_only=True):
 
 
 _FINGERPRINT_LENGTH = 16  # hex digits
-# The folders of a path: `/tmp/build/` in `/tmp/build/a.cu`.
+# The folders of a path: `/tmp/build/` in `/tmp/build/a.cu`. The lookbehind tries each word only once, for speed.
 _FOLDER = re.compile(r"(?<![\w.+@~/-])[\w.+@~/-]*/")
 # The random parts of temporary files' names, by the tool that makes them.
 _TEMPORARY_NAME = re.compile(
-    r"""\btmpxft_[0-9a-f_-]+      # nvcc's
-      | \btmp[a-z0-9_]{8}\b       # Python's
-      | \bcc\w{6}(?=\.[os]\b)     # gcc's
-      | -[0-9a-f]{6}(?=\.o\b)     # clang's""",
+    r"""\btmpxft_[0-9a-f_-]+      # nvcc: tmpxft_0000012a_00000000-6
+      | \btmp[a-z0-9_]{8}\b       # Python: tmpa1b2c3d4
+      | \bcc\w{6}(?=\.[os]\b)     # gcc: the ccAb12Cd of ccAb12Cd.o
+      | -[0-9a-f]{6}(?=\.o\b)     # clang: the -1a2b3c of k-1a2b3c.o""",
     re.VERBOSE,
 )
-# An address, a hash, or a number such as `12`, `12.4.1`, `1e-5` or `0.3s`.
+# An address (`0x7f3a`), a hash of 12 or more hex digits, or a number such as `12`, `12.4.1`, `1e-5` or `0.3s`.
 _NUMBER = re.compile(r"\b0x[0-9a-f]+\b|\b[0-9a-f]{12,}\b|\b\d+(?:\.\d+)*(?:e[-+]?\d+)?s?\b")
 _PUNCTUATION = re.compile(r"\W+")
 
 
 def essence(message: str) -> str:
-    """Normalize a message by removing what differs between runs: folders, temporary names, numbers and punctuation."""
+    """Normalize a message by removing what differs between runs: folders, temporary names, numbers and punctuation.
+
+    `/tmp/x/k.cu: took 12s` and `/src/k.cu: took 9s` give the same text.
+    """
     for noise in (_FOLDER, _TEMPORARY_NAME, _NUMBER, _PUNCTUATION):
         message = noise.sub(" ", message)
     return message.strip()

@@ -9,6 +9,7 @@ import re
 from difflib import SequenceMatcher
 
 # hipify adds an include of the HIP runtime to a file that has device code, unless it includes a runtime already.
+# The lookbehind skips a qualified name such as `ns::__syncthreads`.
 _DEVICE_CODE = re.compile(r"__global__|__shared__|<<<|(?<!::)\b__syncthreads\b")
 _INCLUDES_RUNTIME = re.compile(r'#include [<"](?:hip/hip|cuda)_runtime(?:_api)?\.h[>"]')
 
@@ -20,7 +21,7 @@ _BONUS_FOR_EXPECTED_LINE = 0.2
 
 
 def hipified_names(path: str) -> set[str]:
-    """List the paths that hipify may give to a file's copy."""
+    """List the paths that hipify may give to a file's copy, such as `hip/k.hip` and `cuda/k.hip` for `cuda/k.cu`."""
     # THC and THH are torch's old prefixes for its CUDA and HIP code.
     all_renamed = path.replace("cuda", "hip").replace("CUDA", "HIP").replace("THC", "THH")
     # Folders above the one that hipify was pointed at keep their names.
@@ -40,7 +41,7 @@ def original_line(source: str, line_in_copy: int, quoted: str | None) -> int:
     """
     added_lines = 1  # hipify starts the copy with a comment that says it is generated
     if _DEVICE_CODE.search(source) and not _INCLUDES_RUNTIME.search(source):
-        added_lines += 1
+        added_lines += 1  # the `#include` of the HIP runtime
     expected = max(line_in_copy - added_lines, 1)
     if quoted is None:
         return expected

@@ -34,7 +34,7 @@ _ESCAPE_SEQUENCE = re.compile(
 # A Windows line ending, or the carriage return with which a progress bar redraws its line.
 _CARRIAGE_RETURN = re.compile(rb"\r\r*\n?")
 _NO_BREAK_SPACE = "\N{NO-BREAK SPACE}".encode()
-# What CI systems put before each line.
+# What CI systems put before each line, such as `2025-01-31T12:00:00.123Z `. Every part is optional.
 _PREFIX = re.compile(
     r"""[\ufeff\ufffd]*                            # a byte order mark, or bytes that are not UTF-8
     (?: (?:[^\t]*\t[^\t]*\t\ufeff?)?               # the job and the step, from `gh run view --log`
@@ -61,7 +61,7 @@ class LogLine:
     text: str
     number: int
     _window: bytes
-    """A part of the log that holds the line, from `_start` to `_end`."""
+    """A part of the log around the line. The line itself is `_window[_start:_end]`."""
     _start: int
     _end: int
 
@@ -83,20 +83,21 @@ def lines_holding(stream: BinaryIO, needles: Collection[bytes]) -> Iterator[LogL
     """Yield each line that holds one of the needles, in any case. The needles must be in lower case."""
     above = b""
     block = _read_block(stream)
-    number = 1  # the line number at the offset `counted_to` in the block
+    line_number = 1  # kept up to date by counting the block's newlines, so far up to the offset `counted_up_to`
     while block:
         next_block = _read_block(stream)
+        # A line near the block's edge needs its neighbours too, so add some of the previous and the next block.
         window = above + block + next_block[:_CONTEXT]
-        counted_to = 0
+        counted_up_to = 0
         for start_in_block in _starts_of_lines_holding(block, needles):
-            number += block.count(b"\n", counted_to, start_in_block)
-            counted_to = start_in_block
+            line_number += block.count(b"\n", counted_up_to, start_in_block)
+            counted_up_to = start_in_block
             start = len(above) + start_in_block
             end = window.find(b"\n", start)
-            if end < 0:
+            if end < 0:  # the last line has no newline
                 end = len(window)
-            yield LogLine(_clean(window[start:end]), number, window, start, end)
-        number += block.count(b"\n", counted_to)
+            yield LogLine(_clean(window[start:end]), line_number, window, start, end)
+        line_number += block.count(b"\n", counted_up_to)
         above = block[-_CONTEXT:]
         block = next_block
 
@@ -118,6 +119,7 @@ def _read_block(stream: BinaryIO) -> bytes:
 
 
 def _starts_of_lines_holding(block: bytes, needles: Collection[bytes]) -> list[int]:
+    """Give the offset in the block at which each line with a needle starts, in order."""
     lowered = block.lower()
     starts = set()
     for needle in needles:

@@ -29,7 +29,8 @@ _EXTERNAL_PATH = re.compile(
 )
 # A folder into which builds copy sources: `/tmp/`, `/pip-req-build-x1/`, `/build.linux/`.
 _SCRATCH_FOLDER = re.compile(r"/(?:tmp|temp|pip-[\w-]+|build[\w.-]*)/")
-# One of nvcc's intermediate files, which has the stem of its source: `tmpxft_0000012a_00000000-6_k.compute_80.ptx`.
+# One of nvcc's intermediate files, which has the stem of its source. For k.cu, that is `tmpxft_0000012a_00000000-6_k`
+# followed by `.compute_80.ptx`, `.cudafe1.cpp` or `.cpp1.ii`.
 _NVCC_TEMPORARY = re.compile(
     r"tmpxft_[0-9a-f]+_[0-9a-f]+-\d+_(?P<stem>.+?)(?:\.compute_\w+)?\.(?:ptx|cudafe1\..+|cpp\d\.ii)$"
 )
@@ -37,7 +38,7 @@ _NVCC_TEMPORARY = re.compile(
 
 @dataclass(frozen=True)
 class SourceLocation:
-    """A file, and perhaps a line, that a log names. Variables call it a place."""
+    """A file, and perhaps a line, that a log names. This package calls one a *place*."""
 
     file: str
     line: int | None = None
@@ -45,22 +46,24 @@ class SourceLocation:
     """The text of that line, if the tool printed it."""
 
 
-class _Alias(NamedTuple):
+class _PossiblePath(NamedTuple):
     """A path under which one of the project's files may show up in a log: its own, or that of its hipified copy."""
 
     path: str
+    """Such as `hip/k.hip`."""
     file: str
+    """The project's file, such as `cuda/k.cu`."""
 
 
 class _Closeness(NamedTuple):
-    """How well an alias matches a path in the log. It compares as a tuple, so earlier fields count most."""
+    """How well a _PossiblePath matches a path in the log. It compares as a tuple, so earlier fields count most."""
 
-    shared_parts: int
+    shared_suffix_length: int
     """How many trailing components the two paths have in common."""
     is_own_path: bool
-    """The alias is the file's own path, not that of a hipified copy."""
-    is_whole: bool
-    """The whole alias is a suffix of the log's path."""
+    """Whether it is the file's own path, not that of a hipified copy."""
+    is_suffix_of_logged_path: bool
+    """Whether the log's path ends with all of it, as `/tmp/x/src/k.cu` does with `src/k.cu`."""
 
 
 class ProjectFiles:
@@ -69,12 +72,12 @@ class ProjectFiles:
     def __init__(self, files: Collection[str], root: Path | None) -> None:
         """Index `files`, which are relative to `root`. Without a root, a line in a hipified copy can't be traced."""
         self._root = root
-        self._aliases_by_name: dict[str, list[_Alias]] = defaultdict(list)
+        self._possible_paths_by_name: dict[str, list[_PossiblePath]] = defaultdict(list)
         for file in files:
             for path in hipified_names(file) | {file}:
-                self._aliases_by_name[posixpath.basename(path)].append(_Alias(path, file))
+                self._possible_paths_by_name[posixpath.basename(path)].append(_PossiblePath(path, file))
 
-    def first_own(self, places: list[SourceLocation]) -> SourceLocation | None:
+    def best_place(self, places: list[SourceLocation]) -> SourceLocation | None:
         """Pick the place to show: the first in the project, else the first outside the toolchain, else the first."""
         if not places:
             return None
@@ -103,7 +106,7 @@ class ProjectFiles:
         """Find the project's files that a path in the log may refer to, grouped by how well they match."""
         site_packages = _SITE_PACKAGES.search(path)
         if site_packages:
-            path = path[site_packages.end() :]
+            path = path[site_packages.end() :]  # `/venv/lib/site-packages/mypkg/ops.py` becomes `mypkg/ops.py`
         elif _EXTERNAL_PATH.search(path):
             return {}
         parts = [part for part in path.split("/") if part != ".."]
@@ -111,21 +114,24 @@ class ProjectFiles:
             return {}
 
         found = defaultdict(set)
-        for alias in self._aliases_by_name.get(parts[-1], ()):
-            alias_parts = alias.path.split("/")
-            shared_count = _common_suffix_length(parts, alias_parts)
-            is_whole = shared_count == len(alias_parts)
-            if shared_count == len(parts):  # the log's whole path is a suffix of the alias
+        for candidate in self._possible_paths_by_name.get(parts[-1], ()):
+            candidate_parts = candidate.path.split("/")
+            shared_count = _common_suffix_length(parts, candidate_parts)
+            is_suffix_of_logged_path = shared_count == len(candidate_parts)
+            if shared_count == len(parts):  # the log has `src/k.cu`, and the project `ext/src/k.cu`
                 fits = True
-            elif site_packages:  # an installed file that matches only in part belongs to another package
+            elif site_packages:  # `numpy/utils.py` is not the project's `mypkg/utils.py`
                 fits = False
             else:  # a matching file name alone is not enough, unless the file was copied to a build folder
-                fits = is_whole or shared_count > 1 or bool(_SCRATCH_FOLDER.search(path))
+                fits = is_suffix_of_logged_path or shared_count > 1 or bool(_SCRATCH_FOLDER.search(path))
             if fits:
-                found[_Closeness(shared_count, alias.path == alias.file, is_whole)].add(alias.file)
+                is_own_path = candidate.path == candidate.file
+                closeness = _Closeness(shared_count, is_own_path, is_suffix_of_logged_path)
+                found[closeness].add(candidate.file)
         return found
 
     def _line_before_hipify(self, file: str, place: SourceLocation) -> int | None:
+        """Map a line of the hipified copy to a line of `file`. None if the line is unknown, or `file` isn't at hand."""
         if place.line is None or self._root is None or not (self._root / file).is_file():
             return None
         source = (self._root / file).read_text(encoding="utf-8", errors="replace")

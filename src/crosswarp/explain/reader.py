@@ -1,7 +1,11 @@
 """Explains the failure in a log. This is the entry point of the package.
 
 `search` finds the first real error, `meanings` says what its message means, and `paths` traces it to the user's file.
-This module puts their answers together as a `Cause`.
+This module puts their answers together as a `Cause`. For example, the line
+
+    /tmp/pip-req-build-x1/src/k.cu(9): error: identifier "foo" is undefined
+
+gives a cause of kind `compile` and rule `undeclared`, at line 9 of the project's `src/k.cu`.
 """
 
 import re
@@ -53,9 +57,10 @@ def explain_stream(stream: BinaryIO, files: Collection[str] = (), root: Path | N
         return None
     diagnostic = error.diagnostic
     classification = _classify(error)
-    place = ProjectFiles(files, root).first_own(diagnostic.places)
+    place = ProjectFiles(files, root).best_place(diagnostic.places)
 
-    # Only a compile error has its file in the fingerprint. A missing symbol, say, is one mistake in whichever file.
+    # Only a compile error has its file in the fingerprint. A missing symbol, for example, is the same mistake no matter
+    # which file the linker happens to name first.
     file_name = ""
     if place and classification.kind is CauseKind.COMPILE:
         file_name = source_name(place.file)
@@ -79,7 +84,8 @@ def _classify(error: LoggedError) -> _Classification:
     if not known_message or not _meaning_applies(known_message.meaning, diagnostic, kind):
         return _Classification(kind, error.rule.name, error.rule.hint, _subject_of_unknown(diagnostic, kind))
 
-    # The meaning's kind wins, unless the lines around the error showed that the toolchain is at fault.
+    # The meaning's kind wins, unless the lines around the error showed that the toolchain is at fault. For example,
+    # a missing header is not the user's compile error if CMake hit it while testing the compiler.
     if known_message.meaning.kind and diagnostic.kind is not CauseKind.TOOLCHAIN:
         kind = known_message.meaning.kind
     return _Classification(
@@ -93,7 +99,7 @@ def _meaning_applies(meaning: MessageMeaning, diagnostic: Diagnostic, kind: Caus
         return False
     if kind is CauseKind.INFRASTRUCTURE:  # a message must not shift the blame from the machine to the code
         return meaning.kind is CauseKind.INFRASTRUCTURE
-    if kind is CauseKind.TEST:  # without a kind or a hint, a meaning is less useful than the test's name
+    if kind is CauseKind.TEST:  # a meaning would replace the test's name in the fingerprint, so it must add something
         return bool(meaning.kind or meaning.hint)
     return True
 
@@ -101,6 +107,7 @@ def _meaning_applies(meaning: MessageMeaning, diagnostic: Diagnostic, kind: Caus
 def _subject_of_unknown(diagnostic: Diagnostic, kind: CauseKind) -> str:
     """Choose the fingerprint's subject for an error to which no entry of meanings.toml applies."""
     if diagnostic.test:
+        # `tests/test_a.py::test_sum[8]` with `ValueError: 3` gives `test_a.py::test_sum ValueError`.
         # Use only the test's name and exception type, because values differ between runs, and parameters between
         # variants. pytest prints a failed `assert` without the exception's name.
         without_parameters = diagnostic.test.partition("[")[0]

@@ -48,7 +48,7 @@ class LogRule(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True
     kind: CauseKind = CauseKind.UNKNOWN
     layout: LogLayout = LogLayout.LINE
     after: str | None = None
-    """A regex that must also match in the lines shortly above the line."""
+    """If set, the rule applies only to a line that comes shortly after a match of this regex."""
     hint: str | None = None
 
     @cached_property

@@ -21,7 +21,7 @@ from crosswarp.explain.meanings import look_up
 from crosswarp.explain.rules import LogLayout, LogRule, Role, log_rules
 
 _STRENGTH = {Role.CAUSE: 3, Role.SYMPTOM: 2, Role.ENDING: 1, Role.SUCCESS: 0, Role.NOISE: 0}
-_LINES_FOR_AFTER = 40
+_CONTEXT_LINES = 40
 """How far above a line its rule's `after` pattern is looked for."""
 
 
@@ -46,13 +46,17 @@ class _MatchedLine(NamedTuple):
 
 def find_error(stream: BinaryIO) -> LoggedError | None:
     """Find the error that best explains the failure in a log."""
-    error = _first_error(stream)
+    error = _strongest_error(stream)
     if error is None:
         return None
-    return _relayed_error(error) or error
+    return _nested_error(error) or error
 
 
-def _first_error(stream: BinaryIO) -> LoggedError | None:
+def _strongest_error(stream: BinaryIO) -> LoggedError | None:
+    """Find the first error of the strongest role, leaving out the errors that later lines show to be harmless.
+
+    For example, a configure script's trial compile may fail, although the script goes on to succeed.
+    """
     best: LoggedError | None = None
     tool_gave_up = False
     for rule, line, match in _matched_lines(stream):
@@ -64,7 +68,7 @@ def _first_error(stream: BinaryIO) -> LoggedError | None:
         if _STRENGTH[rule.role] > strength_so_far:
             read_diagnostic = READERS[rule.layout]
             best = LoggedError(rule, read_diagnostic(line, match), line.number)
-        elif best and best.is_from_pytest:
+        elif best and best.is_from_pytest:  # this line may be pytest's summary, which has the test's full id
             best = _with_test_id(best, match)
 
         if best and rule.role is Role.ENDING:
@@ -92,7 +96,7 @@ def _matched_lines(stream: BinaryIO) -> Iterator[_MatchedLine]:
 def _has_required_context(rule: LogRule, line: LogLine) -> bool:
     if rule.after is None:
         return True
-    above = "\n".join(line.before(_LINES_FOR_AFTER))
+    above = "\n".join(line.before(_CONTEXT_LINES))
     return bool(re.search(rule.after, above))
 
 
@@ -115,10 +119,14 @@ def _with_test_id(error: LoggedError, later_match: re.Match[str]) -> LoggedError
     return replace(error, diagnostic=replace(error.diagnostic, test=test_id))
 
 
-def _relayed_error(outer: LoggedError) -> LoggedError | None:
-    """Find an error, usually a compiler's, that is quoted inside an error of CMake's or of a test."""
-    relayed = "\n".join(outer.diagnostic.relayed)
-    inner = _first_error(io.BytesIO(relayed.encode()))
+def _nested_error(outer: LoggedError) -> LoggedError | None:
+    """Find an error, usually a compiler's, that is quoted inside an error of CMake's or of a test.
+
+    CMake's "The CUDA compiler is not able to compile a simple test program" says less than the `nvcc fatal` that it
+    quotes. Return None if `outer` quotes no real error.
+    """
+    nested_output = "\n".join(outer.diagnostic.nested_output)
+    inner = _strongest_error(io.BytesIO(nested_output.encode()))
     if inner is None or inner.rule.role is not Role.CAUSE:
         return None
 
@@ -126,6 +134,7 @@ def _relayed_error(outer: LoggedError) -> LoggedError | None:
     places = inner.diagnostic.places + outer.diagnostic.places
     diagnostic = replace(inner.diagnostic, places=places, test=outer.diagnostic.test)
 
+    # The outer error may show that the toolchain is at fault. A fault of the machine, such as a full disk, still wins.
     known_message = look_up(outer.diagnostic.message)
     if (
         known_message

@@ -1,12 +1,11 @@
 """Reads a project's version guards, to find which `#if` branches need a variant and which versions an `#error` rejects.
 
-A *need* is the set of configurations that compile one branch. The *refused* configurations are those that reach an
-`#error`. Both are masks: integers with one bit for each configuration (a toolkit version, an arch and so on).
+Both answers are masks: integers with one bit for each configuration (a toolkit version, an arch and so on).
 
     #if CUDA_VERSION < 11080
-    #error "too old"          // refused: every configuration before CUDA 11.8
+    #error "too old"          // `rejected` gets every configuration before CUDA 11.8
     #elif CUDA_VERSION < 12000
-    ...                       // a need: some variant should have CUDA 11.8
+    ...                       // `branch_masks` gets the mask of CUDA 11.8, so some variant should have that version
     #endif
 """
 
@@ -19,15 +18,15 @@ from crosswarp.preprocessor import Branch, Project, Scope, bounded, may, must
 from crosswarp.sources import files
 
 
-class GuardedBranches:
-    """The needs and the refused configurations of one project."""
+class VersionBranches:
+    """The `#if` branches of one project that depend on a version or an arch."""
 
     def __init__(self, project: Project) -> None:
-        self.space = project.space
+        self.configurations = project.space
         """All configurations, with a mask for each backend, version and arch."""
-        self.needs: set[int] = set()
+        self.branch_masks: set[int] = set()
         """For each branch, the supported configurations that compile it."""
-        self.refused = 0
+        self.rejected = 0
         """The configurations that run into an `#error`."""
 
         for path in project.selected:
@@ -36,22 +35,23 @@ class GuardedBranches:
                 with suppress(BadInput), bounded():  # `guards` will report a file that can't be read
                     self._read_file(project.scope(path))
 
-        # If `#error`s refuse every configuration of a backend, assume that their files aren't compiled for that
+        # If `#error`s reject every configuration of a backend, assume that their files aren't compiled for that
         # backend, and ignore them.
         for backend in gpu_backends():
-            if not self.space.backends[backend] & self.allowed:
-                self.refused &= ~self.space.backends[backend]
+            if not self.configurations.backends[backend] & self.accepted:
+                self.rejected &= ~self.configurations.backends[backend]
 
     @property
-    def allowed(self) -> int:
+    def accepted(self) -> int:
         """The supported device passes that no `#error` stops."""
-        return self.space.supported & self.space.device & ~self.refused
+        return self.configurations.supported & self.configurations.device & ~self.rejected
 
     def arch_mask(self, arch: Arch) -> int:
         """Give the device passes for an arch, with any toolkit."""
         passes = 0
-        for span, mask in self.space.archs[arch.backend].steps.items():
-            if span.first[0] == arch.number:  # on this axis a span is one arch, and starts with the arch's number
+        for span, mask in self.configurations.archs[arch.backend].steps.items():
+            # `steps` has one entry for each arch. Its key is a span of versions, such as the one that starts at (90,).
+            if span.first[0] == arch.number:
                 passes |= mask
         return passes
 
@@ -62,16 +62,18 @@ class GuardedBranches:
 
     def _read_branch(self, scope: Scope, branch: Branch) -> None:
         conditions = when_taken(scope, branch)
-        if not conditions:
+        if not conditions:  # the branch is blank, or doesn't depend on a version
             return
-        # A guard's macro may be undefined because its header was not included. Ignore those cases.
+        # A macro such as CUDA_VERSION may be undefined because its header was not included. Then `CUDA_VERSION < 11080`
+        # is true on every version, which says nothing about versions. So consider only where the macros are defined.
         taken, macros_defined = conditions
         may_compile = may(taken & macros_defined)
         if _has_error_directive(scope, branch):
-            # Refuse a configuration only if it reaches the `#error` whatever values the unknown macros have.
-            self.refused |= may_compile & must(taken | ~macros_defined)
+            # Reject a configuration only if it reaches the `#error` whatever values the unknown macros have.
+            # `taken | ~macros_defined` reads "if the macros are defined, the branch is taken".
+            self.rejected |= may_compile & must(taken | ~macros_defined)
         else:
-            self.needs.add(may_compile & self.space.supported)
+            self.branch_masks.add(may_compile & self.configurations.supported)
 
 
 def _has_error_directive(scope: Scope, branch: Branch) -> bool:

@@ -1,4 +1,8 @@
-"""Lists every variant that a first matrix could have, with the most convenient first."""
+"""Lists every variant that a first matrix could have. `rows` then picks a few of them.
+
+With `support: {cuda: ">=12.0"}`, there is a candidate for each release from CUDA 12.0 on. The most convenient come
+first, because `rows` takes the earlier of two candidates that compile equally many branches.
+"""
 
 from typing import NamedTuple
 
@@ -14,10 +18,11 @@ class _Inconvenience(NamedTuple):
     """The sort key of a candidate variant, with the most important field first. Lower is better."""
 
     needs_container: bool
+    """It can't be built without Docker or Podman."""
     needs_torch_index: bool
     """Its torch is not in the default package index."""
     releases_from_usual: int
-    """How many releases lie between its toolkit and the backend's usual one."""
+    """How many releases its toolkit is away from the one that we prefer for the backend, `facts.usual_release`."""
     torch_age: int
     """How many later releases of torch there are."""
 
@@ -62,7 +67,7 @@ def _torches_built_for(backend: Backend, toolkit: Version, supported: Range) -> 
 
 
 def _inconvenience(variant: Variant) -> _Inconvenience:
-    assert variant.version
+    assert variant.version  # only GPU variants are sorted
     backend = variant.backend
     releases = facts.releases(backend)
     distance = abs(releases.index(variant.version) - releases.index(facts.usual_release(backend)))

@@ -12,12 +12,12 @@ from crosswarp.versions import Version
 # Matches a quoted string (group 1) or a comment. Strings are matched so that a `#` inside one isn't seen as a comment.
 _STRING_OR_COMMENT = re.compile(r'("(?>[^"\\\n]|\\.)*+")|#[^\n]*')
 # An on/off option that may choose a backend: `option(MYLIB_USE_HIP ...`.
-_SWITCH = re.compile(
+_ON_OFF_OPTION = re.compile(
     r"\boption\s*\(\s*(?P<name>(?:\w+_)?(?:USE|WITH|ENABLE|BUILD)_(?P<word>[A-Z]+))\s",
     re.IGNORECASE,
 )
 # A setting with a word as its value: `set(GPU_RUNTIME "CUDA" CACHE STRING ...`.
-_SETTING = re.compile(r'\bset\s*\(\s*(?P<name>\w+)\s+"?(?P<default>\w*)"?\s+CACHE\s+STRING', re.IGNORECASE)
+_STRING_SETTING = re.compile(r'\bset\s*\(\s*(?P<name>\w+)\s+"?(?P<default>\w*)"?\s+CACHE\s+STRING', re.IGNORECASE)
 # `project(a LANGUAGES CXX HIP)` or `enable_language(HIP)`
 _HIP_AS_LANGUAGE = re.compile(r"LANGUAGES?[^)]*\bHIP|_language\s*\(\s*HIP")
 # `find_package(CUDAToolkit 12.2 REQUIRED)`
@@ -35,15 +35,19 @@ _OLDEST_FOR_CMAKE_4 = (3, 5)
 
 def without_comments(text: str) -> str:
     """Drop `#` comments. This also works for Python and TOML."""
-    return _STRING_OR_COMMENT.sub(r"\1", text)
+    return _STRING_OR_COMMENT.sub(r"\1", text)  # a string is put back as it is; for a comment, group 1 is empty
 
 
 def arguments(text: str, backend: Backend) -> str:
-    """Write the `-D` arguments that choose a backend, where the project has a switch or a setting for that."""
+    """Write the `-D` arguments that make the project build for a backend. The text is empty if it needs none.
+
+    For ROCm, `option(USE_CUDA ...)` and `option(USE_HIP ...)` give `-DUSE_CUDA=OFF -DUSE_HIP=ON`, and
+    `set(GPU_RUNTIME "CUDA" CACHE STRING ...)` gives `-DGPU_RUNTIME=HIP`.
+    """
     values = {}
-    for name, switched_backend in switches(text).items():
-        values[name] = "ON" if switched_backend is backend else "OFF"
-    for name, default in _SETTING.findall(text):
+    for name, option_backend in backend_options(text).items():
+        values[name] = "ON" if option_backend is backend else "OFF"
+    for name, default in _STRING_SETTING.findall(text):
         value = _value_for(backend, [default, *_compared_values(text, name)])
         if value:
             values[name] = value
@@ -53,7 +57,7 @@ def arguments(text: str, backend: Backend) -> str:
     return " ".join(f"-D{name}={value}" for name, value in values.items())
 
 
-def switches(text: str) -> dict[str, Backend]:
+def backend_options(text: str) -> dict[str, Backend]:
     """Map each option like `USE_HIP` to the backend that it turns on."""
     backends_by_word = {}
     for backend in gpu_backends():
@@ -62,7 +66,7 @@ def switches(text: str) -> dict[str, Backend]:
             backends_by_word[word] = backend
 
     found = {}
-    for name, word in _SWITCH.findall(text):
+    for name, word in _ON_OFF_OPTION.findall(text):
         if word.upper() in backends_by_word:
             found[name] = backends_by_word[word.upper()]
     return found
@@ -70,24 +74,29 @@ def switches(text: str) -> dict[str, Backend]:
 
 def _compared_values(text: str, setting: str) -> list[str]:
     """List the words that a setting is compared with, as in `if("${GPU_RUNTIME}" STREQUAL "HIP")`."""
+    # The name may be bare, or followed by the `}` and `"` that close `"${NAME}"`. `}}` is the f-string's `}`.
     return re.findall(rf'\b{setting}}}?"?\s+STREQUAL\s+"?(\w+)', text)
 
 
 def _value_for(backend: Backend, known_values: list[str]) -> str | None:
-    """Choose the value of a setting that selects a backend, or None if the setting is about something else."""
-    backend_names = backend.signs.cmake_values
-    if not backend_names:
+    """Choose the value of a setting that selects a backend, or None if the setting is about something else.
+
+    `known_values` are the setting's default and the words that it is compared with. For ROCm, `[cuda, rocm]` gives
+    `rocm`, `[cuda]` gives `hip`, and `[Release, Debug]` gives None.
+    """
+    backend_words = backend.signs.cmake_values
+    if not backend_words:
         return None
     for value in known_values:
-        if value.upper() in backend_names:
+        if value.upper() in backend_words:
             return value
 
     # If the values name only another backend, the project presumably handles this backend in an `else()`.
     if not any(_names_a_backend(value) for value in known_values):
         return None
     if "".join(known_values).islower():  # follow the project's letter case
-        return backend_names[0].lower()
-    return backend_names[0]
+        return backend_words[0].lower()
+    return backend_words[0]
 
 
 def _names_a_backend(value: str) -> bool:
@@ -118,11 +127,14 @@ def tools(text: str) -> list[str]:
 
 def commands(text: str, folder: str, backends: list[Backend]) -> list[str]:
     """Write the lines of a shell script that builds the project and leaves its binaries in $CROSSWARP_OUT."""
+    # $CMAKE_ARGS comes from the variant's `env`, where `draft` puts the result of `arguments`.
     configure = [
         f'cmake -S {shlex.quote(folder)} -B "$TMPDIR/build" -G Ninja'
         " -DCMAKE_BUILD_TYPE=Release -DBUILD_SHARED_LIBS=ON $CMAKE_ARGS"
     ]
-    if ROCM in backends:  # CMake reads CUDA's archs from the environment by itself, but not HIP's
+    # CMake reads CUDA's archs from the environment by itself, but not HIP's. crosswarp puts a ROCm variant's archs in
+    # $PYTORCH_ROCM_ARCH, whether or not the project uses torch.
+    if ROCM in backends:
         configure.append('-DCMAKE_HIP_ARCHITECTURES="$PYTORCH_ROCM_ARCH" -DGPU_TARGETS="$PYTORCH_ROCM_ARCH"')
 
     after_build = []

@@ -1,4 +1,7 @@
-"""Picks a few choices that between them meet every need. This is the greedy algorithm for set cover."""
+"""Picks a few choices that between them meet every need. This is the greedy algorithm for set cover.
+
+For example, the choices {a: 0b001, b: 0b011, c: 0b100} and the needs [0b001, 0b010, 0b100] give [b, c].
+"""
 
 from collections.abc import Iterable, Mapping
 from typing import TypeVar

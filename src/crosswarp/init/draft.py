@@ -41,16 +41,16 @@ def draft(survey: Survey, support: Sequence[str] = ()) -> MatrixDraft:
     matrix = override(guess_matrix(survey), support=support)
     if not _supported_gpus(matrix.support):
         raise UsageError(
-            f"found no CUDA or HIP sources that a build in {survey.root / survey.folder} compiles; "
+            f"found no CUDA or HIP sources that a build in {survey.root / survey.build_folder} compiles; "
             "run this at the top of the project, or say what it supports, as in --support 'cuda>=12.0'"
         )
-    rows = choose_rows(matrix, survey.fixed_archs, with_torch=survey.with_torch)
-    if not rows.ready and not rows.need_image:
+    rows = choose_rows(matrix, survey.fixed_archs, with_torch=survey.uses_torch)
+    if not rows.installable_rows and not rows.vendor_image_rows:
         raise UsageError("no known toolkit fits that support, the build's archs and its torch; widen --support")
 
     backends = _supported_gpus(rows.support)
     paragraphs = [
-        _scanning_lines(matrix),
+        _source_settings_lines(matrix),
         _support_lines(rows.support),
         _requires_lines(survey, backends) + _build_lines(survey, backends) + _checks_lines(survey),
         _variants_lines(survey, rows),
@@ -63,8 +63,8 @@ def _supported_gpus(support: Support) -> list[Backend]:
     return [backend for backend in gpu_backends() if support.toolkit(backend)]
 
 
-def _scanning_lines(matrix: Matrix) -> list[str]:
-    """Write the keys that tell `guards` what to read, and how."""
+def _source_settings_lines(matrix: Matrix) -> list[str]:
+    """Write `sources`, `exclude`, `hipify` and `defines`, which tell `guards` what to read, and how."""
     lines = []
     if matrix.sources != (".",):
         lines.append(f"sources: {inline_list(matrix.sources)}")
@@ -72,7 +72,7 @@ def _scanning_lines(matrix: Matrix) -> list[str]:
         lines.append(f"exclude: {inline_list(matrix.exclude)}  # their guards are someone else's")
 
     if matrix.hipify is Hipify.UNKNOWN:
-        hipify = "# hipify: torch or false"
+        hipify = "# hipify: torch or false"  # commented out, for the user to decide
     else:
         hipify = f"hipify: {matrix.hipify}"
     lines.append(f"{hipify}  # whether ROCm builds pass through torch's hipify")
@@ -98,12 +98,13 @@ def _support_lines(support: Support) -> list[str]:
     if support.torch != ANY:
         lines.append(f"  torch: {scalar(support.torch)}")
     if support.macros:
-        macros = {name: scalar(versions) for name, versions in support.macros.items()}
-        lines.append(f"  macros: {inline_map(macros)}")
+        version_macros = {name: scalar(versions) for name, versions in support.macros.items()}
+        lines.append(f"  macros: {inline_map(version_macros)}")
     return lines
 
 
 def _requires_lines(survey: Survey, backends: list[Backend]) -> list[str]:
+    """Write `requires`: the toolkit libraries of each backend, and the Python packages of the build and checks."""
     packages_by_key = {}
     for backend in backends:
         if Requires.has_key_for(backend):  # otherwise `_row` lists the backend's libraries in each variant
@@ -125,7 +126,7 @@ def _build_lines(survey: Survey, backends: list[Backend]) -> list[str]:
         if inputs:
             lines.append("  # All that the build sees, and so all that makes it run again.")
             lines.append(f"  inputs: {inline_list(inputs)}")
-        if survey.asks_git:
+        if survey.build_runs_git:
             lines.append("  git: true  # the build asks git about its version or submodules")
     else:
         lines = [
@@ -144,6 +145,7 @@ def _run_lines(commands: list[str]) -> list[str]:
     if all(command.isprintable() for command in commands):
         indented = [f"    {command}" for command in commands]
         return ["  run: |", *indented]
+    # A control character, as from an odd folder name, survives only as an escape in a quoted string.
     script = "\n".join(commands)
     return [f"  run: {scalar(script)}"]
 
@@ -168,13 +170,13 @@ def _checks_lines(survey: Survey) -> list[str]:
 
 def _variants_lines(survey: Survey, rows: ChosenRows) -> list[str]:
     lines = ["variants:  # enough to compile every live branch, on two toolkits at least"]
-    for variant in rows.ready:
+    for variant in rows.installable_rows:
         lines.append(f"  - {_row(survey, variant, in_vendor_image=False)}")
-    if rows.need_image:
+    if rows.vendor_image_rows:
         lines.append(
             "  # Some branches need these too. Their toolkits come only in the vendor's images, which are large."
         )
-    for variant in rows.need_image:
+    for variant in rows.vendor_image_rows:
         lines.append(f"  # - {_row(survey, variant, in_vendor_image=True)}")
     return lines
 
@@ -182,7 +184,7 @@ def _variants_lines(survey: Survey, rows: ChosenRows) -> list[str]:
 def _row(survey: Survey, variant: Variant, *, in_vendor_image: bool) -> str:
     """Write one variant, like `{cuda: 12.4, archs: [sm_80]}`."""
     backend = variant.backend
-    fields = {backend.name: str(variant.version or "true")}
+    fields = {backend.name: str(variant.version or "true")}  # the CPU has no version, and is written `cpu: true`
     if variant.torch:
         fields["torch"] = str(variant.torch)
     if variant.archs:
@@ -205,17 +207,17 @@ def _row(survey: Survey, variant: Variant, *, in_vendor_image: bool) -> str:
         fields["env"] = inline_map({"CMAKE_ARGS": scalar(cmake_arguments)})
 
     if in_vendor_image:
-        fields["image"] = scalar(backend.example_image(variant.version) or "IMAGE")
-        fields["tiers"] = "[nightly]"
+        fields["image"] = scalar(backend.example_image(variant.version) or "IMAGE")  # else a placeholder to fill in
+        fields["tiers"] = "[nightly]"  # the image is too large to pull for every pull request
     return inline_map(fields)
 
 
 def _python_to_ask_for(survey: Survey) -> str | None:
     """Choose a Python version if the project's `requires-python` excludes the default. Otherwise return None."""
-    if not survey.package:
+    if not survey.python_package:
         return None
     try:
-        allowed = SpecifierSet(survey.package.requires_python)
+        allowed = SpecifierSet(survey.python_package.requires_python)
     except InvalidSpecifier:
         return None
 

@@ -1,4 +1,8 @@
-"""Guesses what a project supports: the `support`, `hipify` and `defines` of its first matrix."""
+"""Guesses what a project supports: the `support`, `hipify` and `defines` of its first matrix.
+
+Projects rarely state this, so the guess is each backend's usual range of versions and archs, adjusted by what the build
+scripts say. For example, `find_package(CUDAToolkit 12.2)` gives `cuda: ">=12.2"`.
+"""
 
 import re
 
@@ -25,7 +29,7 @@ def guess_matrix(survey: Survey) -> Matrix:
 
     torch = torch_range(steps.build_requires(survey) + steps.check_requires(survey))
     support = Support(toolkits=toolkits, archs=tuple(archs), torch=torch or ANY)
-    return replace(survey.matrix, support=support, hipify=survey.hipify, defines=_defines(survey))
+    return replace(survey.base_matrix, support=support, hipify=survey.hipify, defines=_defines(survey))
 
 
 def _toolkit_versions(survey: Survey, backend: Backend) -> Range:
@@ -41,11 +45,11 @@ def _builds_without_gpu(survey: Survey) -> bool:
     if "CppExtension" in survey.packaging_text:  # torch's extension class for CPU-only code
         return True
     # An option like USE_CUDA suggests a CPU build when it is off. With two backends, off may just select the other.
-    return len(survey.backends) == 1 and bool(cmake.switches(survey.cmake_text))
+    return len(survey.backends) == 1 and bool(cmake.backend_options(survey.cmake_text))
 
 
 def _archs(survey: Survey, backend: Backend) -> list[ArchRange]:
-    """List the archs that projects usually support, after any others that the build names."""
+    """List the backend's usual arch ranges, preceded by any hard-coded archs of the build that lie outside them."""
     usual = [ArchRange.parse(text) for text in backend.usual_archs]
     unusual = []
     for arch in sorted(survey.fixed_archs, key=lambda arch: (arch.number, arch.name)):
@@ -56,7 +60,7 @@ def _archs(survey: Survey, backend: Backend) -> list[ArchRange]:
 
 def _defines(survey: Survey) -> dict[Backend, tuple[str, ...]]:
     """Find the macros, such as `USE_HIP`, by which the build tells the sources which backend they are compiled for."""
-    if len(survey.backends) < 2:
+    if len(survey.backends) < 2:  # with one backend, there is nothing to tell apart
         return {}
     if survey.hipify is not Hipify.NO:  # under torch, USE_CUDA may be defined for ROCm too
         return {}
@@ -75,8 +79,10 @@ def _defines(survey: Survey) -> dict[Backend, tuple[str, ...]]:
 def _build_defines_macro(survey: Survey, macro: str) -> bool:
     """Tell whether the build passes a macro to the compiler. Reading a variable of that name doesn't count."""
     forms = (
-        rf"-D{macro}\b",
+        rf"-D{macro}\b",  # a compiler flag: -DUSE_HIP
+        # The lookbehind skips a call such as `os.getenv("USE_HIP", "0")`.
         rf"(?<!\w)\(\s*[\"']{macro}[\"']\s*,",  # a pair in `define_macros`: ("USE_HIP", None)
+        # At most 500 characters of other arguments are skipped, so that an unclosed `(` can't make the search slow.
         rf"_definitions\s*\([^)]{{0,500}}?\b{macro}\b",  # add_compile_definitions(USE_HIP)
     )
     return any(re.search(form, survey.build_text) for form in forms)

@@ -1,6 +1,7 @@
 """Reads what a Python project's setup.py and pyproject.toml say.
 
-setup.py is parsed and never run, so only values that are written out in it can be found.
+setup.py is parsed and never run, so only literal values can be found. `CUDAExtension("pkg._C", ...)` gives the
+extension `pkg._C`, but `CUDAExtension(f"{name}._C", ...)` gives none.
 """
 
 import ast
@@ -61,7 +62,7 @@ def read_package(folder: Path) -> PythonPackage:
     pyproject = _read_pyproject(folder / "pyproject.toml")
     setup = _parse_setup(folder / "setup.py")
 
-    build_requires = list(pyproject.build_system.requires) or ["setuptools"]
+    build_requires = list(pyproject.build_system.requires) or ["setuptools"]  # pip's default build backend
     build_requires += _keyword_strings(setup, "setup_requires")
     imported_packages = _imported_packages(setup)
     build_requires += [tool for tool in _BUILD_TOOLS if tool in imported_packages]
@@ -106,7 +107,8 @@ def _imported_packages(setup: ast.Module) -> set[str]:
     packages = set()
     for node in ast.walk(setup):
         for name in _imported_names(node):
-            # Inside a function, a torch import may be for another platform, so count only torch's cpp_extension.
+            # An `import torch` inside a function may never run in this build, and torch is a large download. So count
+            # it there only if it imports cpp_extension, which shows that the build compiles against torch.
             if node in inside_functions and name.startswith("torch") and "cpp_extension" not in name:
                 continue
             packages.add(name.partition(".")[0])

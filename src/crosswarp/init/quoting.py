@@ -13,7 +13,7 @@ _PLAIN = re.compile(r"[A-Za-z0-9_][\w./+-]*", re.ASCII)
 def scalar(value: object) -> str:
     """Write a value as text, in quotes if it needs them."""
     text = shown(str(value))  # replaces any bytes of a file name that aren't UTF-8
-    if _PLAIN.fullmatch(text) and text.lower() != "null":
+    if _PLAIN.fullmatch(text) and text.lower() != "null":  # YAML would read a bare `null` as no value
         return text
     # A JSON string is a YAML string too. Escape non-ASCII only if the text has unprintable characters.
     return json.dumps(text, ensure_ascii=not text.isprintable())

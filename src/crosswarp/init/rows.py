@@ -1,5 +1,8 @@
 """Chooses the variants of a first matrix: a small set that together compiles every reachable `#if` branch.
 
+For example, `#if CUDA_VERSION >= 12000` with an `#else` calls for one CUDA 12 variant and one CUDA 11 variant, and
+`#if __CUDA_ARCH__ >= 900` adds sm_90 to one of them.
+
 This is a set cover problem. Each branch is a *need*: the mask of the configurations that compile it. Each candidate
 variant has a mask of the configurations that it builds, and meets a need if the two masks overlap. Toolkits are picked
 first, as if each built all its archs, and then the archs are picked.
@@ -12,7 +15,7 @@ from msgspec.structs import replace
 
 from crosswarp.backends import Arch, Backend, facts, gpu_backends
 from crosswarp.backends.archs import ArchRange
-from crosswarp.init.branches import GuardedBranches
+from crosswarp.init.branches import VersionBranches
 from crosswarp.init.candidates import candidate_variants
 from crosswarp.init.cover import greedy_cover
 from crosswarp.matrix.model import Matrix, Support, Variant
@@ -26,45 +29,47 @@ class ChosenRows(NamedTuple):
 
     support: Support
     """The guessed support, with its minimum versions and archs raised past any that an `#error` rejects."""
-    ready: list[Variant]
+    installable_rows: list[Variant]
     """The variants whose toolkits crosswarp can install."""
-    need_image: list[Variant]
+    vendor_image_rows: list[Variant]
     """Further variants, for the branches that only a toolkit from a vendor's image compiles."""
 
 
 def choose_rows(matrix: Matrix, fixed_archs: set[Arch], *, with_torch: bool) -> ChosenRows:
     """Choose variants within the matrix's `support`. Where the build fixes a backend's archs, only those are used."""
     candidates = candidate_variants(matrix.support, with_torch=with_torch)
-    branches = GuardedBranches(Project(replace(matrix, variants=tuple(candidates))))
+    branches = VersionBranches(Project(replace(matrix, variants=tuple(candidates))))
     chooser = _Chooser(branches, fixed_archs)
 
-    installable = []
-    only_in_images = []
+    installable_candidates = []
+    vendor_image_candidates = []
     for variant in candidates:
         # Skip a GPU variant that has no usable arch. The CPU variant has no version, and needs no arch.
         if variant.version and not chooser.possible_archs(variant):
             continue
         if variant.backend.has_recipe(variant.version):
-            installable.append(variant)
+            installable_candidates.append(variant)
         else:
-            only_in_images.append(variant)
+            vendor_image_candidates.append(variant)
 
     # Each backend needs a variant, even if no guard is about it.
-    needs = list(branches.needs)
-    needs += [branches.space.backends[backend] for backend in gpu_backends()]
+    needs = list(branches.branch_masks)
+    needs += [branches.configurations.backends[backend] for backend in gpu_backends()]
 
-    ready = chooser.choose_toolkits(installable, needs)
-    ready += _second_toolkit(ready, installable)
-    ready = chooser.choose_archs(ready, needs)
+    installable_rows = chooser.choose_toolkits(installable_candidates, needs)
+    installable_rows += _second_toolkit(installable_rows, installable_candidates)
+    installable_rows = chooser.choose_archs(installable_rows, needs)
 
-    built_mask = union(chooser.mask(variant, variant.archs) for variant in ready)
-    unmet_needs = [need for need in needs if not need & built_mask]
-    need_image = chooser.choose_archs(chooser.choose_toolkits(only_in_images, unmet_needs), unmet_needs)
-    return ChosenRows(_without_refused(matrix.support, branches), ready, need_image)
+    # Vendors' images are large, so they are proposed only for the branches that are still not compiled.
+    covered = union(chooser.built_mask(variant, variant.archs) for variant in installable_rows)
+    unmet_needs = [need for need in needs if not need & covered]
+    vendor_image_rows = chooser.choose_toolkits(vendor_image_candidates, unmet_needs)
+    vendor_image_rows = chooser.choose_archs(vendor_image_rows, unmet_needs)
+    return ChosenRows(_without_rejected(matrix.support, branches), installable_rows, vendor_image_rows)
 
 
 def _second_toolkit(chosen: Sequence[Variant], candidates: Sequence[Variant]) -> list[Variant]:
-    """Find a variant to add if only one toolkit was chosen, so that the matrix tests at least two versions."""
+    """If only one toolkit was chosen, find one more, so that two versions are tested. Else return an empty list."""
     versions = [variant.version for variant in chosen if variant.version]
     if len(versions) != 1:
         return []
@@ -82,46 +87,46 @@ def _second_toolkit(chosen: Sequence[Variant], candidates: Sequence[Variant]) ->
 class _Chooser:
     """Matches candidate variants and their archs with the needs."""
 
-    def __init__(self, branches: GuardedBranches, fixed_archs: set[Arch]) -> None:
+    def __init__(self, branches: VersionBranches, fixed_archs: set[Arch]) -> None:
         self._branches = branches
-        self._space = branches.space
+        self._configurations = branches.configurations
         self._fixed_archs = fixed_archs
 
     def possible_archs(self, variant: Variant) -> list[Arch]:
         """List the archs that a candidate can be built for, with the usual one first."""
-        if not variant.version:
+        if not variant.version:  # the CPU variant
             return []
         fixed = {arch for arch in self._fixed_archs if arch.backend is variant.backend}
-        allowed = self._space.variants[variant.name] & ~self._branches.refused
+        allowed = self._configurations.variants[variant.name] & ~self._branches.rejected
         archs = []
         for arch in facts.archs(variant.backend, variant.version):
             if _may_propose(arch, fixed) and allowed & self._branches.arch_mask(arch):
                 archs.append(arch)
         usual = facts.default_arch(variant.backend)
-        return sorted(archs, key=lambda arch: arch != usual)
+        return sorted(archs, key=lambda arch: arch != usual)  # False sorts first
 
-    def mask(self, variant: Variant, archs: Sequence[Arch]) -> int:
+    def built_mask(self, variant: Variant, archs: Sequence[Arch]) -> int:
         """Give the configurations that a candidate builds with these archs: its host passes and their device passes."""
-        host_passes = ~self._space.device
+        host_passes = ~self._configurations.device
         device_passes = union(self._branches.arch_mask(arch) for arch in archs)
-        return self._space.variants[variant.name] & (host_passes | device_passes)
+        return self._configurations.variants[variant.name] & (host_passes | device_passes)
 
     def choose_toolkits(self, candidates: Sequence[Variant], needs: Sequence[int]) -> list[Variant]:
         """Choose candidates that could meet the needs, given the right archs."""
-        masks = {variant.name: self.mask(variant, self.possible_archs(variant)) for variant in candidates}
+        masks = {variant.name: self.built_mask(variant, self.possible_archs(variant)) for variant in candidates}
         chosen = greedy_cover(masks, needs)
         return [variant for variant in candidates if variant.name in chosen]
 
     def choose_archs(self, variants: Sequence[Variant], needs: Sequence[int]) -> list[Variant]:
         """Give the variants the archs that the needs call for, and put them in the order of the matrix's rows."""
-        host_passes = union(self.mask(variant, ()) for variant in variants)
+        host_passes = union(self.built_mask(variant, ()) for variant in variants)
         # A branch that a host pass compiles is covered with any arch, so only the other branches decide the archs.
         device_needs = [need for need in needs if not need & host_passes]
 
         masks = {}
         for variant in variants:
             for arch in self.possible_archs(variant):
-                masks[variant.name, arch] = self.mask(variant, [arch])
+                masks[variant.name, arch] = self.built_mask(variant, [arch])
         chosen = greedy_cover(masks, device_needs)
 
         rows = []
@@ -147,8 +152,8 @@ def _may_propose(arch: Arch, fixed: set[Arch]) -> bool:
     return not arch.suffix
 
 
-def _without_refused(support: Support, branches: GuardedBranches) -> Support:
-    """Raise the oldest supported versions and archs past those that an `#error` refuses."""
+def _without_rejected(support: Support, branches: VersionBranches) -> Support:
+    """Raise the oldest supported versions and archs past those that an `#error` rejects."""
     for backend in gpu_backends():
         floor = _raised_toolkit_floor(backend, branches)
         if floor:
@@ -160,25 +165,28 @@ def _without_refused(support: Support, branches: GuardedBranches) -> Support:
     return replace(support, archs=archs)
 
 
-def _raised_toolkit_floor(backend: Backend, branches: GuardedBranches) -> str | None:
-    """Return the oldest release that no `#error` rejects, or None if the supported minimum needs no raising."""
-    space = branches.space
-    refuses_older = False
+def _raised_toolkit_floor(backend: Backend, branches: VersionBranches) -> str | None:
+    """Return the oldest release that no `#error` rejects, or None if the supported minimum needs no raising.
+
+    With support from CUDA 11.8 on, and an `#error` under `#if CUDA_VERSION < 12000`, that is `12.0`.
+    """
+    configurations = branches.configurations
+    rejects_older = False
     # Go through the releases, oldest first. A span that isn't `known` holds versions that our tables don't list.
-    for span, mask in space.toolkits[backend].steps.items():
-        if not span.known or not mask & space.supported:
+    for span, mask in configurations.toolkits[backend].steps.items():
+        if not span.known or not mask & configurations.supported:
             continue
-        if mask & branches.allowed:
-            return span.name if refuses_older else None
-        refuses_older = True
+        if mask & branches.accepted:
+            return span.name if rejects_older else None
+        rejects_older = True
     return None
 
 
-def _with_raised_floor(arch_range: ArchRange, branches: GuardedBranches) -> ArchRange:
+def _with_raised_floor(arch_range: ArchRange, branches: VersionBranches) -> ArchRange:
     """Make a range like `sm_75+` start at the oldest arch that the project accepts."""
-    if not arch_range.and_later:
+    if not arch_range.and_later:  # a single arch, with no `+`
         return arch_range
     for arch in facts.arch_releases(arch_range.first.backend):
-        if arch in arch_range and branches.arch_mask(arch) & branches.allowed:
+        if arch in arch_range and branches.arch_mask(arch) & branches.accepted:
             return ArchRange(arch, and_later=True)
     return arch_range

@@ -62,7 +62,7 @@ def _matrix_notes(survey: Survey, matrix: MatrixDraft) -> list[str]:
         notes.append(f"{empty_submodules[0]} is empty; run `git submodule update --init --recursive`.")
     if not survey.has_known_build:
         notes.append(f"There is no setup.py, pyproject.toml or CMakeLists.txt; give {FILE_NAME} a `build`.")
-    if matrix.rows.need_image:
+    if matrix.rows.vendor_image_rows:
         notes.append("Some branches need a vendor's image; their rows are there as comments.")
     notes.append(f"Check `support` in {FILE_NAME}, then: crosswarp run")
     return notes

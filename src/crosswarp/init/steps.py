@@ -1,4 +1,8 @@
-"""Works out the build and the checks of a first matrix."""
+"""Works out the build and the checks of a first matrix: their commands, Python packages and input files.
+
+A Python project is built with `pip wheel`, and gets a check that imports its compiled modules. A CMake project is
+configured and built with Ninja.
+"""
 
 import re
 import shlex
@@ -13,15 +17,15 @@ from crosswarp.sources import files
 _MOST_INPUTS = 12
 """A longer list of `inputs` would be hard to read and to keep right, so the whole folder is used instead."""
 _WRITTEN_BY_INIT = {"matrix.yaml", "noxfile.py"}
-# The usual names of files and folders that a build doesn't read.
-_NOT_BUILT = re.compile(
+# The usual names of files and folders that a build doesn't read. `\..*` is any hidden name, such as `.github`.
+_USUALLY_NOT_READ = re.compile(
     r"""\..* | docs? | tests? | examples? | bench(marks?)? | notebooks | assets | dist | build
       | .*\.(egg-info|md|rst|ipynb|png|lock)""",
     re.IGNORECASE | re.VERBOSE,
 )
 # Python's build backends put the README in the metadata, and some choose the package's files by .gitignore.
 _READ_BY_PACKAGING = re.compile(r"readme.*|\.gitignore", re.IGNORECASE)
-# Linking to the GPU driver's library: `libraries=["cuda"]` or `-lcuda`.
+# Linking to the GPU driver's library: `libraries=["m", "cuda"]` or `-lcuda`. The limit of 200 keeps the search fast.
 _LINKS_DRIVER = re.compile(r"""libraries\W[^\]]{0,200}["']cuda["']|-lcuda\b""")
 # What makes a library a Python module, with pybind11, nanobind or the C API.
 _MODULE_ENTRY_POINT = re.compile(r"PYBIND11_MODULE|NB_MODULE|PyInit_")
@@ -33,11 +37,11 @@ def build_commands(survey: Survey, backends: list[Backend]) -> list[str]:
     if not survey.has_known_build:
         return []
     # Without the `./`, pip would treat the folder's name as a package to download.
-    folder = "." if survey.folder == "." else f"./{survey.folder}"
-    if survey.package:
+    folder = "." if survey.build_folder == "." else f"./{survey.build_folder}"
+    if survey.python_package:
         return [f'pip wheel -v --no-deps --no-build-isolation {shlex.quote(folder)} -w "$CROSSWARP_OUT"']
     commands = cmake.commands(survey.cmake_text, folder, backends)
-    if survey.with_torch:
+    if survey.uses_torch:
         commands.insert(0, _ADD_TORCH_TO_CMAKE_PATH)
     return commands
 
@@ -45,13 +49,13 @@ def build_commands(survey: Survey, backends: list[Backend]) -> list[str]:
 def build_requires(survey: Survey) -> list[str]:
     """List the build's Python packages. They include tools such as cmake, because a build has no network."""
     requirements: list[str] = []
-    if survey.package:
-        requirements += survey.package.build_requires
+    if survey.python_package:
+        requirements += survey.python_package.build_requires
 
     tools = []
     if survey.cmake_text:
         tools += cmake.tools(survey.cmake_text)
-    if survey.with_torch:
+    if survey.uses_torch:
         tools += ["torch", "ninja"]
     for tool in tools:
         present = {package_name(requirement) for requirement in requirements}
@@ -62,37 +66,38 @@ def build_requires(survey: Survey) -> list[str]:
 
 def check_requires(survey: Survey) -> list[str]:
     """List the Python packages that the project needs once it is installed."""
-    if not survey.package:
+    if not survey.python_package:
         return []
-    return list(survey.package.dependencies)
+    return list(survey.python_package.dependencies)
 
 
 def build_inputs(survey: Survey) -> list[str]:
     """List the build's `inputs`: its folder's entries, except docs, tests and so on. An empty list means all files."""
     # A build that runs git needs all files. Otherwise git would report a dirty checkout, which changes the version.
-    if survey.asks_git:
+    if survey.build_runs_git:
         return []
-    if survey.matrix.sources != (survey.folder,):  # the build reaches outside its folder
+    if survey.base_matrix.sources != (survey.build_folder,):  # the build reaches outside its folder
         return []
 
-    folder = PurePosixPath(survey.folder)
+    folder = PurePosixPath(survey.build_folder)
     names = set()
-    for path in files.under(survey.paths, [survey.folder]):
+    for path in files.under(survey.paths, [survey.build_folder]):
         names.add(PurePosixPath(path).relative_to(folder).parts[0])
     inputs = [str(folder / name) for name in sorted(names - _WRITTEN_BY_INIT) if _build_may_read(survey, name)]
 
     if len(inputs) <= _MOST_INPUTS and all(_can_be_an_input(survey, path) for path in inputs):
         return inputs
-    if survey.folder == ".":
+    # The entries can't be listed one by one, so take the whole folder.
+    if survey.build_folder == ".":
         return []
-    return [survey.folder]
+    return [survey.build_folder]
 
 
 def _build_may_read(survey: Survey, name: str) -> bool:
     """Tell whether the build may read a file or folder that lies directly in its own folder."""
-    if not _NOT_BUILT.fullmatch(name):
+    if not _USUALLY_NOT_READ.fullmatch(name):
         return True
-    if survey.package and _READ_BY_PACKAGING.fullmatch(name):
+    if survey.python_package and _READ_BY_PACKAGING.fullmatch(name):
         return True
     # Look for it as a path in the build scripts: `"tests"`, `x/tests/y`, `add_subdirectory(tests)` or ` tests/y`.
     escaped = re.escape(name)
@@ -107,28 +112,28 @@ def _can_be_an_input(survey: Survey, path: str) -> bool:
 
 def import_command(survey: Survey) -> str | None:
     """Write a check that imports each compiled module directly, because its package may swallow an ImportError."""
-    if not survey.package:
+    if not survey.python_package:
         return None
     if _LINKS_DRIVER.search(survey.packaging_text):  # such a module loads only where there is a GPU
         return None
 
-    modules = list(survey.package.extensions)
+    modules = list(survey.python_package.extensions)
     if not _MODULE_ENTRY_POINT.search(survey.source_text):
         # With no module entry point, these are `torch.ops` libraries, which can't be imported. Import the top-level
         # packages instead, which load them.
         modules = [name.partition(".")[0] for name in modules if "." in name]
     if not modules:
         return None
-    if survey.with_torch:  # an extension finds torch's libraries only once torch is loaded
+    if survey.uses_torch:  # an extension finds torch's libraries only once torch is loaded
         modules.insert(0, "torch")
-    names = ", ".join(dict.fromkeys(modules))
+    names = ", ".join(dict.fromkeys(modules))  # without duplicates, in order
     return f'python -c "import {names}"'
 
 
 def tests_folder(survey: Survey) -> str | None:
     """Find the folder of the project's Python tests."""
     for name in ("tests", "test"):
-        folder = str(PurePosixPath(survey.folder, name))
+        folder = str(PurePosixPath(survey.build_folder, name))
         if any(path.endswith(".py") for path in files.under(survey.own_paths, [folder])):
             return folder
     return None

@@ -1,4 +1,8 @@
-"""Finds a project's build, and gathers what its files say about it. Nothing of the project is run."""
+"""Finds a project's build, and gathers what its files say about it. Nothing of the project is run.
+
+The facts are guesses from searching text. For example, a project with `csrc/k.cu` and a setup.py that mentions
+`CUDAExtension` is taken to be for CUDA, and for ROCm too if its sources test `USE_ROCM`.
+"""
 
 import posixpath
 import re
@@ -19,11 +23,12 @@ from crosswarp.sources.named_archs import fixed_archs_in
 from crosswarp.sources.script_names import ScriptKind, script_kind
 
 # The files at which a build starts, for the build systems that `init` can write a command for.
-_ENTRY_POINTS = ("setup.py", "pyproject.toml", "CMakeLists.txt")
-# A folder of other people's code, at the top or one level down: `third_party/`, `csrc/vendor/`.
+_BUILD_FILES = ("setup.py", "pyproject.toml", "CMakeLists.txt")
+# A folder of other people's code, at the top or one level down: `third_party/`, `csrc/vendor/`. The lazy `??` prefers
+# the top, so that `third_party/vendor/a.h` gives `third_party/`.
 _VENDORED_FOLDER = re.compile(r"(?:[\w.-]+/)??(?:third[_-]?party|3rdparty|extern(?:al)?|vendor)/")
 _MENTIONS_CMAKE = re.compile(r"cmake|scikit.build", re.IGNORECASE)
-_ASKS_GIT = re.compile(
+_RUNS_GIT = re.compile(
     r"""setuptools.scm | hatch-vcs | versioneer | versioningit | dunamai  # plugins that take the version from git
       | setuptools-git-versioning | dynamic-versioning | source\ ?=\ ?"scm"
       | GIT_EXECUTABLE                                                    # CMake's path to git
@@ -41,49 +46,53 @@ class Survey:
         """Survey the project in `root`, where matrix.yaml will be. Without a `folder`, find the one with the build."""
         self.root = root
         self.paths = files.listing(root).paths
+        """All of the project's files, relative to `root`."""
 
         vendored_folders = set()
         not_vendored = []
         for path in self.paths:
             match = _VENDORED_FOLDER.match(path)
             if match:
-                vendored_folders.add(f"/{match[0]}")
+                vendored_folders.add(f"/{match[0]}")  # an `exclude` pattern; the `/` anchors it at the root
             else:
                 not_vendored.append(path)
 
-        self.folder = folder or self._find_build_folder(not_vendored)
+        self.build_folder = folder or self._find_build_folder(not_vendored)
         """The folder that holds the build, relative to `root`."""
-        self.own_paths = files.under(not_vendored, [self.folder])
+        self.own_paths = files.under(not_vendored, [self.build_folder])
         """The files in that folder, without vendored code."""
 
         cmake_files = [path for path in self.own_paths if script_kind(path) is ScriptKind.CMAKE]
         # Skip `.cmake.in` templates: they configure downstream projects, not this build.
         self.cmake_text = self._read_scripts(path for path in cmake_files if not path.endswith(".in"))
+        """The CMake files, joined and without comments."""
         self.packaging_text = self._read_scripts(self._packaging_files())
+        """setup.py, pyproject.toml and the like, joined and without comments."""
         self.build_text = f"{self.packaging_text}\n{self.cmake_text}"
 
-        self.package: PythonPackage | None = None
+        self.python_package: PythonPackage | None = None
+        """None unless pip can build the project."""
         # A pyproject.toml alone proves nothing: it may hold only a linter's settings.
-        if self.has("setup.py") or "build-backend" in self.packaging_text:
-            self.package = read_package(root / self.folder)
+        if self._has_file("setup.py") or "build-backend" in self.packaging_text:
+            self.python_package = read_package(root / self.build_folder)
 
         # A build script with `..` may use sources outside its folder. Ignore `...`, which is a CMake version range or
         # Python's Ellipsis.
         uses_parent_folder = ".." in self.build_text.replace("...", "")
-        sources = (".",) if uses_parent_folder else (self.folder,)
-        self.matrix = Matrix(root=root, sources=sources, exclude=tuple(sorted(vendored_folders)))
+        sources = (".",) if uses_parent_folder else (self.build_folder,)
+        self.base_matrix = Matrix(root=root, sources=sources, exclude=tuple(sorted(vendored_folders)))
         """The start of the matrix: only its `sources` and `exclude`."""
-        self._project = Project(self.matrix)
+        self._project = Project(self.base_matrix)
         self._code_paths = [path for path in self._project.selected if path.endswith(files.C_FAMILY)]
 
-    def has(self, name: str) -> bool:
+    def _has_file(self, name: str) -> bool:
         """Tell whether the build's folder has a file of this name."""
-        return (self.root / self.folder / name).is_file()
+        return (self.root / self.build_folder / name).is_file()
 
     @property
     def has_known_build(self) -> bool:
         """Whether `init` can write the command that builds the project."""
-        return self.package is not None or self.has("CMakeLists.txt")
+        return self.python_package is not None or self._has_file("CMakeLists.txt")
 
     @cached_property
     def source_text(self) -> str:
@@ -100,9 +109,9 @@ class Survey:
         return names
 
     @property
-    def with_torch(self) -> bool:
+    def uses_torch(self) -> bool:
         """Whether the build compiles against torch."""
-        if self.package and self.package.builds_with("torch"):
+        if self.python_package and self.python_package.builds_with("torch"):
             return True
         return cmake.finds_torch(self.cmake_text)
 
@@ -111,14 +120,14 @@ class Survey:
         """Whether ROCm builds pass through torch's hipify."""
         if "CUDAExtension" in self.packaging_text:
             return Hipify.TORCH
-        if self.with_torch or "hipify" in self.build_text.lower() or any("hipify" in path for path in self.paths):
+        if self.uses_torch or "hipify" in self.build_text.lower() or any("hipify" in path for path in self.paths):
             return Hipify.UNKNOWN
         return Hipify.NO
 
     @property
-    def asks_git(self) -> bool:
+    def build_runs_git(self) -> bool:
         """Whether the build asks git for its version or its submodules."""
-        return bool(_ASKS_GIT.search(self.build_text))
+        return bool(_RUNS_GIT.search(self.build_text))
 
     @property
     def has_kernels(self) -> bool:
@@ -162,15 +171,18 @@ class Survey:
         if backend.uses_hipify and self.hipify is Hipify.TORCH:
             # hipify writes the HIP sources and torch builds them, so one sign anywhere is enough.
             return in_sources or in_build or bool(_ROCM_MACRO.search(self.source_text))
-        if not self.has_known_build:
+        if not self.has_known_build:  # a Makefile, say, which isn't in `build_text`
             return in_sources
         return in_sources and in_build
 
     def _find_build_folder(self, paths: Iterable[str]) -> str:
-        """Find the topmost folder whose build file mentions a GPU toolkit or of CMake."""
+        """Find the topmost folder whose build file mentions a GPU toolkit or CMake. With none, take the root.
+
+        A nested build file is taken to be part of the build above it. Two builds side by side are a UsageError.
+        """
         folders = set()
         for path in paths:
-            if posixpath.basename(path) in _ENTRY_POINTS and _may_build_for_gpu(self._read([path])):
+            if posixpath.basename(path) in _BUILD_FILES and _may_build_for_gpu(self._read([path])):
                 folders.add(posixpath.dirname(path) or ".")
 
         topmost = []
@@ -185,8 +197,8 @@ class Survey:
 
     def _packaging_files(self) -> list[str]:
         """List setup.py and the like in the build's folder itself, even if git ignores them."""
-        names = sorted(path.name for path in (self.root / self.folder).iterdir())
-        return [f"{self.folder}/{name}" for name in names if script_kind(name) is ScriptKind.PACKAGING]
+        names = sorted(path.name for path in (self.root / self.build_folder).iterdir())
+        return [f"{self.build_folder}/{name}" for name in names if script_kind(name) is ScriptKind.PACKAGING]
 
     def _read_scripts(self, paths: Iterable[str]) -> str:
         return cmake.without_comments(self._read(paths))
@@ -201,6 +213,7 @@ class Survey:
 
 
 def _may_build_for_gpu(script: str) -> bool:
+    """Tell whether a build file mentions a GPU toolkit or CMake, which may leave the toolkit to another file."""
     if _MENTIONS_CMAKE.search(script):
         return True
     return any(re.search(backend.signs.script_pattern, script) for backend in gpu_backends())

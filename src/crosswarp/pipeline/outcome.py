@@ -11,14 +11,19 @@ from crosswarp.test_results.model import Cases
 
 
 class StepOutcome(msgspec.Struct, frozen=True, kw_only=True):
-    """Each field becomes the Result's field of the same name."""
+    """The part of a Result that the step itself decides. Each field becomes the Result's field of the same name."""
 
     status: Status
     cause: Cause | None = None
+    """The error that made the step fail."""
     reason: str | None = None
+    """Why the step did not run, or why a `bench` check has no verdict."""
     cached: bool = False
+    """Whether the outcome is copied from the cache or from an export, instead of running the step."""
     unaffected: bool = False
+    """Whether the step was skipped because `--since` found that the change can't affect it."""
     excused: bool = False
+    """Whether the run may pass although this `bench` check only measured, and reached no verdict."""
     findings: tuple[Finding, ...] = ()
     tests: Cases | None = None
     timings: tuple[Timing, ...] = ()
@@ -31,7 +36,7 @@ def not_run(reason: str) -> StepOutcome:
 
 
 def from_cause(cause: Cause) -> StepOutcome:
-    """Make a failure or, if the infrastructure is to blame, an error."""
+    """Make a FAILED outcome, or an ERROR if the machine is at fault (as with a full disk) and the code is not."""
     if cause.kind is CauseKind.INFRASTRUCTURE:
         return StepOutcome(status=Status.ERROR, cause=cause)
     return StepOutcome(status=Status.FAILED, cause=cause)
@@ -47,7 +52,11 @@ def infrastructure_error(error: Exception) -> StepOutcome:
 
 
 def reused(earlier_result: Result) -> StepOutcome:
-    """Repeat the outcome of a result from the cache or from an export."""
+    """Copy the outcome of a result from the cache or from an export.
+
+    `timings`, `comparisons` and `excused` are left out because only `bench` checks set them, which are never cached.
+    `unaffected` is left out because it describes the earlier run's `--since`.
+    """
     return StepOutcome(
         status=earlier_result.status,
         cause=earlier_result.cause,

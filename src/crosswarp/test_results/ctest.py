@@ -11,7 +11,8 @@ from crosswarp.test_results.model import CaseResult, CaseStatus
 from crosswarp.test_results.output import passed_nothing
 
 NO_TESTS = re.compile(r"^No tests were found!!!$", re.MULTILINE)
-# Such as `1/3 Test #1: gemm .......   Passed    0.01 sec`, or with `***Failed`. It captures the name and the ending.
+# Captures the name and the status word from `1/3 Test #1: gemm .......   Passed    0.01 sec`, or from
+# `2/3 Test #2: scan .......***Failed    0.01 sec`. With --repeat, a line may lack the `1/3`.
 _PRINTED_RESULT = re.compile(r"^ *(?:\d+/\d+ )?Test +#\d+: (.+?) \.+(?:   |\*\*\*)(\w.*?) +[\d.]+ sec$", re.MULTILINE)
 # The line that starts a test's entry in the log, such as `1/3 Testing: gemm`.
 _LOG_ENTRY_START = re.compile(r"^\d+/\d+ Testing: (.+)$", re.MULTILINE)
@@ -45,6 +46,7 @@ def log_entries(last_test_log: str, disabled_log: str) -> list[LogEntry]:
     parts = _LOG_ENTRY_START.split(last_test_log)[1:]
     entries = []
     for name, text in zip(parts[::2], parts[1::2], strict=True):
+        # An entry is the test's command and output, then this marker, then `Test Passed.` or `Test Failed.`
         output, _, ending = text.rpartition("<end of output>")
         if name in skipped:
             status = CaseStatus.SKIPPED

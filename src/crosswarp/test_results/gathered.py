@@ -1,7 +1,10 @@
-"""Reads the test reports that inside/watch_tests.py gathered, as KIND/TIME-NUMBER-NAME files in one folder.
+"""Reads the test reports that inside/watch_tests.py gathered while a check ran.
 
-A damaged report is an error if the project wrote it. If crosswarp asked the runner for it, it is skipped, because
-parallel runs can write into the same file through no fault of the project. The runner's output is then used instead.
+Each report is a file FOLDER/KIND/TIME-NUMBER-NAME, such as `googletest/1700000000000000000-1-gemm.xml`. Each public
+function here takes FOLDER, and reads one KIND. watch_tests.py describes the kinds.
+
+A damaged JUnit file that the project wrote is an error. A damaged report that crosswarp asked a runner for is skipped,
+because parallel runs can write into the same file through no fault of the project. The runner's output is used instead.
 """
 
 import json
@@ -39,7 +42,7 @@ def pytest_records(folder: Path) -> list[RunnerReport]:
     """Read the runs that crosswarp's pytest plugin recorded, as JSON lines: a header, then `[name, status]` pairs."""
     reports = []
     for file in _files(folder / "pytest"):
-        # What follows the last newline was cut short.
+        # Drop what follows the last newline: it is empty, or half a line if pytest was killed while writing.
         lines = [json.loads(line) for line in _read(file.path).split(b"\n")[:-1]]
         if not lines:
             continue
@@ -54,7 +57,11 @@ def pytest_records(folder: Path) -> list[RunnerReport]:
 
 
 def piped_pytest_reports(folder: Path) -> list[RunnerReport] | None:
-    """Read the JUnit documents of the pytest runs without the plugin. None if parallel runs garbled them."""
+    """Read the reports of the pytest runs that didn't load crosswarp's plugin.
+
+    Those runs all write JUnit XML into one named pipe, so a file may hold several documents in a row. Return None if
+    parallel runs wrote at once, and so garbled the XML.
+    """
     reports = []
     for file in _files(folder / "pytest-junit"):
         try:
@@ -82,7 +89,7 @@ def googletest_reports(folder: Path) -> list[RunnerReport]:
             cases = read_junit(document)
         except ValueError:
             continue
-        # With --gtest_list_tests, it writes the tests without a status. That is no run.
+        # --gtest_list_tests writes a report too, but runs nothing. Its tests have no `status` attribute.
         if cases and b' status="' not in document:
             continue
         program = _GOOGLETEST_FILE_ENDING.sub("", file.name)
@@ -95,7 +102,7 @@ def project_junit_reports(folder: Path) -> list[RunnerReport]:
     reports: list[RunnerReport] = []
     for file in _files(folder / "junit"):
         document = _read(file.path)
-        if not document:
+        if not document:  # an empty file counts as a run that found no tests
             reports.append([])
             continue
         try:

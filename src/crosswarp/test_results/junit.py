@@ -41,7 +41,10 @@ def _status(case: ElementTree.Element) -> CaseStatus:
 
 
 def _name(case: ElementTree.Element, suites: list[str]) -> str:
-    """Give the name that the runner's own output has for the test."""
+    """Give the name that the runner's own output has for the test, so that a report and the output can be matched.
+
+    That is `tests/test_a.py::Class::test` for pytest, `Gemm.Small` for GoogleTest and `gemm` for ctest.
+    """
     name = case.get("name", "")
     class_name = case.get("classname", ".".join(suites))
     file = case.get("file", "")
@@ -51,7 +54,7 @@ def _name(case: ElementTree.Element, suites: list[str]) -> str:
         if not class_name and name == module:  # the whole file was skipped, or could not be imported
             return file
         if class_name == module or class_name.startswith(f"{module}."):
-            classes = class_name.removeprefix(module).split(".")[1:]
+            classes = class_name.removeprefix(module).split(".")[1:]  # `.Outer.Inner` gives [Outer, Inner]
             return "::".join([file, *classes, name])
     if class_name in ("", name):  # ctest repeats the name as the class
         return name

@@ -1,4 +1,4 @@
-"""The results of a check's tests, one for each test."""
+"""The results of a check's tests. A *case* is one test, as in JUnit's `<testcase>`."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -37,13 +37,18 @@ class Cases(msgspec.Struct, frozen=True, kw_only=True):
     by_name: dict[str, CaseStatus] = {}
     """Each test under its runner's own name for it, which is the same from run to run.
 
-    Such as `tests/test_ops.py::test_scale[8]` or `Gemm.Small`. It is empty in the history, and for a runner that
-    names no test. A ctest test that only starts another runner is listed here, and is not counted.
+    Such as `tests/test_ops.py::test_scale[8]` or `Gemm.Small`. It need not agree with the counts above:
+    - The stored history of runs keeps only the counts.
+    - Some runners, such as unittest, print counts and no names.
+    - A ctest test that only starts another runner is listed here, but only the tests inside it are counted.
     """
 
     @classmethod
     def count(cls, cases: Iterable[tuple[str, CaseStatus]]) -> "Cases":
-        """Count named tests, each once."""
+        """Count `(name, status)` pairs. A name that repeats counts once: as failed if it ever failed, else as passed.
+
+        It counts as skipped only if it was skipped every time.
+        """
         by_name: dict[str, CaseStatus] = {}
         for name, status in cases:
             if name not in by_name or _PRECEDENCE[status] > _PRECEDENCE[by_name[name]]:

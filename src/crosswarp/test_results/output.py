@@ -9,7 +9,7 @@ from collections import Counter
 
 from crosswarp.test_results.model import CaseResult, Cases, CaseStatus
 
-# Such as `=== 1 failed, 2 passed in 0.12s ===`. With -q there are no `=` signs around it.
+# Such as `=== 1 failed, 2 passed in 0.12s ===` or `=== no tests ran in 0.01s ===`. With -q there are no `=` signs.
 _PYTEST_SUMMARY = re.compile(
     r"""
     ^(?:=+\ )?
@@ -34,19 +34,22 @@ _UNITTEST_SUMMARY = re.compile(
 )
 # One of its counts, such as `expected failures=1`.
 _UNITTEST_COUNT = re.compile(r"(\w[\w ]*)=(\d+)")
-# Shows that a test passed: a progress line with a dot in it, such as `s.x`, or `test_a ... ok` with -v.
+# Shows that a test passed: a progress line with a dot in it, such as `s.x` (a skip, a pass and an expected failure),
+# or `test_a ... ok` with -v.
 _UNITTEST_PASS = re.compile(r"(?:^[sx]*\.[.sx]*| \.\.\. ok)$", re.MULTILINE)
 
-# Such as `[       OK ] Gemm.Small (3 ms)`. The test's own output may stand before it on the line.
+# Such as `[       OK ] Gemm.Small (3 ms)`, or `[  FAILED  ] Gemm.Sizes/0, where GetParam() = 8 (3 ms)`. It captures
+# the status word and the name. The test's own output may stand before it on the line.
 _GOOGLETEST_CASE = re.compile(
-    r"(?<!\d: )"  # `ctest -V` starts each line with the test's number. Those tests are for ctest to judge.
+    r"(?<!\d: )"  # skip `3: [ OK ] ...`, as `ctest -V` prints it, because ctest's own results cover that
     r"\[ +(RUN|OK|FAILED|SKIPPED) +\] ([^\s,]+\.[^\s,]+)(?:, where .*)?(?: \(\d+ ms\))?$",
     re.MULTILINE,
 )
+# `[==========] Running 3 tests from 1 test suite.`, then `[==========] 3 tests from 1 test suite ran.`
 _GOOGLETEST_START = re.compile(r"\[=+\] Running \d+ tests? from ")
 _GOOGLETEST_END = re.compile(r"\[=+\] \d+ tests? from .* ran\.")
-_GOOGLETEST_TOTAL = re.compile(r"^\[  PASSED  \] (\d+) tests?\.$", re.MULTILINE)
-_GOOGLETEST_WORDS = {"OK": CaseStatus.PASSED, "FAILED": CaseStatus.FAILED, "SKIPPED": CaseStatus.SKIPPED}
+_GOOGLETEST_PASS_COUNT = re.compile(r"^\[  PASSED  \] (\d+) tests?\.$", re.MULTILINE)
+_GOOGLETEST_STATUSES = {"OK": CaseStatus.PASSED, "FAILED": CaseStatus.FAILED, "SKIPPED": CaseStatus.SKIPPED}
 
 
 def pytest_summaries(output: str) -> list[Cases]:
@@ -66,6 +69,7 @@ def pytest_summaries(output: str) -> list[Cases]:
         if marks:
             passed = marks["."] + marks["X"]
             runs.append(Cases(passed=passed, failed=marks["F"] + marks["E"], skipped=marks["s"] + marks["x"]))
+    # A crash before the last summary was followed by a complete run, so only a crash after it counts.
     if _PYTEST_CRASH.search(output, last_summary_end):
         runs.append(Cases(failed=1))
     return runs
@@ -81,7 +85,8 @@ def unittest_summaries(output: str) -> list[Cases]:
         failed = counts["failures"] + counts["errors"] + counts["unexpected successes"]
         skipped = counts["skipped"] + counts["expected failures"]
         passed = max(total - failed - skipped, 0)
-        # A skipped class or subtest is counted as a skip but not as a test, so the subtraction can lose a pass.
+        # unittest counts a skipped class or subtest as a skip but not as a test. So one pass and one skipped class give
+        # `Ran 1 test` and `skipped=1`, which looks like no pass. Check the progress marks for one.
         if total and not passed and _UNITTEST_PASS.search(output, start, summary.start()):
             passed = 1
         runs.append(Cases(passed=passed, failed=failed, skipped=skipped))
@@ -90,7 +95,7 @@ def unittest_summaries(output: str) -> list[Cases]:
 
 
 def googletest_cases(output: str) -> list[CaseResult]:
-    """List the tests of all GoogleTest runs, in order. The test in which a program died has failed."""
+    """List the tests of all GoogleTest runs, in order. If a program crashed in a test, that test counts as failed."""
     cases = []
     unfinished = set()
     for word, name in _GOOGLETEST_CASE.findall(output):
@@ -98,7 +103,7 @@ def googletest_cases(output: str) -> list[CaseResult]:
             unfinished.add(name)
         else:
             unfinished.discard(name)
-            cases.append(CaseResult(name, _GOOGLETEST_WORDS[word]))
+            cases.append(CaseResult(name, _GOOGLETEST_STATUSES[word]))
     # The lines of parallel programs can get mixed, so unfinished tests fail only if a run's end is missing too.
     if len(_GOOGLETEST_START.findall(output)) > len(_GOOGLETEST_END.findall(output)):
         cases += [CaseResult(name, CaseStatus.FAILED) for name in sorted(unfinished)]
@@ -107,7 +112,7 @@ def googletest_cases(output: str) -> list[CaseResult]:
 
 def googletest_summaries(output: str) -> list[Cases]:
     """Give the number of passes in each GoogleTest run. With --gtest_brief, nothing else shows them."""
-    return [Cases(passed=int(number)) for number in _GOOGLETEST_TOTAL.findall(output)]
+    return [Cases(passed=int(number)) for number in _GOOGLETEST_PASS_COUNT.findall(output)]
 
 
 def passed_nothing(output: str) -> bool:

@@ -1,5 +1,9 @@
 """Merges a check's test reports and its printed output into one result for each test.
 
+A check is any shell command, so it may start several test runners, run them twice, or hide a failure with `|| true`.
+One test may then show up in a report, in the output, or in both, and must be counted once. For example,
+`pytest || pytest --last-failed` with one flaky test among ten gives `10 passed`.
+
 1. Read the named tests from the runners' reports. Add those that GoogleTest and ctest printed but didn't report.
 2. If the command exited 0, drop two kinds of failure: tests that passed on a retry, and tests inside a program that
    ctest ran, because ctest may expect that program to fail.
@@ -25,15 +29,17 @@ class _CtestResults(msgspec.Struct, frozen=True, kw_only=True):
     """All that ctest did during a check."""
 
     runs: list[CaseRun]
+    """Its tests, from both its logs and its printed output."""
     entries: list[ctest.LogEntry]
-    lost_logs: bool
+    """The tests in its logs, each with the output that ctest captured."""
+    has_incomplete_logs: bool
     """Whether it printed tests that are not in its logs, which a later run overwrote or the command removed."""
 
 
 def read_tests(folder: Path, log: str, *, succeeded: bool) -> Cases | None:
     """Tell how each test ended. None if no test runner was seen. Raises ValueError for a damaged report.
 
-    `succeeded` is whether the check's command exited 0.
+    `folder` has the gathered reports, and `log` is the check's output. `succeeded` is whether the command exited 0.
     """
     tests = _read_tests(folder, log, succeeded)
     if tests is None:  # a runner that leaves no report may have printed into a file
@@ -45,6 +51,7 @@ def _read_tests(folder: Path, log: str, succeeded: bool) -> Cases | None:
     """Merge the reports in `folder` with the output in `log`."""
     # From pytest runs without crosswarp's plugin. None means that they were garbled, so some reports are missing.
     piped_reports = gathered.piped_pytest_reports(folder)
+    pytest_reports_are_intact = piped_reports is not None
     pytest_reports = _recorded_pytest_runs(folder, succeeded) + (piped_reports or [])
     googletest_reports = gathered.googletest_reports(folder)
     project_reports = gathered.project_junit_reports(folder)
@@ -54,15 +61,15 @@ def _read_tests(folder: Path, log: str, succeeded: bool) -> Cases | None:
     reports = [*pytest_reports, *googletest_reports, *project_reports]
     runs = list(chain.from_iterable(reports))
     runs += _printed_by_googletest(log, runs)
-    shows_failure = any(_has_failed(run) for run in runs)
+    reports_show_failure = any(_has_failed(run) for run in runs)
     if ctest_results:
         runs = _merge_with_ctest(runs, ctest_results, log, succeeded)
     if succeeded:
         runs = retries.without_retried_failures(runs)
     named_tests = Cases.count(run.case for run in runs)
-    parts = []
-    if reports or runs or ctest_results:
-        parts.append(named_tests)
+    counts_to_add = []
+    if reports or runs or ctest_results:  # a runner was seen, so even zero tests is a result
+        counts_to_add.append(named_tests)
 
     # The tests of which the output has only counts.
     pytest_counts = output.pytest_summaries(log)
@@ -70,16 +77,17 @@ def _read_tests(folder: Path, log: str, succeeded: bool) -> Cases | None:
     if succeeded:
         pytest_counts = retries.without_retried_summaries(pytest_counts)
         unittest_counts = retries.without_retried_summaries(unittest_counts)
-    if pytest_reports and gathered.has_nested_pytest(folder) and piped_reports is not None:
+    if pytest_reports and gathered.has_nested_pytest(folder) and pytest_reports_are_intact:
         # Some summaries are from pytest runs that a test started, which must not count. The reports cover the rest.
         pytest_counts = []
-    has_pytest_reports = piped_reports is not None and bool(pytest_reports or project_reports)
-    parts += _unreported(pytest_counts, has_pytest_reports, shows_failure)
-    parts += _unreported(unittest_counts, bool(project_reports), shows_failure)
-    if not googletest_reports and not named_tests.passed:
-        parts += output.googletest_summaries(log)
+    # The project's own JUnit files may be from any runner, so they are assumed to cover both pytest and unittest.
+    has_pytest_reports = pytest_reports_are_intact and bool(pytest_reports or project_reports)
+    counts_to_add += _counts_not_in_reports(pytest_counts, has_pytest_reports, reports_show_failure)
+    counts_to_add += _counts_not_in_reports(unittest_counts, bool(project_reports), reports_show_failure)
+    if not googletest_reports and not named_tests.passed:  # with --gtest_brief, passes are printed only as a count
+        counts_to_add += output.googletest_summaries(log)
 
-    tests = Cases.total(parts)
+    tests = Cases.total(counts_to_add)
     if tests and ctest_results:
         return _without_counting_wrappers(tests, ctest_results, bool(pytest_reports))
     return tests
@@ -98,20 +106,22 @@ def _recorded_pytest_runs(folder: Path, succeeded: bool) -> list[RunnerReport]:
     reports = []
     for report in gathered.pytest_records(folder):
         tests = [run for run in report if run.case.name != PYTEST_ITSELF]
-        if succeeded or tests == report:
+        pytest_itself_failed = tests != report
+        if succeeded or not pytest_itself_failed:
             reports.append(report)
-        elif tests:
+        elif tests:  # an empty report would wrongly say that pytest ran and found no tests
             reports.append(tests)
     return reports
 
 
-def _unreported(summaries: list[Cases], has_reports: bool, reports_show_failure: bool) -> list[Cases]:
-    """Give the part of a runner's printed counts that the reports don't already hold."""
+def _counts_not_in_reports(summaries: list[Cases], has_reports: bool, reports_show_failure: bool) -> list[Cases]:
+    """Give the part of a runner's printed counts, such as `1 failed, 2 passed`, that the reports don't already hold."""
     if not has_reports:
         return summaries
-    if reports_show_failure:
+    if reports_show_failure:  # the printed failures are presumably the same ones
         return []
-    # A failure that no report shows is of a run that left none, or whose report was overwritten.
+    # The reports have the passes and skips. But they show no failure, so any printed failure is from a run that left
+    # no report, or whose report was overwritten.
     return [Cases(failed=summary.failed) for summary in summaries]
 
 
@@ -137,11 +147,11 @@ def _read_ctest(folder: Path, log: str) -> _CtestResults | None:
         entries += file_entries
     logged_statuses = {entry.case.name: entry.case.status for entry in entries}
     for run in retries.sequential_runs(printed, origin=None):
-        # Only the logs show that a program skipped all its tests, so they outrank a printed pass.
+        # ctest prints `Passed` for a program that skipped all its tests. If the log shows such a skip, drop that pass.
         if _has_failed(run) or logged_statuses.get(run.case.name) is not CaseStatus.SKIPPED:
             runs.append(run)
     return _CtestResults(
-        runs=runs, entries=entries, lost_logs=any(case.name not in logged_statuses for case in printed)
+        runs=runs, entries=entries, has_incomplete_logs=any(case.name not in logged_statuses for case in printed)
     )
 
 
@@ -157,9 +167,10 @@ def _merge_with_ctest(
     skipped = {run.case.name for run in ctest_results.runs if run.case.status is CaseStatus.SKIPPED}
     merged = list(ctest_results.runs)
     for run in [*runs, *inner_tests]:
-        # ctest's own JUnit file takes a program that skipped all its tests for a pass.
+        # Keep the skip, because `ctest --output-junit` reports a program that skipped all its tests as passed.
         if run.case.name in skipped:
             continue
+        # The command exited 0, so ctest accepted this failure, as it does for a test marked WILL_FAIL.
         if succeeded and _has_failed(run) and _was_started_by_ctest(run.case.name, ctest_results, log):
             continue
         merged.append(run)
@@ -168,24 +179,32 @@ def _merge_with_ctest(
 
 def _was_started_by_ctest(name: str, ctest_results: _CtestResults, log: str) -> bool:
     """Tell whether a failed test ran under ctest, which captures test output instead of printing it."""
-    # Without pytest's file name, which it prints relative to wherever it runs.
+    # Search for `test_sum` rather than `tests/a.py::test_sum`, because the printed path depends on where pytest ran.
     short_name = re.escape(name.rpartition("::")[2])
     name_pattern = re.compile(rf"(?<!\w){short_name}(?!\w)")
     if any(name_pattern.search(entry.output) for entry in ctest_results.entries):
         return True
     # If ctest's logs are incomplete, a test that the check's log never mentions must have had its output captured.
-    return ctest_results.lost_logs and not name_pattern.search(log)
+    return ctest_results.has_incomplete_logs and not name_pattern.search(log)
 
 
 def _without_counting_wrappers(tests: Cases, ctest_results: _CtestResults, has_pytest_reports: bool) -> Cases:
-    """Subtract *wrappers* from the counts: ctest tests that only start a runner whose own tests are already counted."""
+    """Subtract *wrappers* from the counts: ctest tests that only start a runner whose own tests are already counted.
+
+    If the ctest test `unit` runs a GoogleTest program with 5 tests, the count should be 5 and not 6.
+    """
     wrappers = set()
     for entry in ctest_results.entries:
         name, status = entry.case
         inner_tests = Cases.count(output.googletest_cases(entry.output))
         if has_pytest_reports:
             inner_tests = Cases.total([inner_tests, *output.pytest_summaries(entry.output)]) or inner_tests
-        if name not in inner_tests.by_name and inner_tests.totals[status] and tests.by_name.get(name) is status:
+        # With gtest_discover_tests, the ctest test has the name of the test inside it, so they already count as one.
+        is_same_test = name in inner_tests.by_name
+        # A wrapper that failed although its inner tests passed must stay, or the failure would vanish.
+        inner_test_has_same_status = inner_tests.totals[status] > 0
+        was_counted_with_status = tests.by_name.get(name) is status
+        if inner_test_has_same_status and was_counted_with_status and not is_same_test:
             wrappers.add(name)
 
     totals = tests.totals

@@ -19,14 +19,18 @@ class CaseRun(msgspec.Struct, frozen=True, kw_only=True):
 
     case: CaseResult
     origin: str | None
-    """What tells apart two tests of one name: pytest's root folder, or the program. None if it is not known."""
+    """Where the test is from, such as pytest's root folder or the GoogleTest program. None if that is not known.
+
+    Two programs may each have a `Gemm.Small`, and a pass in one is not a retry of a failure in the other.
+    """
     started: int
     """When its runner started, in nanoseconds. Only the order of these times matters."""
     ended: int
 
     def is_retry_of(self, failure: "CaseRun") -> bool:
-        is_same_test = self.origin is None or failure.origin is None or self.origin == failure.origin
-        return is_same_test and self.started > failure.ended
+        """Tell whether this run repeats an earlier run of the same test name. An unknown origin matches any origin."""
+        is_same_origin = self.origin is None or failure.origin is None or self.origin == failure.origin
+        return is_same_origin and self.started > failure.ended
 
 
 def simultaneous_runs(cases: Iterable[CaseResult], origin: str | None, time: int) -> list[CaseRun]:
@@ -61,8 +65,9 @@ def without_retried_failures(runs: Sequence[CaseRun]) -> list[CaseRun]:
 def without_retried_summaries(summaries: Sequence[Cases]) -> list[Cases]:
     """Drop the retried failures from one runner's summaries.
 
-    Summaries name no tests, so a retry is recognised by its counts: a later run with no failure that passed either
-    as many tests as this run had passed and failed (a full rerun), or as many as it failed (a rerun of the failures).
+    Summaries name no tests, so a retry is recognised by its counts. After `2 failed, 8 passed`:
+    - a later `10 passed` is a full rerun, so the first summary is dropped;
+    - a later `2 passed` is a rerun of the failures, so the first summary becomes `8 passed`.
     """
     kept = []
     for position, summary in enumerate(summaries):

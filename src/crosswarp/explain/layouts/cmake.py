@@ -10,13 +10,14 @@ An example:
 
 import re
 
-from crosswarp.explain.layouts.diagnostic import Diagnostic, find_places, lines_before, read_single_line
+from crosswarp.explain.layouts.diagnostic import Diagnostic, find_places, lines_until, read_single_line
 from crosswarp.explain.lines import LogLine
 
 _MOST_LINES = 400  # how many lines below the error's first line are read
 _LINES_IN_MESSAGE = 4  # how many of those are joined into the message, if the first line has no text
 
-# A line that ends the error: a status line, the next error or warning, or scikit-build's final `*** ` line.
+# A line that ends the error: `-- Configuring incomplete`, the next `CMake Error` or `CMake Warning`, or scikit-build's
+# `*** CMake configuration failed`.
 _END_OF_ERROR = re.compile(r"^(?:-- |CMake (?:Error|Warning)|\*\*\* )")
 _CALL_STACK = re.compile(r"^Call Stack")
 # `CMakeLists.txt:9 (include)`
@@ -25,11 +26,11 @@ _CALLER = re.compile(r"^(?P<file>[^:]+):(?P<line>\d+) \(\w+\)$")
 
 def read_cmake_error(line: LogLine, match: re.Match[str]) -> Diagnostic:
     """Read an error of CMake's, with its call stack."""
-    body = lines_before(_END_OF_ERROR, line.after(_MOST_LINES))
-    text_lines = [text for text in lines_before(_CALL_STACK, body) if text]
+    body = lines_until(_END_OF_ERROR, line.after(_MOST_LINES))
+    text_lines = [text for text in lines_until(_CALL_STACK, body) if text]
     message = match["message"].strip()
     if not message:
         message = " ".join(text_lines[:_LINES_IN_MESSAGE]) or line.text
     places = read_single_line(line, match).places + find_places(_CALLER, body)
     # When CMake's test of a compiler fails, the text holds that compiler's output.
-    return Diagnostic(message, places, [line.text, *text_lines], relayed=text_lines)
+    return Diagnostic(message, places, [line.text, *text_lines], nested_output=text_lines)

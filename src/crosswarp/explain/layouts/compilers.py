@@ -16,7 +16,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from itertools import takewhile
 
-from crosswarp.explain.layouts.diagnostic import EXCERPT_LINES, Diagnostic, find_places, lines_before, read_single_line
+from crosswarp.explain.layouts.diagnostic import EXCERPT_LINES, Diagnostic, find_places, lines_until, read_single_line
 from crosswarp.explain.lines import LogLine
 from crosswarp.explain.paths import SourceLocation
 
@@ -33,20 +33,22 @@ _ERROR_DIRECTIVE = re.compile(r"#\s*error\b")
 _END_OF_ERROR = re.compile(
     r"""\b(?:error|warning)(?:\ \#[\w-]+)?\ *:\   # the next error; nvcc numbers them: `warning #177-D: `
       | ^\[\ *\d+[/%]                             # the build's progress: `[3/9]`, `[ 50%]`
-      | errors?\ (?:detected|generated)           # the compiler's summary
-      | ^ninja:\ """,
+      | errors?\ (?:detected|generated)           # the compiler's summary: `2 errors generated.`
+      | ^ninja:\                                  # `ninja: build stopped`""",
     re.VERBOSE,
 )
 # A line of the context that gcc prints above an error.
 _LEAD_UP = re.compile(
     r"""from\ \S                                  # `In file included from a.h:2`, `inlined from 'f'`
-      | :\ +(?:In\ |At\ |(?:recursively\ )?required\ |in\ .constexpr.\ expansion)
-      | ^In\ (?:member\ )?function
+      | :\ +(?: In\ | At\                         # `k.cu: In function 'f':`, `k.cu: At global scope:`
+              | (?:recursively\ )?required\       # `k.cu:9:4:   required from here`
+              | in\ .constexpr.\ expansion )      # `k.cu:9:4:   in 'constexpr' expansion of 'f()'`
+      | ^In\ (?:member\ )?function                # `In function 'f',` above an `inlined from`
       | ^\d*\ ?\|                                 # gcc 14 and later quote the source under each `required from`""",
     re.VERBOSE,
 )
 
-# `k.cu:9:4:   required from here`
+# `k.cu:9:4:   required from here`, `recursively required from ...` or `in 'constexpr' expansion of ...`
 _GCC_REQUIRED = re.compile(
     r"^(?P<file>[^:]+):(?P<line>\d+):(?:\d+:)? +(?:(?:recursively )?required|in .constexpr. exp)"
 )
@@ -54,7 +56,7 @@ _GCC_REQUIRED = re.compile(
 _GCC_INLINED = re.compile(r"^inlined from .* at (?P<file>[^:]+):(?P<line>\d+)")
 # `In file included from a.h:2`, or on gcc's further lines, `from k.cu:1`
 _INCLUDED_FROM = re.compile(r"^(?:In file included )?from (?P<file>[^:]+):(?P<line>\d+)")
-# `k.cu:9:3: note: in instantiation of ...`
+# `k.cu:9:3: note: in instantiation of ...`, `while substituting ...`, `called by 'f'` or `required by ...`
 _CLANG_NOTE = re.compile(r"^(?P<file>[^:]+):(?P<line>\d+):\d+: note: (?:in |while |called by|required )")
 # `detected during instantiation of "void f(T)" at line 9 of k.cu`
 _NVCC_INSTANTIATION = re.compile(r" at line (?P<line>\d+) of (?P<file>.+)$")
@@ -62,9 +64,9 @@ _NVCC_INSTANTIATION = re.compile(r" at line (?P<line>\d+) of (?P<file>.+)$")
 _NVCC_11_INSTANTIATION = re.compile(r"^(?P<file>[^:]+)\((?P<line>\d+)\): here$")
 # `1 error detected in the compilation of "k.cu".`
 _NVCC_SUMMARY = re.compile(r'in the compilation of "(?P<file>[^"]+)"')
-# `CMakeFiles/lib.dir/src/k.cu.o`
+# `CMakeFiles/lib.dir/src/k.cu.o`. The lookbehind starts the match only at the line's start, a space, `:`, `'` or `[`.
 _CMAKE_OBJECT = re.compile(r"(?<![^\s:'\[])(?P<file>[^\s:'\[]+\.(?:cu|hip|cpp|cc|c))\.o\b")
-# `[1/2] /usr/bin/nvcc -c src/k.cu -o k.o`
+# `[1/2] /usr/bin/nvcc -c src/k.cu -o k.o`. The `++` stands for compilers such as g++ and clang++.
 _COMPILE_COMMAND = re.compile(r"^(?:\[\d+/\d+\] )?\S*(?:nvcc|hipcc|\+\+)\b.* (?P<file>\S+\.(?:cu|hip))(?: |$)")
 # `>>> referenced by k.cu:9`
 _LLD_REFERENCE = re.compile(r"^>>> (?:referenced by|defined at) (?P<file>[^:\s]+)(?::(?P<line>\d+))?")
@@ -79,7 +81,7 @@ def read_compiler_error(line: LogLine, match: re.Match[str]) -> Diagnostic:
     after = line.after(_LINES_BELOW)
     lead_up = list(takewhile(_LEAD_UP.search, before))
     lead_up.reverse()
-    notes = lines_before(_END_OF_ERROR, after)
+    notes = lines_until(_END_OF_ERROR, after)
 
     message = error.message
     places = list(error.places)
@@ -97,7 +99,7 @@ def read_compiler_error(line: LogLine, match: re.Match[str]) -> Diagnostic:
     places += find_places(_NVCC_INSTANTIATION, notes)
     places += find_places(_NVCC_11_INSTANTIATION, notes)
     places += _includers(lead_up)
-    places += find_places(_NVCC_SUMMARY, after)[:1]
+    places += find_places(_NVCC_SUMMARY, after)[:1]  # any later summary is about another file
     places += _file_being_compiled(before, after)
     return Diagnostic(message, places, [*lead_up[-_LINES_ABOVE_IN_EXCERPT:], line.text, *notes])
 
@@ -124,7 +126,7 @@ def _includers(lead_up: list[str]) -> list[SourceLocation]:
 def _file_being_compiled(before: list[str], after: list[str]) -> list[SourceLocation]:
     """Find the file whose compilation failed. ptxas doesn't name it, but ninja and make do."""
     for index, text in enumerate(before):
-        if text.startswith("FAILED: "):
+        if text.startswith("FAILED: "):  # ninja: `FAILED: CMakeFiles/lib.dir/src/k.cu.o`
             # ninja prints the command on the next line. `before` is in reverse order, so that is the previous item.
             command = before[index - 1 : index]
             return _sources_of_objects([text]) + find_places(_COMPILE_COMMAND, command)

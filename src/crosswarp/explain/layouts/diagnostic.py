@@ -20,10 +20,12 @@ class Diagnostic:
     places: list[SourceLocation]
     """The error's own location, then the locations that led to it: template instantiations, includes or callers."""
     excerpt: list[str]
+    """The lines of the log to show to the user."""
     test: str | None = None
+    """The name of the failed test, if the error is from one."""
     kind: CauseKind | None = None
     """If it is set, this replaces the kind of the rule that found the error."""
-    relayed: list[str] = field(default_factory=list)
+    nested_output: list[str] = field(default_factory=list)
     """Lines of another tool's output that this error quotes. They may hold the real error."""
 
 
@@ -58,7 +60,7 @@ def index_of(pattern: re.Pattern[str], lines: Sequence[str], start: int = 0) -> 
     return None
 
 
-def lines_before(pattern: re.Pattern[str], lines: list[str]) -> list[str]:
+def lines_until(pattern: re.Pattern[str], lines: list[str]) -> list[str]:
     """Return the lines before the first one that a regex matches, or all lines if none matches."""
     end = index_of(pattern, lines)
     if end is None:

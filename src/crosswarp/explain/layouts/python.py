@@ -13,7 +13,7 @@ from crosswarp.explain.layouts.diagnostic import (
     Diagnostic,
     find_places,
     index_of,
-    lines_before,
+    lines_until,
     read_single_line,
 )
 from crosswarp.explain.lines import LogLine
@@ -24,7 +24,7 @@ _LONGEST_TRACEBACK = 2000
 _LONGEST_UNUSUAL_TRACEBACK = 200  # for a traceback in which no line matches _EXCEPTION
 _LONGEST_PYTEST_FAILURE = 4000
 _LINES_ABOVE_SYNTAX_ERROR = 3
-_LINES_TO_NEXT_IN_CHAIN = 2  # from an exception's line to a _CHAINED line
+_LINES_TO_NEXT_IN_CHAIN = 2  # from an exception's line to the separator that continues the chain
 _LINES_IN_MESSAGE = 3  # for an exception whose text starts on the next line
 
 # `File "setup.py", line 9, in <module>`
@@ -36,12 +36,13 @@ _EXCEPTION = re.compile(
 # The same for an exception of any name: `pkg.Refused: no`.
 _ANY_EXCEPTION = re.compile(r"^[\w.]+: ")
 # What Python prints between two exceptions of a chain.
-_CHAINED = ("The above exception was the direct cause", "During handling of the above exception")
+_CHAIN_SEPARATORS = ("The above exception was the direct cause", "During handling of the above exception")
 _CRASHED_THREAD = re.compile(r"^Current thread")
 # The files through which pip and setuptools run a build.
 _BUILD_FRAME = re.compile(r"(?:^|/)(?:setup|build_meta|_in_process)\.py$")
 
-# `_____ test_sum _____`, `_____ ERROR at setup of test_sum _____`, but not the divider `_ _ _ _`.
+# `_____ test_sum _____`, `_____ ERROR at setup of test_sum _____` or `_____ ERROR collecting test_a.py _____`.
+# A name may start with `_` only if a word character follows, so that pytest's divider `_ _ _ _` doesn't match.
 _PYTEST_TITLE = re.compile(r"^_+ (?:ERROR (?:collecting|at \w+ of) )?(?P<test>[^_ ].*?|_\w.*?) _+$")
 # `===== short test summary info =====` or `----- Captured stdout call -----`
 _PYTEST_SECTION = re.compile(r"^(?:=+ .* =+$|-+ Captured )")
@@ -58,10 +59,11 @@ def read_traceback(line: LogLine, match: re.Match[str]) -> Diagnostic:
         places = find_places(_FRAME, line.before(_LINES_ABOVE_SYNTAX_ERROR))
         return replace(read_single_line(line, match), places=places)
 
+    # The rule matched `Traceback (most recent call last):`, so the frames and the exception are below.
     after = line.after(_LONGEST_TRACEBACK)
     start, end = _bounds_of_last_traceback(after)
     traceback = after[start : end + 1]
-    frames = _with_setup_named(find_places(_FRAME, reversed(traceback)))
+    frames = _with_setup_py_restored(find_places(_FRAME, reversed(traceback)))  # the innermost first
     message = traceback[-1] if traceback else line.text
     if message.endswith(":"):  # its text starts on the next line
         message = " ".join(after[end : end + _LINES_IN_MESSAGE]).strip()
@@ -78,17 +80,17 @@ def _read_crash(line: LogLine) -> Diagnostic:
 
 
 def _bounds_of_last_traceback(lines: list[str]) -> tuple[int, int]:
-    """Find where the last traceback of a chain starts, and the line of its exception."""
+    """Return two indexes into `lines`: the start of a chain's last traceback, and the line that names its exception."""
     start = 0
     end = None
     for index, text in enumerate(lines):
-        if end is None:
+        if end is None:  # still among a traceback's frames
             if _EXCEPTION.match(text):
                 end = index
-        elif text.startswith(_CHAINED):
+        elif text.startswith(_CHAIN_SEPARATORS):  # another traceback follows, so start over
             start = index
             end = None
-        elif index > end + _LINES_TO_NEXT_IN_CHAIN:
+        elif index > end + _LINES_TO_NEXT_IN_CHAIN:  # no separator came, so that exception was the last
             break
     if end is None:
         end = _guess_end(lines)
@@ -107,7 +109,7 @@ def _guess_end(lines: list[str]) -> int:
     return exception
 
 
-def _with_setup_named(frames: list[SourceLocation]) -> list[SourceLocation]:
+def _with_setup_py_restored(frames: list[SourceLocation]) -> list[SourceLocation]:
     """Rename `<string>` frames to setup.py. setuptools runs setup.py with `exec`, so Python doesn't know its name.
 
     `frames` has the innermost frame first, so setup.py's frames come just before the frame of setuptools.
@@ -116,13 +118,14 @@ def _with_setup_named(frames: list[SourceLocation]) -> list[SourceLocation]:
         if not frame.file.endswith("setuptools/build_meta.py"):
             continue
         inner = frames[:index]
-        if not inner or inner[-1].file != "<string>":
+        is_running_setup_py = bool(inner) and inner[-1].file == "<string>"
+        if not is_running_setup_py:
             return frames
-        return [_as_setup(inner_frame) for inner_frame in inner] + frames[index:]
+        return [_as_setup_py_frame(inner_frame) for inner_frame in inner] + frames[index:]
     return frames
 
 
-def _as_setup(frame: SourceLocation) -> SourceLocation:
+def _as_setup_py_frame(frame: SourceLocation) -> SourceLocation:
     if frame.file == "<string>":
         return replace(frame, file="setup.py")
     return frame
@@ -155,9 +158,10 @@ def read_pytest_failure(line: LogLine, match: re.Match[str]) -> Diagnostic:
         test = title["test"]
         body = body[1:]
     # The failure ends at the next failure's title, or at the next section.
-    body = lines_before(_PYTEST_SECTION, lines_before(_PYTEST_TITLE, body))
+    body = lines_until(_PYTEST_SECTION, lines_until(_PYTEST_TITLE, body))
 
-    if not title and line.text.startswith("="):  # with --tb=line, a failure has no title and ends with its place
+    # With --tb=line, failures follow the `=== FAILURES ===` heading without titles. Each ends at its `file.py:9:` line.
+    if not title and line.text.startswith("="):
         place_index = index_of(_PYTEST_FRAME, body)
         if place_index is not None:
             body = body[: place_index + 1]
@@ -169,18 +173,19 @@ def read_pytest_failure(line: LogLine, match: re.Match[str]) -> Diagnostic:
     # Prefer the line that names the exception, else take the first line.
     message = text_lines[index_of(_EXCEPTION, text_lines) or 0]
 
+    # The lines are reversed so that the innermost frame comes first.
     places = find_places(_FRAME, reversed(error_lines))  # a SyntaxError has its place within the error
     places += find_places(_PYTEST_FRAME, reversed(body))
-    places += find_places(_FRAME, reversed(body))
+    places += find_places(_FRAME, reversed(body))  # with --tb=native
     marked_lines = [text for text in body if text.startswith(("E  ", ">")) or _PYTEST_FRAME.match(text)]
     # A test that compiles something has the compiler's output in its error.
-    return Diagnostic(message, places, marked_lines or text_lines, test=test, relayed=error_lines)
+    return Diagnostic(message, places, marked_lines or text_lines, test=test, nested_output=error_lines)
 
 
 def _last_of_chain(lines: list[str]) -> list[str]:
     """Return the lines of the last exception in a chain."""
     start = 0
     for index, text in enumerate(lines):
-        if text.startswith(_CHAINED):
+        if text.startswith(_CHAIN_SEPARATORS):
             start = index
     return lines[start:]
