@@ -1,7 +1,10 @@
 """Finds and reads a project's build scripts.
 
-`guards` uses them to find out how a build may compile a file. Scripts come in many languages and are never run, so
-they are read as plain text, without their comments.
+`guards` searches them to find out how a build may compile a file, such as for a Makefile's `-DCUDA_VERSION=0`. Scripts
+come in many languages and are never run, so they are read as plain text, without their comments.
+
+A *hidden* script is one that the project's listing lacks, such as a git-ignored config.mk. It is read only if another
+script includes it.
 """
 
 import posixpath
@@ -23,12 +26,13 @@ _HINTS_OF_COMPILING = (
     re.compile(rb"\.hip[\"']"),  # a HIP file
     re.compile(rb"define[_ ][mA-Z_]"),  # `define_macros`, or the text of a `#define`
 )
-# The second runs on the code without its comments, and knows that `-x` in a formula and `3-D` in prose are no flags.
+# The second test is stricter, and runs on the code without its comments.
 _SIGNS_OF_COMPILING = (
+    # A flag: -DFOO, "-D" + name, -x c++, --cuda-path, --offload-arch, --define-macro. Not `a-x` or `3-D`.
     re.compile(r"""-(?<![\w)]-)(?:[DU][ "',]*[A-Z_{%+]|x[\s="',]*c|-cuda-|-offload-|-(?:un)?define-)"""),
-    re.compile(r"\.(?:cuh?|hip)\b"),
-    re.compile(r"define(?:[_-]macros| [A-Z_{%])"),
-    re.compile(r"-(?:include|imacros|language)\b"),
+    re.compile(r"\.(?:cuh?|hip)\b"),  # a CUDA or HIP file
+    re.compile(r"define(?:[_-]macros| [A-Z_{%])"),  # `define_macros`, or the text of a `#define`
+    re.compile(r"-(?:include|imacros|language)\b"),  # a flag that forces a header or a language
 )
 _COMMENT = re.compile(
     r"""\#(?<!\S\#)  # a `#` at the start of a line or after a space,
@@ -50,8 +54,21 @@ _INCLUDED_SCRIPT = re.compile(r"^[ \t]*(?:-?include|source)[ \t(\"]+([^\s\")]+)"
 _COMPUTED_INCLUDE = re.compile(r"^[ \t]*(?:[-s]?include|source|\.)[ \t(\"].*[$*].*", re.MULTILINE)
 # A file name with a wildcard: `*.mk`, `local-*.cmake`.
 _WILDCARD = re.compile(r"[\w.-]*\*[\w.-]*\.\w+")
+# The kinds of hidden script that a computed include may mean.
 _INCLUDED_ENDINGS = (".mk", ".mak", ".make", ".cmake", ".sh", ".env")
-_BRACKETED = (".py", ".bzl", ".bazel", "BUILD", "meson.build", ".toml", ".gn", ".gni", ".gyp", ".lua", "build.rs")
+_PYTHON_LIKE_ENDINGS = (
+    ".py",
+    ".bzl",
+    ".bazel",
+    "BUILD",
+    "meson.build",
+    ".toml",
+    ".gn",
+    ".gni",
+    ".gyp",
+    ".lua",
+    "build.rs",
+)
 _YAML = (".yaml", ".yml")
 
 
@@ -60,16 +77,16 @@ class Script(NamedTuple):
 
     path: str
     text: str
-    """Its content without comments. Every line is still there."""
+    """Its content without `#` comments. Line breaks are kept, so line numbers are the file's."""
 
     @property
     def is_cmake(self) -> bool:
         return self.path.endswith(CMAKE_ENDINGS)
 
     @property
-    def is_bracketed(self) -> bool:
-        """Whether a statement goes on until its brackets close, as in Python, Bazel and Meson."""
-        return self.path.endswith(_BRACKETED)
+    def is_python_like(self) -> bool:
+        """Whether its language is like Python, Bazel or Meson, where a statement ends once its brackets close."""
+        return self.path.endswith(_PYTHON_LIKE_ENDINGS)
 
     def line(self, offset: int) -> int:
         """Give the number of the line that holds an offset."""
@@ -89,6 +106,7 @@ class Script(NamedTuple):
         return self._continued_line(offset)
 
     def _cmake_command(self, offset: int) -> tuple[int, int]:
+        """Find the span from the start of the command at an offset to the start of the next command."""
         start = self._line_start(offset)
         while start > 0 and not _CMAKE_COMMAND.match(self.text, start):
             start = self._line_start(start - 1)
@@ -98,6 +116,7 @@ class Script(NamedTuple):
         return start, len(self.text)
 
     def _continued_line(self, offset: int) -> tuple[int, int]:
+        """Find the span of a line with its backslash continuations. For a recipe, it starts at the Makefile rule."""
         start = self._line_start(offset)
         while start > 0:
             continues_line_above = self.text.endswith("\\\n", 0, start)
@@ -115,7 +134,7 @@ class Script(NamedTuple):
 
 
 def source_globs(text: str) -> list[str]:
-    """List the source file names in a text, without their folders. A computed name becomes a glob like `*.cu`."""
+    """List the source file names in a text, without folders: `src/a.cu ${name}.cpp` gives `a.cu` and `*.cpp`."""
     globs = []
     for stem, extension in _SOURCE_NAME.findall(text):
         if not stem or _COMPUTED_STEM.search(stem):
@@ -125,7 +144,7 @@ def source_globs(text: str) -> list[str]:
     return globs
 
 
-def is_among(path: str, globs: list[str]) -> bool:
+def name_matches(path: str, globs: list[str]) -> bool:
     """Tell whether a file's name, without its folder, matches one of the globs."""
     name = posixpath.basename(path)
     return any(fnmatchcase(name, glob) for glob in globs)
@@ -134,7 +153,11 @@ def is_among(path: str, globs: list[str]) -> bool:
 def read_scripts(
     listed: Sequence[str], read: Callable[[str], bytes], hidden: HiddenFiles, matrix: Path | None
 ) -> list[Script]:
-    """Read all that may say how the sources are compiled: the matrix, scripts, templates, and what they include."""
+    """Read all that may say how the sources are compiled: the matrix, scripts, templates, and what they include.
+
+    `listed` is the project's paths, `read` gives a path's bytes, and `matrix` is the path of matrix.yaml, whose build
+    commands may hold flags too.
+    """
     paths = [path for path in listed if script_kind(path)]
     if matrix and matrix.name not in paths:
         paths.append(matrix.name)
@@ -185,14 +208,15 @@ def _included_by_name(scripts: Sequence[Script], hidden: HiddenFiles) -> list[st
 def _included_by_computed_name(scripts: Sequence[Script], hidden: HiddenFiles) -> set[str]:
     """List the hidden scripts that an include with a variable or a wildcard may mean.
 
-    They are those beside the including script, and those whose names it spells anywhere or matches with a wildcard.
+    For `include $(CONFIG)` or `include *.mk`, a hidden script counts if it is in the including script's folder, if its
+    name appears anywhere in that script, or if it matches the wildcard.
     """
     hidden_names = [name for name in hidden.by_name if name.endswith(_INCLUDED_ENDINGS)]
     if not hidden_names:
         return set()
     included = set()
     for script in scripts:
-        if script.is_bracketed or script.path.endswith(_YAML):  # there, `include` means something else
+        if script.is_python_like or script.path.endswith(_YAML):  # there, `include` means something else
             continue
         includes = " ".join(_COMPUTED_INCLUDE.findall(script.text))
         if not includes:
@@ -207,7 +231,7 @@ def _included_by_computed_name(scripts: Sequence[Script], hidden: HiddenFiles) -
 
 
 def _as_script(path: str, data: bytes) -> Script:
-    text = data.decode("latin-1")
+    text = data.decode("latin-1")  # never fails, and all that we search for is ASCII
     if "\r" in text:  # a search for one character is far quicker than `replace`
         text = text.replace("\r\n", "\n")
     return Script(path, _COMMENT.sub("", text))

@@ -32,6 +32,7 @@ _HEADER_TEMPLATES = (".h.in", ".hpp.in", ".cuh.in")
 C_FAMILY = (*COMPILED, *_HEADERS, *_HEADER_TEMPLATES)
 """The endings of all files that the C preprocessor reads."""
 CMAKE = CMAKE_ENDINGS
+"""The endings of CMake files."""
 
 
 def is_script(path: str) -> bool:
@@ -45,14 +46,17 @@ class Listing(NamedTuple):
     paths: list[str]
     """Sorted. git lists a submodule as if it were a file, and still lists a tracked file that was deleted."""
     refusal: str | None = None
-    """What git said, if it would not list this checkout. The paths may then hold files that git would ignore."""
+    """git's error if it refused to list this checkout, as for another user's. `paths` may then hold ignored files."""
 
 
-def listing(root: Path, *, all_if_refused: bool = True) -> Listing:
-    """List all files that git tracks or would offer to track. Without git, list all that no .gitignore names.
+def listing(root: Path, *, list_ignored_if_git_fails: bool = True) -> Listing:
+    """List the tracked files, and the untracked ones that git doesn't ignore.
 
-    If git refuses the checkout, nothing tells a tracked file that a .gitignore names from an ignored one. A scan lists
-    both, so as to miss no finding. A build passes `all_if_refused=False`, since an ignored file may be a secret.
+    Outside a git checkout, walk the disk and apply the .gitignore files.
+
+    If git refuses the checkout, we can't know whether a file that matches a .gitignore is tracked anyway. By default
+    such files are listed, so that a scan misses no finding. A build passes `list_ignored_if_git_fails=False`, since an
+    ignored file may be a secret.
 
     No listed file is opened or examined, since `guards` must be quick in a tree of any size.
     """
@@ -62,11 +66,12 @@ def listing(root: Path, *, all_if_refused: bool = True) -> Listing:
         try:
             paths = git_paths(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
         except GitError as error:
-            refusal = _refusal(error)
-    # git also lists nothing for a project that lies in an ignored folder of some other repository.
+            refusal = _refusal_reason(error)
+    # Walk the disk if there is no checkout, if git failed, or if git listed nothing. The last happens when the project
+    # lies in an ignored folder of some other repository.
     if not paths:
-        list_all = all_if_refused and refusal is not None
-        paths = _files_on_disk(root, "", obey_gitignore=not list_all)
+        list_all = list_ignored_if_git_fails and refusal is not None
+        paths = _files_on_disk(root, start="", obey_gitignore=not list_all)
     # During a merge, git lists a file with conflicts several times.
     return Listing(sorted(set(paths)), refusal)
 
@@ -76,7 +81,7 @@ def project_files(root: Path) -> list[str]:
     from crosswarp.storage import UNSEEN_FOLDERS
 
     found = []
-    for name in listing(root, all_if_refused=False).paths:
+    for name in listing(root, list_ignored_if_git_fails=False).paths:
         if not UNSEEN_FOLDERS.isdisjoint(name.split("/")):
             continue
         path = root / name
@@ -93,10 +98,11 @@ def is_in_checkout(folder: Path) -> bool:
     return any((candidate / ".git").exists() for candidate in (folder, *folder.absolute().parents))
 
 
-def _refusal(error: GitError) -> str | None:
+def _refusal_reason(error: GitError) -> str | None:
     """Give git's reason for not listing a checkout, or None if there is no repository after all."""
     message = str(error)
-    # A worktree that has lost its repository gets other words than these, and still has ignored files.
+    # "(or any of the parent directories)" means that there is no repository. A worktree that has lost its repository
+    # gets "not a git repository: PATH" instead, which counts as a refusal, since it may have tracked files.
     if "not a git repository (or any" in message:
         return None
     first_line = message.partition("\n")[0]
@@ -104,15 +110,18 @@ def _refusal(error: GitError) -> str | None:
 
 
 def _files_on_disk(root: Path, start: str, *, obey_gitignore: bool) -> list[str]:
+    """List the files under `start`, which is empty for the root, and otherwise a folder such as `csrc/`."""
     from crosswarp.storage import UNSEEN_FOLDERS
 
     return [path for path, _ in walk(root, start, skip=UNSEEN_FOLDERS, obey_gitignore=obey_gitignore)]
 
 
 def unlisted(root: Path, named: Iterable[str], listed: Sequence[str]) -> list[str]:
-    """List the files under those of the named files and folders that the listing left out entirely.
+    """List the files that the user named, but that the listing lacks.
 
-    What the user asks for by name is scanned, even if git ignores it or it is a submodule.
+    What the user asks for by name is scanned, even if git ignores it or it is a submodule. A named folder adds its
+    files only if none of them is listed: `third_party/cutlass` adds the submodule, but `csrc` doesn't add an ignored
+    csrc/build.
     """
     known = set(listed)
     found = []
@@ -128,7 +137,7 @@ def unlisted(root: Path, named: Iterable[str], listed: Sequence[str]) -> list[st
 
 
 def relative(root: Path, path: Path) -> str:
-    """Turn a path from the command line into one of the project's."""
+    """Turn a path from the command line into a path relative to the project's root, with symlinks resolved."""
     if not os.path.lexists(path):
         raise UsageError(f"there is no {path}")
     real = Path(os.path.realpath(path))
@@ -140,7 +149,7 @@ def relative(root: Path, path: Path) -> str:
 def under(paths: Sequence[str], names: Iterable[str]) -> list[str]:
     """Select the paths that are one of the named files, or lie in one of the named folders."""
     plain_names = {name.removeprefix("./").rstrip("/") for name in names}
-    if "." in plain_names or "" in plain_names:
+    if "." in plain_names or "" in plain_names:  # `.` and `./` name the whole project
         return list(paths)
     folders = tuple(f"{name}/" for name in plain_names)
     return [path for path in paths if path in plain_names or path.startswith(folders)]
@@ -160,7 +169,7 @@ def select(matrix: Matrix, paths: Sequence[str], named: Sequence[str]) -> list[s
     from pathspec import GitIgnoreSpec
 
     excluded = GitIgnoreSpec.from_lines(matrix.exclude)
-    return list(excluded.match_files(chosen, negate=True))
+    return list(excluded.match_files(chosen, negate=True))  # `negate` gives the paths that don't match
 
 
 def read(root: Path, path: str) -> bytes:
@@ -196,7 +205,10 @@ def as_text(data: bytes) -> bytes:
 
 
 def write(path: Path, old: bytes, new: bytes) -> None:
-    """Replace a file's `old` bytes atomically. It keeps its mode and, where we may set it, its owner."""
+    """Replace a file's content with `new` atomically, keeping its mode and, where we may set it, its owner.
+
+    `old` is the content that the edit was computed from. Raises BadInput if the file no longer has it.
+    """
     from crosswarp.storage import replacing
 
     if path.read_bytes() != old:

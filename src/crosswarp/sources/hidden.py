@@ -1,6 +1,6 @@
 """Finds files that a build can include although the project's listing doesn't have them.
 
-Such a file is in a submodule, is ignored by git, or lies behind a symbolic link. `guards` needs to know of it, since
+Such a *hidden* file is in a submodule, is ignored by git, or lies behind a symlink. `guards` needs to know of it, since
 a header like `build/config.h` may define a macro that a guard tests.
 """
 
@@ -18,7 +18,7 @@ class HiddenFiles:
     def __init__(self, root: Path, listed: Iterable[str]) -> None:
         self._root = root
         self.by_name: dict[str, list[str]] = {}
-        """The hidden files' paths, under their names without the folder."""
+        """Maps a file name to the hidden paths that have it, such as `config.h` to `["build/config.h"]`."""
         self.links: list[str] = []
         """Every symbolic link, whether it is listed or not."""
 
@@ -29,8 +29,9 @@ class HiddenFiles:
             if path not in known:
                 self.by_name.setdefault(entry.name, []).append(path)
         self.links.sort()
-        # These may lead anywhere, even to `/`. So we look for single names in them, and never walk them.
-        self._links_to_outside = [link for link in self.links if self._is_outside_folder(link)]
+        # A link to a folder outside the project may lead anywhere, even to `/`. So we never walk such a folder, and
+        # only test whether particular paths exist in it.
+        self._links_to_outside = [link for link in self.links if self._leads_to_outside_folder(link)]
 
     def matching(self, name: str) -> list[str]:
         """List the hidden files that `#include <name>` could find, if the right folder were on the include path."""
@@ -41,21 +42,21 @@ class HiddenFiles:
         ending = "/" + posixpath.normpath(name).replace("../", "")
         found = [path for path in same_name if f"/{path}".endswith(ending)]
         for link in self._links_to_outside:
-            found += [path for path in _paths_behind(link, ending) if self.exists(path)]
+            found += [path for path in _candidate_paths(link, ending) if self.exists(path)]
         return sorted(found)
 
     def exists(self, path: str) -> bool:
         """Tell whether there is a file at this path, listed or not."""
         return os.path.isfile(f"{self._root}/{path}")  # noqa: PTH113 - unlike Path.is_file, it never raises
 
-    def _is_outside_folder(self, link: str) -> bool:
+    def _leads_to_outside_folder(self, link: str) -> bool:
         target = os.path.realpath(self._root / link)
         is_folder = os.path.isdir(target)  # noqa: PTH112 - unlike Path.is_dir, it never raises
         return is_folder and not Path(target).is_relative_to(self._root)
 
 
-def _paths_behind(link: str, ending: str) -> list[str]:
-    """List where in a linked folder an included name may be."""
+def _candidate_paths(link: str, ending: str) -> list[str]:
+    """List the paths in a linked folder at which an include may find its header. `ending` is like `/cutlass/a.h`."""
     paths = [f"{link}{ending}", f"{link}/include{ending}"]
     # The name may itself lead through the link, as `cutlass/a.h` does through `third_party/cutlass`.
     link_name = f"/{posixpath.basename(link)}/"

@@ -1,7 +1,7 @@
 """Matches paths against the `inputs` of a step in matrix.yaml.
 
-An input is a file, a folder, or a glob in which `*` stays within a folder and `**` doesn't. A step whose `inputs` are
-None gets the whole project.
+An input is a file, a folder, or a glob such as `csrc/*.cu`. `*` stays within one folder, and `**` crosses folders.
+A step whose `inputs` are None gets the whole project.
 """
 
 from collections.abc import Collection
@@ -20,7 +20,7 @@ def is_input(name: str, inputs: Collection[str] | None) -> bool:
     if inputs is None:
         return True
     for pattern in inputs:
-        # The literal reading comes first, since a file may really be called `a[1].h`.
+        # Try the pattern as a plain path before trying it as a glob, since a file may really be called `a[1].h`.
         if pattern in (".", name) or name.startswith(f"{pattern}/"):
             return True
         if not _WILDCARDS.isdisjoint(pattern) and _glob(pattern).match_file(name):
@@ -42,6 +42,7 @@ def overlaps(changed: str, inputs: Collection[str] | None) -> bool:
 
 
 def _may_match_inside(pattern: str, folder: str) -> bool:
+    """Tell whether a pattern may match a path inside a folder, as `libs/*/include` may inside `libs/cutlass`."""
     pattern_parts = pattern.split("/")
     folder_parts = folder.split("/")
     for wanted, name in zip(pattern_parts, folder_parts, strict=False):
@@ -49,6 +50,7 @@ def _may_match_inside(pattern: str, folder: str) -> bool:
             return True
         if not fnmatchcase(name, wanted):
             return False
+    # The pattern matches so far. It reaches inside the folder only if it has parts left over.
     return len(pattern_parts) > len(folder_parts)
 
 

@@ -1,7 +1,9 @@
-"""Tracks what lies behind the symbolic links among a project's files.
+"""Tracks the targets of the symlinks among a project's files.
 
-A link's target can change while the link stays the same. So the cache and `--since` count a link as changed when its
-target has. A step gets a link as a link: the target is never copied along, since a commit can link to a secret.
+If `include/api.h` is a symlink to `../src/api.h`, an edit to src/api.h changes what a build reads, although the link
+stays the same. So the cache and `--since` count a link as changed when its target has changed.
+
+A step gets a link as a link. The target is never copied in its place, since a commit could link to a secret.
 """
 
 import os
@@ -15,7 +17,7 @@ from crosswarp.git.calls import GitError, git
 from crosswarp.sources.stamps import stamp
 from crosswarp.storage import digest, file_digest, valid_utf8
 
-# A link's digest has two parts with this between them: that of the link itself, and that of what lies behind it.
+# A link's digest is the digest of the link itself, this separator, and the digest of its targets.
 _DIGEST_SEPARATOR = "+"
 
 
@@ -23,10 +25,11 @@ class Link(msgspec.Struct, frozen=True):
     """A symbolic link in the project."""
 
     name: str
+    """The link's own path, relative to the project."""
     targets: tuple[str, ...]
-    """The path that it names, and where that ends after any further links. Both are relative to the project."""
+    """Its direct target, and its final target after any further links. Both are relative to the project."""
     absolute: bool
-    """An absolute link leads to this machine's files even from a scratch copy, and so to ignored files too."""
+    """Whether its target is an absolute path. From a scratch copy, it then still leads to the original files."""
 
     @classmethod
     def read(cls, root: Path, name: str) -> "Link":
@@ -39,7 +42,7 @@ class Link(msgspec.Struct, frozen=True):
 
     @property
     def leaves_project(self) -> bool:
-        """Whether it can lead to something that is not one of the project's files."""
+        """Whether it can lead to something other than the project's files. An absolute link can reach ignored ones."""
         return self.absolute or any(target.split("/")[0] == ".." for target in self.targets)
 
     def depends_on(self, sorted_paths: Sequence[str]) -> list[str]:
@@ -52,11 +55,13 @@ class Link(msgspec.Struct, frozen=True):
             found += _paths_in(target, sorted_paths)
             on_the_way = [str(parent) for parent in Path(target).parents]
             for path in (target, *on_the_way):
+                # This slice is `[path]` if the path is in the list, and otherwise empty.
                 found += sorted_paths[bisect_left(sorted_paths, path) : bisect_right(sorted_paths, path)]
         return found
 
 
 def _paths_in(folder: str, sorted_paths: Sequence[str]) -> Sequence[str]:
+    """Select the paths inside a folder, by binary search."""
     if folder == ".":
         return sorted_paths
     # `0` is the character after `/`, so exactly the paths that start with `folder/` sort between these two.
@@ -71,19 +76,19 @@ def find_links(root: Path, names: Iterable[str]) -> list[Link]:
 
 
 def link_digest(root: Path, name: str, sorted_project_files: Sequence[str]) -> str:
-    """Hash a link together with everything that lies behind it."""
+    """Hash a link together with the file or folder that it leads to, following any further links."""
     digests: dict[str, list[str]] = {}
     pending = [name]
     while pending:
         path = pending.pop()
-        key = valid_utf8(path)
+        key = valid_utf8(path)  # `digest` needs valid text, and a file's name may be any bytes
         if key in digests:  # links can form a loop
             continue
         digests[key] = [file_digest(root / path)]
         if not (root / path).is_symlink():
             continue
         link = Link.read(root, path)
-        if link.leaves_project:  # it may lead to a whole toolkit, which is too large to hash
+        if link.leaves_project:  # it may lead to a whole toolkit, so hash only sizes and times
             digests[key].append(stamp(os.path.realpath(root / path)))
         else:
             pending += link.depends_on(sorted_project_files)
@@ -108,18 +113,19 @@ def links_to(changed: Collection[str], links: Sequence[Link]) -> list[str]:
 
 
 def links_beyond_git(root: Path, commit: str, links: Sequence[Link]) -> list[str]:
-    """List the links that lead out of the project, to something that git can't show to be as it was at the commit."""
+    """List the links that lead out of the project, where git can't confirm that the target is as at `commit`."""
     found = []
     for link in links:
         if not link.leaves_project or not (root / link.name).exists():
             continue
-        # A relative link may leave the project and still stay within its repository.
+        # A relative link may leave the project but stay in its repository, as in a monorepo. Then git can check it.
         if link.absolute or not _are_tracked_and_unchanged(root, commit, link.targets):
             found.append(link.name)
     return found
 
 
 def _are_tracked_and_unchanged(root: Path, commit: str, paths: Sequence[str]) -> bool:
+    # The first command fails if a path is untracked, and the second if a path differs from the commit.
     try:
         git(root, "--literal-pathspecs", "ls-files", "--error-unmatch", "--", *paths)
         git(root, "--literal-pathspecs", "diff", "--quiet", commit, "--", *paths)

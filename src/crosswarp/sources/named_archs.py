@@ -4,7 +4,7 @@ Many builds compile for archs of their own choosing, besides those that a row of
 need to know, and they err in opposite directions:
 
 - `--since` must not skip a variant that compiles a changed line. It takes every arch that is mentioned at all.
-- `init` should not narrow its rows without cause. It takes only the archs that the build plainly fixes.
+- `init` should not narrow its rows without cause. It takes only the archs that the build hard-codes, or *fixes*.
 
 So `set(CMAKE_CUDA_ARCHITECTURES 86)` counts for both, and `os.getenv("TORCH_CUDA_ARCH_LIST", "8.6")` only for
 `--since`.
@@ -23,21 +23,22 @@ from crosswarp.sources.files import project_files
 from crosswarp.sources.inputs import is_input
 from crosswarp.sources.script_names import ScriptKind, script_kind
 
-# The ways to fix an arch. In each pattern, the group holds one arch or a list of them.
-_FIXING_FORMS = (
+# The ways to hard-code an arch. In each pattern, the group holds one arch or a list of them.
+_HARD_CODED_PATTERNS = (
     # nvcc's flags: `-gencode=arch=compute_80,code=sm_80`
     re.compile(r"\b(?:compute_|sm_)([0-9]{2,3}[af]?)\b"),
     # hipcc's flags: `--offload-arch=gfx942`
     re.compile(r"(?:offload-arch|amdgpu-target)=(gfx\w+)"),
-    # CMake's variables and properties: `set(CMAKE_CUDA_ARCHITECTURES "80-real;90a")`
+    # CMake's variables and properties: `set(CMAKE_CUDA_ARCHITECTURES "80-real;90a")`. Not after `-D`, which
+    # passes a value on CMake's command line.
     re.compile(
         r"""(?<!-D)(?:CUDA|HIP)_ARCHITECTURES \s+ "?
             ( (?: (?:[0-9]{2,3}[af]?|gfx\w+) (?:-real|-virtual)? [;\ ]* )+ )""",
         re.VERBOSE,
     ),
 )
-# The further ways to mention one of CUDA's, which may be a default or a comparison.
-_MENTIONING_FORMS = (
+# Other ways to mention a CUDA arch. These may be only a default or a comparison, so they don't count as hard-coded.
+_MENTION_PATTERNS = (
     # Within a longer name: `kernels_compute_90a`
     re.compile(r"compute_(\d{2,3}[af]?)\b"),
     # After a variable, in any language: `TORCH_CUDA_ARCH_LIST="8.0 9.0+PTX"`
@@ -60,30 +61,30 @@ _KINDS_NOT_READ = (None, ScriptKind.PYTHON, ScriptKind.SETTINGS)
 
 
 def fixed_archs_in(text: str) -> set[Arch]:
-    """Find the archs that a script without comments compiles for, whatever the user asks for."""
-    return _archs_in_forms(_CMAKE_DEFAULT.sub("", text), _FIXING_FORMS)
+    """Find the archs that a script compiles for whatever the user asks for. `text` must have no comments."""
+    return _archs_matching(_CMAKE_DEFAULT.sub("", text), _HARD_CODED_PATTERNS)
 
 
 def archs_in(text: str) -> set[Arch]:
     """Find every arch that a text mentions."""
-    found = _archs_in_forms(text, _FIXING_FORMS + _MENTIONING_FORMS)
+    found = _archs_matching(text, _HARD_CODED_PATTERNS + _MENTION_PATTERNS)
     for backend in gpu_backends():
         if backend.arch_prefix:
             # An arch by its own name, anywhere: `sm_90a`, `gfx942`.
             names = re.findall(rf"{re.escape(backend.arch_prefix)}\d[0-9a-z]*", text)
-            found |= _parsed(names)
+            found |= _parse_archs(names)
     return found
 
 
-def _archs_in_forms(text: str, forms: Iterable[re.Pattern[str]]) -> set[Arch]:
+def _archs_matching(text: str, patterns: Iterable[re.Pattern[str]]) -> set[Arch]:
     found: set[Arch] = set()
-    for form in forms:
-        for listed in form.findall(text):
-            found |= _parsed(_LIST_ITEM.findall(listed))
+    for pattern in patterns:
+        for listed in pattern.findall(text):
+            found |= _parse_archs(_LIST_ITEM.findall(listed))
     return found
 
 
-def _parsed(words: Iterable[str]) -> set[Arch]:
+def _parse_archs(words: Iterable[str]) -> set[Arch]:
     """Parse those of the words that are archs."""
     archs = set()
     for word in words:
@@ -94,12 +95,12 @@ def _parsed(words: Iterable[str]) -> set[Arch]:
 
 def with_named_archs(matrix: Matrix) -> Matrix:
     """Add to each variant the archs that its build command, its variables or its build's scripts mention."""
-    archs_by_script = _read_scripts(matrix.root)
-    variants = tuple(_widened(variant, archs_by_script) for variant in matrix.variants)
+    archs_by_script = _archs_by_script(matrix.root)
+    variants = tuple(_with_archs_added(variant, archs_by_script) for variant in matrix.variants)
     return replace(matrix, variants=variants)
 
 
-def _read_scripts(root: Path) -> dict[str, set[Arch]]:
+def _archs_by_script(root: Path) -> dict[str, set[Arch]]:
     """Map each build script that mentions an arch to its archs."""
     archs_by_script = {}
     for name in project_files(root):
@@ -111,9 +112,9 @@ def _read_scripts(root: Path) -> dict[str, set[Arch]]:
     return archs_by_script
 
 
-def _widened(variant: Variant, archs_by_script: dict[str, set[Arch]]) -> Variant:
+def _with_archs_added(variant: Variant, archs_by_script: dict[str, set[Arch]]) -> Variant:
     if not variant.build or not variant.version:
-        return variant
+        return variant  # it builds nothing, or has no toolkit version whose archs we could look up
     assignments = [f"{name}={value}" for name, value in variant.env.items()]
     named = archs_in(" ".join([variant.build.run, *assignments]))
     for script, script_archs in archs_by_script.items():

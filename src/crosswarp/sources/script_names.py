@@ -1,6 +1,7 @@
 """Tells from a file's name whether it may say how the sources are compiled.
 
-This is the one list of such names. Each reader picks the kinds that it understands.
+`src/CMakeLists.txt` is `CMAKE`, `ci/test.sh` is `HELPER`, and `kernel.cu` is no script. This is the only list of such
+names. Each module that reads scripts picks the kinds that it understands.
 """
 
 import fnmatch
@@ -34,7 +35,8 @@ BUILD_SYSTEMS = frozenset({ScriptKind.CMAKE, ScriptKind.MAKE, ScriptKind.PACKAGI
 CMAKE_ENDINGS = ("CMakeLists.txt", ".cmake", ".cmake.in")
 """How the names of files in the CMake language end."""
 
-# A name is tried in lower case against these three tables in turn. The first match wins.
+# A lower-cased name is tried against `_GLOBS`, `_EXTENSIONS` and `_HELPER_WORDS` in turn, and the first match wins. In
+# the first two, each value is a list separated by whitespace.
 _GLOBS = {
     ScriptKind.CMAKE: " ".join(f"*{ending.lower()}" for ending in CMAKE_ENDINGS),
     ScriptKind.MAKE: "*makefile* makevars* make.* *.mk.in *.mak.in",

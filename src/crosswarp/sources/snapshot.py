@@ -2,6 +2,8 @@
 
 The copy is taken once, at the start. So every variant builds the same sources, and the user can go on editing theirs.
 Only files that are inputs of some step are copied.
+
+A step with `git: true` also gets a small git repository around its files, for tools such as `git describe`.
 """
 
 import os
@@ -29,29 +31,29 @@ class Snapshot:
     def __init__(self, root: Path, folder: Path, steps: Iterable[Step], leave_out: Iterable[Path] = ()) -> None:
         """Copy the steps' inputs from `root` to `folder`.
 
-        `leave_out` holds the real paths of files and folders that crosswarp wrote, such as an export.
+        `leave_out` holds the resolved paths of crosswarp's own output, such as an export, which is never an input.
         """
         self.folder = folder
         self.commit = head(root)
         self._root = root
         own_output = {str(path.relative_to(root)) for path in leave_out if root in path.parents}
         self.names = _without(project_files(root), own_output)
-        """All of the project's files, copied or not."""
+        """The paths of all of the project's files, copied or not."""
         self._uncommitted = self._find_uncommitted(own_output)
 
         self._file_digests: dict[str, str] = {}
-        self._input_digests: dict[_Inputs, dict[str, str]] = {}
+        self._digests_by_inputs: dict[_Inputs, dict[str, str]] = {}
         self._history: StepHistory | None = None
-        self._repositories: dict[_Inputs, Path] = {}
+        self._repository_by_inputs: dict[_Inputs, Path] = {}
         for step in steps:
-            if step.inputs not in self._input_digests:
+            if step.inputs not in self._digests_by_inputs:
                 self._copy_inputs(step)
-            if step.git and self.commit and step.inputs not in self._repositories:
+            if step.git and self.commit and step.inputs not in self._repository_by_inputs:
                 self._write_repository(step, self.commit)
 
     def digests(self, step: Step) -> dict[str, str]:
         """Map each of a step's input files to its digest."""
-        return self._input_digests[step.inputs]
+        return self._digests_by_inputs[step.inputs]
 
     def history(self, step: Step) -> StepHistory | None:
         """Give the git history that a step sees. It sees none unless it says `git: true`."""
@@ -62,13 +64,14 @@ class Snapshot:
     def files(self, step: Step) -> dict[str, Path]:
         """Map each path in the workspace of a step's job to the frozen file that goes there."""
         history = self.history(step)
-        # With git, `src` is the top of the repository, and the project may be a folder within it.
-        project = "src/"
+        # Sources go in the workspace's `src/`. With git, `src/` is the top of the repository, and `history.prefix` is
+        # the project's folder within it, such as `libs/ops/`.
+        project_folder = "src/"
         if history:
-            project += os.fsdecode(history.prefix)
-        files = {project + name: self.folder / name for name in self.digests(step)}
+            project_folder += os.fsdecode(history.prefix)
+        files = {project_folder + name: self.folder / name for name in self.digests(step)}
         if history:
-            repository = self._repositories[step.inputs]
+            repository = self._repository_by_inputs[step.inputs]
             for path in (repository / ".git").rglob("*"):
                 if path.is_file():
                     files[f"src/{path.relative_to(repository)}"] = path
@@ -91,6 +94,7 @@ class Snapshot:
         return changed + links_to(changed, links)
 
     def _copy_inputs(self, step: Step) -> None:
+        """Copy the step's inputs that aren't copied yet. Raises UsageError if an entry of `inputs` matches no file."""
         names = [name for name in self.names if is_input(name, step.inputs)]
         for pattern in step.inputs or ():
             if not any(is_input(name, [pattern]) for name in names):
@@ -99,13 +103,14 @@ class Snapshot:
         for name in names:
             if name not in self._file_digests:
                 self._file_digests[name] = self._copy_file(name)
-        self._input_digests[step.inputs] = {name: self._file_digests[name] for name in names}
+        self._digests_by_inputs[step.inputs] = {name: self._file_digests[name] for name in names}
 
     def _copy_file(self, name: str) -> str:
         """Copy one file, and return its digest."""
         copy = self.folder / name
         copy_file(self._root / name, copy)
         if copy.is_symlink():
+            # The link is resolved in the original tree, since its target may not be among the copied files.
             return link_digest(self._root, name, self.names)
         # The copy is hashed, since the user may be editing the original.
         return file_digest(copy)
@@ -119,7 +124,7 @@ class Snapshot:
         write_repository(self._root, self._history, self.digests(step), edited, repository)
         # This file tells the job in which folder of the repository to start.
         (repository / START).write_bytes(self._history.prefix)
-        self._repositories[step.inputs] = repository
+        self._repository_by_inputs[step.inputs] = repository
 
 
 def _without(names: Iterable[str], left_out: Collection[str]) -> list[str]:
@@ -133,6 +138,7 @@ def _why_missing(root: Path, pattern: str) -> str:
     if pattern == ".git":
         return "no step gets that folder; give it `git: true` instead"
     path = root / pattern
+    # A submodule that isn't checked out is an empty folder, and the input may be that folder or a path inside it.
     for folder in (path, *path.parents):
         if folder.is_dir() and not any(folder.iterdir()):
             return "its folder is empty; if that is a submodule, run `git submodule update --init --recursive`"

@@ -18,11 +18,13 @@ def walk(
     `start` is empty for the root, else like `csrc/`. Virtual environments are left out, and so is everything whose
     name is in `skip`.
     """
+    # Each folder to visit, with the .gitignore files of the folders above it, nearest first.
     pending: list[tuple[str, list[IgnoreFile]]] = [(start, [])]
     while pending:
         folder, ignore_files = pending.pop()
         entries = _entries_by_name(root, folder)
-        if folder != start and not _ENVIRONMENT_MARKERS.isdisjoint(entries):
+        is_environment = not _ENVIRONMENT_MARKERS.isdisjoint(entries)
+        if is_environment and folder != start:  # the folder that was asked for is walked in any case
             continue
         if obey_gitignore and ".gitignore" in entries and entries[".gitignore"].is_file():
             ignore_files = [IgnoreFile(root, folder), *ignore_files]

@@ -1,5 +1,16 @@
-"""Looks for signs that a file is built otherwise than the matrix says. Each sign becomes a `Doubt`.
+"""Looks for signs that a file is built in a way that the matrix doesn't describe.
 
-`gathering` is the entry point. It asks `build_macros`, `unseen_headers` and `compilers`, and that last one asks
-`other_language`, `copies`, `clang` and `run_time`. `statements` and `variables` help them all to read build scripts.
+`#if CUDA_VERSION >= 11000` is always true if the matrix supports only CUDA 12. But if a Makefile passes
+`-DCUDA_VERSION=0`, removing that guard changes the build. Such a *sign* becomes a `Doubt`, which says where the sign is
+and what would be different if it applied. A false sign only keeps a guard, while a missed one breaks a build, so these
+modules err towards finding a sign.
+
+`gathering` is the entry point. It collects doubts from three modules:
+
+- `build_macros`: a build script sets a toolchain macro.
+- `unseen_headers`: a git-ignored, unreadable or stub header may set one.
+- `compilers`: another compiler may get the file. Its signs come from `other_language`, `copies`, `clang` and
+  `run_time`.
+
+`statements` and `variables` help all of them to read build scripts.
 """

@@ -1,4 +1,15 @@
-"""Finds the toolchain macros that a project's build scripts set themselves, as with `-DCUDA_VERSION=0`."""
+"""Finds the toolchain macros that a project's build scripts set themselves, as with `-DCUDA_VERSION=0`.
+
+The matrix says which values such a macro has, so a script that gives it another value can bring a dead guard back to
+life. Each mention of a macro's name is judged by the text around it. These all set it:
+
+    -DCUDA_VERSION=0   -UCUDA_VERSION                         a compiler flag
+    #cmakedefine CUDA_VERSION 0                               a header's template
+    define_macros=[("CUDA_VERSION", "0")]                     setuptools
+    target_compile_definitions(a PRIVATE CUDA_VERSION=0)      a list of definitions
+
+`cmake -DCUDA_VERSION=12` and `echo ${CUDA_VERSION}` don't, since they are about a variable of the same name.
+"""
 
 import re
 from collections.abc import Iterator
@@ -22,50 +33,65 @@ from crosswarp.sources.build_scripts import Script
 _Setting = str | Special
 """What a script does to a macro: gives it a value as written, gives it one that we can't read, or undefines it."""
 
-# These match the text just before a macro's name.
-_NEAR = 40
+# The next patterns match the end of a mention's prefix, which is this many characters before the macro's name.
+_PREFIX_LENGTH = 40
 _FLAG = re.compile(r"""(?<![\w-])([-/][DU]|--(?:define|undefine)-macro)[\s="',]*$""")  # -D, /U, "-D", "
 _LONGER_NAME = re.compile(r"[\w${@]$")  # MY_, or the ${ of a script's own variable
 _DIRECTIVE = re.compile(r"#\s*(define|undef|cmakedefine01|cmakedefine|mesondefine)\s+$")
-_CONFIGURATION = re.compile(r"""(?:\.set(?:10)?\(\s*'|AC_DEFINE\w*\(\s*\[?)$""")  # Meson's conf.set(', and autoconf
-_PAIR = re.compile(r"""(?<![\w\]])[(\[]\s*["']$""")  # the start of ("NAME", "0")
+_CONFIG_HEADER_CALL = re.compile(
+    r"""(?:\.set(?:10)?\(\s*'|AC_DEFINE\w*\(\s*\[?)$"""
+)  # Meson's conf.set(', and autoconf
+_PAIR_START = re.compile(
+    r"""(?<![\w\]])[(\[]\s*["']$"""
+)  # the start of ("NAME", "0"), but not of f("NAME") or a["NAME"]
 
-# These match the text just after it.
-# `=0`. The number counts as the whole value only where nothing is joined to it.
-_ASSIGNED = re.compile(r"""=(\d+(?=["']?[\s,;)\]>]|["']?\Z)(?!["']\s*[+%])|\S*)""")
+# These match the text just after the macro's name.
+_ASSIGNED = re.compile(
+    r"""
+    =( \d+ (?=["']?[\s,;)\]>]|["']?\Z)    # a number that ends the argument, as in `=0 ` or `=0",`
+           (?!["']\s*[+%])                # unless Python goes on to extend the string, as in `=1" + minor`
+     | \S* )                              # or else any other value, such as `=${VERSION}`
+    """,
+    re.VERBOSE,
+)
 _SECOND_ITEM = re.compile(r"""["']\s*,\s*["']?([\w.]+)["']?\s*[)\]]""")  # the rest of ("NAME", "0")
-_KEY = re.compile(r"""["'](?:\s*:|\]\s*=(?!=))\s*(?:["']?(\d+)["']?\s*[,}\n])?""")  # of {"NAME": 0} or ["NAME"] = 0
-_NUMBER_BODY = re.compile(r"""[ \t]+(\d+)[ \t]*(?:\\n|["']|$)""", re.MULTILINE)  # of #define NAME 0
+# The rest of `{"NAME": 0}` or `["NAME"] = 0`. It captures the value if that is a plain number.
+_DICT_KEY_END = re.compile(r"""["'](?:\s*:|\]\s*=(?!=))\s*(?:["']?(\d+)["']?\s*[,}\n])?""")
+_NUMBER_BODY = re.compile(r"""[ \t]+(\d+)[ \t]*(?:\\n|["']|$)""", re.MULTILINE)  # the ` 0` of #define NAME 0
 
 # Words that show a list or a table to be one of macros.
-_DEFINITIONS = re.compile(r"defs|defines|definitions|macros|\bdefine\s*=|configuration|-D[{%]", re.IGNORECASE)
-_NOT_FAR = 1000
-_NO_INTEGER = re.compile(r"""["']?(?:\d+\.\d|(?:ON|OFF)\b)""")  # 12.4, ON
+_MACRO_LIST_WORD = re.compile(r"defs|defines|definitions|macros|\bdefine\s*=|configuration|-D[{%]", re.IGNORECASE)
+# How many characters before a mention such a word still counts.
+_HEADING_DISTANCE = 1000
+_NOT_AN_INTEGER = re.compile(r"""["']?(?:\d+\.\d|(?:ON|OFF)\b)""")  # 12.4, ON
 
+# The start of CMake's arguments: `cmake `, `"cmake"` or `cmake_args`.
 _CMAKE = re.compile(r"""\bcmake(?:\s|["']|[_.]args)""", re.IGNORECASE)
 # Another list in the same call, as in `build(cmake_args=[...], cflags=[`.
 _LIST_OF_FLAGS = re.compile(r"""(?:flags|opts|compile_args)["']?\s*[=:]\s*\[""", re.IGNORECASE)
+# What separates shell commands: `&&`, `;`, or a line break that no backslash continues.
 _COMMAND_BREAK = re.compile(r"&&|;|(?<!\\)\n")
 # One argument that sets something: `-DA=1`, `-DA="x y"` or `"-DA=x y"`. An open quote runs to the end of the text,
 # and so does a value that Python goes on to join with `+`.
 _ARGUMENT = re.compile(
     r"""
-    "[-\w:]+=[^"]*(?:"(?:\s*[+%.].*)?)? | '[-\w:]+=[^']*(?:'(?:\s*[+%.].*)?)?
-    | [-\w:]+= (?: \\?"[^"]*"? | \\?'[^']*'? | \\[ ] | [^\s"'] )*
+    "[-\w:]+=[^"]*(?:"(?:\s*[+%.].*)?)?                               # "-DA=x y", or "-DA=x" + more
+    | '[-\w:]+=[^']*(?:'(?:\s*[+%.].*)?)?                             # the same in single quotes
+    | [-\w:]+= (?: \\?"[^"]*"? | \\?'[^']*'? | \\[ ] | [^\s"'] )*     # -DA=1, -DA="x y", -DA='x y', -DA=x\ y
     """,
     re.VERBOSE,
 )
 
 
-def set_by_scripts(scripts: list[Script], macros: Macros) -> list[Doubt]:
-    """List a doubt for each meaning that the scripts give to a macro. Its first place is the reason."""
+def macro_doubts(scripts: list[Script], macros: Macros) -> list[Doubt]:
+    """List a doubt for each distinct value that the scripts give to a macro. Its reason names the first such place."""
     doubts: dict[tuple[str, Meaning], Doubt] = {}
     for script, mention in _mentions(scripts, macros):
         setting = _setting(script, mention)
         if setting is None:
             continue
         macro = macros[mention[0]]
-        meaning = _meaning(macro, setting, is_listed=macro.name in macros.listed)
+        meaning = _meaning(macro, setting, is_in_matrix_defines=macro.name in macros.listed)
         if meaning is None or (macro.name, meaning) in doubts:
             continue
         site = Site(script.path, script.line(mention.start()), ALWAYS, meaning)
@@ -92,34 +118,37 @@ def _setting(script: Script, mention: re.Match[str]) -> _Setting | None:
     """Tell what a mention of a macro sets it to. None if it doesn't set it."""
     text = script.text
     start, end = mention.span()
-    near = text[max(start - _NEAR, 0) : start]
+    prefix = text[max(start - _PREFIX_LENGTH, 0) : start]
     assigned = _ASSIGNED.match(text, end)
-    value = assigned[1] if assigned else "1"
+    value = assigned[1] if assigned else "1"  # a compiler defines a bare -DNAME as 1
 
-    flag = _FLAG.search(near)
+    # A compiler flag: -DNAME=0 or -UNAME.
+    flag = _FLAG.search(prefix)
     if flag:
         if flag[1] in ("-U", "/U", "--undefine-macro"):
             return Special.UNDEFINED
         if _is_cmake_option(statement_at(script, start - len(flag[0]))):
             return None
         return value
-    if _LONGER_NAME.search(near):
+    if _LONGER_NAME.search(prefix):
         return None
 
-    directive = _DIRECTIVE.search(near)
+    # A directive, or a call that takes a name and a value: #define NAME 0, conf.set('NAME', 0), ("NAME", "0").
+    directive = _DIRECTIVE.search(prefix)
     if directive:
         return _set_by_directive(directive[1], text, end)
-    if _CONFIGURATION.search(near) or (_PAIR.search(near) and re.search("define[_-]macros", text)):
+    if _CONFIG_HEADER_CALL.search(prefix) or (_PAIR_START.search(prefix) and re.search("define[_-]macros", text)):
         second = _SECOND_ITEM.match(text, end)
         if not second:
             return Special.UNKNOWN
         return second[1].replace("None", "1")  # setuptools' way to write a bare -D
 
-    is_quoted = near.endswith(("'", '"'))
+    # An entry in a table or list of macros: {"NAME": 0}, "NAME" or NAME=0. Only CMake lists a name without quotes.
+    is_quoted = prefix.endswith(("'", '"'))
     if not (assigned or is_quoted or script.is_cmake):
         return None
-    key = _KEY.match(text, end)
-    if key and script.is_bracketed:
+    key = _DICT_KEY_END.match(text, end)
+    if key and script.is_python_like:
         # In Meson, such a table may become a header anywhere else in the script.
         if script.path.endswith("meson.build") or _is_about_macros(statement_at(script, start)):
             return key[1] or Special.UNKNOWN
@@ -134,6 +163,7 @@ def _is_among_definitions(script: Script, offset: int, *, is_assigned: bool) -> 
     statement = statement_at(script, offset)
     before = statement.before
     if script.is_cmake:
+        # CMake sets its own variables without `=`, so `NAME=0` is a macro unless it is only printed.
         is_message = before.lstrip().lower().startswith("message")
         return (is_assigned and not is_message) or "DEFINITIONS" in before.upper()
     if _is_about_macros(statement):
@@ -141,18 +171,21 @@ def _is_among_definitions(script: Script, offset: int, *, is_assigned: bool) -> 
     # In JSON and YAML, a list that spans lines has its name on the line that opens it.
     opening = script.text.rfind("[", 0, offset)
     is_in_list = opening > script.text.rfind("]", 0, offset)
-    return is_in_list and bool(_DEFINITIONS.search(statement_at(script, opening).before))
+    return is_in_list and bool(_MACRO_LIST_WORD.search(statement_at(script, opening).before))
 
 
 def _is_about_macros(statement: Statement) -> bool:
     """Tell whether a statement says, in its first line or not far above, that it lists macros."""
     first_line = statement.before.partition("\n")[0]
-    # A table of thousands of lines is bound to have such a word somewhere.
-    return bool(_DEFINITIONS.search(first_line) or _DEFINITIONS.search(statement.before[-_NOT_FAR:]))
+    # The whole statement isn't searched, because a table of thousands of lines is bound to have such a word somewhere.
+    return bool(_MACRO_LIST_WORD.search(first_line) or _MACRO_LIST_WORD.search(statement.before[-_HEADING_DISTANCE:]))
 
 
 def _set_by_directive(keyword: str, text: str, name_end: int) -> _Setting:
-    """Read a directive in a header's template, or in a header that a script writes."""
+    """Read a directive in a header's template, or in a header that a script writes.
+
+    `#define NAME 0` gives "0", a bare `#define NAME` gives "1", and `#define NAME @VALUE@` gives an unknown value.
+    """
     if keyword == "undef":
         return Special.UNDEFINED
     number = _NUMBER_BODY.match(text, name_end)
@@ -170,7 +203,7 @@ def _is_cmake_option(statement: Statement) -> bool:
     It does in `cmake -DCUDA_VERSION=12`, but not in `cmake -DCMAKE_CXX_FLAGS="-O2 -DCUDA_VERSION=12"`.
     """
     command = statement.before
-    if not statement.script.is_bracketed:
+    if not statement.script.is_python_like:
         command = _COMMAND_BREAK.split(command)[-1]
     cmake = _CMAKE.search(command)
     if not cmake:
@@ -178,24 +211,30 @@ def _is_cmake_option(statement: Statement) -> bool:
     arguments = command[cmake.end() :]
     if _LIST_OF_FLAGS.search(arguments):
         return False
+    # `arguments` stops just before the `-D`. If an earlier argument reaches that far, the `-D` is inside its value.
     return all(argument.end() < len(arguments) for argument in _ARGUMENT.finditer(arguments))
 
 
-def _meaning(macro: Macro, setting: _Setting, *, is_listed: bool) -> Meaning | None:
-    """Turn a setting into a meaning. None where it is just how such a macro normally comes to be defined."""
+def _meaning(macro: Macro, setting: _Setting, *, is_in_matrix_defines: bool) -> Meaning | None:
+    """Turn a setting into the preprocessor's `Meaning`. None if the setting is normal, and so raises no doubt.
+
+    `is_in_matrix_defines` tells whether the matrix's `defines` name the macro.
+    """
     if setting is Special.UNDEFINED:
         return setting
     if isinstance(setting, str):
-        if _NO_INTEGER.match(setting):  # no `#if` could use it, so it is meant for something else
+        if _NOT_AN_INTEGER.match(setting):  # no `#if` could use it, so it is meant for something else
             return None
-        is_switch_of_build = not macro.follows and (macro.name == USE_ROCM or not macro.always)
-        if is_switch_of_build and setting == "1":
+        # A macro such as USE_ROCM holds no version, and the build is meant to turn it on with -DUSE_ROCM.
+        is_build_switch = not macro.follows and (macro.name == USE_ROCM or not macro.always)
+        if is_build_switch and setting == "1":
             return None
         if setting.isdigit():
             return Definition((setting,))
-    # The value is computed. Only the build can define ROCM_VERSION, and `defines` vouches for other versions.
+    # The value is computed, as in -DROCM_VERSION=${version}. It is trusted to be the real version in two cases:
+    # no header defines the macro, so the build has to; or the user has named the version macro in `defines`.
     if macro.follows == "toolkit" and macro.by_build:
         return None
-    if is_listed and macro.follows:
+    if is_in_matrix_defines and macro.follows:
         return None
     return Special.UNKNOWN

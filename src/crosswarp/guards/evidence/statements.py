@@ -19,10 +19,13 @@ import msgspec
 from crosswarp.sources.build_scripts import Script, source_globs
 
 ANY_FILE = "*"
+"""The glob that stands for every file, used where we can't tell which files are meant."""
 DEVICE_SUFFIXES = (".cu", ".hip")
+"""The suffixes of *device files*, which normally only nvcc or hipcc compiles."""
 DEVICE_NAME = re.compile(r"\.(?:cu|hip)\b")
 
-# Each alternative starts with a plain character, which lets the search skip quickly over all else.
+# The tokens that decide where a Python-like statement ends. A string is one token, so the brackets in it don't count.
+# Each alternative starts with a literal, which lets the search skip quickly over other text.
 _STRING_BRACKET_OR_BREAK = re.compile(
     r"""
     \"\"\"(?s:.*?)\"\"\" | '''(?s:.*?)'''
@@ -42,10 +45,12 @@ _HARMLESS_VARIABLE = re.compile(
     """,
     re.VERBOSE,
 )
-# Ways in which a command gets arguments that it doesn't spell out.
+# Ways in which a command gets arguments that it doesn't spell out: `$FILES`, a command in backticks, find's `{}`, a
+# template's `{{ files }}` or `@FILES@`, a batch file's `%FILES%`, and xargs.
 _COMPUTED = re.compile(r"[$`]|\{\}|\{\{|@\w+@|%\w+%|\bxargs\b")
-# The first line of a rule in a Makefile: `k.o: k.cu`.
+# The first line of a Makefile rule, `k.o: k.cu`, with a recipe below it. Not `A := b`. It captures the target.
 _RULE = re.compile(r"([^\s:=][^:=\n]*):(?!=).*\n\t")
+# The start of an assignment: `FLAGS =`, `FLAGS +=`, `export FLAGS=`, or a Dockerfile's `ENV FLAGS=`.
 _ASSIGNMENT = re.compile(r"\s*(?:(?:export|override|alias|set|ENV|ARG)\s+)?\w+\s*[:+?]?=")
 # `set_source_files_properties(a.cu PROPERTIES` or `set_property(SOURCE a.cu PROPERTY`. It captures the files.
 SOURCE_PROPERTIES = re.compile(
@@ -54,15 +59,20 @@ SOURCE_PROPERTIES = re.compile(
 _COMPILED_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".def", *DEVICE_SUFFIXES)
 
 
-class Sign(msgspec.Struct, frozen=True):
-    """Something in a script that concerns some source files."""
+class LanguageSign(msgspec.Struct, frozen=True):
+    """A sign that a script has some device files compiled as another language, such as plain C++."""
 
     globs: list[str]
+    """The names of the affected files, such as `a.cu`, `*.hip` or `ANY_FILE`."""
     reason: str
+    """The reason for the `Doubt` about each of them, such as "Makefile:3 may compile the file as C++"."""
 
 
 class Statement(msgspec.Struct, frozen=True):
-    """A statement of a script, split at the place where something was found in it."""
+    """A statement of a script, split at the offset where a search matched.
+
+    For the flag in `g++ -x c++ a.cu`, `before` is `g++ ` and `after` is `-x c++ a.cu`.
+    """
 
     script: Script
     before: str
@@ -80,32 +90,32 @@ class Statement(msgspec.Struct, frozen=True):
             return rule[1]
         return None
 
-    def files(self) -> list[str]:
+    def affected_files(self) -> list[str]:
         """List the files to which a flag or a property in this statement applies."""
-        if self.script.is_bracketed:
-            return [ANY_FILE]  # lists of sources are computed there, and flags are passed around
+        if self.script.is_python_like:
+            return [ANY_FILE]  # such a script keeps its flags and its sources in separate variables
         if self.script.is_cmake:
             properties = SOURCE_PROPERTIES.match(self.text)
             if properties:
-                return spelled_files(properties[1])
+                return files_named_in(properties[1])
             if "COMMAND" not in self.before:
                 return [ANY_FILE]  # a flag for a whole target or folder
         if _ASSIGNMENT.match(self.text):
-            return [ANY_FILE]
+            return [ANY_FILE]  # any command may use the variable
 
         command = self.text
         if self.make_target:
             # These stand for the target and the first prerequisite, which the rule spells out.
             command = command.replace("$@", "").replace("$<", "")
-        globs = spelled_files(command)
+        globs = files_named_in(command)
         if any(glob.endswith(_COMPILED_SUFFIXES) for glob in globs):
             return globs
-        return [ANY_FILE]
+        return [ANY_FILE]  # the command names no file to compile, so it gets its files in a way that we can't see
 
 
 def statement_at(script: Script, offset: int) -> Statement:
     """Find the statement that holds an offset."""
-    if script.is_bracketed:
+    if script.is_python_like:
         starts = _statement_starts(script.text)
         index = bisect_right(starts, offset)
         start, end = starts[index - 1], starts[index]
@@ -114,18 +124,21 @@ def statement_at(script: Script, offset: int) -> Statement:
     return Statement(script, script.text[start:offset], script.text[offset:end])
 
 
-def spelled_files(text: str) -> list[str]:
-    """List the source files that a piece of a command names. If it may hide others, the answer is any file."""
+def files_named_in(text: str) -> list[str]:
+    """List the source files that a piece of a command names, or `[ANY_FILE]` if it may have others too.
+
+    `$(ROOT)/a.cu` gives `a.cu`, `$name.cu` gives `*.cu`, and `a.cu $(MORE)` gives `ANY_FILE`.
+    """
     if _COMPUTED.search(_HARMLESS_VARIABLE.sub("", text)):
         return [ANY_FILE]
-    # Else the stem of `$name.cu` would be read as a name.
+    # Variables become `*`, since `$name.cu` would otherwise be read as the file name.cu.
     return source_globs(re.sub(_VARIABLE, "*", text))
 
 
-def offsets_of(patterns: Iterable[re.Pattern[str]], script: Script) -> list[int]:
-    """List where the patterns match.
+def match_offsets(patterns: Iterable[re.Pattern[str]], script: Script) -> list[int]:
+    """List the offset of every match of the patterns.
 
-    Callers have several patterns that each start with plain text, since that is far quicker than one with `|`.
+    Callers pass several patterns that each start with a literal, since that is far quicker than one pattern with `|`.
     """
     offsets = []
     for pattern in patterns:
@@ -150,7 +163,7 @@ def lines_with(hints: Iterable[str], text: str) -> list[tuple[int, int]]:
 
 @lru_cache(maxsize=64)
 def _statement_starts(text: str) -> list[int]:
-    """List where each statement of a bracketed script starts, and then an offset past the end."""
+    """List where each statement of a Python-like script starts, and then an offset past the end."""
     starts = [0]
     depth = 0
     for match in _STRING_BRACKET_OR_BREAK.finditer(text):

@@ -1,7 +1,13 @@
-"""Doubts about included headers whose definitions the index lacks.
+"""Raises doubts about included headers whose definitions the preprocessor didn't take into account.
 
-There are three kinds. A hidden header is git-ignored, in a submodule, behind a link or above the project. An
-unreadable one may define anything. A stub is a project's own imitation of a toolkit's header, such as stubs/cuda.h.
+If a.cu includes a git-ignored build/config.h that has `#define CUDA_VERSION 0`, the guards in a.cu can't be judged from
+the matrix alone. The project's index holds only the directives of its listed files, so it misses that definition.
+
+There are three kinds of such *unseen* headers:
+
+- A *hidden* header is git-ignored, in a submodule, behind a symlink or above the project. It is read here.
+- An *unreadable* header may define anything.
+- A *stub* is a project's own imitation of a toolkit's header, such as stubs/cuda.h.
 """
 
 import posixpath
@@ -14,21 +20,24 @@ from crosswarp.preprocessor import Doubt, Project, defined_names, hash_lines, sp
 from crosswarp.sources.build_scripts import Script
 from crosswarp.words import shown
 
-# A flag that includes a header in every file, such as `-include src/config.h`. It captures the name without folders.
+# A forced include is a flag that includes a header in every file: `-include src/config.h`, `-imacros` or MSVC's `/FI`.
+# These capture the header's name without its folders.
 _HEADER_ARGUMENT = r"""[\s="',]*(?:\S*/)?([\w.+-]+\.\w+)"""
 _FORCED_INCLUDES = (re.compile(rf"-i(?:nclude|macros){_HEADER_ARGUMENT}"), re.compile(rf"/FI{_HEADER_ARGUMENT}"))
 _STUB_FOLDER = re.compile(r"stub|shim|mock|fake|dummy|emul|compat")
-# A folder, given for `{}`, on the include path: `-Icpu`, `include_directories(${ROOT}/cpu)`, `includes = ["cpu"]`.
+# What puts a folder on the include path: `-Icpu`, `-isystem cpu`, `include_directories(${ROOT}/cpu)`, `includes =
+# ["cpu"]`.
 _INCLUDE_PATH_FLAG = r"-I|-isystem\s*|(?i:include_dir\w*|includes)\b[^)\]]*?\b"
+# A format string: the folder's name goes in the braces. The path must end there, so `-Icpu/sub` doesn't count.
 _ON_INCLUDE_PATH = rf"""(?:{_INCLUDE_PATH_FLAG})(?:\S*[/"'])?{{}}/?(?![\w/.])"""
 # Files that only a real toolkit has, in its include folder.
 _ONLY_IN_TOOLKITS = ("crt/host_config.h", "driver_types.h", "hip/amd_detail/amd_hip_runtime.h", "ATen/ATen.h")
 # The start of an included name that can lead out of the project: `"../`, `"./` or `"/`.
-_OUTWARD_NAME = rb'"\.{0,2}/'
+_OUTWARD_INCLUDE = rb'"\.{0,2}/'
 
 
 class UnseenHeaders:
-    """Finds such headers, and the files that share a translation unit with them."""
+    """Finds unseen headers, and the files that share a translation unit with them."""
 
     def __init__(self, project: Project, scripts: list[Script]) -> None:
         self._project = project
@@ -37,6 +46,7 @@ class UnseenHeaders:
         self._hidden_lines: dict[str, bytes] = {}
         """The directives of the hidden headers that something may include."""
         self._unseen_by_name: dict[str, list[str]] = {}
+        """The cached results of `_unseen_for_name`."""
         self._forced_names: set[str] = set()
         for script in scripts:
             for pattern in _FORCED_INCLUDES:
@@ -47,8 +57,9 @@ class UnseenHeaders:
         """Yield a doubt for each such header that may be in one translation unit with this file."""
         if not self._doubt_by_header:
             return
+        # Go up to every file that includes this one, then down to all that those files or a forced include bring in.
         starts = _reachable([path], self._includers)
-        starts.update(self._all_unseen(self._forced_names))
+        starts.update(self._unseen_for_names(self._forced_names))
         in_same_unit = _reachable(starts, self._included)
         for header, doubt in self._doubt_by_header.items():
             if header in in_same_unit:
@@ -56,22 +67,23 @@ class UnseenHeaders:
 
     # What an include may mean
 
-    def _targets(self, includer: str, spelling: str) -> list[str]:
-        """List all that an include may mean. `spelling` is its name, after the opening quote or bracket."""
+    def _possible_targets(self, includer: str, spelling: str) -> list[str]:
+        """List the headers that an include may mean. `spelling` is its opening quote or `<` and its name: `<cuda.h`."""
         name = spelling[1:]
         if spelling.startswith('"'):
+            # A quoted include looks in the includer's folder first, and stops there if the file exists.
             beside = posixpath.normpath(posixpath.join(posixpath.dirname(includer), name))
             if beside in self._project.index.lines or beside in self._unreadable or self._project.hidden.exists(beside):
                 return [beside]
-        return [*self._project.includes.resolve(includer, spelling).nodes, *self._unseen(name)]
+        return [*self._project.includes.resolve(includer, spelling).nodes, *self._unseen_for_name(name)]
 
-    def _all_unseen(self, names: Iterable[str]) -> list[str]:
+    def _unseen_for_names(self, names: Iterable[str]) -> list[str]:
         paths = []
         for name in sorted(names):
-            paths += self._unseen(name)
+            paths += self._unseen_for_name(name)
         return paths
 
-    def _unseen(self, name: str) -> list[str]:
+    def _unseen_for_name(self, name: str) -> list[str]:
         """List the hidden, unreadable and stub headers that an included name may mean."""
         if name in self._unseen_by_name:
             return self._unseen_by_name[name]
@@ -85,11 +97,16 @@ class UnseenHeaders:
         return self._unseen_by_name[name]
 
     def _is_in_real_toolkit(self, path: str, name: str) -> bool:
+        """Tell whether a header belongs to a real toolkit or torch inside the project, which the matrix describes."""
         folder = path.removesuffix(name)
         return any(self._project.hidden.exists(folder + other) for other in _ONLY_IN_TOOLKITS)
 
     def _is_stub(self, path: str, name: str) -> bool:
-        """Tell a stubs/cuda.h from a torch/cuda.h, where the project includes both by their longer names too."""
+        """Tell whether a project's file imitates the toolkit's header `name`, or only happens to share its name.
+
+        stubs/cuda.h is a stub, but torch/cuda.h isn't. A stub shows by its folder's name, by defining a version macro,
+        or by a script that puts its folder on the include path, where `#include <cuda.h>` would find it.
+        """
         if not path.endswith(f"/{name}"):
             return False
         folder = posixpath.dirname(path)
@@ -106,14 +123,15 @@ class UnseenHeaders:
         index = self._project.index
         names = {spelling[1:] for spelling in spelled_includes(index.all_lines)}
         names.update(index.quoted_in_macros)  # a computed include takes its name from a macro
-        pending = self._all_unseen(names | self._forced_names)
-        for includer in dict(index.search(_OUTWARD_NAME)):
+        pending = self._unseen_for_names(names | self._forced_names)
+        # `HiddenFiles` lists only what is under the root, so includes such as "../config.h" are resolved one by one.
+        for includer in dict(index.search(_OUTWARD_INCLUDE)):
             for spelling in spelled_includes(index.lines[includer]):
-                pending += self._targets(includer, spelling)
+                pending += self._possible_targets(includer, spelling)
 
         while pending:
             path = pending.pop()
-            is_outside_header = path.startswith("<")
+            is_outside_header = path.startswith("<")  # a name such as `<cuda.h>`, and not a path that we can read
             if is_outside_header or path in index.lines or path in self._hidden_lines or path in self._unreadable:
                 continue
             try:
@@ -122,7 +140,7 @@ class UnseenHeaders:
                 self._unreadable[path] = error
                 continue
             for spelling in spelled_includes(self._hidden_lines[path]):
-                pending += self._targets(path, spelling)
+                pending += self._possible_targets(path, spelling)
 
     def _defined_in(self, path: str) -> set[str]:
         if path in self._hidden_lines:
@@ -137,7 +155,7 @@ class UnseenHeaders:
             reason = f"the header {shown(path)} is unreadable, and may define any macro: {error}"
             doubts[path] = Doubt(reason, any_macro=True)
 
-        imitated_by = {}
+        imitated_by = {}  # maps stubs/cuda.h to cuda.h
         for header in sorted(self._project.macros.headers):
             for path in self._unseen_by_name.get(header, ()):
                 imitated_by[path] = header
@@ -163,10 +181,11 @@ class UnseenHeaders:
         return None
 
     def _may_change_verdicts(self, macro: str) -> bool:
-        """Tell whether a further definition of a macro matters. It doesn't if the macro is unknown or never tested."""
+        """Tell whether one more definition of a macro can change a verdict on a guard."""
         index = self._project.index
         if self._project.macros.get(macro):
-            return True
+            return True  # a macro of the toolchain or the build
+        # A macro that the project never defines already counts as having any value.
         return index.is_defined(macro) and index.may_test(macro)
 
     # The graph of includes
@@ -175,14 +194,14 @@ class UnseenHeaders:
     def _included(self) -> dict[str, set[str]]:
         """For each file, all that it may include directly."""
         index = self._project.index
-        by_computed_name = self._all_unseen(index.quoted_in_macros)
+        by_computed_name = self._unseen_for_names(index.quoted_in_macros)
         included: dict[str, set[str]] = {}
         for includer, lines in (index.lines | self._hidden_lines).items():
             included[includer] = set()
             for spelling in spelled_includes(lines):
                 if spelling:
-                    included[includer].update(self._targets(includer, spelling))
-                else:
+                    included[includer].update(self._possible_targets(includer, spelling))
+                else:  # an empty spelling stands for a computed include, such as `#include HEADER`
                     included[includer].update(by_computed_name)
         return included
 
@@ -197,7 +216,7 @@ class UnseenHeaders:
 
 
 def _puts_on_include_path(script: Script, folder: str) -> bool:
-    # A script names the folder from its own, or from the project's root.
+    # A script names the folder relative to the script's own folder if it lies within that, or else to the root.
     spelled = folder.removeprefix(posixpath.dirname(script.path) + "/")
     if spelled not in script.text:
         return False
