@@ -1,4 +1,8 @@
-"""Lists the assumptions behind the verdicts on guards, each with the setting that would make it unnecessary."""
+"""Lists the assumptions behind the verdicts on guards, each with the setting that would make it unnecessary.
+
+A verdict is only as good as what the matrix says about the build. If `support` is unset, for example, we assume that
+any toolkit may be used. The user then sees few dead guards, and should be told why.
+"""
 
 from crosswarp.matrix.model import Hipify, Support
 from crosswarp.preprocessor import TORCH_HIP_VERSION, USE_ROCM, Project
@@ -21,6 +25,7 @@ def _about_hipify(project: Project) -> list[str]:
     in_defines = project.macros.listed  # the names in the matrix's `defines`
     directives = project.index.all_lines  # the text of every directive in the project
     notes = []
+    # hipify renames CUDA_VERSION to a macro that ROCm builds define, which changes the answer of a test of it.
     if hipify is Hipify.UNKNOWN and b"CUDA_VERSION" in directives:
         notes.append("ROCm builds may or may not pass through torch's hipify; set `hipify`, or pass --hipify.")
 
@@ -30,6 +35,7 @@ def _about_hipify(project: Project) -> list[str]:
         where = _where_use_rocm_is_defined(hipify)
         notes.append(f"{USE_ROCM} is defined {where}, and never on another backend; `defines` can say otherwise.")
 
+    # No ROCm compiler defines these two by itself, so a guard that tests them may have to stay.
     for name in ("ROCM_VERSION", TORCH_HIP_VERSION):
         if name not in in_defines and name.encode() in directives:
             notes.append(

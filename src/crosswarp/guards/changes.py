@@ -1,9 +1,14 @@
 """Finds the configurations that compile different tokens after an edit. It knows nothing of how the edit was made.
 
-The lines that both versions share are paired. A line is a change wherever only one version compiles it.
+`--fix` uses this to prove that its edit changes nothing, and `--since` to tell which builds a user's edit affects.
+
+The lines of code that both versions share are paired. A line is a change in each configuration where only one version
+compiles it. If `#if CUDA_VERSION >= 12000` becomes `#if CUDA_VERSION >= 12010`, the lines under it are a change for
+CUDA 12.0 and for no other version.
 
 Macros that we can't resolve are *unknowns* (Boolean variables, see preprocessor/bdd.py), and both versions use the same
-ones. That is sound: up to the first line that differs, both versions compile the same text and so have the same macros.
+variables. That is sound: up to the first line that differs, both versions compile the same text and so have the same
+macros.
 """
 
 from typing import NamedTuple
@@ -26,13 +31,15 @@ def compare(project: Project, path: str, before: Source, after: Source, *, cauti
     """List the changes between two versions of a file. Raises BadInput if one can't be evaluated.
 
     By default, only tokens count, and only in the supported and downstream configurations that can compile the file.
-    `cautious` also counts indentation, unsupported variants, and compilers that the file's name and includes rule out.
+    `cautious` is for deciding to skip a build. It also counts changes of indentation, variants outside `support`, and
+    compilers that the file's suffix and includes would rule out.
     """
     # Allow for all evidence that this file is built differently from what the matrix says.
     project = project.doubting(project.once(BuildEvidence).doubts(path))
     relevant_mask = project.space.required
     if cautious:
         relevant_mask |= project.space.built
+    # These two scopes are temporary. They only find the lines to pair, which the scopes below depend on.
     old_lines = _compiled_lines(Scope(project, path, before), relevant_mask, cautious=cautious)
     new_lines = _compiled_lines(Scope(project, path, after), relevant_mask, cautious=cautious)
     pairs = pair_code(old_lines, new_lines)
@@ -45,7 +52,7 @@ def compare(project: Project, path: str, before: Source, after: Source, *, cauti
         if pair.old is not None and pair.new is not None:
             old_shared_offsets.add(old_lines[pair.old].start)
             new_shared_offsets.add(new_lines[pair.new].start)
-    bdd = Bdd()
+    bdd = Bdd()  # the owner of the unknowns, which both versions share
     old_scope = Scope(project, path, before, bdd)
     new_scope = Scope(project, path, after, bdd)
     old_scope.macro_state.count_only(old_shared_offsets)
@@ -73,7 +80,11 @@ def compare(project: Project, path: str, before: Source, after: Source, *, cauti
 
 
 def _compiled_lines(scope: Scope, relevant_mask: int, *, cautious: bool) -> list[CodeLine]:
-    """List the lines that one of these configurations may compile. Dead lines could be paired with live ones."""
+    """List the lines that one of these configurations may compile.
+
+    Dead lines are left out, because a deleted dead line could otherwise be paired with an equal live line, and both
+    would look changed.
+    """
     if not cautious:
         relevant_mask &= scope.passes
     is_live: dict[Branch | None, bool] = {}
@@ -83,11 +94,12 @@ def _compiled_lines(scope: Scope, relevant_mask: int, *, cautious: bool) -> list
             is_live[line.branch] = bool(may(scope.taken(line.branch)) & relevant_mask)
         if is_live[line.branch]:
             lines.append(line)
-    scope.bdd.close()
+    scope.bdd.close()  # frees memory; the scope is not used again
     return lines
 
 
 def _where_compiled(scope: Scope, line: CodeLine, *, cautious: bool) -> Truth:
+    """Tell where a line's `#if`s hold. Unless `cautious`, leave out the builds that can't compile the file that far."""
     taken = scope.taken(line.branch)
     if cautious:
         return taken

@@ -33,7 +33,10 @@ class _ChangedLines(NamedTuple):
 
 
 def untouched(size: int, splices: Iterable[Splice]) -> list[UntouchedBytes]:
-    """List the byte ranges that these splices leave unchanged, in a file of `size` bytes."""
+    """List the byte ranges that these splices leave unchanged, in a file of `size` bytes.
+
+    Deleting bytes 2 to 5 of 10 leaves two runs: 2 bytes that stay at offset 0, and 5 bytes that move from 5 to 2.
+    """
     runs = []
     old_offset = 0
     new_offset = 0
@@ -56,11 +59,12 @@ def unified(path: str, old: bytes, new: bytes, rounds: Sequence[Sequence[Untouch
         name += b"\t"  # tells `patch` where the name ends
     yield b"--- a/" + name + b"\n"
     yield b"+++ b/" + name + b"\n"
-    for hunk in _group_into_hunks(_changes(old_lines, new_lines, rounds)):
+    for hunk in _group_into_hunks(_changed_ranges(old_lines, new_lines, rounds)):
         yield from _hunk_lines(hunk, old_lines, new_lines)
 
 
 def _hunk_lines(hunk: list[_ChangedLines], old_lines: list[bytes], new_lines: list[bytes]) -> Iterator[bytes]:
+    """Yield one hunk: its `@@` header, and its changes with the unchanged lines around and between them."""
     first = hunk[0]
     last = hunk[-1]
     context_above = min(_CONTEXT_LINES, first.old_start)
@@ -78,7 +82,7 @@ def _hunk_lines(hunk: list[_ChangedLines], old_lines: list[bytes], new_lines: li
     yield from _prefixed(b" ", old_lines[next_line : next_line + context_below])
 
 
-def _changes(
+def _changed_ranges(
     old_lines: list[bytes], new_lines: list[bytes], rounds: Sequence[Sequence[UntouchedBytes]]
 ) -> Iterator[_ChangedLines]:
     """Yield the changed ranges of lines, which are the gaps between the lines that no round changed."""
@@ -87,6 +91,7 @@ def _changes(
         offsets = _offsets_after_round(offsets, runs)
     new_line_at = {offset: line for line, offset in _line_offsets(new_lines).items()}
 
+    # An old line is unchanged if a new line starts at its mapped offset, and has the same text.
     unchanged = []
     for old_line, offset in offsets.items():
         new_line = new_line_at.get(offset)
@@ -118,6 +123,7 @@ def _offsets_after_round(offsets: dict[int, int], runs: Sequence[UntouchedBytes]
     new_offsets = {}
     index = 0
     for line, offset in offsets.items():
+        # Move to the last run that starts at or before the offset. Both lists are in the file's order.
         while index + 1 < len(runs) and runs[index + 1].old_offset <= offset:
             index += 1
         run = runs[index]

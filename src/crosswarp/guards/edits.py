@@ -1,6 +1,6 @@
 """Turns the new conditions of an `#if` chain into byte edits. Dead branches are deleted, and the chain stays valid.
 
-If `OLD` is false and `NEW` is true:
+If `OLD` is always false and `NEW` is always true:
 
     #if OLD             #if A
     a()                 b()
@@ -26,7 +26,10 @@ _LONE_COMMENT = re.compile(r"\s*(?://\s*(.*?)|/\*\s*(.*?)\s*\*/)\s*", re.DOTALL)
 
 
 class Splice(NamedTuple):
-    """Replaces the bytes from `start` up to `end` with `text`. Without `text`, it deletes them."""
+    """Replaces the bytes from `start` up to `end` with `text`. Without `text`, it deletes them.
+
+    This has nothing to do with the lexer's *line splice*, which is a backslash at the end of a line.
+    """
 
     start: int
     end: int
@@ -46,8 +49,9 @@ def apply(data: bytes, splices: Iterable[Splice]) -> bytes:
 
 
 def outermost(splices: Iterable[Splice]) -> Iterator[Splice]:
-    """Yield the splices in the file's order, without those that lie inside another."""
+    """Yield the splices in the file's order, without those inside another, such as an edit in a deleted branch."""
     previous_end = 0
+    # Of two splices with the same start, the longer one comes first.
     for splice in sorted(splices, key=lambda splice: (splice.start, -splice.end)):
         if splice.start >= previous_end:
             yield splice
@@ -61,33 +65,33 @@ def rewrite(source: Source, chain: Chain, conditions: Mapping[Branch, bool | str
     not in `conditions` keeps its test.
     """
     splices = []
-    tests: list[str] = []  # the tests of the branches that remain conditional
+    remaining_tests: list[str] = []  # the tests of the branches that stay conditional
     else_branch = None  # the first branch that is always true; it becomes the `#else`
     for branch in chain.branches:
         condition = True if branch.is_else else conditions.get(branch)
-        if else_branch or condition is False:
+        if else_branch or condition is False:  # never compiled, so delete the directive and its body
             splices.append(Splice(branch.directive.start, branch.closer.start))
         elif condition is True:
             else_branch = branch
         else:
-            if not tests and branch.index > 0:  # all earlier branches were deleted
+            if not remaining_tests and branch.index > 0:  # all earlier branches were deleted
                 splices.append(_elif_to_if(branch.directive))
-            if condition:
+            if condition:  # the text of a new test; None keeps the old one
                 splices.append(_replace_test(source, branch, condition))
-            tests.append(condition or _test_text(source, branch))
+            remaining_tests.append(condition or _test_text(source, branch))
 
-    if not tests:  # no condition remains, so delete the directives and keep only the body that is always compiled
+    if not remaining_tests:  # delete the directives, and keep only the body that is always compiled
         if else_branch:
             splices.append(Splice(else_branch.directive.start, else_branch.directive.end))
         splices.append(Splice(chain.endif.start, chain.endif.end))
         return splices
 
     if else_branch and else_branch.is_else:
-        splices += _update_comment(source, chain, else_branch.directive, tests)
-    elif else_branch:
+        splices += _update_comment(source, chain, else_branch.directive, remaining_tests)
+    elif else_branch:  # `#elif NEW` becomes `#else`
         _, test_end = _test_span(source, else_branch)
         splices.append(Splice(_keyword_start(else_branch.directive), test_end, "else"))
-    splices += _update_comment(source, chain, chain.endif, tests)
+    splices += _update_comment(source, chain, chain.endif, remaining_tests)
     return splices
 
 
@@ -97,6 +101,7 @@ def _keyword_start(directive: Directive) -> int:
 
 
 def _elif_to_if(directive: Directive) -> Splice:
+    """Turn `#elif` into `#if`, or `#elifdef` into `#ifdef`, by deleting the `el`."""
     start = _keyword_start(directive)
     return Splice(start, start + len("el"))
 
@@ -128,7 +133,7 @@ def _replace_test(source: Source, branch: Branch, condition: str) -> Splice:
     if b"\n" not in source.data:
         # The file's lines end in lone carriage returns, which the lexer turned into newlines.
         condition = condition.replace("\n", "\r")
-    if start == branch.directive.body:  # as in `#if(A)`
+    if start == branch.directive.body:  # `#if(A)` has no space after its keyword, but `#if B` needs one
         condition = f" {condition}"
     return Splice(start, end, condition)
 
@@ -141,9 +146,11 @@ def _update_comment(source: Source, chain: Chain, directive: Directive, new_test
     old_tests = [_test_text(source, branch) for branch in chain.branches if not branch.is_else]
     old_words = _words(" ".join(old_tests))
     removed_words = old_words - _words(" ".join(new_tests))
-    comment_words = _words(comment[comment.lastindex])
+    comment_words = _words(comment[comment.lastindex])  # `lastindex` is the group that matched
+    # A number that the test lacks doesn't make it prose: a comment may say 11.8 for 11080, or be out of date.
     is_prose = any(not word.isdigit() for word in comment_words - old_words)
-    if is_prose or comment_words.isdisjoint(removed_words):
+    is_still_right = comment_words.isdisjoint(removed_words)
+    if is_prose or is_still_right:
         return []
 
     without_comments = re.sub(lexer.COMMENT, " ", lexer.unsplice(new_tests[0]))

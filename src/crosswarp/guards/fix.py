@@ -1,7 +1,11 @@
-"""Works out the fixed files, and writes them.
+"""Works out the fixed files for `guards --fix`, and writes them.
 
-An edit is made only if `changes.compare` finds that every build compiles the same tokens after it. Such an edit is
-*proved*. The check sees only the old and the new file, so it also catches a bug in the code that proposed the edit.
+A *round* is one scan, which proposes an edit for each chain with a dead guard, and the applying of those edits in
+memory. Rounds repeat until no edit is left, because one fix may uncover another.
+
+An edit is made only if `changes.compare` finds that every supported and downstream build compiles the same tokens after
+it. Such an edit is *proved*. The check sees only the old and the new file, so it also catches a bug in the code that
+proposed the edit.
 """
 
 from collections.abc import Iterable
@@ -54,7 +58,8 @@ class Fixes(msgspec.Struct, frozen=True):
 
 
 def fix(project: Project, baseline: AcceptedFindings | None = None) -> Fixes:
-    """Work out the fixes, and write nothing. One fix may uncover another, so rescan until no edit is left."""
+    """Work out the fixes, and write nothing. `baseline` has the findings that the user accepted, which are not
+    fixed."""
     rewrites: dict[str, Rewrite] = {}
     fixed: list[Finding] = []
     while True:
@@ -63,7 +68,7 @@ def fix(project: Project, baseline: AcceptedFindings | None = None) -> Fixes:
         for path, proposed_edits in scan_result.edits.items():
             if not _why_unwritable(project, path):
                 proved_by_path[path] = _provable_edits(project, path, proposed_edits)
-        if not any(proved_by_path.values()):
+        if not any(proved_by_path.values()):  # done: any edit that is still proposed can't be made
             return Fixes(rewrites, fixed, _explain_refusals(project, scan_result.findings, scan_result.edits))
 
         for path, proved_edits in proved_by_path.items():
@@ -82,8 +87,9 @@ def write(project: Project, fixes: Fixes) -> Fixes:
     failures = []
     for path, rewrite in fixes.files.items():
         try:
-            files.write(project.root / path, rewrite.old, rewrite.new)
+            files.write(project.root / path, rewrite.old, rewrite.new)  # refuses if the file no longer holds `old`
         except (BadInput, OSError) as error:
+            # `unreadable` makes the finding for any file that can't be processed.
             failures.append(unreadable(path, BadInput(f"can't write it: {error}")))
         else:
             written[path] = rewrite
@@ -109,8 +115,11 @@ def _splices(chosen_edits: Iterable[Edit]) -> list[Splice]:
 
 
 def _provable_edits(project: Project, path: str, proposed: list[Edit], accepted: tuple[Edit, ...] = ()) -> list[Edit]:
-    """Return the proposed edits that can be proved together with `accepted`. Try all at once, and bisect on failure."""
-    if project.index.counts_in_conditions(path):
+    """Return the proposed edits that can be proved together with the already `accepted` ones.
+
+    Usually all can, so they are tried at once. Otherwise each half is tried separately, to drop only the bad edits.
+    """
+    if project.index.conditions_may_use_counter(path):
         return []  # removing a use of `__COUNTER__` would change every later value
     if _changes_nothing(project, path, [*accepted, *proposed]):
         return proposed
@@ -123,6 +132,7 @@ def _provable_edits(project: Project, path: str, proposed: list[Edit], accepted:
 
 
 def _changes_nothing(project: Project, path: str, chosen_edits: list[Edit]) -> bool:
+    """Tell whether every supported and downstream build compiles the same tokens after these edits."""
     before = project.scope(path).source
     try:
         with bounded():

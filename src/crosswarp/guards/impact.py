@@ -1,6 +1,8 @@
 """Tells which variants an edit to a source file may affect, so that `--since` can skip building the others.
 
-When in doubt, a variant is affected. That includes edits that change no token, but can still break a build.
+An edit under `#ifdef __HIPCC__` affects the ROCm variants, but no CUDA variant. When in doubt, a variant counts as
+affected. That includes an edit that changes no compiled token but may still break a build, such as adding `/*` inside a
+comment, which is an error under -Werror.
 """
 
 import re
@@ -17,14 +19,14 @@ _RISKY_TEXT = re.compile(
     r"""
     [^\t\r -~]                  # a character that is not plain ASCII
     | <<< | >>>                 # hipify rewrites kernel launches wherever they are
-    | \?\?                      # a trigraph
+    | \?\?                      # a trigraph, such as ??/
     | \\[ \t]+\r?$              # space after a continuation's backslash
     | //.*\\\r?$                # a `//` comment that continues on the next line
-    | (?i:fall.{0,2}thr)        # a comment that silences -Wimplicit-fallthrough
+    | (?i:fall.{0,2}thr)        # "fall through" or FALLTHRU, a comment that silences -Wimplicit-fallthrough
     """,
     re.VERBOSE,
 )
-# A comment, string or character literal that ends on the same line.
+# `// a`, `/* a */`, `"a"` or `'a'`, if it ends on the same line.
 _COMMENT_OR_LITERAL = re.compile(r"""//.*|/\*.*?\*/|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'""")
 
 
@@ -60,9 +62,10 @@ def _uncompiled_new_lines(before: Scope, after: Scope) -> list[int]:
     new_lines = code_lines(after, keep_indentation=True)
     numbers = []
     for pair in pair_code(old_lines, new_lines):
-        if pair.old is None and pair.new is not None:
+        if pair.old is None and pair.new is not None:  # only the new version has the line
             line = new_lines[pair.new]
-            if not may(after.taken(line.branch)) & after.project.space.built:
+            compiling_variants = may(after.taken(line.branch)) & after.project.space.built
+            if not compiling_variants:
                 numbers.append(after.source.line_at(line.start))
     return numbers
 
@@ -77,6 +80,7 @@ def _affected_without_new_tokens(before: Scope, after: Scope) -> int:
         or _count_nested_comments(old) != _count_nested_comments(new)
     ):
         return after.project.space.everything
+    # Adding an invalid condition breaks the builds that evaluate it, and removing one fixes them.
     return _reaching_bad_condition(after, other=old) | _reaching_bad_condition(before, other=new)
 
 
@@ -123,7 +127,6 @@ def _reaching_bad_condition(scope: Scope, other: Source) -> int:
         for branch in chain.branches:
             if (branch.directive.keyword, scope.source.body(branch.directive)) in other_directives:
                 continue
-            # A negative precedence means that the operand doesn't parse. A call of an undefined macro is an error too.
-            if any(atom.precedence < 0 or atom.calls_unknown for atom in scope.condition(branch).atoms()):
+            if any(atom.may_be_invalid for atom in scope.condition(branch).atoms()):
                 configurations |= may(scope.tested(branch))
     return configurations

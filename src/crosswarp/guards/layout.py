@@ -1,7 +1,12 @@
 """Writes a simplified condition back as text, keeping the original condition's spacing and line breaks.
 
+The user should see a small diff, so every unchanged part is copied from the file, and only the rest is generated:
+
+    (OLD || A>1)  &&  defined B     ->     (A>1)  &&  defined B
+
 A condition is a tree of `Term`s: `&&`, `||`, `!` and brackets, over *atoms* such as `defined(A)` or `B >= 2`. A term's
-`node` gives its range of tokens in the original condition, and is None for a term that the fix added.
+`node` gives its range of tokens in the original condition, and is None for a term that the fix added. Its
+`changed` is True if the fix added it or changed anything inside it.
 """
 
 import re
@@ -10,10 +15,11 @@ from crosswarp.preprocessor import Branch, Scope, Term, lexer, token_spans
 
 _MAX_JOINED_LENGTH = 80
 """A condition of up to this many characters is joined into one line."""
-# A backslash and line break with space on at least one side, so not in the middle of a word.
+# A backslash and line break with space after it (first alternative) or before it (second). With no space at all, it
+# may be in the middle of a word, and must not become a space.
 _CONTINUATION = re.compile(rf"[ \t]*{lexer.SPLICE}[ \t]+|[ \t]+{lexer.SPLICE}")
 _NO_PARENT = ""
-"""The `parent` operator of a term that needs no brackets, such as the whole condition."""
+"""The `parent_op` (the enclosing operator) of a term that needs no brackets, such as the whole condition."""
 
 
 class Layout:
@@ -39,42 +45,45 @@ class Layout:
         text = lexer.readable(lexer.unsplice(self.text(term)))
         return " ".join(text.split())
 
-    def _render(self, term: Term, parent: str) -> str:
-        """Write a term that is an operand of the operator `parent`."""
-        if not term.changed and term.node and self._can_copy_text:  # copy the original text
+    def _render(self, term: Term, parent_op: str) -> str:
+        """Write a term that is an operand of the operator `parent_op`."""
+        is_as_written = not term.changed and self._can_copy_text
+        if is_as_written and term.node:
             return self._body[self._start_of(term.node.start) : self._end_of(term.node.end - 1)]
         if term.atom:
             return f"defined({term.atom.tested})"  # the only kind of atom that a fix writes
         if term.op == "!":
-            return self._negation(term, parent)
+            return self._negation(term, parent_op)
         if term.op == "()":
-            return self._brackets(term, parent)
-        return self._operands(term, parent)
+            return self._brackets(term, parent_op)
+        return self._operands(term, parent_op)
 
-    def _negation(self, term: Term, parent: str) -> str:
+    def _negation(self, term: Term, parent_op: str) -> str:
         (operand,) = term.args
         inner = _without_brackets(operand)
         if inner.op == "!":  # two negations cancel
-            return self._render(inner.args[0], parent)
+            return self._render(inner.args[0], parent_op)
         return "!" + self._render(operand, "!")
 
-    def _brackets(self, term: Term, parent: str) -> str:
-        """Write a bracketed term, dropping the brackets where they are plainly redundant."""
+    def _brackets(self, term: Term, parent_op: str) -> str:
+        """Write a bracketed term. Drop the brackets of `(defined(A))`, `(!A)`, `(A && B) && C` and a whole
+        condition."""
         inner = _without_brackets(term)
         is_defined_test = inner.atom is not None and bool(inner.atom.tested)
-        if parent == _NO_PARENT or is_defined_test or inner.op in ("!", parent):
-            return self._render(inner, parent)
+        if parent_op == _NO_PARENT or is_defined_test or inner.op in ("!", parent_op):
+            return self._render(inner, parent_op)
         return f"({self._render(inner, _NO_PARENT)})"
 
-    def _operands(self, term: Term, parent: str) -> str:
+    def _operands(self, term: Term, parent_op: str) -> str:
         """Write an `&&` or an `||`."""
         first, *others = term.args
         text = self._render(first, term.op)
         for operand in others:
             text += self._operator_before(operand, term.op) + self._render(operand, term.op)
-        # A group from the original text has its own `()` term if it needs one. A group that the fix added has none.
+        # An `&&` or `||` from the original text has its own `()` term if it needs one. One that the fix added has
+        # none, so it gets brackets under a different operator: `A || (defined(X) && !defined(USE_ROCM))`.
         is_new = not term.node or term.node.op != term.op
-        if parent == "!" or (is_new and parent not in (_NO_PARENT, term.op)):
+        if parent_op == "!" or (is_new and parent_op not in (_NO_PARENT, term.op)):
             return f"({text})"
         return text
 

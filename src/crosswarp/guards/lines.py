@@ -1,4 +1,8 @@
-"""Splits a file into lines of code, and pairs the lines that two versions of it share."""
+"""Splits a file into lines of code, and pairs the lines that two versions of it share.
+
+This is a diff that sees only what the compiler sees: `f(a,  b); // note` and `f(a, b);` are the same line. The `#if`
+lines are left out, because changes.py compares their effect instead: which builds compile each line.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -47,8 +51,8 @@ def code_lines(scope: Scope, *, keep_indentation: bool) -> list[CodeLine]:
 def _conditional_starts(scope: Scope) -> set[int]:
     """Find the offsets of the conditional directives.
 
-    An include guard is left out, so its directives count as code. It is evaluated as always true, so an edit to it
-    would otherwise go unnoticed.
+    An include guard's `#ifndef` and `#endif` are left out, so that they count as code. The preprocessor takes an
+    include guard as always true, so an edit to those lines would otherwise go unnoticed.
     """
     starts = {directive.start for directive in scope.source.directives if directive.keyword in CONDITIONAL}
     guard = scope.source.include_guard
@@ -82,7 +86,10 @@ def pair_code(old: Sequence[CodeLine], new: Sequence[CodeLine]) -> list[LinePair
 
 
 def pair_lines(old: Sequence[str], new: Sequence[str]) -> list[LinePair]:
-    """List every line of both versions, in order, with equal lines paired."""
+    """List every line of both versions, in order, with equal lines paired.
+
+    For `[a, b]` and `[a, c]`, the pairs are (0, 0), (1, None) and (None, 1).
+    """
     pairs = []
     old_next = 0
     new_next = 0
@@ -114,4 +121,5 @@ def _equal_runs(old: Sequence[str], new: Sequence[str]) -> Iterator[tuple[int, i
 
         for block in SequenceMatcher(None, old_middle, new_middle).get_matching_blocks():
             yield prefix_length + block.a, prefix_length + block.b, block.size
+    # The last run is yielded even if it is empty, so that the caller reaches the end of both versions.
     yield len(old) - suffix_length, len(new) - suffix_length, suffix_length

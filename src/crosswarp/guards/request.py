@@ -38,6 +38,7 @@ class ScanRequest(msgspec.Struct, frozen=True):
         gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
         atexit.register(gc.freeze)
 
+        # Not required: without a matrix.yaml, the defaults and the options are used.
         matrix = find_matrix(self.matrix_path, start=self._start_folder(), required=False)
         for source in matrix.sources:
             if not (matrix.root / source).exists():

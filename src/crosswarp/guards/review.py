@@ -1,11 +1,16 @@
-"""The verdicts on one file's `#if` chains: `dead-guard`, `kept-guard` and `untested-branch`.
+"""Judges one file's `#if` chains, for the rules `dead-guard`, `kept-guard` and `untested-branch`.
 
-A guard is dead exactly if there is a safe edit that removes it, so one review works out both the verdicts and the
-edits. It visits outer chains before nested ones. It skips the contents of a branch that an edit removes, and of a chain
-in which a rule of kind `wrong` found a mistake.
+With `cuda>=12`, the comparison in `#if CUDA_VERSION < 11000` is *settled*: it is false on every supported version.
+
+- It is *dead* if a safe edit removes it. So one review works out both the verdicts and the edits.
+- It is *kept* if it must stay, for example because a downstream build still uses CUDA 10.
+- Independently, a branch is *untested* if a supported build compiles it and no variant does.
+
+The review visits outer chains before nested ones. It skips the contents of a branch that an edit removes, and of a
+chain in which a rule of kind `wrong` found a mistake.
 
 A *test* is a branch's condition. A `Problem` is a finding that has no rule or path yet; its `frees` is the number of
-lines that the fix would delete.
+lines that the fix would delete, and its `about` is the test that it concerns.
 """
 
 from itertools import pairwise
@@ -49,38 +54,41 @@ class Review:
         self.untested: list[Problem] = []
         self.edits: list[Edit] = []
         self._file = file
-        self._wrong_tests = _tests_with_mistakes(file)
+        self._tests_with_mistakes = _tests_with_mistakes(file)
         self._skipped: set[Branch] = set()
         """The branches whose contents are not reviewed."""
-        self._known_untested: set[Branch] = set()
+        self._untested_branches: set[Branch] = set()
         """The branches that are reported as untested, and those inside them, which need no finding of their own."""
 
-        guards = set(guard_chains(file))
+        guards = set(guard_chains(file))  # the chains that test a version or an arch
         if not guards:
             return
         self._silencer = Silencer(file.scope.source.data, file.options.baseline)
-        # The chains come in the order in which they open, so each comes after the one around it.
+        """Tells which findings a comment or the baseline suppresses."""
+        # The chains come in the order in which they open, so each comes after the one around it. A chain's
+        # `parent` is the branch that holds it, and passes on being untested or skipped.
         for chain in file.scope.source.chains:
-            if chain.parent in self._known_untested:
-                self._known_untested.update(chain.branches)
-            if chain.parent in self._skipped or self._wrong_tests.intersection(chain.branches):
+            if chain.parent in self._untested_branches:
+                self._untested_branches.update(chain.branches)
+            if chain.parent in self._skipped or self._tests_with_mistakes.intersection(chain.branches):
                 self._skipped.update(chain.branches)
-            elif chain in guards and not _enforces_support(file.scope.source, chain):
-                self._remove_dead_guards(chain)
+            elif chain in guards and not _refuses_builds(file.scope.source, chain):
+                self._judge_chain(chain)
                 self._find_untested(chain)
 
     def hides(self, rule: Rule, problem: Problem) -> bool:
         """Tell whether to drop a problem: it is inside a skipped branch, or its test is already reported as wrong."""
         if isinstance(problem.about, Branch) and problem.about.chain.parent in self._skipped:
             return True
-        return rule.kind != Kind.WRONG and problem.about in self._wrong_tests
+        # A test with a mistake is reported only for the mistake, because any other verdict would rest on it.
+        return rule.kind != Kind.WRONG and problem.about in self._tests_with_mistakes
 
-    def _remove_dead_guards(self, chain: Chain) -> None:
+    def _judge_chain(self, chain: Chain) -> None:
         """Judge each test of a chain, and make one edit that removes all that are dead."""
         new_conditions: dict[Branch, NewCondition] = {}
         dead_problems: list[Problem] = []
         for branch in branches_with_condition(chain):
-            removal = self._judge(branch)
+            removal = self._judge_branch(branch)
             if removal is None:
                 continue
             new_condition, problem = removal
@@ -105,7 +113,7 @@ class Review:
             if Splice(branch.directive.start, branch.closer.start) in splice_set:
                 self._skipped.add(branch)
 
-    def _judge(self, branch: Branch) -> tuple[NewCondition, Problem] | None:
+    def _judge_branch(self, branch: Branch) -> tuple[NewCondition, Problem] | None:
         """Return a branch's new condition and its `dead-guard` problem, or None if the branch gets no edit.
 
         A settled comparison that has to stay is added to `self.kept`, with the reason.
@@ -117,7 +125,7 @@ class Review:
         simplified = simplify(scope, branch, settled_comparisons)
         layout = Layout(scope, branch)
         for comparison, who_needs_it in simplified.kept:
-            self._keep(branch, _describe(layout, comparison), who_needs_it)
+            self._report_kept(branch, _describe(layout, comparison), who_needs_it)
         if not simplified.removed:
             return None
 
@@ -134,21 +142,23 @@ class Review:
         if asks_to_keep(scope.source.data[start:end]):  # a `crosswarp: keep` comment in the lines to delete
             why_kept = "a comment keeps part of it"
         else:
+            # The build scripts may show that the file is built in a way that still needs the guard.
             why_kept = reason_to_withhold(scope, branch, new_condition)
         if why_kept:
-            self._keep(branch, problem.message, why_kept)
+            self._report_kept(branch, problem.message, why_kept)
             return None
         return new_condition, problem
 
     def _settled_comparisons(self, branch: Branch) -> list[Settled]:
         """List a branch's settled comparisons, except those about a backend that never reaches this chain."""
         scope = self._file.scope
+        # Under `#ifdef __HIPCC__`, for example, CUDA's supported versions say nothing about a CUDA_VERSION test.
         reaching_mask = may(scope.tested(branch.chain.branches[0])) & scope.passes & scope.project.space.supported
         settled = find_settled(scope, scope.condition(branch), branch.directive.start)
         # `home` gives the configurations of the backends that the macros belong to.
         return [comparison for comparison in settled if home(comparison.macros) & reaching_mask]
 
-    def _keep(self, branch: Branch, why_dead: str, why_kept: str) -> None:
+    def _report_kept(self, branch: Branch, why_dead: str, why_kept: str) -> None:
         self.kept.append(branch_problem(self._file, branch, f"{why_dead}, but {why_kept}"))
 
     def _dead_problem(
@@ -165,7 +175,7 @@ class Review:
             frees = max(old_condition.count("\n") - new_condition.count("\n"), 0)
         elif new_condition is False:
             suggestion = "remove this branch"
-        elif frees:
+        elif frees:  # always taken, and there are later branches
             suggestion = "keep this branch without its test, and remove those after it"
         else:
             suggestion = "keep this branch without its test"
@@ -173,19 +183,21 @@ class Review:
         return replace(branch_problem(self._file, branch, message, suggestion), fixable=True, frees=frees)
 
     def _find_untested(self, chain: Chain) -> None:
-        if not self._file.project.matrix.variants:
+        """Report each branch that a supported build compiles and no variant does."""
+        if not self._file.project.matrix.variants:  # every branch would be untested
             return
         for branch in chain.branches:
-            if branch in self._known_untested:
+            if branch in self._untested_branches:
                 continue
             # A row for matrix.yaml's `variants` that would compile the branch, or None if none is needed.
             row = missing_variant(self._file.scope, branch)
             if row:
-                self._known_untested.add(branch)
+                self._untested_branches.add(branch)
                 message = f"a supported build compiles this branch, and no variant does; {row} would"
                 self.untested.append(branch_problem(self._file, branch, message))
 
 
+# `file.once(Review)` reviews a file on first use and caches the result, so the three rules share one review.
 register(Rule("kept-guard", Kind.KEPT, lambda file: file.once(Review).kept))
 DEAD_GUARD = register(Rule("dead-guard", Kind.DEAD, lambda file: file.once(Review).dead))
 register(Rule("untested-branch", Kind.UNTESTED, lambda file: file.once(Review).untested))
@@ -201,8 +213,8 @@ def _tests_with_mistakes(file: CheckedFile) -> set[Branch | VersionTest]:
     return tests
 
 
-def _enforces_support(source: Source, chain: Chain) -> bool:
-    """Tell whether a chain is there to refuse unsupported builds, with an `#error`. Such a chain is never dead."""
+def _refuses_builds(source: Source, chain: Chain) -> bool:
+    """Tell whether a chain refuses unsupported builds with an `#error`. Such a chain is never reported as dead."""
     return any(_is_error_branch(source, branch) for branch in chain.branches)
 
 
@@ -214,6 +226,7 @@ def _is_error_branch(source: Source, branch: Branch) -> bool:
         return False
     if any(source.branch_at(error.start) is branch for error in errors):
         return True
+    # The `#error` is nested. It counts only if the branch has no other directives, and no code between them.
     for directive in inside:
         if directive.keyword != "error" and directive.keyword not in CONDITIONAL:
             return False

@@ -1,4 +1,8 @@
-"""Runs the rules of `crosswarp guards` over a project."""
+"""Runs the rules of `crosswarp guards` over a project.
+
+Each selected file goes through the rules of the kinds `wrong`, `kept`, `dead` and `untested`. The last three come from
+a `Review` of the file's `#if` chains, which also proposes the edits for `--fix`.
+"""
 
 from typing import NamedTuple
 
@@ -43,7 +47,7 @@ class _Scanner:
         # An alias is a symlink. Its target is scanned under its own path, if it is in the project.
         if not _may_test_versions(file) or file.is_alias:
             return []
-        review = file.once(Review)
+        review = file.once(Review)  # cached, so the rules below get the same one
         findings = []
         for rule in self._rules:
             for problem in rule.problems(file):

@@ -1,15 +1,20 @@
-"""Takes the settled comparisons out of a condition, and leaves the shortest one that means the same.
+"""Takes the settled comparisons out of a condition, without changing what any supported or downstream build compiles.
 
-A comparison that is true on every supported version can't always become plain true, since its macro may be undefined.
-So replacements are tried, shortest first, until one changes nothing in any supported or downstream build:
+A comparison is *settled* if it has one answer on every supported version. With `cuda>=12`:
+
+    defined(FAST) && CUDA_VERSION >= 11080   ->   defined(FAST)
+
+But a true comparison can't always become plain true: where CUDA_VERSION is undefined, it counts as 0, and the
+comparison is false. So replacements are tried, shortest first, until one changes nothing:
 
     CUDA_VERSION >= 11080   ->   true,  or  defined(CUDA_VERSION),  or  defined(CUDA_VERSION) && !defined(USE_ROCM)
 
 If every replacement changes some build, the comparison is kept, and the finding says which build needs it.
 
-A condition is a tree of `Term`s: `&&`, `||`, `!` and brackets, over *atoms* such as `defined(A)` or `B >= 2`. A
-`Settled` comparison may have several terms, as when it tests a major and a minor version. `home(macros)` is the mask of
-the backends that the macros belong to, such as all CUDA configurations for `CUDA_VERSION`.
+A condition is a tree of `Term`s: `&&`, `||`, `!` and brackets, over *atoms* such as `defined(A)` or `B >= 2`. A term's
+`truth` is the set of configurations in which it holds, so `a.truth ^ b.truth` is where two terms differ, and `may`
+turns that into a mask. A `Settled` comparison may have several terms, as when it tests a major and a minor version.
+`home(macros)` is the mask of the macros' own backends, such as all CUDA configurations for `CUDA_VERSION`.
 """
 
 from collections.abc import Iterable, Iterator
@@ -37,8 +42,9 @@ def simplify(scope: Scope, branch: Branch, comparisons: list[Settled]) -> Simpli
     """Remove as many of these comparisons from a branch's condition as possible without changing its meaning."""
     if len(comparisons) > limits.COMPARISONS:
         raise BadInput(f"this condition has over {limits.COMPARISONS} dead comparisons", branch.directive.line)
-    required = scope.project.space.required
+    required = scope.project.space.required  # the supported and downstream configurations
     offset = branch.directive.start
+    # The new condition needs to agree with the old one only where a build really evaluates it.
     where_reached = scope.tested(branch) & scope.viable_at(offset)
     original = scope.condition(branch)
 
@@ -52,19 +58,20 @@ def simplify(scope: Scope, branch: Branch, comparisons: list[Settled]) -> Simpli
             differences.append(may((candidate.truth ^ original.truth) & where_reached) & required)
             # The first replacement is always the constant, true or false.
             other_backends = _other_backends_taking(comparison, differences[0])
-            if not differences[-1] and not other_backends:
+            is_safe = not (differences[-1] or other_backends)
+            if is_safe:
                 term = candidate
                 removed.append(comparison)
                 break
         else:  # no replacement is safe
             smallest_difference = min(differences, key=int.bit_count)
-            kept.append((comparison, _who_needs(scope, comparison, other_backends, smallest_difference, offset)))
+            kept.append((comparison, _why_kept(scope, comparison, other_backends, smallest_difference, offset)))
 
     if removed:
-        # Drop a redundant `defined(X)` only once no comparison of X is left for it to protect.
-        term = _drop_defined_tests(term, _macros_no_longer_compared(term, removed), where_reached & required)
+        # In `defined(X) && X >= 9000`, the `defined(X)` may go too, but only if no comparison of X is left.
+        term = _drop_redundant_defined(term, _macros_no_longer_compared(term, removed), where_reached & required)
         # Drop `defined(USE_ROCM)` only if it is redundant in every configuration, even the unsupported ones.
-        term = _drop_defined_tests(term, {USE_ROCM}, where_reached)
+        term = _drop_redundant_defined(term, {USE_ROCM}, where_reached)
     return Simplified(term, removed, kept)
 
 
@@ -74,7 +81,7 @@ def _other_backends_taking(comparison: Settled, changed_by_constant: int) -> int
     On ROCm, `CUDA_VERSION < 9000` is true if the macro is undefined. The branch is then ROCm's code, and must stay.
     `changed_by_constant` is where replacing the comparison with a constant would change the condition.
     """
-    if comparison.verdict.answer:
+    if comparison.verdict.answer:  # the comparison is true on its own backend
         return 0
     return changed_by_constant & ~home(comparison.macros)
 
@@ -91,11 +98,11 @@ def _replacements(scope: Scope, comparison: Settled, offset: int) -> Iterator[Te
         names.insert(0, project_macros[0])
 
     tests = [f"defined({name})" for name in names]
-    if not is_true:
+    if not is_true:  # `CUDA_VERSION < 9000` is still true where the macro is undefined
         for test in tests:
             yield _new_term(scope, f"!{test}", offset)
         return
-    for test in (*tests, " && ".join(tests)):
+    for test in (*tests, " && ".join(tests)):  # each macro alone, and then all together
         yield _new_term(scope, test, offset)
         # hipify renames CUDA_VERSION to a macro that ROCm defines, so `defined` alone may be true on ROCm too.
         if scope.project.space.hipified:
@@ -132,10 +139,15 @@ def _macros_no_longer_compared(term: Term, removed: list[Settled]) -> set[str]:
     return names
 
 
-def _who_needs(scope: Scope, comparison: Settled, other_backends: int, changed_mask: int, offset: int) -> str:
-    """Say why a comparison must stay. `changed_mask` is where even its best replacement gives another answer."""
+def _why_kept(scope: Scope, comparison: Settled, other_backends: int, changed_mask: int, offset: int) -> str:
+    """Say why a comparison must stay, in a phrase such as "ROCm takes the other way".
+
+    `changed_mask` is where the best replacement still gives another answer. `other_backends` is the result of
+    `_other_backends_taking`.
+    """
     space = scope.project.space
     own_backend = home(comparison.macros)
+    # If the answer may differ on the macro's own backend, a `#define` or `#undef` in the project may be the cause.
     if changed_mask & space.supported & own_backend:
         for macro in comparison.macros:
             places = scope.macro_state.redefinitions(macro.name, offset)
@@ -155,28 +167,34 @@ def _who_needs(scope: Scope, comparison: Settled, other_backends: int, changed_m
     verb = "take" if len(builds) > 1 else "takes"
     reason = f"{' and '.join(builds)} {verb} the other way"
     macro = comparison.macros[0]
-    only_when_hipified = on_other_backends and not on_other_backends & ~space.hipified
+    without_hipify = on_other_backends & ~space.hipified
+    only_when_hipified = on_other_backends and not without_hipify
     if only_when_hipified and macro.hipified:
         reason += f": hipify renames {macro.name} to {macro.hipified}"
     return reason
 
 
 def _replace_comparison(term: Term, comparison: Settled, replacement: Term) -> Term:
-    """Put a replacement in the place of a comparison's first part, and drop its other parts."""
+    """Put a replacement in the place of a comparison's first term, and drop its other terms.
+
+    In `MAJOR == 11 && FAST && MINOR < 4`, the terms of the comparison are `MAJOR == 11` and `MINOR < 4`.
+    """
     first, *others = comparison.terms
+    # The replacement takes over the term's position in the source, so that `Layout` keeps the spacing before it.
     replacements = {id(first): replacement._replace(node=first.node)}
-    # The other parts become the operator's neutral value, which `_substitute` folds away.
+    # The other terms become `&& true` or `|| false`, which `_substitute` removes.
     for other in others:
         replacements[id(other)] = _TRUE if comparison.op == "&&" else _FALSE
     return _substitute(term, replacements)
 
 
-def _drop_defined_tests(term: Term, names: set[str], reached: Truth) -> Term:
+def _drop_redundant_defined(term: Term, names: set[str], reached: Truth) -> Term:
     """Drop each `defined(X)` of these names that makes no difference where the condition is reached."""
     # From right to left, so that of two equivalent tests the first one is kept.
     for leaf in reversed(term.leaves()):
-        if not leaf.atom or leaf.atom.tested not in names:
+        if not leaf.atom or leaf.atom.tested not in names:  # `tested` is the X of `defined(X)`
             continue
+        # The test is redundant if the condition means the same with a constant in its place.
         equivalents = []
         for constant in (_TRUE, _FALSE):
             candidate = _substitute(term, {id(leaf): constant})
@@ -184,12 +202,15 @@ def _drop_defined_tests(term: Term, names: set[str], reached: Truth) -> Term:
                 equivalents.append(candidate)
         if equivalents:
             shortest = min(equivalents, key=lambda candidate: len(candidate.atoms()))
-            return _drop_defined_tests(shortest, names, reached)
+            return _drop_redundant_defined(shortest, names, reached)  # start over, because the tree has changed
     return term
 
 
 def _substitute(term: Term, replacements: dict[int, Term]) -> Term:
-    """Replace parts of a term, given by their `id`, and fold constants. Unchanged parts stay the same objects."""
+    """Replace parts of a term, and fold constants: `a && true` becomes `a`, and `a && false` becomes `false`.
+
+    The keys are the parts' `id()`s, because equal terms may occur twice. Unchanged parts stay the same objects.
+    """
     if id(term) in replacements:
         return replacements[id(term)]
     operands = [_substitute(operand, replacements) for operand in term.args]
@@ -197,16 +218,16 @@ def _substitute(term: Term, replacements: dict[int, Term]) -> Term:
         return term
 
     if term.op in ("&&", "||"):
-        deciding = _FALSE if term.op == "&&" else _TRUE
+        decisive = _FALSE if term.op == "&&" else _TRUE
         neutral = _TRUE if term.op == "&&" else _FALSE
-        if any(operand.op == deciding.op for operand in operands):
-            return deciding
+        if any(operand.op == decisive.op for operand in operands):
+            return decisive
         operands = [operand for operand in operands if operand.op != neutral.op]
         if not operands:
             return neutral
         if len(operands) == 1:
             return operands[0]
-    elif operands[0].op in ("true", "false"):
+    elif operands[0].op in ("true", "false"):  # `!` or brackets around a constant
         is_true = operands[0].op == "true"
         if term.op == "!":
             is_true = not is_true

@@ -1,4 +1,8 @@
-"""Finds which builds compile different code than at an earlier commit, for `guards --since`."""
+"""Finds which builds compile different code than at an earlier commit, for `guards --since`.
+
+If the only edit since the commit is at line 40 of kernel.cu, under `#if CUDA_VERSION >= 12040`, the result is one
+`Changed` for that line. It names the variants, downstream builds and supported toolkits that have CUDA 12.4 or later.
+"""
 
 from collections.abc import Iterator
 
@@ -47,8 +51,9 @@ def changed_since(project: Project, revision: str) -> list[Changed]:
         for change in changes:
             names = tuple(name for name, mask in builds.items() if mask & change.configurations)
             is_close = previous_line is not None and change.line - previous_line <= _LARGEST_GAP
-            if not is_close or names != groups[-1].variants:
-                groups.append(Changed(shown(path), change.line, names))
+            joins_last_group = is_close and names == groups[-1].variants
+            if not joins_last_group:
+                groups.append(Changed(shown(path), change.line, names))  # `shown` copes with a non-UTF-8 name
             previous_line = change.line
     return groups
 

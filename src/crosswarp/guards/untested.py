@@ -1,7 +1,10 @@
 """Finds the branches that a supported build compiles and no variant does, and suggests a variant that would.
 
-A `Space` has the masks used here: `supported`, and `built` for what some variant builds. An `Axis` maps each version or
-arch (a `Span`) to its mask, in `steps`.
+If CUDA 11.8 is supported but every variant has CUDA 12, nothing builds the code under `#if CUDA_VERSION < 12000`. The
+suggestion is then the row `{cuda: 11.8}`.
+
+A *mask* is a set of configurations. A `Space` has the masks used here: `supported`, and `built` for what some variant
+builds. An `Axis` maps each version or arch (a `Span`) to its mask, in `steps`.
 """
 
 from typing import NamedTuple
@@ -17,7 +20,7 @@ class BranchUse(NamedTuple):
     taken: Truth
     """Where the branch is compiled."""
     usual: Truth
-    """The normal case: where the version macros in its conditions are defined, on the backends that can have them."""
+    """Where no header is missing: each version macro in its conditions is defined if it can be defined at all."""
 
 
 def missing_variant(scope: Scope, branch: Branch) -> str | None:
@@ -40,7 +43,7 @@ def when_taken(scope: Scope, branch: Branch) -> BranchUse | None:
     # The branch depends on its own condition, and on those of the earlier branches in its chain.
     for deciding_branch in branch.chain.branches[: branch.index + 1]:
         atoms += scope.condition(deciding_branch).atoms()
-    version_macros = compared(scope, atoms)
+    version_macros = compared(scope, atoms)  # such as CUDA_VERSION
     if not version_macros or scope.source.is_blank(branch.directive.end, branch.closer.start):
         return None
 
@@ -48,7 +51,7 @@ def when_taken(scope: Scope, branch: Branch) -> BranchUse | None:
     usual: Truth = ALWAYS
     for macro in version_macros:
         defined = is_defined(scope.macro_state.at(macro.name, offset))
-        never_defined = ~may(defined)
+        never_defined = ~may(defined)  # such as CUDA_VERSION in a CPU build
         usual &= defined | never_defined
     return BranchUse(scope.taken(branch) & scope.viable_at(offset), usual)
 
@@ -60,7 +63,7 @@ def _write_row(space: Space, wanted_mask: int) -> str:
     """
     backends = backends_in(space, wanted_mask)
     gpus = [backend for backend in backends if backend.is_gpu]
-    backend = gpus[0] if gpus else backends[0]
+    backend = gpus[0] if gpus else backends[0]  # suggest the CPU only if no GPU backend compiles the branch
     wanted_mask &= space.backends[backend]
 
     if backend.is_gpu:
@@ -88,7 +91,7 @@ def _depends_on_arch(space: Space, backend: Backend, wanted_mask: int) -> bool:
     toolkit = union(mask for mask in space.toolkits[backend].steps.values() if mask & wanted_mask)
     for arch in space.archs[backend].steps.values():
         passes = arch & toolkit & space.supported
-        if passes and not passes & wanted_mask:
+        if passes and not passes & wanted_mask:  # this arch is supported, and would miss the branch
             return True
     return False
 
@@ -109,4 +112,4 @@ def _pick(space: Space, axis: Axis, wanted_mask: int) -> Span:
         return not is_built, not span.known
 
     candidates = [span for span, mask in axis.steps.items() if mask & wanted_mask]
-    return min(candidates, key=sort_key)
+    return min(candidates, key=sort_key)  # False sorts first, and a tie goes to the first, which is the oldest

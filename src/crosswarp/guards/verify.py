@@ -1,7 +1,11 @@
 """Has the variants' real preprocessors confirm a fix, for `guards --verify`.
 
+`--fix` proves its edits with our own model of the preprocessor, which could be wrong about a macro. This is the
+independent check. It yields a line such as "cuda12.4: the same in 6 of 6 preprocessor runs" for each variant.
+
 Each variant gets the edited files, the project's headers that they include, and inside/preprocess.py. That script
-preprocesses each file before and after the edit, once for each pass of the variant's compilers.
+preprocesses each file before and after the edit, once for each pass of the variant's compilers, such as the host
+pass and the sm_90 pass. A *stub* is an empty file that stands in for a header which the variant lacks, such as torch's.
 """
 
 import shlex
@@ -41,7 +45,7 @@ class _Request(msgspec.Struct, frozen=True, kw_only=True):
     hipified: list[str]
     """Compiler flags that imitate hipify. If not empty, every pass is run a second time with them."""
     stubs: list[str]
-    """The header names to create empty files for. See `_Inputs.headers`."""
+    """The names of the headers to create stubs for."""
 
 
 class _Run(msgspec.Struct, frozen=True):
@@ -61,10 +65,11 @@ class _Inputs(msgspec.Struct, frozen=True):
     """What the edited files include, as far as that can be told without the build."""
 
     paths: list[str]
+    """The edited files, and the project's headers that they may include."""
     folders: list[str]
     """The folders to pass with `-I`."""
-    headers: list[str]
-    """The names in the `#include`s. Each gets an empty stub file, which is used if the variant has no such header."""
+    stub_names: list[str]
+    """The names in the `#include`s. Each gets a stub, which is used only if the variant has no such header."""
 
 
 def verify_rewrites(
@@ -78,7 +83,7 @@ def verify_rewrites(
         raise UsageError("--verify uses the compilers of matrix.yaml's `variants`, and there are none")
     variants = select(project.matrix, patterns)
     runtime_names = {variant.name: _choose_runtime(variant, requested_runtime) for variant in variants}
-    if not rewrites:
+    if not rewrites:  # checked last, so that a wrong option is reported even if there is nothing to fix
         return
 
     inputs = _find_inputs(project, list(rewrites))
@@ -141,7 +146,7 @@ def _find_inputs(project: Project, edited_paths: list[str]) -> _Inputs:
     """Follow the includes of the edited files through the project."""
     paths = set(edited_paths)
     folders = ["."]
-    headers = set()
+    stub_names = set()
     pending = list(edited_paths)
     while pending:
         path = pending.pop()
@@ -151,10 +156,12 @@ def _find_inputs(project: Project, edited_paths: list[str]) -> _Inputs:
                 continue
             name = spelling[1:]  # a spelling starts with the opening `"` or `<`
             # No stub for an absolute path or one with `.` or `..`, because it could be written outside the stub folder.
-            if {"", ".", ".."}.isdisjoint(name.split("/")):
-                headers.add(name)
+            is_plain_relative_path = {"", ".", ".."}.isdisjoint(name.split("/"))
+            if is_plain_relative_path:
+                stub_names.add(name)
             target = project.includes.resolve(path, spelling)
-            # `sure` is the header that the include certainly means, and `nodes` are all that it may mean.
+            # `sure` is the header that the include certainly means, and `nodes` are all that it may mean. Those
+            # in `index.lines` are the project's own files.
             if target.sure and target.sure in project.index.lines:
                 folder = _include_folder(path, spelling, target.sure)
                 if folder and folder not in folders:
@@ -164,11 +171,14 @@ def _find_inputs(project: Project, edited_paths: list[str]) -> _Inputs:
                     paths.add(header)
                     pending.append(header)
     # Reverse order, so that the stub `a/b.h` creates the folder `a` before a stub file `a` could take that name.
-    return _Inputs(sorted(paths), folders, sorted(headers, reverse=True))
+    return _Inputs(sorted(paths), folders, sorted(stub_names, reverse=True))
 
 
 def _include_folder(includer: str, spelling: str, header: str) -> str | None:
-    """Name the folder that must be on the include path for an include to find its header, or else None."""
+    """Name the `-I` folder that an include needs: `include/` if `<lib/a.h>` means include/lib/a.h.
+
+    Return None if the header is found beside its includer, or if no such folder can be derived from the name.
+    """
     name = spelling[1:]  # without the opening `"` or `<`
     is_beside = spelling.startswith('"') and Path(header) == Path(includer).parent / name
     if is_beside or not header.endswith(name):
@@ -201,7 +211,7 @@ def _request(project: Project, variant: Variant, edited_paths: list[str], inputs
         files=edited_paths,
         flags=flags,
         hipified=hipified,
-        stubs=inputs.headers,
+        stubs=inputs.stub_names,
     )
 
 
@@ -211,6 +221,7 @@ def _preprocess(
     """Run inside/preprocess.py in a variant, and read its report."""
     files = {f"src/{path}": (root / path).resolve() for path in inputs.paths}
     files["preprocess.py"] = SCRIPTS / "preprocess.py"
+    # The script compares src/PATH, the file as it is, with new/PATH, the file after the fix.
     contents = {f"new/{path}": rewrite.new for path, rewrite in rewrites.items()}
     contents["request.json"] = msgspec.json.encode(request)
 
@@ -226,6 +237,7 @@ def _preprocess(
             variables=variant_variables(variant),
             timeout=None,
         )
+        # The heartbeat reports progress while an environment is being installed, which may take minutes.
         with Heartbeat().watching(f"{variant.name} verify", log):
             # An empty build step, because only the build's environment is needed.
             sandbox = runtime.prepare(variant, Step(name=BUILD, run=""), log)

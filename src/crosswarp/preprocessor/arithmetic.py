@@ -1,8 +1,9 @@
 """Do the preprocessor's 64-bit arithmetic in every configuration at once.
 
-A macro has different values in different configurations, so an operand is a table from values to masks. And one
-configuration stands for many builds: under ROCm 6.2, `ROCM_VERSION` is anything from 60200 to 60299. So each value is
-an interval, and a comparison can come out undecided. With one bit for ROCm 6.1 (01) and one for 6.2 (10):
+A macro's value differs between configurations, so an operand is a table from each value to a *mask*: an integer with
+one bit for each configuration that has the value. Moreover, one configuration stands for many builds: under ROCm 6.2,
+`ROCM_VERSION` is anything from 60200 to 60299. So each value is an interval, and a comparison can come out undecided.
+With one bit for ROCm 6.1 (01) and one for 6.2 (10):
 
     ROCM_VERSION            {60100..60199: 01, 60200..60299: 10}
     ROCM_VERSION >= 60200   {ZERO: 01, ONE: 10}
@@ -60,6 +61,7 @@ def evaluate(node: Node, leaves: Mapping[Leaf, Values]) -> ConditionMasks:
 
 
 def _values(node: Node, leaves: Mapping[Leaf, Values]) -> Values:
+    """Evaluate a node to a table of its values, operands first."""
     if not node.args:
         return _leaf_values(node, leaves)
 
@@ -181,7 +183,7 @@ def _unary(op: str, value: Interval | None) -> Interval | None:
 def _binary(op: str, left: Interval | None, right: Interval | None) -> Interval | None:
     if op in ("&&", "||"):
         return _logical(op, _as_bool(left), _as_bool(right))
-    if op == ",":
+    if op == ",":  # C's comma operator
         return right
     # A shift has the type of its left operand alone.
     if op not in _SHIFTS:
@@ -212,6 +214,7 @@ def _choose(test: Interval | None, if_true: Interval | None, if_false: Interval 
         return if_true
     if test == ZERO:
         return if_false
+    # The test is undecided, so the result must cover both arms.
     return Interval(min(if_true.low, if_false.low), max(if_true.high, if_false.high), if_true.unsigned)
 
 
@@ -239,6 +242,7 @@ def _calculate(op: str, left: Interval, right: Interval) -> Interval | None:
 
 
 def _compare(op: str, left: Interval, right: Interval) -> Interval:
+    """Compare two intervals. `1..2 < 3..4` is ONE, `3..4 < 1..2` is ZERO, and `1..3 < 2..4` is EITHER."""
     if op == ">":
         return _compare("<", right, left)
     if op == ">=":
@@ -252,7 +256,7 @@ def _compare(op: str, left: Interval, right: Interval) -> Interval:
     overlap = left.low <= right.high and right.low <= left.high
     if op == "==":
         return _test_result(always=same_number, sometimes=overlap)
-    return _test_result(always=not overlap, sometimes=not same_number)
+    return _test_result(always=not overlap, sometimes=not same_number)  # `!=`
 
 
 def _to_common_type(left: Interval | None, right: Interval | None) -> tuple[Interval | None, Interval | None]:
@@ -263,7 +267,10 @@ def _to_common_type(left: Interval | None, right: Interval | None) -> tuple[Inte
 
 
 def _wrap(low: int, high: int, *, unsigned: bool) -> Interval | None:
-    """Apply 64-bit overflow to an interval. Return None if its ends wrap differently, which splits it in two."""
+    """Apply 64-bit overflow to an interval: as unsigned, -1 becomes 2**64 - 1.
+
+    Return None (any number) if only a part overflows. As unsigned, -1..1 would be two separate intervals.
+    """
     type_size = 2**_BITS
     type_minimum = 0 if unsigned else -type_size // 2
     # The multiple of 2**64 to subtract so that `low` is in the type's range.

@@ -1,5 +1,9 @@
 """Divide all versions and archs, supported or not, into *spans*: groups that are treated alike.
 
+There are infinitely many versions, but a mask has a fixed number of bits. So each known release gets a span (6.2 is
+6.2.0 to 6.2.99), and a few more spans cover all older and all future versions. A bound in the matrix, such as
+`>=6.2.1`, splits a span in two.
+
 An *axis* is the list of spans for one setting, such as the CUDA version. A *chip* is an arch without its suffix, so
 sm_90 and sm_90a are one chip. "Our tables" are the releases and archs listed in backends/toolchains.toml.
 """
@@ -15,9 +19,9 @@ from crosswarp.versions import ANY, Range, Version
 Point = tuple[int, ...]
 """A version as major, minor and patch. For an arch, its number and two zeros."""
 MAJORS_AHEAD = 10
-"""How many major versions the last span reaches past the newest one in our tables or the matrix."""
+"""How many future major versions the spans cover, beyond the newest in our tables or the matrix."""
 LAST = 99
-"""The largest minor or patch number that a span includes. ROCM_VERSION, for one, has two digits for each."""
+"""The largest minor or patch number that a span includes. Macros such as ROCM_VERSION have two digits for each."""
 
 
 class Span(NamedTuple):
@@ -35,15 +39,16 @@ def version_spans(releases: Iterable[Version], ranges: Iterable[Range]) -> list[
     ranges = list(ranges)
     known_releases = {(*release[:2], 0) for release in releases}  # as (major, minor, 0)
     spans = []
-    for first, next_first in pairwise(sorted(_cuts(known_releases, ranges))):
+    for first, next_first in pairwise(sorted(_span_starts(known_releases, ranges))):
         has_patch = first[2] != 0
         name = str(Version(first if has_patch else first[:2]))
-        spans.append(Span(name, first, _just_before(next_first), known=(*first[:2], 0) in known_releases))
+        is_known = (*first[:2], 0) in known_releases
+        spans.append(Span(name, first, _just_before(next_first), known=is_known))
 
     # A gap between known releases is dropped: there was no CUDA 12.7.
     oldest = min(known_releases)
     newest = max(known_releases)
-    kept_spans = {span for span in spans if span.known or not oldest < span.first < newest}
+    kept_spans = {span for span in spans if span.known or span.first <= oldest or span.first >= newest}
     # But if a range lies wholly in such gaps, keep its spans, because it would otherwise have no configuration.
     ranges_in_gaps = [versions for versions in ranges if not _holds_any(versions, kept_spans)]
     for versions in ranges_in_gaps:
@@ -55,31 +60,32 @@ def _holds_any(versions: Range, spans: Iterable[Span]) -> bool:
     return any(span.first in versions for span in spans)
 
 
-def _cuts(known_releases: set[Point], ranges: list[Range]) -> set[Point]:
+def _span_starts(known_releases: set[Point], ranges: list[Range]) -> set[Point]:
     """Find the versions at which a new span starts, and the first version after the last span."""
-    cuts: set[Point] = {(0, 0, 0)}
+    starts: set[Point] = {(0, 0, 0)}
     for major, minor, _ in known_releases:
-        cuts.add((major, minor, 0))
-        cuts.add((major, minor + 1, 0))
+        starts.add((major, minor, 0))
+        starts.add((major, minor + 1, 0))
     for versions in ranges:
         bounds = [versions.low, versions.high]
-        for hole in versions.holes:
+        for hole in versions.holes:  # the versions that a `!=` excludes
             bounds.extend(hole)
         for bound in bounds:
             if bound:
                 major, minor, patch, _ = bound
-                cuts.add((major, min(minor, LAST), min(patch, LAST)))
+                starts.add((major, min(minor, LAST), min(patch, LAST)))
 
-    highest_major = max(cuts)[0]
-    cuts.add((highest_major + MAJORS_AHEAD + 1, 0, 0))
+    highest_major = max(starts)[0]
+    starts.add((highest_major + MAJORS_AHEAD + 1, 0, 0))  # the end of the last span
     # The next major version gets a span of its own, so that `>= NEXT` and `> NEXT` can be told apart.
     next_major = max(known_releases)[0] + 1
-    cuts.add((next_major, 0, 0))
-    cuts.add((next_major + 1, 0, 0))
-    return cuts
+    starts.add((next_major, 0, 0))
+    starts.add((next_major + 1, 0, 0))
+    return starts
 
 
 def _just_before(version: Point) -> Point:
+    """Give the last version before this one: 6.2.0 for 6.2.1, 6.1.99 for 6.2.0, and 5.99.99 for 6.0.0."""
     major, minor, patch = version
     if patch:
         return (major, minor, patch - 1)
@@ -91,6 +97,7 @@ def _just_before(version: Point) -> Point:
 def known_chips(backend: Backend, named: Iterable[Arch]) -> dict[Span, Range]:
     """Map each chip that our tables or the matrix name, oldest first, to the toolkits that compile for it."""
     in_tables = facts.arch_releases(backend)
+    # Any toolkit may compile for an arch that only the matrix names.
     toolkits = dict.fromkeys(named, ANY) | in_tables
     chips: dict[Span, Range] = {}
     # Several archs share a chip. The first one sets the chip's toolkits, so archs from our tables sort first.
@@ -114,6 +121,7 @@ def supports_arch(support: Support, backend: Backend, span: Span) -> bool:
     arch_ranges = [arch_range for arch_range in support.archs if arch_range.first.backend is backend]
     if not arch_ranges:  # `support` doesn't restrict this backend's archs
         return True
+    # Only an open-ended range (an arch and all later ones) or a family can cover a chip that nobody has named.
     for arch_range in arch_ranges:
         reaches_span = arch_range.and_later and arch_range.first.number <= span.last[0]
         if reaches_span or is_generic(arch_range.first):

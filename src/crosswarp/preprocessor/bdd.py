@@ -1,6 +1,6 @@
-"""Say where something holds, when that also depends on macros that we can't resolve.
+"""Say in which configurations something holds, when that also depends on macros that we can't resolve.
 
-Most conditions depend only on the configuration, so a bit mask says where they hold (see configurations.py). But
+Most conditions depend only on the configuration, so a mask with a bit for each says where they hold. But
 `defined(MY_FLAG)` depends on the user's build. We call such a yes-or-no fact an *unknown*, and keep one mask for each
 combination of unknowns in a binary decision diagram (BDD), whose leaves are masks.
 
@@ -30,7 +30,7 @@ ALWAYS = -1
 """The mask with every bit set, however many configurations there are."""
 NEVER = 0
 
-_FREE_STEPS_PER_UNKNOWN = 50
+_EXTRA_STEPS_PER_UNKNOWN = 50
 """Each unknown raises the `limits.CASES` budget by this much, so that no file is refused just for being long."""
 
 Truth: TypeAlias = "int | BddNode"
@@ -126,10 +126,11 @@ class Bdd:
         result = self._results.get((operator, left, right))
         if result is not None:
             return result
-        if len(self._results) > limits.CASES + _FREE_STEPS_PER_UNKNOWN * len(self._unknowns):
+        if len(self._results) > limits.CASES + _EXTRA_STEPS_PER_UNKNOWN * len(self._unknowns):
             raise BadInput(f"its conditions combine unknown macros in over {limits.CASES:,} ways")
 
-        # The newest unknown is the root, so that a long `#elif` chain grows by only one node per branch.
+        # Split on the newer of the two root unknowns, or on both if they are the same. Keeping the newest at the
+        # root means that a long `#elif` chain grows by only one node per branch.
         if isinstance(right, int) or left.rank > right.rank:
             result = self._node(left.rank, operator(left.no, right), operator(left.yes, right))
         elif left.rank < right.rank:

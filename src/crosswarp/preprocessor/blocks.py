@@ -1,5 +1,8 @@
 """Match a file's braces, and tell for each block whether its code runs on the host or on the device.
 
+Rules need this because some code is right on only one of the two sides: `__CUDA_ARCH__`, for example, is undefined in
+host code.
+
 A block is judged by its *head*: the text between the last `;`, `{` or `}` and its opening brace. The head
 `__global__ void add(float* x)` opens device code, and `void add(float* x)` opens host code. `MY_API void add()` stays
 unknown, because the macro may hide a `__device__`.
@@ -32,14 +35,15 @@ _CONTAINER = r"""(?xs)
 """
 # The head of a function, such as `static int* A::get(int i) const`.
 _FUNCTION = r"""(?xs)
-    (?P<type_and_name> [^(=]* \w [\s*&>]+ [\w:]+ \s* )
-    \( .* \) [\w\s]*
+    (?P<type_and_name> [^(=]* \w [\s*&>]+ [\w:]+ \s* )     # static int* A::get; with an `=` it would be a variable
+    \( .* \) [\w\s]*                                        # (int i) const
 """
 # The start of a lambda, such as `[&](` or `[=] mutable`.
 _LAMBDA = r"\[[^\[\]]*\]\s*[\w(]"
 # The attributes for device code, and the usual macros for them, such as `C10_HOST_DEVICE`.
 _ON_DEVICE = r"__device__|__global__|DEVICE|GPU_LAMBDA"
-# A word that may hide a `__device__` (`MY_API`, `_inline`), or that lets the device call a function without one.
+# A word that may be a macro for `__device__`: three or more capitals (`MY_API`), or a leading underscore (`_inline`,
+# but not `__host__`). Also `constexpr`, because device code may call such a function without any attribute.
 _MAY_BE_ON_DEVICE = r"\b(?:[A-Z_][A-Z0-9_]{2,}|_(?!_host__)\w+|constexpr)\b"
 # Innermost angle brackets, as in `template <class T>`, or a label such as `public:`.
 _TEMPLATE_OR_ACCESS = r"(?:template\s*)?<[^<>]*>|\b(?:public|private|protected)\s*:"
@@ -80,6 +84,7 @@ class Blocks:
         self._offsets = [0]
         self._innermost = [_TOP_LEVEL]
 
+        # Walk the braces and the directives together, in the file's order.
         events = [(brace.start(), brace[0]) for brace in re.finditer("[{}]", text)]
         events += [(directive.start, directive.keyword) for directive in directives]
 
@@ -123,6 +128,7 @@ def _head_before(text: str, brace_offset: int) -> str:
 
 
 def _open_block(outer: Block, brace_offset: int, head: str) -> Block:
+    """Make the block that a `{` opens inside `outer`. It starts a function unless it is in one, or is a container."""
     if outer.function is not None:
         return Block(brace_offset, _side_within_function(outer.side, head), outer.function)
     side = _side_outside_functions(head)
@@ -132,6 +138,7 @@ def _open_block(outer: Block, brace_offset: int, head: str) -> Block:
 
 
 def _side_within_function(outer: ExecutionSpace, head: str) -> ExecutionSpace:
+    """Judge a block inside a function, such as a loop or a lambda. Most run where the function does."""
     if re.search(_ON_DEVICE, head):
         return ExecutionSpace.DEVICE
     # A host function may pass a lambda to a kernel, so the lambda may run on either side.
@@ -141,12 +148,13 @@ def _side_within_function(outer: ExecutionSpace, head: str) -> ExecutionSpace:
 
 
 def _side_outside_functions(head: str) -> ExecutionSpace:
+    """Judge a block outside all functions: a namespace or class is OUTSIDE, and a plain function is HOST."""
     if re.search(_ON_DEVICE, head):
         return ExecutionSpace.DEVICE
 
     # Each round removes one level of angle brackets, so that `template <class T>` is not taken for a class.
     levels = min(head.count("<"), _DEEPEST_TEMPLATE)
-    for _ in range(levels + 1):
+    for _ in range(levels + 1):  # + 1, so that `public:` is removed even if there are no brackets
         head = re.sub(_TEMPLATE_OR_ACCESS, " ", head)
 
     if re.fullmatch(_CONTAINER, head):

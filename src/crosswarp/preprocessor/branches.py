@@ -1,7 +1,13 @@
 """Tell where each branch of one file is compiled, in every configuration at once.
 
-A branch is *tested* where its parent is compiled and no earlier branch of its chain held. It is *taken* where it is
-tested and its own condition holds.
+A branch is *tested* where the preprocessor reaches its condition, and *taken* where that condition also holds. "Where"
+means "in which configurations", and a `Truth` is such a set.
+
+    #if A       tested: wherever the enclosing branch is taken     taken: tested & A
+    #elif B     tested: as above, & ~A                             taken: tested & B
+    #else       tested: as above, & ~B                             taken: tested
+
+The code is re-entrant: a condition may use a macro from a header, whose own conditions may lead back to this file.
 """
 
 from crosswarp.errors import BadInput
@@ -65,7 +71,8 @@ class Branches:
         return self._conditions.setdefault(branch, term)
 
     def is_include_guard(self, branch: Branch) -> bool:
-        """Tell whether a branch is the file's include guard. A test of a toolchain macro is never one."""
+        """Tell whether a branch is the file's include guard. `#ifndef CUDA_VERSION` isn't, even if it looks like
+        one."""
         # The first test is only a shortcut: it avoids computing `include_guard` for most branches.
         if branch.chain is not self.source.chains[0] or branch is not self.source.include_guard:
             return False
@@ -80,11 +87,12 @@ class Branches:
         tested_by_index = self._tested[chain]  # one entry for each of the chain's branches so far
         while len(tested_by_index) <= branch.index:
             index = len(tested_by_index)
-            remaining = tested_by_index[index - 1]
-            if remaining:
-                remaining &= ~self.condition(chain.branches[index - 1]).truth
+            # A branch is tested where the previous one was tested and its condition was false.
+            where_tested = tested_by_index[index - 1]
+            if where_tested:  # don't evaluate a condition that is never reached
+                where_tested &= ~self.condition(chain.branches[index - 1]).truth
             # Set or append, because `condition` may have re-entered this method and added the entry already.
-            tested_by_index[index : index + 1] = [remaining]
+            tested_by_index[index : index + 1] = [where_tested]
         return tested_by_index[branch.index]
 
     def taken(self, branch: Branch | None) -> Truth:

@@ -1,4 +1,11 @@
-"""Read the C++ between a file's directives, as far as that works without a compiler: brackets, calls and functions."""
+"""Read the C++ between a file's directives, as far as that works without a compiler: brackets, calls and functions.
+
+The rules search the code with regexes, and must not match inside comments or strings. So `Code.text` has spaces in
+their place, which keeps every offset valid for the original file:
+
+    log("warpSize", x); // warpSize
+    log(          , x);
+"""
 
 import re
 from bisect import bisect_right
@@ -40,7 +47,10 @@ class Code:
         return None
 
     def split(self, start: int, end: int, separator: str) -> list[tuple[int, int]]:
-        """Split a range of the text at the regex `separator`, outside brackets. Return each part's start and end."""
+        """Split a range of the text at the regex `separator`, outside brackets. Return each part's start and end.
+
+        At commas, `a, f(b, c)` splits into `a` and ` f(b, c)`.
+        """
         parts = []
         part_start = start
         depth = 0
@@ -50,7 +60,7 @@ class Code:
                 continue
             if match["opening"]:
                 depth += 1
-            if depth == 0:
+            if depth == 0:  # a separator outside all brackets
                 parts.append((part_start, match.start()))
                 part_start = match.end()
         parts.append((part_start, end))

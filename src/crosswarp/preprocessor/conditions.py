@@ -1,9 +1,15 @@
-"""Evaluate a condition into a tree of *terms*, each of which records the configurations where it is true.
+"""Evaluate an `#if` condition in every configuration at once, and keep the result for each of its parts.
 
-The inner terms are `&&`, `||`, `!` and brackets. The leaves are *atoms*: the operands that those join.
+To simplify a condition, guards/ must know where each part is true, not just the whole. So the result is a tree of
+*terms*. The inner terms are `&&`, `||`, `!` and brackets. The leaves are *atoms*: the operands that those join.
 
-`defined(A) && AT_LEAST(12)` is an `&&` term over two atoms. The tree follows the text as written, so that an edit can
-drop one atom and keep the other. Macros are expanded only within an atom.
+    defined(A) && AT_LEAST(12)      an `&&` term, true where both atoms are
+        defined(A)                  an atom, true where A is defined
+        AT_LEAST(12)                an atom that expands to `(CUDA_VERSION >= 12 * 1000)`, true from CUDA 12.0 on
+
+The tree follows the text as written, so that an edit can drop one atom and keep the other. Macros are expanded only
+within an atom. "Where" means "in which configurations", and a `Truth` is such a set. A test that we can't decide
+becomes an *unknown*: a Boolean variable (see bdd.py).
 """
 
 from collections.abc import Iterable, Iterator
@@ -34,7 +40,7 @@ _MAX_CASES = 128
 """If an atom's macros have more combinations of definitions than this, it becomes an unknown, to bound the time."""
 _CONNECTIVES = ("&&", "||", "!", "()")
 _NO_EXPRESSION = LOOSEST - 1
-"""The precedence of tokens that don't parse."""
+"""The precedence of tokens that don't parse. It is below every operator's, so such an atom is never split off."""
 _SWAP_SIDES = str.maketrans("<>", "><")
 """Turns a comparison operator into the one for swapped operands, such as `<=` into `>=`."""
 
@@ -59,11 +65,16 @@ class Atom:
         """The names of the macros that were expanded to evaluate it. The dict serves as an ordered set."""
         self.comparisons: list[Comparison] = []
         self.precedence = UNARY
-        """The lowest precedence of the top-level operator in any expansion. Negative if an expansion doesn't parse."""
+        """How tightly its expansion binds: that of `||` for `a || b`. The lowest, if it has several expansions."""
         self.parses = False
         """Whether at least one expansion parses as an expression."""
         self.calls_unknown = False
         """Whether it calls something that we can't expand, such as `__has_include`."""
+
+    @property
+    def may_be_invalid(self) -> bool:
+        """Whether a compiler may reject it: an expansion may not parse, or it calls what may be no macro."""
+        return self.precedence == _NO_EXPRESSION or self.calls_unknown
 
     @property
     def tested(self) -> str | None:
@@ -114,7 +125,11 @@ def connect(op: str, truths: Iterable[Truth]) -> Truth:
 
 
 class _Case:
-    """One combination of definitions for an atom's macros. A definition is chosen when expansion first meets a name."""
+    """One choice of definitions for an atom's macros.
+
+    If LEVEL is 1 on CUDA and 2 on ROCm, `LEVEL > 1` has two cases. The cases can't be listed in advance, because a
+    definition may bring in further macros. So a case is split when the expansion first meets such a name.
+    """
 
     def __init__(self, when: Truth, chosen: dict[str, Definition | None]) -> None:
         self.when = when
@@ -139,16 +154,16 @@ class Evaluator:
         self._offset = offset
 
     def term(self, tokens: Tokens) -> Term:
-        """Evaluate a condition. One that can't be split safely is a single atom."""
+        """Evaluate a condition. It becomes a single atom if it doesn't parse, or if its macros would regroup it."""
         node = parse(tokens)
         if node:
-            term = self._split(tokens, node, LOOSEST)
+            term = self._term_from_node(tokens, node, LOOSEST)
             if term:
                 return term
         atom = self._atom(tokens)
         return Term("atom", atom.truth, atom=atom, node=Node("atom", 0, len(tokens)))
 
-    def _split(self, tokens: Tokens, node: Node, outer_precedence: int) -> Term | None:
+    def _term_from_node(self, tokens: Tokens, node: Node, outer_precedence: int) -> Term | None:
         """Turn a node into a term, or into None if its macros would change the tree.
 
         After `#define EITHER a || b`, `EITHER && c` means `a || (b && c)`, so EITHER is no operand of that `&&`.
@@ -159,10 +174,11 @@ class Evaluator:
                 return None
             return Term("atom", atom.truth, atom=atom, node=node)
 
+        # Brackets are not in PRECEDENCE. They get LOOSEST, because any expression may stand inside them.
         precedence = UNARY if node.op == "!" else PRECEDENCE.get(node.op, LOOSEST)
         args = []
         for arg in node.args:
-            term = self._split(tokens, arg, precedence)
+            term = self._term_from_node(tokens, arg, precedence)
             if term is None:
                 return None
             args.append(term)
@@ -184,25 +200,25 @@ class Evaluator:
         if node and not any(map(self._state.may_expand, tokens)):
             atom.precedence = node.precedence
             atom.parses = True
-            atom.truth = self._truth(tokens, node, atom)
+            atom.truth = self._where_true(tokens, node, atom)
             return atom
 
-        pending = [_Case(ALWAYS, {})]
+        pending_cases = [_Case(ALWAYS, {})]
         for _ in range(_MAX_CASES):
-            self._add_case(atom, pending.pop(), pending)
-            if not pending:
+            self._evaluate_case(atom, pending_cases.pop(), pending_cases)
+            if not pending_cases:
                 return atom
         # There are too many cases, so give up on this atom.
         atom.truth = self._unknown(tokens)
         atom.precedence = _NO_EXPRESSION
         return atom
 
-    def _add_case(self, atom: Atom, case: _Case, pending: list[_Case]) -> None:
-        """Expand an atom in one case, and add the result to it. Further cases that turn up go on `pending`."""
+    def _evaluate_case(self, atom: Atom, case: _Case, pending_cases: list[_Case]) -> None:
+        """Expand an atom in one case, and add the result to it. Further cases that turn up go on `pending_cases`."""
 
         def resolve(name: str, called: bool) -> Definition | None:
             if name not in case.chosen:
-                pending.extend(self._choose(case, name, called))
+                pending_cases.extend(self._split_case(case, name, called))
             if case.chosen[name]:
                 atom.expanded[name] = None
             return case.chosen[name]
@@ -217,23 +233,24 @@ class Evaluator:
         if node:
             atom.precedence = min(atom.precedence, node.precedence)
             atom.parses = True
-            truth = self._truth(expansion, node, atom)
+            truth = self._where_true(expansion, node, atom)
         else:
             atom.precedence = _NO_EXPRESSION
             truth = self._unknown(atom.tokens)
         atom.truth |= case.when & truth
 
-        # If a macro may also have a definition that we can't see, the one expanded here may be just a fallback
-        # for a library's macro. Discard this case's comparisons, because they may not be what the author meant.
+        # If a macro may also have a value that we can't see, the definition expanded here may be just a fallback,
+        # as in `#ifndef X`, `#define X 0`. Discard this case's comparisons, because they may not be the real ones.
         for name, definition in case.chosen.items():
             if definition and Special.UNKNOWN in self._state.at(name, self._offset):
                 del atom.comparisons[earlier_comparison_count:]
                 break
 
-    def _choose(self, case: _Case, name: str, called: bool) -> list[_Case]:
+    def _split_case(self, case: _Case, name: str, called: bool) -> list[_Case]:
         """Narrow a case to a macro's first possible definition, and return a new case for each other one."""
         options: dict[Definition | None, Truth] = {}
         for meaning, when in self._state.at(name, self._offset, called).items():
+            # Toolchain, unknown and undefined macros have no text to expand, so they share the option None.
             definition = meaning if isinstance(meaning, Definition) else None
             options[definition] = options.get(definition, NEVER) | (when & case.when)
 
@@ -244,10 +261,10 @@ class Evaluator:
         case.chosen = cases[0].chosen
         return cases[1:]
 
-    def _truth(self, tokens: Tokens, node: Node, atom: Atom) -> Truth:
+    def _where_true(self, tokens: Tokens, node: Node, atom: Atom) -> Truth:
         """Tell where a fully expanded expression is true, and note in `atom` what it uses."""
         if node.op in _CONNECTIVES:
-            return connect(node.op, (self._truth(tokens, arg, atom) for arg in node.args))
+            return connect(node.op, (self._where_true(tokens, arg, atom) for arg in node.args))
         if node.op == "defined":
             return is_defined(self._state.at(node.word, self._offset))
 
@@ -256,7 +273,8 @@ class Evaluator:
         if prod(map(len, options.values())) > _MAX_CASES:
             return self._unknown(node_tokens)
 
-        # Do the arithmetic once for each combination of the leaves' values.
+        # Do the arithmetic once for each combination of the macros' options. `CUDA_VERSION >= 12000` may have two:
+        # the toolkit's value where the macro is defined, and 0 where it is undefined.
         truth: Truth = NEVER
         for combination in product(*options.values()):
             values = tuple(option.value for option in combination)
@@ -267,10 +285,10 @@ class Evaluator:
                 self._macros.evaluated[node_tokens, values] = result
 
             where_true: Truth = result.true
-            if result.undecided:
+            if result.undecided:  # such as `ROCM_VERSION >= 60201` under ROCm 6.2, whose patch number is open
                 where_true |= result.undecided & self._unknown(node_tokens)
             if where_true:
-                for option in combination:
+                for option in combination:  # the result counts only where the macros have these values
                     where_true &= option.when
                 truth |= where_true
         return truth
@@ -298,7 +316,9 @@ class Evaluator:
     def _comparisons(self, node: Node) -> Iterator[Comparison]:
         """Yield the comparison, if it is of a version macro with a number. `12000 < X` becomes `X > 12000`."""
         left, right = (arg.bare for arg in node.args)
-        for name, op, number in ((left, node.op, right), (right, node.op.translate(_SWAP_SIDES), left)):
+        as_written = (left, node.op, right)
+        swapped = (right, node.op.translate(_SWAP_SIDES), left)
+        for name, op, number in (as_written, swapped):
             if name.op != "name" or number.op != "literal":
                 continue
             macro = self._macros.get(name.word)
@@ -320,6 +340,7 @@ def _value(name: str, meaning: Meaning) -> Macro | Interval | None:
 
 
 def _as_values(value: Macro | Interval | None) -> Values:
+    """Turn an option's value into the table that arithmetic.py takes: each value, with its configurations."""
     if isinstance(value, Macro):
         return value.values
     return {value: ALWAYS}

@@ -1,8 +1,10 @@
 """Number every configuration, so that a set of them is one integer: a *mask*, with a bit for each.
 
+"Does any supported build compile this branch?" then takes one `&`, instead of a preprocessor run for each build.
+
 A configuration is one run of the preprocessor: a toolkit version, a *pass*, whether hipify ran, a torch version, and
-a set of ranges for library versions. A pass is the plain host compiler's, the GPU compiler's host pass, or its device
-pass for one arch.
+a set of ranges for library versions. There are three kinds of pass: *plain* (g++ compiles a `.cpp` file), *host* (nvcc
+or hipcc compiles a file's host code), and *device* (it compiles the device code for one arch).
 
 Each toolkit version gets a row of bits, one for each pass. With only two versions and two archs, lowest bit first:
 
@@ -19,11 +21,12 @@ Where hipify may run, a version has a second row for the rewritten source. All r
 repeated for each torch version, and that again for each set of library ranges.
 
 The *space* is the set of all configurations, supported or not, and a matrix only selects masks from it. So the work
-hardly grows with the matrix. And an outdated comparison, which differs on some unsupported version, can be told apart
-from one that has the same answer on every version.
+hardly grows with the matrix. Unsupported versions also show that a guard is outdated: `CUDA_VERSION >= 9000` is false
+on some old CUDA, whereas `CUDA_VERSION >= 0` never is, and so doesn't really test a version.
 
 Here a *build* is a `Support` value: the matrix's `support`, a downstream build, or what one variant builds. *Library
-ranges* are a build's `macros` setting, which gives the possible values of macros such as `CUDNN_VERSION`.
+ranges* are a build's `macros` setting, which gives the possible values of macros such as `CUDNN_VERSION`. A *span* is a
+group of versions that we treat alike, such as 6.2.0 to 6.2.99, or one arch. A *chip* is an arch without its suffix.
 """
 
 import math
@@ -92,33 +95,35 @@ class _Block:
             if toolkit:
                 toolkit_ranges.add(toolkit)
             named_archs.update(arch_range.first for arch_range in build.archs)
-        chips = vendors.all_chips(backend, named_archs)
-        chip_ranges = set(chips.values())
+        toolkits_by_chip = vendors.all_chips(backend, named_archs)  # the versions that can compile for each chip
+        chip_ranges = set(toolkits_by_chip.values())
 
-        toolkits = dict.fromkeys(axes.version_spans(facts.releases(backend), toolkit_ranges), 0)
+        mask_by_version = dict.fromkeys(axes.version_spans(facts.releases(backend), toolkit_ranges), 0)
         row_starts = 0  # a mask with the first bit of each row set
-        for version in toolkits:
-            # Many chips share a range, so each range is tested once.
+        for version in mask_by_version:
+            # Set a device bit for each chip that this version compiles for. Many chips share a range of versions, so
+            # each range is tested only once.
             matching_ranges = {versions for versions in chip_ranges if version.first in versions}
             row = (1 << _PLAIN_BIT) | (1 << _HOST_BIT)
-            for bit, versions in enumerate(chips.values(), _FIRST_DEVICE_BIT):
+            for bit, versions in enumerate(toolkits_by_chip.values(), _FIRST_DEVICE_BIT):
                 if versions in matching_ranges:
                     row |= 1 << bit
             for is_hipified in vendors.hipify_states(backend, matrix.hipify):
                 row_starts |= 1 << self.width
-                toolkits[version] |= row << self.width
+                mask_by_version[version] |= row << self.width
                 if is_hipified:
                     self.hipified |= row << self.width
-                self.width += _FIRST_DEVICE_BIT + len(chips)
+                self.width += _FIRST_DEVICE_BIT + len(toolkits_by_chip)
 
-        backend_mask = union(toolkits.values())
+        backend_mask = union(mask_by_version.values())
         self.backends[backend] = backend_mask
-        self.toolkits[backend] = toolkits
+        self.toolkits[backend] = mask_by_version
         # Shifting the rows' starts picks the same pass in every row.
         self.plain |= row_starts << _PLAIN_BIT
         self.host |= row_starts << _HOST_BIT
+        # `& backend_mask` leaves out the versions that can't compile for the chip.
         self.archs[backend] = {
-            chip: (row_starts << bit) & backend_mask for bit, chip in enumerate(chips, _FIRST_DEVICE_BIT)
+            chip: (row_starts << bit) & backend_mask for bit, chip in enumerate(toolkits_by_chip, _FIRST_DEVICE_BIT)
         }
 
 
@@ -139,7 +144,7 @@ class Space:
         torch_ranges = {build.torch for build in builds}
         if torch_ranges != {ANY} and torch():
             self._torch_spans = axes.version_spans(facts.torch_releases(), torch_ranges)
-        self._library_ranges: list[dict[str, Range]] = [{}]
+        self._library_ranges: list[dict[str, Range]] = [{}]  # the first entry restricts no library
         for build in builds:
             if build.macros not in self._library_ranges:
                 self._library_ranges.append(build.macros)
@@ -152,6 +157,7 @@ class Space:
         self.everything = union(self.backends.values())
         self.without_gpu = union(mask for backend, mask in self.backends.items() if not backend.is_gpu)
         self.hipified = self._in_every_block(block.hipified)
+        """The configurations in which torch's hipify has rewritten the file."""
         self.plain = self._in_every_block(block.plain)
         """The passes of the plain host compiler."""
         self.compiler = self.everything & ~self.plain
@@ -159,7 +165,7 @@ class Space:
         self.host = self._in_every_block(block.host)
         self.device = self.compiler & ~self.host
 
-        self.torch = Axis("torch", dict.fromkeys(self._torch_spans, 0))
+        self.torch = Axis("torch", dict.fromkeys(self._torch_spans, 0))  # `_assign_blocks` fills in the masks
         self.libraries: list[tuple[dict[str, Range], int]] = []
         """Each set of ranges for `support.macros`, with its configurations."""
         self._assign_blocks()
@@ -202,7 +208,7 @@ class Space:
                 build_mask |= self._version_mask(self.toolkits[backend], toolkit) & self._arch_mask(backend, build)
             else:
                 build_mask |= backend_mask
-        if len(self._torch_spans) > 1:
+        if len(self._torch_spans) > 1:  # otherwise torch versions are not told apart
             build_mask &= self._version_mask(self.torch, build.torch)
         _, library_mask = self.libraries[self._library_ranges.index(build.macros)]
         return build_mask & library_mask
@@ -240,13 +246,14 @@ class Space:
         """The mask of each supported toolkit, by a name such as `cpu`, `cuda12.4`, or `cuda13.3+` for future ones."""
         found = {backend.name: mask for backend, mask in self.backends.items() if not backend.is_gpu}
         for gpu in gpu_backends():
-            unknown_name = None  # consecutive unknown versions share the name of the first
+            # Consecutive versions that toolchains.toml doesn't list all go under the first one's name, with a `+`.
+            unknown_name = None
             for span, mask in self.toolkits[gpu].steps.items():
                 if not mask & self.supported:
                     continue
                 if span.known:
                     unknown_name = None
-                    name = f"{gpu}{Version(span.first[:2])}"
+                    name = f"{gpu}{Version(span.first[:2])}"  # major and minor only
                 else:
                     unknown_name = unknown_name or f"{gpu}{span.name}+"
                     name = unknown_name

@@ -9,10 +9,10 @@ from crosswarp.preprocessor.meanings import Site
 
 
 class Doubt(msgspec.Struct, frozen=True):
-    """One piece of evidence, and what it would change. An edit is withheld unless it is correct either way."""
+    """One piece of evidence, and what it would change. An edit must be correct whether or not the doubt is true."""
 
     reason: str
-    """Completes "the guard is dead, but ..."."""
+    """The evidence in words. The finding says why the guard is dead, then "but", and then this text."""
     sites: tuple[tuple[str, Site], ...] = ()
     """Extra definitions that may be in effect, as pairs of a macro's name and its `#define` or `#undef`."""
     any_compiler: bool = False

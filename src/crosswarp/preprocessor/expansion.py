@@ -3,7 +3,8 @@
 Given `#define AT_LEAST(major) (CUDA_VERSION >= major * 1000)`, `AT_LEAST(12)` becomes `(CUDA_VERSION >= 12 * 1000)`.
 
 A macro is not expanded within its own expansion. To ensure that, each token carries a *hide set*: the macros whose
-expansion made it. This is Prosser's algorithm.
+expansion made it. After `#define A (A + 1)`, the `A` in the body has A in its hide set, and stays as it is. This is
+Prosser's algorithm, on which the standard's wording is based.
 """
 
 import re
@@ -69,7 +70,7 @@ class _Expander:
 
     def __init__(self, resolve: Resolver) -> None:
         self.resolve = resolve
-        self.budget = limits.TOKENS
+        self.tokens_left = limits.TOKENS
 
     def expand(self, tokens: list[_Token], depth: int) -> list[_Token]:
         """Expand the macros in `tokens`. `depth` is 0 for the condition itself, and higher for a macro's argument."""
@@ -92,6 +93,7 @@ class _Expander:
             definition = None
             if is_name(name) and name not in token.hide_set:
                 definition = self.resolve(name, is_call)
+            # A macro with parameters is expanded only if `(` follows its name.
             if definition is None or (definition.parameters is not None and not is_call):
                 output.append(token)
                 continue
@@ -107,19 +109,24 @@ class _Expander:
         if definition.parameters is not None:
             given_arguments, closing_bracket = _take_arguments(definition, pending)
             arguments = _match_parameters(definition, given_arguments)
-            # Prosser's rule: a macro stays hidden only if its expansion produced both the name and the `)`.
+            # A call that starts in a macro's expansion but ends after it is no longer inside that macro. So keep only
+            # the macros that produced both the name and the `)`.
             hide_set &= closing_bracket.hide_set
         hide_set |= {macro.text}
 
         body = self.substitute(definition, arguments, depth)
-        self.budget -= len(body) + 1  # + 1, so that empty expansions use up the budget too
-        if self.budget < 0 or max(depth, len(hide_set)) > limits.NESTING:
+        self.tokens_left -= len(body) + 1  # + 1, so that empty expansions use up the budget too
+        # `depth` counts calls within arguments, and the hide set counts macros within macros.
+        if self.tokens_left < 0 or max(depth, len(hide_set)) > limits.NESTING:
             limit = f"{limits.TOKENS:,} tokens or {limits.NESTING} levels"
             raise BadInput(f"{macro.text} expands without end here, or past {limit}")
         return [_Token(token.text, token.hide_set | hide_set) for token in body]
 
     def substitute(self, definition: Definition, arguments: _Arguments, depth: int) -> list[_Token]:
-        """Put the arguments into a macro's body, and join the tokens around each `##`."""
+        """Put the arguments into a macro's body, and join the tokens around each `##`.
+
+        Given `#define SM(n) sm_ ## n`, `SM(90)` becomes the one token `sm_90`.
+        """
         body = definition.body
         # The `#` operator makes a string, which is invalid in a condition. `__VA_OPT__` is not implemented.
         makes_string = bool(arguments) and "#" in body
@@ -137,7 +144,7 @@ class _Expander:
             if text not in arguments:
                 tokens = [_Token(text)]
             elif follows_paste or precedes_paste:
-                tokens = arguments[text]  # pasted as written
+                tokens = arguments[text]  # an operand of `##` is not expanded first
             else:
                 tokens = self.expand(arguments[text], depth + 1)
 
@@ -170,8 +177,9 @@ def _take_arguments(definition: Definition, pending: list[_Token]) -> tuple[list
 
 
 def _match_parameters(definition: Definition, given: list[list[_Token]]) -> _Arguments:
+    """Map each parameter's name to its argument. Raise NotAnExpression if their numbers differ."""
     parameters = definition.parameters or ()
-    if not parameters and given == [[]]:  # `F()`
+    if not parameters and given == [[]]:  # `F()` has no arguments here, rather than one empty argument
         return {}
     if definition.variadic and len(given) == len(parameters) - 1:  # the variadic arguments were left out
         given = [*given, []]

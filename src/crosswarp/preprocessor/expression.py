@@ -16,16 +16,16 @@ Tokens = tuple[str, ...]
 _END = ""
 """The sentinel that the parser puts after the last token."""
 
-# Group 1 is a token. It is empty for space and comments.
+# Group 1 is a token. It is empty for space and comments. `\x80-\xff` are the bytes of UTF-8 letters in a name.
 _TOKEN = re.compile(
     r"""
-      \s++ | /\*.*?\*/ | //.*
+      \s++ | /\*.*?\*/ | //.*                                           # space or a comment
     | (
           (?:u8|[uUL])? (?: '(?>[^'\\]|\\.)*+' | "(?>[^"\\]|\\.)*+" )   # a literal: 'a', L"text"
         | \.?\d (?>[eEpP][+-]|'?\w|\.)*+                                # a number: 12, 0x1Fu, 1'000, 1.5e+3
         | [\w$\x80-\xff]++                                              # a name
         | && | \|\| | << | >> | [<>=!]= | \#\# | \.\.\.                 # an operator of several characters
-        | .
+        | .                                                             # any other character: + ( ,
       )
     """,
     re.ASCII | re.DOTALL | re.VERBOSE,
@@ -34,8 +34,8 @@ _TOKEN = re.compile(
 # A 64-bit number has at most 20 decimal digits.
 _INTEGER = re.compile(
     r"""
-    (?P<digits> 0x[0-9a-f]+ | 0b[01]+ | 0[0-7]* | [1-9][0-9]{0,19} )
-    (?P<suffix> u(?:ll?|z)? | (?:ll?|z)u? )?
+    (?P<digits> 0x[0-9a-f]+ | 0b[01]+ | 0[0-7]* | [1-9][0-9]{0,19} )     # 0x1f, 0b101, 017, 12
+    (?P<suffix> u(?:ll?|z)? | (?:ll?|z)u? )?                             # u, ull, uz; l, llu, z
     """,
     re.VERBOSE,
 )
@@ -64,6 +64,7 @@ def _rank_operators() -> dict[str, int]:
 PRECEDENCE = _rank_operators()
 """How tightly each binary operator binds. A higher number binds tighter."""
 LOOSEST = 0
+"""The precedence of `,`. As a minimum precedence, it allows every operator."""
 UNARY = max(PRECEDENCE.values()) + 1
 """The precedence of a single operand, such as `!x` or `(x + 1)`, which binds tighter than any binary operator."""
 COMPARISONS = frozenset(("==", "!=", "<", ">", "<=", ">="))
@@ -160,7 +161,7 @@ def integer(token: str) -> IntegerLiteral | None:
         return None
     digits = match["digits"]
     if digits.startswith("0") and digits.isdigit():
-        value = int(digits, 8)
+        value = int(digits, 8)  # in C, a leading zero means octal
     else:
         value = int(digits, 0)  # Python reads `0x` and `0b` as C does
     if value >= 2**64:
@@ -186,13 +187,17 @@ def parse(tokens: Tokens) -> Node | None:
         node = _Parser(tokens).expression(LOOSEST, depth=0)
     except NotAnExpression:
         return None
-    if node.end != len(tokens):
+    if node.end != len(tokens):  # tokens are left over, as in `1 2`
         return None
     return node
 
 
 class _Parser:
-    """A parser by precedence climbing. Its methods raise NotAnExpression."""
+    """A recursive parser that uses precedence climbing. Its methods raise NotAnExpression.
+
+    In `a + b * c`, the right side of `+` is read with a minimum precedence above that of `+`, so it takes all of `b *
+    c`.
+    """
 
     def __init__(self, tokens: Tokens) -> None:
         self.tokens = (*tokens, _END)
@@ -223,9 +228,11 @@ class _Parser:
             if op == "?":
                 if_true = self.expression(LOOSEST, depth + 1)
                 self.expect(":")
-                args = [left, if_true, self.expression(level, depth + 1)]
+                if_false = self.expression(level, depth + 1)  # not `level + 1`, because `?:` groups to the right
+                args = [left, if_true, if_false]
             else:
                 args = [left, self.expression(level + 1, depth)]
+                # `a && b && c` becomes one node with three operands.
                 while op in ("&&", "||") and self.peek() == op:
                     self.take()
                     args.append(self.expression(level + 1, depth))

@@ -1,5 +1,9 @@
 """Tell which of the project's files an `#include` means, without knowing the build's include path.
 
+`#include "util.h"` certainly means a util.h beside the including file. If there is none, it may mean any util.h of the
+project, or a library's. We need both answers: only a certain include proves that a macro is defined, but any possible
+one may redefine it.
+
 Files and includes form a graph. Its *nodes* are the project's paths, the toolkits' headers written as `<cuda.h>`, and
 UNRESOLVED for any other header. A set of nodes is a bitset (an int), unrelated to configuration masks.
 
@@ -42,6 +46,7 @@ class Includes:
         """Headers from outside the project that define no version macro but their own."""
         self._targets: dict[tuple[str, str], Target] = {}
         self._bit_numbers: dict[str, int] = {}
+        """Each node's position in a bitset, assigned on first use."""
         self._reached: dict[str, int] = {}
         """For each node, the bitset of itself and all that it may include."""
 
@@ -66,11 +71,13 @@ class Includes:
         return self._targets[key]
 
     def _search(self, folder: str, name: str, *, quoted: bool) -> Target:
-        if quoted:
+        """Resolve the include of `name`, such as `lib/a.h`, from a file in `folder`."""
+        if quoted:  # compilers look beside the including file first
             relative_path = posixpath.normpath(posixpath.join(folder, name))
             if relative_path in self._index.lines:
                 return Target((relative_path,), sure=relative_path)
 
+        # The project's files that some `-I` flag could select: `src/lib/a.h` for `lib/a.h`, but not `mylib/a.h`.
         same_name_paths = self.by_name.get(name.rpartition("/")[2], ())
         matches = tuple(path for path in same_name_paths if f"/{path}".endswith(f"/{name}"))
         if name in self._toolkit_headers:
@@ -80,7 +87,7 @@ class Includes:
             return Target(())
 
         if len(matches) == 1:
-            # A bare name such as "util.h" may also be another library's header. Trust the match only if it is in
+            # "lib/util.h" is specific enough. A bare "util.h" may be another library's header, so trust it only in
             # a likely include folder: one named `include`, or a parent folder of the including file.
             include_folder = matches[0].removesuffix(name)
             is_above_includer = quoted and f"{folder}/".startswith(include_folder)
@@ -90,7 +97,8 @@ class Includes:
 
     def _toolkit_target(self, name: str, matches: tuple[str, ...]) -> Target:
         """Resolve the name of a toolkit header. `matches` are the project's files of the same name."""
-        # A project's own cuda.h may shadow the toolkit's, unless it is included with its folder, like torch/cuda.h.
+        # A project's own cuda.h may shadow the toolkit's. But if the project includes that file as torch/cuda.h, its
+        # folder is evidently not on the include path, so a bare `cuda.h` doesn't find it.
         shadowing_paths = [path for path in matches if "/" in name or not self._is_named_with_folder(path)]
         node = header_node(name)
         if shadowing_paths:
@@ -138,7 +146,8 @@ class Includes:
                 stack.append((node, True))
                 stack += [(child, False) for child in children[node] if child not in reached]
 
-        # Propagate to a fixed point. Children come first, so only include cycles need more than one round.
+        # Add each node's children's bitsets to its own, until nothing changes. Children come first, so the first
+        # round does all the work unless there is an include cycle.
         changed = True
         while changed:
             changed = False

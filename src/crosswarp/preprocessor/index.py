@@ -1,10 +1,13 @@
 """Scan every file with regexes, to find the few files that need the slower, exact lexer.
 
+It answers questions such as "which files may define MY_FLAG?" (`definers`) and "may a condition in this file depend on
+CUDA_VERSION?" (`needs_lexing`).
+
 The index keeps each line from its `#` on, and searches those bytes with regexes. It knows nothing of strings and little
 of comments, so false positives are allowed, but it must never miss a directive. In a large tree, this module takes
 most of the time, so it is written for speed: `*+`, `++` and `(?>...)` are the regex forms that never backtrack.
 
-A *computed* include is `#include MACRO`. A *splice* is a backslash that joins two lines.
+A *splice* is a backslash that joins two lines.
 """
 
 import os
@@ -18,25 +21,28 @@ from crosswarp.errors import BadInput
 from crosswarp.preprocessor.toolchain_macros import GFX
 from crosswarp.sources.files import C_FAMILY
 
-# The rest of a line, and each further line that a backslash joins to it.
+# The rest of a line, and each further line that a backslash joins to it. The three lookbehinds allow the backslash to
+# stand right before the newline, before a carriage return, or before one space.
 _REST_OF_LINE = rb"[^\n]*+(?>(?:(?<=\\)|(?<=\\\r)|(?<=\\ ))\n[^\n]*+)*+"
 # A block comment. Its length is limited so that an unclosed `/*` doesn't scan the rest of the text.
 _COMMENT = rb"/\*(?s:.{0,4096}?)\*/"
 # A `#`, with the space, comments and splices before its keyword.
 _HASH = rb"#(?>[ \t]++|" + _COMMENT + rb"|\\\r?\n)*+"
 
-# A line from its `#` on. A comment before the macro's name may span lines.
+# A line from its `#` on. In `#define /* note */ X`, the comment may span lines, so it is matched first.
 _LINE = re.compile(rb"#(?>[ \ta-z]*+" + _COMMENT + rb")*+" + _REST_OF_LINE)
 _BODY = re.compile(_REST_OF_LINE)
 # `#define X`, `#undef X` or `#pragma pop_macro("X")`. The group is X.
 _DEFINE = re.compile(_HASH + rb"(?:define|undef|pragma[ \t]+pop_macro)(?>" + _COMMENT + rb"|\W)++(\w++)")
 # A whole `#if` or `#elif`, in any of their forms.
 _CONDITION = re.compile(_HASH + rb"(?:el)?if" + _REST_OF_LINE)
-# Any directive of a chain. The first group is filled for an `#if`, the second for an `#endif`.
+# `#if`, `#else`, `#elif` or `#endif`. Group 1 is filled for `#if`, and group 2 for `#endif`. The captured
+# letters themselves don't matter.
 _NESTING = re.compile(rb"#[ \t]*+(?:(i)f|e(?:l(?:se|if)|(n)dif))")
 # An include. The group is `<a.h` or `"a.h`, or empty for `#include MACRO`.
 _INCLUDE = re.compile(_HASH + rb'(?:include(?:_next)?|import)\b[ \t]*+([<"][^>"\n]++)?')
-# The name in `#include "ops.def"`. Common header suffixes and standard headers are skipped, only for speed.
+# The name in `#include "ops.def"` or `<ops.def>`. Only for speed, the lookahead skips standard headers such as
+# `<vector>`, and the lookbehinds skip `.h`, `.hpp` and `.cuh` files, which are read anyway.
 _UNUSUAL_INCLUDE = re.compile(rb'include[ \t]*+(?:"|<(?!\w++>))([^">\n]++)(?<!\.h)(?<!\.hpp)(?<!\.cuh)')
 # The file's name in `#define HEADER "a/b.h"`.
 _FILE_NAME_MACRO = re.compile(rb'define[ \t]++\w++[ \t]++["<]([\w./+-]+\.\w+)[">]')
@@ -62,7 +68,7 @@ def hash_lines(data: bytes) -> bytes:
 
 
 def spelled_includes(lines: bytes) -> list[str]:
-    """List the distinct includes, each with its opening quote or bracket. A computed one is empty."""
+    """List the distinct includes as `<cuda.h` or `"util.h`. For `#include MACRO`, the entry is empty."""
     return [os.fsdecode(spelling) for spelling in dict.fromkeys(_INCLUDE.findall(lines))]
 
 
@@ -75,7 +81,10 @@ class Index:
     """The directives of all of a project's C-family files."""
 
     def __init__(self, paths: Sequence[str], read: Callable[[str], bytes], selected: Container[str]) -> None:
-        """Read the C-family files among `paths`, and any other that one of those may include, such as an `ops.def`."""
+        """Read the C-family files among `paths`, and any other that one of those may include, such as an `ops.def`.
+
+        `selected` has the paths that the user wants findings for.
+        """
         self.lines: dict[str, bytes] = {}
         """The `hash_lines` of each file."""
         self.naming_versions: set[str] = set()
@@ -89,7 +98,7 @@ class Index:
         self.all_lines = b"".join(self.lines.values())
         """The lines of all files in one piece, so that one search covers the project."""
         self._paths = list(self.lines)
-        self._file_ends = list(accumulate(map(len, self.lines.values())))
+        self._file_ends = list(accumulate(map(len, self.lines.values())))  # as offsets in `all_lines`
         # For each macro, the offsets in `all_lines` just after its name in a `#define` or `#undef`.
         self._define_offsets: dict[bytes, list[int]] = {}
         for match in _DEFINE.finditer(self.all_lines):
@@ -149,7 +158,7 @@ class Index:
     # Includes
 
     def includes(self, path: str) -> list[bytes]:
-        """List a file's includes, each with its opening quote or bracket. A computed one is empty."""
+        """List a file's includes as `<cuda.h` or `"util.h`. For `#include MACRO`, the entry is empty."""
         return _INCLUDE.findall(self.lines.get(path, b""))
 
     def is_included(self, path: str) -> bool:
@@ -169,7 +178,7 @@ class Index:
 
     @cached_property
     def quoted_in_macros(self) -> list[str]:
-        """The file names in macros such as `#define HEADER "a/b.h"`, which a computed include may use."""
+        """The file names in macros such as `#define HEADER "a/b.h"`, which an `#include HEADER` may use."""
         return sorted({os.fsdecode(name) for name in _FILE_NAME_MACRO.findall(self.all_lines)})
 
     # Definitions
@@ -192,8 +201,11 @@ class Index:
             self._bodies[name] = _words(b" ".join(body[0] for body in bodies if body))
         return self._bodies[name]
 
-    def _expansions(self, words: set[bytes]) -> Iterator[set[bytes]]:
-        """Yield these words, then the new ones that they may expand to, and so on."""
+    def _expansion_levels(self, words: set[bytes]) -> Iterator[set[bytes]]:
+        """Yield these words, then the new ones that they may expand to, and so on.
+
+        Given `#define A B` and `#define B CUDA_VERSION`, {A} yields {A}, then {B}, then {CUDA_VERSION}.
+        """
         seen = set(words)
         while words:
             yield words
@@ -203,9 +215,9 @@ class Index:
             words = in_bodies - seen
             seen |= words
 
-    def leads_to(self, words: set[bytes], targets: frozenset[bytes]) -> bool:
+    def may_expand_to(self, words: set[bytes], targets: frozenset[bytes]) -> bool:
         """Tell whether one of these words is in `targets` or is an AMD chip's macro, or may expand to such a word."""
-        for level in self._expansions(words):
+        for level in self._expansion_levels(words):
             if not targets.isdisjoint(level) or _GFX.search(b" ".join(level)):
                 return True
         return False
@@ -219,39 +231,39 @@ class Index:
 
     @cached_property
     def _tested_through_macros(self) -> set[bytes]:
-        return set().union(*self._expansions(self.tested))
+        return set().union(*self._expansion_levels(self.tested))
 
     def may_test(self, name: str) -> bool:
         """Tell whether any condition may depend on a macro."""
         return name.encode("latin-1") in self._tested_through_macros
 
-    def tests_any(self, prefix: bytes) -> bool:
+    def may_test_prefix(self, prefix: bytes) -> bool:
         """Tell whether any condition may depend on a macro whose name has this prefix."""
         if prefix not in self.all_lines:
             return False
-        for level in self._expansions(self.tested):
+        for level in self._expansion_levels(self.tested):
             if any(word.startswith(prefix) for word in level):
                 return True
         return False
 
-    def counts_in_conditions(self, path: str) -> bool:
+    def conditions_may_use_counter(self, path: str) -> bool:
         """Tell whether one of a file's conditions may advance `__COUNTER__`."""
         words = _words(_conditions(self.lines.get(path, b"")))
-        return any(b"__COUNTER__" in level for level in self._expansions(words))
+        return any(b"__COUNTER__" in level for level in self._expansion_levels(words))
 
-    def deserves_lexing(self, path: str, targets: frozenset[bytes]) -> bool:
+    def needs_lexing(self, path: str, targets: frozenset[bytes]) -> bool:
         """Tell whether a file's conditions may depend on one of these macros, or its nesting looks broken."""
         lines = self.lines[path]
         nesting = _NESTING.findall(lines)
         if not nesting:
             return False
         if not _is_balanced(nesting):
-            return True
+            return True  # the lexer can tell whether the file is really malformed, and report the line
         conditions = _conditions(lines)
         # A multi-line comment hides the rest of the condition from the regexes, so only the lexer can tell.
         if conditions.count(b"/*") != conditions.count(b"*/"):
             return True
-        return self.leads_to(_words(conditions), targets)
+        return self.may_expand_to(_words(conditions), targets)
 
 
 def _words(text: bytes) -> set[bytes]:
@@ -268,7 +280,7 @@ def _is_balanced(nesting: list[tuple[bytes, bytes]]) -> bool:
     for is_if, is_endif in nesting:
         if is_if:
             depth += 1
-        elif depth == 0:
+        elif depth == 0:  # an `#else`, `#elif` or `#endif` outside any `#if`
             return False
         elif is_endif:
             depth -= 1

@@ -1,5 +1,8 @@
 """Find a file's directives as the preprocessor does: not in comments or literals, and across line splices.
 
+For `/* note */ #if A`, `directives` yields a `Directive` with the keyword `if`. For an `#if` inside a comment or a raw
+string, it yields nothing, where a search of each line would go wrong.
+
 A *splice* is a backslash at the end of a line. It joins two lines anywhere, even between the `/` and `*` of a comment.
 
 Text is decoded as Latin-1, so that an offset into the text is also an offset into the file's bytes. For speed, long
@@ -18,13 +21,15 @@ SPLICE = r"\\[ \t]*+\r?\n"
 """Matches a backslash that ends a line. gcc and clang allow space after it."""
 _SPLICES = rf"(?>{SPLICE})*+"
 
-# `/* text */` and `// text`, each with splices anywhere.
+# `/* text */`. The text is made of characters other than `*`, and of any `*` that no `/` follows.
 _BLOCK_COMMENT = rf"/{_SPLICES}\*(?>[^*]++|\*(?!{_SPLICES}/))*+\*{_SPLICES}/"
+# `// text`, up to the first newline that is not part of a splice.
 _LINE_COMMENT = rf"/{_SPLICES}/(?>[^\n\\]++|{SPLICE}|\\)*+"
 COMMENT = rf"{_BLOCK_COMMENT}|{_LINE_COMMENT}"
 """Matches a comment of either kind."""
 
-# `"a \" b"` and `'a'`. A quote that is never closed runs to the end of its line, as in gcc and clang.
+# `"a \" b"` and `'a'`, made of plain characters, splices, and escapes such as `\"`.
+# A quote that is never closed runs to the end of its line, as in gcc and clang.
 _STRING = rf'"(?>[^"\\\n]++|{SPLICE}|\\{_SPLICES}[^\n]?)*+"?'
 _CHARACTER = _STRING.replace('"', "'")
 
@@ -34,7 +39,7 @@ _HASH = "(?:#|%:)"  # `%:` is the digraph for `#`
 
 # One piece of a line that can be skipped. Nothing matches at a line's end, at an unclosed comment, or at a quote that
 # may be a raw string or a digit separator. `_skip` handles those cases in Python.
-_STEP = "|".join(
+_SKIPPABLE = "|".join(
     [
         r"""[^"'/\\\n]++""",  # ordinary text
         COMMENT,
@@ -42,10 +47,11 @@ _STEP = "|".join(
         rf"(?<!R){_STRING}",  # not after an R, where it may be a raw string
         rf"(?<![\w.]){_CHARACTER}",  # not after a word or number, where it may be a separator, as in 1'000
         SPLICE,
-        r"\\",
+        r"\\",  # a backslash that is no splice
     ]
 )
-# A line break that no directive follows. The first alternative is only a fast path for ordinary lines.
+# A line break that no directive follows. The first alternative is only a fast path: a line can't be a directive unless
+# it starts with `#`, `%:`, a comment or a splice.
 _BREAK_BEFORE_CODE = rf"\n(?![ \t\f\v]*+[#%/\\])|\n(?!{_GAP}{_HASH})"
 # A directive's keyword, which may have splices inside it.
 _KEYWORD = rf"(?>\w++|{SPLICE}(?=\w))*+"
@@ -53,17 +59,19 @@ _HEADER_NAME = r"<[^>\n]*+>"
 
 # Whole patterns
 
-_TO_LINE_END = re.compile(rf"(?>{_STEP})*+", re.ASCII)
-_TO_NEXT_DIRECTIVE = re.compile(rf"(?>{_BREAK_BEFORE_CODE}|{_STEP})*+", re.ASCII)
+# These two skip the rest of one line, and all lines up to the next directive. `_skip` runs them.
+_TO_LINE_END = re.compile(rf"(?>{_SKIPPABLE})*+", re.ASCII)
+_TO_NEXT_DIRECTIVE = re.compile(rf"(?>{_BREAK_BEFORE_CODE}|{_SKIPPABLE})*+", re.ASCII)
 # The start of a directive: `# define NAME`, or `#include <a//b.h>`, in which `//` opens no comment.
 _HEAD = re.compile(
     rf"{_GAP}{_HASH}{_GAP}(?P<keyword>{_KEYWORD})(?:{_GAP}(?:{_HEADER_NAME}|(?P<name>\w++)))?",
     re.ASCII,
 )
-# The `"tag(` of a raw string such as `R"tag(text)tag"`. The prefix is R, uR, UR, LR or u8R, as a whole word.
+# The `"tag(` of a raw string such as `R"tag(text)tag"`. The prefix is R, uR, UR, LR or u8R, as a whole word: the
+# lookbehinds are for R, R at the start of the file, the three two-letter prefixes, and u8R.
 # The C++ standard limits the tag to 16 characters.
 _RAW_OPENING = re.compile(r'(?:(?<=\WR)|(?<=^R)|(?<=\W[uUL]R)|(?<=\Wu8R))"(?P<tag>[^\s()\\]{0,16})\(', re.ASCII)
-# A number at the end of the text, such as `0x1'f`.
+# A number at the end of the text, such as `0x1'f` or `.5`. The lookbehind rules out the digits of a name, as in `u8`.
 _ENDS_IN_NUMBER = re.compile(r"(?<![\w.])\.?\d[\w.']*$", re.ASCII)
 _LONGEST_NUMBER = 200  # how many characters to look back from a quote for the start of a number
 _LONE_CARRIAGE_RETURN = r"\r(?!\n)"
@@ -89,7 +97,7 @@ class Directive:
         self.name: str = head["name"] or ""
         """The word after the keyword, such as the macro of a `#define`, `#undef` or `#ifdef`. Empty if none."""
 
-        # A splice may have cut the name in two.
+        # If a backslash follows the name, a splice may have cut it in two. Join the lines and read the name again.
         if self.name and head.string.startswith("\\", head.end()):
             from_name = unsplice(head.string[head.start("name") : stop])
             self.name = re.split(r"\W", from_name, maxsplit=1)[0]
@@ -138,12 +146,13 @@ def directives(text: str) -> Iterator[Directive]:
                 stop -= 1
             yield Directive(head, stop, end=min(newline + 1, len(text)), line=line)
             position = newline
-        position = _skip(_TO_NEXT_DIRECTIVE, text, position) + 1
+        position = _skip(_TO_NEXT_DIRECTIVE, text, position) + 1  # + 1 steps over the newline
 
 
 def pieces(text: str, start: int, end: int) -> Iterator[tuple[str, int, int]]:
     """Yield the kind, start and end of each `comment`, `literal` and line `break` between two offsets.
 
+    In `f("a"); // b`, the pieces are the literal `"a"` and the comment `// b`.
     A line break within a comment, a literal or a splice is not a `break`.
     """
     pattern = _piece_pattern()
@@ -163,14 +172,14 @@ def pieces(text: str, start: int, end: int) -> Iterator[tuple[str, int, int]]:
 
 
 def _skip(pattern: re.Pattern[str], text: str, position: int) -> int:
-    """Skip text with a regex made of `_STEP`s. Return the offset of the newline where it stops, or of the end."""
+    """Skip text with a regex made of `_SKIPPABLE`s. Return the offset of the newline where it stops, or of the end."""
     while True:
         match = pattern.match(text, position)
         assert match  # the pattern matches the empty text too
         position = match.end()
         if position == len(text) or text[position] == "\n":
             return position
-        # `_STEP` stops within a line only at an unclosed comment or at a quote.
+        # `_SKIPPABLE` stops within a line only at an unclosed comment or at a quote.
         if text[position] == "/":
             raise BadInput("this comment is never closed", _line_at(text, position))
         position = _after_quote(text, position)

@@ -1,4 +1,7 @@
-"""Limits on the input that we read. A file that exceeds one is reported and not edited, and the scan continues."""
+"""Limits that keep huge or pathological input from taking unbounded time or memory.
+
+A file that exceeds a limit is reported and not edited, and the scan continues with the next file.
+"""
 
 from crosswarp.errors import BadInput
 

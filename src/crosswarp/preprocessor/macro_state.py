@@ -1,14 +1,23 @@
-"""Work out what a macro may be at one place in a file.
+"""Work out what a macro may be at one place in a file, which is needed to evaluate an `#if` there.
 
-The result is a `MacroCases` table (see meanings.py): each *meaning* that the macro may have, with the configurations
-where it has it. The table starts with the meanings from outside the file: the toolchain, the build and the project's
-headers. The file's own earlier `#define`s and `#undef`s then override those, wherever they are compiled.
+    #ifdef __CUDACC__
+    #define WIDTH 32
+    #endif
+    #if WIDTH > 16      <- `at("WIDTH", offset)` is `32` in a GPU compiler's passes; elsewhere unknown or undefined
+
+The result is a `MacroCases` table (see meanings.py). It maps each *meaning* (a definition, "undefined", or "defined
+with an unknown value") to where the macro has it. "Where" always means "in which configurations". The table starts with
+the meanings from outside the file: the toolchain, the build and the project's headers. The file's own earlier
+`#define`s and `#undef`s then override those, wherever they are compiled.
 
 A *site* is a `#define` or `#undef` anywhere in the project. An include *provides* a macro if it certainly defines it,
 and provides a toolkit header if it certainly includes it, directly or not.
 
-What we can't resolve becomes an unknown (see bdd.py). Any `#include` may change such a macro, so the key of its
-unknown holds the number of includes so far: two `#ifdef X` agree only if no include lies between them.
+A yes-or-no question that we can't answer, such as "does the user's build define X?", becomes an *unknown*: a Boolean
+variable (see bdd.py). `self.unknown(*key)` returns the same variable for the same key. Any `#include` may change X, so
+the key holds the number of includes so far: two `#ifdef X` surely agree only if no include lies between them.
+
+The code is re-entrant: evaluating this file may evaluate a header, which may ask about this file again.
 """
 
 import re
@@ -53,7 +62,7 @@ class _Change(NamedTuple):
 
     directive: Directive
     where: int
-    """Where the directive's name means that macro: everywhere, or only where hipify makes the two names the same."""
+    """Where the directive applies: everywhere if it names the macro, and only after hipify if it names an alias."""
 
 
 def _start_of(change: _Change) -> int:
@@ -72,7 +81,10 @@ class MacroState:
         passes: int,
         compiled_at: Callable[[int], Truth],
     ) -> None:
-        """`passes` is the mask that may compile the file. `compiled_at` tells where a line is compiled, by offset."""
+        """Collect the file's includes, and its directives that change a macro.
+
+        `passes` has the configurations that may compile the file. `compiled_at(offset)` tells where a line is compiled.
+        """
         self.macros = project.macros
         self.unknown = bdd.unknown
         self._project = project
@@ -97,7 +109,7 @@ class MacroState:
         self._include_starts = [directive.start for directive in self.includes]
         self._counted_includes = self._include_starts
 
-        # Caches. The lists in the last two grow as the file is read further down.
+        # Caches. The `_after_each_` lists are filled on demand, from the top of the file down.
         self._own_changes: dict[str, list[_Change]] = {}
         self._cases: dict[tuple[str, bool, int, int], MacroCases] = {}
         self._after_each_change: dict[tuple[str, bool], list[MacroCases]] = {}
@@ -106,7 +118,8 @@ class MacroState:
     def count_only(self, starts: set[int]) -> None:
         """Make `includes_before` and `directives_before` count only the directives at these offsets.
 
-        Two versions of a file then use the same keys for their unknowns, so their truths can be compared.
+        The counts go into the keys of unknowns. If an edit deletes a dead `#include`, all later counts would shift. By
+        counting only the directives that both versions have, guards/changes.py keeps their unknowns the same.
         """
         self._counted_directives = [start for start in self._counted_directives if start in starts]
         self._counted_includes = [start for start in self._counted_includes if start in starts]
@@ -139,11 +152,11 @@ class MacroState:
         return in_this_file + in_project
 
     def may_expand(self, name: str) -> bool:
-        """Tell whether anything may give a name a definition that we can read."""
-        for spelling, _ in self.macros.spellings(name):
-            if spelling in self._directives_by_macro or spelling in self.macros.listed:
+        """Tell whether a name may have a `#define` or a `-D` value. If not, the caller can skip macro expansion."""
+        for alias, _ in self.macros.aliases(name):
+            if alias in self._directives_by_macro or alias in self.macros.listed:
                 return True
-            if self._project.index.is_defined(spelling) or self._project.doubted_sites(spelling):
+            if self._project.index.is_defined(alias) or self._project.doubted_sites(alias):
                 return True
         return False
 
@@ -154,6 +167,7 @@ class MacroState:
         """
         changes = self._changes_of(name)
         changes_before = bisect_left(changes, offset, key=_start_of)
+        # The answer changes only at an include or at a change of this macro, so all offsets between share an entry.
         key = (name, called, changes_before, bisect_left(self._include_starts, offset))
         if key not in self._cases:
             cases = self._from_outside(name, offset, called)
@@ -167,16 +181,18 @@ class MacroState:
     # The file's own lines
 
     def _changes_of(self, name: str) -> list[_Change]:
+        """List the file's own changes of a macro, under its own name or its hipify alias, from top to bottom."""
         if name not in self._own_changes:
             changes = []
-            for spelling, where in self.macros.spellings(name):
-                for directive in self._directives_by_macro.get(spelling, ()):
+            for alias, where in self.macros.aliases(name):
+                for directive in self._directives_by_macro.get(alias, ()):
                     changes.append(_Change(directive, where))
             self._own_changes[name] = sorted(changes, key=_start_of)
         return self._own_changes[name]
 
     def _from_own_lines(self, name: str, called: bool, changes: list[_Change], offset: int) -> MacroCases:
         """Replay the changes above `offset`. The result has no entry for configurations that compile none of them."""
+        # `history[n]` is the table just after `changes[n]`.
         history = self._after_each_change.setdefault((name, called), [])
         while len(history) < len(changes):
             index = len(history)
@@ -195,15 +211,20 @@ class MacroState:
             return {read_definition(self._source.body(directive)): ALWAYS}
         if directive.keyword == "undef":
             return {Special.UNDEFINED: ALWAYS}
+        # `#pragma pop_macro` restores an earlier state, which we don't track.
         return self._unknown_cases(name, "popped", self.directives_before(directive.start))
 
     def _after_includes(self, name: str, cases: MacroCases, start: int, end: int) -> MacroCases:
-        """Narrow the file's own meanings to where they survive the includes between two offsets."""
+        """Narrow the file's own meanings to where they survive the includes between two offsets.
+
+        After `#undef X` and `#include "a.h"`, X may be defined again. Where a meaning doesn't survive, the table has no
+        entry, so `at` falls back to the meanings from outside the file.
+        """
         includes_at_start = self.includes_before(start)
         includes_at_end = self.includes_before(end)
         if includes_at_start == includes_at_end:
             return cases
-        # An include may define what the file undefined, and redefine what something else defines too.
+        # A `#define` is at risk only if another file or the toolchain has this macro too. An `#undef` always is.
         is_defined_elsewhere = any(site.path != self._path for site in self._sites(name)) or self.macros.get(name)
         is_unchanged = self.unknown(name, "stays", includes_at_start, includes_at_end)
         surviving = dict(cases)
@@ -220,10 +241,10 @@ class MacroState:
         return {Special.UNKNOWN: defined, Special.UNDEFINED: ~defined}
 
     def _sites(self, name: str) -> list[Site]:
-        """List the project's lines that may have changed a macro, under any of its spellings."""
+        """List the project's lines that may have changed a macro, under its own name or its hipify alias."""
         sites = []
-        for spelling, where in self.macros.spellings(name):
-            for site in self._project.sites(spelling, self._path):
+        for alias, where in self.macros.aliases(name):
+            for site in self._project.sites(alias, self._path):
                 sites.append(site._replace(where=site.where & where))
         return sites
 
@@ -233,84 +254,98 @@ class MacroState:
         macro = self.macros.get(name)
         if macro:
             cases = self._from_toolchain(macro, offset)
-            # Any of the project's lines may have overridden the toolchain.
+            # The project may redefine a toolchain macro. We don't know if that line was read, so each gets an unknown.
             for meaning, where in _by_meaning(sites).items():
                 overrides = self.unknown(name, meaning, self.includes_before(offset))
                 cases = overlay(cases, where & overrides, {meaning: ALWAYS})
             return cases
         if sites:
             return self._from_project(name, sites, offset, called)
+        # Nothing that we can see defines it, but the user's build or a library's header may.
         return self._unknown_cases(name, self.includes_before(offset))
 
     def _from_project(self, name: str, sites: list[Site], offset: int, called: bool) -> MacroCases:
-        """Give the meanings of a macro that the project's other files define."""
+        """Give the meanings of a macro that the project's other files define. Say config.h has `#define LEVEL 2`.
+
+        After a certain `#include "config.h"`, LEVEL is 2. Without that include, LEVEL may be undefined or have any
+        value, because the name may just as well come from a library or from the command line.
+        """
         include_count = self.includes_before(offset)
         cases = self._unknown_cases(name, include_count)
         candidates = _by_meaning(sites)
         wanted = Wanted(name)
 
         surely_defined: Truth = NEVER
-        if Special.UNDEFINED not in candidates:
+        if Special.UNDEFINED not in candidates:  # otherwise an `#undef` may have followed the definition
             surely_defined = self.provided(wanted, offset)
-        # Where `project_owns` holds, the macro is either undefined or has one of the project's definitions. That is
-        # so where an include provides it. It is also assumed, without such an include, for a macro that expands to a
-        # version macro and that some header of the project always defines.
-        project_owns = surely_defined
+
+        # Where we rule out a value from outside the project: the macro has one of `candidates`, or is undefined.
+        only_project_defines = surely_defined
+        # A wrapper such as `#define MY_CUDA CUDA_VERSION` is taken to be the project's own even without a certain
+        # include, wherever one of the project's files always defines it.
         if self._project.is_derived(name):
             by_some_header = NEVER
             for path in {site.path for site in sites}:
                 by_some_header |= self._project.provides(path, wanted)
-            project_owns |= by_some_header
+            only_project_defines |= by_some_header
         if len(candidates) > _MAX_DEFINITIONS:
             cases = overlay(cases, surely_defined, {Special.UNKNOWN: ALWAYS})
-            project_owns = NEVER
+            only_project_defines = NEVER
 
-        # The first candidate is the default, and each later one may replace it: the order of includes decides.
-        needs_default = project_owns
+        # We don't know which candidate was read last. So in each configuration the first possible one is the default,
+        # and each later one has an unknown that says whether it replaces the earlier ones.
+        needs_default = only_project_defines
         for meaning, where in candidates.items():
             is_in_effect = self.unknown(name, meaning, include_count)
-            # Outside `project_owns`, the macro may have any value, which covers this definition too. So the
-            # definition needs its own case there only if it can change how a condition is parsed.
+            # Outside `only_project_defines`, the case "any value" already covers a definition such as `2`. It doesn't
+            # cover `a || b`, which changes how the condition around it is parsed.
             if not _may_be_several_operands(meaning):
-                is_in_effect &= project_owns
+                is_in_effect &= only_project_defines
             cases = overlay(cases, where & (needs_default | is_in_effect), {meaning: ALWAYS})
             needs_default &= ~where
         if called:  # a call of an undefined macro doesn't compile, so that case can be ignored
             return cases
-        header_is_missing = project_owns & ~surely_defined & ~self.unknown(name, include_count)
+        # Without a certain include, a wrapper's header may not have been read, which leaves the wrapper undefined.
+        header_is_missing = only_project_defines & ~surely_defined & ~self.unknown(name, include_count)
         return overlay(cases, header_is_missing, {Special.UNDEFINED: ALWAYS})
 
     def _from_toolchain(self, macro: Macro, offset: int) -> MacroCases:
+        """Give the meanings of a macro such as CUDA_VERSION. A value in the matrix's `defines` overrides its own."""
         defined = self._toolchain_defines(macro, offset)
-        implying_macro = self.macros.implying(macro)
+        implying_macro = self.macros.macro_implying(macro)
         if implying_macro:
             defined |= self._toolchain_defines(implying_macro, offset)
         cases = overlay({Special.UNDEFINED: ALWAYS}, defined, {macro: ALWAYS})
-        for where, definition in macro.given:
+        for where, definition in macro.values_from_matrix:
             cases = overlay(cases, where, {definition: ALWAYS})
-        # In a file that hipify rewrote, this name stands for another macro.
+        # In a file that hipify rewrote, a test of CUDA_VERSION has become a test of TORCH_HIP_VERSION.
         hipified = self.macros.space.hipified
         if macro.hipified and hipified:
             cases = overlay(cases, hipified, self._from_toolchain(self.macros[macro.hipified], offset))
         return cases
 
     def _toolchain_defines(self, macro: Macro, offset: int) -> Truth:
-        """Tell where the toolchain or the build has defined a macro by `offset`."""
+        """Tell where the toolchain or the build has defined a macro by `offset`.
+
+        CUDA_VERSION is certainly defined after `#include <cuda.h>`. Before that it is an unknown, because some other
+        header may have included cuda.h.
+        """
         uncertain = macro.possible & ~macro.always & self._passes
         if not uncertain:
             return macro.always
         # No include changes a macro that comes from the command line, so one unknown serves the whole file.
-        includes = 0 if macro.by_build else self.includes_before(offset)
-        defined = self.unknown(macro.name, includes)
+        include_count = 0 if macro.by_build else self.includes_before(offset)
+        defined = self.unknown(macro.name, include_count)
         if macro.headers:
-            defined |= self.provided(Wanted(headers=macro.headers), offset) & self.macros.trusts_headers(macro)
+            header_is_included = self.provided(Wanted(headers=macro.headers), offset)
+            defined |= header_is_included & self.macros.where_header_defines(macro)
         return macro.always | (macro.possible & defined)
 
     # What the includes provide
 
     @cached_property
     def targets(self) -> list[Target]:
-        """What each of `includes` means."""
+        """The files that each of `includes` may resolve to, in the same order."""
         targets = []
         for directive in self.includes:
             match = re.match(_INCLUDED_NAME, unsplice(self._source.body(directive)))
@@ -319,22 +354,26 @@ class MacroState:
         return targets
 
     def targets_before(self, offset: int) -> list[Target]:
-        """List what the includes above `offset` mean."""
+        """List the files that each include above `offset` may resolve to."""
         return self.targets[: bisect_left(self._include_starts, offset)]
 
     def provided(self, wanted: Wanted, offset: int) -> Truth:
-        """Tell where the includes above `offset` have surely provided a macro or header."""
+        """Tell where the includes above `offset` have surely provided a macro or header.
+
+        For an `#include <cuda.h>` under `#ifdef __CUDACC__`, that header is provided in a GPU compiler's passes.
+        """
         totals = self._after_each_include.setdefault(wanted, [NEVER])  # `totals[n]` is for the first n includes
         count = bisect_left(self._include_starts, offset)
         if count < len(totals):
             return totals[count]
 
         headers = [header_node(header) for header in wanted.headers]
+        # The files that can provide it. An include that leads to none of them is skipped without being lexed.
         providers = self._project.includes.bits([*headers, *self._project.index.definers(wanted.name)])
         while len(totals) <= count:
             index = len(totals) - 1
             total = totals[index]
-            node = self.targets[index].sure
+            node = self.targets[index].sure  # None if we can't tell which file the include means
             if node and total != ALWAYS and self._may_provide(node, providers):
                 by_header = self._project.provides(node, wanted)
                 if by_header:
@@ -349,7 +388,8 @@ class MacroState:
         reached = graph.reach([node])
         if not reached & providers:
             return False
-        # In an include cycle, the header may be open already. Its include guard then makes the include do nothing.
+        # If the header includes this file in turn, it may be only half read at this point. Its include guard would
+        # then skip it, so it guarantees nothing.
         return not reached & graph.bits([self._path])
 
     def provided_at_end(self, wanted: Wanted) -> Truth:
@@ -377,7 +417,7 @@ def _changed_macro(source: Source, directive: Directive) -> str | None:
 
 
 def _by_meaning(sites: list[Site]) -> dict[Meaning, int]:
-    """Give each different meaning of these sites, and where any of them may give it."""
+    """Merge the sites that give the same meaning. Map each meaning to where one of its sites may be compiled."""
     meanings: dict[Meaning, int] = {}
     for site in sites:
         meanings[site.meaning] = meanings.get(site.meaning, NEVER) | site.where
@@ -385,7 +425,7 @@ def _by_meaning(sites: list[Site]) -> dict[Meaning, int]:
 
 
 def _may_be_several_operands(meaning: Meaning) -> bool:
-    """Tell whether a macro may expand to more than one operand, as `a || b` does."""
+    """Tell whether a macro may expand to several operands: `a || b` or another macro may, but not `2` or `(a || b)`."""
     if not isinstance(meaning, Definition) or not meaning.body:
         return False
     node = parse(meaning.body)

@@ -1,7 +1,8 @@
 """Define a macro's *meaning* (its definition, or that it has none), and tables of the meanings that it may have.
 
 After `#ifdef __CUDACC__`, `#define WIDTH 32`, `#endif`, the table for WIDTH has the definition `32` in nvcc's passes.
-Elsewhere it has UNKNOWN or UNDEFINED, depending on whether the user's build defines it.
+Elsewhere it has UNKNOWN or UNDEFINED, depending on whether the user's build defines it. "Where" means "in which
+configurations", and a `Truth` is such a set, which takes `&`, `|` and `~`.
 """
 
 from enum import Enum, auto
@@ -47,7 +48,10 @@ class Wanted(NamedTuple):
 
 
 def overlay(cases: MacroCases, where: Truth, overrides: MacroCases) -> MacroCases:
-    """Merge two tables: use `overrides` in the configurations `where`, and `cases` in all others."""
+    """Merge two tables: use `overrides` in the configurations `where`, and `cases` in all others.
+
+    A `#define` under an `#if` works like this: its definition replaces the earlier ones only where the `#if` holds.
+    """
     if not where:
         return cases
     elsewhere = ~where

@@ -1,10 +1,14 @@
-"""The entry points: a project under one matrix, and the scope of each of its files.
+"""The preprocessor's entry points. A `Project` is a tree of files under one matrix, and a `Scope` is one of its files.
 
-The two call each other. A file's conditions depend on macros from other files, and where those are defined depends
-on the conditions there. So everything is computed on first use. A query that depends on itself gets a conservative
-answer, such as "this macro may be anything".
+    Project(matrix).scope("src/kernel.cu").may_compile(12)      the configurations that may compile line 12
 
-A *view* is a copy of a project that allows for some doubts (see doubts.py). A *site* is a `#define` or `#undef`.
+The two classes call each other: an `#if` in kernel.cu may test a macro that config.h defines under an `#if` of its own.
+So everything is computed on first use. A query that depends on itself gets a conservative answer, such as "this macro
+may be anything".
+
+A *doubt* is evidence that a file is built differently from what the matrix says, such as a `-DCUDA_VERSION` in a build
+script (see doubts.py). A *view* is a copy of a project in which some doubts may be true. A *site* is a `#define` or
+`#undef`. "Where" means "in which configurations".
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -32,10 +36,10 @@ Analysis = TypeVar("Analysis")
 
 
 class Scope(Branches):
-    """One file of a project under the preprocessor. Most of its methods are in branches.py."""
+    """One file of a project. The base class tells where each branch is compiled; this one adds the matrix's limits."""
 
     def __init__(self, project: "Project", path: str, source: Source, bdd: Bdd | None = None) -> None:
-        """Give two scopes the same `bdd` to compare their truths."""
+        """`bdd` owns the variables for unresolved macros. Two scopes' results are comparable only if they share it."""
         super().__init__(project, path, source, bdd or Bdd(), project.passes_of(path))
         self.project = project
 
@@ -47,7 +51,8 @@ class Scope(Branches):
     def viable_at(self, offset: int) -> Truth:
         """Tell where compilation can get as far as `offset`.
 
-        That is in the passes that may compile the file, except for CPU builds once a GPU header has been included.
+        A `.cu` file is viable only in a GPU compiler's passes. A `.cpp` file is viable everywhere, until it includes a
+        header such as <cuda.h>, at which a CPU build would fail.
         """
         space = self.project.space
         without_gpu = space.without_gpu & self.passes & space.required
@@ -87,7 +92,7 @@ class Project:
         self._views: dict[tuple[Doubt, ...], Project] = {}
         self._analyses: dict[object, object] = {}
         self._sources: dict[str, Source] = {}
-        # Caches that depend on the doubts.
+        # Caches that depend on the doubts, so each view has its own.
         self._scopes: dict[str, Scope] = {}
         self._sites: dict[tuple[str, str], list[Site]] = {}
         self._provided: dict[tuple[str, Wanted], int] = {}
@@ -111,7 +116,7 @@ class Project:
     @cached_property
     def space(self) -> Space:
         """The configurations. Torch versions are told apart only if a condition may depend on them."""
-        return Space(self.matrix, torch=lambda: self.index.tests_any(b"TORCH_VERSION_"))
+        return Space(self.matrix, torch=lambda: self.index.may_test_prefix(b"TORCH_VERSION_"))
 
     @cached_property
     def macros(self) -> Macros:
@@ -153,11 +158,12 @@ class Project:
         return self._views[doubts]
 
     def doubted_sites(self, name: str) -> list[Site]:
-        """List the meanings that only this view's doubts give a macro."""
+        """List the extra `#define`s and `#undef`s of a macro that this view's doubts allow for, such as a `-D` flag."""
         found = []
         for doubt in self.doubts:
-            found += [site for doubted, site in doubt.sites if doubted == name]
+            found += [site for macro_name, site in doubt.sites if macro_name == name]
         doubts_every_macro = any(doubt.any_macro for doubt in self.doubts)
+        # A name that neither the toolchain nor the project defines may be anything already, so it needs no sites.
         if doubts_every_macro and (self.macros.get(name) or self.index.is_defined(name)):
             found += _sites_of_any_meaning(path="", line=0)  # no real line is to blame
         return found
@@ -170,14 +176,14 @@ class Project:
 
     def may_have_guards(self, path: str) -> bool:
         """Tell whether a C-family file may have a version or arch guard, or may be malformed."""
-        return path in self.index.unreadable or self.index.deserves_lexing(path, self._version_words)
+        return path in self.index.unreadable or self.index.needs_lexing(path, self._version_words)
 
     def leads_to_version(self, words: Iterable[str]) -> bool:
         """Tell whether any of these words is a version or arch macro, or may expand to one."""
-        return self.index.leads_to({word.encode("latin-1") for word in words}, self._version_words)
+        return self.index.may_expand_to({word.encode("latin-1") for word in words}, self._version_words)
 
     def is_derived(self, name: str) -> bool:
-        """Tell whether a name is the project's own macro, and may expand to a version or arch macro."""
+        """Tell whether a name is the project's wrapper of a version or arch macro: `#define MY_CUDA CUDA_VERSION`."""
         return not self.macros.get(name) and self.leads_to_version([name])
 
     def passes_of(self, path: str) -> int:
@@ -222,11 +228,12 @@ class Project:
         if path == seen_from:
             # A header that is read twice sees its own macros from the first time.
             return is_header and not self.scope(path).source.is_read_once
-        if is_header:
+        if is_header:  # any header may have been included first, by whatever includes `seen_from`
             return True
         # Two sources that a third includes, as in a unity build, see each other's macros.
         if self.index.is_included(path) and self.index.is_included(seen_from):
             return True
+        # A source file, such as a `.cpp`, is compiled on its own unless one of the two files includes the other.
         return self._may_include(path, seen_from) or self._may_include(seen_from, path)
 
     def _may_include(self, includer: str, included: str) -> bool:
@@ -247,8 +254,11 @@ class Project:
         return self._sites[path, name]
 
     def provides(self, node: str, wanted: Wanted) -> int:
-        """Tell where a header, once included, has surely defined the wanted macro or included a wanted header."""
-        if node.startswith("<"):  # a toolkit's header, such as `<cuda.h>`; other nodes are the project's paths
+        """Tell where a header, once included, has surely defined the wanted macro or included a wanted header.
+
+        `node` is a node of the include graph: a project's path, or a toolkit's header written as `<cuda.h>`.
+        """
+        if node.startswith("<"):
             header = node.strip("<>")
             may_be_stub = any(header in doubt.stand_ins for doubt in self.doubts)
             if header in wanted.headers and not may_be_stub:
@@ -262,7 +272,8 @@ class Project:
                 scope = self.scope(node)
                 # If another header has the same include guard, this one may be skipped, so it guarantees nothing.
                 guard = scope.source.include_guard
-                if not guard or self.index.definers(guard.directive.name) == [node]:
+                may_be_skipped = guard and self.index.definers(guard.directive.name) != [node]
+                if not may_be_skipped:
                     self._provided[node, wanted] = must(scope.macro_state.provided_at_end(wanted))
         return self._provided[node, wanted]
 

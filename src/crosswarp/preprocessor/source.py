@@ -26,9 +26,9 @@ INCLUDES = frozenset(("include", "include_next", "import"))
 # These regexes are plain strings, so that they are compiled only if used.
 # Nothing but whitespace and comments.
 _BLANK = rf"(?>\s++|{lexer.COMMENT})*+"
-# The body of a `#define` whose value is not 1, such as ` FLOOR 11080`.
-_HAS_VALUE = r"\s*\w+\s+(?!1\b)[\w(]"
-# `#ifndef X`, or `#if !defined(X)` with at most a comment after it. One of the two groups is X.
+# The text after `#define`, if it gives a value other than 1: ` FLOOR 11080` or ` N (4)`, but not ` A_H` or ` A_H 1`.
+_HAS_VALUE_OTHER_THAN_1 = r"\s*\w+\s+(?!1\b)[\w(]"
+# `#ifndef X` (X is group 1), or `#if !defined(X)` or `#if !defined X` with at most a comment after it (group 2).
 _TESTS_UNDEFINED = r"#ifndef\s+(\w+)|#if\s+!\s*defined[\s(]+(\w+)[\s)]*(?:/[/*]|$)"
 
 
@@ -109,7 +109,7 @@ class Source:
                     depth -= 1
             self._branch_after.append(branch)
 
-        if branch:
+        if branch:  # still open at the end of the file
             opening = branch.chain.branches[0].directive
             raise BadInput(f"this #{opening.keyword} has no #endif", opening.line)
 
@@ -162,21 +162,21 @@ class Source:
         branch = self.chains[0].branches[0]
 
         # The range includes the `#endif`, so the list is never empty.
-        define = self.directives_in(branch.directive.end, branch.closer.end)[0]
-        if define.keyword != "define" or self._gives_default(define, branch):
+        first_inside = self.directives_in(branch.directive.end, branch.closer.end)[0]
+        if first_inside.keyword != "define" or self._gives_default(first_inside, branch):
             return None
-        if self._tests_undefined(branch.directive, define.name) and self._holds_whole_file(branch):
+        if self._tests_undefined(branch.directive, first_inside.name) and self._holds_whole_file(branch):
             return branch
         return None
 
     def _gives_default(self, define: Directive, branch: Branch) -> bool:
-        """Tell whether a `#define` under `#ifndef` sets an overridable default, and so is not an include guard."""
+        """Tell whether a `#define` under `#ifndef` sets a default, like `#define FLOOR 11080`, and guards nothing."""
         is_alone_in_branch = self.is_blank(define.end, branch.closer.start)
-        if is_alone_in_branch:
+        if is_alone_in_branch:  # there is no code to guard
             return True
         # An include guard is defined as nothing, as 1, or as its own name.
         body = self.body(define)
-        if not re.match(_HAS_VALUE, body):
+        if not re.match(_HAS_VALUE_OTHER_THAN_1, body):
             return False
         value = body.split()[1]
         return value != define.name

@@ -1,5 +1,8 @@
 """Describe the macros that come from the toolchain and the build: where each is defined, and as what.
 
+For example, CUDA_VERSION may be defined in CUDA's configurations, certainly is after `#include <cuda.h>`, and is 12040
+under CUDA 12.4. The `Macro` for that name holds these facts as masks, which are sets of configurations.
+
 Most facts are rows of toolchain_macros.toml, whose header explains the fields. The code here adds the families of
 arch macros, what torch's hipify does, and the matrix's `defines`.
 
@@ -54,7 +57,7 @@ class Macro:
         """Where it is defined without any include."""
         self.possible = self.always | (self.home & passes[row.get("maybe")])
         """Where it may be defined."""
-        self.given: list[tuple[int, Definition]] = []
+        self.values_from_matrix: list[tuple[int, Definition]] = []
         """The values that the matrix's `defines` give it, as (configurations, value) pairs."""
 
         self.by_build: bool = row.get("by-build", False)
@@ -66,10 +69,12 @@ class Macro:
         self.follows: str | None = row.get("follows")
         """What its value depends on: "toolkit", "arch", "torch" or "library". None for a flag."""
         self.weights: tuple[int, ...] = tuple(row.get("weights", ()))
-        """Its value is the sum of the major, minor and patch numbers, each times its weight."""
+        """The factors for the major, minor and patch numbers. With 1000 and 10, version 12.4 has the value 12040."""
         self._largest_build_number: int = row.get("build", 0)
+        """The most that a build number may add to the weighted sum."""
         self._encoded_since: tuple[int, ...] = tuple(row.get("since", ()))
-        # A compiler defines its own flags as 1. A build may give a flag any value.
+        """The first version to which `weights` applies."""
+        # A compiler defines its own flags as 1. A build may give a flag any value, which None stands for.
         self._flag_value = ONE if "always" in row else None
 
     @property
@@ -87,7 +92,7 @@ class Macro:
 
     @property
     def is_part(self) -> bool:
-        """Whether it is a minor or patch number, which means nothing without its major."""
+        """Whether it holds only a minor or patch number, as `__CUDACC_VER_MINOR__` does. The major's weight is 0."""
         return self.weights[:1] == (0,)
 
     def encode(self, version: tuple[int, ...]) -> int:
@@ -96,7 +101,10 @@ class Macro:
 
     @cached_property
     def values(self) -> Values:
-        """The values that it has wherever it is defined."""
+        """Each value that it may have if it is defined, with the configurations that give that value.
+
+        A value is an interval, because ROCm 6.2 makes ROCM_VERSION anything from 60200 to 60299. None is any number.
+        """
         values: dict[Interval | None, int] = {}
         if self.follows == "library":
             for ranges, mask in self.space.libraries:
@@ -106,7 +114,7 @@ class Macro:
             for span, mask in self.axis.steps.items():
                 value = self._value_in(span)
                 values[value] = values.get(value, NEVER) | mask
-        else:
+        else:  # it encodes no version number
             return {self._flag_value: self.space.everything}
         # In the remaining configurations, such as those of another backend, it may have any value.
         values[None] = self.space.everything & ~union(values.values())
@@ -116,7 +124,7 @@ class Macro:
         """Give the lowest and highest value that the macro has over a span of versions."""
         if self.is_part:
             # Over a span such as 14.0 to 23.99, the minor takes every value.
-            position = self.weights.index(1)
+            position = self.weights.index(1)  # 1 for a minor number, 2 for a patch number
             if span.first[:position] != span.last[:position]:
                 return Interval(0, LAST)
         high = self.encode(span.last) + self._largest_build_number
@@ -142,12 +150,12 @@ class Macros:
     def __init__(self, space: Space) -> None:
         self.space = space
         rows = _rows(space)
-        self._known: dict[str, Macro | None] = {name: Macro(name, space, row) for name, row in rows.items()}
+        self._by_name: dict[str, Macro | None] = {name: Macro(name, space, row) for name, row in rows.items()}
         self.version_names = frozenset(name for name, row in rows.items() if "follows" in row)
         """The names of the macros that tell a version or an arch."""
         self.renamed = {name: row["hipified"] for name, row in rows.items() if "hipified" in row}
         """The new name of each macro that torch's hipify renames."""
-        self._other_spelling = self.renamed | {new: old for old, new in self.renamed.items()}
+        self._hipify_alias = self.renamed | {new: old for old, new in self.renamed.items()}
 
         headers: set[str] = set()
         gpu_headers: set[str] = set()
@@ -162,7 +170,8 @@ class Macros:
         self.evaluated: dict[object, ConditionMasks] = {}
         """The cache of evaluated expressions for conditions.py. It is here because all files can share it."""
 
-        # torch's build passes USE_ROCM for every file, whether hipify rewrote it or not.
+        # torch's build passes USE_ROCM for every file, whether hipify rewrote it or not. If the project may be built
+        # in another way, only a hipified file proves that torch is building it.
         if space.matrix.hipify is Hipify.TORCH:
             self[USE_ROCM].always = space.backends[ROCM]
         else:
@@ -178,8 +187,8 @@ class Macros:
         """Add one `NAME` or `NAME=value` of the matrix's `defines`."""
         name, has_value, value = define.partition("=")
         macro = self.get(name) or Macro(name, self.space, {})
-        self._known[name] = macro
-        # A flag in `defines` is defined only on the backends that list it, so forget what the table says.
+        self._by_name[name] = macro
+        # A flag in `defines` is defined only on the backends that list it. So on first seeing it, forget the table.
         if name not in self.listed and not macro.follows:
             macro.always = NEVER
             macro.possible = NEVER
@@ -187,7 +196,7 @@ class Macros:
         macro.always |= where
         macro.possible |= where
         if has_value:
-            macro.given.append((where, Definition(tokenize(value))))
+            macro.values_from_matrix.append((where, Definition(tokenize(value))))
 
     def __getitem__(self, name: str) -> Macro:
         macro = self.get(name)
@@ -196,29 +205,36 @@ class Macros:
 
     def get(self, name: str) -> Macro | None:
         """Look up a macro. The result is None if neither the toolchain nor `defines` has it."""
-        if name not in self._known:
-            self._known[name] = _arch_macro(name, self.space)
-        return self._known[name]
+        if name not in self._by_name:
+            self._by_name[name] = _arch_macro(name, self.space)
+        return self._by_name[name]
 
     def leading_to(self, macro: Macro) -> frozenset[str]:
-        """List the toolkit headers that may define a macro, themselves or through their own includes."""
+        """List the toolkit headers that may define a macro, themselves or through their own includes.
+
+        Any of them may, except for the table's `quiet-headers`, which are known to define only their own macros.
+        """
         return self.headers.difference(macro_table()["quiet-headers"]).union(macro.headers)
 
-    def spellings(self, name: str) -> list[tuple[str, int]]:
-        """List the names that mean this macro, each with where it does. After hipify, two names are one macro."""
-        other = self._other_spelling.get(name)
+    def aliases(self, name: str) -> list[tuple[str, int]]:
+        """List the names that mean this macro, each with where it does.
+
+        That is the name itself, everywhere. Where hipify ran, CUDA_VERSION and TORCH_HIP_VERSION are also aliases of
+        each other, because hipify renames the first to the second.
+        """
+        other = self._hipify_alias.get(name)
         if other:
             return [(name, ALWAYS), (other, self.space.hipified)]
         return [(name, ALWAYS)]
 
-    def implying(self, macro: Macro) -> Macro | None:
+    def macro_implying(self, macro: Macro) -> Macro | None:
         """Return another macro whose being defined implies that `macro` is defined too, if there is one."""
         # Only torch's ROCm builds define TORCH_HIP_VERSION, and they all pass USE_ROCM.
         if macro.name == USE_ROCM and USE_ROCM not in self.listed:
             return self[TORCH_HIP_VERSION]
         return None
 
-    def trusts_headers(self, macro: Macro) -> int:
+    def where_header_defines(self, macro: Macro) -> int:
         """Give the configurations where including one of a macro's headers proves that it is defined."""
         if macro.follows == "library":
             # On other backends, a CUDA library's header may be a stub, or another library's header of that name.
@@ -246,7 +262,7 @@ def _arch_macro(name: str, space: Space) -> Macro | None:
         macro = Macro(name, space, {"backend": "cuda", "by-build": True})
         for chip, mask in space.archs[CUDA].steps.items():
             if chip.name == f"sm_{features[1]}" or not chip.known:
-                macro.possible |= mask
+                macro.possible |= mask  # the named chip, or an unlisted one that may be it
         return macro
     if re.fullmatch(GFX, name):
         return _gfx_macro(name, space)
@@ -254,6 +270,7 @@ def _arch_macro(name: str, space: Space) -> Macro | None:
 
 
 def _gfx_macro(name: str, space: Space) -> Macro:
+    """Make the macro of an AMD chip (`__gfx942__`) or family (`__GFX9__`), defined in the matching device passes."""
     macro = Macro(name, space, {"backend": "rocm", "always": "device", "by-build": True, "follows": "arch"})
     chip_or_family = name.strip("_")
     matching = NEVER
@@ -267,8 +284,8 @@ def _gfx_macro(name: str, space: Space) -> Macro:
 
     macro.always = matching
     macro.possible = matching
-    # A chip that our tables lack may be in any family (upper case, `GFX9`), or be the unlisted chip named here.
-    names_known_chip = bool(matching) and chip_or_family.islower()
-    if not names_known_chip:
+    # A chip that toolchains.toml doesn't list may be in any family, or may be the unlisted chip that is named here.
+    names_family = not chip_or_family.islower()
+    if names_family or not matching:
         macro.possible |= unknown_chips
     return macro

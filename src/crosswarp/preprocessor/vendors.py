@@ -1,6 +1,10 @@
-"""The special cases for CUDA and ROCm in the layout of configurations. Any other backend gets the defaults.
+"""Hold what is special about CUDA and ROCm when configurations.py lists all configurations.
 
-Their macros are in toolchain_macros.toml.
+That is which chips may exist beyond those we know, whether hipify may rewrite a file, and who compiles `.cu` and `.hip`
+files. Any other backend gets the defaults. The vendors' macros are in toolchain_macros.toml.
+
+A *chip* is an arch without its suffix, such as sm_90 for sm_90a. A `Span` is one chip, or a range of chips that
+toolchains.toml doesn't list. Its bounds are written like versions, so sm_90 is `(90, 0, 0)`.
 """
 
 from collections.abc import Iterable
@@ -19,7 +23,7 @@ _LAST_ARCH_NUMBER = 0xFFFF  # above any other vendor's arch number
 def all_chips(backend: Backend, named: Iterable[Arch]) -> dict[Span, Range]:
     """Map each chip to the toolkits that compile for it, with spans that stand for the chips we don't know."""
     chips = known_chips(backend, named)
-    if backend is not CUDA:
+    if backend is not CUDA:  # the numbers have no order that we can rely on, so one span stands for all other chips
         name = f"another {backend.arch_prefix or backend.label} arch"
         other = Span(name, (0, 0, 0), (_LAST_ARCH_NUMBER, 0, 0), known=False)
         return {**chips, other: ANY}
