@@ -58,8 +58,7 @@ class Fixes(msgspec.Struct, frozen=True):
 
 
 def fix(project: Project, baseline: AcceptedFindings | None = None) -> Fixes:
-    """Work out the fixes, and write nothing. `baseline` has the findings that the user accepted, which are not
-    fixed."""
+    """Work out the fixes, and write nothing. The findings that the user accepted in `baseline` are not fixed."""
     rewrites: dict[str, Rewrite] = {}
     fixed: list[Finding] = []
     while True:

@@ -66,8 +66,7 @@ class Layout:
         return "!" + self._render(operand, "!")
 
     def _brackets(self, term: Term, parent_op: str) -> str:
-        """Write a bracketed term. Drop the brackets of `(defined(A))`, `(!A)`, `(A && B) && C` and a whole
-        condition."""
+        """Write a bracketed term. Drop redundant brackets, as in `(defined(A))`, `(!A)` or `(A && B) && C`."""
         inner = _without_brackets(term)
         is_defined_test = inner.atom is not None and bool(inner.atom.tested)
         if parent_op == _NO_PARENT or is_defined_test or inner.op in ("!", parent_op):

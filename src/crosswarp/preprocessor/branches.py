@@ -71,8 +71,7 @@ class Branches:
         return self._conditions.setdefault(branch, term)
 
     def is_include_guard(self, branch: Branch) -> bool:
-        """Tell whether a branch is the file's include guard. `#ifndef CUDA_VERSION` isn't, even if it looks like
-        one."""
+        """Tell whether a branch is the file's include guard. `#ifndef CUDA_VERSION` and the like never are."""
         # The first test is only a shortcut: it avoids computing `include_guard` for most branches.
         if branch.chain is not self.source.chains[0] or branch is not self.source.include_guard:
             return False
