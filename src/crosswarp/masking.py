@@ -22,7 +22,7 @@ _TOKEN_SHAPES = re.compile(
     | \bpypi-[\w-]{50,}
     | \bhf_[A-Za-z0-9]{30,}                                 # Hugging Face
     | \b(?:AKIA|ASIA)[A-Z0-9]{16}\b                         # AWS
-    | (?<=://)[^\s/@]{1,2000}(?=@)                          # `user:password` in a URL
+    | (?<=://)[^\s/]{1,2000}(?=@)                           # `user:password` in a URL
     | (?i:(?<=authorization:\ )(?:basic|bearer|token)\ \S+)
     """,
     re.VERBOSE | re.ASCII,

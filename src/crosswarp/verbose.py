@@ -1,11 +1,13 @@
 """What `--verbose` prints. Not the logging module, whose import would slow down every command's start."""
 
 import sys
+from collections.abc import Mapping
 
-from crosswarp.masking import redact
+from crosswarp.masking import mask, redact, secrets_for_log
 from crosswarp.words import printable
 
 _state = {"enabled": False}
+_secrets: list[str] = []
 
 
 def enable() -> None:
@@ -16,8 +18,13 @@ def is_enabled() -> bool:
     return _state["enabled"]
 
 
+def hide(passed_on: Mapping[str, str]) -> None:
+    """Mask the values of a step's `pass-env` variables in all later lines."""
+    _secrets.extend(secrets_for_log(passed_on))
+
+
 def say(message: str) -> None:
     """Print a line on standard error, if `--verbose` was given."""
     if is_enabled():
         # One write, so that the lines of two threads don't mix.
-        sys.stderr.write(f"verbose: {redact(printable(message))}\n")
+        sys.stderr.write(f"verbose: {redact(mask(printable(message), _secrets))}\n")

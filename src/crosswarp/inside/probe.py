@@ -54,7 +54,10 @@ def toolkit_variables(compiler: dict[str, str]) -> dict[str, str]:
     variables = {compiler["home_variable"]: home}
     compiler_on_path = shutil.which(compiler["name"])
     if not compiler_on_path or not Path(compiler_on_path).samefile(Path(home, "bin", compiler["name"])):
-        variables["PATH"] = f"{home}/bin:{os.environ['PATH']}"
+        # This job's own workspace is left out. It has a new name each time, which would change the environment's id.
+        workspace = os.environ["CROSSWARP_OUT"].removesuffix("out")
+        lasting_folders = [folder for folder in os.environ["PATH"].split(":") if not folder.startswith(workspace)]
+        variables["PATH"] = ":".join([f"{home}/bin", *lasting_folders])
     return variables
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import asdict
 
+from crosswarp import verbose
 from crosswarp.errors import UnavailableError
 from crosswarp.matrix.model import Step
 from crosswarp.pipeline.artifacts import Artifacts
@@ -50,6 +51,7 @@ class Attempt:
         # The user's environment variables that `pass-env` forwards. The log masks their values, which may be secrets.
         self.passed_on = {variable: os.environ[variable] for variable in settings.pass_env if variable in os.environ}
         self.log = Log(self.folder / "log", self.passed_on)
+        verbose.hide(self.passed_on)
 
         # These are filled in as the step goes.
         self.required = task.steps[name]

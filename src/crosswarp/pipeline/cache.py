@@ -76,14 +76,20 @@ class StepCache:
     def forget(self, key: str) -> None:
         remove_tree(self.root / key)
 
-    def remember_key(self, project: Path, step: str, key: StepKey) -> None:
-        """Save the key that a step is about to run with, so that `--verbose` can explain the next cache miss."""
+    def remember_key(self, key_hash: str, key: StepKey) -> None:
+        """Save the parts of a key, so that `--verbose` can explain a later cache miss."""
         with suppress(OSError):
-            write_json(_key_file(project, step), key)
+            write_json(cache_dir("keys") / key_hash, key.for_storage())
+
+    def note_last_key(self, project: Path, step: str, key_hash: str) -> None:
+        """Note which key a step of a project had this time. Only the hash is written, to keep a cache hit quick."""
+        with suppress(OSError):
+            _last_key_file(project, step).write_text(key_hash)
 
     def last_key(self, project: Path, step: str) -> StepKey | None:
         try:
-            return msgspec.json.decode(_key_file(project, step).read_bytes(), type=StepKey)
+            key_hash = _last_key_file(project, step).read_text()
+            return msgspec.json.decode((cache_dir("keys") / key_hash).read_bytes(), type=StepKey)
         except (OSError, ValueError):
             return None
 
@@ -101,7 +107,7 @@ class StepCache:
                 path.unlink()
 
 
-def _key_file(project: Path, step: str) -> Path:
+def _last_key_file(project: Path, step: str) -> Path:
     return cache_dir("keys") / digest(valid_utf8(str(project)), step)
 
 

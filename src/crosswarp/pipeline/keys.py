@@ -1,6 +1,7 @@
 """The cache key of a step: hashes of all that its outcome depends on, named so that a cache miss can be explained."""
 
 import importlib.util
+import os
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
@@ -9,6 +10,9 @@ import msgspec
 
 from crosswarp.storage import digest, file_digest
 from crosswarp.words import some
+
+# Enough to notice a change in all but one case of 65,536.
+_STORED_DIGITS = 4
 
 
 class StepKey(msgspec.Struct):
@@ -19,6 +23,15 @@ class StepKey(msgspec.Struct):
     def add(self, group: str, values: Mapping[str, object]) -> None:
         """Make the key depend on these values. `group` is printed before a name: `variable CC changed`."""
         self.add_hashes(group, {name: digest(value) for name, value in values.items()})
+
+    def add_variables(self, variables: Mapping[str, str]) -> None:
+        # As bytes, since a variable's value need not be UTF-8.
+        self.add("variable", {name: os.fsencode(value) for name, value in variables.items()})
+
+    def for_storage(self) -> "StepKey":
+        """Return a copy with the variables' hashes cut short. A whole hash would let someone guess a weak password."""
+        short_hashes = {name: value[:_STORED_DIGITS] for name, value in self.groups.get("variable", {}).items()}
+        return StepKey({**self.groups, "variable": short_hashes})
 
     def add_hashes(self, group: str, hashes: Mapping[str, str]) -> None:
         self.groups.setdefault(group, {}).update(hashes)

@@ -1,6 +1,5 @@
 """The protocol of a step kind, and the one function that takes any step through it."""
 
-import os
 import shlex
 from abc import ABC, abstractmethod
 from typing import ClassVar
@@ -13,6 +12,7 @@ from crosswarp.pipeline.attempt import Attempt
 from crosswarp.pipeline.keys import StepKey, code_hash
 from crosswarp.pipeline.outcome import StepOutcome, infrastructure_error, not_run, reused
 from crosswarp.results import FORMAT, Result, Status
+from crosswarp.runtimes.inheritance import HASH_VARIABLE
 from crosswarp.runtimes.variables import variant_variables
 from crosswarp.storage import with_utf8_keys
 
@@ -48,12 +48,13 @@ class StepKind(ABC):
     def key_without_inputs(self, attempt: Attempt) -> StepKey:
         """Start a key with what every step depends on: its settings, its variables, its environment and crosswarp."""
         assert attempt.environment
+        assert attempt.sandbox
         key = StepKey()
         # Groups are named to read well in a cache miss: "the environment changed", "crosswarp's format changed".
         key.add("setting", {**asdict(attempt.step), "name": attempt.name})
-        variables = variant_variables(attempt.variant) | attempt.passed_on
-        # As bytes, since a variable's value need not be UTF-8.
-        key.add("variable", {name: os.fsencode(value) for name, value in variables.items()})
+        variables = attempt.sandbox.variables | variant_variables(attempt.variant) | attempt.passed_on
+        variables.pop(HASH_VARIABLE, None)  # the environment's id covers it, and its name would tell a user nothing
+        key.add_variables(variables)
         key.add_hashes("the", {"environment": attempt.environment.id})
         # The environment's id covers these already. They are added so that a cache miss can name the package.
         key.add_hashes("package", attempt.environment.packages)
@@ -138,18 +139,20 @@ def _cached_pass(attempt: Attempt, key: StepKey) -> StepOutcome | None:
         if cached_result:
             verbose.say(f"{title}: cache hit")
             attempt.seconds = cached_result.seconds
+            context.cache.note_last_key(context.matrix.root, title, attempt.key)
             return reused(cached_result)
         if verbose.is_enabled():
             last_key = context.cache.last_key(context.matrix.root, title)
             verbose.say(f"{title}: cache miss: {_why_missed(key, last_key)}")
-    context.cache.remember_key(context.matrix.root, title, key)
+    context.cache.remember_key(attempt.key, key)
+    context.cache.note_last_key(context.matrix.root, title, attempt.key)
     return None
 
 
 def _why_missed(key: StepKey, last_key: StepKey | None) -> str:
     if last_key is None:
-        return "it has not run here before"
-    differences = key.differences(last_key)
+        return "there is no earlier run in this folder to compare with"
+    differences = key.for_storage().differences(last_key)
     if differences:
         return "since it last ran, " + "; ".join(differences)
     return "nothing changed, but it did not pass when it last ran, or that pass has left the cache"
