@@ -106,7 +106,8 @@ def _error_blocks(report: Report) -> list[str]:
         if source.guards:
             caption += ", under its guards"
         lines = "\n".join([*source.guards, source.text])
-        blocks.append(f"{caption}:\n\n{fence(lines, 'cpp', _LONGEST_EXCERPT)}")
+        language = "python" if source.path.endswith(".py") else "cpp"
+        blocks.append(f"{caption}:\n\n{fence(lines, language, _LONGEST_EXCERPT)}")
     return blocks
 
 
