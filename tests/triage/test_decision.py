@@ -10,7 +10,7 @@ from crosswarp.git.history import Commit
 from crosswarp.results import Result, Status
 from crosswarp.runtimes.model import Environment, RuntimeName
 from crosswarp.test_results.model import Cases, CaseStatus
-from crosswarp.triage.case import Case, GuardedStep, Trial
+from crosswarp.triage.case import Case, ProtectedStep, Trial
 from crosswarp.triage.decision import decide
 from crosswarp.triage.evidence import Evidence, Failure
 from crosswarp.triage.model import Condition, Need, NotRun, Report, Requirement, Revert, State, Verdict
@@ -44,7 +44,7 @@ class Record:
             revert=Revert(commit=REVERT, message="Revert", patch=""),
             under_head_matrix=REVERT,
             drivers_read=True,
-            duties=(GuardedStep("red", step, required=True),),
+            duties=(ProtectedStep("red", step, required=True),),
         )
         self.results = {}
         failed = {"status": Status.FAILED, "cause": cause}
@@ -73,7 +73,7 @@ class Record:
 
     def guard(self, step, *, required=True, canary=False, **results):
         """Have the revert answer for a step of `blue`, which has these results, by commit."""
-        duties = (*self.trial.duties, GuardedStep("blue", step, required, canary))
+        duties = (*self.trial.duties, ProtectedStep("blue", step, required, canary))
         self.trial = replace(self.trial, duties=duties)
         for commit, fields in results.items():
             self.set(commit, variant="blue", step=step, **fields)

@@ -33,12 +33,13 @@ class TimeBudget:
         if seconds_left <= 0:
             raise OutOfTime
 
+        # The timer sends SIGALRM, whose handler raises in the main thread, even while that waits for a build.
         previous_handler = signal.signal(signal.SIGALRM, _raise_out_of_time)
         signal.setitimer(signal.ITIMER_REAL, seconds_left)
         try:
             yield
         finally:
-            signal.setitimer(signal.ITIMER_REAL, 0)
+            signal.setitimer(signal.ITIMER_REAL, 0)  # cancel the timer
             signal.signal(signal.SIGALRM, previous_handler)
 
 

@@ -1,7 +1,12 @@
-"""What the decision needs to know besides results: the failure, the suspect, and what git says of its revert.
+"""Holds what `decision.decide` needs besides results: the failure, the suspect, and the suspect's trial revert.
 
-A case is stored beside its report under these field names, so that `--resume` can decide it again.
 The *suspect* is the commit that the bisection ended on. It becomes the *culprit* once repeated runs confirm it.
+A *trial revert* is a commit on top of HEAD, in the scratch clone, that undoes the culprit. For example:
+
+    Case     the build of cuda-12.4 fails at HEAD with `'kTile' was not declared`, and the suspect is 1a2b3c
+    Trial    1a2b3c is in no release, and its revert applies cleanly, as the commit 9f8e7d
+
+A case is stored as JSON beside its report, so that `--resume` can decide it again. So its fields can't be renamed.
 """
 
 import msgspec
@@ -11,7 +16,7 @@ from crosswarp.triage.evidence import Failure
 from crosswarp.triage.model import Condition, Need, NotRun, Revert, State
 
 
-class GuardedStep(msgspec.Struct, frozen=True):
+class ProtectedStep(msgspec.Struct, frozen=True):
     """A step that the revert must not break."""
 
     variant: str
@@ -26,22 +31,32 @@ class GuardedStep(msgspec.Struct, frozen=True):
 
 
 class Trial(msgspec.Struct, frozen=True, kw_only=True):
-    """What git says about reverting the culprit, before any step is run on the revert."""
+    """What git says about reverting the culprit, before any step is run on the revert.
+
+    A `Condition` is a requirement, its state (HOLDS, FAILS or UNKNOWN), and a sentence of evidence.
+    """
 
     applies: Condition
-    """Whether the revert applies cleanly to HEAD."""
+    """HOLDS if the revert applies cleanly to HEAD."""
     unreleased: Condition
-    """Whether the culprit is absent from every release."""
+    """HOLDS if no release contains the culprit."""
     revert: Revert | None = None
-    """It is None if the revert doesn't apply."""
+    """The revert's commit and patch. None if the revert doesn't apply."""
     under_head_matrix: str | None = None
-    """The hash of the revert with HEAD's matrix.yaml restored. It equals `revert.commit` if the file is unchanged."""
+    """A commit hash: the revert, with HEAD's matrix.yaml put back. It is `revert.commit` if the file is unchanged."""
     objection: Condition | None = None
-    """Why a pass of the failed step on the revert would not prove a fix, such as that the revert edits the test."""
+    """A reason why a pass of the failed step on the revert would not prove a fix. None if there is no such reason.
+
+    The state is FAILS if the revert is certainly no fix (it edits the failing test), and UNKNOWN if it may be none
+    (it edits the test's data).
+    """
     drivers_read: bool = False
-    """Whether test drivers, such as Makefiles, were checked for `objection`. False in cases stored by release 0.1.0."""
-    duties: tuple[GuardedStep, ...] = ()
-    """The steps that the revert must not break."""
+    """Whether the search for an objection covered the files that launch the tests (*test drivers*), such as Makefiles.
+
+    Release 0.1.0 did not look at those files, so this is False in the cases that it stored.
+    """
+    duties: tuple[ProtectedStep, ...] = ()
+    """The protected steps: every step of the matrix, since the revert must break none of them."""
 
 
 class Case(msgspec.Struct, frozen=True, kw_only=True):
@@ -53,7 +68,7 @@ class Case(msgspec.Struct, frozen=True, kw_only=True):
     changes_matrix: bool = False
     """Whether the suspect edits matrix.yaml, and so may itself change the environment."""
     trial: Trial | None = None
-    """It is made only once the suspect is confirmed as the culprit."""
+    """None until the suspect is confirmed as the culprit."""
 
     @property
     def parent(self) -> str:
@@ -70,3 +85,4 @@ class Answer(msgspec.Struct, frozen=True):
     needs: tuple[Need, ...] = ()
     """The results that could settle an unknown state."""
     not_run: tuple[NotRun, ...] = ()
+    """The protected steps that have no result on the revert. Only the answer to BREAKS_NOTHING has any."""

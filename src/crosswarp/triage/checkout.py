@@ -1,4 +1,8 @@
-"""Checks that the scratch clone's checkout holds the same bytes as the user's own."""
+"""Checks that the scratch clone's checkout holds the same bytes as the user's own.
+
+Triage runs old commits in a scratch clone. If a git filter such as git-crypt doesn't work there, every commit fails,
+and triage would wrongly conclude that the step never worked.
+"""
 
 import filecmp
 
@@ -24,8 +28,11 @@ def find_differing_input(runner: CommitRunner, failure: Failure) -> str | None:
 
     runner.clone.check_out(runner.head)
     for path in project_files(clone_root):
-        is_edited = is_input(path, edited)  # a path match, which covers the files in an edited submodule
-        if is_edited or not any(is_input(path, step.inputs) for step in steps):
+        # A file that the user has edited is expected to differ. `is_input` matches a path against a list of files
+        # and folders, so here it also covers the files in an edited submodule.
+        is_edited = is_input(path, edited)
+        is_used_by_step = any(is_input(path, step.inputs) for step in steps)
+        if is_edited or not is_used_by_step:
             continue
         in_clone = clone_root / path
         users_copy = users_root / path

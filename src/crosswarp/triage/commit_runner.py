@@ -1,6 +1,8 @@
 """Runs steps at any commit of a scratch clone, within a time budget, and keeps their results as evidence.
 
 A `Need` is a request to run one step of one variant at one commit. A *fresh* run bypasses the cache.
+For example, `run([Need("1a2b3c", "cuda-12.4", "unit")])` checks out 1a2b3c, builds cuda-12.4 and runs its check `unit`.
+The result can then be read with `evidence.of("1a2b3c", "cuda-12.4", "unit")`.
 """
 
 from collections import defaultdict
@@ -38,9 +40,12 @@ class _Batch(NamedTuple):
     commit: str
     fresh: bool
     baseline: str | None
+    """The commit that benchmarks are compared with. None if the steps need none."""
 
 
 class _VariantSteps(NamedTuple):
+    """One definition of a variant, and the names of the steps to run with it."""
+
     variant: Variant
     steps: set[str]
 
@@ -90,7 +95,7 @@ class CommitRunner:
         self.commit_names = {head: "HEAD"}
         """What the progress lines call a commit, in place of its hash."""
         self._on_result = on_result
-        self._fresh_builds: set[str | None] = set()
+        self._fresh_build_keys: set[str | None] = set()
         """The cache keys of the builds that ran in this triage, and did not come from the cache."""
         self._printed_skips: dict[tuple[str, str, str], list[str]] = defaultdict(list)
         """The log lines that announce a skip, by commit, variant and step."""
@@ -104,8 +109,9 @@ class CommitRunner:
 
         for batch, batch_needs in batches.items():
             waiting = self._group_by_variant(batch_needs)
-            # Where a check is newer than the commit, its variant is defined by HEAD's matrix, and the variant's other
-            # steps by the commit's. One run can't hold two variants of one name, so each gets its own run.
+            # This loop usually runs once. But a variant can have two definitions: an old commit is built by its own
+            # matrix, while a check that was added later is run by HEAD's. One pipeline run can't hold two variants
+            # of one name, so the second definition waits for the next run.
             while waiting:
                 one_of_each_name = list({item.variant.name: item for item in waiting}.values())
                 waiting = [item for item in waiting if item not in one_of_each_name]
@@ -156,6 +162,7 @@ class CommitRunner:
         return groups
 
     def _run_batch(self, batch: _Batch, variant_steps: Sequence[_VariantSteps]) -> None:
+        """Run the pipeline once, and record its results. A step that can't be started gets a NOT_RUN result."""
         options = replace(self.options, fresh=self._steps_to_run_uncached(batch, variant_steps), against=batch.baseline)
         collector = _Collector(self._on_result, self.commit_names.get(batch.commit, short(batch.commit)))
         try:
@@ -175,6 +182,7 @@ class CommitRunner:
             self._record(batch.commit, collector.results)
 
     def _steps_to_run_uncached(self, batch: _Batch, variant_steps: Sequence[_VariantSteps]) -> frozenset[str]:
+        """Name the steps that must bypass the cache in this batch."""
         if not batch.fresh:
             return frozenset()
         steps = set()
@@ -182,7 +190,8 @@ class CommitRunner:
             steps |= item.steps
             # A fresh check needs a fresh build, but one such build serves all of the check's repeats.
             builds = self.evidence.of(batch.commit, item.variant.name, BUILD)
-            if not builds or builds[-1].key not in self._fresh_builds:
+            has_fresh_build = bool(builds) and builds[-1].key in self._fresh_build_keys
+            if not has_fresh_build:
                 steps.add(BUILD)
         return frozenset(steps)
 
@@ -195,9 +204,10 @@ class CommitRunner:
             run_plan(matrix, tasks, options, collector)
 
     def _record(self, commit: str, results: Sequence[Result]) -> None:
+        """Add the results of one pipeline run to the evidence, as results of `commit`."""
         builds = [result for result in results if result.step == BUILD]
-        self._fresh_builds |= {build.key for build in builds if not build.cached}
-        variants_on_cached_builds = {build.variant for build in builds if build.key not in self._fresh_builds}
+        self._fresh_build_keys |= {build.key for build in builds if not build.cached}
+        variants_on_cached_builds = {build.variant for build in builds if build.key not in self._fresh_build_keys}
         for result in results:
             # A pass on the output of a cached build doesn't show that the commit passes now, so it counts as cached.
             used_cached_build = result.status.is_good and result.variant in variants_on_cached_builds
@@ -207,10 +217,14 @@ class CommitRunner:
             self.evidence.add(replace(result, commit=commit, dirty=False, cached=cached, log=None))
 
     def _note_printed_skips(self, commit: str, result: Result) -> None:
+        """Keep the lines of a check's log that announce a skip, for `printed_skips`."""
         # Only a check with no test results needs this, because test results already list their skips.
-        if result.step in (BUILD, AUDIT) or result.tests or not result.log or not self.options.results:
+        if result.step in (BUILD, AUDIT) or result.tests:
             return
-        output = (self.options.results / result.log).read_text(encoding="utf-8", errors="replace")
+        results_folder = self.options.results
+        if not result.log or not results_folder:
+            return
+        output = (results_folder / result.log).read_text(encoding="utf-8", errors="replace")
         self._printed_skips[commit, result.variant, result.step] += skip_notices(output)
 
 

@@ -1,4 +1,7 @@
-"""Starts a report with all that is known before any search: the error, its line, and how the other variants do."""
+"""Starts a report with all that is known before any search: the error, its line, and how the other variants do.
+
+This *base report* has no verdict yet. Every later stage makes its report by filling in a copy of it.
+"""
 
 import shlex
 from collections.abc import Mapping, Sequence
@@ -12,13 +15,14 @@ from crosswarp.triage.past import VariantStep, is_at
 from crosswarp.triage.wording import why_not_passed
 
 
-def draft_report(
+def make_base_report(
     runner: CommitRunner,
     target: VariantStep,
     failed_result: Result | None,
     stored: Mapping[VariantStep, Sequence[Result]],
 ) -> Report:
     """Start the report on a step. It is `inconclusive`, with no reason yet. `stored` holds earlier runs' results."""
+    # Sort the other variants that have this step. One that fails the step is in neither list.
     passing_variants = []
     not_run = []
     for variant in runner.users_matrix.variants:
@@ -29,7 +33,7 @@ def draft_report(
             not_run.append(NotRun(variant.name, target.step, "it was not asked for"))
         elif result.status.is_good:
             passing_variants.append(variant.name)
-        elif result.status is Status.NOT_RUN or result.step != target.step:  # or its build is broken
+        elif result.status is Status.NOT_RUN or result.step != target.step:  # a broken build stands in for its checks
             not_run.append(NotRun(variant.name, target.step, why_not_passed(result)))
 
     step_to_run = BUILD if target.step == AUDIT else target.step  # the audit runs with the build

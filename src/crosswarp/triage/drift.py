@@ -1,10 +1,14 @@
-"""Lists how the environments of two results differ: in their compilers, packages, GPU or image."""
+"""Lists how the environments of two results differ: in their compilers, packages, GPU or image.
+
+The same code may start to fail because its environment *drifted*, as when pip installs a newer numpy. That gives
+`Difference("numpy", before="1.26.4", after="2.0.0")`.
+"""
 
 from crosswarp.results import Result
 from crosswarp.runtimes.model import Device, Environment
 from crosswarp.triage.model import Difference
 
-# The names of two differences that `failed_step` treats specially.
+# The names of two differences that prove no real change, because each machine builds its own copy of an image.
 IMAGE = "image"
 DIGEST = "environment digest"
 _DIGEST_LENGTH = 16  # how much of an environment's id a report shows

@@ -12,7 +12,7 @@ from collections import defaultdict
 # An assignment to a variable. Its value is taken to be the rest of the line.
 _ASSIGNMENT = re.compile(
     r"""
-    (?<![\w-]) (?P<name> [A-Za-z_]\w* )
+    (?<![\w-]) (?P<name> [A-Za-z_]\w* )        # a whole word, and not an option such as `--jobs=4`
     (?: ["']? \]? [ \t]* [:+?]{0,2} = (?!=)    # `X = 1`, `X += 1`, `X=1 pytest`, `env["X"] = "1"`
       | ["'] :                                 # `{"X": "1"}`
       | \} [ ]                                 # CMake's `set(ENV{X} 1)`
@@ -30,6 +30,7 @@ def changed_variables(before: str, after: str) -> set[str]:
     old = _values_by_name(before)
     new = _values_by_name(after)
     changed = {name for name in old.keys() | new.keys() if old[name] != new[name]}
+    # Add the variables whose values use a changed one, until there are no more.
     while True:
         derived = {name for name, values in old.items() if changed & used_variables(" ".join(values))}
         if derived <= changed:
@@ -43,6 +44,7 @@ def used_variables(text: str) -> set[str]:
 
 
 def _values_by_name(text: str) -> dict[str, list[str]]:
+    """Map each variable to the values that it is given, in order. An unknown name gives an empty list."""
     values = defaultdict(list)
     for assignment in _ASSIGNMENT.finditer(text):
         values[assignment["name"]].append(" ".join(assignment["value"].split()))

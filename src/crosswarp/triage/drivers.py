@@ -1,7 +1,13 @@
 """Finds the files that drive a step's tests, and tells whether a revert changes how they do it.
 
-A driver is a file that decides which tests run, and how: a Makefile, a CMakeLists.txt, a script, or pytest's settings.
-A revert of one can turn a step green without fixing anything, as when it takes `FP8=1 pytest` out of a Makefile.
+A *driver* here is a test driver, and has nothing to do with the GPU's. It is a file that decides which tests run, and
+how: a Makefile, a CMakeLists.txt, a script, or pytest's settings. A *runner* is pytest, ctest or unittest.
+
+A revert of a driver can turn a step green without fixing anything:
+
+    check:
+        pytest tests
+        FP8=1 pytest tests       if the revert removes this line, test_scale still passes, but is never run with fp8
 """
 
 import posixpath
@@ -61,21 +67,37 @@ _RUNNER_LINE = re.compile(
     """,
     re.MULTILINE | re.VERBOSE,
 )
-# A variable that is probably set by a loop or a pattern rule: make's `$$`, `$*` and `$@`, or a lower-case `$bits`.
-_LOOP_VARIABLE = re.compile(rb"\$[$*@]|\$\{?[a-z]")
-# Pytest's section of a settings file: from `[pytest]`, `[tool:pytest]` or `[tool.pytest...]` to the next heading.
-# A byte order mark may come first.
-_PYTEST_SECTION = re.compile(rb"^(?:\xef\xbb\xbf)?\[(?:tool[.:])?pytest.*?(?=^\[\w|\Z)", re.DOTALL | re.MULTILINE)
-# A setting of pytest that decides whether a test counts as failed.
+# A variable that is probably set by a loop or a pattern rule, so that its line runs more than once.
+_LOOP_VARIABLE = re.compile(
+    rb"""
+      \$ [$*@]        # make's `$$bits` in a shell loop, or `$*` and `$@` in a pattern rule
+    | \$ \{? [a-z]    # a lower-case shell variable, `$bits` or `${bits}`: settings are usually upper case
+    """,
+    re.VERBOSE,
+)
+# Pytest's section of a settings file.
+_PYTEST_SECTION = re.compile(
+    rb"""
+    ^ (?: \xef\xbb\xbf )?          # a byte order mark, if the file starts with one
+    \[ (?: tool[.:] )? pytest      # `[pytest]`, `[tool:pytest]` or `[tool.pytest.ini_options]`
+    .*? (?= ^\[\w | \Z )           # up to the next heading, or the end of the file
+    """,
+    re.DOTALL | re.MULTILINE | re.VERBOSE,
+)
+# A setting of pytest that decides whether a test counts as failed: `filterwarnings = error`, `xfail_strict = true`.
 _STRICTNESS_SETTING = re.compile(rb"filterwarnings|-W|strict|timeout")
 # A section of pyproject.toml or setup.cfg that is about packaging. It may name pytest, but doesn't run it.
 _PACKAGING_SECTION = re.compile(
-    rb"^\[(?:project|build-system|dependency-groups|tool\.cibuildwheel|metadata|options)[].].*?(?=^\[\w|\Z)",
-    re.DOTALL | re.MULTILINE,
+    rb"""
+    ^ \[ (?: project | build-system | dependency-groups | tool\.cibuildwheel | metadata | options )
+    [].]                    # the heading ends, as in `[project]`, or goes on, as in `[project.scripts]`
+    .*? (?= ^\[\w | \Z )    # up to the next heading, or the end of the file
+    """,
+    re.DOTALL | re.MULTILINE | re.VERBOSE,
 )
 # The name of a source or an object file, as a build file lists it: `src/gemm.cu`, `gemm.o`.
 _LISTED_SOURCE = re.compile(r"[\w./+-]+\.(?:c|cc|cpp|cxx|cu|cuh|hip|h|hpp|o|py|pyx)(?![\w.])")
-# A comment, to the end of its line.
+# A comment, to the end of its line. Its `#` starts the line or follows a space, unlike that of the shell's `$#`.
 _COMMENT = re.compile(r"(?:^|(?<=\s))#.*")
 # What is left of `SOURCES += gemm.cu` without the file's name.
 _EMPTY_ASSIGNMENT = re.compile(r"\w+ ?\+=")
@@ -88,6 +110,8 @@ def find_drivers(command: str, build_command: str, files: Collection[str], read:
 
     They are the build files, the files that the step's command names, the scripts that the build runs, and recursively
     the files that any of those name. Compiled sources are never drivers, because they are the code under test.
+
+    For the command `sh ci/test.sh`, where that script runs `python tools/cases.py`, both of those files are drivers.
     """
     candidates = [path for path in files if not _COMPILED_SOURCE.fullmatch(path)]
     drivers = {path for path in candidates if _is_build_file_or_settings(path)}
@@ -107,9 +131,10 @@ def find_changed_driver(tests: Sequence[str], drivers: Sequence[str], read: Read
     """Find a driver in which the revert changes how `tests` are run, in a way that their results would not show."""
     for path in drivers:
         before, after = _without_packaging(read(path))
-        # If a test is run twice with different options, the revert may remove the run that fails.
+        # A line that starts a runner is removed or edited. If a test ran twice, the run that failed may be gone.
         if _runner_lines(before) - _runner_lines(after):
             return path
+        # With several runs, any real edit may drop one of them, as in `for bits in 8 16` or a list of make's targets.
         if _may_run_a_test_twice(before) and _significant_text(before) != _significant_text(after):
             return path
         # The line that starts the runner may be unchanged while its variables change: `pytest $(OPTIONS)`.
@@ -138,6 +163,7 @@ def changed_lines(driver: FileVersions) -> str:
 
 
 def _without_packaging(driver: FileVersions) -> FileVersions:
+    """Remove the packaging sections, where `pytest >= 8` would look like a line that starts a runner."""
     return FileVersions(_PACKAGING_SECTION.sub(b"", driver.at_head), _PACKAGING_SECTION.sub(b"", driver.on_revert))
 
 
@@ -154,12 +180,15 @@ def _significant_text(source: bytes) -> str:
 
 
 def _words(text: str) -> list[str]:
-    """Split a command or a script into words, leaving out the folders that it computes."""
+    """Split a command or a script into words, without computed folders: `sh $HERE/x.sh` gives `sh` and `x.sh`."""
     return COMMAND_WORD.findall(_COMPUTED_FOLDER.sub(" ", text))
 
 
 def _files_named(words: Sequence[str], files: Sequence[str]) -> set[str]:
-    """Select the files that these words name, by path or as a Python module, from whichever folder."""
+    """Select the files that these words name, by path or as a Python module.
+
+    A script's working folder is unknown, so a word need only match the end of a path: `run.sh` names `ci/run.sh`.
+    """
     suffixes = _possible_path_suffixes(words)
     named = set()
     for path in files:
@@ -214,6 +243,7 @@ def _ctest_calls(tests: Sequence[str], source: bytes) -> list[list[str]]:
     calls = []
     for call in _CTEST_CALL.findall(source):
         text = call.decode(errors="replace")
+        # With `add_test(NAME ${name} ...)` or `gtest_discover_tests(...)`, any test may come from this call.
         has_computed_name = "${" in text or text.lower().startswith("gtest_")
         names_a_test = not set(tests).isdisjoint(COMMAND_WORD.findall(text))
         if has_computed_name or names_a_test:

@@ -1,7 +1,8 @@
 """Stores the results that triage has seen, and classifies each against the failure being triaged. It runs nothing.
 
 A result shows the same failure, a pass, or neither (see `ResultKind`). A *machine error* is a result with the
-status ERROR: the step broke for a reason outside the code, such as a full disk.
+status ERROR: the step broke for a reason outside the code, such as a full disk. A benchmark may also end
+with *no verdict* (the status MEASURED): it has timings, but was found neither slower nor as fast as its baseline.
 """
 
 import re
@@ -43,6 +44,7 @@ class Failure(msgspec.Struct, frozen=True, kw_only=True):
     variant: str
     step: str
     cause: Cause
+    """The first real error in the step's log."""
     baseline: str | None = None
     """For a slowdown, the commit that the benchmark was found slower than."""
 
@@ -55,6 +57,7 @@ class Failure(msgspec.Struct, frozen=True, kw_only=True):
         """Tell whether a test may be what failed. That is so for any check, and for a build that runs tests."""
         if self.step not in (BUILD, AUDIT) or self.cause.kind is CauseKind.TEST:
             return True
+        # The build's error was not recognised. It may be a test's if the message names a target such as `check`.
         return self.cause.kind is CauseKind.UNKNOWN and bool(_TEST_TARGET.search(self.cause.message))
 
     @property
@@ -64,17 +67,18 @@ class Failure(msgspec.Struct, frozen=True, kw_only=True):
             return 1
         return REPEATS
 
-    def shows_in(self, result: Result) -> bool:
+    def is_reproduced_by(self, result: Result) -> bool:
         """Tell whether a result has this same failure."""
         if not result.cause or result.step != self.step:
             return False
-        if self.is_out_of_memory:
+        if self.is_out_of_memory:  # memory can run out at a different place each time, so the details don't count
             return is_out_of_memory(result.cause)
+        # A fingerprint identifies an error, whatever its line number and other details that vary between runs.
         if result.cause.fingerprint == self.cause.fingerprint:
             return True
         return _is_same_error_in_another_file(result.cause, self.cause)
 
-    def is_absent_in(self, result: Result) -> bool:
+    def is_ruled_out_by(self, result: Result) -> bool:
         """Tell whether a result is a pass that rules this failure out. A different failure does not rule it out."""
         if self.baseline:
             # Timings with no verdict, or against another baseline, don't show that a slowdown has gone.
@@ -82,15 +86,18 @@ class Failure(msgspec.Struct, frozen=True, kw_only=True):
         return result.status.is_good
 
     def classify(self, result: Result) -> ResultKind:
-        if self.is_absent_in(result):
+        if self.is_ruled_out_by(result):
             return ResultKind.PASS
-        if self.shows_in(result):
+        if self.is_reproduced_by(result):
             return ResultKind.SAME_FAILURE
         return ResultKind.OTHER
 
     def is_informative(self, result: Result) -> bool:
-        """Tell whether a result is a pass, this failure or another FAILED. The rest say nothing about the code."""
-        return result.status is Status.FAILED or self.classify(result) is not ResultKind.OTHER
+        """Tell whether a result says something about the code: it passes, has this failure, or fails in another way.
+
+        A step that did not run, an unrelated machine error and a benchmark with no verdict say nothing.
+        """
+        return self.is_ruled_out_by(result) or self.is_reproduced_by(result) or result.status is Status.FAILED
 
 
 def _is_same_error_in_another_file(one: Cause, other: Cause) -> bool:
@@ -117,7 +124,8 @@ def any_good(results: Iterable[Result]) -> bool:
 class Evidence:
     """The results so far, which can be looked up by commit, variant and step.
 
-    Where a broken build kept a step from running, the build's result stands for that step.
+    Where a broken build kept a step from running, the build's result stands for that step. So a lookup of the check
+    `unit` may give a result whose `step` is `build`, and callers test for that with `result.step != step`.
     """
 
     def __init__(self, results: Iterable[Result] = ()) -> None:
@@ -139,6 +147,7 @@ class Evidence:
         results = self._index[commit, variant, step]
         if results:
             return results
+        # The step was never asked for at this commit, but a broken build shows that it could not run.
         broken_build = self._broken_build(commit, variant)
         if broken_build:
             return [broken_build]
@@ -150,7 +159,7 @@ class Evidence:
 
     def results_with_failure(self, failure: Failure, commit: str) -> list[Result]:
         """List the results at a commit that have this failure."""
-        return [result for result in self.of_failed_step(failure, commit) if failure.shows_in(result)]
+        return [result for result in self.of_failed_step(failure, commit) if failure.is_reproduced_by(result)]
 
     def find_flaky_pass(self, failure: Failure, earlier: Iterable[Result] = ()) -> Result | None:
         """Find an uncached pass with the same inputs as a failing result, from this triage or from `earlier`."""
@@ -159,10 +168,10 @@ class Evidence:
         ]
         failed_inputs: set[object] = set()
         for result in [*step_results, *earlier]:
-            if failure.shows_in(result):
+            if failure.is_reproduced_by(result):
                 failed_inputs |= _input_identities(result)
         for result in step_results:
-            if failure.is_absent_in(result) and not result.cached and _input_identities(result) & failed_inputs:
+            if failure.is_ruled_out_by(result) and not result.cached and _input_identities(result) & failed_inputs:
                 return result
         return None
 
@@ -175,7 +184,11 @@ class Evidence:
 
 
 def _input_identities(result: Result) -> set[object]:
-    """Identify a step's inputs in two ways: by cache key, and by commit, environment and GPU. Either match counts."""
+    """Identify what a step ran on, so that two results with an identity in common should have the same outcome.
+
+    One identity is the cache key, which also matches across commits that leave the step's inputs alone. The other is
+    the commit, the environment and the GPU together.
+    """
     identities: set[object] = set()
     if result.key:
         identities.add(result.key)
@@ -185,25 +198,28 @@ def _input_identities(result: Result) -> set[object]:
     return identities
 
 
-def find_blocking_result(results: Sequence[Result], failure: Failure | None = None) -> Result | None:
-    """Find the result that makes another run of a step pointless. None if the step is worth running again.
+def find_dead_end(results: Sequence[Result], failure: Failure | None = None) -> Result | None:
+    """Find a *dead end*: a result which shows that more runs of a step, at this commit, would give no answer.
 
-    A step that can't run on this machine is blocked at once. A machine error, or a benchmark that gives no verdict on
-    `failure`, blocks the step only after a few tries.
+        the step can't run on this machine                 at once
+        a machine error, other than `failure` itself       after _MOST_ERRORS of them
+        a benchmark that doesn't rule `failure` out        after REPEATS of them, though none failed
+
+    Return None if the step is worth running again. Pass `failure` only if `results` are those of the failed step.
     """
     if results and results[-1].status is Status.NOT_RUN:
         return results[-1]
 
-    errors = []
-    undecided = []
+    machine_errors = []
+    undecided_benchmarks = []
     for result in results:
-        is_the_failure = failure is not None and failure.shows_in(result)
+        is_the_failure = failure is not None and failure.is_reproduced_by(result)
         if result.status is Status.ERROR and not is_the_failure:
-            errors.append(result)
-        if failure and result.status.is_good and not failure.is_absent_in(result):
-            undecided.append(result)
-    if len(errors) >= _MOST_ERRORS:
-        return errors[-1]
-    if len(undecided) >= REPEATS:
-        return undecided[-1]
+            machine_errors.append(result)
+        if failure and result.status.is_good and not failure.is_ruled_out_by(result):
+            undecided_benchmarks.append(result)
+    if len(machine_errors) >= _MOST_ERRORS:
+        return machine_errors[-1]
+    if len(undecided_benchmarks) >= REPEATS:
+        return undecided_benchmarks[-1]
     return None

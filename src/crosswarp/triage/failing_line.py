@@ -1,4 +1,10 @@
-"""Quotes the line of source that an error names, with the guards around it."""
+"""Quotes the line of source that an error names, with the guards around it.
+
+#if CUDA_VERSION >= 12000
+#else
+old_call();         for an error on this line, the guards are `#if CUDA_VERSION >= 12000` and `#else`
+#endif
+"""
 
 from contextlib import suppress
 
@@ -26,6 +32,7 @@ def _guards_around(content: bytes, line: int) -> tuple[str, ...]:
     with suppress(BadInput):  # an unmatched #if may be the error that is being reported
         source = Source(content)
         branch = source.branch_at(source.line_starts[line - 1])
+        # Walk outwards through the nested #if blocks. The header's include guard says nothing, so stop there.
         while branch and branch is not source.include_guard:
             # An #else means nothing by itself, so the #if and each #elif before it are quoted too.
             leading_here = branch.chain.branches[: branch.index + 1]

@@ -1,6 +1,11 @@
 """Stores reports in .crosswarp/triage, with all that a later `--resume` needs to decide them again.
 
 A *record* is a `StoredCase`, and covers one step of one variant. Records with the same cause share one report.
+If the builds of cuda-12.4 and cuda-13.0 fail alike, their files are named after the first:
+
+    cuda-12.4--build.json, .md         the shared report
+    cuda-12.4--build.case              both records, with their results
+    cuda-12.4--build.patch, .bundle    the trial revert, if it applies
 """
 
 from collections import defaultdict
@@ -30,6 +35,7 @@ class StoredCase(msgspec.Struct, frozen=True, kw_only=True):
     case: Case | None = None
     """It is None if the search ended with no suspect."""
     results: tuple[Result, ...] = ()
+    """Every result that the triage had when it reached the verdict."""
     patch: bytes = b""
     """The trial revert as a patch. It is empty if there is no revert, and so is `bundle`."""
     bundle: bytes = b""
@@ -49,9 +55,11 @@ def merged_reports(records: Sequence[StoredCase]) -> list[Report]:
 
 
 def _group(records: Sequence[StoredCase]) -> list[_Group]:
+    """Group the records that agree on the step, the cause, the culprit and the verdict."""
     records_by_finding: dict[object, list[StoredCase]] = defaultdict(list)
     for record in records:
         report = record.report
+        # A step that could not run has no cause, so its reason is compared.
         cause = report.cause.fingerprint if report.cause else report.reason
         records_by_finding[report.step, cause, report.culprit, report.verdict].append(record)
     return [_Group(_shared_report(group), group) for group in records_by_finding.values()]
@@ -69,7 +77,7 @@ def _shared_report(records: Sequence[StoredCase]) -> Report:
     return replace(
         records[0].report,
         variants=tuple(variants),
-        missing=tuple(dict.fromkeys(missing)),
+        missing=tuple(dict.fromkeys(missing)),  # in order, without duplicates
         tried=tuple(dict.fromkeys(tried)),
     )
 

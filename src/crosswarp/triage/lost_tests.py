@@ -4,6 +4,9 @@ A step can turn green because a test is skipped or gone, and not because anythin
 
     at HEAD          test_import passed, test_scale failed      the step fails
     on the revert    test_import passed, test_scale skipped     the step passes, but test_scale is lost
+
+A *case* here is a test case. `Cases` holds a step's counts of passed, failed and skipped tests, and each test's status
+by name. Some runners give only the counts, and a crash may give neither, so each comparison has weaker fallbacks.
 """
 
 import re
@@ -25,14 +28,22 @@ _PHRASE_BY_STATUS = {
 _NAME_SEPARATOR = re.compile(r"::|\.")
 # A word of a test's name. It can't start with a digit, since GoogleTest numbers its parametrised tests: `Gemm.Small/0`.
 _NAME_WORD = re.compile(r"[^\W\d][\w-]*")
-# A log line that announces a skip, as in `SKIPPED: no fp8`. The lookarounds exclude `0 skipped` and `skipped: 0`.
-_SKIP_NOTICE = re.compile(r"(?<!\b0 )\bskip(?:ped|ping|s)?\b(?![:=] ?0\b)", re.IGNORECASE)
+# A log line that announces a skip, as in `SKIPPED: no fp8`.
+_SKIP_NOTICE = re.compile(
+    r"""
+    (?<! \b 0 [ ] )                  # not `0 skipped`
+    \b skip (?: ped | ping | s )? \b
+    (?! [:=] [ ]? 0 \b )             # not `skipped: 0` or `skipped=0`
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
 
 
 def cases_of(result: Result) -> Cases:
     """Give a result's tests. In a `bench` check, each benchmark counts as a test, which fails if it is slower."""
     if not result.comparisons and not result.timings:
         return result.tests or Cases()
+    # A benchmark with timings has run, so it counts as passed unless it was found slower than its baseline.
     cases = [(timing.name, CaseStatus.PASSED) for timing in result.timings]
     for comparison in result.comparisons:
         if comparison.verdict is Speed.SLOWER:
@@ -88,18 +99,19 @@ def why_not_fixed(failed_result: Result, passed_result: Result) -> str | None:
     lost_names = not_passed(failing_tests([failed_result]), passed_result)
     if lost_names:
         return describe_lost(lost_names, passed_result)
-    return unnamed_failure_may_be_lost(failed_result, passed_result)
+    return why_unnamed_failure_may_be_lost(failed_result, passed_result)
 
 
-def unnamed_failure_may_be_lost(failed_result: Result, passed_result: Result) -> str | None:
+def why_unnamed_failure_may_be_lost(failed_result: Result, passed_result: Result) -> str | None:
     """Say why the failing test may not have run in `passed_result`, when `failed_result` doesn't name that test.
 
-    Return None if nothing suggests that the test was lost.
+    For example, the counts go from `1 failed, 9 passed` to `9 passed, 1 skipped`. Return None if nothing suggests that
+    the test was lost.
     """
-    if names_every_failure(failed_result):
+    if names_every_failure(failed_result):  # then the caller has compared the tests by name
         return None
     if not failed_result.tests:
-        return _crashed_test_may_be_lost(failed_result, passed_result)
+        return _why_crashed_test_may_be_lost(failed_result, passed_result)
     if not passed_result.tests:
         return "no test is seen to run"
 
@@ -111,25 +123,27 @@ def unnamed_failure_may_be_lost(failed_result: Result, passed_result: Result) ->
     return None
 
 
-def _crashed_test_may_be_lost(failed_result: Result, passed_result: Result) -> str | None:
+def _why_crashed_test_may_be_lost(failed_result: Result, passed_result: Result) -> str | None:
     """Handle a failure with no test counts, because the runner crashed or its output could not be parsed."""
     test = failed_result.cause.test if failed_result.cause else None
-    if test and not not_passed([test], passed_result):  # the test that crashed passes now
+    if test and _status_of(test, cases_of(passed_result)) is CaseStatus.PASSED:  # the test that crashed passes now
         return None
+    # Any test that is skipped now may be the one that crashed.
     if passed_result.tests and passed_result.tests.skipped:
         return f"the tests give {passed_result.tests.tally}, and the failure doesn't show which of them failed"
+    # The log named the test that crashed, but the pass lists no tests. So it is with tests that a build runs.
     if test and not passed_result.tests:
         return f"no result of {test} is seen; only a check's tests are read one by one"
     return None
 
 
-def silenced_by_revert(at_head: Result, on_revert: Result, patch: str) -> str | None:
+def describe_tests_lost_by_revert(at_head: Result, on_revert: Result, patch: str) -> str | None:
     """Describe the tests that pass at HEAD, and that the revert keeps from running. None if there are none.
 
     Tests that the revert's `patch` deletes are not counted, because the culprit added them.
     """
     before = at_head.tests
-    if not before:
+    if not before:  # there is nothing to compare, so any skip on the revert may be a new one
         if at_head.status.is_good and on_revert.tests and on_revert.tests.skipped:
             return f"it gives {on_revert.tests.tally}, and HEAD's result has no tests to compare"
         return None
@@ -141,11 +155,13 @@ def silenced_by_revert(at_head: Result, on_revert: Result, patch: str) -> str | 
     lost_names = []
     for name in not_passed(passed_at_head, on_revert):
         is_gone = _status_of(name, after) is None
-        if not (is_gone and _is_deleted(name, deleted_lines, added_lines)):
+        was_added_by_culprit = is_gone and _is_deleted(name, deleted_lines, added_lines)
+        if not was_added_by_culprit:
             lost_names.append(name)
     if lost_names:
         return describe_lost(lost_names, on_revert)
 
+    # If the runner counted more passes than it named, compare the counts too.
     has_unnamed_passes = before.passed > len(passed_at_head)
     if has_unnamed_passes and (after.skipped > before.skipped or after.passed < before.passed):
         return f"the tests go from {before.tally} to {after.tally}"
@@ -177,13 +193,16 @@ def _status_of(name: str, cases: Cases) -> CaseStatus | None:
 
 
 def _is_deleted(name: str, deleted_lines: str, added_lines: str) -> bool:
-    """Tell whether the lines that a patch deletes hold the test's own name, or the parameter that it is run with."""
-    # A name looks like `tests/test_ops.py::test_scale[fp8]`.
+    """Tell whether a patch deletes a test, judging by the words in its deleted (`-`) and added (`+`) lines.
+
+    `test_ops.py::test_scale[fp8]` is deleted by a patch that removes `def test_scale(`, or `"fp8"` from a list.
+    """
     test, _, parameter = name.removesuffix("]").partition("[")
     if parameter:
         # A parameter's id need not be spelled out in the source, so any edit to the test's file may have removed it.
         file, _, _ = test.partition("::")
-        # This matches the diff's header for the file, such as `--- a/python/tests/test_ops.py`.
+        # This matches the diff's header for the file, such as `--- a/python/tests/test_ops.py`. It starts with `-`,
+        # so it is among the deleted lines. Git adds a tab after a path that has a space.
         file_heading = rf"^--- a/(.*/)?{re.escape(file)}\t?$"
         if re.search(file_heading, deleted_lines, re.MULTILINE) or _count_word(deleted_lines, parameter):
             return True

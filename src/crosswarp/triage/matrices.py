@@ -24,7 +24,7 @@ class MatrixHistory:
         self.root = clone.folder / self._folder
         self.file_name = users_matrix.path.name
         self._users_matrix = self._moved_into_clone(users_matrix)
-        self._committed: dict[str, Matrix | None] = {}
+        self._matrix_by_commit: dict[str, Matrix | None] = {}
 
     @property
     def file_path(self) -> str:
@@ -43,19 +43,22 @@ class MatrixHistory:
         return (self.root / path).relative_to(self._clone.folder).as_posix()
 
     def committed_at(self, commit: str) -> Matrix | None:
-        """Give a commit's own matrix, or None if it has none that can be read."""
-        if commit not in self._committed:
-            self._committed[commit] = self._load(commit)
-        return self._committed[commit]
+        """Give the matrix that is committed at a commit, or None if there is none that can be read."""
+        if commit not in self._matrix_by_commit:
+            self._matrix_by_commit[commit] = self._load(commit)
+        return self._matrix_by_commit[commit]
 
     def in_force_at(self, commit: str) -> Matrix:
         """Give the matrix that a commit is built by."""
         return self.committed_at(commit) or self.committed_at(self._head) or self._users_matrix
 
     def variant(self, commit: str, name: str, step: str) -> Variant:
-        """Give the definition by which a variant's step is run at a commit."""
+        """Give the definition by which a variant's step is run at a commit.
+
+        Take the first matrix that has the step. So a check that was added last week can be run on last year's commit.
+        """
         matrices = [self.committed_at(commit), self.committed_at(self._head), self._users_matrix]
-        matrices += self._committed.values()  # a revert may bring back a variant that HEAD lacks
+        matrices += self._matrix_by_commit.values()  # a revert may bring back a variant that HEAD lacks
         for matrix in matrices:
             variant = find_variant(matrix, name, step)
             if variant:
@@ -74,6 +77,7 @@ class MatrixHistory:
             return None
 
     def _moved_into_clone(self, matrix: Matrix) -> Matrix:
+        """Point a matrix at the project's folder in the scratch clone, so that its steps run on the clone's files."""
         return replace(matrix, root=self.root, path=self.root / self.file_name)
 
 

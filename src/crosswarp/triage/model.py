@@ -65,6 +65,7 @@ class Condition(msgspec.Struct, frozen=True):
     rule: Requirement
     state: State
     evidence: str
+    """The sentence, such as `it applies to 1a2b3c4d5e with no conflict`."""
 
 
 class FailingLine(msgspec.Struct, frozen=True, kw_only=True):
@@ -124,6 +125,7 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     step: str
     verdict: Verdict
     reason: str
+    """One sentence that says why the verdict was given."""
     head: str
     """The commit that the verdict holds for."""
     culprit: str | None = None
@@ -138,7 +140,7 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     passing: tuple[str, ...] = ()
     """The variants that pass this step at HEAD."""
     not_run: tuple[NotRun, ...] = ()
-    """The steps with no result on reverted HEAD. If none is missing there, the variants that lack this step at HEAD."""
+    """The steps with no result on reverted HEAD. If there are none, the variants that did not run this step at HEAD."""
     environment: tuple[Difference, ...] = ()
     """What changed in the environment between the last pass and the failure."""
     conditions: tuple[Condition, ...] = ()

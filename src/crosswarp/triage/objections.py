@@ -1,7 +1,15 @@
 """Reads a trial revert's changes for anything that would make a pass of the failed step meaningless.
 
-Such a reason is an *objection*: a `Condition` on `Requirement.FIXES`. A `refusal` says that the revert is no fix, and a
-`doubt` that it may not be. A *driver* is a file that decides which tests run, such as a Makefile.
+A revert can turn a step green without fixing the bug. A reason to think so is an *objection*:
+
+    the revert...                                                 found by
+    removes or edits the failing test, or its data                `test_removal`
+    takes `FP8=1 pytest` out of a Makefile                        `drivers`
+    changes a Makefile's variable that a test reads               `driver_variables`
+    takes fp8 out of `ops.DTYPES`, which the test loops over      `steering`
+
+An objection is a `Condition` on `Requirement.FIXES`. A `refusal` has the state FAILS: the revert is no fix. A `doubt`
+has the state UNKNOWN: it may be none. A *driver* here is a test driver: a file that launches tests, such as a Makefile.
 """
 
 import posixpath
@@ -27,6 +35,7 @@ _TEST_SOURCE_SUFFIXES = (".py", ".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".hi
 def object_to_revert(runner: CommitRunner, failure: Failure, revert: str) -> Condition | None:
     """Say why a pass on the commit `revert` would not show that it fixes the failure. None if it would."""
     matrices = runner.matrices
+    # The revert deletes the matrix file, or makes it invalid.
     if matrices.committed_at(runner.head) and not matrices.committed_at(revert):
         return test_removal.refusal(f"the revert leaves no usable {matrices.file_name}")
 
@@ -34,14 +43,22 @@ def object_to_revert(runner: CommitRunner, failure: Failure, revert: str) -> Con
     step = find_step(variant, failure.step)
     is_in_a_test_file = has_test_word(failure.cause.file or "")
     # Every objection below is about tests, so none applies to a failure that has nothing to do with a test.
-    if not step or not variant.build or not (failure.may_be_a_test or is_in_a_test_file):
+    involves_a_test = failure.may_be_a_test or is_in_a_test_file
+    if not step or not variant.build or not involves_a_test:
         return None
 
     changes = _RevertChanges(runner, failure, revert, step, variant.build)
-    # A failed static_assert counts as a failed test. For other compile errors, only check that the file is still built.
-    if not failure.may_be_a_test and failure.cause.rule != "static-assert":
-        return changes.check_compiled_tests()
-    for find_objection in (changes.check_tests, changes.check_drivers, changes.check_variables, changes.check_steering):
+    # If a test file merely fails to compile, an edit to it is a real fix, so only check that it is still built.
+    # A failed static_assert is different: it is a test that runs in the compiler.
+    is_failed_test = failure.may_be_a_test or failure.cause.rule == "static-assert"
+    if not is_failed_test:
+        return changes.object_to_unbuilt_test()
+    for find_objection in (
+        changes.object_to_changed_tests,
+        changes.object_to_changed_drivers,
+        changes.object_to_changed_variables,
+        changes.object_to_steering,
+    ):
         objection = find_objection()
         if objection:
             return objection
@@ -63,7 +80,7 @@ def object_to_printed_skip(runner: CommitRunner, failure: Failure, revert: str) 
 class _RevertChanges:
     """What a revert changes among the failed step's inputs. Paths start at the project's root.
 
-    Each `check_...` method looks at one kind of change, and returns an objection or None.
+    Each `object_to_...` method looks at one kind of change, and returns an objection or None.
     """
 
     def __init__(self, runner: CommitRunner, failure: Failure, revert: str, step: Step, build: Step) -> None:
@@ -80,17 +97,18 @@ class _RevertChanges:
         all_drivers = drivers.find_drivers(step.run, build.run, {*self._inputs, *self._changed_inputs}, self._read)
         self._changed_drivers = sorted(all_drivers.intersection(self._changed_inputs))
 
-    def check_tests(self) -> Condition | None:
+    def object_to_changed_tests(self) -> Condition | None:
         """Object if the failing tests themselves change, or the test suite's files that they depend on."""
         return test_removal.find_objection(
             self._cause, self._failing_tests, self._step.run, self._changed_inputs, self._read
         )
 
-    def check_compiled_tests(self) -> Condition | None:
+    def object_to_unbuilt_test(self) -> Condition | None:
         """Object if the revert may only take a test file that doesn't compile out of the build."""
         file = self._cause.file or ""
         if file in self._changed_inputs:  # the revert edits the file itself, which is an ordinary fix
             return None
+        # For tests/gemm_test.cu, look for a changed line that mentions `gemm_test`, or tests in general.
         stem, _ = posixpath.splitext(posixpath.basename(file))
         for path in self._changed_drivers:
             lines = drivers.changed_lines(self._read(path))
@@ -98,9 +116,11 @@ class _RevertChanges:
                 return doubt(f"the revert changes {path}, which may only keep {file} from being compiled")
         return None
 
-    def check_drivers(self) -> Condition | None:
+    def object_to_changed_drivers(self) -> Condition | None:
         """Object if the files that run the tests change in a way that the tests' results can't show."""
-        if self._changed_drivers and not all(names_every_failure(result) for result in self._failures_at_head):
+        # Without the failing tests' names, no result can show that they still run, so any change to a driver counts.
+        knows_failing_tests = all(names_every_failure(result) for result in self._failures_at_head)
+        if self._changed_drivers and not knows_failing_tests:
             return doubt(
                 f"the revert changes {self._changed_drivers[0]}, which may decide which tests run, and the step "
                 "doesn't report its tests one by one; have it write a JUnit file"
@@ -110,7 +130,7 @@ class _RevertChanges:
             return doubt(f"the revert changes how the tests are run, in {driver}")
         return None
 
-    def check_variables(self) -> Condition | None:
+    def object_to_changed_variables(self) -> Condition | None:
         """Object if a driver changes a variable that a test may read from its environment."""
         for driver in self._changed_drivers:
             for name in sorted(drivers.variables_changed_in(self._read(driver))):
@@ -121,7 +141,7 @@ class _RevertChanges:
                         return doubt(f"the revert changes {name} in {driver}, and {path} reads that variable")
         return None
 
-    def check_steering(self) -> Condition | None:
+    def object_to_steering(self) -> Condition | None:
         """Object if the product's own code changes which cases a failing Python test checks, or how strictly."""
         for test in self._failing_python_tests():
             change = find_steering_change(test, self._changed_inputs, self._read)
@@ -137,11 +157,13 @@ class _RevertChanges:
         for name in dict.fromkeys(test.partition("[")[0] for test in self._failing_tests):
             file, *names = name.split("::")
             for path in modules:
+                # The id's path starts where pytest was run, so match it as a suffix of whole path components.
                 if f"/{path}".endswith(f"/{posixpath.normpath(file)}"):
                     tests.append(PythonTest(path, names))
         if tests:
             return tests
 
+        # No id led to a file. If the error's line is in a test module, take the function around it.
         test_modules = [path for path in modules if has_test_word(path)]
         cause = self._cause
         if cause.file in test_modules and cause.line:
@@ -150,12 +172,13 @@ class _RevertChanges:
         # Stop if the failing tests are known and not Python's, or if the revert changes no Python file.
         if self._failing_tests or not any(path.endswith(".py") for path in self._changed_inputs):
             return []
-        return [PythonTest(path, []) for path in test_modules]
+        return [PythonTest(path, names=[]) for path in test_modules]
 
     def _test_sources(self) -> list[str]:
         return [path for path in self._inputs if path.endswith(_TEST_SOURCE_SUFFIXES) and has_test_word(path)]
 
     def _read(self, path: str) -> FileVersions:
+        """Read a file at HEAD and on the revert, once."""
         if path not in self._versions:
             repository_path = self._runner.matrices.prefix + path
             at_head = self._runner.clone.read(self._runner.head, repository_path) or b""

@@ -1,4 +1,8 @@
-"""Reads the results of earlier runs, for a step's last failure and its last good commit."""
+"""Reads the results of earlier runs, for a step's last failure and its last good commit.
+
+The *good commit* is an ancestor of HEAD on which the step passed. The bisection starts there. The *mainline* is HEAD's
+first-parent history, oldest first.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
@@ -47,7 +51,11 @@ def read_results(folders: Iterable[Path]) -> list[Result]:
 
 
 def stored_results(folder: Path) -> list[Result]:
-    """Read a results folder's history. Only the newest result of each step includes the names of its tests."""
+    """Read a results folder's history.
+
+    The history leaves out the names of tests. The newest result of each step is also stored in full, so it is used
+    in place of its entry in the history.
+    """
     store = Store(folder)
     full_results = {_run_identity(result): result for result in store.latest()}
     return [full_results.get(_run_identity(result), result) for result in store.history()]
@@ -79,6 +87,7 @@ def by_step(results: Iterable[Result]) -> dict[VariantStep, list[Result]]:
 def newest_at(commit: str, results: Iterable[Result]) -> list[Result]:
     """Pick each step's newest result at a commit. A result that ran is preferred to a newer NOT_RUN."""
     at_commit = [result for result in results if is_at(result, commit)]
+    # Sort the preferred results last: those that ran, and among them the newest.
     at_commit.sort(key=lambda result: (result.status is not Status.NOT_RUN, result.time))
     return [group[-1] for group in by_step(at_commit).values()]
 
@@ -92,18 +101,18 @@ def last_failure(results: Sequence[Result]) -> Result | None:
 
 def read_past(results: Sequence[Result], clone: CloneHistory, mainline: Sequence[str], good: str | None) -> Past:
     """Sum up one step's results, given oldest first. `good` is a commit that is already known to have passed."""
-    passes: dict[str, Result] = {}
+    pass_by_commit: dict[str, Result] = {}
     for result in results:
         if result.status is Status.PASSED and result.commit and not result.dirty:
-            passes[result.commit] = result
+            pass_by_commit[result.commit] = result
     if good is None:
-        good = _newest_ancestor(passes, clone, mainline)
+        good = _newest_ancestor(pass_by_commit, clone, mainline)
 
     last_pass = None
-    if good in passes:
-        last_pass = passes[good]
-    elif passes:
-        last_pass = list(passes.values())[-1]
+    if good in pass_by_commit:
+        last_pass = pass_by_commit[good]
+    elif pass_by_commit:
+        last_pass = list(pass_by_commit.values())[-1]
     return Past(last_failure=last_failure(results), last_pass=last_pass, good=good)
 
 

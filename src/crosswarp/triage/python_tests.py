@@ -6,8 +6,8 @@
     def test_sum(size): assert close(size, 1)    the definition of test_sum
     def test_other(): ...                        neither
 
-Both are given as dumps of the syntax tree, so comments and layout don't count. A test is named by its classes and then
-its function, such as `["TestGroup", "test_inner"]`.
+The definition and the dependencies are given as dumps of the syntax tree, so comments and layout don't count.
+The parameter `test` names a test by its classes and then its function, such as `["TestGroup", "test_inner"]`.
 """
 
 import ast
@@ -64,8 +64,10 @@ def reached_code(source: bytes, test: Sequence[str]) -> list[ast.stmt]:
         return _parse(source)
     unreached: list[ast.stmt] = []
     for statement in _parse(source):
-        unreached += _split(statement, test)
+        unreached += _split_into_parts(statement, test)
 
+    # Start from the test's name. Add each statement that defines a name in use,
+    # then the names that it uses, and so on.
     used_names = {*test, *_IMPLICIT_NAMES}
     reached: list[ast.stmt] = []
     while True:
@@ -81,8 +83,8 @@ def reached_code(source: bytes, test: Sequence[str]) -> list[ast.stmt]:
 
 def defines(source: bytes, name: str) -> bool:
     """Tell whether a module defines this name itself, rather than importing it."""
-    own = [statement for statement in _parse(source) if not isinstance(statement, ast.Import | ast.ImportFrom)]
-    return any(name in _names_affected(statement) for statement in own)
+    non_imports = [statement for statement in _parse(source) if not isinstance(statement, ast.Import | ast.ImportFrom)]
+    return any(name in _names_affected(statement) for statement in non_imports)
 
 
 def function_at(source: bytes, line: int) -> list[str]:
@@ -108,7 +110,7 @@ def _parse(source: bytes) -> list[ast.stmt]:
         return []
 
 
-def _split(statement: ast.stmt, test: Sequence[str]) -> Iterator[ast.stmt]:
+def _split_into_parts(statement: ast.stmt, test: Sequence[str]) -> Iterator[ast.stmt]:
     """Split an import into its names, and the test's class into its members, since the test may not use them all."""
     if isinstance(statement, ast.Import | ast.ImportFrom):
         for alias in statement.names:
@@ -116,11 +118,12 @@ def _split(statement: ast.stmt, test: Sequence[str]) -> Iterator[ast.stmt]:
             single_import.names = [alias]
             yield single_import
     elif isinstance(statement, ast.ClassDef) and statement.name in test:
+        # The class without its body: its bases and decorators affect every test in it.
         heading = copy.copy(statement)
         heading.body = []
         yield heading
         for member in statement.body:
-            yield from _split(member, test)
+            yield from _split_into_parts(member, test)
     else:
         yield statement
 
@@ -128,6 +131,7 @@ def _split(statement: ast.stmt, test: Sequence[str]) -> Iterator[ast.stmt]:
 def _names_affected(statement: ast.stmt) -> set[str]:
     """List the names that a statement defines, or may change."""
     if isinstance(statement, _DEFINITIONS):
+        # pytest runs a fixture with `autouse=True` for every test, though no test names it.
         is_autouse_fixture = any("autouse" in ast.dump(decorator) for decorator in statement.decorator_list)
         if is_autouse_fixture:
             return {statement.name, _AFFECTS_EVERY_TEST}
@@ -136,7 +140,7 @@ def _names_affected(statement: ast.stmt) -> set[str]:
     names = set()
     if isinstance(statement, ast.Import | ast.ImportFrom):
         for alias in statement.names:
-            package, _, _ = alias.name.partition(".")
+            package, _, _ = alias.name.partition(".")  # `import a.b` defines `a`
             names.add(alias.asname or package)
     elif isinstance(statement, ast.Assign):
         for target in statement.targets:

@@ -1,6 +1,11 @@
-"""Tells whether a release contains the culprit or a cherry-pick of it. Users may rely on it then, so it is kept.
+"""Tells whether a release contains the culprit, or a cherry-pick of it.
 
-A release is a tag that matches the `release-tags` patterns of matrix.yaml, here or on a remote.
+Users may rely on a commit that was released, so triage then advises a fix and not a revert. A release is a tag that
+matches the `release-tags` patterns of matrix.yaml, here or on a remote. The requirement UNRELEASED comes out so:
+
+    FAILS      the culprit is in v1.2
+    UNKNOWN    it is in lib-1.2, which matches no pattern but looks like a release; or some tags can't be seen
+    HOLDS      it is in no such tag
 """
 
 import re
@@ -29,14 +34,16 @@ _MOST_COMMITS_SEARCHED_FOR = 1000
 
 class _RemoteTags(NamedTuple):
     names: set[str]
+    """The name of every tag on the remotes, whether or not it was fetched."""
     unreachable_remotes: list[str]
     """The remotes whose tags could not be fetched."""
 
 
 def check_unreleased(clone: CloneHistory, culprit: Commit, patterns: Sequence[str]) -> Condition:
     """Check that no release holds the culprit. If the tags can't settle that, the answer is unknown."""
-    remote_tags = _fetch_tags(clone, patterns)
+    remote_tags = _fetch_remote_tags(clone, patterns)
     condition = _judge_tags(clone, culprit, patterns, remote_tags.names)
+    # A release that was found settles it. Finding none proves something only if all history and tags were seen.
     if condition.state is State.FAILS:
         return condition
     if clone.is_shallow:
@@ -55,7 +62,7 @@ def recheck_unreleased(clone: CloneHistory, culprit: Commit, patterns: Sequence[
     """
     if not clone.has(culprit.hash) or not clone.has(culprit.parents[0]):  # a shallow clone that could not be deepened
         return None
-    remote_tags = _fetch_tags(clone, patterns)
+    remote_tags = _fetch_remote_tags(clone, patterns)
     condition = _judge_tags(clone, culprit, patterns, remote_tags.names)
     if condition.state is State.HOLDS:
         return None
@@ -72,7 +79,7 @@ def _judge_tags(clone: CloneHistory, culprit: Commit, patterns: Sequence[str], r
 
     # No known release contains the culprit. Check whether the patterns may have missed a release.
     all_names = remote_names | set(tags.values())
-    if all_names and not releases:
+    if all_names and not releases:  # the project has tags and no pattern matches any, so the patterns may be wrong
         return _no_tag_matches(all_names, patterns)
     doubtful_tags = {ref: name for ref, name in tags.items() if _may_be_missed_release(name, patterns)}
     doubtful_tag = _first_tag_holding(clone, culprit, doubtful_tags)
@@ -112,7 +119,7 @@ def _may_be_missed_release(tag: str, patterns: Sequence[str]) -> bool:
 
 
 def _tag_names_by_ref(clone: CloneHistory) -> dict[str, str]:
-    """List the local tags, and those that were fetched from remotes."""
+    """Map the ref of each local or fetched tag to its name: `refs/tags/v1.0` and `refs/released/0/v1.0` to `v1.0`."""
     names = {}
     for ref in clone.text("for-each-ref", "--format=%(refname)", "refs/tags", _FETCHED_TAGS).split():
         if ref.startswith("refs/tags/"):
@@ -123,24 +130,24 @@ def _tag_names_by_ref(clone: CloneHistory) -> dict[str, str]:
     return names
 
 
-def _fetch_tags(clone: CloneHistory, patterns: Sequence[str]) -> _RemoteTags:
+def _fetch_remote_tags(clone: CloneHistory, patterns: Sequence[str]) -> _RemoteTags:
     """Fetch the tags that may mark a release, since a clone may have been made without tags, or before the newest."""
     # Each line is "NAME HASH": `strip=2` removes "refs/tags/".
     local_tags = set(clone.text("for-each-ref", "--format=%(refname:strip=2) %(objectname)", "refs/tags").splitlines())
-    found = _RemoteTags(names=set(), unreachable_remotes=[])
+    remote_tags = _RemoteTags(names=set(), unreachable_remotes=[])
     for number, remote in enumerate(clone.remotes):
         try:
             refspecs = []
             for name, object_hash in clone.remote_tags(remote).items():
-                found.names.add(name)
+                remote_tags.names.add(name)
                 may_be_release = _is_release(name, patterns) or _may_be_missed_release(name, patterns)
                 if may_be_release and f"{name} {object_hash}" not in local_tags:
                     refspecs.append(f"+refs/tags/{name}:{_FETCHED_TAGS}/{number}/{name}")
             if refspecs:
                 clone.fetch(remote, *refspecs)
         except GitError:  # its message is dropped, since it may hold a URL with a password
-            found.unreachable_remotes.append(remote)
-    return found
+            remote_tags.unreachable_remotes.append(remote)
+    return remote_tags
 
 
 def _first_tag_holding(clone: CloneHistory, culprit: Commit, names_by_ref: dict[str, str]) -> str | None:
@@ -158,6 +165,7 @@ def _first_tag_holding(clone: CloneHistory, culprit: Commit, names_by_ref: dict[
 def _find_in_tags(clone: CloneHistory, culprit: Commit, refs: Iterable[str]) -> str | None:
     """Find a commit, in the history of these tags, that is the culprit, a commit it merged, or a cherry-pick."""
     parent = culprit.parents[0]
+    # List the commits that are in the tags, but not in the history of the culprit's parent (`^parent`).
     tags_since_parent = _as_lines([*refs, f"^{parent}"])
     tagged_commits = clone.text("rev-list", "--stdin", stdin=tags_since_parent).split()
     if not tagged_commits:
@@ -171,6 +179,7 @@ def _find_in_tags(clone: CloneHistory, culprit: Commit, refs: Iterable[str]) -> 
             return commit
 
     # A cherry-pick has the same patch as one of those commits, or as the whole merge against its first parent.
+    # `git diff-tree --stdin` reads the line "COMMIT PARENT" as a request for the diff between those two.
     culprit_patches = _commits_by_patch_id(clone, [f"{culprit.hash} {parent}", *culprit_commits])
     for patch_id, commit in _commits_by_patch_id(clone, tagged_commits).items():
         if patch_id in culprit_patches:
@@ -178,6 +187,7 @@ def _find_in_tags(clone: CloneHistory, culprit: Commit, refs: Iterable[str]) -> 
 
     # A cherry-pick that met a conflict has another patch, but `cherry-pick -x` names its origin.
     searches = [f"--grep=cherry picked from commit {commit}" for commit in culprit_commits[:_MOST_COMMITS_SEARCHED_FOR]]
+    # `-1` stops at the first match, and `-F` makes the searches plain text. No match gives empty output.
     return clone.text("rev-list", "-1", "-F", *searches, "--stdin", stdin=tags_since_parent) or None
 
 

@@ -1,4 +1,9 @@
-"""Decides stored reports again, with results from other machines. This is `triage --resume`, and it runs no step."""
+"""Decides stored reports again, with results from other machines. This is `triage --resume`, and it runs no step.
+
+For example, a CPU machine finds the culprit, but can't run the GPU check on its revert. The verdict is `inconclusive`,
+and the report lists that run as missing. A GPU machine makes the run. With its result, the verdict can become
+`revert-verified`.
+"""
 
 from collections.abc import Sequence
 
@@ -18,16 +23,18 @@ from crosswarp.triage.releases import recheck_unreleased
 from crosswarp.triage.session import TriageOutcome, require_head
 
 
-def resume(stored: Sequence[StoredCase], imported: Sequence[Result], matrix: Matrix) -> TriageOutcome:
+def resume(stored_records: Sequence[StoredCase], imported: Sequence[Result], matrix: Matrix) -> TriageOutcome:
     """Decide the stored cases for the current HEAD again. `imported` are the results from other machines."""
     head = require_head(matrix)
+    # A result is evidence only if it ran on a known commit, with no uncommitted changes.
     imported = [result for result in imported if result.commit and not result.dirty]
 
-    current = [record for record in stored if record.report.head == head]
-    new_releases = _find_new_releases(current, matrix)
+    # A verdict holds only for the HEAD that it was reached on.
+    records_for_head = [record for record in stored_records if record.report.head == head]
+    new_releases = _find_new_releases(records_for_head, matrix)
     records = []
     all_results: list[Result] = []
-    for record in current:
+    for record in records_for_head:
         decided = _decide_again(_with_new_releases(record, new_releases), imported)
         records.append(decided)
         all_results += decided.results
@@ -81,6 +88,7 @@ def _find_new_releases(records: Sequence[StoredCase], matrix: Matrix) -> dict[st
 
 
 def _with_new_releases(record: StoredCase, new_releases: dict[str, Condition]) -> StoredCase:
+    """Put the new UNRELEASED condition of a record's culprit into the record, if there is one."""
     case = record.case
     if not case or not case.trial or case.suspect.hash not in new_releases:
         return record
@@ -93,8 +101,9 @@ def _decide_again(record: StoredCase, imported: Sequence[Result]) -> StoredCase:
     """Add the relevant imported results to a record, and decide it again."""
     report = record.report
     case = record.case
-    # New results can change only a verdict on a revert that is still open, or that was verified.
-    if not case or not report.revert or report.verdict not in (Verdict.INCONCLUSIVE, Verdict.REVERT_VERIFIED):
+    # New results can settle an inconclusive revert, or overturn a verified one. Every other verdict is final.
+    can_change = report.verdict in (Verdict.INCONCLUSIVE, Verdict.REVERT_VERIFIED)
+    if not case or not report.revert or not can_change:
         return record
 
     steps_with_result = set()

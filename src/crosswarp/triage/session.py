@@ -1,4 +1,12 @@
-"""Runs a whole triage: it finds what is broken at HEAD, and takes each failure to a verdict."""
+"""Runs a whole triage: it finds what is broken at HEAD, and takes each failure to a verdict.
+
+    1. Run the *targets* at HEAD. A target is one step of one variant that the user asked about.
+    2. If the user has uncommitted changes, run the targets that passed on the working tree too.
+    3. Start an `Investigation` for each target that fails now, or that failed the last time it ran.
+
+Each target with something to report gives a *record* (`StoredCase`): its report, with the evidence behind it.
+*Imported* results come from other machines, such as the other jobs of a CI run.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -17,7 +25,7 @@ from crosswarp.results import Result, Status
 from crosswarp.storage import RESULTS_FOLDER, scratch_folder
 from crosswarp.triage.budget import OutOfTime, TimeBudget
 from crosswarp.triage.commit_runner import CommitRunner, OnResult
-from crosswarp.triage.draft import draft_report
+from crosswarp.triage.draft import make_base_report
 from crosswarp.triage.evidence import Failure, any_good, is_broken
 from crosswarp.triage.failed_step import FailedStep
 from crosswarp.triage.files import StoredCase
@@ -81,17 +89,18 @@ def exit_code(reports: Sequence[Report], at_head: Sequence[Result], matrix: Matr
         if report.verdict is not Verdict.ALREADY_FIXED and not canaries.issuperset(report.variants):
             open_reports.append(report)
 
+    # A report with a cause is about a step that failed.
     if any(report.cause for report in open_reports):
         return Exit.FAILED
     if open_reports:  # a report with no cause is about a step that could not run
         return Exit.UNAVAILABLE
-    if at_head and all(result.status is Status.NOT_RUN for result in at_head):
+    if at_head and all(result.status is Status.NOT_RUN for result in at_head):  # nothing ran, so it is no pass
         return Exit.UNAVAILABLE
     return Exit.OK
 
 
 class _Session:
-    """The state of one triage. A target is a step of a variant that it was asked to look at."""
+    """The state of one triage."""
 
     def __init__(self, runner: CommitRunner, request: TriageRequest) -> None:
         self._runner = runner
@@ -100,22 +109,22 @@ class _Session:
         self._imported = request.imported
         self._reverter = Reverter(runner)
         self._mainline = runner.clone.mainline(runner.head)
-        self._good = self._resolve_good(request.good) if request.good else None
+        self._given_good_commit = self._resolve_good(request.good) if request.good else None
         self._culprits: set[str] = set()
         """The culprits found so far. The bisection of a later failure tries them first."""
 
         earlier = [*stored_results(runner.users_matrix.root / RESULTS_FOLDER), *request.imported]
-        self._stored = by_step(sorted(earlier, key=lambda result: result.time))
+        self._earlier_results = by_step(sorted(earlier, key=lambda result: result.time))
         """The results from before this triage, local and imported, oldest first for each step."""
 
         self._targets: list[VariantStep] = []
-        self._required: set[VariantStep] = set()
+        self._required_targets: set[VariantStep] = set()
         for task in request.tasks:
             for step, required in task.steps.items():
                 target = VariantStep(task.variant.name, step)
                 self._targets.append(target)
                 if required:
-                    self._required.add(target)
+                    self._required_targets.add(target)
         for target in self._targets:
             self._choose_baseline(target)
 
@@ -126,7 +135,7 @@ class _Session:
             self._run_head()
             uncommitted_failures = self._find_uncommitted_failures()
         except OutOfTime:
-            out_of_time = True
+            out_of_time = True  # go on, to report on the results so far
 
         records = []
         for target in self._targets:
@@ -136,21 +145,23 @@ class _Session:
         return TriageOutcome(
             records=records,
             at_head=newest_at(self._head, [*self._runner.evidence.results, *self._imported]),
-            examined=[target for target in self._targets if self._at_head(target)],
+            examined=[target for target in self._targets if self._results_at_head(target)],
         )
 
-    def _at_head(self, target: VariantStep) -> Sequence[Result]:
+    def _results_at_head(self, target: VariantStep) -> Sequence[Result]:
         return self._runner.evidence.of(self._head, target.variant, target.step)
 
     def _stored_failure(self, target: VariantStep) -> Result | None:
         """Return a step's newest result from before this triage, if that is a failure."""
-        return last_failure(self._stored[target])
+        return last_failure(self._earlier_results[target])
 
     def _resolve_good(self, revision: str) -> str:
+        """Turn the revision of `--good` into a hash. Raise UsageError unless it is an ancestor of HEAD."""
         try:
             good = resolve(self._runner.users_matrix.root, revision)
         except UsageError:
-            # The scratch clone may have history that the user's shallow clone lacks. Set its HEAD for `HEAD~5`.
+            # The scratch clone may have history that the user's shallow clone lacks. Point its HEAD at the user's
+            # commit first, so that a revision such as `HEAD~5` means the same there.
             self._clone.git("update-ref", "--no-deref", "HEAD", self._head)
             good = resolve(self._clone.folder, revision)
         if not self._clone.is_ancestor(good, self._head):
@@ -165,17 +176,19 @@ class _Session:
         stored_failure = self._stored_failure(target)
         if not stored_failure or not stored_failure.baseline or not self._clone.has(stored_failure.baseline):
             return
+        # The stored baseline still applies if HEAD itself failed against it, or if no other baseline is found now.
         if stored_failure.commit == self._head or self._runner.baseline(*target) in (None, stored_failure.baseline):
             self._runner.baselines[target] = stored_failure.baseline
         else:
             # Users accept a slowdown by moving the baseline, so drop the results measured against the old baseline.
-            self._stored[target] = [
-                result for result in self._stored[target] if result.baseline != stored_failure.baseline
+            self._earlier_results[target] = [
+                result for result in self._earlier_results[target] if result.baseline != stored_failure.baseline
             ]
 
     def _run_head(self) -> None:
         """Run the targets at HEAD, apart from those that other machines have just seen pass there."""
         runner = self._runner
+        # Accept an imported pass at HEAD, unless the step's newest result of all is a failure.
         ran_elsewhere = by_step(result for result in self._imported if is_at(result, self._head))
         for target, results in ran_elsewhere.items():
             if results[-1].status.is_good and not self._stored_failure(target):
@@ -183,16 +196,20 @@ class _Session:
 
         to_run = []
         for target in self._targets:
-            if self._at_head(target):
+            if self._results_at_head(target):
                 continue
             # If other machines have run HEAD, an optional step that they left out is left out here too.
-            is_needed = target in ran_elsewhere or target in self._required or self._stored_failure(target) is not None
+            is_needed = (
+                target in ran_elsewhere or target in self._required_targets or self._stored_failure(target) is not None
+            )
             if is_needed or not ran_elsewhere:
                 to_run.append(target)
         runner.run([Need(self._head, target.variant, target.step) for target in to_run])
 
         # Don't trust a cached pass if the step's newest stored result is a failure: run it again, uncached.
-        to_rerun = [target for target in to_run if self._stored_failure(target) and self._at_head(target)[-1].cached]
+        to_rerun = [
+            target for target in to_run if self._stored_failure(target) and self._results_at_head(target)[-1].cached
+        ]
         runner.run([Need(self._head, target.variant, target.step, fresh=True) for target in to_rerun])
 
     def _find_uncommitted_failures(self) -> dict[VariantStep, Result]:
@@ -202,7 +219,7 @@ class _Session:
             return {}
         passing_steps: dict[str, set[str]] = defaultdict(set)
         for target in self._targets:
-            if any_good(self._at_head(target)):
+            if any_good(self._results_at_head(target)):
                 passing_steps[target.variant].add(target.step)
         if not passing_steps:
             return {}
@@ -215,10 +232,11 @@ class _Session:
 
     def _examine(self, target: VariantStep, uncommitted_failure: Result | None, out_of_time: bool) -> StoredCase | None:
         """Make the record for one target. None if there is nothing to report."""
-        at_head = self._at_head(target)
+        at_head = self._results_at_head(target)
         if at_head and at_head[-1].step != target.step:  # its build is broken, and the build's report covers it
             return None
 
+        # Pick the failure to report on: the working tree's, else HEAD's, else one from before this triage.
         failures_at_head = [result for result in at_head if is_broken(result)]
         if uncommitted_failure:
             failed_result: Result | None = uncommitted_failure
@@ -229,23 +247,26 @@ class _Session:
         if not failed_result or not failed_result.cause:
             return self._record_if_not_run(target, out_of_time)
 
-        draft = draft_report(self._runner, target, failed_result, self._stored)
+        base_report = make_base_report(self._runner, target, failed_result, self._earlier_results)
         if uncommitted_failure:
             reason = "HEAD passes, and the working tree fails: the break is in uncommitted changes"
-            return StoredCase(report=replace(draft, reason=reason, good=self._head))
+            return StoredCase(report=replace(base_report, reason=reason, good=self._head))
         baseline = failed_result.baseline if failed_result.cause.rule == "slower" else None
         failure = Failure(variant=target.variant, step=target.step, cause=failed_result.cause, baseline=baseline)
-        return self._investigate(failure, draft)
+        return self._investigate(failure, base_report)
 
-    def _investigate(self, failure: Failure, draft: Report) -> StoredCase:
-        good = self._good
+    def _investigate(self, failure: Failure, base_report: Report) -> StoredCase:
+        """Search for a failure's culprit, and make the record, with the revert's patch and bundle if there is one."""
+        good = self._given_good_commit
         # For a slowdown, the baseline is a good commit by definition.
         if not good and failure.baseline and self._clone.is_ancestor(failure.baseline, self._head):
             good = failure.baseline
-        past = read_past(self._stored[VariantStep(failure.variant, failure.step)], self._clone, self._mainline, good)
+        past = read_past(
+            self._earlier_results[VariantStep(failure.variant, failure.step)], self._clone, self._mainline, good
+        )
 
-        step = FailedStep(self._runner, failure, past, replace(draft, good=past.good))
-        suspects = Suspects(self._runner, failure, draft.source, draft.passing, self._culprits)
+        step = FailedStep(self._runner, failure, past, replace(base_report, good=past.good))
+        suspects = Suspects(self._runner, failure, base_report.source, base_report.passing, self._culprits)
         investigation = Investigation(step, self._mainline, suspects, self._reverter)
         report = investigation.conclude()
         if report.culprit:
@@ -259,12 +280,16 @@ class _Session:
 
     def _record_if_not_run(self, target: VariantStep, out_of_time: bool) -> StoredCase | None:
         """Report a step that was asked for and has no result, since it is not known to be fine."""
-        at_head = self._at_head(target)
+        at_head = self._results_at_head(target)
+        if any_good(at_head):
+            return None
+        # An optional step that can't run here is fine. One that the time budget kept from running is not.
         was_cut_off = out_of_time and not at_head
-        if any_good(at_head) or not (target in self._required or was_cut_off):
+        is_worth_reporting = target in self._required_targets or was_cut_off
+        if not is_worth_reporting:
             return None
         # The build's report covers its audit, and any check that waited for it.
-        is_built = any_good(self._at_head(VariantStep(target.variant, BUILD)))
+        is_built = any_good(self._results_at_head(VariantStep(target.variant, BUILD)))
         if target.step == AUDIT or (target.step != BUILD and not is_built):
             return None
 
@@ -272,6 +297,6 @@ class _Session:
             reason = f"it can't run here: {why_not_passed(at_head[-1])}"
         else:
             reason = "the time budget ran out before it ran at HEAD"
-        draft = draft_report(self._runner, target, None, self._stored)
+        base_report = make_base_report(self._runner, target, None, self._earlier_results)
         need = Need(self._head, target.variant, target.step)
-        return StoredCase(report=replace(draft, reason=reason, missing=(need,)))
+        return StoredCase(report=replace(base_report, reason=reason, missing=(need,)))

@@ -33,25 +33,28 @@ class PythonTest(NamedTuple):
     """The test's classes, and then its function. It is empty if it is not known which test of the module failed."""
 
 
-def find_steering_change(test: PythonTest, changed: Sequence[str], read: ReadVersions) -> str | None:
+def find_steering_change(test: PythonTest, changed_files: Sequence[str], read: ReadVersions) -> str | None:
     """Say how the revert may change which cases a test checks, or how strictly. None if there is no sign of that."""
+    # Collect the names that steer the test. In the example above, they include `DTYPES` and `ATOL`.
     code = python_tests.reached_code(read(test.path).at_head, test.names)
     case_names = _names_behind(list(_case_selectors(code)), code)
     tolerance_names = _names_behind(list(_tolerances(code)), code)
 
-    for path in changed:
+    for path in changed_files:
+        # A change to the test's own module is `test_removal`'s job.
         if path == test.path or not path.endswith(".py"):
             continue
         for name in sorted(case_names | tolerance_names):
             if _changes_definition(name, read(path)):
                 return f"the revert changes {name} in {path}, which decides what a test in {test.path} checks"
 
-    # Results don't name subtests. If their list comes from other code, even compiled code, the failing one may be gone.
+    # A runner reports a test, but not its subtests. If the test loops over something imported, such as a list from a
+    # compiled extension, the revert may drop the failing subtest with no change that the loop above could see.
     has_subtests = any(_SUBTEST.search(ast.unparse(statement)) for statement in code)
-    outside_names = sorted(case_names & _imported_names(code))
-    if test.names and has_subtests and outside_names:
+    imported_case_names = sorted(case_names & _imported_names(code))
+    if test.names and has_subtests and imported_case_names:
         return (
-            f"the subtests of {test.names[-1]} depend on {outside_names[0]}, so the failing one may not run on "
+            f"the subtests of {test.names[-1]} depend on {imported_case_names[0]}, so the failing one may not run on "
             "reverted HEAD; parametrise the test, so that each case has a result"
         )
     return None
@@ -75,11 +78,16 @@ def _case_selectors(code: Sequence[ast.stmt]) -> Iterator[ast.expr]:
 
 
 def _is_manual_assertion(node: ast.AST) -> bool:
-    """Tell whether a statement is an `if` that acts as an assertion, such as `if wrong: self.fail()`."""
+    """Tell whether a statement is an `if` that acts as an assertion, such as `if wrong: self.fail()`.
+
+    Its condition tests the product, and selects no case. An `if` that raises SkipTest does select one.
+    """
     if not isinstance(node, ast.If) or node.orelse:
         return False
-    last = ast.unparse(node.body[-1])
-    return "skip" not in last.lower() and (last.startswith("raise") or ".fail(" in last)
+    last_statement = ast.unparse(node.body[-1])
+    if "skip" in last_statement.lower():
+        return False
+    return last_statement.startswith("raise") or ".fail(" in last_statement
 
 
 def _tolerances(code: Sequence[ast.stmt]) -> Iterator[ast.expr]:
@@ -96,11 +104,14 @@ def _tolerances(code: Sequence[ast.stmt]) -> Iterator[ast.expr]:
 
 
 def _names_behind(expressions: list[ast.expr], code: Sequence[ast.stmt]) -> set[str]:
-    """List the names and attributes that these expressions depend on, following assignments and imports."""
+    """List the names and attributes that these expressions depend on, following assignments and imports.
+
+    After `cases = ops.DTYPES`, the expression `cases` gives the names `cases`, `ops` and `DTYPES`.
+    """
     names: set[str] = set()
     while expressions:
         expression = expressions.pop()
-        if _has_fixed_length(expression):
+        if _has_fixed_length(expression):  # `for op in (ops.add, ops.mul)` has two cases, whatever the revert does
             continue
         new_names = _names_and_attributes(expression) - names
         names |= new_names

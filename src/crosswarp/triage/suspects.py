@@ -2,6 +2,8 @@
 
 Every commit starts with a weight of 1, and each clue multiplies that. For the error `'kTile' was not declared`, the
 one commit whose diff has `kTile` weighs about 30, and one that changes nothing which the broken variant compiles, 0.02.
+
+The bisection tries the heavier commits sooner (see `search`). The *broken variant* is the one whose step fails.
 """
 
 import posixpath
@@ -18,7 +20,7 @@ from crosswarp.triage.evidence import Failure
 from crosswarp.triage.model import FailingLine
 
 _MOST_WEIGHED = 64
-"""A range of more commits gets equal weights, because computing the weights reads every commit's diff."""
+"""In a longer range, every commit weighs the same, because reading that many diffs would take too long."""
 
 # The factor by which each clue multiplies a commit's weight.
 _CHANGES_NOTHING_IN_VARIANT = 0.02
@@ -104,6 +106,8 @@ class Suspects:
 
     def _factor_for_names(self, names: Collection[bytes], commits_per_name: Counter[bytes]) -> float:
         # A name that many commits edit says little about any of them, so divide by the square of their number.
+        # A name from the error gives 1 + 30 if one commit edits it, and 1 + 30/9 to each of three commits that do.
+        """Give the factor of the strongest clue among the `names` that one commit edits."""
         strengths = [self._clue_names[name] / commits_per_name[name] ** 2 for name in names]
         return 1 + max(strengths, default=0)
 
@@ -131,7 +135,7 @@ class Suspects:
         if not self._failing_line or not self._failing_file:
             return None
         number = self._failing_line.line
-        # `-l` and `--root` make each line of the output start with a whole, unmarked hash.
+        # `-l` and `--root` make the output start with a whole, unmarked hash, and `-s` leaves out the author.
         # An empty `--ignore-revs-file=` overrides the user's blame.ignoreRevsFile, which might hide the culprit.
         options = ("--first-parent", "-ls", "--root", "--ignore-revs-file=", f"-L{number},{number}")
         try:
@@ -151,6 +155,7 @@ class Suspects:
     # Clue: the commit changes what the broken variant compiles, and not what the passing ones do.
 
     def _factor_for_variants(self, commit: str, changed_files: Sequence[str]) -> float:
+        """Give a low factor if the commit can't affect the broken variant, and a high one if it affects no other."""
         matrices = self._runner.matrices
         step = self._failure.step
         broken_variant = matrices.variant(commit, self._failure.variant, step)
@@ -164,7 +169,7 @@ class Suspects:
         affected = {name for name, effect in impact.variants.items() if step in effect.steps}
         if broken_variant.name not in affected:
             return _CHANGES_NOTHING_IN_VARIANT
-        if not passing_variants:
+        if not passing_variants:  # there is no variant to contrast it with
             return 1
         # A build file has no guards that show which variants it affects, but its name may: cmake/rocm.cmake.
         paths = " ".join(changed_files).lower()
