@@ -36,7 +36,7 @@ class Terminal:
 @pytest.fixture
 def terminal(project, tmp_path):
     terminal = Terminal(tmp_path / "t")
-    start = shlex.join(["env", f"PATH={PATH}", "PS1=outer> ", "bash", "--norc"])
+    start = shlex.join(["env", f"PATH={PATH}", "PS1=outer> ", "COLUMNS=100", "bash", "--norc"])
     terminal.tmux("new-session", "-d", "-x", 100, "-y", 40, "-c", project.root, start)
     yield terminal
     terminal.tmux("kill-server")

@@ -2,7 +2,6 @@
 
 import os
 import select
-import shutil
 import signal
 import socket
 import sys
@@ -40,7 +39,7 @@ def _raw_terminal(client: docker.APIClient, container: str) -> Iterator[None]:
     """Put the user's terminal in raw mode, so that the container gets every key, and forward window resizes."""
 
     def resize(*_: object) -> None:
-        columns, rows = shutil.get_terminal_size()
+        columns, rows = os.get_terminal_size(_STDIN)  # not shutil's, which prefers a stale $COLUMNS
         with suppress(docker.errors.APIError):  # the container has already exited
             client.resize(container, height=rows, width=columns)
 

@@ -26,7 +26,7 @@ _PIECE_OF_GLOB = re.compile(
     | (?P<anything> (?<![^/]) \*\*+ \Z )        # the `**` of `build/**`
     | (?P<star> \*+ )
     | (?P<question_mark> \? )
-    | \[ (?P<negation> [!^] )?+ (?P<members> \]?+ (?: \\. | [^]\\] )* ) \]    # a set: `[a-z]`, `[!0-9]`, `[]x]`
+    | \[ (?P<negation> [!^]?+ ) (?P<members> \]?+ (?: \\. | [^]\\] )* ) \]    # a set: `[a-z]`, `[!0-9]`, `[]x]`
     | (?P<unclosed_set> \[ )                    # a `[` without a `]`, which in git makes the line match nothing
     | \\? (?P<character> . )                    # a literal character, perhaps escaped: `a`, `\*`
     """,

@@ -12,7 +12,8 @@ from crosswarp.test_results.model import CaseResult, Cases, CaseStatus
 # Such as `=== 1 failed, 2 passed in 0.12s ===` or `=== no tests ran in 0.01s ===`. With -q there are no `=` signs.
 _PYTEST_SUMMARY = re.compile(
     r"""
-    ^(?:=+\ )?
+    ^[.sxXFE]* (?:\ *\[\ *\d+%\])?  # the progress marks of another run that shares the output
+    (?:=+\ )?
     (\d+\ (?:passed|failed|skipped|deselected|xfailed|xpassed|errors?) (?:,\ \d+\ [a-z\ ]+)* | no\ tests\ ran)
     \ in\ [\d.]+s (?:\ \(.*\))?  # a long run adds `(0:01:05)`
     (?:\ =+)?$

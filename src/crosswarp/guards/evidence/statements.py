@@ -29,7 +29,7 @@ DEVICE_NAME = re.compile(r"\.(?:cu|hip)\b")
 _STRING_BRACKET_OR_BREAK = re.compile(
     r"""
     \"\"\"(?s:.*?)\"\"\" | '''(?s:.*?)'''
-    | "(?:[^"\\\n]++|\\.)*+" | '(?:[^'\\\n]++|\\.)*+'
+    | "(?>[^"\\\n]++|\\.)*+" | '(?>[^'\\\n]++|\\.)*+'
     | \( | \) | \[ | \] | \{ | \}
     | \n(?<!\\\n)       # a line break that no backslash continues
     """,
