@@ -6,6 +6,7 @@ A "probe" is a small script from inside/ that runs as a job, and reports what is
 import os
 import re
 import shlex
+import threading
 from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import ClassVar
@@ -52,6 +53,7 @@ class Runtime(ABC):
     def __init__(self, scratch: Path) -> None:
         self.scratch = scratch
         self._tools_by_key: dict[str, ProbedTools] = {}
+        self._probe_locks: dict[str, threading.Lock] = {}
 
     @abstractmethod
     def _install(self, variant: Variant, step: Step, log: Log) -> Sandbox:
@@ -139,8 +141,10 @@ class Runtime(ABC):
         # The values are hashed as bytes, because they may not be valid UTF-8.
         variables = {name: os.fsencode(value) for name, value in sandbox.variables.items()}
         cache_key = digest(sandbox.environment, variables, backend.compiler, file_digest(_TOOLS_PROBE))
-        if cache_key not in self._tools_by_key:
-            self._tools_by_key[cache_key] = remembered(cache_key, ProbedTools, run_probe, should_cache=should_cache)
+        # Variants that run side by side often share an environment. One of them probes it, and the others wait.
+        with self._probe_locks.setdefault(cache_key, threading.Lock()):
+            if cache_key not in self._tools_by_key:
+                self._tools_by_key[cache_key] = remembered(cache_key, ProbedTools, run_probe, should_cache=should_cache)
         return self._tools_by_key[cache_key]
 
     def _probe_device(self, sandbox: Sandbox, backend: Backend, log: Log) -> Device | None:
