@@ -29,7 +29,7 @@ class UnavailableError(CrosswarpError):
 
 
 class InfrastructureError(UnavailableError):
-    """Something should have run, but the engine, a download or the disk failed."""
+    """Something should have run, but the container engine (Docker or Podman), a download or the disk failed."""
 
 
 class BadInput(Exception):

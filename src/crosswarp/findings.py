@@ -24,7 +24,12 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     line: int | None
     """None for a finding in a binary."""
     kind: str
-    """One of `Kind`, or `hazard`, `note` or `unchecked`."""
+    """`guards` reports a `Kind`, and `audit` reports `wrong` too. `lint` and `audit` have these other kinds:
+
+    - `hazard`: code that `lint` expects to break on some supported build.
+    - `note`: information only, such as a ROCm hazard in a project that shows no sign of being built for ROCm.
+    - `unchecked`: a rule lacked the evidence to decide.
+    """
     rule: str
     message: str
     source: str = ""
@@ -33,7 +38,7 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     fixable: bool = False
     """Whether `--fix` applies the suggestion."""
     frees: int = 0
-    """How many lines the fix removes."""
+    """The number of source lines that the fix removes. Reports print it as "frees 4 lines"."""
 
     @property
     def is_note(self) -> bool:

@@ -29,10 +29,10 @@ _TOKEN_SHAPES = re.compile(
 )
 
 
-def secrets_for_log(passed_on: Mapping[str, str]) -> list[str]:
+def secrets_for_log(forwarded_variables: Mapping[str, str]) -> list[str]:
     """List what a step's log must not show: its forwarded variables' values, and logins for package mirrors."""
     secrets = _lines(_mirror_logins(), _SHORTEST_VALUE)
-    for name, value in passed_on.items():
+    for name, value in forwarded_variables.items():
         if _CREDENTIAL_NAME.search(name):
             secrets += _lines([value], _SHORTEST_CREDENTIAL)
         else:

@@ -68,7 +68,8 @@ def valid_utf8(name: str) -> str:
     return name.encode(errors="backslashreplace").decode()
 
 
-def with_utf8_keys(digests: dict[str, str]) -> dict[str, str]:
+def with_utf8_names(digests: dict[str, str]) -> dict[str, str]:
+    """Escape the file names that are not valid UTF-8, which JSON requires. `digests` maps file names to hashes."""
     return {valid_utf8(name): value for name, value in digests.items()}
 
 

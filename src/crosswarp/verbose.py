@@ -18,9 +18,9 @@ def is_enabled() -> bool:
     return _state["enabled"]
 
 
-def hide(passed_on: Mapping[str, str]) -> None:
+def hide(forwarded_variables: Mapping[str, str]) -> None:
     """Mask the values of a step's `pass-env` variables in all later lines."""
-    _secrets.extend(secrets_for_log(passed_on))
+    _secrets.extend(secrets_for_log(forwarded_variables))
 
 
 def say(message: str) -> None:

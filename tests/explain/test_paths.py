@@ -1,6 +1,6 @@
 import pytest
 
-from crosswarp.explain.paths import ProjectFiles, SourceLocation
+from crosswarp.explain.paths import Place, ProjectFiles
 
 FILES = [
     "ext/src/k.cu",
@@ -31,15 +31,13 @@ FILES = [
     ],
 )
 def test_a_path_is_traced_or_left_alone(logged, own):
-    assert ProjectFiles(FILES, None).best_place([SourceLocation(logged)]).file == (own or logged)
+    assert ProjectFiles(FILES, None).best_place([Place(logged)]).file == (own or logged)
 
 
 def test_a_hipified_line_is_not_guessed_without_the_source():
-    assert ProjectFiles(FILES, None).best_place([SourceLocation("ext/src/k.hip", 9)]) == SourceLocation(
-        "ext/src/k.cu", None
-    )
+    assert ProjectFiles(FILES, None).best_place([Place("ext/src/k.hip", 9)]) == Place("ext/src/k.cu", None)
 
 
 def test_without_a_project_the_toolchains_own_files_are_passed_over():
-    places = [SourceLocation("/usr/include/c++/12/bits/stl_algo.h", 5), SourceLocation("/ci/k.cu", 2)]
+    places = [Place("/usr/include/c++/12/bits/stl_algo.h", 5), Place("/ci/k.cu", 2)]
     assert ProjectFiles((), None).best_place(places) == places[1]

@@ -65,7 +65,7 @@ class RunRequest(msgspec.Struct, frozen=True):
             prebuilt=self.prebuilt,
             fresh=frozenset(uncached_steps),
             jobs=self.jobs,
-            flags=repeat_flags(self.runtime, self.matrix_path, self.prebuilt),
+            repeat_flags=repeat_flags(self.runtime, self.matrix_path, self.prebuilt),
         )
         with progress() as observer:
             return run_plan(matrix, tasks, options, observer)

@@ -37,8 +37,8 @@ _NVCC_TEMPORARY = re.compile(
 
 
 @dataclass(frozen=True)
-class SourceLocation:
-    """A file, and perhaps a line, that a log names. This package calls one a *place*."""
+class Place:
+    """A file, and perhaps a line, that a log names."""
 
     file: str
     line: int | None = None
@@ -77,7 +77,7 @@ class ProjectFiles:
             for path in hipified_names(file) | {file}:
                 self._possible_paths_by_name[posixpath.basename(path)].append(_PossiblePath(path, file))
 
-    def best_place(self, places: list[SourceLocation]) -> SourceLocation | None:
+    def best_place(self, places: list[Place]) -> Place | None:
         """Pick the place to show: the first in the project, else the first outside the toolchain, else the first."""
         if not places:
             return None
@@ -87,9 +87,9 @@ class ProjectFiles:
                 return in_project
         not_external = [place for place in places if not _EXTERNAL_PATH.search(posixpath.normpath(place.file))]
         first = not_external[0] if not_external else places[0]
-        return SourceLocation(_source_of_nvcc_temporary(first.file), first.line)
+        return Place(_source_of_nvcc_temporary(first.file), first.line)
 
-    def _trace(self, place: SourceLocation) -> SourceLocation | None:
+    def _trace(self, place: Place) -> Place | None:
         """Map a place in the log to one in the project. Return None if no file matches, or several match equally."""
         files_by_closeness = self._possible_files(posixpath.normpath(_source_of_nvcc_temporary(place.file)))
         if not files_by_closeness:
@@ -99,8 +99,8 @@ class ProjectFiles:
             return None
         [file] = files_by_closeness[best]
         if best.is_own_path:
-            return SourceLocation(file, place.line)
-        return SourceLocation(file, self._line_before_hipify(file, place))
+            return Place(file, place.line)
+        return Place(file, self._line_before_hipify(file, place))
 
     def _possible_files(self, path: str) -> dict[_Closeness, set[str]]:
         """Find the project's files that a path in the log may refer to, grouped by how well they match."""
@@ -122,15 +122,19 @@ class ProjectFiles:
                 fits = True
             elif site_packages:  # `numpy/utils.py` is not the project's `mypkg/utils.py`
                 fits = False
-            else:  # a matching file name alone is not enough, unless the file was copied to a build folder
-                fits = is_suffix_of_logged_path or shared_count > 1 or bool(_SCRATCH_FOLDER.search(path))
+            else:
+                # Accept the project's whole path (just `k.cu` for a file in the root), the name plus its folder, or
+                # the name alone if a build copied the file to a scratch folder.
+                shares_a_folder = shared_count > 1
+                is_in_scratch_folder = bool(_SCRATCH_FOLDER.search(path))
+                fits = is_suffix_of_logged_path or shares_a_folder or is_in_scratch_folder
             if fits:
                 is_own_path = candidate.path == candidate.file
                 closeness = _Closeness(shared_count, is_own_path, is_suffix_of_logged_path)
                 found[closeness].add(candidate.file)
         return found
 
-    def _line_before_hipify(self, file: str, place: SourceLocation) -> int | None:
+    def _line_before_hipify(self, file: str, place: Place) -> int | None:
         """Map a line of the hipified copy to a line of `file`. None if the line is unknown, or `file` isn't at hand."""
         if place.line is None or self._root is None or not (self._root / file).is_file():
             return None

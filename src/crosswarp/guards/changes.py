@@ -35,7 +35,7 @@ def compare(project: Project, path: str, before: Source, after: Source, *, cauti
     compilers that the file's suffix and includes would rule out.
     """
     # Allow for all evidence that this file is built differently from what the matrix says.
-    project = project.doubting(project.once(BuildEvidence).doubts(path))
+    project = project.doubting(project.cached(BuildEvidence).doubts(path))
     relevant_mask = project.space.required
     if cautious:
         relevant_mask |= project.space.built
@@ -103,4 +103,4 @@ def _where_compiled(scope: Scope, line: CodeLine, *, cautious: bool) -> Truth:
     taken = scope.taken(line.branch)
     if cautious:
         return taken
-    return taken & scope.viable_at(line.start)
+    return taken & scope.compilable_up_to(line.start)

@@ -128,5 +128,5 @@ def _reaching_bad_condition(scope: Scope, other: Source) -> int:
             if (branch.directive.keyword, scope.source.body(branch.directive)) in other_directives:
                 continue
             if any(atom.may_be_invalid for atom in scope.condition(branch).atoms()):
-                configurations |= may(scope.tested(branch))
+                configurations |= may(scope.reaches_condition(branch))
     return configurations

@@ -51,7 +51,7 @@ class Layout:
         if is_as_written and term.node:
             return self._body[self._start_of(term.node.start) : self._end_of(term.node.end - 1)]
         if term.atom:
-            return f"defined({term.atom.tested})"  # the only kind of atom that a fix writes
+            return f"defined({term.atom.defined_name})"  # the only kind of atom that a fix writes
         if term.op == "!":
             return self._negation(term, parent_op)
         if term.op == "()":
@@ -68,7 +68,7 @@ class Layout:
     def _brackets(self, term: Term, parent_op: str) -> str:
         """Write a bracketed term. Drop redundant brackets, as in `(defined(A))`, `(!A)` or `(A && B) && C`."""
         inner = _without_brackets(term)
-        is_defined_test = inner.atom is not None and bool(inner.atom.tested)
+        is_defined_test = inner.atom is not None and bool(inner.atom.defined_name)
         if parent_op == _NO_PARENT or is_defined_test or inner.op in ("!", parent_op):
             return self._render(inner, parent_op)
         return f"({self._render(inner, _NO_PARENT)})"

@@ -153,7 +153,9 @@ class Review:
         """List a branch's settled comparisons, except those about a backend that never reaches this chain."""
         scope = self._file.scope
         # Under `#ifdef __HIPCC__`, for example, CUDA's supported versions say nothing about a CUDA_VERSION test.
-        reaching_mask = may(scope.tested(branch.chain.branches[0])) & scope.passes & scope.project.space.supported
+        reaching_mask = (
+            may(scope.reaches_condition(branch.chain.branches[0])) & scope.passes & scope.project.space.supported
+        )
         settled = find_settled(scope, scope.condition(branch), branch.directive.start)
         # `home` gives the configurations of the backends that the macros belong to.
         return [comparison for comparison in settled if home(comparison.macros) & reaching_mask]
@@ -197,10 +199,10 @@ class Review:
                 self.untested.append(branch_problem(self._file, branch, message))
 
 
-# `file.once(Review)` reviews a file on first use and caches the result, so the three rules share one review.
-register(Rule("kept-guard", Kind.KEPT, lambda file: file.once(Review).kept))
-DEAD_GUARD = register(Rule("dead-guard", Kind.DEAD, lambda file: file.once(Review).dead))
-register(Rule("untested-branch", Kind.UNTESTED, lambda file: file.once(Review).untested))
+# The three rules share one cached review of each file.
+register(Rule("kept-guard", Kind.KEPT, lambda file: file.cached(Review).kept))
+DEAD_GUARD = register(Rule("dead-guard", Kind.DEAD, lambda file: file.cached(Review).dead))
+register(Rule("untested-branch", Kind.UNTESTED, lambda file: file.cached(Review).untested))
 
 
 def _tests_with_mistakes(file: CheckedFile) -> set[Branch | VersionTest]:

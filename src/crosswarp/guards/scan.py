@@ -47,7 +47,7 @@ class _Scanner:
         # An alias is a symlink. Its target is scanned under its own path, if it is in the project.
         if not _may_test_versions(file) or file.is_alias:
             return []
-        review = file.once(Review)  # cached, so the rules below get the same one
+        review = file.cached(Review)  # the rules below get the same review
         findings = []
         for rule in self._rules:
             for problem in rule.problems(file):

@@ -45,7 +45,7 @@ def simplify(scope: Scope, branch: Branch, comparisons: list[Settled]) -> Simpli
     required = scope.project.space.required  # the supported and downstream configurations
     offset = branch.directive.start
     # The new condition needs to agree with the old one only where a build really evaluates it.
-    where_reached = scope.tested(branch) & scope.viable_at(offset)
+    where_reached = scope.reaches_condition(branch) & scope.compilable_up_to(offset)
     original = scope.condition(branch)
 
     term = original
@@ -192,7 +192,7 @@ def _drop_redundant_defined(term: Term, names: set[str], reached: Truth) -> Term
     """Drop each `defined(X)` of these names that makes no difference where the condition is reached."""
     # From right to left, so that of two equivalent tests the first one is kept.
     for leaf in reversed(term.leaves()):
-        if not leaf.atom or leaf.atom.tested not in names:  # `tested` is the X of `defined(X)`
+        if not leaf.atom or leaf.atom.defined_name not in names:
             continue
         # The test is redundant if the condition means the same with a constant in its place.
         equivalents = []

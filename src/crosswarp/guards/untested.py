@@ -53,7 +53,7 @@ def when_taken(scope: Scope, branch: Branch) -> BranchUse | None:
         defined = is_defined(scope.macro_state.at(macro.name, offset))
         never_defined = ~may(defined)  # such as CUDA_VERSION in a CPU build
         usual &= defined | never_defined
-    return BranchUse(scope.taken(branch) & scope.viable_at(offset), usual)
+    return BranchUse(scope.taken(branch) & scope.compilable_up_to(offset), usual)
 
 
 def _write_row(space: Space, wanted_mask: int) -> str:

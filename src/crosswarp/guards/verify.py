@@ -1,4 +1,4 @@
-"""Has the variants' real preprocessors confirm a fix, for `guards --verify`.
+"""Checks a fix with the variants' real preprocessors, for `guards --verify`.
 
 `--fix` proves its edits with our own model of the preprocessor, which could be wrong about a macro. This is the
 independent check. It yields a line such as "cuda12.4: the same in 6 of 6 preprocessor runs" for each variant.
@@ -99,6 +99,7 @@ def verify_rewrites(
 
     for path in rewrites:
         if path not in verified_paths:
+            # inside/preprocess.py picks the passes by file type, and no selected variant has a pass for this type.
             why = "no variant's compiler takes such a file"
             raise UnavailableError(f"{path} could not be verified, so nothing was changed: {why}")
 
@@ -126,7 +127,7 @@ def _require_same_output(variant: Variant, runs: list[_Run]) -> None:
 def _require_successful_runs(variant: Variant, runs: list[_Run]) -> None:
     """Refuse a variant that preprocessed nothing, or that failed in every pass of some file."""
     advice = "so nothing was changed; name the variants to verify with -v"
-    if not runs:
+    if not runs:  # none of its passes compiles these types of file, as with a CPU variant and only `.cu` files
         raise UnavailableError(f"{variant.name} could not be verified: it takes none of the edited files, {advice}")
     preprocessed = {run.path for run in runs if not run.error}
     for run in runs:
@@ -160,14 +161,12 @@ def _find_inputs(project: Project, edited_paths: list[str]) -> _Inputs:
             if is_plain_relative_path:
                 stub_names.add(name)
             target = project.includes.resolve(path, spelling)
-            # `sure` is the header that the include certainly means, and `nodes` are all that it may mean. Those
-            # in `index.lines` are the project's own files.
-            if target.sure and target.sure in project.index.lines:
-                folder = _include_folder(path, spelling, target.sure)
+            if target.certain_header and project.has_file(target.certain_header):
+                folder = _include_folder(path, spelling, target.certain_header)
                 if folder and folder not in folders:
                     folders.append(folder)
-            for header in target.nodes:
-                if header in project.index.lines and header not in paths:
+            for header in target.possible_headers:
+                if project.has_file(header) and header not in paths:
                     paths.add(header)
                     pending.append(header)
     # Reverse order, so that the stub `a/b.h` creates the folder `a` before a stub file `a` could take that name.
@@ -192,14 +191,19 @@ def _request(project: Project, variant: Variant, edited_paths: list[str], inputs
     flags = [f"-I./{folder}" for folder in inputs.folders]
     flags += [f"-D{name}" for name in matrix.defines.get(backend, ())]
 
-    hipified = []
+    # `hipify` in matrix.yaml says whether a ROCm build first translates the sources from CUDA to HIP:
+    # - NO: each file is preprocessed only as written, with `flags`.
+    # - TORCH: torch's hipify rewrites some files, so each file is preprocessed again with `hipify_flags` added.
+    # - UNKNOWN: the build may use torch's hipify, so each file gets both runs too.
+    hipify_flags = []
     if backend.uses_hipify and variant.version and matrix.hipify is not Hipify.NO:
         # Imitate hipify with flags: in a guard it only renames macros, and torch's ROCm build defines two more.
-        hipified = [f"-D{old}={new}" for old, new in project.macros.renamed.items()]
-        version = project.macros[TORCH_HIP_VERSION].encode(variant.version)
-        hipified += [f"-D{TORCH_HIP_VERSION}={version}", f"-D{USE_ROCM}"]
+        hipify_flags = [f"-D{old}={new}" for old, new in project.macros.renamed.items()]
+        version = project.macros[TORCH_HIP_VERSION].value_for(variant.version)
+        hipify_flags += [f"-D{TORCH_HIP_VERSION}={version}", f"-D{USE_ROCM}"]
         if matrix.hipify is Hipify.TORCH:
-            flags.append(f"-D{USE_ROCM}")  # torch's build passes it even for files that hipify didn't rewrite
+            # The as-written run needs USE_ROCM too, because torch defines it even for files that hipify didn't rewrite.
+            flags.append(f"-D{USE_ROCM}")
 
     archs = [arch.name for arch in variant.archs]
     if not archs and variant.version:  # only a GPU variant has a toolkit version
@@ -210,7 +214,7 @@ def _request(project: Project, variant: Variant, edited_paths: list[str], inputs
         archs=list(dict.fromkeys(archs)),
         files=edited_paths,
         flags=flags,
-        hipified=hipified,
+        hipified=hipify_flags,
         stubs=inputs.stub_names,
     )
 

@@ -19,7 +19,7 @@ def reason_to_withhold(scope: Scope, branch: Branch, new_condition: bool | str) 
     # Imported late, so that a scan that finds no dead guard never compiles the many regexes in `evidence`.
     from crosswarp.guards.evidence.gathering import BuildEvidence
 
-    doubts = scope.project.once(BuildEvidence).doubts(scope.path)
+    doubts = scope.project.cached(BuildEvidence).doubts(scope.path)
     if not doubts or not _differs(scope, branch, new_condition, doubts):
         return None
     # The edit is unsafe. Look for a single doubt that explains why, to keep the message short.
@@ -44,11 +44,14 @@ def _differs(scope: Scope, branch: Branch, new_condition: bool | str, doubts: tu
         new = _truth(view_scope, new_condition, offset)
         differing = old ^ new
         # `may` gives the configurations where a truth can hold, and `required` is the supported and downstream ones.
-        # Usually the conditions agree in all of those, which saves the slow search through the includes below.
+        # Usually the conditions agree in all of those, which saves the slow search of the includes below.
         if not may(differing) & view.space.required:
             return False
         # A difference matters only where the preprocessor gets as far as this condition.
-        reached = view_scope.tested(branch) & view_scope.viable_at(offset)
+        where_evaluated = view_scope.reaches_condition(branch)  # no enclosing or earlier branch skips the condition
+        # The slow search: a CPU build stops before the condition if an earlier include needs a header like <cuda.h>.
+        where_compilable = view_scope.compilable_up_to(offset)
+        reached = where_evaluated & where_compilable
         return bool(may(reached & differing) & view.space.required)
     except BadInput:  # the conditions can't be evaluated under these doubts, so nothing shows that they agree
         return True

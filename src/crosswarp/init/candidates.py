@@ -61,6 +61,7 @@ def _torches_built_for(backend: Backend, toolkit: Version, supported: Range) -> 
     torches = []
     for torch in facts.torch_releases():
         toolkits = facts.torch_toolkits(torch, backend) or ()
+        # `toolkit` has no patch number, but torch may name one, such as 6.2.4. `.release` cuts that to 6.2.
         if torch in supported and any(built_for.release == toolkit for built_for in toolkits):
             torches.append(torch)
     return torches

@@ -34,6 +34,10 @@ class Build(msgspec.Struct, frozen=True):
     sandbox: Sandbox | None = None
     """Where it ran. None if it came from an export."""
 
+    @property
+    def has_passed(self) -> bool:
+        return bool(self.artifacts)
+
 
 class Attempt:
     """The state of one running step. Fields are filled in as it goes, so a step that ends early keeps what is known."""
@@ -49,16 +53,18 @@ class Attempt:
         self.folder = Path(tempfile.mkdtemp(dir=context.runtimes.scratch))
         self.out = self.folder / "out"
         # The user's environment variables that `pass-env` forwards. The log masks their values, which may be secrets.
-        self.passed_on = {variable: os.environ[variable] for variable in settings.pass_env if variable in os.environ}
-        self.log = Log(self.folder / "log", self.passed_on)
-        verbose.hide(self.passed_on)
+        self.forwarded_variables = {
+            variable: os.environ[variable] for variable in settings.pass_env if variable in os.environ
+        }
+        self.log = Log(self.folder / "log", self.forwarded_variables)
+        verbose.hide(self.forwarded_variables)
 
         # These are filled in as the step goes.
-        self.required = task.steps[name]
+        self.required = task.steps[name]  # whether the step must pass for the run to pass
         self.sandbox: Sandbox | None = None
         self.environment: Environment | None = None
         self.device: Device | None = None
-        self.key: str | None = None  # the cache key
+        self.key_hash: str | None = None  # the hash of the step's cache key
         self.baseline: str | None = None  # the commit that a `bench` check compared with
         self.seconds: float = 0
         self.output_artifacts: Artifacts | None = None
@@ -98,7 +104,7 @@ class Attempt:
             dirty=self._saw_uncommitted_changes(),
             time=time.time(),
             seconds=self.seconds,
-            key=self.key,
+            key=self.key_hash,
             environment=self.environment,
             device=self.device,
             baseline=self.baseline,

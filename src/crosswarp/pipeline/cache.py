@@ -20,7 +20,7 @@ from crosswarp.storage import (
     remove_tree,
     temporary_folder,
     valid_utf8,
-    with_utf8_keys,
+    with_utf8_names,
     write_json,
 )
 
@@ -49,7 +49,7 @@ class StepCache:
             entry = msgspec.json.decode((folder / "entry.json").read_bytes(), type=_Entry)
             shutil.copytree(folder / "out", out, symlinks=True)
             # Verify the copy and not the original, because another run may be removing the entry.
-            if with_utf8_keys(Artifacts.read(out).digests) == entry.artifacts and entry.result.key == key:
+            if with_utf8_names(Artifacts.read(out).digests) == entry.artifacts and entry.result.key == key:
                 shutil.copy(folder / "log", log)
                 os.utime(folder)  # `trim` goes by when an entry was last used
                 return entry.result
@@ -67,7 +67,7 @@ class StepCache:
             hashes = {}
             if artifacts:
                 artifacts.copy_to(folder / "out")
-                hashes = with_utf8_keys(artifacts.digests)
+                hashes = with_utf8_names(artifacts.digests)
             shutil.copy(log, folder / "log")
             write_json(folder / "entry.json", _Entry(result, hashes))
             folder.rename(self.root / result.key)
@@ -76,13 +76,13 @@ class StepCache:
     def forget(self, key: str) -> None:
         remove_tree(self.root / key)
 
-    def remember_key(self, key_hash: str, key: StepKey) -> None:
+    def save_key_contents(self, key_hash: str, key: StepKey) -> None:
         """Save the parts of a key, so that `--verbose` can explain a later cache miss."""
         with suppress(OSError):
             write_json(cache_dir("keys") / key_hash, key.for_storage())
 
-    def note_last_key(self, project: Path, step: str, key_hash: str) -> None:
-        """Note which key a step of a project had this time. Only the hash is written, to keep a cache hit quick."""
+    def set_last_key_of_step(self, project: Path, step: str, key_hash: str) -> None:
+        """Record which key a project's step had this time. Only the hash is written, to keep a cache hit quick."""
         with suppress(OSError):
             _last_key_file(project, step).write_text(key_hash)
 

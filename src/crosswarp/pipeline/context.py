@@ -41,8 +41,8 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     """How many compilers may run at once. Default: what the machine has cores and memory for."""
     results: Path | None = None
     """Where results are stored. Default: the project's results folder."""
-    flags: tuple[str, ...] = ()
-    """Extra command-line flags for the printed command that repeats a step."""
+    repeat_flags: tuple[str, ...] = ()
+    """Each result shows a command that runs its step again. These flags are appended to that command."""
 
 
 class Observer:
@@ -57,6 +57,8 @@ class Observer:
 
 @dataclass(frozen=True)
 class Context:
+    """The settings and services that all steps of one run share."""
+
     matrix: Matrix
     options: Options
     observer: Observer
@@ -64,9 +66,10 @@ class Context:
     runtimes: Runtimes
     cache: StepCache
     machine: Machine
+    """Shares the cores, the memory and the GPU among the steps that run at once."""
     store: Store
     checkouts: dict[str, Path] = field(default_factory=dict)
-    """The project's folder in a scratch clone, for each commit that is a baseline."""
+    """Maps each commit that a `bench` check compares with to the project's folder in a scratch clone of it."""
 
 
 @contextmanager

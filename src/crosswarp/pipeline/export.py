@@ -35,7 +35,7 @@ from crosswarp.storage import (
     file_digest,
     own_folder,
     valid_utf8,
-    with_utf8_keys,
+    with_utf8_names,
     write_json,
 )
 from crosswarp.words import some
@@ -148,12 +148,12 @@ def write_export(
             archives.pack(stream, "out", folders=(), files=links_and_hidden, user=(0, 0))
     manifest = Manifest(
         commit=build.commit,
-        source_hash=digest(with_utf8_keys(sources)),
+        source_hash=digest(with_utf8_names(sources)),
         image=build.environment.image,
         compiler=build.environment.compiler or build.environment.host_compiler,
         settings=_settings_hash(variant),
-        sources=with_utf8_keys(sources),
-        artifacts=with_utf8_keys(artifacts.digests),
+        sources=with_utf8_names(sources),
+        artifacts=with_utf8_names(artifacts.digests),
         build=build,
         audit=audit,
     )

@@ -24,6 +24,15 @@ class StepKey(msgspec.Struct):
         """Make the key depend on these values. `group` is printed before a name: `variable CC changed`."""
         self.add_hashes(group, {name: digest(value) for name, value in values.items()})
 
+    def add_part(self, label: str, value: object) -> None:
+        """Make the key depend on one value. A cache miss prints the label: `the build changed`."""
+        self.add_part_hash(label, digest(value))
+
+    def add_part_hash(self, label: str, value_hash: str) -> None:
+        """Like `add_part`, for a value that is a hash already. The label's first word is used as its group."""
+        group, name = label.split(" ", 1)
+        self.add_hashes(group, {name: value_hash})
+
     def add_variables(self, variables: Mapping[str, str]) -> None:
         # As bytes, since a variable's value need not be UTF-8.
         self.add("variable", {name: os.fsencode(value) for name, value in variables.items()})

@@ -12,6 +12,8 @@ MEMORY_PER_JOB = 2 << 30
 
 
 class Machine:
+    """Shares this machine's cores, memory and GPU among the steps that run at once."""
+
     def __init__(self, variant_count: int, jobs: int | None = None) -> None:
         self.memory = _usable_memory()
         self.jobs = jobs or max(1, min(_usable_cores(), self.memory // MEMORY_PER_JOB))

@@ -77,7 +77,7 @@ class Branches:
             return False
         return self._macros.get(branch.directive.name) is None
 
-    def tested(self, branch: Branch) -> Truth:
+    def reaches_condition(self, branch: Branch) -> Truth:
         """Tell where the preprocessor reaches a branch's condition."""
         chain = branch.chain
         if chain not in self._tested:
@@ -98,7 +98,7 @@ class Branches:
         """Tell where a branch is compiled. None stands for the file's top level."""
         if branch is None:
             return ALWAYS
-        where_tested = self.tested(branch)
+        where_tested = self.reaches_condition(branch)
         if not where_tested:
             return NEVER
         return where_tested & self.condition(branch).truth

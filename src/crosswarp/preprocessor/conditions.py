@@ -77,7 +77,7 @@ class Atom:
         return self.precedence == _NO_EXPRESSION or self.calls_unknown
 
     @property
-    def tested(self) -> str | None:
+    def defined_name(self) -> str | None:
         """The name X, if the atom is just `defined(X)`."""
         if self.tokens[:1] != ("defined",):
             return None

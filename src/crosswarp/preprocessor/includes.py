@@ -25,9 +25,9 @@ UNRESOLVED = "<?>"
 class Target(NamedTuple):
     """What one `#include` means."""
 
-    nodes: tuple[str, ...]
-    """Every node that it may resolve to. Empty for a standard header, because those define no version macro."""
-    sure: str | None = None
+    possible_headers: tuple[str, ...]
+    """The graph nodes it may resolve to. Empty for a standard header, because those define no version macro."""
+    certain_header: str | None = None
     """The node that it certainly resolves to, or None if that is uncertain."""
 
 
@@ -75,7 +75,7 @@ class Includes:
         if quoted:  # compilers look beside the including file first
             relative_path = posixpath.normpath(posixpath.join(folder, name))
             if relative_path in self._index.lines:
-                return Target((relative_path,), sure=relative_path)
+                return Target((relative_path,), certain_header=relative_path)
 
         # The project's files that some `-I` flag could select: `src/lib/a.h` for `lib/a.h`, but not `mylib/a.h`.
         same_name_paths = self.by_name.get(name.rpartition("/")[2], ())
@@ -92,7 +92,7 @@ class Includes:
             include_folder = matches[0].removesuffix(name)
             is_above_includer = quoted and f"{folder}/".startswith(include_folder)
             if "/" in name or include_folder.endswith("include/") or is_above_includer:
-                return Target(matches, sure=matches[0])
+                return Target(matches, certain_header=matches[0])
         return Target((*matches, UNRESOLVED))
 
     def _toolkit_target(self, name: str, matches: tuple[str, ...]) -> Target:
@@ -103,7 +103,7 @@ class Includes:
         node = header_node(name)
         if shadowing_paths:
             return Target((node, *shadowing_paths))
-        return Target((node,), sure=node)
+        return Target((node,), certain_header=node)
 
     def _is_named_with_folder(self, path: str) -> bool:
         """Tell whether any directive in the project mentions this file as `folder/name`."""
@@ -162,5 +162,5 @@ class Includes:
     def _children(self, node: str) -> list[str]:
         children: list[str] = []
         for spelling in self._index.includes(node):
-            children += self.resolve(node, spelling.decode(errors="replace")).nodes
+            children += self.resolve(node, spelling.decode(errors="replace")).possible_headers
         return children

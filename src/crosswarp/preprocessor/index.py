@@ -225,13 +225,13 @@ class Index:
     # Conditions
 
     @cached_property
-    def tested(self) -> set[bytes]:
+    def condition_words(self) -> set[bytes]:
         """The words in the project's `#if` and `#elif` conditions."""
         return _words(_conditions(self.all_lines))
 
     @cached_property
     def _tested_through_macros(self) -> set[bytes]:
-        return set().union(*self._expansion_levels(self.tested))
+        return set().union(*self._expansion_levels(self.condition_words))
 
     def may_test(self, name: str) -> bool:
         """Tell whether any condition may depend on a macro."""
@@ -241,7 +241,7 @@ class Index:
         """Tell whether any condition may depend on a macro whose name has this prefix."""
         if prefix not in self.all_lines:
             return False
-        for level in self._expansion_levels(self.tested):
+        for level in self._expansion_levels(self.condition_words):
             if any(word.startswith(prefix) for word in level):
                 return True
         return False

@@ -373,7 +373,7 @@ class MacroState:
         while len(totals) <= count:
             index = len(totals) - 1
             total = totals[index]
-            node = self.targets[index].sure  # None if we can't tell which file the include means
+            node = self.targets[index].certain_header  # None if we can't tell which file the include means
             if node and total != ALWAYS and self._may_provide(node, providers):
                 by_header = self._project.provides(node, wanted)
                 if by_header:

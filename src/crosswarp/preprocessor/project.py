@@ -46,12 +46,12 @@ class Scope(Branches):
     def may_compile(self, line: int) -> int:
         """Give the supported and downstream configurations that may compile a line."""
         offset = self.source.line_starts[line - 1]
-        return may(self.compiled_at(offset) & self.viable_at(offset)) & self.project.space.required
+        return may(self.compiled_at(offset) & self.compilable_up_to(offset)) & self.project.space.required
 
-    def viable_at(self, offset: int) -> Truth:
+    def compilable_up_to(self, offset: int) -> Truth:
         """Tell where compilation can get as far as `offset`.
 
-        A `.cu` file is viable only in a GPU compiler's passes. A `.cpp` file is viable everywhere, until it includes a
+        A `.cu` file compiles only in a GPU compiler's passes. A `.cpp` file compiles everywhere, until it includes a
         header such as <cuda.h>, at which a CPU build would fail.
         """
         space = self.project.space
@@ -131,7 +131,11 @@ class Project:
         """The files that a build can include but `paths` lacks, such as ignored files and those of submodules."""
         return HiddenFiles(self.root, self.paths)
 
-    def once(self, analysis: Callable[["Project"], Analysis]) -> Analysis:
+    def has_file(self, path: str) -> bool:
+        """Tell whether `path` is one of the project's indexed source files, rather than a toolkit's header, say."""
+        return path in self.index.lines
+
+    def cached(self, analysis: Callable[["Project"], Analysis]) -> Analysis:
         """Run an analysis of the whole project on first use, and cache its result."""
         if analysis not in self._analyses:
             self._analyses[analysis] = analysis(self)

@@ -95,7 +95,7 @@ class Macro:
         """Whether it holds only a minor or patch number, as `__CUDACC_VER_MINOR__` does. The major's weight is 0."""
         return self.weights[:1] == (0,)
 
-    def encode(self, version: tuple[int, ...]) -> int:
+    def value_for(self, version: tuple[int, ...]) -> int:
         """Give its value for a version, such as 12040 for CUDA 12.4."""
         return sum(weight * number for weight, number in zip(self.weights, version, strict=False))
 
@@ -127,10 +127,10 @@ class Macro:
             position = self.weights.index(1)  # 1 for a minor number, 2 for a patch number
             if span.first[:position] != span.last[:position]:
                 return Interval(0, LAST)
-        high = self.encode(span.last) + self._largest_build_number
+        high = self.value_for(span.last) + self._largest_build_number
         if span.first < self._encoded_since:  # older releases used another encoding, with smaller numbers
             return Interval(0, high)
-        return Interval(self.encode(span.first), high)
+        return Interval(self.value_for(span.first), high)
 
 
 def _library_value(allowed: Range) -> Interval:

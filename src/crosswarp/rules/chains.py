@@ -11,7 +11,7 @@ from crosswarp.rules.checked_file import CheckedFile
 
 def guard_chains(file: CheckedFile) -> list[Chain]:
     """List the chains that test a version, and that a supported or downstream build may reach."""
-    return file.once(_find_guard_chains)
+    return file.cached(_find_guard_chains)
 
 
 def guard_branches(file: CheckedFile) -> list[Branch]:
@@ -49,7 +49,7 @@ def _find_guard_chains(file: CheckedFile) -> list[Chain]:
 
 def _may_be_reached(scope: Scope, chain: Chain) -> bool:
     """Tell whether the preprocessor may evaluate the chain's `#if` in some supported or downstream build."""
-    where_evaluated = may(scope.tested(chain.branches[0]))
+    where_evaluated = may(scope.reaches_condition(chain.branches[0]))
     # `scope.passes` is the compiler passes that may see a file with this extension.
     return bool(where_evaluated & scope.passes & scope.project.space.required)
 

@@ -68,7 +68,7 @@ class CheckedFile:
                 return True
         return False
 
-    def once(self, analysis: Callable[["CheckedFile"], AnalysisResult]) -> AnalysisResult:
+    def cached(self, analysis: Callable[["CheckedFile"], AnalysisResult]) -> AnalysisResult:
         """Run an analysis of this file on first use, and share its result among the rules.
 
         The function itself is the cache key, so pass the same function each time, and not a new lambda.

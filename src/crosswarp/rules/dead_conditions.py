@@ -19,7 +19,7 @@ from crosswarp.rules.settled import backends_in, judge
 
 def check_dead(file: CheckedFile) -> Iterator[Problem]:
     """Report each condition that has a comparison which no build needs."""
-    for simplified in file.once(_simplify_all):
+    for simplified in file.cached(_simplify_all):
         if not simplified.dead_reasons:
             continue
         if isinstance(simplified.result, bool):
@@ -32,13 +32,13 @@ def check_dead(file: CheckedFile) -> Iterator[Problem]:
 
 def check_kept(file: CheckedFile) -> Iterator[Problem]:
     """Report each comparison that is settled, but that a downstream build or another backend needs."""
-    for simplified in file.once(_simplify_all):
+    for simplified in file.cached(_simplify_all):
         for reason in dict.fromkeys(simplified.kept_reasons):
             yield condition_problem(simplified.condition, reason)
 
 
 def _simplify_all(file: CheckedFile) -> list["_Simplification"]:
-    """Simplify each of the file's conditions. The two rules share the result, through `file.once`."""
+    """Simplify each of the file's conditions. The two rules share the result, through `file.cached`."""
     return [_Simplification(condition) for condition in conditions_in(file) if condition.may_be_dead]
 
 

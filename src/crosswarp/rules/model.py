@@ -51,7 +51,7 @@ class Rule(Struct, frozen=True):
 
     def problems(self, file: CheckedFile) -> list[Problem]:
         """List the problems that the check finds in a file. The result is cached for each file."""
-        return file.once(self._run)
+        return file.cached(self._run)
 
     def _run(self, file: CheckedFile) -> list[Problem]:
         assert self.check

@@ -200,7 +200,7 @@ def compared(scope: Scope, atoms: Iterable[Atom]) -> list[Macro]:
     found: dict[str, Macro] = {}
     for atom in atoms:
         found.update(atom.versions)
-        name = atom.tested  # X, if the atom is `defined(X)`
+        name = atom.defined_name  # X, if the atom is `defined(X)`
         if name:
             macro = scope.project.macros.get(name)
             if macro and _is_arch_flag(macro):

@@ -40,7 +40,7 @@ class HostRuntime(LocalRuntime):
         return inheritance.with_hash(variables, _SYSTEM_PATHS)
 
     def _install(self, variant: Variant, step: Step, log: Log) -> Sandbox:
-        environment_id = digest(os.uname().nodename, self._inherited_variables[inheritance.HASH_VARIABLE])
+        environment_id = digest(os.uname().nodename, self._inherited_variables[inheritance.INHERITED_HASH_VARIABLE])
         return Sandbox(Environment(runtime=self.name, id=environment_id), self._inherited_variables)
 
     def _hash_mutable_files(self, tools: ProbedTools) -> list[str]:

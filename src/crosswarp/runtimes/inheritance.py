@@ -14,7 +14,7 @@ from crosswarp.backends import BACKENDS
 from crosswarp.sources.stamps import stamp
 from crosswarp.storage import digest
 
-HASH_VARIABLE = "CROSSWARP_INHERITED"
+INHERITED_HASH_VARIABLE = "CROSSWARP_INHERITED"
 """The variable that holds the hash. inside/compile.py adds it to the cache key of each object file."""
 
 
@@ -71,7 +71,7 @@ def from_environ(*names: str) -> dict[str, str]:
 
 
 def with_hash(variables: Mapping[str, str], extra_paths: Iterable[str] = ()) -> dict[str, str]:
-    """Return the variables plus HASH_VARIABLE: a hash of their values, the files they name, and `extra_paths`.
+    """Add INHERITED_HASH_VARIABLE: a hash of the variables' values, the files they name, and `extra_paths`.
 
     Only the hash is ever stored, since a value may be a secret.
     """
@@ -82,7 +82,7 @@ def with_hash(variables: Mapping[str, str], extra_paths: Iterable[str] = ()) -> 
         values[name] = os.fsencode(value)  # as bytes, because the value may not be valid UTF-8
         stamps_by_variable[name] = _stamps(kinds.get(name), value)
     extra_stamps = [stamp(path, deep=False) for path in extra_paths]
-    return {**variables, HASH_VARIABLE: digest(values, stamps_by_variable, extra_stamps)}
+    return {**variables, INHERITED_HASH_VARIABLE: digest(values, stamps_by_variable, extra_stamps)}
 
 
 def _stamps(kind: VariableKind | None, value: str) -> list[str]:

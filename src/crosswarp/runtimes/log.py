@@ -17,12 +17,12 @@ _LAST_LINES_BYTES = 4096  # how much of the end `last_lines` looks at
 class Log:
     """A log file. The head goes to disk as it comes; the tail is held in memory, and added by `close`."""
 
-    def __init__(self, path: Path, passed_on: Mapping[str, str] = {}) -> None:
-        """Start an empty log. `passed_on` has the step's `pass-env` variables, whose secrets are masked in the log."""
+    def __init__(self, path: Path, forwarded_variables: Mapping[str, str] = {}) -> None:
+        """Start an empty log. Secrets in `forwarded_variables`, the step's `pass-env` variables, are masked in it."""
         path.parent.mkdir(parents=True, exist_ok=True)
         self.path = path
         self._file = path.open("wb", buffering=0)
-        self._secrets = [os.fsencode(secret) for secret in secrets_for_log(passed_on)]
+        self._secrets = [os.fsencode(secret) for secret in secrets_for_log(forwarded_variables)]
         self._max_secret_length = max(map(len, self._secrets), default=0)
         self._pending_bytes = b""
         self._total_bytes = 0

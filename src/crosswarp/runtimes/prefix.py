@@ -72,7 +72,7 @@ class PrefixRuntime(LocalRuntime):
         variables["PATH"] = _search_path(prefixes)
 
         package_lists = [(prefix / _READY_FILE).read_text() for prefix in prefixes]
-        environment_id = digest(package_lists, variables[inheritance.HASH_VARIABLE])
+        environment_id = digest(package_lists, variables[inheritance.INHERITED_HASH_VARIABLE])
         return Sandbox(Environment(runtime=self.name, id=environment_id), variables)
 
     def _ensure_prefix(

@@ -10,7 +10,7 @@ tools/      crosswarp's scripts, in the jobs that need any
 """
 
 from crosswarp.backends import BACKENDS
-from crosswarp.git.step_repository import START
+from crosswarp.git.step_repository import START_FOLDER_FILE
 
 FOLDERS = ("src", "out", "site", "evidence", "home", "tmp")
 BENCH_JSON = "bench.json"
@@ -41,11 +41,11 @@ printf '#!/bin/sh\nexec python3 -IS "$0.py" "$@"\n' >tools/compile
 chmod +x tools/compile
 """
 
-# For a step with `git: true`, `src` is the repository's root, and the file START holds the project's path within it.
+# For a step with `git: true`, `src` is the repository's root, and START_FOLDER_FILE holds the project's path in it.
 _RUN_COMMAND = f"""
 cd src || exit
-if [ -f ../{START} ]; then
-  cd "./$(<../{START})" || exit
+if [ -f ../{START_FOLDER_FILE} ]; then
+  cd "./$(<../{START_FOLDER_FILE})" || exit
 fi
 exec bash -e -o pipefail -c "$1"
 """

@@ -14,7 +14,7 @@ from pathlib import Path
 from crosswarp.errors import UsageError
 from crosswarp.git.calls import head
 from crosswarp.git.changes import changes_since
-from crosswarp.git.step_repository import START, StepHistory, write_repository
+from crosswarp.git.step_repository import START_FOLDER_FILE, StepHistory, write_repository
 from crosswarp.matrix.model import Step
 from crosswarp.sources.files import project_files
 from crosswarp.sources.inputs import is_input, overlaps
@@ -75,7 +75,7 @@ class Snapshot:
             for path in (repository / ".git").rglob("*"):
                 if path.is_file():
                     files[f"src/{path.relative_to(repository)}"] = path
-            files[START] = repository / START
+            files[START_FOLDER_FILE] = repository / START_FOLDER_FILE
         return files
 
     def is_dirty(self, step: Step, matrix_file: str) -> bool:
@@ -123,7 +123,7 @@ class Snapshot:
         edited = [name for name in self._uncommitted if is_input(name, step.inputs)]
         write_repository(self._root, self._history, self.digests(step), edited, repository)
         # This file tells the job in which folder of the repository to start.
-        (repository / START).write_bytes(self._history.prefix)
+        (repository / START_FOLDER_FILE).write_bytes(self._history.prefix)
         self._repository_by_inputs[step.inputs] = repository
 
 

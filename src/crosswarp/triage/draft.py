@@ -37,7 +37,7 @@ def make_base_report(
             not_run.append(NotRun(variant.name, target.step, why_not_passed(result)))
 
     step_to_run = BUILD if target.step == AUDIT else target.step  # the audit runs with the build
-    repeat_command = ["crosswarp", "run", "-v", target.variant, "--step", step_to_run, *runner.options.flags]
+    repeat_command = ["crosswarp", "run", "-v", target.variant, "--step", step_to_run, *runner.options.repeat_flags]
     return Report(
         id=report_id(target.variant, target.step),
         variants=(target.variant,),

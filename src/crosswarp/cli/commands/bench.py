@@ -75,7 +75,7 @@ def command(
         prebuilt=prebuilt,
         against=resolve(matrix.root, against) if against is not None else None,
         against_from=against_from,
-        flags=repeat_flags(runtime, matrix_path, prebuilt),
+        repeat_flags=repeat_flags(runtime, matrix_path, prebuilt),
     )
     tasks, skipped_results = bench_plan(matrix, patterns, tier, steps, options, threshold=threshold, budget=budget)
     with progress() as observer:

@@ -97,7 +97,7 @@ def command(
                 good=good,
                 imported=imported_results,
                 budget=budget,
-                options=Options(runtime=runtime, flags=repeat_flags(runtime, matrix_path)),
+                options=Options(runtime=runtime, repeat_flags=repeat_flags(runtime, matrix_path)),
             )
             outcome = session.triage(matrix, request, _print_progress)
         reports = files.save(outcome.records, outcome.examined, markdown)

@@ -18,7 +18,7 @@ from itertools import takewhile
 
 from crosswarp.explain.layouts.diagnostic import EXCERPT_LINES, Diagnostic, find_places, lines_until, read_single_line
 from crosswarp.explain.lines import LogLine
-from crosswarp.explain.paths import SourceLocation
+from crosswarp.explain.paths import Place
 
 # How many lines around the error are read. A template's backtrace can be very long.
 _LINES_ABOVE = 200
@@ -114,7 +114,7 @@ def _quoted_source(notes: list[str]) -> str | None:
     return match["text"].strip()
 
 
-def _includers(lead_up: list[str]) -> list[SourceLocation]:
+def _includers(lead_up: list[str]) -> list[Place]:
     """List the `#include` lines that led to the error, the innermost first."""
     includers = find_places(_INCLUDED_FROM, lead_up)
     is_gcc = any(text.startswith("from ") for text in lead_up)  # clang repeats "In file included" on each line
@@ -123,7 +123,7 @@ def _includers(lead_up: list[str]) -> list[SourceLocation]:
     return includers
 
 
-def _file_being_compiled(before: list[str], after: list[str]) -> list[SourceLocation]:
+def _file_being_compiled(before: list[str], after: list[str]) -> list[Place]:
     """Find the file whose compilation failed. ptxas doesn't name it, but ninja and make do."""
     for index, text in enumerate(before):
         if text.startswith("FAILED: "):  # ninja: `FAILED: CMakeFiles/lib.dir/src/k.cu.o`
@@ -136,9 +136,9 @@ def _file_being_compiled(before: list[str], after: list[str]) -> list[SourceLoca
     return []
 
 
-def _sources_of_objects(lines: Iterable[str]) -> list[SourceLocation]:
+def _sources_of_objects(lines: Iterable[str]) -> list[Place]:
     """Find the source of each object file in some lines. CMake compiles `src/k.cu` to `CMakeFiles/x.dir/src/k.cu.o`."""
-    return [SourceLocation(place.file.rpartition(".dir/")[2]) for place in find_places(_CMAKE_OBJECT, lines)]
+    return [Place(place.file.rpartition(".dir/")[2]) for place in find_places(_CMAKE_OBJECT, lines)]
 
 
 def read_linker_error(line: LogLine, match: re.Match[str]) -> Diagnostic:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from crosswarp.explain.cause import CauseKind
 from crosswarp.explain.lines import LogLine
-from crosswarp.explain.paths import SourceLocation
+from crosswarp.explain.paths import Place
 
 EXCERPT_LINES = 12
 """The most lines of a log that are shown with an error."""
@@ -17,7 +17,7 @@ class Diagnostic:
     """One error, as the tool printed it."""
 
     message: str
-    places: list[SourceLocation]
+    places: list[Place]
     """The error's own location, then the locations that led to it: template instantiations, includes or callers."""
     excerpt: list[str]
     """The lines of the log to show to the user."""
@@ -36,19 +36,19 @@ def read_single_line(line: LogLine, match: re.Match[str]) -> Diagnostic:
     file = groups.get("file") or groups.get("owner")  # `owner` is the file in "CMake Error in CMakeLists.txt"
     if file:
         number = int(groups.get("line") or 0)
-        places.append(SourceLocation(file, number or None))  # tools print line 0 where they don't know
+        places.append(Place(file, number or None))  # tools print line 0 where they don't know
     message = groups.get("message") or line.text
     return Diagnostic(message.strip(), places, [line.text], groups.get("test"))
 
 
-def find_places(pattern: re.Pattern[str], lines: Iterable[str]) -> list[SourceLocation]:
+def find_places(pattern: re.Pattern[str], lines: Iterable[str]) -> list[Place]:
     """Collect the locations that a regex finds in some lines. It must have a group `file`, and may have `line`."""
     places = []
     for text in lines:
         match = pattern.search(text)
         if match:
             number = match.groupdict().get("line")
-            places.append(SourceLocation(match["file"], int(number) if number else None))
+            places.append(Place(match["file"], int(number) if number else None))
     return places
 
 

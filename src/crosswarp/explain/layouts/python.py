@@ -17,7 +17,7 @@ from crosswarp.explain.layouts.diagnostic import (
     read_single_line,
 )
 from crosswarp.explain.lines import LogLine
-from crosswarp.explain.paths import SourceLocation
+from crosswarp.explain.paths import Place
 
 # Limits on how many lines are read.
 _LONGEST_TRACEBACK = 2000
@@ -109,7 +109,7 @@ def _guess_end(lines: list[str]) -> int:
     return exception
 
 
-def _with_setup_py_restored(frames: list[SourceLocation]) -> list[SourceLocation]:
+def _with_setup_py_restored(frames: list[Place]) -> list[Place]:
     """Rename `<string>` frames to setup.py. setuptools runs setup.py with `exec`, so Python doesn't know its name.
 
     `frames` has the innermost frame first, so setup.py's frames come just before the frame of setuptools.
@@ -125,13 +125,13 @@ def _with_setup_py_restored(frames: list[SourceLocation]) -> list[SourceLocation
     return frames
 
 
-def _as_setup_py_frame(frame: SourceLocation) -> SourceLocation:
+def _as_setup_py_frame(frame: Place) -> Place:
     if frame.file == "<string>":
         return replace(frame, file="setup.py")
     return frame
 
 
-def _kind_in_build(frames: list[SourceLocation], message: str) -> CauseKind | None:
+def _kind_in_build(frames: list[Place], message: str) -> CauseKind | None:
     """Classify an exception that was raised in a build. For any other, return None to keep the rule's kind."""
     if not any(_BUILD_FRAME.search(frame.file) for frame in frames):
         return None

@@ -10,7 +10,7 @@ from crosswarp.sources.build_scripts import read_scripts
 class BuildEvidence:
     """The signs, in one project, that files are built in a way that the matrix doesn't describe.
 
-    Making one reads every build script, so get it with `Project.once`, which keeps one for the project.
+    Making one reads every build script, so get it with `Project.cached`, which keeps one for the project.
     """
 
     def __init__(self, project: Project) -> None:

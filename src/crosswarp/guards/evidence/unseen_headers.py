@@ -75,7 +75,7 @@ class UnseenHeaders:
             beside = posixpath.normpath(posixpath.join(posixpath.dirname(includer), name))
             if beside in self._project.index.lines or beside in self._unreadable or self._project.hidden.exists(beside):
                 return [beside]
-        return [*self._project.includes.resolve(includer, spelling).nodes, *self._unseen_for_name(name)]
+        return [*self._project.includes.resolve(includer, spelling).possible_headers, *self._unseen_for_name(name)]
 
     def _unseen_for_names(self, names: Iterable[str]) -> list[str]:
         paths = []

@@ -38,7 +38,7 @@ class AuditKind(StepKind):
     def key(self, attempt: Attempt) -> StepKey:
         key = self.key_without_inputs(attempt)
         # The group's name is printed for a cache miss: "the build changed".
-        key.add("the", {"build": attempt.artifacts.content()})
+        key.add_part("the build", attempt.artifacts.content())
         # As a list, because the order of the globs matters, and a dict is sorted before it is hashed.
         key.add("setting", {"libraries": list(attempt.variant.libraries.items())})
         return key

@@ -27,7 +27,8 @@ class CheckKind(StepKind):
         key = super().key(attempt)
         assert key
         # The group's name is printed for a cache miss: "the build changed".
-        key.add("the", {"build": attempt.artifacts.content(), "GPU": attempt.device})
+        key.add_part("the build", attempt.artifacts.content())
+        key.add_part("the GPU", attempt.device)
         return key
 
     def run(self, attempt: Attempt) -> StepOutcome:

@@ -23,7 +23,7 @@ def make_job(attempt: Attempt, files: Mapping[str, Path]) -> Job:
     return Job(
         command=step.run,
         files=files,
-        variables=variant_variables(attempt.variant) | attempt.passed_on,
+        variables=variant_variables(attempt.variant) | attempt.forwarded_variables,
         timeout=step.timeout,
         memory=step.memory,
         network=step.network,

@@ -12,9 +12,9 @@ from crosswarp.pipeline.attempt import Attempt
 from crosswarp.pipeline.keys import StepKey, code_hash
 from crosswarp.pipeline.outcome import StepOutcome, infrastructure_error, not_run, reused
 from crosswarp.results import FORMAT, Result, Status
-from crosswarp.runtimes.inheritance import HASH_VARIABLE
+from crosswarp.runtimes.inheritance import INHERITED_HASH_VARIABLE
 from crosswarp.runtimes.variables import variant_variables
-from crosswarp.storage import with_utf8_keys
+from crosswarp.storage import with_utf8_names
 
 
 class StepKind(ABC):
@@ -41,7 +41,8 @@ class StepKind(ABC):
         """Build the cache key from everything that the outcome depends on. None means that the step has no key."""
         key = self.key_without_inputs(attempt)
         snapshot = attempt.context.snapshot
-        key.add_hashes("input", with_utf8_keys(snapshot.digests(attempt.step)))
+        # The key is hashed as JSON, which requires valid UTF-8, and a file name may not be.
+        key.add_hashes("input", with_utf8_names(snapshot.digests(attempt.step)))
         key.add("git", {"history": snapshot.history(attempt.step)})
         return key
 
@@ -50,17 +51,19 @@ class StepKind(ABC):
         assert attempt.environment
         assert attempt.sandbox
         key = StepKey()
-        # Groups are named to read well in a cache miss: "the environment changed", "crosswarp's format changed".
+        # A cache miss prints these labels, as in "setting run changed" or "the environment changed".
         key.add("setting", {**asdict(attempt.step), "name": attempt.name})
-        variables = attempt.sandbox.variables | variant_variables(attempt.variant) | attempt.passed_on
-        variables.pop(HASH_VARIABLE, None)  # the environment's id covers it, and its name would tell a user nothing
+        variables = attempt.sandbox.variables | variant_variables(attempt.variant) | attempt.forwarded_variables
+        # This internal variable holds a hash of the variables inherited from the host, and the environment's id
+        # already includes that hash. Leave the variable out, so that a cache miss doesn't name it to the user.
+        variables.pop(INHERITED_HASH_VARIABLE, None)
         key.add_variables(variables)
-        key.add_hashes("the", {"environment": attempt.environment.id})
+        key.add_part_hash("the environment", attempt.environment.id)
         # The environment's id covers these already. They are added so that a cache miss can name the package.
         key.add_hashes("package", attempt.environment.packages)
-        key.add("crosswarp's", {"format": FORMAT})
+        key.add_part("crosswarp's format", FORMAT)
         for package in (__package__, *self.judged_by):
-            key.add_hashes("crosswarp's", {package: code_hash(package)})
+            key.add_part_hash(f"crosswarp's {package}", code_hash(package))
         return key
 
     @abstractmethod
@@ -90,7 +93,7 @@ def perform(kind: StepKind, attempt: Attempt) -> Result:
             except UnavailableError as error:
                 outcome = not_run(str(error))
 
-    repeat_command = shlex.join(["crosswarp", *kind.repeat_arguments(attempt), *context.options.flags])
+    repeat_command = shlex.join(["crosswarp", *kind.repeat_arguments(attempt), *context.options.repeat_flags])
     result = attempt.result(outcome, repeat_command)
     if result.key and kind.is_reusable and not result.cached:
         if result.status is Status.PASSED:
@@ -106,9 +109,10 @@ def _outcome_if_skipped(kind: StepKind, attempt: Attempt) -> StepOutcome | None:
     """Return a `not-run` outcome if `--since` skips the step, or if it needs a build that didn't pass."""
     why_unaffected = attempt.task.unaffected.get(attempt.name)
     if why_unaffected:
-        attempt.required = False
+        attempt.required = False  # a step that `--since` skips must not fail the run
         return replace(not_run(why_unaffected), unaffected=True)
-    if kind.needs_build and attempt.build and not attempt.build.artifacts:
+    # `attempt.build` is None only for the build step itself.
+    if kind.needs_build and attempt.build and not attempt.build.has_passed:
         return not_run(attempt.build.result.reason or "the build did not pass")
     return None
 
@@ -118,9 +122,9 @@ def _reuse_or_run(kind: StepKind, attempt: Attempt) -> StepOutcome:
     outcome = None
     key = kind.key(attempt)
     if key:
-        attempt.key = key.hash()
+        attempt.key_hash = key.hash()
         if kind.is_reusable:
-            outcome = _cached_pass(attempt, key)
+            outcome = _look_up_and_record_key(attempt, key)
     if outcome is None:
         outcome = kind.run(attempt)
     if outcome.status is Status.PASSED:
@@ -128,24 +132,28 @@ def _reuse_or_run(kind: StepKind, attempt: Attempt) -> StepOutcome:
     return outcome
 
 
-def _cached_pass(attempt: Attempt, key: StepKey) -> StepOutcome | None:
-    assert attempt.key
+def _look_up_and_record_key(attempt: Attempt, key: StepKey) -> StepOutcome | None:
+    """Return the step's cached pass, or None if it must run.
+
+    Also record the key in both cases, so that `--verbose` can explain the step's next cache miss.
+    """
+    assert attempt.key_hash
     context = attempt.context
     title = f"{attempt.variant.name} {attempt.name}"
     if attempt.name in context.options.fresh:
         verbose.say(f"{title}: the cache is not used")
     else:
-        cached_result = context.cache.get(attempt.key, attempt.log.path, attempt.out)
+        cached_result = context.cache.get(attempt.key_hash, attempt.log.path, attempt.out)
         if cached_result:
             verbose.say(f"{title}: cache hit")
             attempt.seconds = cached_result.seconds
-            context.cache.note_last_key(context.matrix.root, title, attempt.key)
+            context.cache.set_last_key_of_step(context.matrix.root, title, attempt.key_hash)
             return reused(cached_result)
         if verbose.is_enabled():
             last_key = context.cache.last_key(context.matrix.root, title)
             verbose.say(f"{title}: cache miss: {_why_missed(key, last_key)}")
-    context.cache.remember_key(attempt.key, key)
-    context.cache.note_last_key(context.matrix.root, title, attempt.key)
+    context.cache.save_key_contents(attempt.key_hash, key)
+    context.cache.set_last_key_of_step(context.matrix.root, title, attempt.key_hash)
     return None
 
 

@@ -91,7 +91,7 @@ class CudaOnlyFiles:
         """Tell whether an `#include` in the file `path` may resolve to `header`."""
         for spelling in self._project.index.includes(path):
             target = self._project.includes.resolve(path, spelling.decode(errors="replace"))
-            if header in target.nodes:
+            if header in target.possible_headers:
                 return True
         return False
 
@@ -102,7 +102,7 @@ class CudaOnlyFiles:
         try:
             scope = self._project.scope(path)
             for include, target in zip(scope.macro_state.includes, scope.macro_state.targets, strict=True):
-                if header in target.nodes and may(scope.compiled_at(include.start)) & rocm:
+                if header in target.possible_headers and may(scope.compiled_at(include.start)) & rocm:
                     return True
         except BadInput:
             return True  # without evidence, the header's hazards are reported
@@ -123,8 +123,8 @@ class CudaOnlyFiles:
         """Tell whether ROCm can't compile a file without including a header of the project that needs CUDA."""
         macro_state = file.scope.macro_state
         for include, target in zip(macro_state.includes, macro_state.targets, strict=True):
-            header = target.sure  # None if it is uncertain which file the include means
-            if not header or header not in self._project.index.lines:  # only the project's own headers are read
+            header = target.certain_header
+            if not header or not self._project.has_file(header):  # only the project's own headers are read
                 continue
             if _is_unavoidable(file, include.start) and self._needs_cuda(header):
                 return True

@@ -33,7 +33,7 @@ _BACKEND_IN_NAME = re.compile(r"CUDA|ROCM|NVCC|NVIDIA|(?<![A-Z])(?:HIP|AMD|NV)",
 
 def rocm_file(file: CheckedFile) -> "RocmFile":
     """Return ROCm's view of a file, which all rules share. This lexes the file, so call `code_mentions` first."""
-    return file.once(_make_rocm_file)
+    return file.cached(_make_rocm_file)
 
 
 def _make_rocm_file(file: CheckedFile) -> "RocmFile":
@@ -58,14 +58,20 @@ class RocmFile:
         branch = self.scope.source.branch_at(offset)
         if branch and offset < branch.directive.end:
             # The offset is in the branch's condition, which the preprocessor evaluates even if the branch is not taken.
-            return self._rocm_builds & must(self.scope.taken(branch.chain.parent)) & may(self.scope.tested(branch))
+            return (
+                self._rocm_builds
+                & must(self.scope.taken(branch.chain.parent))
+                & may(self.scope.reaches_condition(branch))
+            )
         return self._rocm_builds & must(self.scope.taken(branch))
 
     def maybe_compiled(self, offset: int) -> int:
         """Find the ROCm configurations that compile an offset for some value of the unknown macros."""
         branch = self.scope.source.branch_at(offset)
         if branch and offset < branch.directive.end:
-            return self._rocm_builds & may(self.scope.tested(branch))  # the offset is in the branch's condition
+            return self._rocm_builds & may(
+                self.scope.reaches_condition(branch)
+            )  # the offset is in the branch's condition
         return self._rocm_builds & may(self.scope.taken(branch))
 
     def matches(

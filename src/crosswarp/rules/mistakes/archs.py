@@ -39,12 +39,12 @@ def _arch_decides_host_code(scope: Scope, branch: Branch) -> bool:
     if not any(_ARCH in atom.versions for atom in atoms):
         return False
     cuda = space.backends[CUDA]
-    is_tested_on_host = may(scope.tested(branch)) & cuda & ~space.device & space.required
+    is_tested_on_host = may(scope.reaches_condition(branch)) & cuda & ~space.device & space.required
     if not is_tested_on_host:
         return False
     # "Tested" means that the condition is evaluated. "Taken" means that it is also true, so the branch is compiled.
     is_taken_on_host = may(scope.taken(branch)) & cuda & space.host
-    if is_taken_on_host and any(atom.tested == _ARCH for atom in atoms):
+    if is_taken_on_host and any(atom.defined_name == _ARCH for atom in atoms):
         return False  # `!defined(__CUDA_ARCH__) || ...` gives the host this branch on purpose
 
     code = code_of(scope.source)
@@ -111,7 +111,7 @@ def _sibling_left_out(scope: Scope, branch: Branch, arch_value: int) -> Arch | N
     passes_by_chip = {span.first[0]: mask for span, mask in space.archs[CUDA].steps.items() if span.known}
     if not passes_by_chip[first.number] & may(scope.taken(branch)):
         return None  # the branch is not for the first chip either, as in `!(__CUDA_ARCH__ == 1200)`
-    excluded_passes = may(scope.tested(branch)) & space.supported & ~may(scope.condition(branch).truth)
+    excluded_passes = may(scope.reaches_condition(branch)) & space.supported & ~may(scope.condition(branch).truth)
     for sibling in reversed(siblings):
         if passes_by_chip[sibling.number] & excluded_passes:
             return sibling

@@ -32,14 +32,15 @@ def check(file: CheckedFile) -> Iterator[Problem]:
     for branch in guard_branches(file):
         scope = file.scope
         condition = scope.condition(branch)
-        # `atom.tested` is X for a `defined(X)` in the condition, and None for any other part of it.
-        renamed_macros = [atom.tested for atom in condition.atoms() if atom.tested and atom.tested in hip_names]
-        if not renamed_macros or not _compares_toolkit_version(condition) or not file.once(_must_be_hipified):
+        renamed_macros = [
+            atom.defined_name for atom in condition.atoms() if atom.defined_name and atom.defined_name in hip_names
+        ]
+        if not renamed_macros or not _compares_toolkit_version(condition) or not file.cached(_must_be_hipified):
             continue
 
         intended_truth = _truth_if_undefined(condition, renamed_macros)
         # The configurations that evaluate the guard, and in which its real answer differs from the intended answer.
-        where_flipped = may(scope.tested(branch) & (condition.truth ^ intended_truth))
+        where_flipped = may(scope.reaches_condition(branch) & (condition.truth ^ intended_truth))
         where_flipped &= space.hipified & scope.passes & space.supported
         if not where_flipped:
             continue
@@ -84,6 +85,6 @@ def _truth_if_undefined(term: Term, renamed_macros: list[str]) -> Truth:
     """Compute where a term would be true if `defined()` were false for these macros, as its author expects on ROCm."""
     if term.args:
         return connect(term.op, (_truth_if_undefined(arg, renamed_macros) for arg in term.args))
-    if term.atom and term.atom.tested in renamed_macros:
+    if term.atom and term.atom.defined_name in renamed_macros:
         return NEVER
     return term.truth

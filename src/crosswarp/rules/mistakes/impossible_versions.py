@@ -164,5 +164,5 @@ def _suggestion(comparison: Comparison) -> str | None:
     for major_weight, minor_weight in _ENCODINGS:
         for release in facts.releases(macro.backend):
             if release.major * major_weight + release.minor * minor_weight == comparison.number:
-                return f"{start} {macro.encode(release)}, which is {macro.backend.label} {release}"
+                return f"{start} {macro.value_for(release)}, which is {macro.backend.label} {release}"
     return None

@@ -60,7 +60,7 @@ def _surely_undefined(scope: Scope, branch: Branch) -> list[Macro]:
         if _may_have_included(scope, _toolkit_headers_defining(scope, macro), offset):
             continue
         # A CUDA macro is undefined on ROCm with or without the header, so only its own backend (`home`) counts.
-        is_tested_on_own_backend = may(scope.tested(branch)) & macro.home & scope.passes
+        is_tested_on_own_backend = may(scope.reaches_condition(branch)) & macro.home & scope.passes
         if is_tested_on_own_backend and not project.index.is_included(scope.path):
             found.append(macro)
     return found
@@ -71,8 +71,8 @@ def _tested_names(scope: Scope, branch: Branch) -> list[str]:
     names: list[str] = []
     for atom in scope.condition(branch).atoms():
         names += atom.versions
-        if atom.tested:
-            names.append(atom.tested)
+        if atom.defined_name:
+            names.append(atom.defined_name)
     return list(dict.fromkeys(names))
 
 
@@ -103,10 +103,9 @@ def _late_include(scope: Scope, branch: Branch, name: str) -> Directive | None:
     if _may_have_included(scope, defining_headers, offset):
         return None  # an include above the guard may define it
     for include, target in zip(macro_state.includes, macro_state.targets, strict=True):
-        # `target.sure` is the header that the include resolves to, or None if that is uncertain.
-        if include.start <= branch.chain.endif.start or not target.sure:
+        if include.start <= branch.chain.endif.start or not target.certain_header:
             continue
-        if project.provides(target.sure, wanted_definition) & may(scope.tested(branch)):
+        if project.provides(target.certain_header, wanted_definition) & may(scope.reaches_condition(branch)):
             return include
     return None
 
@@ -125,7 +124,7 @@ def _may_have_included(scope: Scope, defining_headers: Iterable[str], offset: in
     """Tell whether the includes before `offset` lead to one of these headers, or to a header that we can't resolve."""
     included: list[str] = []
     for target in scope.macro_state.targets_before(offset):
-        included += target.nodes
+        included += target.possible_headers
     graph = scope.project.includes
     # `reach` and `bits` both return a set of headers as a bit mask.
     return bool(graph.reach(included) & graph.bits([UNRESOLVED, *defining_headers]))

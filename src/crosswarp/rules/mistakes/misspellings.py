@@ -48,14 +48,14 @@ def may_have_misspelling(file: CheckedFile) -> bool:
     if not file.is_c_family:
         return False
     directives = file.project.index.lines.get(file.path, b"")
-    for word in file.project.once(_find_near_misses):
+    for word in file.project.cached(_find_near_misses):
         if word.encode() in directives:
             return True
     return False
 
 
 def _problems_in(file: CheckedFile, branch: Branch) -> Iterator[Problem]:
-    for word, intended_name in file.project.once(_find_near_misses).items():
+    for word, intended_name in file.project.cached(_find_near_misses).items():
         if word in file.scope.tokens(branch):
             yield branch_problem(
                 file, branch, f"nothing defines {word}, so it counts as 0 in every build", intended_name
@@ -64,7 +64,7 @@ def _problems_in(file: CheckedFile, branch: Branch) -> Iterator[Problem]:
 
 def _find_near_misses(project: Project) -> dict[str, str]:
     """Map each near miss that the project's directives test to the macro that was meant."""
-    tested_words = [word.decode() for word in project.index.tested]
+    tested_words = [word.decode() for word in project.index.condition_words]
     near_misses = {}
     for word in sorted(filter(_CANDIDATE.fullmatch, tested_words)):
         if project.macros.get(word):

@@ -18,7 +18,7 @@ def may_have_conditions(file: CheckedFile) -> bool:
             return False
         from crosswarp.rules.readers import cpp
 
-        return file.once(cpp.may_name_version_in_code)
+        return file.cached(cpp.may_name_version_in_code)
     if file.path.endswith(".py"):
         return b"torch.version." in file.data or b"torch.__version__" in file.data
     return file.path.endswith(CMAKE_ENDINGS) and b"_VERSION" in file.data
@@ -26,7 +26,7 @@ def may_have_conditions(file: CheckedFile) -> bool:
 
 def conditions_in(file: CheckedFile) -> list[VersionTest]:
     """List a file's version tests. The result is cached, so the file is parsed once for all rules."""
-    return file.once(_read_conditions)
+    return file.cached(_read_conditions)
 
 
 def _read_conditions(file: CheckedFile) -> list[VersionTest]:

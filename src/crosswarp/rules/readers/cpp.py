@@ -122,7 +122,7 @@ class _Reader:
                 continue
             if match["if"]:
                 expression = self._if_condition(match.end() - 1)
-            elif directive and directive.name.encode() in self.scope.project.index.tested:
+            elif directive and directive.name.encode() in self.scope.project.index.condition_words:
                 # Such as `#define IS_NEW (CUDA_VERSION >= 12040)`, if the project has an `#if IS_NEW`. The comparison
                 # is then judged at that `#if`.
                 continue
@@ -233,7 +233,7 @@ class _Reader:
         if not macros:
             return Formula(text)
 
-        where_compiled = scope.compiled_at(offset) & scope.viable_at(offset)
+        where_compiled = scope.compiled_at(offset) & scope.compilable_up_to(offset)
         # For CUDA_VERSION, `with_version` is the CUDA builds in which the toolkit has defined the macro, and
         # `without_version` is the other backends' builds that can compile the comparison.
         with_version = settled.where_version_is_tested(scope, macros, atoms, offset)

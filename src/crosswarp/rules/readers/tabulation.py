@@ -40,7 +40,7 @@ class Tabulator:
         # version needs a space that keeps them apart.
         is_torch_merged = len(self.space.torch.steps) == 1 and project.matrix.support.torch != ANY
         if mentions_torch_version and is_torch_merged:
-            self.space = project.once(_space_with_torch_versions)
+            self.space = project.cached(_space_with_torch_versions)
         self._bdd = Bdd()  # a decision diagram, for the answers that we can't determine
 
     def make_leaf(self, text: str, software: str, evaluate: VersionPredicate) -> Formula:

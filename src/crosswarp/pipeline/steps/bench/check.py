@@ -63,7 +63,7 @@ def _compare(attempt: Attempt, job: Job, first_run: StepOutcome) -> StepOutcome:
     baseline = find_baseline(attempt)
     baseline_content = baseline.artifacts.content()
     attempt.baseline = baseline.commit
-    attempt.key = digest(attempt.key, baseline_content)  # the verdict depends on the baseline too
+    attempt.key_hash = digest(attempt.key_hash, baseline_content)  # the verdict depends on the baseline too
     if attempt.build.key == baseline.key or baseline_content == attempt.artifacts.content():
         return gate.identical(first_run, baseline)
 

@@ -135,7 +135,7 @@ class Pairs:
         assert attempt.sandbox
         with temporary_folder(attempt.folder) as folder:
             evidence = folder / "evidence"
-            with Log(folder / "log", attempt.passed_on) as log:
+            with Log(folder / "log", attempt.forwarded_variables) as log:
                 ending = attempt.runtime.run(attempt.sandbox, replace(job, copy_out={"evidence": evidence}), log)
             yield _FinishedJob(ending, log, evidence)
 
