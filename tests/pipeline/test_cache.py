@@ -128,7 +128,13 @@ def test_a_link_within_the_project_is_keyed_by_the_content_behind_it(small):
 
 @pytest.mark.parametrize(
     "edited",
-    ["env/SITE/dep.py", "editable/src/dep.py", "prefix/lib/cmake/Dep/DepConfig.cmake", "conda/include/dep/dep.h"],
+    [
+        "env/SITE/dep.py",
+        "env/SITE/dep-1.dist-info/RECORD",
+        "editable/src/dep.py",
+        "prefix/lib/cmake/Dep/DepConfig.cmake",
+        "conda/include/dep/dep.h",
+    ],
 )
 def test_an_edit_to_what_the_host_has_installed_is_seen(small, tmp_path, edited):
     subprocess.check_call([sys.executable, "-m", "venv", "--without-pip", tmp_path / "env"])
@@ -138,6 +144,7 @@ def test_an_edit_to_what_the_host_has_installed_is_seen(small, tmp_path, edited)
     Project(site).write(
         {"dep-1.dist-info/METADATA": "Name: dep\nVersion: 1", "dep-1.dist-info/direct_url.json": json.dumps(origin)}
     )
+    (site / "package").mkdir()
     env = {
         "PATH": f"{tmp_path}/env/bin:{os.environ['PATH']}",
         "CMAKE_PREFIX_PATH": str(tmp_path / "prefix"),
@@ -147,5 +154,7 @@ def test_an_edit_to_what_the_host_has_installed_is_seen(small, tmp_path, edited)
     for content in ("1", None, "22"):
         if content:
             Project(tmp_path).write({edited: content})
+        else:  # as a first import does
+            (site / "package/__pycache__").mkdir()
         cached.append(small.run("-v", "one", env=env).results["one", "unit"]["cached"])
     assert cached == [False, True, False]

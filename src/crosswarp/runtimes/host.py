@@ -3,6 +3,7 @@
 import os
 import shlex
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -45,7 +46,7 @@ class HostRuntime(LocalRuntime):
 
     def _hash_mutable_files(self, tools: ProbedTools) -> list[str]:
         # Reinstalling a package with the same version changes its folder's times, which `stamp` hashes.
-        stamps = [stamp(folder, deep=False) for folder in tools.site_packages]
+        stamps = [_hash_installs(folder) for folder in tools.site_packages]
         working_dir = Path.cwd()
         for folder, modules_hash in tools.editable_installs.items():
             # Skip the project's own editable install: checks don't see it, and hashing it would make every edit
@@ -96,3 +97,19 @@ def _installed_version(package: str, environment: Environment) -> str | None:
 
     versions = {canonicalize_name(name): version for name, version in environment.packages.items()}
     return versions.get(canonicalize_name(package))
+
+
+def _hash_installs(site_packages: str) -> str:
+    """Hash when each package was installed, and the modules and `.pth` files that lie at the folder's top.
+
+    The packages' own folders are left out, because merely importing one can change its time, by adding `__pycache__`.
+    """
+    stamps = []
+    # With strings and `os`, since a large environment has thousands of entries.
+    with suppress(OSError):
+        for name in sorted(os.listdir(site_packages)):  # noqa: PTH208
+            if name.endswith(".dist-info"):
+                stamps.append(stamp(f"{site_packages}/{name}/RECORD"))
+            elif name.endswith((".py", ".pth", ".so")):
+                stamps.append(stamp(f"{site_packages}/{name}"))
+    return digest(stamps)
