@@ -31,7 +31,7 @@ def paint(text: str, status: Status) -> str:
     return click.style(text, fg=_COLOURS[status])
 
 
-def label(result: Result) -> str:
+def label(result: Result, *, with_tests: bool = True) -> str:
     """Describe a result as a cell of the table, such as `passed (GPU, 12 s)`."""
     details = []
     if result.device:
@@ -40,7 +40,7 @@ def label(result: Result) -> str:
         details.append("cached")
     elif result.seconds >= 1:
         details.append(f"{result.seconds:.0f} s")
-    if result.tests:
+    if result.tests and with_tests:
         details.append(f"tests: {result.tests.tally}")
     status = status_words(result.status)
     if not details:
@@ -109,16 +109,24 @@ def _reason_lines(results: Sequence[Result]) -> list[str]:
 
 
 def _table_lines(results: Sequence[Result]) -> list[str]:
-    cells_by_variant: dict[str, dict[str, str]] = defaultdict(dict)
+    results_by_variant: dict[str, dict[str, Result]] = defaultdict(dict)
     for result in results:
         name = result.variant
         if result.canary:
             name += " (canary)"
-        cells_by_variant[name][result.step] = paint(label(result), result.status)
+        results_by_variant[name][result.step] = result
 
     steps = list(dict.fromkeys(result.step for result in results))
     rows = [["variant", *steps]]
-    for name, cell_by_step in cells_by_variant.items():
-        cells = [cell_by_step.get(step, "-") for step in steps]
-        rows.append([name, *cells])
+    for name, result_by_step in results_by_variant.items():
+        statuses = dict.fromkeys(steps, "-")
+        test_counts = dict.fromkeys(steps, "")
+        for step, result in result_by_step.items():
+            statuses[step] = paint(label(result, with_tests=False), result.status)
+            if result.tests:
+                test_counts[step] = result.tests.tally
+        rows.append([name, *statuses.values()])
+        # The counts get a row of their own, to keep the table narrow.
+        if any(test_counts.values()):
+            rows.append(["  tests", *test_counts.values()])
     return columns(rows)

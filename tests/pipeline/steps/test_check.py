@@ -1,6 +1,7 @@
 """Real runners, started as users start them."""
 
 import json
+import re
 import shutil
 import subprocess
 
@@ -294,7 +295,9 @@ def test_in_a_container(project):
 def test_every_output_shows_the_counts_also_from_the_cache(project):
     project.write(FILES)
     run_checks(project, {"unit": "pytest t/test_passes.py t/test_skips.py"})
-    assert "passed (cached, tests: 2 passed, 2 skipped)" in project.crosswarp("run", "--runtime", "host").out
+    done = project.crosswarp("run", "--runtime", "host")
+    assert "passed (cached, tests: 2 passed, 2 skipped)" in done.err
+    assert re.search(r"passed \(cached\)\n  tests +2 passed, 2 skipped\n", done.out)
     project.crosswarp("report")
     for name in ("summary.md", "index.html", "junit.xml"):
         assert "2 passed, 2 skipped" in (project.root / ".crosswarp/report" / name).read_text(), name
