@@ -12,6 +12,7 @@ def compiler(tmp_path, monkeypatch):
         (tmp_path / home / "bin/toycc").chmod(0o755)
     Project(tmp_path).write({"usual/toy.h": "", "other/toy.h": ""})
     monkeypatch.delenv("TOY_HOME", raising=False)
+    monkeypatch.setenv("CROSSWARP_OUT", f"{tmp_path}/job/out")
     return {"name": "toycc", "home_variable": "TOY_HOME", "usual_home": f"{tmp_path}/usual", "header": "toy.h"}
 
 
@@ -21,7 +22,7 @@ def test_the_toolkit_on_path_is_taken_as_it_is(compiler, tmp_path, monkeypatch):
 
 
 def test_a_wrapper_on_path_is_no_toolkit(compiler, tmp_path, monkeypatch):
-    monkeypatch.setenv("PATH", f"{tmp_path}/wrapper/bin")
+    monkeypatch.setenv("PATH", f"{tmp_path}/job/site/bin:{tmp_path}/wrapper/bin")
     path = f"{tmp_path}/usual/bin:{tmp_path}/wrapper/bin"
     assert toolkit_variables(compiler) == {"TOY_HOME": f"{tmp_path}/usual", "PATH": path}
 
