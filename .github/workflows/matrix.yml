@@ -54,6 +54,12 @@ jobs:
         env:
           CROSSWARP: ${{ inputs.crosswarp }}
         run: python -m pip install --quiet "$CROSSWARP"
+      - &restore-records # without them, --since goes only by each step's inputs
+        uses: actions/cache/restore@8b402f58fbc84540c8b491a91e594a4576fec3d7 # v5.0.2
+        with:
+          path: &records .crosswarp/builds
+          key: &records-key crosswarp-records:${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: "crosswarp-records:"
       - name: Plan
         id: plan
         env:
@@ -105,6 +111,16 @@ jobs:
         with:
           pattern: crosswarp-results-*
           path: ${{ runner.temp }}/run/jobs
+      - *restore-records
+      - name: Add this run's build records
+        run: |
+          mkdir -p .crosswarp "$RUNNER_TEMP/run/jobs"
+          find "$RUNNER_TEMP/run/jobs" -maxdepth 2 -type d -name builds -exec cp -R {} .crosswarp \;
+      - if: ${{ hashFiles('.crosswarp/builds/*/record.json') }}
+        uses: actions/cache/save@8b402f58fbc84540c8b491a91e594a4576fec3d7 # v5.0.2
+        with:
+          path: *records
+          key: *records-key
       - if: ${{ inputs.nightly }}
         uses: actions/cache/restore@8b402f58fbc84540c8b491a91e594a4576fec3d7 # v5.0.2
         with:

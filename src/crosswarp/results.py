@@ -67,6 +67,8 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     repeat: str = ""
     """The command that runs the step again."""
     findings: tuple[Finding, ...] = ()
+    archs: tuple[str, ...] | None = None
+    """For a GPU build with a record, the archs that it really compiled for."""
     tests: Cases | None = None
     """None if the step used no test runner that crosswarp can read."""
     timings: tuple[Timing, ...] = ()

@@ -73,6 +73,11 @@ def with_utf8_names(digests: dict[str, str]) -> dict[str, str]:
     return {valid_utf8(name): value for name, value in digests.items()}
 
 
+def content_digest(content: bytes) -> str:
+    """Hash bytes as `file_digest` would hash a plain file that holds them."""
+    return hashlib.sha256(content).hexdigest()
+
+
 def file_digest(path: Path) -> str:
     """Hash all that a build can see of a file: the bytes, the executable bit, and where a link points."""
     if path.is_symlink():

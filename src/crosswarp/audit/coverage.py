@@ -36,7 +36,7 @@ def check_coverage(files: Sequence[Path], build: Sequence[Library], expect: Expe
             yield from _check_archs_left_to_listed_libraries(
                 _build_path(files), own_libraries, gpu_libraries, expect, backend
             )
-        elif not _needs_no_device_code(own_libraries, expect):
+        elif not needs_no_device_code(own_libraries, expect):
             yield _no_device_code(_build_path(files), own_libraries, backend)
 
     for library in build:
@@ -59,7 +59,7 @@ def _build_path(files: Sequence[Path]) -> str:
     return "."
 
 
-def _needs_no_device_code(libraries: Sequence[Library], expect: Expectation) -> bool:
+def needs_no_device_code(libraries: Sequence[Library], expect: Expectation) -> bool:
     """Tell whether matrix.yaml declares that the build has no device code, as `libraries: {"*": []}` does."""
     if not libraries:
         return expect.listed_archs("") == ()  # only a catch-all glob like `*` matches the empty name

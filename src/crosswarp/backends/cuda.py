@@ -36,11 +36,10 @@ class Cuda(Backend):
         usual_home="/usr/local/cuda",
         header="include/cuda_runtime.h",
         version_pattern=r", V([0-9]+(?:\.[0-9]+)+)",  # as in "release 12.4, V12.4.131"
-        has_known_passes=True,
+        language="cuda",
         other_home_variables=("CUDA_PATH",),
         command_variables=("CUDAHOSTCXX",),
         cmake_language="CUDA",
-        launcher_variable="PYTORCH_NVCC",
     )
     signs = SourceSigns(
         suffixes=(".cu", ".cuh"),

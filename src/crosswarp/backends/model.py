@@ -46,6 +46,11 @@ class Arch(msgspec.Struct, frozen=True):
         return self.name.partition(":")[0]
 
     @property
+    def chip(self) -> str:
+        """The chip that it is for: `sm_90` for `sm_90a`, and `gfx90a` for `gfx90a:xnack+`."""
+        return self.processor.removesuffix(self.suffix)
+
+    @property
     def number(self) -> int:
         """A number that orders the archs of one backend, oldest first: 90 for sm_90a, and 0x90a for gfx90a."""
         return self.backend.arch_number(self)
@@ -73,16 +78,14 @@ class Compiler(msgspec.Struct, frozen=True, kw_only=True):
     """A path that exists in a real toolkit folder, but not in a folder that has only a wrapper script."""
     version_pattern: str
     """A regex whose first group is the version in the output of `--version`."""
-    has_known_passes: bool = False
-    """Whether inside/preprocess.py can run its host pass and each device pass, as `guards --verify` needs."""
+    language: str | None = None
+    """Its language in build records. None if the scripts in inside/ don't know its passes, as the record needs."""
     other_home_variables: tuple[str, ...] = ()
     """Other variables in which build tools look for the toolkit's folder."""
     command_variables: tuple[str, ...] = ()
     """Environment variables that name a program for the compiler to run, such as CUDAHOSTCXX."""
     cmake_language: str | None = None
     """CMake's name for its language, such as `CUDA`. CMake's commands for it go through the compiler cache."""
-    launcher_variable: str | None = None
-    """A variable that overrides the compiler's command, such as PYTORCH_NVCC. It is set to use the compiler cache."""
 
 
 class Toolchain(msgspec.Struct, frozen=True, kw_only=True):

@@ -38,7 +38,7 @@ class Rocm(Backend):
         usual_home="/opt/rocm",
         header="include/hip",
         version_pattern=r"HIP version: ([0-9]+(?:\.[0-9]+)+)",
-        has_known_passes=True,
+        language="hip",
         other_home_variables=("HIP_PATH",),
         cmake_language="HIP",
     )

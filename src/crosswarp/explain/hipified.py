@@ -4,7 +4,6 @@ hipify makes a HIP copy of each CUDA file, and the compiler reports errors in th
 as `hip/k.hip` for `cuda/k.cu`, and its lines have moved.
 """
 
-import posixpath
 import re
 from difflib import SequenceMatcher
 
@@ -18,20 +17,6 @@ _SEARCH_RADIUS = 40
 # A line's similarity is between 0 and 1. These adjustments make the nearer line win if several are similar.
 _PENALTY_PER_LINE = 0.01
 _BONUS_FOR_EXPECTED_LINE = 0.2
-
-
-def hipified_names(path: str) -> set[str]:
-    """List the paths that hipify may give to a file's copy, such as `hip/k.hip` and `cuda/k.hip` for `cuda/k.cu`."""
-    # THC and THH are torch's old prefixes for its CUDA and HIP code.
-    all_renamed = path.replace("cuda", "hip").replace("CUDA", "HIP").replace("THC", "THH")
-    # Folders above the one that hipify was pointed at keep their names.
-    only_name_renamed = posixpath.join(posixpath.dirname(path), posixpath.basename(all_renamed))
-    names = set()
-    for renamed in (all_renamed, only_name_renamed):
-        stem, extension = posixpath.splitext(renamed)
-        names.add(f"{stem}.hip" if extension == ".cu" else renamed)
-        names.add(f"{stem}_hip{extension}")  # hipify adds `_hip` if the name would otherwise stay the same
-    return names
 
 
 def original_line(source: str, line_in_copy: int, quoted: str | None) -> int:

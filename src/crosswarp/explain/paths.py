@@ -12,7 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from crosswarp.explain.hipified import hipified_names, original_line
+from crosswarp.explain.hipified import original_line
+from crosswarp.sources.hipified_names import hipified_names
 
 # Where pip installs packages. The project's own wheel may be installed there too.
 _SITE_PACKAGES = re.compile(r"/(?:site|dist)-packages/")

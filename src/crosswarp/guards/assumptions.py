@@ -6,6 +6,8 @@ any toolkit may be used. The user then sees few dead guards, and should be told 
 
 from crosswarp.matrix.model import Hipify, Support
 from crosswarp.preprocessor import TORCH_HIP_VERSION, USE_ROCM, Project
+from crosswarp.records.builds import RecordedBuilds
+from crosswarp.words import some
 
 
 def assumptions(project: Project) -> list[str]:
@@ -16,6 +18,20 @@ def assumptions(project: Project) -> list[str]:
     for backend, configurations in project.space.backends.items():
         if backend.uses_hipify and configurations & project.space.required:
             notes += _about_hipify(project)
+    return notes + _about_records(project)
+
+
+def _about_records(project: Project) -> list[str]:
+    """Suggest the `defines` that the recorded builds agree on. An edit can't rely on them until the user confirms."""
+    notes = []
+    for backend, defines in project.cached(RecordedBuilds).agreed_defines.items():
+        unlisted = [define for define in defines if define.partition("=")[0] not in project.macros.listed]
+        if unlisted:
+            setting = f"defines: {{{backend}: [{', '.join(unlisted)}]}}"
+            notes.append(
+                f"Any build may set {some(unlisted, 3)}, though of those recorded only {backend.label}'s do, "
+                f"for every file; if that always holds, say `{setting}`."
+            )
     return notes
 
 

@@ -27,18 +27,27 @@ class TokenChange(NamedTuple):
     """The mask of the configurations that may compile something else."""
 
 
-def compare(project: Project, path: str, before: Source, after: Source, *, cautious: bool = False) -> list[TokenChange]:
+def compare(project: Project, path: str, before: Source, after: Source) -> list[TokenChange]:
     """List the changes between two versions of a file. Raises BadInput if one can't be evaluated.
 
-    By default, only tokens count, and only in the supported and downstream configurations that can compile the file.
-    `cautious` is for deciding to skip a build. It also counts changes of indentation, variants outside `support`, and
-    compilers that the file's suffix and includes would rule out.
+    Only tokens count, and only in the supported and downstream configurations that can compile the file.
     """
     # Allow for all evidence that this file is built differently from what the matrix says.
     project = project.doubting(project.cached(BuildEvidence).doubts(path))
-    relevant_mask = project.space.required
-    if cautious:
-        relevant_mask |= project.space.built
+    return _compare(project, path, before, after, project.space.required, cautious=False)
+
+
+def compare_within(project: Project, path: str, before: Source, after: Source, mask: int) -> list[TokenChange]:
+    """List the changes in configurations that are known to compile the file, to decide whether to skip a build.
+
+    Changes of indentation count too, since compilers warn of misleading indentation.
+    """
+    return _compare(project, path, before, after, mask, cautious=True)
+
+
+def _compare(
+    project: Project, path: str, before: Source, after: Source, relevant_mask: int, *, cautious: bool
+) -> list[TokenChange]:
     # These two scopes are temporary. They only find the lines to pair, which the scopes below depend on.
     old_lines = _compiled_lines(Scope(project, path, before), relevant_mask, cautious=cautious)
     new_lines = _compiled_lines(Scope(project, path, after), relevant_mask, cautious=cautious)

@@ -1,17 +1,28 @@
-"""Tells which variants an edit to a source file may affect, so that `--since` can skip building the others.
+"""Tells whether an edit to a file can affect a variant's build. `plan`, `run` and `guards` all ask here for `--since`.
 
-An edit under `#ifdef __HIPCC__` affects the ROCm variants, but no CUDA variant. When in doubt, a variant counts as
-affected. That includes an edit that changes no compiled token but may still break a build, such as adding `/*` inside a
-comment, which is an error under -Werror.
+The build's record decides. An edit can't affect a build that never opened the file. If only compilers did, an edit
+can't affect the build if every recorded pass sees the same tokens: an edit under `#ifdef __HIPCC__` spares CUDA.
+
+When in doubt, a variant counts as affected. That includes an edit that changes no compiled token but may still break a
+build, such as adding `/*` inside a comment, which is an error under -Werror.
 """
 
 import re
-from typing import NamedTuple
+from collections.abc import Sequence
+from functools import cached_property, partial
 
 from crosswarp.errors import BadInput
-from crosswarp.guards.changes import compare
+from crosswarp.git.calls import git
+from crosswarp.git.changes import Change
+from crosswarp.guards.changes import compare_within
 from crosswarp.guards.lines import code_lines, pair_code, pair_lines
+from crosswarp.guards.reach import Reach
+from crosswarp.guards.untested import where_built
+from crosswarp.matrix.model import Matrix, Variant
 from crosswarp.preprocessor import Project, Scope, Source, bounded, lexer, may
+from crosswarp.records.builds import RecordedBuild, RecordedBuilds
+from crosswarp.records.holding import StoredRecords
+from crosswarp.records.views import RecordedView
 from crosswarp.sources import files
 
 # Text that matters even in a comment or a skipped branch, under -Werror or hipify.
@@ -30,44 +41,119 @@ _RISKY_TEXT = re.compile(
 _COMMENT_OR_LITERAL = re.compile(r"""//.*|/\*.*?\*/|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'""")
 
 
-class EditImpact(NamedTuple):
-    """What an edit to one file means for the matrix."""
+class EditJudge:
+    """Holds what is needed to judge the changes from a commit to the working tree, for all variants."""
 
-    variants: tuple[str, ...]
-    """The variants that may compile different tokens, in any pass."""
-    uncompiled: tuple[int, ...]
-    """The numbers of the new or changed lines that no variant compiles."""
+    def __init__(self, matrix: Matrix, changes: Sequence[Change]) -> None:
+        self._project = Project(matrix)
+        self._stored = StoredRecords(matrix.root)
+        self._old_bytes = {change.path: partial(self._read_old, change) for change in changes if change.old_blob}
+        self._edits: dict[Change, FileEdit] = {}
+        self._builds: dict[str, RecordedBuild | None] = {}
+
+    def edit(self, change: Change) -> "FileEdit":
+        if change not in self._edits:
+            self._edits[change] = FileEdit(self._project, change.path, self._read_old(change))
+        return self._edits[change]
+
+    def build(self, variant: Variant) -> RecordedBuild | None:
+        """Give a variant's recorded build, if it has a record that holds exactly."""
+        if variant.name not in self._builds:
+            record = self._stored.holding_exactly(variant, self._old_bytes)
+            self._builds[variant.name] = RecordedBuild(self._project, variant, record) if record else None
+        return self._builds[variant.name]
+
+    @property
+    def unrecorded_variants(self) -> list[str]:
+        """The variants that have a build, and no record of it that holds."""
+        recorded = self._project.cached(RecordedBuilds).by_variant
+        return [each.name for each in self._project.matrix.variants if each.build and each.name not in recorded]
+
+    def _read_old(self, change: Change) -> bytes:
+        if not change.old_blob:
+            return b""
+        return git(self._project.root, "cat-file", "blob", change.old_blob)
 
 
-def impact(project: Project, path: str, old: bytes, new: bytes) -> EditImpact:
-    """Judge an edit to one file. `project` is the tree after the edit."""
-    variants = project.space.variants
-    try:
-        with bounded():
-            before = Scope(project, path, Source(files.as_text(old)))
-            after = Scope(project, path, Source(files.as_text(new)))
-            affected_mask = _affected_without_new_tokens(before, after)
-            for change in compare(project, path, before.source, after.source, cautious=True):
-                affected_mask |= change.configurations
-            uncompiled = _uncompiled_new_lines(before, after)
-    except BadInput:  # a version can't be analysed, so every variant counts as affected
-        return EditImpact(tuple(variants), ())
-    names = [name for name, mask in variants.items() if mask & affected_mask]
-    return EditImpact(tuple(names), tuple(uncompiled))
+class FileEdit:
+    """An edit to one file. `project` is the tree after it."""
 
+    def __init__(self, project: Project, path: str, old: bytes) -> None:
+        self._project = project
+        self._path = path
+        self._old = old
 
-def _uncompiled_new_lines(before: Scope, after: Scope) -> list[int]:
-    """List the numbers of the added or changed lines that no variant compiles."""
-    old_lines = code_lines(before, keep_indentation=True)
-    new_lines = code_lines(after, keep_indentation=True)
-    numbers = []
-    for pair in pair_code(old_lines, new_lines):
-        if pair.old is None and pair.new is not None:  # only the new version has the line
-            line = new_lines[pair.new]
-            compiling_variants = may(after.taken(line.branch)) & after.project.space.built
-            if not compiling_variants:
-                numbers.append(after.source.line_at(line.start))
-    return numbers
+    def reach(self, build: RecordedBuild | None) -> Reach | None:
+        """Judge the edit by a build's record, which must hold exactly. Return None if it can't affect the build."""
+        if build is None:
+            return self._doubted("no record shows what the build does with it")
+        if self._path in build.read:
+            return self._doubted("the build reads it")
+        if not build.compiles_of(self._path):
+            return None
+        views = build.views(self._path)
+        if views is None or not self._path.endswith(files.C_FAMILY):
+            return self._doubted("the build compiles it in a way that can't be followed")
+        return self._reach_in(views)
+
+    def likely_reach(self, variant: Variant) -> Reach | None:
+        """Judge the edit by what matrix.yaml says of a variant. That may be wrong, so it never skips a build."""
+        if not self._path.endswith(files.C_FAMILY):
+            return self._doubted("the build may read it")
+        space = self._project.space
+        mask = space.variants.get(variant.name, space.everything) & self._project.passes_of(self._path)
+        return self._reach_in([RecordedView(self._project, mask)])
+
+    def uncompiled_lines(self) -> list[int]:
+        """List the numbers of the added or changed lines that no variant compiles."""
+        if not self._path.endswith(files.C_FAMILY):
+            return []
+        numbers = []
+        try:
+            with bounded():
+                after = self._project.scope(self._path)
+                old_lines = code_lines(Scope(self._project, self._path, self._before), keep_indentation=True)
+                new_lines = code_lines(after, keep_indentation=True)
+                for pair in pair_code(old_lines, new_lines):
+                    if pair.old is None and pair.new is not None and not where_built(after, new_lines[pair.new].branch):
+                        numbers.append(after.source.line_at(new_lines[pair.new].start))
+        except BadInput:
+            return []
+        return numbers
+
+    @cached_property
+    def _before(self) -> Source:
+        return Source(files.as_text(self._old))
+
+    def _reach_in(self, views: list[RecordedView]) -> Reach | None:
+        lines: set[int] = set()
+        risky_mask = 0
+        try:
+            with bounded():
+                for view, mask in views:
+                    after = view.scope(self._path)
+                    changes = compare_within(view, self._path, self._before, after.source, mask)
+                    lines.update(change.line for change in changes)
+                    risky_mask |= _affected_without_new_tokens(Scope(view, self._path, self._before), after) & mask
+        except BadInput:
+            return self._doubted("it can't be read as source")
+        if lines:
+            return Reach(tuple(sorted(lines)))
+        if risky_mask:
+            return self._doubted("the new text may break a build even where it is skipped")
+        return None
+
+    def _doubted(self, doubt: str) -> Reach:
+        return Reach((self._first_changed_line,), f"{self._path} was changed, and {doubt}")
+
+    @cached_property
+    def _first_changed_line(self) -> int:
+        old_lines = self._old.split(b"\n")
+        new_lines = self._project.read_or_skip(self._path).split(b"\n")
+        for number, (old_line, new_line) in enumerate(zip(old_lines, new_lines, strict=False), 1):
+            if old_line != new_line:
+                return number
+        return min(len(old_lines), len(new_lines))
 
 
 def _affected_without_new_tokens(before: Scope, after: Scope) -> int:

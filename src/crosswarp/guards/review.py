@@ -23,7 +23,7 @@ from crosswarp.guards import edits
 from crosswarp.guards.edits import Splice
 from crosswarp.guards.layout import Layout
 from crosswarp.guards.simplify import Simplified, simplify
-from crosswarp.guards.untested import missing_variant
+from crosswarp.guards.untested import why_untested
 from crosswarp.guards.withholding import reason_to_withhold
 from crosswarp.preprocessor import CONDITIONAL, Branch, Chain, Source, may
 from crosswarp.rules.chains import branches_with_condition, guard_chains
@@ -191,11 +191,9 @@ class Review:
         for branch in chain.branches:
             if branch in self._untested_branches:
                 continue
-            # A row for matrix.yaml's `variants` that would compile the branch, or None if none is needed.
-            row = missing_variant(self._file.scope, branch)
-            if row:
+            message = why_untested(self._file.scope, branch)
+            if message:
                 self._untested_branches.add(branch)
-                message = f"a supported build compiles this branch, and no variant does; {row} would"
                 self.untested.append(branch_problem(self._file, branch, message))
 
 

@@ -15,6 +15,7 @@ from crosswarp.rules.mistakes.misspellings import may_have_misspelling
 from crosswarp.rules.readers import may_have_conditions
 from crosswarp.rules.registry import rules_of_kind
 from crosswarp.rules.suppression import AcceptedFindings
+from crosswarp.rules.uncompiled import is_uncompiled
 
 
 class Scan(NamedTuple):
@@ -45,7 +46,7 @@ class _Scanner:
 
     def run_rules(self, file: CheckedFile) -> list[Finding]:
         # An alias is a symlink. Its target is scanned under its own path, if it is in the project.
-        if not _may_test_versions(file) or file.is_alias:
+        if not (_may_test_versions(file) or is_uncompiled(file)) or file.is_alias:
             return []
         review = file.cached(Review)  # the rules below get the same review
         findings = []

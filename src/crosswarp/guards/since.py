@@ -2,16 +2,22 @@
 
 If the only edit since the commit is at line 40 of kernel.cu, under `#if CUDA_VERSION >= 12040`, the result is one
 `Changed` for that line. It names the variants, downstream builds and supported toolkits that have CUDA 12.4 or later.
+
+The variants are those that `plan --since` names, since the caller passes that answer in. The others are never built,
+so they are judged by the matrix.
 """
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 
 import msgspec
+from msgspec.structs import replace
 
 from crosswarp.errors import BadInput
-from crosswarp.git.calls import GitError, git, git_paths, resolve
+from crosswarp.git.calls import git, git_paths, resolve
 from crosswarp.git.changes import changes_since
 from crosswarp.guards.changes import TokenChange, compare
+from crosswarp.guards.reach import Reach
 from crosswarp.preprocessor import Project, Source, bounded
 from crosswarp.sources import files
 from crosswarp.words import shown
@@ -27,34 +33,46 @@ class Changed(msgspec.Struct, frozen=True):
     line: int
     """The number of the group's first line."""
     variants: tuple[str, ...]
-    """The names of the affected builds (see `named_builds`). Despite the field's name, not all are variants."""
+    """The names of the affected builds (see `build_names`). Despite the field's name, not all are variants."""
+    doubt: str | None = None
+    """Why they count as affected, if no compiled token is known to have changed."""
 
 
-def named_builds(project: Project) -> dict[str, int]:
-    """Map the name of each variant, downstream build and supported toolkit to its configurations."""
-    space = project.space
-    builds = space.variants | space.downstream
-    # A variant may be named after its toolkit. The name then covers all of that toolkit, not just the variant's archs.
-    for name, mask in space.supported_toolkits.items():
-        builds[name] = builds.get(name, 0) | mask
-    return builds
+def build_names(project: Project) -> list[str]:
+    """Name each variant, downstream build and supported toolkit."""
+    return list({**project.space.variants, **project.space.downstream, **project.space.supported_toolkits})
 
 
-def changed_since(project: Project, revision: str) -> list[Changed]:
-    """Compare the selected C-family files in the working tree with those at a revision."""
-    if project.git_refusal:  # git's reason for refusing the checkout
-        raise GitError(f"--since needs git, which refuses this checkout: {project.git_refusal}")
-    builds = named_builds(project)
-    groups: list[Changed] = []
+def changed_since(project: Project, revision: str, reaches: Mapping[str, Mapping[str, Reach]]) -> list[Changed]:
+    """Compare the working tree with a revision. `reaches` says, by variant and by file, what each change affects."""
+    names_by_place: dict[tuple[str, str, int], list[str]] = defaultdict(list)
+    for variant, reach_by_path in reaches.items():
+        for path in files.under(list(reach_by_path), project.names or ["."]):
+            reach = reach_by_path[path]
+            for line in reach.lines:
+                names_by_place[path, reach.doubt or "", line].append(variant)
+
+    unbuilt = project.space.downstream | project.space.supported_toolkits
     for path, changes in _changes_by_file(project, resolve(project.root, revision)):
-        previous_line = None
         for change in changes:
-            names = tuple(name for name, mask in builds.items() if mask & change.configurations)
-            is_close = previous_line is not None and change.line - previous_line <= _LARGEST_GAP
-            joins_last_group = is_close and names == groups[-1].variants
-            if not joins_last_group:
-                groups.append(Changed(shown(path), change.line, names))  # `shown` copes with a non-UTF-8 name
-            previous_line = change.line
+            names = names_by_place[path, "", change.line]
+            for name, mask in unbuilt.items():
+                if name in names or not mask & change.configurations:
+                    continue
+                # A variant may be named after its toolkit, of which it builds only some archs, in one way.
+                names.append(f"other builds of {name}" if name in project.space.variants else name)
+    return _grouped(names_by_place)
+
+
+def _grouped(names_by_place: Mapping[tuple[str, str, int], list[str]]) -> list[Changed]:
+    groups: list[Changed] = []
+    previous_line = 0
+    for (path, doubt, line), names in sorted(names_by_place.items()):
+        group = Changed(shown(path), line, tuple(names), shown(doubt) or None)  # `shown` copes with a non-UTF-8 name
+        is_like_last = bool(groups) and replace(groups[-1], line=line) == group
+        if names and not (is_like_last and line - previous_line <= _LARGEST_GAP):
+            groups.append(group)
+        previous_line = line
     return groups
 
 

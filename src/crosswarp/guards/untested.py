@@ -11,7 +11,9 @@ from typing import NamedTuple
 
 from crosswarp.backends import Backend
 from crosswarp.preprocessor import ALWAYS, Axis, Branch, Scope, Space, Span, Truth, is_defined, may, union
+from crosswarp.records.builds import RecordedBuilds
 from crosswarp.rules.settled import backends_in, compared
+from crosswarp.sources import files
 
 
 class BranchUse(NamedTuple):
@@ -23,18 +25,48 @@ class BranchUse(NamedTuple):
     """Where no header is missing: each version macro in its conditions is defined if it can be defined at all."""
 
 
-def missing_variant(scope: Scope, branch: Branch) -> str | None:
-    """Write a row for matrix.yaml's `variants` that would compile a branch, if no variant does."""
+def why_untested(scope: Scope, branch: Branch) -> str | None:
+    """Say which row of matrix.yaml's `variants` would compile a branch, if a supported build does and no variant."""
     use = when_taken(scope, branch)
     if use is None:
         return None
     space = scope.project.space
+    recorded = scope.project.cached(RecordedBuilds)
     # Count only the usual case. Otherwise a branch for old versions would look tested by every variant, because the
     # version macro's header might be missing, and an undefined macro is 0.
     compiling_mask = may(use.taken & use.usual) & space.supported
-    if not compiling_mask or compiling_mask & space.built:
+    # A header is different: a version that no variant has may be the one that includes it.
+    if scope.path.endswith(files.COMPILED):
+        for backend, backend_mask in space.backends.items():
+            if recorded.backend_leaves_out(backend, scope.path):
+                compiling_mask &= ~backend_mask
+    if not compiling_mask or compiling_mask & where_built(scope, branch):
         return None
-    return _write_row(space, compiling_mask)
+
+    message = "a supported build compiles this branch, and no variant does"
+    for name, mask in space.variants.items():
+        if mask & compiling_mask:
+            return f"{message}; {name} should by its row, but its build doesn't reach it"
+    return f"{message}; {_write_row(space, compiling_mask)} would"
+
+
+def where_built(scope: Scope, branch: Branch | None) -> int:
+    """Give the configurations in which some variant may compile a branch: by its record if it has one, or its row."""
+    recorded = scope.project.cached(RecordedBuilds).by_variant
+    by_matrix = may(scope.taken(branch))
+    built = 0
+    for name, row_mask in scope.project.space.variants.items():
+        build = recorded.get(name)
+        if build is None or not build.knows(scope.path):
+            built |= by_matrix & row_mask
+            continue
+        views = build.views(scope.path)
+        if views is None:
+            built |= by_matrix & build.mask_of(scope.path)
+            continue
+        for view in views:
+            built |= may(view.project.scope(scope.path).taken(branch)) & view.mask
+    return built
 
 
 def when_taken(scope: Scope, branch: Branch) -> BranchUse | None:

@@ -3,11 +3,13 @@
 `--fix` proves its edits with our own model of the preprocessor, which could be wrong about a macro. This is the
 independent check. It yields a line such as "cuda12.4: the same in 6 of 6 preprocessor runs" for each variant.
 
-Each variant gets the edited files, the project's headers that they include, and inside/preprocess.py. That script
-preprocesses each file before and after the edit, once for each pass of the variant's compilers, such as the host
-pass and the sm_90 pass. A *stub* is an empty file that stands in for a header which the variant lacks, such as torch's.
+Each variant runs inside/preprocess.py, which preprocesses before and after the edit, once for each pass of the
+variant's compilers, such as the host pass and the sm_90 pass. The commands are those of the variant's record. For a
+file that no record covers they are *inferred*: from the file's suffix, its includes and matrix.yaml. A *stub* is then
+an empty file that stands in for a header which the variant lacks, such as torch's.
 """
 
+import json
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -18,10 +20,13 @@ from crosswarp import verbose
 from crosswarp.backends import facts
 from crosswarp.errors import CrosswarpError, InfrastructureError, UnavailableError, UsageError
 from crosswarp.guards.fix import Rewrite
+from crosswarp.guards.replay import Replay, plan_replay
 from crosswarp.inside import SCRIPTS
 from crosswarp.matrix.model import BUILD, Hipify, Step, Variant
 from crosswarp.matrix.selection import select
 from crosswarp.preprocessor import TORCH_HIP_VERSION, USE_ROCM, Project
+from crosswarp.records.builds import RecordedBuild, RecordedBuilds
+from crosswarp.records.model import WORKSPACE_MARK
 from crosswarp.runtimes.base import Runtime
 from crosswarp.runtimes.choice import choose
 from crosswarp.runtimes.heartbeat import Heartbeat
@@ -29,7 +34,9 @@ from crosswarp.runtimes.log import Log
 from crosswarp.runtimes.model import Job, RuntimeName
 from crosswarp.runtimes.pool import open_runtimes
 from crosswarp.runtimes.variables import variant_variables
+from crosswarp.sources.snapshot import Snapshot
 from crosswarp.storage import temporary_folder
+from crosswarp.words import some
 
 
 class _Request(msgspec.Struct, frozen=True, kw_only=True):
@@ -46,12 +53,15 @@ class _Request(msgspec.Struct, frozen=True, kw_only=True):
     """Compiler flags that imitate hipify. If not empty, every pass is run a second time with them."""
     stubs: list[str]
     """The names of the headers to create stubs for."""
+    replay: Replay
+    """The recorded passes. The fields above are for `files`, which these don't cover."""
 
 
 class _Run(msgspec.Struct, frozen=True):
     """What inside/preprocess.py reports of one file in one pass."""
 
     path: str
+    is_recorded: bool
     name: str
     """The name of the pass, such as `host` or `sm_90`."""
     command: list[str]
@@ -86,12 +96,19 @@ def verify_rewrites(
     if not rewrites:  # checked last, so that a wrong option is reported even if there is nothing to fix
         return
 
-    inputs = _find_inputs(project, list(rewrites))
+    recorded = project.cached(RecordedBuilds).by_variant
+    builds = [recorded[variant.name] for variant in variants if variant.name in recorded]
+    compiled_paths = {path for path in rewrites if any(build.compiles_of(path) for build in builds)}
     verified_paths: set[str] = set()
     with open_runtimes() as runtimes:
         for variant in variants:
-            request = _request(project, variant, list(rewrites), inputs)
-            runs = _preprocess(runtimes[runtime_names[variant.name]], variant, request, project.root, rewrites, inputs)
+            build = recorded.get(variant.name)
+            # A file that this build leaves out is left to the variants that compile it, if there are any.
+            paths = [path for path in rewrites if not (build and build.leaves_out(path) and path in compiled_paths)]
+            if not paths:
+                yield f"{variant.name}: its build compiles none of the edited files"
+                continue
+            runs = _preprocess(runtimes[runtime_names[variant.name]], project, variant, build, paths, rewrites)
             _require_same_output(variant, runs)
             _require_successful_runs(variant, runs)
             verified_paths.update(run.path for run in runs)
@@ -106,7 +123,7 @@ def verify_rewrites(
 
 def _choose_runtime(variant: Variant, requested_runtime: RuntimeName | None) -> RuntimeName:
     backend = variant.backend
-    if backend.compiler and not backend.compiler.has_known_passes:
+    if backend.compiler and not backend.compiler.language:
         why = f"--verify doesn't know the passes of {backend.label}'s compiler"
         raise UnavailableError(f"can't verify with {variant.name}: {why}; name others with -v")
     choice = choose(variant, requested_runtime)
@@ -138,6 +155,11 @@ def _require_successful_runs(variant: Variant, runs: list[_Run]) -> None:
 def _summary(variant: Variant, runs: list[_Run]) -> str:
     errors = [run.error for run in runs if run.error]
     line = f"{variant.name}: the same in {len(runs) - len(errors)} of {len(runs)} preprocessor runs"
+    inferred_paths = sorted({run.path for run in runs if not run.is_recorded})
+    if inferred_paths:
+        line += f", with commands inferred for {some(inferred_paths, 2)}, which no record of a build here covers"
+    else:
+        line += ", with its build's own commands"
     if errors:
         line += f"; the rest fail before the fix too, as with {errors[0]}"
     return line
@@ -185,7 +207,7 @@ def _include_folder(includer: str, spelling: str, header: str) -> str | None:
     return header.removesuffix(name) or "."
 
 
-def _request(project: Project, variant: Variant, edited_paths: list[str], inputs: _Inputs) -> _Request:
+def _request(project: Project, variant: Variant, edited_paths: list[str], inputs: _Inputs, replay: Replay) -> _Request:
     matrix = project.matrix
     backend = variant.backend
     flags = [f"-I./{folder}" for folder in inputs.folders]
@@ -216,36 +238,57 @@ def _request(project: Project, variant: Variant, edited_paths: list[str], inputs
         flags=flags,
         hipified=hipify_flags,
         stubs=inputs.stub_names,
+        replay=replay,
     )
 
 
 def _preprocess(
-    runtime: Runtime, variant: Variant, request: _Request, root: Path, rewrites: Mapping[str, Rewrite], inputs: _Inputs
+    runtime: Runtime,
+    project: Project,
+    variant: Variant,
+    build: RecordedBuild | None,
+    paths: list[str],
+    rewrites: Mapping[str, Rewrite],
 ) -> list[_Run]:
-    """Run inside/preprocess.py in a variant, and read its report."""
-    files = {f"src/{path}": (root / path).resolve() for path in inputs.paths}
-    files["preprocess.py"] = SCRIPTS / "preprocess.py"
-    # The script compares src/PATH, the file as it is, with new/PATH, the file after the fix.
-    contents = {f"new/{path}": rewrite.new for path, rewrite in rewrites.items()}
-    contents["request.json"] = msgspec.json.encode(request)
+    """Run inside/preprocess.py in a variant for these edited files, and read its report."""
+    # The heartbeat reports progress while an environment is being installed, which may take minutes.
+    with (
+        temporary_folder(runtime.scratch) as folder,
+        Log(folder / "log") as log,
+        Heartbeat().watching(f"{variant.name} verify", log),
+    ):
+        # An empty build step, because only the build's environment is needed.
+        sandbox = runtime.prepare(variant, Step(name=BUILD, run=""), log)
+        replay = Replay()
+        files = {}
+        project_folder = "src"
+        # Recorded commands name the compilers and headers of their own environment.
+        if build and variant.build and build.record.environment == sandbox.environment.id:
+            replay = plan_replay(build, paths)
+            files = Snapshot(project.root, folder / "sources", [variant.build]).files(variant.build)
+            project_folder = build.record.folder.removeprefix(f"{WORKSPACE_MARK}/")
 
-    with temporary_folder(runtime.scratch) as folder, Log(folder / "log") as log:
+        inferred_paths = [path for path in paths if path not in replay.paths]
+        inputs = _find_inputs(project, inferred_paths)
+        for path in inputs.paths:
+            files.setdefault(f"{project_folder}/{path}", (project.root / path).resolve())
+        files["preprocess.py"] = SCRIPTS / "preprocess.py"
+        # The script compares each file as it is with new/PATH, the file after the fix.
+        contents = {f"new/{path}": rewrite.new for path, rewrite in rewrites.items()}
+        request = _request(project, variant, inferred_paths, inputs, replay)
+        contents["request.json"] = json.dumps(msgspec.to_builtins(request)).encode()
         # A job can only copy in files that are on disk, so write the generated contents to temporary files.
         for index, (name, content) in enumerate(contents.items()):
             files[name] = folder / str(index)
             files[name].write_bytes(content)
         job = Job(
-            command="python3 ../preprocess.py",  # a job starts in src/
+            command='python3 "$CROSSWARP_OUT/../preprocess.py"',
             files=files,
             copy_out={"out": folder / "out"},
             variables=variant_variables(variant),
             timeout=None,
         )
-        # The heartbeat reports progress while an environment is being installed, which may take minutes.
-        with Heartbeat().watching(f"{variant.name} verify", log):
-            # An empty build step, because only the build's environment is needed.
-            sandbox = runtime.prepare(variant, Step(name=BUILD, run=""), log)
-            job_result = runtime.run(sandbox, job, log)
+        job_result = runtime.run(sandbox, job, log)
         if job_result.code != 0:
             raise InfrastructureError(f"can't preprocess on {variant.name}: {' '.join(log.last_lines())}")
         runs = msgspec.json.decode((folder / "out/passes.json").read_bytes(), type=list[_Run])

@@ -3,7 +3,7 @@
 A "pass" is one trip of a compiler through a file: a GPU compiler makes one for the host, and one for each GPU arch.
 
 This script runs in the variant's environment, with only the standard library. The working folder has the unedited
-sources, ../new has the edited files, and ../request.json has the fields of `guards.verify._Request`.
+sources. In the workspace, new/ has the edited files, and request.json the fields of `guards.verify._Request`.
 """
 
 import hashlib
@@ -18,17 +18,21 @@ from typing import Any, NamedTuple
 
 # These macros are pinned, because changed line numbers and times must not count as a difference in the output.
 FIXED_MACROS = ["-D__LINE__=0", '-D__DATE__=""', '-D__TIME__=""', '-D__TIMESTAMP__=""']
+PREPROCESS = ["-E", "-P", "-w", *FIXED_MACROS]  # with no line markers and no warnings
 PLAIN_PASS = "plain"  # the name of the ordinary C++ compiler's pass
-STUBS_FOLDER = "../stubs"  # the folder of empty stub headers, which replace those that the variant lacks
+WORKSPACE = Path(__file__).resolve().parent
+STUBS_FOLDER = str(WORKSPACE / "stubs")  # empty stub headers, which replace those that the variant lacks
 NO_ERROR = ""
 
 
 class Run(NamedTuple):
-    """The command that preprocesses one file in one pass."""
+    """The command that preprocesses some of the edited files in one pass."""
 
-    path: str
+    paths: list[str]
     pass_name: str
     command: list[str]
+    folder: str = "."
+    is_recorded: bool = False
 
 
 class Output(NamedTuple):
@@ -95,9 +99,10 @@ def list_passes(request: dict[str, Any]) -> dict[str, list[str]]:
 
 def list_runs(request: dict[str, Any]) -> list[Run]:
     """List a run for each edited file in each pass that can compile that type of file."""
-    # `-E -P -w` preprocesses without line markers or warnings. `-idirafter` puts the stubs last on the include path,
-    # so a stub is used only if the real header is missing.
-    flags = ["-E", "-P", "-w", *FIXED_MACROS, *request["flags"], "-idirafter", STUBS_FOLDER]
+    if not request["files"]:
+        return []
+    # `-idirafter` puts the stubs last on the include path, so a stub is used only if the real header is missing.
+    flags = [*PREPROCESS, *request["flags"], "-idirafter", STUBS_FOLDER]
     runs = []
     for name, command in list_passes(request).items():
         for path in request["files"]:
@@ -105,7 +110,28 @@ def list_runs(request: dict[str, Any]) -> list[Run]:
                 continue
             if path.endswith(".hip") and request["compiler"] != "hipcc":
                 continue
-            runs.append(Run(path, name, [*command, *flags, f"./{path}"]))
+            runs.append(Run([path], name, [*command, *flags, f"./{path}"]))
+    return runs
+
+
+def prepare_recorded_runs(replay: dict[str, Any]) -> list[Run]:
+    """Write the files that the build had generated, and list the recorded passes."""
+
+    def here(text: str) -> str:
+        return text.replace("{workspace}", str(WORKSPACE))
+
+    for name, content in replay["generated"].items():
+        path = Path(here(name))
+        if path.is_relative_to(WORKSPACE):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content.encode("latin-1").replace(b"{workspace}", bytes(WORKSPACE)))
+    runs = []
+    for run in replay["runs"]:
+        folder = Path(here(run["folder"]))
+        if folder.is_relative_to(WORKSPACE):
+            folder.mkdir(parents=True, exist_ok=True)
+        command = [*map(here, run["command"]), *PREPROCESS]
+        runs.append(Run(run["paths"], run["name"], command, str(folder), is_recorded=True))
     return runs
 
 
@@ -120,7 +146,7 @@ def write_stubs(headers: list[str]) -> None:
 
 def preprocess(run: Run) -> Output:
     """Run one preprocessor. The digest ignores differences in whitespace."""
-    process = subprocess.run(run.command, capture_output=True, check=False)
+    process = subprocess.run(run.command, cwd=run.folder, capture_output=True, check=False)
     digest = hashlib.sha256(b" ".join(process.stdout.split())).hexdigest()
     if process.returncode == 0:
         return Output(digest, NO_ERROR)
@@ -131,20 +157,20 @@ def preprocess(run: Run) -> Output:
 
 
 def main() -> None:
-    request = json.loads(Path("../request.json").read_bytes())
+    request = json.loads((WORKSPACE / "request.json").read_bytes())
     write_stubs(request["stubs"])
-    runs = list_runs(request)
+    runs = [*prepare_recorded_runs(request["replay"]), *list_runs(request)]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         before = list(pool.map(preprocess, runs))
-        shutil.copytree("../new", ".", dirs_exist_ok=True)
+        shutil.copytree(WORKSPACE / "new", ".", dirs_exist_ok=True)
         after = list(pool.map(preprocess, runs))
 
     report = []
     for run, old, new in zip(runs, before, after):  # noqa: B905 - an image's Python may be 3.9
         same = old.digest == new.digest and bool(old.error) == bool(new.error)
-        report.append(
-            {"path": run.path, "name": run.pass_name, "command": run.command, "same": same, "error": old.error}
-        )
+        outcome = {"name": run.pass_name, "command": run.command, "same": same, "error": old.error}
+        for path in run.paths:
+            report.append({"path": path, "is_recorded": run.is_recorded, **outcome})
     Path(os.environ["CROSSWARP_OUT"], "passes.json").write_text(json.dumps(report))
 
 

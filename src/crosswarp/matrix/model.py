@@ -121,6 +121,8 @@ class Step(msgspec.Struct, frozen=True, kw_only=True):
     budget: float = 600.0
     """For a `bench` check: how long it may sample, in seconds."""
     compiler_cache: bool = True
+    record: bool = True
+    """For the build: whether it is traced, to record what it compiles."""
 
     @property
     def bench(self) -> bool:

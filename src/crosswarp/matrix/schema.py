@@ -57,6 +57,7 @@ BUILD_STEP = YamlMapping(
     {
         **_KEYS_OF_EVERY_STEP,
         "compiler-cache": YamlKey(_FLAG, "Whether object files are reused. Default: yes."),
+        "record": YamlKey(_FLAG, "Whether the build is traced, to record what it compiles. Default: yes."),
     },
     shorthand="run",
 )

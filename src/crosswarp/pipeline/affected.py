@@ -1,27 +1,32 @@
 """Finds the steps that a change can affect, for `--since`. When in doubt, a step counts as affected.
 
-The answer is an `Impact`, which holds one `Effect` for each variant. A variant is not affected by an edit of a C, C++
-or CUDA file if it compiles the same tokens as before, as when the edit is in another backend's `#if` branch.
+The answer is an `Impact`, which holds one `Effect` for each variant. A change to one of a step's inputs affects the
+step, unless the step is a build whose record shows otherwise. `guards/impact.py` decides that.
 """
 
 import tempfile
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import msgspec
 from msgspec.structs import replace
 
 from crosswarp.errors import UsageError
 from crosswarp.git.calls import GitError, git, resolve
 from crosswarp.git.changes import Change, changes_since
+from crosswarp.guards.reach import Reach
 from crosswarp.matrix.load import load_matrix
-from crosswarp.matrix.model import AUDIT, BUILD, Matrix, Step, Variant
+from crosswarp.matrix.model import AUDIT, BUILD, Matrix, Variant
 from crosswarp.pipeline.failures import known_failures
 from crosswarp.pipeline.impact import Effect, Impact
 from crosswarp.sources.files import C_FAMILY, project_files
-from crosswarp.sources.inputs import is_input, overlaps
+from crosswarp.sources.inputs import overlaps
 from crosswarp.sources.links import find_links, links_beyond_git, links_to
-from crosswarp.sources.named_archs import with_named_archs
+from crosswarp.words import some
+
+if TYPE_CHECKING:
+    from crosswarp.guards.impact import EditJudge
 
 
 def needed_since(matrix: Matrix, variants: Sequence[Variant], since: str) -> Impact:
@@ -42,24 +47,73 @@ def needed_since(matrix: Matrix, variants: Sequence[Variant], since: str) -> Imp
     return replace(impact, variants=effects)
 
 
-def find_impact(matrix: Matrix, variants: Sequence[Variant], since: str) -> Impact:
-    """Find the steps that the changes from a commit to the working tree can affect."""
-    commit = resolve(matrix.root, since)
-    changes = changes_since(matrix.root, commit)
-    earlier_variants = _earlier_variants(matrix, commit)
-    edits = _judge_edits(matrix, _source_edits(matrix, variants, changes))
-    changes += _changes_behind_links(matrix.root, commit, changes)
+def find_impact(matrix: Matrix, variants: Sequence[Variant], since: str, *, only_likely: bool = False) -> Impact:
+    """Find the steps that the changes from a commit to the working tree can affect.
 
+    `only_likely` judges by matrix.yaml instead of by records. It is for ranking commits, never for skipping a step.
+    """
+    build_changes = BuildChanges(matrix, since, only_likely=only_likely)
     effects = {}
     for variant in variants:
-        equivalent_files = {path for path, names in edits.unaffected_variants.items() if variant.name in names}
-        steps = _needed_steps(variant, earlier_variants.get(variant.name), changes, equivalent_files)
-        if variant.build and any(is_input(path, variant.build.inputs) for path in equivalent_files):
-            why_skipped = f"only code that it doesn't compile has changed since {since}"
-        else:
-            why_skipped = f"none of its inputs has changed since {since}"
-        effects[variant.name] = Effect(steps, why_skipped)
-    return Impact(effects, tuple(edits.warnings))
+        why_skipped = f"none of its inputs has changed since {since}"
+        if build_changes.among_inputs(variant):
+            why_skipped = f"nothing that its build reads or compiles has changed since {since}"
+        effects[variant.name] = Effect(_needed_steps(variant, build_changes), why_skipped)
+    return Impact(effects, tuple(build_changes.warnings(variants)))
+
+
+class BuildChanges:
+    """The changes from a commit to the working tree, and which of them may affect each variant's build."""
+
+    def __init__(self, matrix: Matrix, since: str, *, only_likely: bool = False) -> None:
+        self._matrix = matrix
+        self._only_likely = only_likely
+        commit = resolve(matrix.root, since)
+        self.earlier_variants = _earlier_variants(matrix, commit)
+        changes = changes_since(matrix.root, commit)
+        self.changes = changes + _changes_behind_links(matrix.root, commit, changes)
+
+    def among_inputs(self, variant: Variant) -> list[Change]:
+        if variant.build is None:  # the row is there only for `guards`
+            return [change for change in self.changes if change.path.endswith(C_FAMILY)]
+        return [change for change in self.changes if overlaps(change.path, variant.build.inputs)]
+
+    def reaches(self, variant: Variant) -> dict[str, Reach]:
+        """Map each changed file that may affect a variant's build to how it may."""
+        assert self._matrix.path
+        found = {}
+        earlier_variant = self.earlier_variants.get(variant.name)
+        is_new = earlier_variant is None or _build_settings(earlier_variant) != _build_settings(variant)
+        if is_new and variant.build:
+            found[self._matrix.path.name] = Reach((variant.line,), "its settings in matrix.yaml are new")
+        for change in self.among_inputs(variant):
+            if not change.old_blob:  # no record can vouch for this, since a build may look at which files there are
+                reach: Reach | None = Reach((1,), f"{change.path} was {change.how}")
+            elif self._only_likely or variant.build is None:
+                reach = self._judge.edit(change).likely_reach(variant)
+            else:
+                reach = self._judge.edit(change).reach(self._judge.build(variant))
+            if reach:
+                found.setdefault(change.path, reach)
+        return found
+
+    def warnings(self, variants: Sequence[Variant]) -> list[str]:
+        """Warn of the changed lines that no variant compiles."""
+        warnings = []
+        for change in dict.fromkeys(change for variant in variants for change in self.among_inputs(variant)):
+            is_edit = bool(change.old_blob) or change.how == "added"
+            if is_edit and change.path.endswith(C_FAMILY) and not self._only_likely:
+                lines = self._judge.edit(change).uncompiled_lines()
+                if lines:
+                    warnings.append(_uncompiled_warning(change.path, lines, self._judge.unrecorded_variants))
+        return warnings
+
+    @cached_property
+    def _judge(self) -> "EditJudge":
+        # Imported here, so that a change outside the builds' inputs doesn't wait for the preprocessor to load.
+        from crosswarp.guards.impact import EditJudge
+
+        return EditJudge(self._matrix, self.changes)
 
 
 def _changes_behind_links(root: Path, commit: str, changes: Sequence[Change]) -> list[Change]:
@@ -75,33 +129,20 @@ def _changes_behind_links(root: Path, commit: str, changes: Sequence[Change]) ->
     return found
 
 
-def _needed_steps(
-    variant: Variant, earlier_variant: Variant | None, changes: Sequence[Change], equivalent_files: Collection[str]
-) -> dict[str, str]:
-    """Map each step that must run to the reason. `equivalent_files` changed only in code that the variant skips."""
-    if earlier_variant is None or _build_settings(earlier_variant) != _build_settings(variant):
-        return dict.fromkeys(variant.step_names, "its settings in matrix.yaml are new")
-    reason = _changed_input(variant.build, [change for change in changes if change.path not in equivalent_files])
-    if reason:
-        return dict.fromkeys(variant.step_names, reason)
+def _needed_steps(variant: Variant, build_changes: BuildChanges) -> dict[str, str]:
+    """Map each step that must run to the reason."""
+    for path, reach in build_changes.reaches(variant).items():
+        return dict.fromkeys(variant.step_names, reach.doubt or f"{path}:{reach.lines[0]} now compiles differently")
 
+    earlier_variant = build_changes.earlier_variants.get(variant.name)
     needed = {}
     for check in variant.checks:
-        if check in earlier_variant.checks:
-            reason = _changed_input(check, changes)
-        else:
-            reason = f"`{check.name}` is new in matrix.yaml"
-        if reason:
-            needed[check.name] = reason
+        changes = [change for change in build_changes.changes if overlaps(change.path, check.inputs)]
+        if earlier_variant is None or check not in earlier_variant.checks:
+            needed[check.name] = f"`{check.name}` is new in matrix.yaml"
+        elif changes:
+            needed[check.name] = f"{changes[0].path} was {changes[0].how}"
     return needed
-
-
-def _changed_input(step: Step | None, changes: Sequence[Change]) -> str | None:
-    """Describe the first change to one of the step's inputs. If `step` is None, any change counts."""
-    for change in changes:
-        if step is None or overlaps(change.path, step.inputs):
-            return f"{change.path} was {change.how}"
-    return None
 
 
 def _build_settings(variant: Variant) -> Variant:
@@ -121,50 +162,10 @@ def _earlier_variants(matrix: Matrix, commit: str) -> dict[str, Variant]:
             return {}
 
 
-def _source_edits(matrix: Matrix, variants: Sequence[Variant], changes: Sequence[Change]) -> list[Change]:
-    """Pick the new and the edited C-family files among the builds' inputs."""
-    build_inputs = {variant.build.inputs for variant in variants if variant.build}
-    edits = []
-    for change in changes:
-        is_edit = bool(change.old_blob) or change.how == "added"
-        is_source = change.path.endswith(C_FAMILY) and (matrix.root / change.path).is_file()
-        if is_edit and is_source and any(is_input(change.path, inputs) for inputs in build_inputs):
-            edits.append(change)
-    return edits
-
-
-class _JudgedEdits(msgspec.Struct):
-    unaffected_variants: dict[str, set[str]] = {}
-    """For each edited file, the variants that compile the same tokens as before."""
-    warnings: list[str] = []
-
-
-def _judge_edits(matrix: Matrix, edits: Sequence[Change]) -> _JudgedEdits:
-    """Preprocess the old and the new version of each edited file, to find the variants that see no difference."""
-    judged = _JudgedEdits()
-    if not edits:
-        return judged
-    # Imported here, so that a change to other files doesn't wait for the preprocessor to load.
-    from crosswarp.guards.impact import impact
-    from crosswarp.preprocessor import Project
-
-    project = Project(with_named_archs(matrix))
-    every_variant = {variant.name for variant in matrix.variants}
-    for edit in edits:
-        old_content = b""
-        if edit.old_blob:
-            old_content = git(matrix.root, "cat-file", "blob", edit.old_blob)
-        file_impact = impact(project, edit.path, old_content, (matrix.root / edit.path).read_bytes())
-        # A new file affects every variant, since a build may pick it up by a glob.
-        if edit.old_blob:
-            judged.unaffected_variants[edit.path] = every_variant - set(file_impact.variants)
-        if file_impact.uncompiled:
-            judged.warnings.append(_uncompiled_warning(edit.path, file_impact.uncompiled))
-    return judged
-
-
-def _uncompiled_warning(path: str, lines: Sequence[int]) -> str:
+def _uncompiled_warning(path: str, lines: Sequence[int], unrecorded_variants: Sequence[str]) -> str:
     warning = f"{path}:{lines[0]}: no variant compiles this changed line"
     if len(lines) > 1:
         warning += f" or {len(lines) - 1} more of this file"
+    if unrecorded_variants:
+        warning += f", if matrix.yaml is right about {some(unrecorded_variants, 2)}"
     return warning

@@ -16,6 +16,7 @@ from crosswarp.pipeline.context import Context
 from crosswarp.pipeline.outcome import StepOutcome
 from crosswarp.pipeline.plan import Task
 from crosswarp.pipeline.quiet import use_machine
+from crosswarp.records.model import RECORD_FILE
 from crosswarp.results import Result
 from crosswarp.runtimes.base import Runtime
 from crosswarp.runtimes.choice import choose
@@ -33,6 +34,8 @@ class Build(msgspec.Struct, frozen=True):
     """Its cache key, also if it was made on another machine."""
     sandbox: Sandbox | None = None
     """Where it ran. None if it came from an export."""
+    record_file: Path | None = None
+    """The record of what it compiled, if there is one."""
 
     @property
     def has_passed(self) -> bool:
@@ -52,6 +55,8 @@ class Attempt:
         self.build = build
         self.folder = Path(tempfile.mkdtemp(dir=context.runtimes.scratch))
         self.out = self.folder / "out"
+        self.evidence = self.folder / "evidence"  # receives the job's test reports, timings, metrics and record
+        self.record_file = self.folder / RECORD_FILE  # exists only for a build that has a record
         # The user's environment variables that `pass-env` forwards. The log masks their values, which may be secrets.
         self.forwarded_variables = {
             variable: os.environ[variable] for variable in settings.pass_env if variable in os.environ

@@ -1,6 +1,6 @@
 """The cache of steps that passed, by cache key (see `keys`). A damaged entry counts as a miss.
 
-An entry is a folder with `entry.json`, the step's `log`, and what the step made in `out/`.
+An entry is a folder with `entry.json`, the step's `log`, what the step made in `out/` and, for a build, its record.
 """
 
 import os
@@ -12,11 +12,13 @@ import msgspec
 
 from crosswarp.pipeline.artifacts import Artifacts, folder_files
 from crosswarp.pipeline.keys import StepKey
+from crosswarp.records.model import RECORD_FILE
 from crosswarp.results import Result
 from crosswarp.storage import (
     cache_dir,
     cache_limit,
     digest,
+    file_digest,
     remove_tree,
     temporary_folder,
     valid_utf8,
@@ -31,6 +33,8 @@ class _Entry(msgspec.Struct, frozen=True):
     result: Result
     artifacts: dict[str, str]
     """The hash of each file in `out/`."""
+    record: str | None = None
+    """The hash of the build's record, if it has one."""
 
 
 class StepCache:
@@ -40,25 +44,30 @@ class StepCache:
         self._has_grown = False
         self._limit_bytes = cache_limit()
 
-    def get(self, key: str, log: Path, out: Path) -> Result | None:
-        """Look for a pass. On a hit, its log is copied to `log`, and what it made to `out`."""
+    def get(self, key: str, log: Path, out: Path, record: Path) -> Result | None:
+        """Look for a pass. On a hit, its log, what it made and its record are copied to these paths."""
         folder = self.root / key
         if not folder.exists():
             return None
         with suppress(OSError, ValueError):
             entry = msgspec.json.decode((folder / "entry.json").read_bytes(), type=_Entry)
             shutil.copytree(folder / "out", out, symlinks=True)
+            if entry.record:
+                shutil.copy(folder / RECORD_FILE, record)
             # Verify the copy and not the original, because another run may be removing the entry.
-            if with_utf8_names(Artifacts.read(out).digests) == entry.artifacts and entry.result.key == key:
+            has_files = with_utf8_names(Artifacts.read(out).digests) == entry.artifacts
+            has_record = not entry.record or file_digest(record) == entry.record
+            if has_files and has_record and entry.result.key == key:
                 shutil.copy(folder / "log", log)
                 os.utime(folder)  # `trim` goes by when an entry was last used
                 return entry.result
         # The entry is damaged.
         remove_tree(out)
+        record.unlink(missing_ok=True)
         self.forget(key)
         return None
 
-    def put(self, result: Result, log: Path, artifacts: Artifacts | None) -> None:
+    def put(self, result: Result, log: Path, artifacts: Artifacts | None, record: Path) -> None:
         assert result.key
         # Errors are ignored (a full disk, or another run stored the entry first): at worst, a later run misses.
         with suppress(OSError), temporary_folder(self.scratch) as staging:
@@ -69,7 +78,11 @@ class StepCache:
                 artifacts.copy_to(folder / "out")
                 hashes = with_utf8_names(artifacts.digests)
             shutil.copy(log, folder / "log")
-            write_json(folder / "entry.json", _Entry(result, hashes))
+            record_hash = None
+            if record.exists():
+                shutil.copy(record, folder / RECORD_FILE)
+                record_hash = file_digest(record)
+            write_json(folder / "entry.json", _Entry(result, hashes, record_hash))
             folder.rename(self.root / result.key)
             self._has_grown = True
 

@@ -5,6 +5,7 @@ Each variant has a folder of its own, so the exports of several machines can be 
     cuda12.4/
       manifest.json
       out/                    what the build left
+      record.json             what it compiled, if that is known
       links-and-hidden.tar    a second copy of its links and hidden files, if it has any
       baselines/perf/         for each `bench` check, an export of its baseline, or missing.txt
 
@@ -22,6 +23,7 @@ from msgspec.structs import replace
 from crosswarp.errors import UsageError
 from crosswarp.matrix.model import Variant
 from crosswarp.pipeline.artifacts import Artifacts, folder_files
+from crosswarp.records.model import RECORD_FILE
 from crosswarp.results import FORMAT, Result, refuse_newer
 from crosswarp.runtimes import archives
 from crosswarp.runtimes.variables import variant_variables
@@ -68,6 +70,7 @@ class Export(msgspec.Struct, frozen=True):
     manifest: Manifest
     artifacts: Artifacts
     """A copy of the exported files."""
+    record_file: Path | None
 
 
 def _settings_hash(variant: Variant) -> str:
@@ -114,6 +117,7 @@ def _files_of_export(target: Path) -> Iterator[Path]:
     except (OSError, ValueError):
         return
     yield target / MANIFEST
+    yield target / RECORD_FILE
     yield target / _LINKS_AND_HIDDEN_TAR
     yield target / ".gitignore"
     # Zipping may have turned a symlink to a folder into a copy of that folder. Its files belong to the export too.
@@ -131,7 +135,13 @@ def _files_of_export(target: Path) -> Iterator[Path]:
 
 
 def write_export(
-    folder: Path, variant: Variant, sources: dict[str, str], artifacts: Artifacts, build: Result, audit: Result
+    folder: Path,
+    variant: Variant,
+    sources: dict[str, str],
+    artifacts: Artifacts,
+    build: Result,
+    audit: Result,
+    record_file: Path | None,
 ) -> None:
     """Export a variant's build into `folder`. `sources` has the hash of each of its inputs."""
     assert build.environment
@@ -146,6 +156,8 @@ def write_export(
     if links_and_hidden:
         with (staging / _LINKS_AND_HIDDEN_TAR).open("wb") as stream:
             archives.pack(stream, "out", folders=(), files=links_and_hidden, user=(0, 0))
+    if record_file:
+        copy_file(record_file, staging / RECORD_FILE)
     manifest = Manifest(
         commit=build.commit,
         source_hash=digest(with_utf8_names(sources)),
@@ -192,7 +204,9 @@ def open_export(folder: Path, variant: Variant, scratch: Path) -> Export | None:
     for name, file_hash in digests.items():
         if file_hash.startswith(EXECUTABLE_HASH_PREFIX):  # zip files lose the executable bit
             (copy.folder / name).chmod(0o755)
-    return Export(manifest, Artifacts(copy.folder, digests))
+    record_file = path.with_name(RECORD_FILE)
+    has_record = record_file.is_file() and not record_file.is_symlink()
+    return Export(manifest, Artifacts(copy.folder, digests), record_file if has_record else None)
 
 
 def _restore(export: Path, out: Path) -> Artifacts:

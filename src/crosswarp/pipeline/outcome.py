@@ -25,6 +25,7 @@ class StepOutcome(msgspec.Struct, frozen=True, kw_only=True):
     excused: bool = False
     """Whether the run may pass although this `bench` check only measured, and reached no verdict."""
     findings: tuple[Finding, ...] = ()
+    archs: tuple[str, ...] | None = None
     tests: Cases | None = None
     timings: tuple[Timing, ...] = ()
     comparisons: tuple[SpeedComparison, ...] = ()
@@ -63,6 +64,7 @@ def reused(earlier_result: Result) -> StepOutcome:
         reason=earlier_result.reason,
         cached=True,
         findings=earlier_result.findings,
+        archs=earlier_result.archs,
         tests=earlier_result.tests,
         metrics=earlier_result.metrics,
     )

@@ -1,4 +1,4 @@
-"""The results folder: the newest result and log of each step, and a history of outcomes."""
+"""The results folder: the newest result and log of each step, a history of outcomes, and the builds' records."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -8,6 +8,8 @@ import msgspec
 from msgspec.structs import replace
 
 from crosswarp.errors import UsageError
+from crosswarp.records.compile_commands import is_written_for, write_compile_commands
+from crosswarp.records.model import BUILDS_FOLDER, RECORD_FILE, read_record
 from crosswarp.results import Result, Status, refuse_newer
 from crosswarp.storage import copy_file, own_folder, replacing, write_json
 
@@ -39,6 +41,23 @@ class Store:
         if result.status is not Status.NOT_RUN:
             self.remember(result)
         return result
+
+    def save_record(self, variant: str, record_file: Path, root: Path) -> None:
+        """Store a build's record, and its compile_commands.json for the project in `root`."""
+        from filelock import FileLock
+
+        self._refuse_links(BUILDS_FOLDER, f"{BUILDS_FOLDER}/{variant}", f"{BUILDS_FOLDER}/{variant}/lock")
+        folder = own_folder(self.folder, BUILDS_FOLDER, variant)
+        with suppress(OSError):  # after a cache hit, both are usually there already
+            is_stored = (folder / RECORD_FILE).read_bytes() == record_file.read_bytes()
+            if is_stored and is_written_for(root, folder):
+                return
+        record = read_record(record_file)
+        if record:
+            with FileLock(folder / "lock"):
+                write_compile_commands(record, root, folder)
+                with replacing(folder / RECORD_FILE) as partial:
+                    copy_file(record_file, partial)
 
     def remember(self, *results: Result) -> None:
         """Append results to the history. When that outgrows its limit, its older half is dropped."""

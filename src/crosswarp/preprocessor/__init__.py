@@ -18,7 +18,7 @@ The modules, in the order to read them:
     Sets of builds    configurations (the bit layout), axes, vendors, bdd (unknown macros)
     One file's text   lexer, source (chains of branches), code and blocks (the C++ between the directives)
     One condition     expression, expansion, arithmetic, conditions
-    Macros            toolchain_macros, meanings, macro_state (a macro at one offset), doubts
+    Macros            toolchain_macros, meanings, macro_state (a macro at one offset), doubts, observation
     The whole tree    index (a regex scan of every file), includes, branches, project (`Project` and `Scope`)
     Bad input         limits
 
@@ -40,6 +40,7 @@ from crosswarp.preprocessor.index import defined_names, hash_lines, spelled_incl
 from crosswarp.preprocessor.lexer import Directive
 from crosswarp.preprocessor.limits import bounded
 from crosswarp.preprocessor.meanings import Meaning, Site, Special, Wanted, is_defined
+from crosswarp.preprocessor.observation import Observation
 from crosswarp.preprocessor.project import Project, Scope
 from crosswarp.preprocessor.source import CONDITIONAL, Branch, Chain, Source
 from crosswarp.preprocessor.toolchain_macros import GFX, TORCH_HIP_VERSION, USE_ROCM, Macro, Macros, macro_table
@@ -69,6 +70,7 @@ __all__ = [
     "Macros",
     "Meaning",
     "NotAnExpression",
+    "Observation",
     "Point",
     "Project",
     "Scope",

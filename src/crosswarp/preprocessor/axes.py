@@ -104,7 +104,7 @@ def known_chips(backend: Backend, named: Iterable[Arch]) -> dict[Span, Range]:
     for arch in sorted(toolkits, key=lambda arch: (arch.number, arch not in in_tables, arch.name)):
         if arch.backend is backend and not is_generic(arch):
             point = (arch.number, 0, 0)
-            chip = Span(arch.processor.removesuffix(arch.suffix), point, point)
+            chip = Span(arch.chip, point, point)
             chips.setdefault(chip, toolkits[arch])
     return chips
 

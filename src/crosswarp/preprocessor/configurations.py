@@ -213,6 +213,10 @@ class Space:
         _, library_mask = self.libraries[self._library_ranges.index(build.macros)]
         return build_mask & library_mask
 
+    def with_any_arch(self, variant: Variant) -> int:
+        """Give the configurations that a variant would have if it compiled for every arch of its toolkit."""
+        return self.mask(replace(_build_of(variant, self.matrix.support), archs=()))
+
     def _version_mask(self, axis: Axis, versions: Range) -> int:
         key = (axis.label, versions)
         if key not in self._version_masks:
@@ -248,12 +252,15 @@ class Space:
         for gpu in gpu_backends():
             # Consecutive versions that toolchains.toml doesn't list all go under the first one's name, with a `+`.
             unknown_name = None
+            oldest = next(span for span in self.toolkits[gpu].steps if span.known)
             for span, mask in self.toolkits[gpu].steps.items():
                 if not mask & self.supported:
                     continue
                 if span.known:
                     unknown_name = None
                     name = f"{gpu}{Version(span.first[:2])}"  # major and minor only
+                elif span.first < oldest.first:
+                    name = f"{gpu}<{oldest.name}"
                 else:
                     unknown_name = unknown_name or f"{gpu}{span.name}+"
                     name = unknown_name

@@ -261,7 +261,12 @@ class MacroState:
             return cases
         if sites:
             return self._from_project(name, sites, offset, called)
-        # Nothing that we can see defines it, but the user's build or a library's header may.
+        return self._without_project(name, offset)
+
+    def _without_project(self, name: str, offset: int) -> MacroCases:
+        """Give the meanings of a macro that nothing we can see defines. The build or a library's header still may."""
+        if name in self.macros.only_from_project:
+            return {Special.UNDEFINED: ALWAYS}
         return self._unknown_cases(name, self.includes_before(offset))
 
     def _from_project(self, name: str, sites: list[Site], offset: int, called: bool) -> MacroCases:
@@ -271,7 +276,7 @@ class MacroState:
         value, because the name may just as well come from a library or from the command line.
         """
         include_count = self.includes_before(offset)
-        cases = self._unknown_cases(name, include_count)
+        cases = self._without_project(name, offset)
         candidates = _by_meaning(sites)
         wanted = Wanted(name)
 
@@ -288,7 +293,10 @@ class MacroState:
             for path in {site.path for site in sites}:
                 by_some_header |= self._project.provides(path, wanted)
             only_project_defines |= by_some_header
+        if name in self.macros.only_from_project:
+            only_project_defines = ALWAYS
         if len(candidates) > _MAX_DEFINITIONS:
+            cases = self._unknown_cases(name, include_count)
             cases = overlay(cases, surely_defined, {Special.UNKNOWN: ALWAYS})
             only_project_defines = NEVER
 
@@ -316,7 +324,7 @@ class MacroState:
         if implying_macro:
             defined |= self._toolchain_defines(implying_macro, offset)
         cases = overlay({Special.UNDEFINED: ALWAYS}, defined, {macro: ALWAYS})
-        for where, definition in macro.values_from_matrix:
+        for where, definition in macro.given_values:
             cases = overlay(cases, where, {definition: ALWAYS})
         # In a file that hipify rewrote, a test of CUDA_VERSION has become a test of TORCH_HIP_VERSION.
         hipified = self.macros.space.hipified

@@ -7,7 +7,8 @@ So everything is computed on first use. A query that depends on itself gets a co
 may be anything".
 
 A *doubt* is evidence that a file is built differently from what the matrix says, such as a `-DCUDA_VERSION` in a build
-script (see doubts.py). A *view* is a copy of a project in which some doubts may be true. A *site* is a `#define` or
+script (see doubts.py). A *view* is a copy of a project in which some doubts may be true, or that follows a record.
+ A *site* is a `#define` or
 `#undef`. "Where" means "in which configurations".
 """
 
@@ -27,6 +28,7 @@ from crosswarp.preprocessor.doubts import Doubt
 from crosswarp.preprocessor.includes import Includes
 from crosswarp.preprocessor.index import Index
 from crosswarp.preprocessor.meanings import Site, Special, Wanted
+from crosswarp.preprocessor.observation import Observation
 from crosswarp.preprocessor.source import Source
 from crosswarp.preprocessor.toolchain_macros import Macros
 from crosswarp.sources import files
@@ -148,27 +150,34 @@ class Project:
         if not doubts:
             return self
         if doubts not in self._views:
-            view = copy(self)
-            view.doubts = doubts
-            # `copy` misses cached properties that aren't computed yet, and all views must share the same objects.
-            view.index = self.index
-            view.space = self.space
-            view.macros = self.macros
-            view.includes = self.includes
-            view._scopes = {}
-            view._sites = {}
-            view._provided = {}
-            self._views[doubts] = view
+            self._views[doubts] = self._view(self.macros)
+            self._views[doubts].doubts = doubts
         return self._views[doubts]
+
+    def observing(self, observation: Observation) -> "Project":
+        """Return a view of the same files in which macros are as a build's record shows, not as the matrix says."""
+        return self._view(Macros(self.space, observation))
+
+    def _view(self, macros: Macros) -> "Project":
+        view = copy(self)
+        view.macros = macros
+        # `copy` misses cached properties that aren't computed yet, and all views must share the same objects.
+        view.index = self.index
+        view.space = self.space
+        view.includes = self.includes
+        view._scopes = {}
+        view._sites = {}
+        view._provided = {}
+        return view
 
     def doubted_sites(self, name: str) -> list[Site]:
         """List the extra `#define`s and `#undef`s of a macro that this view's doubts allow for, such as a `-D` flag."""
         found = []
         for doubt in self.doubts:
             found += [site for macro_name, site in doubt.sites if macro_name == name]
-        doubts_every_macro = any(doubt.any_macro for doubt in self.doubts)
+        may_be_anything = any(doubt.any_macro for doubt in self.doubts) or self.macros.is_beyond_observation(name)
         # A name that neither the toolchain nor the project defines may be anything already, so it needs no sites.
-        if doubts_every_macro and (self.macros.get(name) or self.index.is_defined(name)):
+        if may_be_anything and (self.macros.get(name) or self.index.is_defined(name)):
             found += _sites_of_any_meaning(path="", line=0)  # no real line is to blame
         return found
 
@@ -197,7 +206,7 @@ class Project:
             return passes
         # If another file includes this `.cu` or `.hip` file, any compiler may see it.
         is_included = path.rpartition("/")[2] in self.index.included_device_sources
-        if is_included or any(doubt.any_compiler for doubt in self.doubts):
+        if is_included or self.macros.observation or any(doubt.any_compiler for doubt in self.doubts):
             return self.space.everything
         return passes
 
@@ -229,9 +238,13 @@ class Project:
     def _may_affect(self, path: str, seen_from: str) -> bool:
         """Tell whether the macros of one file may be in force in another."""
         is_header = not path.endswith(files.COMPILED)
+        observation = self.macros.observation
         if path == seen_from:
-            # A header that is read twice sees its own macros from the first time.
-            return is_header and not self.scope(path).source.is_read_once
+            # A file that is included twice sees its own macros from the first time.
+            may_be_included = is_header or (observation is not None and self.index.is_included(path))
+            return may_be_included and not self.scope(path).source.is_read_once
+        if observation:
+            return path in observation.may_read
         if is_header:  # any header may have been included first, by whatever includes `seen_from`
             return True
         # Two sources that a third includes, as in a unity build, see each other's macros.
@@ -269,6 +282,9 @@ class Project:
                 return ALWAYS
             return NEVER
 
+        observation = self.macros.observation
+        if observation and node not in observation.always_read:  # the `#include` found another file of that name
+            return NEVER
         if (node, wanted) not in self._provided:
             # Store the conservative answer first. Recursive calls get it, and it stays if the file can't be read.
             self._provided[node, wanted] = NEVER

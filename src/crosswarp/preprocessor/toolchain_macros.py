@@ -23,6 +23,7 @@ from crosswarp.preprocessor.bdd import ALWAYS, NEVER
 from crosswarp.preprocessor.configurations import Axis, Space, union
 from crosswarp.preprocessor.expansion import Definition
 from crosswarp.preprocessor.expression import tokenize
+from crosswarp.preprocessor.observation import Observation
 from crosswarp.versions import ANY, Range
 
 USE_ROCM = "USE_ROCM"
@@ -31,6 +32,8 @@ GFX = r"__(?:gfx[0-9]{1,2}[0-9a-f]{2}|GFX[0-9]{1,2})__"
 """Matches the macro of an AMD chip, such as `__gfx90a__`, or of a family, such as `__GFX9__`."""
 _SM_FEATURES = r"__CUDA_ARCH_FEAT_SM([0-9]+)_ALL"
 """Matches the macro for the features of an arch such as sm_90a. The group is the arch's number."""
+_MAY_BE_BUILT_IN = re.compile(r"_(?!_CUDA|_NVCC|_HIP_PLATFORM)|(?:linux|unix|i386|true|false)$")
+"""Matches the names that a compiler may define with no flag and no header. nvcc passes all of its own as flags."""
 _LARGEST_LIBRARY_VERSION = 2**31
 """The upper bound for a library's version macro whose range is open-ended. Such macros fit in a C int."""
 
@@ -57,8 +60,8 @@ class Macro:
         """Where it is defined without any include."""
         self.possible = self.always | (self.home & passes[row.get("maybe")])
         """Where it may be defined."""
-        self.values_from_matrix: list[tuple[int, Definition]] = []
-        """The values that the matrix's `defines` give it, as (configurations, value) pairs."""
+        self.given_values: list[tuple[int, Definition]] = []
+        """The values that the matrix's `defines` or a recorded flag give it, as (configurations, value) pairs."""
 
         self.by_build: bool = row.get("by-build", False)
         """True if it comes from the command line, so that no `#include` changes it."""
@@ -147,8 +150,9 @@ def _library_value(allowed: Range) -> Interval:
 class Macros:
     """All macros of the toolchain and the build, for one matrix."""
 
-    def __init__(self, space: Space) -> None:
+    def __init__(self, space: Space, observation: Observation | None = None) -> None:
         self.space = space
+        self.observation = observation
         rows = _rows(space)
         self._by_name: dict[str, Macro | None] = {name: Macro(name, space, row) for name, row in rows.items()}
         self.version_names = frozenset(name for name, row in rows.items() if "follows" in row)
@@ -170,6 +174,17 @@ class Macros:
         self.evaluated: dict[object, ConditionMasks] = {}
         """The cache of evaluated expressions for conditions.py. It is here because all files can share it."""
 
+        self.listed: set[str] = set()
+        """The names in the matrix's `defines` or, with an observation, on the command lines."""
+        self.only_from_project: set[str] = set()
+        """The names that are undefined unless the project's own files define them. Only an observation shows any."""
+        if observation:
+            self._add_observed(observation)
+        else:
+            self._add_from_matrix()
+
+    def _add_from_matrix(self) -> None:
+        space = self.space
         # torch's build passes USE_ROCM for every file, whether hipify rewrote it or not. If the project may be built
         # in another way, only a hipified file proves that torch is building it.
         if space.matrix.hipify is Hipify.TORCH:
@@ -177,11 +192,42 @@ class Macros:
         else:
             self[USE_ROCM].always = space.hipified
 
-        self.listed: set[str] = set()
-        """The names in the matrix's `defines`."""
         for backend, defines in space.matrix.defines.items():
             for define in defines:
                 self._add_define(define, space.backends[backend])
+
+    def _add_observed(self, observation: Observation) -> None:
+        for name in observation.untouched:
+            if _MAY_BE_BUILT_IN.match(name):
+                continue
+            macro = self.get(name)
+            if macro:
+                macro.always = NEVER
+                macro.possible = NEVER
+            else:
+                self.only_from_project.add(name)
+        for name, value, where in observation.defined:
+            macro = self.get(name)
+            if not macro:
+                macro = Macro(name, self.space, {})
+                self._by_name[name] = macro
+                if name not in self.only_from_project:  # where it is no flag, the compiler may define it
+                    macro.possible = self.space.everything
+            macro.given_values.append((where, Definition(tokenize(value))))
+            self.listed.add(name)
+
+    def is_beyond_observation(self, name: str) -> bool:
+        """Tell whether a library's header or a generated one may have set a macro, to a value that we can't know."""
+        observation = self.observation
+        if observation is None or name in observation.untouched:
+            return False
+        macro = self.get(name)
+        if not macro or macro.by_build or name in observation.unseen:
+            return True
+        # The headers of the variant's own toolkit and torch define what the table says.
+        if macro.follows == "torch":
+            return observation.variant.torch is None
+        return macro.backend is not observation.variant.backend
 
     def _add_define(self, define: str, where: int) -> None:
         """Add one `NAME` or `NAME=value` of the matrix's `defines`."""
@@ -196,7 +242,7 @@ class Macros:
         macro.always |= where
         macro.possible |= where
         if has_value:
-            macro.values_from_matrix.append((where, Definition(tokenize(value))))
+            macro.given_values.append((where, Definition(tokenize(value))))
 
     def __getitem__(self, name: str) -> Macro:
         macro = self.get(name)
@@ -230,7 +276,7 @@ class Macros:
     def macro_implying(self, macro: Macro) -> Macro | None:
         """Return another macro whose being defined implies that `macro` is defined too, if there is one."""
         # Only torch's ROCm builds define TORCH_HIP_VERSION, and they all pass USE_ROCM.
-        if macro.name == USE_ROCM and USE_ROCM not in self.listed:
+        if macro.name == USE_ROCM and USE_ROCM not in self.listed and not self.observation:
             return self[TORCH_HIP_VERSION]
         return None
 

@@ -5,7 +5,7 @@ from crosswarp.reports.markup import code, code_list, fence, table, text
 from crosswarp.reports.overview import Overview
 from crosswarp.reports.terminal import label
 from crosswarp.reports.triage import cause_blocks
-from crosswarp.reports.wording import audit_notes, step_titles
+from crosswarp.reports.wording import step_notes, step_titles
 from crosswarp.results import Result, Status
 
 SUMMARY_BYTES = 1024 * 1024
@@ -93,9 +93,9 @@ def _failure(same_cause: list[Result]) -> str:
 
 def _notes(overview: Overview) -> str:
     items = []
-    for note, variants in audit_notes(overview.results).items():
+    for note, variants in step_notes(overview.results).items():
         items.append(f"{code_list(variants)}: {text(note)}")
-    return _list_section("Notes from the audit", items)
+    return _list_section("Notes on the builds", items)
 
 
 def _list_section(heading: str, items: list[str]) -> str:

@@ -9,7 +9,7 @@ import click
 
 from crosswarp import settings
 from crosswarp.reports.columns import columns
-from crosswarp.reports.wording import audit_notes, explanation, is_broken, status_counts, status_words, step_title
+from crosswarp.reports.wording import explanation, is_broken, status_counts, status_words, step_notes, step_title
 from crosswarp.results import Result, Status
 from crosswarp.words import printable, some
 
@@ -80,12 +80,12 @@ def _failure_lines(result: Result, results_folder: Path) -> list[str]:
 
 
 def _note_lines(results: Sequence[Result]) -> list[str]:
-    notes = list(audit_notes(results).items())
+    notes = list(step_notes(results).items())
     lines = []
     for note, variants in notes[:MOST_NOTES]:
         lines.append(f"{printable(note)} ({some(variants, _MOST_VARIANTS_PER_NOTE)})")
     if len(notes) > MOST_NOTES:
-        lines.append(f"and {len(notes) - MOST_NOTES} more notes, in the logs of the audits")
+        lines.append(f"and {len(notes) - MOST_NOTES} more notes, in the steps' logs")
     return lines
 
 

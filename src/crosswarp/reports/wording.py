@@ -63,8 +63,8 @@ def explanation(result: Result) -> str:
     return " ".join(printable(message).splitlines())
 
 
-def audit_notes(results: Sequence[Result]) -> dict[str, list[str]]:
-    """Map the text of each note to the variants that have it. A note is an audit finding that doesn't fail the step."""
+def step_notes(results: Sequence[Result]) -> dict[str, list[str]]:
+    """Map the text of each note to the variants that have it. A note is a finding that doesn't fail its step."""
     variants_by_note = defaultdict(list)
     for result in results:
         for finding in result.findings:

@@ -16,6 +16,7 @@ from crosswarp.backends import ROCM
 from crosswarp.findings import Finding
 from crosswarp.matrix.model import Matrix
 from crosswarp.preprocessor import Project
+from crosswarp.records.builds import RecordedBuilds
 from crosswarp.rules.applying import findings_to_report, in_reading_order
 from crosswarp.rules.checked_file import CheckedFile, CheckOptions
 from crosswarp.rules.hazards import ballots, fast_math, hipify, masks, removed, shuffles, warp_size
@@ -59,7 +60,7 @@ def lint(
     With `all_files`, the files that ROCm seems not to build are reported too.
     """
     # The same files, under a matrix in which ROCm builds define USE_ROCM and its like.
-    project = Project(_with_rocm_macros(project.matrix), project.named, project.overlay)
+    project = Project(_with_build_macros(project), project.named, project.overlay)
     options = CheckOptions(baseline or AcceptedFindings(), torch)
     translations = hipify.translations_for(project, torch)
     # `required` is the mask of the supported and downstream configurations.
@@ -80,25 +81,29 @@ def lint(
         findings.append(UNTRANSLATED_NAME.finding(".", _NO_TORCH))
     if linter.skipped_paths:
         skipped = some(linter.skipped_paths, 1)  # names the first file, and counts the others
-        assumptions.append(f"Only CUDA builds {skipped}; --all-files shows the hazards there.")
+        why = f"Only CUDA builds {skipped}"
+        if project.cached(RecordedBuilds).of_backend(ROCM):
+            why = f"No ROCm build compiles {skipped}, going by those that are recorded"
+        assumptions.append(f"{why}; --all-files shows the hazards there.")
     if supports_rocm and not is_meant_for_rocm(project):
         assumptions.append("Nothing here names ROCm, so hazards are only notes; set `support`, or pass --support.")
         findings = [_as_note(finding) for finding in findings]
     return Lint(findings, assumptions)
 
 
-def _with_rocm_macros(matrix: Matrix) -> Matrix:
-    """Assume that ROCm builds define the usual macros, except those that the matrix itself lists.
+def _with_build_macros(project: Project) -> Matrix:
+    """Add to `defines` the flags that the recorded builds agree on, and assume ROCm's usual macros.
 
-    `guards` can't assume this, because its edits must be right for any build. `lint` can, because it edits nothing.
+    `guards` can't do this, because its edits must be right for any build. `lint` can, because it edits nothing.
     """
-    listed_names = set()
-    for defines in matrix.defines.values():
-        for define in defines:
-            listed_names.add(define.partition("=")[0])  # a define is `NAME` or `NAME=VALUE`
-    assumed_names = [name for name in ROCM_BUILD_MACROS if name not in listed_names]
-    rocm_defines = (*matrix.defines.get(ROCM, ()), *assumed_names)
-    return replace(matrix, defines=matrix.defines | {ROCM: rocm_defines})
+    defines = dict(project.matrix.defines)
+    additions = [*project.cached(RecordedBuilds).agreed_defines.items(), (ROCM, ROCM_BUILD_MACROS)]
+    for backend, added in additions:
+        # A define is `NAME` or `NAME=VALUE`. What the matrix itself lists stays as it is.
+        listed_names = {define.partition("=")[0] for listed in defines.values() for define in listed}
+        unlisted = [define for define in added if define.partition("=")[0] not in listed_names]
+        defines[backend] = (*defines.get(backend, ()), *unlisted)
+    return replace(project.matrix, defines=defines)
 
 
 def _paths_to_check(project: Project, *, supports_rocm: bool) -> list[str]:

@@ -9,7 +9,7 @@ Most rules are registered below. Two groups are registered where they are run:
 """
 
 from crosswarp.findings import Kind
-from crosswarp.rules import dead_conditions
+from crosswarp.rules import dead_conditions, uncompiled
 from crosswarp.rules.mistakes import (
     archs,
     hipify_flips,
@@ -50,5 +50,6 @@ register(Rule("flipped-by-hipify", Kind.WRONG, hipify_flips.check))
 
 register(Rule("kept-condition", Kind.KEPT, dead_conditions.check_kept))
 register(Rule("dead-condition", Kind.DEAD, dead_conditions.check_dead))
+register(Rule("uncompiled-source", Kind.UNTESTED, uncompiled.check))
 
 UNREADABLE = register(Rule("unreadable", Kind.UNREADABLE, check=None))

@@ -15,7 +15,7 @@ from crosswarp.sources.stamps import stamp
 from crosswarp.storage import digest
 
 INHERITED_HASH_VARIABLE = "CROSSWARP_INHERITED"
-"""The variable that holds the hash. inside/compile.py adds it to the cache key of each object file."""
+"""The variable that holds the hash. inside/building/object_key.py adds it to the cache key of each object file."""
 
 
 class VariableKind(Enum):

@@ -75,7 +75,7 @@ def toolchain(variant: Variant, step: Step) -> Toolchain:
 def recipe(variant: Variant, step: Step) -> Recipe:
     """Choose the Python and the packages for a step."""
     layers = [build_requirements(variant), check_requirements(variant, step)]
-    conda_packages = ["pip", "ccache"]
+    conda_packages = ["pip", "ccache", "strace"]
 
     torch = variant.torch
     allowed_torch = _allowed_torch(variant, step)

@@ -3,13 +3,12 @@
 src/        the step's inputs; the command starts here
 out/        $CROSSWARP_OUT, where a build leaves its wheels and libraries
 site/       on Python's path; a check finds the build's wheels installed here
-evidence/   timings, metrics and test reports, for crosswarp to read afterwards
+evidence/   timings, metrics, test reports and a build's record, for crosswarp to read afterwards
 home/       $HOME
 tmp/        $TMPDIR
 tools/      crosswarp's scripts, in the jobs that need any
 """
 
-from crosswarp.backends import BACKENDS
 from crosswarp.git.step_repository import START_FOLDER_FILE
 
 FOLDERS = ("src", "out", "site", "evidence", "home", "tmp")
@@ -34,13 +33,6 @@ export GIT_CEILING_DIRECTORIES="$PWD"  # git must not find a repository around t
 export USER=crosswarp PYTHONUNBUFFERED=1 PIP_DISABLE_PIP_VERSION_CHECK=1
 """
 
-# A launcher is a program that build tools put in front of each compiler command; the compiler cache uses one.
-# It must be a single executable, so `tools/compile` is a shell wrapper that runs `tools/compile.py`.
-_WRITE_LAUNCHER = r"""
-printf '#!/bin/sh\nexec python3 -IS "$0.py" "$@"\n' >tools/compile
-chmod +x tools/compile
-"""
-
 # For a step with `git: true`, `src` is the repository's root, and START_FOLDER_FILE holds the project's path in it.
 _RUN_COMMAND = f"""
 cd src || exit
@@ -53,38 +45,5 @@ exec bash -e -o pipefail -c "$1"
 
 def shell_argv(command: str) -> list[str]:
     """Give the arguments that run a job's command. They must be started in the workspace's top folder."""
-    script = [
-        _SET_VARIABLES,
-        f'if [ -n "${COMPILER_CACHE_VARIABLE}" ]; then',
-        _WRITE_LAUNCHER,
-        *_launcher_exports(),
-        "fi",
-        _RUN_COMMAND,
-    ]
-    return ["bash", "-c", "\n".join(script), "crosswarp", command]  # the last two are the script's $0 and $1
-
-
-def _launcher_exports() -> list[str]:
-    """Write the lines that make build tools put the compiler cache's launcher in front of each compiler."""
-    lines = []
-    cmake_languages = ["C", "CXX"]
-    for backend in BACKENDS.values():
-        compiler = backend.compiler
-        if compiler is None:
-            continue
-        if compiler.cmake_language:
-            cmake_languages.append(compiler.cmake_language)
-        if compiler.launcher_variable:
-            # The variable holds a whole command line, so `%q` shell-quotes both paths. It is unset on other backends,
-            # where it would start the wrong compiler.
-            path = f"${compiler.home_variable}/bin/{compiler.name}"
-            lines += [
-                f'if [ "$CROSSWARP_BACKEND" = {backend.name} ]; then',
-                f"""  export {compiler.launcher_variable}="$(printf '%q %q' "$PWD/tools/compile" "{path}")" """,
-                "else",
-                f"  unset {compiler.launcher_variable}",
-                "fi",
-            ]
-    for language in cmake_languages:
-        lines.append(f'export CMAKE_{language}_COMPILER_LAUNCHER="$PWD/tools/compile"')
-    return lines
+    # The last two are the script's $0 and $1.
+    return ["bash", "-c", _SET_VARIABLES + _RUN_COMMAND, "crosswarp", command]

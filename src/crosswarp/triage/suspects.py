@@ -162,7 +162,8 @@ class Suspects:
         passing_variants = [matrices.variant(commit, name, step) for name in self._passing_variants]
         try:
             self._clone.check_out(commit)
-            impact = find_impact(matrices.in_force_at(commit), [broken_variant, *passing_variants], f"{commit}^")
+            variants = [broken_variant, *passing_variants]
+            impact = find_impact(matrices.in_force_at(commit), variants, f"{commit}^", only_likely=True)
         except CrosswarpError:  # no clue, so leave the weight unchanged
             return 1
 

@@ -125,19 +125,28 @@ def _describe_fixes(fixes: "Fixes") -> str:
 
 def _report_changes(project: Project, revision: str, output_format: str) -> list["Changed"]:
     """Find what changed since a revision, and print it unless it goes into JSON."""
-    from crosswarp.guards.since import changed_since, named_builds
+    from crosswarp.git.calls import GitError
+    from crosswarp.guards.since import build_names, changed_since
+    from crosswarp.pipeline.affected import BuildChanges
 
-    changes = changed_since(project, revision)
+    if project.git_refusal:  # git's reason for refusing the checkout
+        raise GitError(f"--since needs git, which refuses this checkout: {project.git_refusal}")
+    reaches = {}
+    if project.matrix.variants:
+        build_changes = BuildChanges(project.matrix, revision)
+        reaches = {variant.name: build_changes.reaches(variant) for variant in project.matrix.variants}
+    changes = changed_since(project, revision, reaches)
     if output_format == "json":
         return changes
     # With SARIF or GitHub output, use stderr, so that stdout stays valid in that format.
     to_stderr = output_format != "text"
-    build_count = len(named_builds(project))
+    every_build = set(build_names(project))
     for change in changes:
-        affected_builds = "every build" if len(change.variants) == build_count else ", ".join(change.variants)
-        click.echo(
-            one_line(f"{change.path}:{change.line}: now compiles differently for {affected_builds}"), err=to_stderr
-        )
+        builds = "every build" if every_build <= set(change.variants) else ", ".join(change.variants)
+        verdict = f"now compiles differently for {builds}"
+        if change.doubt:
+            verdict = f"may affect {builds}: {change.doubt}"
+        click.echo(one_line(f"{change.path}:{change.line}: {verdict}"), err=to_stderr)
     if not changes:
         click.echo(f"No supported or downstream build compiles different code than at {revision}.", err=to_stderr)
     return changes

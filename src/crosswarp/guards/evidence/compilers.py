@@ -49,9 +49,10 @@ _RUN_TIME = _OtherCompiler(
     ),
     directive_patterns=(rb"CC_RTC__\b",),  # __CUDACC_RTC__ or __HIPCC_RTC__
 )
+CLANG_LACKS = ("__CUDACC_VER_MAJOR__", "__CUDACC_VER_MINOR__", "__NVCC__", "__CUDA_ARCH_LIST__")
 _CLANG = _OtherCompiler(
     name="clang's CUDA mode",
-    lacks=("__CUDACC_VER_MAJOR__", "__CUDACC_VER_MINOR__", "__NVCC__", "__CUDA_ARCH_LIST__"),
+    lacks=CLANG_LACKS,
     # Only clang defines `__CUDA__`. The other pattern is for `defined(__clang__) && defined(__CUDA_ARCH__)`.
     directive_patterns=(rb"__CUDA__\b", rb"__clang__\)? *&& *defined[ (]*__CUDA(?:CC|_ARCH)__"),
     find_in_script=clang_offsets,

@@ -2,6 +2,7 @@
 
 from crosswarp.guards.evidence.build_macros import macro_doubts
 from crosswarp.guards.evidence.compilers import CompilerEvidence
+from crosswarp.guards.evidence.recorded import recorded_doubts
 from crosswarp.guards.evidence.unseen_headers import UnseenHeaders
 from crosswarp.preprocessor import Doubt, Project
 from crosswarp.sources.build_scripts import read_scripts
@@ -17,6 +18,7 @@ class BuildEvidence:
         # compile_flags.txt configures clangd for an editor. Its clang flags don't show that a build uses clang.
         paths = [path for path in project.paths if not path.endswith("compile_flags.txt")]
         scripts = read_scripts(paths, project.read_or_skip, project.hidden, project.matrix.path)
+        self._project = project
         self._compilers = CompilerEvidence(project, scripts)
         self._headers = UnseenHeaders(project, scripts)
         self._macro_doubts = macro_doubts(scripts, project.macros)
@@ -26,6 +28,7 @@ class BuildEvidence:
         """List the doubts about a file. A macro that a script sets is a doubt about every file."""
         if path not in self._doubts_by_path:
             self._doubts_by_path[path] = (
+                *recorded_doubts(self._project, path),
                 *self._compilers.doubts(path),
                 *self._headers.doubts(path),
                 *self._macro_doubts,

@@ -43,21 +43,26 @@ class Builder:
         else:
             build = self._run_build()
             audit = perform(AuditKind(), self._attempt(AUDIT, build))
+        if build.record_file:
+            self._context.store.save_record(self._task.variant.name, build.record_file, self._context.matrix.root)
         if options.export and build.artifacts:
             sources = self._context.snapshot.digests(self._settings)
-            write_export(options.export, self._task.variant, sources, build.artifacts, build.result, audit)
+            variant = self._task.variant
+            write_export(options.export, variant, sources, build.artifacts, build.result, audit, build.record_file)
         return AuditedBuild(build, audit)
 
     def _run_build(self) -> Build:
         attempt = self._attempt(BUILD, None)
         result = perform(BuildKind(), attempt)
-        return Build(result, attempt.output_artifacts, result.key, attempt.sandbox)
+        record_file = attempt.record_file if attempt.record_file.exists() else None
+        return Build(result, attempt.output_artifacts, result.key, attempt.sandbox, record_file)
 
     def _build_from_export(self) -> Build:
         result = perform(_FromExport(self._prebuilt), self._attempt(BUILD, None))
         if not self._prebuilt:
             return Build(result)
-        return Build(result, self._prebuilt.artifacts, self._prebuilt.manifest.build.key)
+        export = self._prebuilt
+        return Build(result, export.artifacts, export.manifest.build.key, record_file=export.record_file)
 
     def _attempt(self, name: str, build: Build | None) -> Attempt:
         return Attempt(self._context, self._task, name, self._settings, build)

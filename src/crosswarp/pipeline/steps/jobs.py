@@ -41,8 +41,7 @@ def run_job(attempt: Attempt, job: Job, *, alone: bool = False) -> StepOutcome:
     """Wait for the job's share of the machine, run it, and judge how it ended."""
     assert attempt.sandbox
     context = attempt.context
-    evidence = attempt.folder / "evidence"  # receives the job's test reports, timings and metrics
-    job = replace(job, copy_out={**job.copy_out, "evidence": evidence})
+    job = replace(job, copy_out={**job.copy_out, "evidence": attempt.evidence})
     with context.machine.share(job.memory, bool(job.gpu)) as cores, use_machine(attempt.log, alone=alone):
         started = time.monotonic()
         ending = attempt.runtime.run(attempt.sandbox, with_cores(job, cores), attempt.log)
@@ -51,4 +50,4 @@ def run_job(attempt: Attempt, job: Job, *, alone: bool = False) -> StepOutcome:
     # the comparison with the baseline writes to it too.
     if ending.code or not attempt.step.bench:
         attempt.log.close()
-    return judge(attempt.step, ending, attempt.log, evidence, context.snapshot)
+    return judge(attempt.step, ending, attempt.log, attempt.evidence, context.snapshot)

@@ -52,7 +52,7 @@ def judge(step: Step, ending: Outcome, log: Log, evidence: Path, snapshot: Snaps
 
 def timings_in(evidence: Path) -> tuple[Timing, ...]:
     """Read a benchmark's timings. Raises ValueError if it left none that can be used."""
-    return read_timings(_read_evidence(evidence / workspace.BENCH_JSON))
+    return read_timings(read_evidence(evidence / workspace.BENCH_JSON))
 
 
 def _read_tests(evidence: Path, ending: Outcome, log: Log) -> Cases | None:
@@ -142,11 +142,11 @@ def _bad_evidence(step: Step, variable: str, error: Exception) -> StepOutcome:
 def _read_metrics(path: Path) -> dict[str, float]:
     """Read a check's metrics, leaving out those that are not finite."""
     # Parse with `json`, because a Python script may write NaN and Infinity, which msgspec's parser refuses.
-    metrics = msgspec.convert(json.loads(_read_evidence(path)), dict[str, float])
+    metrics = msgspec.convert(json.loads(read_evidence(path)), dict[str, float])
     return {valid_utf8(name): value for name, value in metrics.items() if math.isfinite(value)}
 
 
-def _read_evidence(path: Path) -> bytes:
+def read_evidence(path: Path) -> bytes:
     """Read a file that the command wrote. A symlink is not followed, since it could point to any file here."""
     if path.is_symlink() or not path.is_file():
         raise ValueError("it wrote no such file")

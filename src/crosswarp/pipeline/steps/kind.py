@@ -97,7 +97,7 @@ def perform(kind: StepKind, attempt: Attempt) -> Result:
     result = attempt.result(outcome, repeat_command)
     if result.key and kind.is_reusable and not result.cached:
         if result.status is Status.PASSED:
-            context.cache.put(result, attempt.log.path, attempt.output_artifacts)
+            context.cache.put(result, attempt.log.path, attempt.output_artifacts, attempt.record_file)
         else:
             context.cache.forget(result.key)  # these inputs didn't pass now, so drop any cached pass
     result = context.store.save(result, attempt.log.path)
@@ -143,7 +143,7 @@ def _look_up_and_record_key(attempt: Attempt, key: StepKey) -> StepOutcome | Non
     if attempt.name in context.options.fresh:
         verbose.say(f"{title}: the cache is not used")
     else:
-        cached_result = context.cache.get(attempt.key_hash, attempt.log.path, attempt.out)
+        cached_result = context.cache.get(attempt.key_hash, attempt.log.path, attempt.out, attempt.record_file)
         if cached_result:
             verbose.say(f"{title}: cache hit")
             attempt.seconds = cached_result.seconds

@@ -76,7 +76,7 @@ def _supported_cells(backend: Backend, versions: list[Version], matrix: Matrix) 
         for arch in facts.archs(backend, version):
             is_family = arch.name.endswith("-generic")  # covers several chips, each of which has its own column
             if matrix.support.has_arch(arch) and not is_family:
-                cells[version, _chip(arch)] = CoverageLevel.SUPPORTED
+                cells[version, arch.chip] = CoverageLevel.SUPPORTED
     return cells
 
 
@@ -96,14 +96,20 @@ def _cells_from_results(backend: Backend, matrix: Matrix, overview: Overview) ->
 def _chip_levels(variant: Variant, result_by_step: dict[str, Result]) -> list[tuple[str, CoverageLevel]]:
     """Pair each chip that the variant is built for, or ran on, with its coverage level. A chip may repeat."""
     build_level = _build_level(result_by_step)
-    levels = [(_chip(arch), build_level) for arch in variant.archs]
+    build = result_by_step.get(BUILD)
+    if build and build.archs is not None:  # its record shows what it compiled, whatever the row asked for
+        compiled = [arch for arch in map(variant.backend.parse_arch, build.archs) if arch]
+        levels = [(arch.chip, CoverageLevel.SUPPORTED) for arch in variant.archs]
+        levels += [(arch.chip, build_level) for arch in compiled]
+    else:
+        levels = [(arch.chip, build_level) for arch in variant.archs]
     for result in result_by_step.values():
         if not result.device:
             continue
         if result.status is Status.PASSED:
-            levels.append((_chip(Arch(result.device.arch)), CoverageLevel.TESTED))
+            levels.append((Arch(result.device.arch).chip, CoverageLevel.TESTED))
         elif result.status is Status.FAILED:
-            levels.append((_chip(Arch(result.device.arch)), CoverageLevel.BROKEN))
+            levels.append((Arch(result.device.arch).chip, CoverageLevel.BROKEN))
     return levels
 
 
@@ -114,8 +120,3 @@ def _build_level(result_by_step: dict[str, Result]) -> CoverageLevel:
     if statuses == [Status.PASSED, Status.PASSED]:
         return CoverageLevel.BUILT
     return CoverageLevel.SUPPORTED
-
-
-def _chip(arch: Arch) -> str:
-    """Name the chip that an arch is for: `sm_90` for `sm_90a`, and `gfx90a` for `gfx90a:xnack+`."""
-    return arch.processor.removesuffix(arch.suffix)

@@ -47,7 +47,7 @@ def render(overview: Overview, matrix: Matrix, past: Sequence[Result], guards: S
         overview=overview,
         project=matrix.root.name if matrix.path else "crosswarp",
         logs=log_excerpts(overview),
-        notes=wording.audit_notes(overview.results),
+        notes=wording.step_notes(overview.results),
         maps=coverage(matrix, overview),
         history=history_grid(past),
         charts=charts,

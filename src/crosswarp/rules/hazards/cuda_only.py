@@ -1,8 +1,8 @@
-"""Guesses from the sources whether a file, or a whole project, is built for ROCm at all.
+"""Tells whether a file, or a whole project, is built for ROCm at all, so that `lint` leaves CUDA-only code alone.
 
-Only the build system knows for certain. `lint` uses the guess to avoid reporting hazards in CUDA-only code.
-For example, a file that always includes <cutlass/gemm.h> can't compile on ROCm. So the build must leave it out, and its
-assumptions about 32 lanes do no harm.
+The record of a ROCm build shows that. Without one, it is guessed from the sources. For example, a file that always
+includes <cutlass/gemm.h> can't compile on ROCm. So the build must leave it out, and its assumptions about 32 lanes do
+no harm.
 """
 
 import re
@@ -12,6 +12,7 @@ from crosswarp.backends import ROCM
 from crosswarp.errors import BadInput
 from crosswarp.matrix.model import Hipify, Support
 from crosswarp.preprocessor import Project, may
+from crosswarp.records.builds import RecordedBuilds
 from crosswarp.rules.hazards.rocm_file import RocmFile
 from crosswarp.sources import files
 from crosswarp.versions import ANY
@@ -61,17 +62,26 @@ class CudaOnlyFiles:
     def __contains__(self, path: str) -> bool:
         if path not in self._is_cuda_only:
             self._is_cuda_only[path] = False  # a provisional value, which ends the recursion on an include cycle
-            self._is_cuda_only[path] = self._needs_cuda(path) or self._is_included_only_for_cuda(path)
+            self._is_cuda_only[path] = self._decide(path)
         return self._is_cuda_only[path]
+
+    def _decide(self, path: str) -> bool:
+        recorded = self._project.cached(RecordedBuilds)
+        if any(build.compiles_of(path) for build in recorded.of_backend(ROCM)):
+            return bool(_CUDA_ONLY_COMMENT.search(self._project.read_or_skip(path)))
+        if not recorded.backend_leaves_out(ROCM, path):
+            return self._needs_cuda(path) or self._is_included_only_for_cuda(path)
+        # A ROCm that no variant has, or an edit since the record, may still lead to an `#include` of it.
+        return not self._direct_includers(path) or self._needs_cuda(path) or self._has_only_cuda_includers(path)
 
     def _is_included_only_for_cuda(self, path: str) -> bool:
         """Tell whether a file is a header that is included, but only from CUDA-only files or branches."""
         if path.endswith(files.COMPILED):  # a source file, not a header
             return False
-        includers = self._direct_includers(path)
-        if not includers:
-            return False
-        for includer in includers:
+        return bool(self._direct_includers(path)) and self._has_only_cuda_includers(path)
+
+    def _has_only_cuda_includers(self, path: str) -> bool:
+        for includer in self._direct_includers(path):
             # `includer not in self` means that the includer is not CUDA-only, so ROCm may build it.
             if self._may_include_on_rocm(includer, path) and includer not in self:
                 return False

@@ -14,9 +14,11 @@ from collections.abc import Iterator
 from crosswarp.backends import ROCM
 from crosswarp.matrix.model import Hipify
 from crosswarp.preprocessor import NEVER, USE_ROCM, Term, Truth, connect, may
+from crosswarp.records.builds import RecordedBuilds
 from crosswarp.rules.chains import guard_branches
 from crosswarp.rules.checked_file import CheckedFile
 from crosswarp.rules.model import Problem, branch_problem
+from crosswarp.sources import files
 
 # A CUDA header or name, such as `include <ATen/cuda/Atomic.cuh>`, `cudaMalloc` or `cublasCreate`.
 _USES_CUDA = re.compile(r'include *[<"](?:\w+/)*cu(?:da|blas|sparse)|\bcu(?:da|blas|sparse)[A-Z]')
@@ -26,6 +28,8 @@ def check(file: CheckedFile) -> Iterator[Problem]:
     """Report guards whose author expects `defined()` to be false on ROCm, where hipify changes the guard's answer."""
     project = file.project
     if project.matrix.hipify is not Hipify.TORCH:
+        return
+    if project.cached(RecordedBuilds).backend_leaves_out(ROCM, file.path) and file.path.endswith(files.COMPILED):
         return
     space = project.space
     hip_names = project.macros.renamed  # maps each CUDA macro to its name after hipify

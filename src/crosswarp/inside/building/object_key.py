@@ -1,6 +1,4 @@
-"""Runs one compiler command through ccache, adding inputs that ccache would miss to its cache key.
-
-usage: compile.py COMPILER ARGUMENT...
+"""Hashes the inputs of a compile that ccache would miss, to be added to its cache key.
 
 ccache learns a file's headers from one pass of the compiler, but a GPU compiler makes several. So after an edit to
 `dep.h` below, which only the device's pass reads, ccache alone would return the old object file:
@@ -9,10 +7,10 @@ ccache learns a file's headers from one pass of the compiler, but a GPU compiler
     #include "dep.h"
     #endif
 
-ccache would also miss a new header that shadows an old one on the include path. So this script hashes every file that
+ccache would also miss a new header that shadows an old one on the include path. So this module hashes every file that
 any `#include` names, ignoring `#if` conditions, plus the names of all files that an `#include` could find.
 
-It needs only Python 3.9's standard library. It starts once for each object file, so it avoids pathlib's slow import.
+It is loaded once for each object file, so it avoids pathlib's slow import.
 """
 
 from __future__ import annotations
@@ -20,10 +18,10 @@ from __future__ import annotations
 import hashlib
 import os
 import re
-import shlex
 import shutil
-import sys
 from collections.abc import Iterator
+
+from crosswarp.inside.building.commands import OUTPUT_OPTIONS, with_response_files
 
 _GAP = rb"(?: \s | /\*(?s:.*?)\*/ )*"  # whitespace and /* comments */; replaces GAP in the regex below
 # Matches anything that makes the compiler read a file. The group is the file's name, or empty for `#include MACRO`.
@@ -49,26 +47,13 @@ _BUILD_PRODUCT = re.compile(
 )
 # An option that a path may follow with no space, as in `-Isrc`.
 _INCLUDE_OPTION = re.compile(r"^-(I|isystem|iquote|idirafter|include|imacros)")
-# nvcc's options for a response file: a file with more arguments. gcc's form is `@FILE`.
-_RESPONSE_FILE_OPTIONS = ("--options-file", "-optf")
-# Options whose value names an output, and so isn't an input.
-_OUTPUT_OPTIONS = ("-o", "-MF", "-MT", "--dependency-output")
 
 
 def possible_paths(arguments: list[str]) -> Iterator[str]:
     """List every word, and part of a word, that may name an input. `-Ia,b` gives `a` and `b` as well as itself."""
     previous = ""
-    for word in arguments:
-        response_file = None
-        if word.startswith("@"):
-            response_file = word[1:]
-        elif previous in _RESPONSE_FILE_OPTIONS:
-            response_file = word
-
-        if response_file and os.path.isfile(response_file):
-            with open(response_file, errors="surrogateescape") as stream:
-                yield from possible_paths(shlex.split(stream.read()))
-        elif previous not in _OUTPUT_OPTIONS:
+    for word in with_response_files(arguments, os.curdir):
+        if previous not in OUTPUT_OPTIONS:
             yield word
             yield from re.split(r"[,=]", _INCLUDE_OPTION.sub("", word))
         previous = word
@@ -156,44 +141,3 @@ def key(workspace: str, arguments: list[str]) -> str:
     description = ascii((listing, links, variables, host_compilers))
     description = description.replace(workspace, "")  # the workspace's path differs for every job
     return hashlib.sha256(description.encode()).hexdigest()
-
-
-def can_cache(compiler: str, workspace: str, cache: str) -> bool:
-    """Tell whether ccache is installed, and is safe to use with this compiler."""
-    # If the "compiler" is itself a cache (ccache, sccache) or the project's wrapper script, its behaviour is unknown.
-    if "ccache" in os.path.basename(compiler) or compiler.startswith(workspace + os.sep):
-        return False
-    if "$" in cache or "$" in workspace:  # ccache would expand it as an environment variable
-        return False
-    if not shutil.which("ccache"):
-        return False
-    return os.path.isfile(compiler) and os.access(cache, os.W_OK)
-
-
-def main(command: list[str]) -> None:
-    tools_folder = os.path.dirname(os.path.abspath(__file__))
-    workspace = os.path.dirname(tools_folder)
-    cache = os.environ["CROSSWARP_COMPILER_CACHE"]
-    compiler = os.path.realpath(shutil.which(command[0]) or command[0])
-    if can_cache(compiler, workspace, cache):
-        os.environ.update(
-            CCACHE_DIR=cache,
-            # ccache hashes the namespace into its cache key, which is how the extra inputs get there.
-            CCACHE_NAMESPACE=os.environ["CROSSWARP_COMPILER_KEY"] + key(workspace, command[1:]),
-            CCACHE_MAXSIZE=os.environ["CROSSWARP_COMPILER_CACHE_SIZE"],
-            CCACHE_TEMPDIR=os.path.join(workspace, "home/.ccache"),
-            # These two keep the workspace's path out of ccache's key.
-            CCACHE_BASEDIR=workspace,
-            CCACHE_NOHASHDIR="1",
-            CCACHE_DEPEND="1",  # take the list of headers from the compiler's .d file, without preprocessing
-            # By default ccache compares the compiler's mtime, which differs between two installs of one package.
-            CCACHE_COMPILERCHECK=f"string:{compiler} {os.path.getsize(compiler)}",
-            # By default ccache won't cache with very new headers, but every file was just copied into the workspace.
-            CCACHE_SLOPPINESS="include_file_ctime,include_file_mtime",
-        )
-        command = ["ccache", *command]
-    os.execvp(command[0], command)
-
-
-if __name__ == "__main__":
-    main(sys.argv[1:])

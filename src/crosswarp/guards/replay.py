@@ -1,0 +1,77 @@
+"""Picks the recorded compiler passes that `--verify` can run again for some edited files."""
+
+import shlex
+from collections.abc import Collection
+
+import msgspec
+
+from crosswarp.masking import MASK
+from crosswarp.records.builds import RecordedBuild
+from crosswarp.records.model import Compile
+
+# What makes a front end write something other than preprocessed text.
+_OUTPUT_OPTIONS = ("-o", "-MF", "-MT", "-MQ", "-dependency-file")
+_OUTPUT_FLAGS = ("-c", "-S", "-MP", "-MD", "-MMD", "-sys-header-deps", "-emit-obj", "-emit-llvm-bc", "-emit-pch")
+
+
+class RecordedRun(msgspec.Struct, frozen=True):
+    """One recorded pass. Its texts may hold `{workspace}`."""
+
+    paths: list[str]
+    """The edited files that it reads."""
+    name: str
+    command: list[str]
+    folder: str
+
+
+class Replay(msgspec.Struct, frozen=True):
+    """The passes to run, and the generated files that they need."""
+
+    runs: list[RecordedRun] = []
+    generated: dict[str, str] = {}
+    """The bytes of each file as Latin-1, by its path."""
+
+    @property
+    def paths(self) -> set[str]:
+        return {path for run in self.runs for path in run.paths}
+
+
+def plan_replay(build: RecordedBuild, edited_paths: Collection[str]) -> Replay:
+    """Cover each edited file all of whose compiles can be run again."""
+    covered = []
+    for path in edited_paths:
+        if all(map(_can_run_again, build.compiles_of(path))):
+            covered.append(path)
+
+    runs = []
+    generated = {}
+    for compiled in build.record.compiles:
+        paths = [path for path in covered if path in compiled.opened]
+        if not paths:
+            continue
+        for file in compiled.generated:
+            generated[compiled.locate(file.path)] = file.content or ""
+        for one_pass in compiled.passes:
+            name = one_pass.arch or ("host" if compiled.is_gpu else "plain")
+            runs.append(RecordedRun(paths, name, _without_outputs(shlex.split(one_pass.command)), compiled.directory))
+    return Replay(runs, generated)
+
+
+def _can_run_again(compiled: Compile) -> bool:
+    """A record lacks large generated files, secrets, and copies such as hipify's, which an edit would have to reach."""
+    has_generated_files = all(file.content is not None for file in compiled.generated)
+    has_secret = any(MASK in one_pass.command for one_pass in compiled.passes)
+    return has_generated_files and not (has_secret or compiled.is_opaque or compiled.originals)
+
+
+def _without_outputs(command: list[str]) -> list[str]:
+    # For gcc's front end, unlike for a driver, `-MD` takes the file's name.
+    is_gcc = command[0].endswith(("cc1", "cc1plus"))
+    kept = []
+    words = iter(command)
+    for word in words:
+        if word in _OUTPUT_OPTIONS or (is_gcc and word in ("-MD", "-MMD")):
+            next(words, None)
+        elif word not in _OUTPUT_FLAGS:
+            kept.append(word)
+    return kept

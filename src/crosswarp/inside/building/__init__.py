@@ -1,0 +1,9 @@
+"""Runs a build's command inside a variant: through the object cache, and under a tracer.
+
+- `start` is the entry point, and `settings` holds what crosswarp tells it.
+- `shims` puts `launcher` in front of every compiler. That calls ccache, with `object_key` added to its key.
+- `tracing` runs strace, and `programs` reads its output into a tree of programs.
+- `recorder` finds the compiles in that tree. It uses `commands` for command lines, and `headers` for macros.
+
+These modules are copied into the job. They need only each other and Python 3.9's standard library.
+"""

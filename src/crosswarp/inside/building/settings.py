@@ -1,0 +1,49 @@
+"""What this package's modules know about their job. It is in a file, since a build tool may clear the environment."""
+
+from __future__ import annotations
+
+import json
+import os
+from typing import NamedTuple
+
+TOOLS = os.path.abspath(os.path.join(__file__, "../../../.."))
+"""The workspace's tools/ folder, into which this package was copied."""
+WORKSPACE = os.path.dirname(TOOLS)
+LAUNCHER = os.path.join(TOOLS, "compile")
+MIRROR = os.path.join(TOOLS, "toolkit")
+SHIMS = os.path.join(MIRROR, "shims")
+"""It lies in the toolkit's mirror, because scripts take the folder two levels above `which nvcc` for the toolkit."""
+_FILE = os.path.join(TOOLS, "settings.json")
+
+
+class BuildSettings(NamedTuple):
+    """runtimes/building.py writes the first group of fields, and `start` adds the second."""
+
+    record: bool
+    watched_macros: list[str]
+    """Macros to report on even if the sources don't test them."""
+    compiler: str | None
+    """The name of the toolkit's compiler."""
+    home_variables: list[str]
+    """The variables that may name the toolkit's folder. The first one does."""
+    cmake_languages: list[str]
+    toolchain_key: str
+    cache_size: str
+
+    cache: str = ""
+    """The object cache's folder. Empty if there is none."""
+    traces: str = ""
+    """The folder in which each cached object's trace is kept. Empty unless the build is both cached and traced."""
+    ccache: str = ""
+    real_paths: dict[str, str] = {}  # noqa: RUF012 (never changed)
+    """Maps each path that `shims` made to the one that it stands for."""
+
+
+def load() -> BuildSettings:
+    with open(_FILE, encoding="utf-8") as stream:
+        return BuildSettings(**json.load(stream))
+
+
+def save(settings: BuildSettings) -> None:
+    with open(_FILE, "w", encoding="utf-8") as stream:
+        json.dump(settings._asdict(), stream)

@@ -1,0 +1,132 @@
+"""Completes a record from what a build's job reported: with what it depends on, and with where its copies came from."""
+
+import posixpath
+import zipfile
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from crosswarp.matrix.model import Variant
+from crosswarp.records.holding import forwarded_hashes, outline
+from crosswarp.records.model import BuildRecord, Compile, CompilerPass, GeneratedFile, settings_hash
+from crosswarp.sources import files
+from crosswarp.sources.hipified_names import hipified_names
+
+
+def complete(
+    observed: BuildRecord, variant: Variant, inputs: Mapping[str, str], sources: Path, outputs: Iterable[Path]
+) -> BuildRecord:
+    """Complete a record. `inputs` has the hash of each of the build's inputs, whose files are in `sources`."""
+    assert variant.build
+    compiled = {path for one_compile in observed.compiles for path in one_compile.opened}
+    read = set(observed.read)
+    if variant.build.git:  # git can read any file from its own store, without opening it
+        read |= inputs.keys() - compiled
+
+    outlines = {}
+    if not observed.runs_own_programs:
+        for path in compiled - read:
+            hashed = outline((sources / path).read_bytes())
+            if hashed:
+                outlines[path] = hashed
+    copies = _Copies(read)
+    compiles = [copies.with_originals(one_compile) for one_compile in observed.compiles]
+    return replace(
+        observed,
+        compiles=sorted(compiles, key=lambda one_compile: (one_compile.source, one_compile.arguments)),
+        read=sorted(read),
+        shipped=_shipped(read, sources, outputs),
+        settings=settings_hash(variant),
+        variables=forwarded_hashes(variant),
+        inputs=dict(inputs),
+        outlines=dict(sorted(outlines.items())),
+    )
+
+
+def without_secrets(record: BuildRecord, hide: Callable[[str], str]) -> BuildRecord:
+    """Mask the secrets that a build may have put into its flags or its generated files."""
+
+    def mask(text: str) -> str:
+        hidden = hide(text)
+        # `hide` also replaces what isn't UTF-8, which must not count as a change.
+        return text if hidden == text.encode(errors="replace").decode() else hidden
+
+    def mask_pass(one_pass: CompilerPass) -> CompilerPass:
+        macros = {mask(name): value for name, value in one_pass.macros.items()}
+        for name, value in macros.items():
+            if value and mask(value) != value:
+                macros[name] = None
+        return CompilerPass(one_pass.arch, macros, list(map(mask, one_pass.includes)), mask(one_pass.command))
+
+    def mask_file(file: GeneratedFile) -> GeneratedFile:
+        text = (file.content or "").encode("latin-1").decode(errors="replace")
+        if mask(text) != text:
+            file = replace(file, content=None)
+        return replace(file, path=mask(file.path))
+
+    compiles = []
+    for compiled in record.compiles:
+        masked = replace(
+            compiled,
+            source=mask(compiled.source),
+            directory=mask(compiled.directory),
+            arguments=list(map(mask, compiled.arguments)),
+            passes=list(map(mask_pass, compiled.passes)),
+            generated=list(map(mask_file, compiled.generated)),
+        )
+        compiles.append(masked)
+    return replace(record, compiles=compiles)
+
+
+class _Copies:
+    """Matches generated files by name with the sources that the build read: `hip/k.hip` with `cuda/k.cu`."""
+
+    def __init__(self, read: Iterable[str]) -> None:
+        self._by_stem: dict[str, list[tuple[str, str]]] = defaultdict(list)
+        """For a file name without suffixes: each path that a copy may have, with its original."""
+        for original in read:
+            if original.endswith(files.C_FAMILY):
+                for copy in {original, *hipified_names(original)}:
+                    self._by_stem[_stem(copy)].append((copy, original))
+
+    def with_originals(self, compiled: Compile) -> Compile:
+        generated = []
+        for file in compiled.generated:
+            originals = self._originals(compiled.locate(file.path))
+            # A template's result, such as config.h from config.h.in, is more than a copy.
+            is_copy = originals and not any(original.endswith(".in") for original in originals)
+            generated.append(replace(file, originals=originals, content=None if is_copy else file.content))
+        return replace(compiled, generated=generated)
+
+    def _originals(self, path: str) -> list[str]:
+        """Pick the sources of that name whose paths end most like this one."""
+        likeness: dict[str, int] = {}
+        for copy, original in self._by_stem.get(_stem(path), ()):
+            if copy.endswith(files.COMPILED) == path.endswith(files.COMPILED):  # `k.h` is no copy of `k.cu`
+                likeness[original] = max(likeness.get(original, 0), _shared_ending(copy, path))
+        return sorted(original for original in likeness if likeness[original] == max(likeness.values()))
+
+
+def _stem(path: str) -> str:
+    return posixpath.basename(path).partition(".")[0]
+
+
+def _shared_ending(first: str, second: str) -> int:
+    """Score two paths by how many of their last folders are the same, and then by whether their names are."""
+    *first_folders, first_name = first.split("/")
+    *second_folders, second_name = second.split("/")
+    shared = posixpath.commonprefix([first_folders[::-1], second_folders[::-1]])
+    return 2 * len(shared) + (first_name == second_name)
+
+
+def _shipped(read: Iterable[str], sources: Path, outputs: Iterable[Path]) -> list[str]:
+    """Pick the files that have the name and size of an output, or of a member of a wheel."""
+    delivered = set()
+    for output in outputs:
+        delivered.add((output.name, output.stat().st_size))
+        if output.suffix == ".whl" and zipfile.is_zipfile(output):
+            with zipfile.ZipFile(output) as wheel:
+                delivered.update((posixpath.basename(member.filename), member.file_size) for member in wheel.filelist)
+    return sorted(path for path in read if (posixpath.basename(path), (sources / path).lstat().st_size) in delivered)
