@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from crosswarp.guards.impact import impact
+from crosswarp.guards.impact import FileEdit
 from tests.guards import oracle
 from tests.guards.support import load
 
@@ -34,6 +34,13 @@ flagged();
 """
 
 
+def impact(project, path, old):
+    """The variants that an edit affects by the matrix, and the changed lines that none compiles."""
+    edit = FileEdit(project, path, old)
+    names = [variant.name for variant in project.matrix.variants if edit.likely_reach(variant)]
+    return tuple(names), tuple(edit.uncompiled_lines())
+
+
 @pytest.mark.parametrize(
     ("old", "new", "variants", "uncompiled"),
     [
@@ -58,12 +65,12 @@ flagged();
 )
 def test_the_variants_that_an_edit_affects(tmp_path, old, new, variants, uncompiled):
     edited = OLD.replace(old, new).encode("latin-1")
-    assert impact(load(tmp_path, {"a.cpp": edited}, MATRIX), "a.cpp", OLD.encode(), edited) == (variants, uncompiled)
+    assert impact(load(tmp_path, {"a.cpp": edited}, MATRIX), "a.cpp", OLD.encode()) == (variants, uncompiled)
 
 
 def test_an_include_guard_is_part_of_the_code(tmp_path):
     old, new = b"#ifndef A_H\n#define A_H\nx\n#endif\n", b"#define A_H\nx\n"
-    assert impact(load(tmp_path, {"a.h": new}, MATRIX), "a.h", old, new).variants == EVERY
+    assert impact(load(tmp_path, {"a.h": new}, MATRIX), "a.h", old)[0] == EVERY
 
 
 def edit(rng, name, text):
@@ -84,9 +91,7 @@ def test_no_variant_that_cpp_sees_change_is_spared(tmp_path):
     rng, old = random.Random(0), oracle.generate(7, 150)
     new = {name: edit(rng, name, text) if name[0] == "f" else text for name, text in old.items()}
     project = load(tmp_path / "project", {name: text.encode() for name, text in new.items()}, MATRIX)
-    said = {
-        name: impact(project, name, old[name].encode(), new[name].encode()).variants for name in new if name[0] == "f"
-    }
+    said = {name: impact(project, name, old[name].encode())[0] for name in new if name[0] == "f"}
     assert sum(len(variants) < len(EVERY) for variants in said.values()) > 30
     options = {"hipify": (False,), "always": ("USE_ROCM",), "gfx": ("gfx942",)}
     settings = {
@@ -110,4 +115,4 @@ def test_a_variant_also_compiles_for_the_archs_of_its_libraries(tmp_path, archs)
           - {{name: both, cuda: 12.4, archs: [sm_80], libraries: {{"_hopper*.so": [sm_90a]}}}}
     """
     new = OLD.replace("hopper", "h100")
-    assert impact(load(tmp_path, {"a.cu": new}, matrix), "a.cu", OLD.encode(), new.encode()).variants == ("both",)
+    assert impact(load(tmp_path, {"a.cu": new}, matrix), "a.cu", OLD.encode())[0] == ("both",)

@@ -50,9 +50,7 @@ def needing(project, step):
         ({"src/a.py": "new"}, ALL, ALL),
         ({"src/new.h": ""}, ALL, ALL),
         ({"src/a.cu": SOURCE.replace("shared", "other")}, ALL, ALL),
-        ({"src/a.cu": SOURCE.replace("amd", "other")}, ["rocm6.4"], ["rocm6.4"]),
-        ({"src/a.cu": SOURCE.replace("hopper", "other")}, ["cuda12.4"], ["cuda12.4"]),
-        ({"src/a.cu": SOURCE.replace("amd", "it's")}, ALL, ALL),
+        ({"src/a.cu": SOURCE.replace("amd", "other")}, ALL, ALL),  # tests/records has what a record spares
         ({"matrix.yaml": "\n    # a comment" + MATRIX}, [], []),
         ({"matrix.yaml": MATRIX.replace("6.4}", "6.4, env: {A: 1}}")}, ["rocm6.4"], ["rocm6.4"]),
         ({"matrix.yaml": MATRIX.replace("{run: x, inputs: [tests]", "{run: y, inputs: [tests]")}, [], ALL),
@@ -73,7 +71,8 @@ def test_a_rename_or_a_new_mode_affects_every_variant(kernels):
 
 def test_a_line_that_no_variant_compiles_gets_a_warning(kernels):
     kernels.write({"src/a.cu": SOURCE.replace("blackwell", "other")})
-    assert impact_on(kernels).warnings == ("src/a.cu:5: no variant compiles this changed line",)
+    caveat = "if matrix.yaml is right about cuda11.8, cuda12.4 and 1 more"
+    assert impact_on(kernels).warnings == (f"src/a.cu:5: no variant compiles this changed line, {caveat}",)
 
 
 def test_a_step_that_is_left_out_is_not_run_with_the_reason(small):
@@ -83,19 +82,11 @@ def test_a_step_that_is_left_out_is_not_run_with_the_reason(small):
     assert small.write({"checks/unit.sh": "false"}).run("--since", "HEAD").statuses["one", "unit"] == "failed"
 
 
-@pytest.mark.parametrize(
-    "script",
-    [
-        {"src/setup.py": 'flags = ["-gencode=arch=compute_90,code=sm_90"]'},
-        {"src/setup.py": 'os.environ["TORCH_CUDA_ARCH_LIST"] = "8.0;9.0+PTX"'},
-        {"src/CMakeLists.txt": "set(CMAKE_CUDA_ARCHITECTURES 80-real 90)"},
-        {"matrix.yaml": MATRIX.replace("run: x, inputs: [src]", "run: nvcc -arch=sm_90, inputs: [src]")},
-    ],
-)
-def test_an_arch_that_the_build_itself_names_counts(kernels, script):
-    kernels.commit("name an arch", script)
-    kernels.write({"src/a.cu": SOURCE.replace("hopper", "other")})
-    assert needing(kernels, "build") == ["cuda11.8", "cuda12.4"]
+@pytest.mark.parametrize(("old", "likely"), [("amd", ["rocm6.4"]), ("hopper", ["cuda12.4"]), ("shared", ALL)])
+def test_for_ranking_commits_the_matrix_stands_in_for_records(kernels, old, likely):
+    matrix = load_matrix(kernels.write({"src/a.cu": SOURCE.replace(old, "other")}).root / "matrix.yaml")
+    effects = find_impact(matrix, matrix.variants, "HEAD", only_likely=True).variants
+    assert [name for name, effect in effects.items() if effect.steps] == likely
 
 
 @pytest.mark.parametrize("mark", ["--assume-unchanged", "--skip-worktree"])
@@ -103,7 +94,8 @@ def test_an_edit_that_git_is_told_to_overlook_counts(kernels, mark):
     kernels.git("update-index", mark, "src/a.cu", "src/a.py")
     index = (kernels.root / ".git/index").read_bytes()
     assert needing(kernels, "build") == []
-    assert needing(kernels.write({"src/a.cu": SOURCE.replace("amd", "other")}), "build") == ["rocm6.4"]
+    assert needing(kernels.write({"src/a.cu": SOURCE.replace("amd", "other")}), "build") == ALL
+    kernels.write({"src/a.cu": SOURCE})
     (kernels.root / "src/a.py").unlink()
     assert needing(kernels, "build") == ALL
     assert (kernels.root / ".git/index").read_bytes() == index

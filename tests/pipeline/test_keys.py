@@ -40,7 +40,7 @@ def test_a_toolkit_that_is_not_on_the_path_is_cached_too(project, tmp_path):
     nvcc = "#!/bin/sh\necho 'Cuda compilation tools, release 12.4, V12.4.131'\n"
     toolkit = Project(tmp_path / "toolkit").write({"bin/nvcc": nvcc, "include/cuda_runtime.h": ""}).root
     (toolkit / "bin/nvcc").chmod(0o755)
-    project.write({"matrix.yaml": "build: nvcc >$CROSSWARP_OUT/a\nvariants: [{cuda: 12.4}]"})
+    project.write({"matrix.yaml": "build: nvcc >$CROSSWARP_OUT/a\nvariants: [{cuda: 12.4, libraries: {'*': []}}]"})
     builds = [project.run(env={"CUDA_HOME": str(toolkit)}).results["cuda12.4", "build"] for _ in range(2)]
     assert [(build["status"], build["cached"]) for build in builds] == [("passed", False), ("passed", True)]
 

@@ -171,7 +171,7 @@ def test_an_audit_that_could_not_look_for_device_code_is_no_pass(project):
         "a.dll": "MZ",
     }
     build = "python -m zipfile -c $CROSSWARP_OUT/a-1-py3-none-any.whl a.dll"
-    project.write({"matrix.yaml": f"build: {build}\nvariants: [{{cuda: 12.4}}]", **fake})
+    project.write({"matrix.yaml": f"build: {{run: {build}, record: false}}\nvariants: [{{cuda: 12.4}}]", **fake})
     (project.root / "cuda/bin/nvcc").chmod(0o755)
     done = project.run("-v", "cuda12.4", env={"CUDA_HOME": str(project.root / "cuda")})
     assert (done.code, done.statuses["cuda12.4", "build"], done.statuses["cuda12.4", "audit"]) == (

@@ -26,7 +26,10 @@ def test_the_index_lists_every_page():
     assert set(re.findall(r"rules/([\w-]+\.md)", (DOCS / "lint.md").read_text())) == {page.name for page in PAGES}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+# A rule that needs a build's record has its examples in tests/records.
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if page.stem != "uncompiled-source"], ids=lambda page: page.stem
+)
 @pytest.mark.parametrize(
     ("start", "newline"), [("", "\n"), ("\ufeff", "\n"), ("", "\r\n")], ids=["plain", "bom", "crlf"]
 )

@@ -14,7 +14,7 @@ macros.
 from typing import NamedTuple
 
 from crosswarp.guards.evidence.gathering import BuildEvidence
-from crosswarp.guards.lines import CodeLine, code_lines, pair_code
+from crosswarp.guards.lines import CodeLine, LinePair, code_lines, pair_code
 from crosswarp.preprocessor import NEVER, Bdd, Branch, Project, Scope, Source, Truth, may
 
 
@@ -22,7 +22,7 @@ class TokenChange(NamedTuple):
     """A line at which some builds may compile something else than before."""
 
     line: int
-    """The line number in the new file. For deleted lines, the number of the line that follows the last kept one."""
+    """The line number in the new file. A deleted line has that of its replacement, or of the line after it."""
     configurations: int
     """The mask of the configurations that may compile something else."""
 
@@ -68,17 +68,13 @@ def _compare(
     new_scope.macro_state.count_only(new_shared_offsets)
 
     changed_mask_by_line: dict[int, int] = {}
-    next_line = 1  # where to report a deleted line
-    for pair in pairs:
+    for pair, line in zip(pairs, _line_numbers(pairs, new_lines, after), strict=True):
         was_compiled: Truth = NEVER
         is_compiled: Truth = NEVER
-        line = next_line
         if pair.old is not None:
             was_compiled = _where_compiled(old_scope, old_lines[pair.old], cautious=cautious)
         if pair.new is not None:
             is_compiled = _where_compiled(new_scope, new_lines[pair.new], cautious=cautious)
-            line = after.line_at(new_lines[pair.new].start)
-            next_line = min(line + 1, len(after.line_starts))
         if was_compiled == is_compiled:
             continue
         differing = may(was_compiled ^ is_compiled) & relevant_mask
@@ -86,6 +82,23 @@ def _compare(
             changed_mask_by_line[line] = changed_mask_by_line.get(line, 0) | differing
     bdd.close()
     return [TokenChange(line, changed_mask_by_line[line]) for line in sorted(changed_mask_by_line)]
+
+
+def _line_numbers(pairs: list[LinePair], new_lines: list[CodeLine], after: Source) -> list[int]:
+    """Give the line of the new file at which to report each pair."""
+    numbers: list[int] = []
+    deleted_count = 0  # the deleted lines that wait for a number
+    next_line = 1
+    for pair in pairs:
+        if pair.new is None:
+            deleted_count += 1
+            continue
+        line = after.line_at(new_lines[pair.new].start)
+        is_replacement = pair.old is None
+        numbers += [line if is_replacement else next_line] * deleted_count + [line]
+        deleted_count = 0
+        next_line = min(line + 1, len(after.line_starts))
+    return numbers + [next_line] * deleted_count
 
 
 def _compiled_lines(scope: Scope, relevant_mask: int, *, cautious: bool) -> list[CodeLine]:

@@ -22,6 +22,7 @@ from crosswarp.matrix.model import Matrix, Variant
 from crosswarp.preprocessor import Project, Scope, Source, bounded, lexer, may
 from crosswarp.records.builds import RecordedBuild, RecordedBuilds
 from crosswarp.records.holding import StoredRecords
+from crosswarp.records.model import BuildRecord
 from crosswarp.records.views import RecordedView
 from crosswarp.sources import files
 
@@ -59,7 +60,7 @@ class EditJudge:
     def build(self, variant: Variant) -> RecordedBuild | None:
         """Give a variant's recorded build, if it has a record that holds exactly."""
         if variant.name not in self._builds:
-            record = self._stored.holding_exactly(variant, self._old_bytes)
+            record = self._stored.holding_exactly(variant, self._old_bytes, partial(self._is_unseen, variant))
             self._builds[variant.name] = RecordedBuild(self._project, variant, record) if record else None
         return self._builds[variant.name]
 
@@ -68,6 +69,9 @@ class EditJudge:
         """The variants that have a build, and no record of it that holds."""
         recorded = self._project.cached(RecordedBuilds).by_variant
         return [each.name for each in self._project.matrix.variants if each.build and each.name not in recorded]
+
+    def _is_unseen(self, variant: Variant, record: BuildRecord, path: str, old: bytes) -> bool:
+        return FileEdit(self._project, path, old).reach(RecordedBuild(self._project, variant, record)) is None
 
     def _read_old(self, change: Change) -> bytes:
         if not change.old_blob:

@@ -26,7 +26,7 @@ _LARGEST_GAP = 3
 """Changed lines at most this many lines apart are reported together, if they affect the same builds."""
 
 
-class Changed(msgspec.Struct, frozen=True):
+class Changed(msgspec.Struct, frozen=True, omit_defaults=True):
     """A group of nearby lines that some builds now compile differently."""
 
     path: str

@@ -43,7 +43,15 @@ from crosswarp.preprocessor.meanings import Meaning, Site, Special, Wanted, is_d
 from crosswarp.preprocessor.observation import Observation
 from crosswarp.preprocessor.project import Project, Scope
 from crosswarp.preprocessor.source import CONDITIONAL, Branch, Chain, Source
-from crosswarp.preprocessor.toolchain_macros import GFX, TORCH_HIP_VERSION, USE_ROCM, Macro, Macros, macro_table
+from crosswarp.preprocessor.toolchain_macros import (
+    GFX,
+    TORCH_HIP_VERSION,
+    USE_ROCM,
+    Macro,
+    Macros,
+    macro_table,
+    toolchain_macro_names,
+)
 
 __all__ = [
     "ALWAYS",
@@ -100,5 +108,6 @@ __all__ = [
     "must",
     "spelled_includes",
     "token_spans",
+    "toolchain_macro_names",
     "union",
 ]

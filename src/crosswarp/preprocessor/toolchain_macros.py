@@ -15,10 +15,10 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
-from crosswarp.backends import BACKENDS, CUDA, ROCM
+from crosswarp.backends import BACKENDS, CUDA, ROCM, facts
 from crosswarp.matrix.model import Hipify
 from crosswarp.preprocessor.arithmetic import ONE, ConditionMasks, Interval, Values
-from crosswarp.preprocessor.axes import LAST, Span
+from crosswarp.preprocessor.axes import LAST, Span, is_generic
 from crosswarp.preprocessor.bdd import ALWAYS, NEVER
 from crosswarp.preprocessor.configurations import Axis, Space, union
 from crosswarp.preprocessor.expansion import Definition
@@ -42,6 +42,22 @@ _LARGEST_LIBRARY_VERSION = 2**31
 def macro_table() -> dict[str, Any]:
     """Read toolchain_macros.toml."""
     return tomllib.loads(Path(__file__).with_name("toolchain_macros.toml").read_text(encoding="utf-8"))
+
+
+def toolchain_macro_names() -> list[str]:
+    """List the table's macros, and those that name a known chip."""
+    names = set(macro_table()["macros"])
+    for arch in facts.arch_releases(CUDA):
+        if arch.suffix:
+            names.add(f"__CUDA_ARCH_FEAT_SM{arch.number}_ALL")
+    for arch in facts.arch_releases(ROCM):
+        if not is_generic(arch):
+            names.update([f"__{arch.chip}__", f"__{_family(arch.chip)}__"])
+    return sorted(names)
+
+
+def _family(chip: str) -> str:
+    return chip[:-2].upper()  # gfx942 is in GFX9
 
 
 class Macro:
@@ -322,8 +338,7 @@ def _gfx_macro(name: str, space: Space) -> Macro:
     matching = NEVER
     unknown_chips = NEVER
     for chip, mask in space.archs[ROCM].steps.items():
-        family = chip.name[:-2].upper()  # gfx942 is in GFX9
-        if chip_or_family in (chip.name, family):
+        if chip_or_family in (chip.name, _family(chip.name)):
             matching |= mask
         if not chip.known:
             unknown_chips |= mask

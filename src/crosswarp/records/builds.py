@@ -98,6 +98,18 @@ class RecordedBuilds:
         builds = self.of_backend(backend)
         return bool(builds) and all(build.leaves_out(path) for build in builds)
 
+    def give_macro(self, path: str, name: str) -> bool:
+        """Tell whether some compile of a file gets a macro in a way that the file doesn't show, such as by a flag."""
+        for build in self.by_variant.values():
+            for compiled in build.compiles_of(path):
+                if any(name in one_pass.macros for one_pass in compiled.passes):
+                    return True
+                # nvcc forces a header of its own on every file, but not through the build's command.
+                forces_header = any(word.startswith(("-include", "--pre-include")) for word in compiled.arguments)
+                if forces_header and name not in compiled.untouched:
+                    return True
+        return False
+
     @cached_property
     def agreed_defines(self) -> dict[Backend, tuple[str, ...]]:
         """For each backend, the tested macros that all its compiles get as a flag, and that no other compile has.

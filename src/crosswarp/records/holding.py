@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from crosswarp.errors import BadInput
+from crosswarp.git.calls import GitError, git
 from crosswarp.matrix.model import Variant
 from crosswarp.preprocessor import Source
 from crosswarp.records.model import BUILDS_FOLDER, RECORD_FILE, BuildRecord, read_record, settings_hash
@@ -63,10 +64,16 @@ class StoredRecords:
             return record
         return None
 
-    def holding_exactly(self, variant: Variant, earlier: Mapping[str, Callable[[], bytes]]) -> BuildRecord | None:
+    def holding_exactly(
+        self,
+        variant: Variant,
+        earlier: Mapping[str, Callable[[], bytes]],
+        is_unseen: Callable[[BuildRecord, str, bytes], bool],
+    ) -> BuildRecord | None:
         """Give a record that holds exactly before or after some edits. `earlier` reads each edited file's old bytes.
 
-        Either will do: if the build can't tell an edit apart, the record holds for both sides of it.
+        Either will do: if the build can't tell an edit apart, the record holds for both sides of it. So it also
+        outlasts such an edit. `is_unseen` judges that, from a file's path and its bytes at the time of the record.
         """
         record = self._under_same_settings(variant)
         if not record or record.variables != forwarded_hashes(variant):
@@ -80,14 +87,27 @@ class StoredRecords:
         for path in {*record.read, *compiled, *links}:
             if self._is_unchanged(record, path):
                 continue
-            if not (self._root / path).is_file():
+            if path in links or not (self._root / path).is_file():
                 return None
             versions = [(self._root / path).read_bytes]
             if path in earlier:
                 versions.append(earlier[path])
-            if path in links or not any(_is_as_recorded(record, path, read()) for read in versions):
+            if any(_is_as_recorded(record, path, read()) for read in versions):
+                continue
+            recorded_content = self._recorded_content(record, path)
+            if recorded_content is None or not is_unseen(record, path, recorded_content):
                 return None
         return record
+
+    def _recorded_content(self, record: BuildRecord, path: str) -> bytes | None:
+        """Get a file as the recorded build had it, if git still has that."""
+        if not record.commit or not record.commit.isalnum():
+            return None
+        try:
+            content = git(self._root, "cat-file", "blob", f"{record.commit}:./{path}")
+        except GitError:
+            return None
+        return content if _has_recorded_hash(record, path, content) else None
 
     def _under_same_settings(self, variant: Variant) -> BuildRecord | None:
         record = read_record(self._root / RESULTS_FOLDER / BUILDS_FOLDER / variant.name / RECORD_FILE)
@@ -110,7 +130,11 @@ class StoredRecords:
         return path in record.inputs and self._digests[path] == record.inputs[path]
 
 
+def _has_recorded_hash(record: BuildRecord, path: str, content: bytes) -> bool:
+    return record.inputs.get(path, "").removeprefix(EXECUTABLE_HASH_PREFIX) == content_digest(content)
+
+
 def _is_as_recorded(record: BuildRecord, path: str, content: bytes) -> bool:
-    if record.inputs.get(path, "").removeprefix(EXECUTABLE_HASH_PREFIX) == content_digest(content):
+    if _has_recorded_hash(record, path, content):
         return True
     return path in record.outlines and record.outlines[path] == outline(content)

@@ -3,14 +3,14 @@
 import posixpath
 import zipfile
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from crosswarp.matrix.model import Variant
 from crosswarp.records.holding import forwarded_hashes, outline
-from crosswarp.records.model import BuildRecord, Compile, CompilerPass, GeneratedFile, settings_hash
+from crosswarp.records.model import BuildRecord, Compile, settings_hash
 from crosswarp.sources import files
 from crosswarp.sources.hipified_names import hipified_names
 
@@ -43,41 +43,6 @@ def complete(
         inputs=dict(inputs),
         outlines=dict(sorted(outlines.items())),
     )
-
-
-def without_secrets(record: BuildRecord, hide: Callable[[str], str]) -> BuildRecord:
-    """Mask the secrets that a build may have put into its flags or its generated files."""
-
-    def mask(text: str) -> str:
-        hidden = hide(text)
-        # `hide` also replaces what isn't UTF-8, which must not count as a change.
-        return text if hidden == text.encode(errors="replace").decode() else hidden
-
-    def mask_pass(one_pass: CompilerPass) -> CompilerPass:
-        macros = {mask(name): value for name, value in one_pass.macros.items()}
-        for name, value in macros.items():
-            if value and mask(value) != value:
-                macros[name] = None
-        return CompilerPass(one_pass.arch, macros, list(map(mask, one_pass.includes)), mask(one_pass.command))
-
-    def mask_file(file: GeneratedFile) -> GeneratedFile:
-        text = (file.content or "").encode("latin-1").decode(errors="replace")
-        if mask(text) != text:
-            file = replace(file, content=None)
-        return replace(file, path=mask(file.path))
-
-    compiles = []
-    for compiled in record.compiles:
-        masked = replace(
-            compiled,
-            source=mask(compiled.source),
-            directory=mask(compiled.directory),
-            arguments=list(map(mask, compiled.arguments)),
-            passes=list(map(mask_pass, compiled.passes)),
-            generated=list(map(mask_file, compiled.generated)),
-        )
-        compiles.append(masked)
-    return replace(record, compiles=compiles)
 
 
 class _Copies:

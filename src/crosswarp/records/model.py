@@ -97,6 +97,8 @@ class BuildRecord(msgspec.Struct, frozen=True, kw_only=True):
     """Whether the build ran a program that it had made, so that any code may have steered it."""
     shipped: list[str] = []
     """Those of `read` that are among the build's output."""
+    commit: str | None = None
+    """What was checked out. The inputs may have differed from it."""
     environment: str = ""
     """The id of the environment in which it ran."""
     settings: str = ""

@@ -1,5 +1,6 @@
 """Has a job run its command under inside/building/, which sends compiles through the object cache and records them."""
 
+import json
 import shlex
 from contextlib import suppress
 from pathlib import Path
@@ -9,9 +10,10 @@ from msgspec.structs import replace
 
 from crosswarp.backends import gpu_backends
 from crosswarp.inside import SCRIPTS
-from crosswarp.inside.building.settings import BuildSettings
+from crosswarp.inside.building.settings import SECRETS_VARIABLE, BuildSettings
+from crosswarp.masking import secrets_for_log
 from crosswarp.matrix.model import Variant
-from crosswarp.preprocessor import macro_table
+from crosswarp.preprocessor import toolchain_macro_names
 from crosswarp.runtimes.model import Environment, Job
 from crosswarp.storage import cache_dir, cache_limit, digest, file_digest
 
@@ -25,7 +27,7 @@ def as_build(job: Job, variant: Variant, environment: Environment, scratch: Path
     """Wrap a job's command. If it succeeds, the record is in its `evidence` folder."""
     assert variant.build
     modules = sorted((SCRIPTS / "building").glob("*.py"))
-    watched_macros = sorted(macro_table()["macros"])
+    watched_macros = toolchain_macro_names()
     # The ids are left out of the cache key, so that an image built elsewhere from the same packages also gets hits.
     environment_without_ids = replace(environment, id="", image=None)
     # Our own code is in it, because a cached object's trace is in the form that this code gave it.
@@ -33,12 +35,12 @@ def as_build(job: Job, variant: Variant, environment: Environment, scratch: Path
 
     compiler = variant.backend.compiler
     home_variables = []
-    if compiler:
+    if compiler and compiler.language:  # ccache knows only the compilers whose passes we know
         home_variables = [compiler.home_variable, *compiler.other_home_variables]
     settings = BuildSettings(
         record=variant.build.record,
         watched_macros=watched_macros,
-        compiler=compiler.name if compiler else None,
+        compiler=compiler.name if compiler else "",
         home_variables=home_variables,
         cmake_languages=_cmake_languages(),
         toolchain_key=digest(environment_without_ids, variant.name, own_code, watched_macros)[:16],
@@ -50,8 +52,11 @@ def as_build(job: Job, variant: Variant, environment: Environment, scratch: Path
     files = {f"tools/crosswarp/inside/building/{module.name}": module for module in modules}
     files["tools/settings.json"] = settings_file
     # The command may start in any folder below `src`, so tools/ is located relative to $CROSSWARP_OUT.
-    command = f'exec python3 -IS -c {shlex.quote(_START)} "$CROSSWARP_OUT/../tools" {shlex.quote(job.command)}'
-    job = replace(job, command=command, files={**job.files, **files})
+    runner = f'python3 -IS -c {shlex.quote(_START)} "$CROSSWARP_OUT/../tools"'
+    # As a variable, so that the secrets are in no file.
+    forwarded = {name: value for name, value in job.variables.items() if name in variant.build.pass_env}
+    variables = {**job.variables, SECRETS_VARIABLE: json.dumps(secrets_for_log(forwarded))}
+    job = replace(job, runner=runner, files={**job.files, **files}, variables=variables)
     if not use_cache:
         return job
     _trim_traces(cache_dir("compiler", "traces"))

@@ -160,7 +160,7 @@ class ContainerRuntime(Runtime):
     def _create_container(self, sandbox: Sandbox, job: Job, interactive: bool, compiler_cache: Path | None) -> str:
         image = sandbox.environment.image
         assert image
-        program, *arguments = workspace.shell_argv(job.command)
+        program, *arguments = workspace.shell_argv(job)
         variables = {**sandbox.variables, **job.variables}
         cache_folder = _COMPILER_CACHE if compiler_cache else workspace.NO_COMPILER_CACHE
         variables[workspace.COMPILER_CACHE_VARIABLE] = cache_folder

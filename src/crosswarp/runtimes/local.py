@@ -47,7 +47,7 @@ class LocalRuntime(Runtime):
 
     def run(self, sandbox: Sandbox, job: Job, log: Log) -> Outcome:
         with self._workspace(job) as root:
-            arguments = workspace.shell_argv(job.command)
+            arguments = workspace.shell_argv(job)
             variables = _job_variables(sandbox, job)
             outcome = self._processes.run(arguments, root, variables, log, timeout=job.timeout, memory=job.memory)
             for name, target in job.copy_out.items():
@@ -58,7 +58,7 @@ class LocalRuntime(Runtime):
 
     def interact(self, sandbox: Sandbox, job: Job) -> int:
         with self._workspace(job) as root:
-            return subprocess.call(workspace.shell_argv(job.command), cwd=root, env=_job_variables(sandbox, job))
+            return subprocess.call(workspace.shell_argv(job), cwd=root, env=_job_variables(sandbox, job))
 
     def close(self) -> None:
         self._processes.close()

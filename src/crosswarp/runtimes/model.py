@@ -8,6 +8,7 @@ import msgspec
 
 from crosswarp.backends import Backend
 
+BASH = "bash -e -o pipefail -c"
 SIGNAL_OFFSET = 128
 """A command that is killed by signal N has the exit status SIGNAL_OFFSET + N, as in a shell."""
 KILLED = SIGNAL_OFFSET + 9
@@ -64,6 +65,8 @@ class Job(msgspec.Struct, frozen=True, kw_only=True):
     """A shell command to run in a fresh workspace. workspace.py describes the folders there."""
 
     command: str
+    runner: str = BASH
+    """The start of a shell command that runs `command`, which is added as its last argument."""
     files: Mapping[str, Path] = {}
     """The files to copy in. Maps a path in the workspace to the source file on this machine."""
     copy_out: Mapping[str, Path] = {}

@@ -1,7 +1,5 @@
 """Collects the results of a check's tests, by running its command under inside/watch_tests.py."""
 
-import shlex
-
 from msgspec.structs import replace
 
 from crosswarp.inside import SCRIPTS
@@ -17,8 +15,4 @@ def with_test_reports(job: Job) -> Job:
     script = '"$CROSSWARP_OUT/../tools/watch_tests.py"'
     tools = {f"tools/{name}": SCRIPTS / name for name in ("watch_tests.py", "pytest_recorder.py")}
     # `-IS` keeps the job's PYTHONPATH and site-packages from affecting the script.
-    return replace(
-        job,
-        command=f"exec python3 -IS {script} evidence/{FOLDER} {shlex.quote(job.command)}",
-        files={**job.files, **tools},
-    )
+    return replace(job, runner=f"python3 -IS {script} evidence/{FOLDER}", files={**job.files, **tools})

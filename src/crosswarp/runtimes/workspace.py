@@ -10,6 +10,7 @@ tools/      crosswarp's scripts, in the jobs that need any
 """
 
 from crosswarp.git.step_repository import START_FOLDER_FILE
+from crosswarp.runtimes.model import Job
 
 FOLDERS = ("src", "out", "site", "evidence", "home", "tmp")
 BENCH_JSON = "bench.json"
@@ -34,16 +35,15 @@ export USER=crosswarp PYTHONUNBUFFERED=1 PIP_DISABLE_PIP_VERSION_CHECK=1
 """
 
 # For a step with `git: true`, `src` is the repository's root, and START_FOLDER_FILE holds the project's path in it.
-_RUN_COMMAND = f"""
+_ENTER_PROJECT = f"""
 cd src || exit
 if [ -f ../{START_FOLDER_FILE} ]; then
   cd "./$(<../{START_FOLDER_FILE})" || exit
 fi
-exec bash -e -o pipefail -c "$1"
 """
 
 
-def shell_argv(command: str) -> list[str]:
+def shell_argv(job: Job) -> list[str]:
     """Give the arguments that run a job's command. They must be started in the workspace's top folder."""
-    # The last two are the script's $0 and $1.
-    return ["bash", "-c", _SET_VARIABLES + _RUN_COMMAND, "crosswarp", command]
+    script = f'{_SET_VARIABLES}{_ENTER_PROJECT}exec {job.runner} "$1"'
+    return ["bash", "-c", script, "crosswarp", job.command]  # the last two are the script's $0 and $1

@@ -21,8 +21,8 @@ class MacroUse(NamedTuple):
     tested: frozenset[str]
     embeds_files: bool
     """Whether it may make the compiler copy another file's bytes, comments and all."""
-    content: str | None
-    """The file's bytes as Latin-1, if it is small."""
+    content: bytes | None
+    """The file's bytes, if it is small."""
 
 
 def read_macro_use(path: str, *, is_library: bool = False) -> MacroUse | None:
@@ -43,5 +43,5 @@ def read_macro_use(path: str, *, is_library: bool = False) -> MacroUse | None:
     embeds_files = b".incbin" in joined or bool(_EMBEDS.search(joined))
     kept_content = None
     if len(content) <= _LARGEST_KEPT_BYTES:
-        kept_content = content.decode("latin-1")
+        kept_content = content
     return MacroUse(changed, tested, embeds_files, kept_content)

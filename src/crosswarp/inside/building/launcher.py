@@ -15,7 +15,7 @@ import signal
 import sys
 
 from crosswarp.inside.building import commands, object_key
-from crosswarp.inside.building.settings import LAUNCHER, SHIMS, TOOLS, WORKSPACE, BuildSettings, load
+from crosswarp.inside.building.settings import LAUNCHER, TOOLS, WORKSPACE, BuildSettings, load
 
 _MAKES_OBJECT = {"-c", "--compile", "-dc", "--device-c"}
 _SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".c++", ".cu", ".hip")
@@ -45,7 +45,7 @@ def _with_real_paths(text: str, settings: BuildSettings) -> str:
 def _restore_variables(settings: BuildSettings) -> None:
     """Undo the work of `shims`, so that a compiler finds its real toolkit and its real helpers."""
     folders = os.environ.get("PATH", os.defpath).split(":")
-    os.environ["PATH"] = ":".join(folder for folder in folders if folder != SHIMS)
+    os.environ["PATH"] = ":".join(folder for folder in folders if folder != settings.shims)
     for name, value in os.environ.items():
         os.environ[name] = _with_real_paths(value, settings)
 

@@ -19,12 +19,17 @@ from crosswarp.inside.building import commands
 from crosswarp.inside.building.headers import MacroUse, read_macro_use
 from crosswarp.inside.building.settings import WORKSPACE
 
-_STRING = rb'"((?:[^"\\]|\\.)*)"'
+_STRING = rb'"([^"\\]*(?:\\.[^"\\]*)*)"'
 _DESCRIPTOR_PATH = rb"<([^>]*)>"  # strace escapes a `>` in a path
 _CALL = re.compile(
     rb"(?P<pid>\d+) +(?P<time>[\d.]+) (?:(?P<name>\w+)\(|\+\+\+ (?P<ending>exited with \d+|killed by \w+))"
 )
-_OPENED = re.compile(rb"(O_[A-Z_|]+)[^\"<]*\) += \d+" + _DESCRIPTOR_PATH)
+_NOTICE = re.compile(rb"\d+ +[\d.]+ (?:--- |\+\+\+ superseded|\?\?\?\()")  # a signal, or a thread that was cut off
+_SUCCEEDED = re.compile(rb"\) += \d")
+_UNFINISHED = b" <unfinished ...>\n"
+_RESUMED = re.compile(rb"(\d+) +[\d.]+ <\.\.\. \w+ resumed>")
+# The flags and the result, after the name that the program asked for.
+_OPENED = re.compile(rb"(?:\w+<[^>]*>, |\w+, )?" + _STRING + rb", ([^)]*)\) += \d+" + _DESCRIPTOR_PATH)
 _WORKING_FOLDER = re.compile(rb"AT_FDCWD" + _DESCRIPTOR_PATH)
 _PATH_ARGUMENT = re.compile(rb"(?:" + _DESCRIPTOR_PATH + rb", )?" + _STRING)
 _STRINGS = re.compile(_STRING)
@@ -85,15 +90,21 @@ class ProgramTree:
         self.moved: set[str] = set()
         """The files and folders that were renamed, or given a second name."""
         self._traces_folder = traces_folder
+        self._unfinished: dict[bytes, bytes] = {}
         self._processes: dict[int, Process] = {}
         self._without_parent: dict[int, Process] = {}
         self._generated: dict[tuple[str, int], MacroUse | None] = {}
 
     def add(self, line: bytes) -> None:
         """Take in one line of strace's output."""
+        line = self._whole_line(line)
         call = _CALL.match(line)
         if not call:
-            return  # a signal
+            if line and not _NOTICE.match(line):
+                raise ValueError("it has a line of an unknown form")
+            return
+        if not call["ending"] and not _SUCCEEDED.search(line):
+            return  # the process was killed during the call
         process = self._process(int(call["pid"]))
         name = call["name"]
         details = line[call.end() :]
@@ -113,6 +124,23 @@ class ProgramTree:
             old_path, new_path = self._paths(process, details)
             self.moved.add(old_path)
             self.written.add(new_path)
+
+    def _whole_line(self, line: bytes) -> bytes:
+        """Join a call that strace printed in two parts, as it does if another process ends meanwhile.
+
+        The first part gives no line. The second starts with its process's number, or else follows at once.
+        """
+        resumed = _RESUMED.match(line)
+        if resumed:
+            line = self._unfinished.pop(resumed[1], b"") + line[resumed.end() :]
+        elif self._unfinished and not line[:1].isdigit():
+            line = self._unfinished.popitem()[1] + line
+        if not line.endswith(_UNFINISHED):
+            return line
+        pid = line.partition(b" ")[0]
+        self._unfinished.pop(pid, None)  # so that it becomes the last entry
+        self._unfinished[pid] = line.removesuffix(_UNFINISHED)
+        return b""
 
     def _process(self, pid: int) -> Process:
         process = self._processes.get(pid)
@@ -149,11 +177,14 @@ class ProgramTree:
                 process.folder = _text(folder[1])
                 self._set_folder(program, process.folder)
 
-        opened = _OPENED.search(details, details.rfind(b'", '))
-        if not opened or b"O_DIRECTORY" in opened[1]:
+        opened = _OPENED.match(details)
+        if not opened:
+            raise ValueError("it has an `open` of an unknown form")
+        _, flags, real_path = opened.groups()
+        if b"O_DIRECTORY" in flags:
             return
-        path = sys.intern(_text(opened[2]))
-        if b"O_RDONLY" not in opened[1]:
+        path = sys.intern(_text(real_path))
+        if b"O_RDONLY" not in flags:
             self.written.add(path)
             if os.path.dirname(path) == self._traces_folder:
                 program.trace_file = path

@@ -19,11 +19,11 @@ from crosswarp.inside.building import commands
 from crosswarp.inside.building.headers import MacroUse, read_macro_use
 from crosswarp.inside.building.launcher import real_command
 from crosswarp.inside.building.programs import Program, ProgramTree, is_launcher
+from crosswarp.inside.building.redactor import Redactor
 from crosswarp.inside.building.settings import TOOLS, WORKSPACE, BuildSettings
 
 Json = dict[str, Any]
 
-_WORKSPACE_MARK = "{workspace}"
 _MOST_KEPT_BYTES = 256 << 10  # of one compile's generated files
 # These have their compilers run by a server, or on another machine, where the tracer can't follow.
 _DELEGATING_TOOLS = {"sccache", "distcc", "icecc", "bazel", "bazelisk", "buck2", "docker", "podman"}
@@ -38,8 +38,9 @@ class IncompleteError(Exception):
     """The build may have compiled something that the trace doesn't show."""
 
 
-class Recorder:
-    def __init__(self, tree: ProgramTree, project_folder: str, settings: BuildSettings) -> None:
+class BuildRecorder:
+    def __init__(self, tree: ProgramTree, project_folder: str, settings: BuildSettings, redactor: Redactor) -> None:
+        self._redactor = redactor
         self._tree = tree
         self._project_folder = project_folder
         self._settings = settings
@@ -75,7 +76,7 @@ class Recorder:
                     read_as_data.update(compiled["opened"])
                 compiles.append(compiled | self._call(root, arguments))
         return {
-            "folder": _portable(self._project_folder),
+            "folder": self._redactor.text(self._project_folder),
             "compiles": compiles,
             "read": sorted(read_as_data),
             "runs_own_programs": any(map(self._was_made_by_build, self._tree.programs)),
@@ -130,7 +131,11 @@ class Recorder:
             path = os.path.realpath(os.path.join(root.folder, output))
             is_read = path in self._opened_outside_front_ends or path in self._tree.moved
             is_used = is_read or path.startswith(f"{WORKSPACE}/out/")
-        return {"directory": _portable(root.folder), "arguments": list(map(_portable, arguments)), "is_used": is_used}
+        return {
+            "directory": self._redactor.text(root.folder),
+            "arguments": list(map(self._redactor.text, arguments)),
+            "is_used": is_used,
+        }
 
     def _compiles(self, root: Program, programs: list[Program]) -> list[Json]:
         """Describe a job's compiles: from its front ends or, after a cache hit, from the trace that was kept."""
@@ -174,16 +179,19 @@ class Recorder:
         for use in filter(None, [*libraries, *generated.values()]):
             untouched -= use.changed & names
 
+        for program in passes:  # the record can't show that such a macro was defined
+            untouched -= {name for name in commands.macros(program.arguments) if self._redactor.text(name) != name}
+
         language = commands.language(passes[0].arguments, source)
         uses_precompiled_header = any(_PRECOMPILED_HEADER.search(path) for path in opened)
         is_understood = language in _KNOWN_LANGUAGES and source != "-" and not uses_precompiled_header
         is_understood &= _OTHER_DIALECTS.isdisjoint(passes[0].arguments)
         return {
-            "source": os.path.relpath(os.path.join(folder, source), folder),
+            "source": self._redactor.text(os.path.relpath(os.path.join(folder, source), folder)),
             "language": language,
-            "passes": _describe_passes(passes),
+            "passes": _describe_passes(passes, self._redactor),
             "opened": sorted(self._names(project_files)),
-            "generated": _describe_generated(generated, names, folder),
+            "generated": _describe_generated(generated, names, folder, self._redactor),
             "untouched": sorted(untouched),
             "is_opaque": not is_understood or None in own or None in libraries,
             "embeds_files": any(use.embeds_files for use in filter(None, own)),
@@ -237,29 +245,31 @@ def _is_ccache_preprocessing(front_end: Program) -> bool:
     return False
 
 
-def _describe_passes(front_ends: list[Program]) -> list[Json]:
+def _describe_passes(front_ends: list[Program], redactor: Redactor) -> list[Json]:
     passes = {}
     for program in front_ends:
         arguments = program.arguments
         arch = commands.arch(arguments)
-        macros = {name: value and _portable(value) for name, value in commands.macros(arguments).items()}
-        folders = [_portable(folder) for folder in commands.include_folders(arguments)]
-        command = shlex.join([_portable(word) for word in [program.path, *arguments[1:]]])
+        macros = {redactor.text(name): redactor.value(value) for name, value in commands.macros(arguments).items()}
+        folders = [redactor.text(folder) for folder in commands.include_folders(arguments)]
+        command = shlex.join([redactor.text(word) for word in [program.path, *arguments[1:]]])
         # nvcc repeats a pass to write a dependency file.
         passes[arch or "", ascii(macros)] = {"arch": arch, "macros": macros, "includes": folders, "command": command}
     return [passes[key] for key in sorted(passes)]
 
 
-def _describe_generated(generated: dict[str, MacroUse | None], names: set[str], folder: str) -> list[Json]:
-    sizes = [len(use.content or "") for use in generated.values() if use]
+def _describe_generated(
+    generated: dict[str, MacroUse | None], names: set[str], folder: str, redactor: Redactor
+) -> list[Json]:
+    sizes = [len(use.content or b"") for use in generated.values() if use]
     keeps_contents = sum(sizes) <= _MOST_KEPT_BYTES
     described = []
     for path, use in sorted(generated.items()):
-        entry: Json = {"path": os.path.relpath(path, folder)}
+        entry: Json = {"path": redactor.text(os.path.relpath(path, folder))}
         if use:
             entry["macros"] = sorted(use.changed & names)
-        if use and use.content is not None and keeps_contents:
-            entry["content"] = use.content.replace(os.fsencode(WORKSPACE).decode("latin-1"), _WORKSPACE_MARK)
+        if use and keeps_contents:
+            entry["content"] = redactor.content(use.content)
         described.append(entry)
     return described
 
@@ -272,11 +282,6 @@ def _library_macro_use(path: str) -> MacroUse | None:
 @cache
 def _project_macro_use(path: str) -> MacroUse | None:
     return read_macro_use(path)
-
-
-def _portable(text: str) -> str:
-    """Take out the workspace's path, which is new for each job."""
-    return text.replace(WORKSPACE, _WORKSPACE_MARK)
 
 
 def _save_trace(path: str, compiles: list[Json]) -> None:

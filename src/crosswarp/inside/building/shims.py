@@ -16,38 +16,45 @@ import os
 import shlex
 import shutil
 import sys
+from contextlib import suppress
 
 from crosswarp.inside.building.commands import is_driver
-from crosswarp.inside.building.settings import LAUNCHER, MIRROR, SHIMS, TOOLS, BuildSettings
+from crosswarp.inside.building.settings import LAUNCHER, TOOLS, BuildSettings
 
+# The toolkit's mirror lies at the toolkit's own path below this, since scripts use its name and its neighbours.
+_MIRROR_ROOT = os.path.join(TOOLS, "root")
 # `-IS` keeps the build's PYTHONPATH and site-packages from affecting the launcher.
 _START_LAUNCHER = f"import sys; sys.path.insert(0, {TOOLS!r}); import crosswarp.inside.building.launcher as m; m.main()"
 
 
-def install(settings: BuildSettings) -> dict[str, str]:
-    """Write the shims, and change this process's variables to use them. Return the real path for each new one."""
-    os.makedirs(SHIMS)
+def install(settings: BuildSettings) -> BuildSettings:
+    """Write the shims, change this process's variables to use them, and add to the settings where they lead."""
     _write_script(LAUNCHER, [sys.executable, "-IS", "-c", _START_LAUNCHER])
     for language in settings.cmake_languages:
         os.environ[f"CMAKE_{language}_COMPILER_LAUNCHER"] = LAUNCHER
     if not settings.ccache:  # the launcher then only starts the compiler, so there is no point in shims
-        return {}
+        return settings
 
-    programs = {os.path.join(SHIMS, name): path for name, path in _compilers_on_path().items()}
+    home = _toolkit_home(settings)
+    # In the mirror, because scripts take the folder two levels above `which nvcc` for the toolkit.
+    shims = f"{_MIRROR_ROOT}{home}/shims"
+    real_paths = {os.path.join(shims, name): path for name, path in _compilers_on_path().items()}
     # A project that called ccache itself would get stale objects, and hide compiles from the tracer.
-    programs[os.path.join(SHIMS, "ccache")] = settings.ccache
+    real_paths[os.path.join(shims, "ccache")] = settings.ccache
     for variable in ("CC", "CXX"):
         path = os.environ.get(variable, "")
         if os.path.isabs(path) and os.path.isfile(path) and is_driver(path):
             os.environ[variable] = os.path.join(TOOLS, variable, os.path.basename(path))
-            programs[os.environ[variable]] = path
-    for shim, path in programs.items():
+            real_paths[os.environ[variable]] = path
+    for shim, path in real_paths.items():
         _write_script(shim, [LAUNCHER, path])
 
-    folders = _mirror_toolkit(settings)
-    os.environ["PATH"] = f"{SHIMS}:{os.environ['PATH']}"
+    if home:
+        _mirror_toolkit(home, shims, settings)
+        real_paths.update({shims: f"{home}/bin", _MIRROR_ROOT: ""})
+    os.environ["PATH"] = f"{shims}:{os.environ['PATH']}"
     # The longest come first, so that a shim is replaced before the folder that holds it, and `gcc-12` before `gcc`.
-    return dict(sorted({**programs, **folders}.items(), key=lambda item: -len(item[0])))
+    return settings._replace(shims=shims, real_paths=dict(sorted(real_paths.items(), key=lambda item: -len(item[0]))))
 
 
 def _compilers_on_path() -> dict[str, str]:
@@ -63,27 +70,31 @@ def _compilers_on_path() -> dict[str, str]:
     return found
 
 
-def _mirror_toolkit(settings: BuildSettings) -> dict[str, str]:
-    """Fill the mirror, and point the toolkit's variables at it."""
-    if not settings.compiler:
-        return {}
+def _toolkit_home(settings: BuildSettings) -> str:
+    """Give the toolkit's folder, or an empty string if there is none to mirror."""
+    if not settings.home_variables:
+        return ""
     home = os.environ.get(settings.home_variables[0], "")
-    programs = os.path.join(home, "bin")
-    compiler = os.path.join(programs, settings.compiler)
-    if not os.path.isabs(home) or not os.path.isfile(compiler):
-        return {}
+    if not os.path.isabs(home) or not os.path.isfile(os.path.join(home, "bin", settings.compiler)):
+        return ""
+    return os.path.normpath(home).removesuffix("/")
 
-    _write_script(os.path.join(MIRROR, "bin", settings.compiler), [LAUNCHER, compiler])
-    _link_entries(programs, os.listdir(programs), os.path.join(MIRROR, "bin"))
-    _link_entries(home, os.listdir(home), MIRROR)
+
+def _mirror_toolkit(home: str, shims: str, settings: BuildSettings) -> None:
+    """Fill the mirror, and point the toolkit's variables at it."""
+    programs = f"{home}/bin"
+    _write_script(f"{_MIRROR_ROOT}{programs}/{settings.compiler}", [LAUNCHER, f"{programs}/{settings.compiler}"])
+    folder = programs
+    while folder != "/":
+        with suppress(PermissionError):  # a folder above the toolkit may not be ours to list
+            _link_entries(folder, os.listdir(folder), _MIRROR_ROOT + folder)
+        folder = os.path.dirname(folder)
     # Scripts also look for tools beside `which nvcc`. /usr/bin is left out, as it holds all other programs too.
     if os.path.realpath(home) != "/usr":
-        on_path = [name for name in os.listdir(programs) if _is_found_in(programs, name)]
-        _link_entries(programs, on_path, SHIMS)
+        _link_entries(programs, [name for name in os.listdir(programs) if _is_found_in(programs, name)], shims)
     for variable in settings.home_variables:
-        if os.environ.get(variable) == home:
-            os.environ[variable] = MIRROR
-    return {MIRROR: home, SHIMS: programs}
+        if os.path.normpath(os.environ.get(variable, "")) == home:
+            os.environ[variable] = _MIRROR_ROOT + home
 
 
 def _is_found_in(folder: str, name: str) -> bool:

@@ -10,8 +10,9 @@ import sys
 
 from crosswarp.inside.building import shims, tracing
 from crosswarp.inside.building.programs import ProgramTree
-from crosswarp.inside.building.recorder import IncompleteError, Json, Recorder
-from crosswarp.inside.building.settings import WORKSPACE, BuildSettings, load, save
+from crosswarp.inside.building.recorder import BuildRecorder, IncompleteError, Json
+from crosswarp.inside.building.redactor import Redactor
+from crosswarp.inside.building.settings import SECRETS_VARIABLE, WORKSPACE, BuildSettings, load, save
 
 _RECORD_FILE = os.path.join(WORKSPACE, "evidence", "record.json")
 
@@ -33,12 +34,12 @@ def _with_object_cache(settings: BuildSettings, *, is_traced: bool) -> BuildSett
     if is_traced and os.access(cache, os.W_OK):
         settings = settings._replace(traces=os.path.realpath(os.path.join(cache, "traces")))
         os.makedirs(settings.traces, exist_ok=True)
-    settings = settings._replace(real_paths=shims.install(settings))
+    settings = shims.install(settings)
     save(settings)
     return settings
 
 
-def _run_and_record(command: list[str], settings: BuildSettings) -> tuple[int, Json]:
+def _run_and_record(command: list[str], settings: BuildSettings, secrets: list[str]) -> tuple[int, Json]:
     project_folder = os.getcwd()
     tree = ProgramTree(_project_files(project_folder), settings.traces)
     status, problem = tracing.run_traced(command, tree)
@@ -46,7 +47,7 @@ def _run_and_record(command: list[str], settings: BuildSettings) -> tuple[int, J
         return status, {"problem": problem}
     try:
         # Also after a failure, so that the objects that did compile keep their traces.
-        return status, Recorder(tree, project_folder, settings).record()
+        return status, BuildRecorder(tree, project_folder, settings, Redactor(secrets)).record()
     except (IncompleteError, OSError) as error:
         return status, {"problem": str(error)}
 
@@ -54,6 +55,7 @@ def _run_and_record(command: list[str], settings: BuildSettings) -> tuple[int, J
 def main() -> None:
     command = ["bash", "-e", "-o", "pipefail", "-c", sys.argv[1]]
     settings = load()
+    secrets = json.loads(os.environ.pop(SECRETS_VARIABLE))
     obstacle = None
     if settings.record:
         obstacle = tracing.why_not_possible()
@@ -61,7 +63,7 @@ def main() -> None:
     settings = _with_object_cache(settings, is_traced=is_traced)
 
     if is_traced:
-        status, record = _run_and_record(command, settings)
+        status, record = _run_and_record(command, settings, secrets)
     else:
         status = tracing.shell_status(subprocess.call(command))
         record = {"problem": obstacle}

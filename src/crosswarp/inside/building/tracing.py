@@ -57,7 +57,7 @@ def run_traced(command: list[str], tree: ProgramTree) -> tuple[int, str | None]:
             try:
                 tree.add(line)
             except (ValueError, IndexError, OSError, RecursionError) as error:  # it must not cost the user a build
-                problem = f"strace's output could not be read ({type(error).__name__})"
+                problem = f"strace's output could not be read ({error})"
             if tree.first_process and tree.first_process.ending:
                 # strace would go on waiting for any server that the build has left running.
                 tracer.kill()

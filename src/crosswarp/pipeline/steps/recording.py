@@ -13,7 +13,7 @@ from crosswarp.pipeline.attempt import Attempt
 from crosswarp.pipeline.outcome import StepOutcome, failed
 from crosswarp.pipeline.steps.judging import read_evidence
 from crosswarp.records.holding import build_scripts
-from crosswarp.records.making import complete, without_secrets
+from crosswarp.records.making import complete
 from crosswarp.records.model import RECORD_FILE, BuildRecord, write_record
 from crosswarp.sources.script_names import script_kind
 from crosswarp.sources.switches import arch_variables, build_switches, scripts_fixing_archs
@@ -48,17 +48,14 @@ def _read(attempt: Attempt) -> BuildRecord:
     reported = json.loads(read_evidence(attempt.evidence / RECORD_FILE))
     if isinstance(reported, dict) and "problem" in reported:
         raise ValueError(shown(str(reported["problem"])))
-    record = replace(msgspec.convert(reported, BuildRecord), environment=attempt.environment.id)
-
     snapshot = attempt.context.snapshot
+    record = replace(msgspec.convert(reported, BuildRecord), commit=snapshot.commit, environment=attempt.environment.id)
+
     inputs = snapshot.digests(attempt.step)
     named = {*record.read, *(path for compiled in record.compiles for path in compiled.opened)}
     if not named <= inputs.keys():  # the job is not trusted to name files for us to read
         raise ValueError("it names files that are not among the build's inputs")
-    record = complete(record, attempt.variant, inputs, snapshot.folder, attempt.output_artifacts.paths)
-    if attempt.forwarded_variables:
-        record = without_secrets(record, attempt.log.hide_secrets)
-    return record
+    return complete(record, attempt.variant, inputs, snapshot.folder, attempt.output_artifacts.paths)
 
 
 def _script_texts(attempt: Attempt, record: BuildRecord) -> dict[str, str]:

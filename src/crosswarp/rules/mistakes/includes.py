@@ -12,6 +12,7 @@ An include that we can't resolve may define anything, so a guard below one is ne
 from collections.abc import Iterable, Iterator
 
 from crosswarp.preprocessor import UNRESOLVED, Branch, Directive, Macro, Scope, Wanted, header_node, is_name, may
+from crosswarp.records.builds import RecordedBuilds
 from crosswarp.rules.chains import guard_branches
 from crosswarp.rules.checked_file import CheckedFile
 from crosswarp.rules.model import Problem, branch_problem
@@ -112,7 +113,9 @@ def _late_include(scope: Scope, branch: Branch, name: str) -> Directive | None:
 
 def _comes_only_from_header(scope: Scope, macro: Macro, offset: int) -> bool:
     """Tell whether this is a version macro that only a header defines: not the compiler, the build or the project."""
-    return bool(macro.follows) and not macro.always and not scope.macro_state.redefinitions(macro.name, offset)
+    if not macro.follows or macro.always or scope.macro_state.redefinitions(macro.name, offset):
+        return False
+    return not scope.project.cached(RecordedBuilds).give_macro(scope.path, macro.name)
 
 
 def _toolkit_headers_defining(scope: Scope, macro: Macro) -> list[str]:

@@ -23,7 +23,7 @@ from crosswarp.pipeline.steps.judging import judge, timings_in
 from crosswarp.results import Status
 from crosswarp.runtimes import workspace
 from crosswarp.runtimes.log import Log
-from crosswarp.runtimes.model import Job, Outcome
+from crosswarp.runtimes.model import BASH, Job, Outcome
 from crosswarp.storage import temporary_folder
 
 # The two sides of a pair.
@@ -117,9 +117,8 @@ class Pairs:
 
         # `-IS` keeps the project's Python settings and site packages out of the driver's own process.
         driver = ["python3", "-IS", "turns.py", str(turn_seconds), ",".join(workspace.FOLDERS), *folders.values()]
-        joint_job = replace(
-            self._job, command=shlex.join([*driver, *workspace.shell_argv(self._job.command)]), files=files
-        )
+        command = shlex.join([*driver, *workspace.shell_argv(self._job)])
+        joint_job = replace(self._job, command=command, runner=BASH, files=files)
         # The job holds two runs, so it gets twice the limits.
         if joint_job.timeout:
             joint_job = replace(joint_job, timeout=2 * joint_job.timeout)

@@ -1,4 +1,4 @@
-"""Random edits, judged by the real compilers: `--since` misses no variant, and the compiler cache is never stale.
+"""Random edits, judged by the real compilers: the object cache is never stale.
 
 Each build compiles twice, through the cache and without it. Every piece of code holds a marker, which ends up in the
 object, so the two can be compared although nvcc's output is not reproducible.
@@ -8,9 +8,6 @@ import random
 import re
 
 import pytest
-
-from crosswarp.matrix.load import load_matrix
-from crosswarp.pipeline.affected import find_impact
 
 pytestmark = pytest.mark.engine
 
@@ -25,20 +22,14 @@ MATRIX = """
 """
 BUILD = r"""
     flags="-Isrc/first -Isrc/second -DFLAG=MARK0 -MD -MF a.d -c src/a.cu"
-    mkdir passes
     if [ $CROSSWARP_BACKEND = cuda ]; then
       flags="-gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=sm_90 $flags"
       compile="nvcc -Xfatbin -compress=false $flags"
-      $compile -o fresh.o --keep --keep-dir passes
-      grep -hv '^\s*\(#\|$\)' passes/*.cpp[14].ii | sha256sum >"$CROSSWARP_OUT/passes"
     else
       compile="hipcc -include hip/hip_runtime.h -DUSE_ROCM -x hip $flags"
-      $compile -o fresh.o
-      $compile -E -P --cuda-host-only -o passes/host.ii
-      for arch in gfx90a gfx1100; do $compile -E -P --cuda-device-only --offload-arch=$arch -o passes/$arch.ii; done
-      grep -hv '^\s*$' passes/*.ii | sha256sum >"$CROSSWARP_OUT/passes"
     fi
-    $CMAKE_CUDA_COMPILER_LAUNCHER $compile -o cached.o
+    $compile -o cached.o
+    CCACHE_DISABLE=1 $compile -o fresh.o
     for object in fresh cached; do grep -aoE 'MARK[0-9]+' $object.o | sort -u >"$CROSSWARP_OUT/$object"; done
     cp cached.o "$CROSSWARP_OUT/a.o"
     ccache -d "$CROSSWARP_COMPILER_CACHE" --print-stats | grep direct_cache_hit
@@ -115,34 +106,22 @@ def build(project, exports):
     done = project.run("--step", "build", "--export", exports, runtime="container")
     logs = {path.parent.name: path.read_text() for path in project.root.glob(".crosswarp/results/*/build.log")}
     assert [done.statuses[name, "build"] for name in logs] == ["passed", "passed"], logs
-    built = {
-        name: {file: (exports / name / "out" / file).read_text() for file in ("passes", "fresh", "cached")}
-        for name in logs
-    }
+    built = {name: {file: (exports / name / "out" / file).read_text() for file in ("fresh", "cached")} for name in logs}
     return built, max(int(log.split()[-1]) for log in logs.values())
 
 
 @pytest.mark.parametrize(("seed", "rounds"), [(1, 1), pytest.param(2, 6, marks=pytest.mark.slow)])
-def test_no_variant_is_missed_and_no_object_is_stale(project, tmp_path, seed, rounds):
+def test_no_object_is_stale(project, tmp_path, seed, rounds):
     headers = {f"src/second/{name}.h": "KEEP(MARK0)\n" for name in HEADERS}
     others = {"src/spare.h": "KEEP(MARK999999)\n", "src/first/empty.h": "", "src/note.py": ""}
     project.commit("start", {"matrix.yaml": MATRIX, "src/build.sh": BUILD, "src/a.cu": SOURCE, **headers, **others})
     seeded = random.Random(seed)
-    before, hits = build(project, tmp_path / "exports")
-    spared = 0
+    build(project, tmp_path / "exports")
     for number, kind in enumerate(seeded.sample(KINDS * rounds, len(KINDS) * rounds), 1):
         edit(project, kind, f"MARK{number}", seeded)
-        matrix = load_matrix(project.root / "matrix.yaml")
-        impact = find_impact(matrix, matrix.variants, "HEAD")
         after, hits = build(project, tmp_path / "exports")
         for name, built in after.items():
             assert built["cached"] == built["fresh"], (number, kind, name)
-            if "build" not in impact.variants[name].steps:
-                spared += 1
-                assert built == before[name], (number, kind, name)
         if kind in ("host", "second arch", "flag", "setting"):  # the markers do reach the objects
             assert all(f"MARK{number}\n" in built["cached"] for built in after.values()), (number, kind)
-        project.commit(kind)
-        before = after
-    assert spared >= 4 * rounds
     assert hits >= 2 * rounds

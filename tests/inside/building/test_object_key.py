@@ -2,7 +2,7 @@
 
 import pytest
 
-from crosswarp.inside.compile import key
+from crosswarp.inside.building.object_key import key
 from tests.support import Project
 
 
