@@ -37,10 +37,20 @@ def ready_library(tmp_path_factory):
         "",
         "g++ -c a.cpp",
         "echo > $TMPDIR/try.cu; nvcc -c $TMPDIR/try.cu -o $TMPDIR/try.o",
+        "cd $TMPDIR; echo > try.cu; nvcc -c try.cu",
+        "cd $TMPDIR; echo 'int main() {}' > try.cu; nvcc try.cu -o try; ./try",
         "nvcc -c k.cu || true",
         "nvcc -M other.cu",
     ],
-    ids=["nothing", "host code", "a trial of the compiler", "a failure that is passed over", "dependencies"],
+    ids=[
+        "nothing",
+        "host code",
+        "a trial",
+        "an unnamed trial",
+        "a trial that runs",
+        "a failure that is passed over",
+        "dependencies",
+    ],
 )
 def test_a_ready_library_is_no_build(project, ready_library, before):
     script = f'{before}\n[ "${{K_FORCE_BUILD:-}}" ] || cp {ready_library} "$CROSSWARP_OUT"\n'
@@ -122,12 +132,18 @@ def test_a_build_with_other_archs_is_told_so(project, script, archs, note):
         ("echo >>a.h", ["a.h"]),
         ("g++ -E -x c++ a.h >$CROSSWARP_OUT/text", ["a.h"]),
         ("echo '.incbin \"a.h\"' | as -o $CROSSWARP_OUT/b.o", ["a.h"]),
+        ("g++ @a.h -c a.cpp", ["a.h"]),
+        ("g++ -specs=a.h -c a.cpp", ["a.h"]),
+        ("g++ -x assembler -c a.h", ["a.h"]),
+        ("""echo 'asm(".inc" "bin \\"a.h\\"");' >b.cpp; g++ -c b.cpp""", ["a.h"]),
         ("ls -lR; test -s a.h || true", []),
     ],
 )
 def test_what_else_reads_a_file(project, command, read):
-    build(cpu_project(project, f"{COMPILE}; {command}", {"a.h": "", "lib/b.h": ""}))
-    assert record_of(project, "cpu").read == read
+    cpu_project(project, f"{COMPILE}; {command}", {"a.h": "", "lib/b.h": ""})
+    for notes in ("cold", "from the object cache"):
+        build(project.write({"notes": notes}))
+        assert record_of(project, "cpu").read == read
 
 
 def test_any_file_name_and_any_flag_survive(project):

@@ -155,6 +155,16 @@ def test_the_other_ways_in_which_skipped_text_counts(project, command, files):
     assert affected(project.write({"a.cpp": source.replace("a;", "b;")})) == ["cpu"]
 
 
+def test_a_new_condition_counts_where_the_compiler_warns_of_conditions(project):
+    matrix = """
+        build: g++ -Werror $FLAGS -DA=0 -c a.cpp -o $CROSSWARP_OUT/a.o
+        variants: [{cpu: true}, {cpu: true, name: strict, env: {FLAGS: -Wundef}}]
+    """
+    project.commit("start", {"matrix.yaml": matrix, "a.cpp": "#if A && defined(B)\nint a;\n#endif\n"})
+    build(project)
+    assert affected(project.write({"a.cpp": "#if B\nint a;\n#endif\n"})) == ["strict"]
+
+
 @needs_nvcc
 def test_each_pass_of_nvcc_is_judged_as_it_ran(project):
     source = """\

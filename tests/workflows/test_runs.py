@@ -34,6 +34,11 @@ def test_pull_requests(act, project, server):
     assert "All that ran passed" in run.summary
     assert [comment["body"].partition("\n\n")[2] for comment in server.comments] == [run.summary]
 
+    # The record of that run's build shows that it never opens this file.
+    project.commit("unread", {"src/more": "y\n"})
+    run = act.pull_request()
+    assert (run.code, run.names) == (0, {"plan", "report"})
+
 
 def test_the_summary_fails_when_a_job_leaves_no_result(act, project, server):
     project.commit("code", {"src/more": "x\n"})

@@ -38,6 +38,8 @@ _RISKY_TEXT = re.compile(
     """,
     re.VERBOSE,
 )
+# The flags under which a condition may break a build, whatever its answer, as by naming an undefined macro.
+_CONDITION_WARNING = re.compile(r"-W(?:error=)?(?:undef|everything|unused-macros)\b")
 # `// a`, `/* a */`, `"a"` or `'a'`, if it ends on the same line.
 _COMMENT_OR_LITERAL = re.compile(r"""//.*|/\*.*?\*/|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'""")
 
@@ -98,7 +100,8 @@ class FileEdit:
         views = build.views(self._path)
         if views is None or not self._path.endswith(files.C_FAMILY):
             return self._doubted("the build compiles it in a way that can't be followed")
-        return self._reach_in(views)
+        commands = [one_pass.command for compiled in build.compiles_of(self._path) for one_pass in compiled.passes]
+        return self._reach_in(views, warns_of_conditions=any(map(_CONDITION_WARNING.search, commands)))
 
     def likely_reach(self, variant: Variant) -> Reach | None:
         """Judge the edit by what matrix.yaml says of a variant. That may be wrong, so it never skips a build."""
@@ -129,7 +132,7 @@ class FileEdit:
     def _before(self) -> Source:
         return Source(files.as_text(self._old))
 
-    def _reach_in(self, views: list[RecordedView]) -> Reach | None:
+    def _reach_in(self, views: list[RecordedView], *, warns_of_conditions: bool = False) -> Reach | None:
         lines: set[int] = set()
         risky_mask = 0
         try:
@@ -138,7 +141,8 @@ class FileEdit:
                     after = view.scope(self._path)
                     changes = compare_within(view, self._path, self._before, after.source, mask)
                     lines.update(change.line for change in changes)
-                    risky_mask |= _affected_without_new_tokens(Scope(view, self._path, self._before), after) & mask
+                    before = Scope(view, self._path, self._before)
+                    risky_mask |= _affected_without_new_tokens(before, after, warns_of_conditions) & mask
         except BadInput:
             return self._doubted("it can't be read as source")
         if lines:
@@ -160,7 +164,7 @@ class FileEdit:
         return min(len(old_lines), len(new_lines))
 
 
-def _affected_without_new_tokens(before: Scope, after: Scope) -> int:
+def _affected_without_new_tokens(before: Scope, after: Scope, warns_of_conditions: bool) -> int:
     """Find the configurations in which the edit may break or fix a build without changing any compiled token."""
     old = before.source
     new = after.source
@@ -171,7 +175,8 @@ def _affected_without_new_tokens(before: Scope, after: Scope) -> int:
     ):
         return after.project.space.everything
     # Adding an invalid condition breaks the builds that evaluate it, and removing one fixes them.
-    return _reaching_bad_condition(after, other=old) | _reaching_bad_condition(before, other=new)
+    by_new_text = _reaching_bad_condition(after, old, warns_of_conditions)
+    return by_new_text | _reaching_bad_condition(before, new, warns_of_conditions)
 
 
 def _edited_lines(old: Source, new: Source) -> list[str]:
@@ -209,7 +214,7 @@ def _count_nested_comments(source: Source) -> int:
     return count
 
 
-def _reaching_bad_condition(scope: Scope, other: Source) -> int:
+def _reaching_bad_condition(scope: Scope, other: Source, any_may_be_bad: bool) -> int:
     """Find the configurations that evaluate a possibly invalid condition which the `other` version doesn't have."""
     other_directives = {(directive.keyword, other.body(directive)) for directive in other.directives}
     configurations = 0
@@ -217,6 +222,6 @@ def _reaching_bad_condition(scope: Scope, other: Source) -> int:
         for branch in chain.branches:
             if (branch.directive.keyword, scope.source.body(branch.directive)) in other_directives:
                 continue
-            if any(atom.may_be_invalid for atom in scope.condition(branch).atoms()):
+            if any_may_be_bad or any(atom.may_be_invalid for atom in scope.condition(branch).atoms()):
                 configurations |= may(scope.reaches_condition(branch))
     return configurations

@@ -3,7 +3,8 @@
 - `start` is the entry point, and `settings` holds what crosswarp tells it.
 - `shims` puts `launcher` in front of every compiler. That calls ccache, with `object_key` added to its key.
 - `tracing` runs strace, and `programs` reads its output into a tree of programs.
-- `recorder` finds the compiles in that tree. It uses `commands` for command lines, `headers` for macros, and
+- `jobs` sorts those by call of a compiler, and `recorder` describes each compile.
+  It uses `commands` for command lines, `headers` for macros, and
   `redactor` to keep secrets out.
 
 These modules are copied into the job. They need only each other and Python 3.9's standard library.

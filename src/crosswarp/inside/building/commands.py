@@ -20,6 +20,7 @@ _DRIVER = re.compile(r"(?:.+-)?(?:gcc|g\+\+|cc|c\+\+|(?:amd)?clang(?:\+\+)?|nvcc
 _RESPONSE_FILE_OPTIONS = ("--options-file", "-optf")
 _PREPROCESS_ONLY_OPTIONS = {"-E", "--preprocess", "-M", "-MM", "--generate-dependencies"}
 _INCLUDE_FOLDER_OPTIONS = ("-I", "-isystem", "-iquote", "-idirafter")
+_LANGUAGE_BY_SUFFIX = {".c": "c", ".cu": "cuda", ".hip": "hip", ".cc": "c++", ".cpp": "c++", ".cxx": "c++"}
 # CMake tries the compiler out in these folders.
 _CMAKE_PROBE = re.compile(r"/CMakeFiles/(?:CMakeScratch|CMakeTmp|[^/]+/CompilerId\w+)(?:/|$)")
 
@@ -42,24 +43,39 @@ def only_preprocesses(arguments: list[str]) -> bool:
     return not _PREPROCESS_ONLY_OPTIONS.isdisjoint(arguments)
 
 
-def with_response_files(arguments: list[str], folder: str) -> list[str]:
-    """Replace each response file by the arguments in it. One that can't be read stays as it is."""
+def with_response_files(arguments: list[str], folder: str, files_read: list[str] | None = None) -> list[str]:
+    """Replace each response file by the arguments in it, and add it to `files_read`. An unreadable one stays."""
     expanded: list[str] = []
-    for word in arguments:
+    for word in _with_separate_response_files(arguments):
         follows_option = bool(expanded) and expanded[-1] in _RESPONSE_FILE_OPTIONS
         if not follows_option and not word.startswith("@"):
             expanded.append(word)
             continue
+        path = os.path.join(folder, word.removeprefix("@"))
         try:
-            with open(os.path.join(folder, word.removeprefix("@")), errors="surrogateescape") as stream:
+            with open(path, errors="surrogateescape") as stream:
                 content = shlex.split(stream.read())
         except (OSError, ValueError):
             expanded.append(word)
             continue
         if follows_option:
             expanded.pop()
-        expanded += with_response_files(content, folder)
+        if files_read is not None:
+            files_read.append(os.path.realpath(path))
+        expanded += with_response_files(content, folder, files_read)
     return expanded
+
+
+def _with_separate_response_files(arguments: list[str]) -> list[str]:
+    """Write nvcc's `--options-file=a` as two words."""
+    words = []
+    for word in arguments:
+        option, has_value, value = word.partition("=")
+        if has_value and option in _RESPONSE_FILE_OPTIONS:
+            words += [option, value]
+        else:
+            words.append(word)
+    return words
 
 
 def option_values(arguments: list[str], options: tuple[str, ...]) -> list[tuple[str, str]]:
@@ -88,7 +104,10 @@ def last_value(arguments: list[str], option: str) -> str | None:
 def macros(arguments: list[str]) -> dict[str, str | None]:
     """Give the macros that a front end's `-D` and `-U` leave defined. A function-like one has the value None."""
     defined: dict[str, str | None] = {}
-    for option, text in option_values(arguments, ("-D", "-U")):
+    words = []
+    for word in arguments:  # only clang's driver, as its own front end, still has the form `-Wp,-DNAME`
+        words += word.split(",") if word.startswith("-Wp,") else [word]
+    for option, text in option_values(words, ("-D", "-U")):
         head, has_value, value = text.partition("=")
         name, has_parameters, _ = head.partition("(")
         if option == "-U":
@@ -113,7 +132,7 @@ def language(arguments: list[str], source: str) -> str:
         return "cuda" if {"__NVCC__", "__CUDACC__"} <= macros(arguments).keys() else "c++"
     chosen = last_value(arguments, "-x")
     if chosen is None:  # a driver that is its own front end goes by the suffix
-        chosen = {".c": "c", ".cu": "cuda", ".hip": "hip"}.get(os.path.splitext(source)[1], "c++")
+        chosen = _LANGUAGE_BY_SUFFIX.get(os.path.splitext(source)[1], "unknown")
     if chosen == "cuda":
         return "cuda" if "__NVCC__" in macros(arguments) else "clang-cuda"
     if chosen == "c++" and {"__NVCC__", "__CUDACC__"} <= macros(arguments).keys():  # nvcc, with clang for the host

@@ -10,6 +10,7 @@ _LARGEST_KEPT_BYTES = 64 << 10
 _GAP = rb"(?:[ \t]|/\*(?s:.*?)\*/)*"  # spaces and /* comments */
 _CHANGED = re.compile(rb'#%s(?:define|undef|pragma[ \t]+pop_macro[ \t]*\([ \t]*")%s(\w+)' % (_GAP, _GAP))
 _CONDITION = re.compile(rb"#[ \t]*(?:el)?if(?:n?def)?\b(.*)")
+_FLAG = re.compile(rb"-[DU]\s*(\w+)")
 _NAME = re.compile(rb"\b[A-Za-z_]\w*")
 _EMBEDS = re.compile(rb"#%sembed\b" % _GAP)
 
@@ -36,6 +37,8 @@ def read_macro_use(path: str, *, is_library: bool = False) -> MacroUse | None:
         return None
     joined = content.replace(b"\\\r\n", b"").replace(b"\\\n", b"").replace(b"%:", b"#")
     changed = frozenset(name.decode() for name in _CHANGED.findall(joined))
+    if path.endswith(".cfg"):  # clang's own default flags
+        changed = frozenset(name.decode() for name in _FLAG.findall(joined))
     if is_library:
         return MacroUse(changed, frozenset(), embeds_files=False, content=None)
 

@@ -35,7 +35,7 @@ _PATH_ARGUMENT = re.compile(rb"(?:" + _DESCRIPTOR_PATH + rb", )?" + _STRING)
 _STRINGS = re.compile(_STRING)
 
 # What a front end opens that is no source text: its own libraries and settings, and the GPU's bitcode libraries.
-_NOT_SOURCE = re.compile(r"^/(?:proc|sys|dev|etc)/|/locale/|/gconv/|/zoneinfo/|\.(?:so[.\d]*|bc|cfg|hipfb|fatbin)$")
+_NOT_SOURCE = re.compile(r"^/(?:proc|sys|dev|etc)/|/locale/|/gconv/|/zoneinfo/|\.(?:so[.\d]*|bc|hipfb|fatbin)$")
 # What a driver writes for its own later stages.
 _INTERMEDIATE = re.compile(r"/tmpxft_|\.cudafe\d\.|\.(?:ii?|hipi|cui|fatbin\.c|reg\.c|stub)$")
 
@@ -65,6 +65,9 @@ class Program:
         self.is_front_end = bool(arguments) and commands.is_front_end(arguments)
         self.opened: list[str] = []
         """For a front end, the source text that it read. For another program, the project's and generated files."""
+        self.other_inputs: list[str] = []
+        """The files that it took in some other way: response files, and those that it moved."""
+        self.written: list[str] = []
         self.trace_file: str | None = None
         """For the launcher, where the trace of its object is kept."""
         self.generated: dict[str, MacroUse | None] = {}
@@ -124,6 +127,8 @@ class ProgramTree:
             old_path, new_path = self._paths(process, details)
             self.moved.add(old_path)
             self.written.add(new_path)
+            process.current.other_inputs.append(old_path)
+            process.current.written.append(new_path)
 
     def _whole_line(self, line: bytes) -> bytes:
         """Join a call that strace printed in two parts, as it does if another process ends meanwhile.
@@ -186,6 +191,7 @@ class ProgramTree:
         path = sys.intern(_text(real_path))
         if b"O_RDONLY" not in flags:
             self.written.add(path)
+            program.written.append(path)
             if os.path.dirname(path) == self._traces_folder:
                 program.trace_file = path
         elif not program.is_front_end:
@@ -202,7 +208,7 @@ class ProgramTree:
             program.path = os.path.normpath(os.path.join(folder, program.path))
         # Response files are read now, since build tools delete them.
         if program.is_front_end or commands.is_driver(program.path) or is_launcher(program):
-            program.arguments = commands.with_response_files(program.arguments, folder)
+            program.arguments = commands.with_response_files(program.arguments, folder, program.other_inputs)
 
     def _is_generated(self, path: str) -> bool:
         return path in self.written or (path.startswith(WORKSPACE + "/") and path not in self.project_files)

@@ -1,7 +1,6 @@
 """Finds the compiles among a build's programs, and describes them with the fields of `records.model`.
 
-A *job* is one call of a compiler by the build, with all the programs that this starts. Its *root* is the program that
-the build called: the launcher, or a driver. A job has one *compile* for each source file.
+A job has one *compile* for each source file. `jobs` explains what a job is.
 """
 
 from __future__ import annotations
@@ -17,25 +16,18 @@ from typing import Any
 
 from crosswarp.inside.building import commands
 from crosswarp.inside.building.headers import MacroUse, read_macro_use
+from crosswarp.inside.building.jobs import CompilerJobs, IncompleteError, only_hashes
 from crosswarp.inside.building.launcher import real_command
 from crosswarp.inside.building.programs import Program, ProgramTree, is_launcher
 from crosswarp.inside.building.redactor import Redactor
-from crosswarp.inside.building.settings import TOOLS, WORKSPACE, BuildSettings
+from crosswarp.inside.building.settings import BuildSettings
 
 Json = dict[str, Any]
 
 _MOST_KEPT_BYTES = 256 << 10  # of one compile's generated files
-# These have their compilers run by a server, or on another machine, where the tracer can't follow.
-_DELEGATING_TOOLS = {"sccache", "distcc", "icecc", "bazel", "bazelisk", "buck2", "docker", "podman"}
-# In a job, these open a source only to hash it, or to quote it in a message or in debug information.
-_QUOTING_TOOLS = {"ccache", "cudafe++", "cicc", "ptxas"}
 _PRECOMPILED_HEADER = re.compile(r"\.[gp]ch(?:/|$)")
 _KNOWN_LANGUAGES = ("c", "c++", "cuda", "hip")
 _OTHER_DIALECTS = {"-lang-asm", "-traditional-cpp"}  # these split a file into other tokens than C does
-
-
-class IncompleteError(Exception):
-    """The build may have compiled something that the trace doesn't show."""
 
 
 class BuildRecorder:
@@ -44,41 +36,32 @@ class BuildRecorder:
         self._tree = tree
         self._project_folder = project_folder
         self._settings = settings
-        self._jobs: dict[Program | None, list[Program]] = defaultdict(list)
-        """The programs of each job, by its root. Those outside any job are under None."""
-        for program in tree.programs:
-            self._jobs[self._root(program)].append(program)
-        self._opened_outside_front_ends: set[str] = set()
+        self._jobs = CompilerJobs(tree)
 
     def record(self) -> Json:
         """Describe the build. Raises IncompleteError."""
-        self._refuse_delegation()
-        for root, programs in self._jobs.items():
-            for program in programs:
-                if not (root and self._is_part_of_compiler(program)):
-                    self._opened_outside_front_ends.update([program.path, *program.opened])
+        self._jobs.refuse_delegation()
+        data = self._tree.written | set(filter(self._jobs.has_moved_folder, self._tree.project_files))
+        for program in self._jobs.other_programs:
+            data.update([program.path, *program.opened, *program.other_inputs])
 
-        data = self._opened_outside_front_ends | self._tree.written | self._moved_project_files()
-        read_as_data = set(self._names(data))
+        read = set(self._names(data))
         compiles = []
-        for root, programs in self._jobs.items():
-            if root is None:
-                continue
+        for root in self._jobs.by_root:
             arguments = self._arguments(root)
-            is_probe = commands.is_cmake_probe(root.folder)
-            if is_probe or root.process.ending != "exited with 0" or commands.only_preprocesses(arguments):
-                # Such a job makes no object of the build, but what it finds may steer the build.
-                for program in programs:
-                    read_as_data.update(self._names(program.opened))
-                continue
-            for compiled in self._compiles(root, programs):
-                if compiled.pop("embeds_files"):
-                    read_as_data.update(compiled["opened"])
-                compiles.append(compiled | self._call(root, arguments))
+            trace = self._trace(root, arguments)
+            read.update(trace["read"], self._names(root.other_inputs))
+            # How the build called the compiler may differ between a compile and its cache hits.
+            call = {
+                "directory": self._redactor.text(root.folder),
+                "arguments": list(map(self._redactor.text, arguments)),
+                "is_used": self._jobs.is_output_used(root),
+            }
+            compiles += [compiled | call for compiled in trace["compiles"]]
         return {
             "folder": self._redactor.text(self._project_folder),
             "compiles": compiles,
-            "read": sorted(read_as_data),
+            "read": sorted(read),
             "runs_own_programs": any(map(self._was_made_by_build, self._tree.programs)),
         }
 
@@ -88,74 +71,41 @@ class BuildRecorder:
 
     # Jobs
 
-    def _root(self, program: Program) -> Program | None:
-        root = None
-        for ancestor in program.lineage():
-            if is_launcher(ancestor) or self._is_compiler(ancestor):
-                root = ancestor
-        return root
-
-    def _is_compiler(self, program: Program) -> bool:
-        """Tell whether a program is a real compiler, rather than a shim or the project's script of that name."""
-        if program.path in self._tree.project_files or program.path.startswith(TOOLS + "/"):
-            return False
-        return program.is_front_end or commands.is_driver(program.path)
-
-    def _is_part_of_compiler(self, program: Program) -> bool:
-        running = next(program.lineage())  # a thread, or a process that has only forked, runs its parent's program
-        return is_launcher(running) or self._is_compiler(running) or os.path.basename(running.path) in _QUOTING_TOOLS
-
-    def _refuse_delegation(self) -> None:
-        roots = [root for root in self._jobs if root]
-        above_compilers = {ancestor for root in roots for ancestor in root.lineage()}
-        for program in self._tree.programs:
-            name = os.path.basename(program.path)
-            only_asks = len(program.arguments) == 2 and program.arguments[1].startswith("-")  # as with --version
-            if name in _DELEGATING_TOOLS and not only_asks:
-                raise IncompleteError(f"the build runs {name}, whose compilers can't be watched")
-        for program in self._jobs[None]:
-            is_asked_for_object = os.path.basename(program.path) == "ccache" and "-c" in program.arguments
-            if is_asked_for_object and program not in above_compilers:
-                raise IncompleteError("the build took an object from a ccache of its own")
-
     def _arguments(self, root: Program) -> list[str]:
         if is_launcher(root):
             return real_command(root.arguments[4:], self._settings)  # after `python -IS -c CODE`
         return [root.path, *root.arguments[1:]]
 
-    def _call(self, root: Program, arguments: list[str]) -> Json:
-        """Describe how the build called the compiler, which may differ between a compile and its cache hits."""
-        is_used = True
-        output = commands.last_value(arguments, "-o")
-        if output:
-            path = os.path.realpath(os.path.join(root.folder, output))
-            is_read = path in self._opened_outside_front_ends or path in self._tree.moved
-            is_used = is_read or path.startswith(f"{WORKSPACE}/out/")
-        return {
-            "directory": self._redactor.text(root.folder),
-            "arguments": list(map(self._redactor.text, arguments)),
-            "is_used": is_used,
-        }
+    def _trace(self, root: Program, arguments: list[str]) -> Json:
+        """Give a job's compiles, and the files that it read as data: as seen now or, after a cache hit, as kept."""
+        programs = self._jobs.by_root[root]
+        is_probe = commands.is_cmake_probe(root.folder)
+        if is_probe or root.process.ending != "exited with 0" or commands.only_preprocesses(arguments):
+            # Such a job makes no object of the build, but what it finds may steer the build.
+            return {"compiles": [], "read": self._names(self._jobs.read_as_data(root, compiled=set()))}
 
-    def _compiles(self, root: Program, programs: list[Program]) -> list[Json]:
-        """Describe a job's compiles: from its front ends or, after a cache hit, from the trace that was kept."""
+        # ccache may run the compiler even for a hit, but only to preprocess.
+        working = [each for each in programs if not only_hashes(each) and not _is_ccache_preprocessing(each)]
+        if root.trace_file and not working:
+            return _load_trace(root.trace_file)
+
         passes_by_source: dict[str, list[Program]] = defaultdict(list)
-        for program in programs:
+        for program in working:
             source = _source(program)
-            if source and not _is_ccache_preprocessing(program):
+            if source:
                 passes_by_source[source].append(program)
         compiles = []
+        source_text: set[str] = set()
         for source, passes in passes_by_source.items():
             compiled = self._describe(source, passes, root.folder)
+            if not compiled.pop("embeds_files"):
+                source_text.update(path for program in passes for path in program.opened)
             if compiled["opened"] or compiled["generated"]:  # or else it is the toolkit's own, such as a link stub
                 compiles.append(compiled)
-
-        if not root.trace_file:
-            return compiles
-        if any(program.is_front_end for program in programs):
-            _save_trace(root.trace_file, compiles)
-            return compiles
-        return _load_trace(root.trace_file, ran_compiler=any(map(self._is_compiler, programs)))
+        trace = {"compiles": compiles, "read": self._names(self._jobs.read_as_data(root, source_text))}
+        if root.trace_file:
+            _save_trace(root.trace_file, trace)
+        return trace
 
     # One compile
 
@@ -203,17 +153,6 @@ class BuildRecorder:
         """Pick the project's files, by their paths in the project."""
         return [path.removeprefix(self._project_folder + "/") for path in paths if path in self._tree.project_files]
 
-    def _moved_project_files(self) -> set[str]:
-        """Find the project's files that were moved, alone or with their folder. They may be read under any name."""
-        moved = set()
-        for path in self._tree.project_files:
-            ancestor = path
-            while ancestor.startswith(WORKSPACE + "/"):
-                if ancestor in self._tree.moved:
-                    moved.add(path)
-                ancestor = os.path.dirname(ancestor)
-        return moved
-
 
 def _source(program: Program) -> str | None:
     """Find a front end's source file: the first that it opened, if an argument names it. `-` is standard input."""
@@ -236,9 +175,9 @@ def _source(program: Program) -> str | None:
     return None
 
 
-def _is_ccache_preprocessing(front_end: Program) -> bool:
-    """Tell whether ccache started this pass only to work out its key."""
-    lineage = list(front_end.lineage())
+def _is_ccache_preprocessing(compiler: Program) -> bool:
+    """Tell whether ccache started this program only to work out its key."""
+    lineage = list(compiler.lineage())
     for program, parent in zip(lineage, lineage[1:]):  # noqa: B905, RUF007 (Python 3.9)
         if os.path.basename(parent.path) == "ccache" and commands.only_preprocesses(program.arguments):
             return True
@@ -284,22 +223,20 @@ def _project_macro_use(path: str) -> MacroUse | None:
     return read_macro_use(path)
 
 
-def _save_trace(path: str, compiles: list[Json]) -> None:
+def _save_trace(path: str, trace: Json) -> None:
     partial = f"{path}.{os.urandom(8).hex()}"  # other builds share the folder
     with open(partial, "w", encoding="utf-8") as stream:
-        json.dump(compiles, stream)
+        json.dump(trace, stream)
     os.replace(partial, path)
 
 
-def _load_trace(path: str, *, ran_compiler: bool) -> list[Json]:
+def _load_trace(path: str) -> Json:
     try:
         with open(path, encoding="utf-8") as stream:
-            compiles: list[Json] = json.load(stream)
+            trace: Json = json.load(stream)
         os.utime(path)  # the traces that were used longest ago are dropped first
     except (OSError, ValueError):
-        if ran_compiler:  # it had no use for a front end, as for assembly
-            return []
         with open(path, "w"):  # an empty trace makes the next build compile the object again
             pass
         raise IncompleteError("the object cache has lost the trace of an object; the next build will have it") from None
-    return compiles
+    return trace

@@ -9,8 +9,9 @@ import subprocess
 import sys
 
 from crosswarp.inside.building import shims, tracing
+from crosswarp.inside.building.jobs import IncompleteError
 from crosswarp.inside.building.programs import ProgramTree
-from crosswarp.inside.building.recorder import BuildRecorder, IncompleteError, Json
+from crosswarp.inside.building.recorder import BuildRecorder, Json
 from crosswarp.inside.building.redactor import Redactor
 from crosswarp.inside.building.settings import SECRETS_VARIABLE, WORKSPACE, BuildSettings, load, save
 
