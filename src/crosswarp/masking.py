@@ -40,6 +40,13 @@ def secrets_for_log(forwarded_variables: Mapping[str, str]) -> list[str]:
     return _longest_first(secrets)
 
 
+def secrets_for_record(forwarded_variables: Mapping[str, str]) -> list[str]:
+    """Like `secrets_for_log`, but also the parts of each value, since a shell and a compiler take flags apart."""
+    secrets = secrets_for_log(forwarded_variables)
+    parts = [part for secret in secrets for part in re.split(r"""[\s=,"']+""", secret)]
+    return _longest_first([*secrets, *_lines(parts, _SHORTEST_VALUE)])
+
+
 def mask(text: str, secrets: Iterable[str]) -> str:
     for secret in secrets:
         text = text.replace(secret, MASK)

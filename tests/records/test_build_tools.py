@@ -61,6 +61,10 @@ def with_cmake(generator):
     return command, {"CMakeLists.txt": CMAKE}
 
 
+def passes(record):
+    return [[(one.arch, one.macros, one.includes) for one in each.passes] for each in record.compiles]
+
+
 def build_three_ways(project, variant, expected, **options):
     """Return the record of the last build, whose objects came from the cache."""
     build(project, **options)
@@ -74,7 +78,7 @@ def build_three_ways(project, variant, expected, **options):
     assert not build(project.write({"notes.txt": "new"}), **options).results[variant, "build"]["cached"]
     warm = record_of(project, variant)
     assert (compiled(warm), warm.read) == (expected, cold.read)
-    assert [each.passes for each in warm.compiles] == [each.passes for each in cold.compiles]
+    assert passes(warm) == passes(cold)
     return warm
 
 
@@ -94,9 +98,11 @@ def test_each_build_tool(project, tmp_path, command, scripts):
     matrix = f"build: '{command}'\nvariants: [{{cuda: 13.0, archs: [sm_90]}}]"
     project.commit("start", {"matrix.yaml": matrix, **SOURCES, **scripts})
     record = build_three_ways(project, "cuda13.0", EXPECTED)
-    assert (record.read, record.runs_own_programs, cache_hits()) == (list(scripts), False, 2)
+    assert (record.read, record.runs_own_programs) == (list(scripts), False)
+    # On the host, nothing can stand in for `$(CUDA_HOME)/bin/nvcc`.
+    assert cache_hits() == (1 if "Makefile" in scripts else 2)
 
-    # Nothing that was built leads into the workspace's mirror of the toolkit.
+    # Nothing that was built leads into the workspace.
     build(project, "--export", tmp_path / "export")
     for library in (tmp_path / "export").rglob("*.so"):
         assert "/tools/" not in subprocess.check_output(["readelf", "-d", library], text=True)

@@ -38,11 +38,20 @@ def cuda_project(project, script, files, more=""):
             "#include <a.h>\n" + DEAD,
             "generates a.h, which sets __CUDACC_VER_MAJOR__",
         ),
+        (
+            "sed s/NAME/__CUDACC_VER_MAJOR__/ config.in.h >config.h; nvcc $REST",
+            "#include <config.h>\n" + DEAD,
+            "generates config.h, which sets __CUDACC_VER_MAJOR__",
+        ),
     ],
-    ids=["a flag made of pieces", "a copy by an unknown tool", "a generated header"],
+    ids=["a flag made of pieces", "a copy by an unknown tool", "a generated header", "a template"],
 )
 def test_an_edit_is_withheld_where_the_record_shows_it_wrong(project, script, source, reason):
-    cuda_project(project, f'REST="-I. -c k.cu -o $CROSSWARP_OUT/k.o"\n{script}\n', {"k.cu": source})
+    cuda_project(
+        project,
+        f'REST="-I. -c k.cu -o $CROSSWARP_OUT/k.o"\n{script}\n',
+        {"k.cu": source, "config.in.h": "#undef NAME\n"},
+    )
     assert [rule for _, rule, _ in reported(project, "guards")] == ["dead-guard"]
     build(project)
     _, rule, message = reported(project, "guards")[0]
@@ -76,6 +85,20 @@ def test_what_no_build_compiles_is_reported_until_the_scripts_change(project):
     project.write({"k.cu": source + "int more;\n", "new.cu": ""})
     assert len(reported(project, "guards")) == 2
     assert reported(project.write({"build.sh": script + "# note\n"}), "guards") == by_matrix
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "cat b.cpp | g++ -x c++ -c - -o b.o",
+        "cat b.cpp >all.inc; g++ -include all.inc -c a.cpp",
+        "g++ -E b.cpp -o all.ii; g++ -c all.ii",
+    ],
+)
+def test_a_file_that_is_compiled_in_another_form_is_not_reported(project, command):
+    matrix = f"build: {command}; g++ -c a.cpp; cp *.o $CROSSWARP_OUT\nvariants: [{{cpu: true}}]"
+    build(project.write({"matrix.yaml": matrix, "a.cpp": "", "b.cpp": "", "c.cpp": ""}))
+    assert [path for path, *_ in reported(project, "guards")] == ["c.cpp"]
 
 
 @needs_nvcc

@@ -89,6 +89,8 @@ def test_a_wheel_that_setup_py_fetches_is_no_build(project, ready_library, tmp_p
     ("command", "row"),
     [
         ("cat k.cu >all.cu; nvcc -c all.cu -o all.o; ar rc $CROSSWARP_OUT/k.a all.o", ""),
+        ("cat k.cu | nvcc -x cu -c - -o $CROSSWARP_OUT/k.o", ""),
+        ("nvcc -shared -Xcompiler -fPIC -Xlinker -E k.cu -o $CROSSWARP_OUT/k.so", ""),
         ("cp k.cu $TMPDIR; cd $TMPDIR; nvcc -c k.cu; cp k.o $CROSSWARP_OUT", ""),
         ("g++ -shared a.cpp -o $CROSSWARP_OUT/a.so", ", libraries: {'*': []}"),
         ("g++ -shared a.cpp -o $CROSSWARP_OUT/a.so", ", libraries: {a.so: []}"),
@@ -200,9 +202,9 @@ def test_an_object_whose_trace_is_lost_is_compiled_again(project, damage):
 
 
 def test_a_secret_in_a_flag_or_a_generated_header_is_not_stored(project, tmp_path):
-    command = f'echo "#define KEY $TOKEN" >key.h; {COMPILE} -include key.h -DTOKEN=$TOKEN'
-    cpu_project(project, command, more=", pass-env: [TOKEN]")
-    build(project, "--export", tmp_path / "export", env={"TOKEN": "hunter2hunter2"})
+    command = f'echo "#define KEY $TOKEN" >key.h; {COMPILE} -include key.h -DTOKEN=$TOKEN $FLAGS'
+    cpu_project(project, command, more=", pass-env: [TOKEN, FLAGS]")
+    build(project, "--export", tmp_path / "export", env={"TOKEN": "hunter2hunter2", "FLAGS": "-O1 -DKEY=hunter2-flag"})
     assert record_of(project, "cpu").compiles[0].passes[0].macros["TOKEN"] is None
     for folder in (project.root / ".crosswarp", tmp_path / "export", Path(os.environ["CROSSWARP_CACHE_DIR"])):
         assert [path for path in folder.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()] == []
@@ -220,12 +222,15 @@ def test_the_record_travels_in_an_export(project, tmp_path):
 def test_the_compile_commands_run_in_the_users_folder(project, tmp_path):
     command = (
         "mkdir b; cd b; echo '#define LEVEL 2' >config.h; echo '#define MORE 3' >../include/more.h; "
-        "g++ -I. -I ../include -isystem$PWD/../lib -c ../a.cpp -o a.o; cp a.o $CROSSWARP_OUT"
+        "echo >../beside.h; echo >../b.cpp; "
+        "g++ -I. -I ../include -isystem$PWD/../lib -include own.h -c ../a.cpp ../b.cpp; cp a.o $CROSSWARP_OUT"
     )
-    source = '#include "config.h"\n#include "own.h"\n#include "more.h"\n#include <lib.h>\nint a = LEVEL + MORE;\n'
+    source = '#include "config.h"\n#include "beside.h"\n#include "more.h"\n#include <lib.h>\nint a = LEVEL + MORE;\n'
     build(cpu_project(project, command, {"a.cpp": source, "include/own.h": "", "lib/lib.h": ""}))
     moved = Project(project.root.rename(tmp_path / "moved"))
     build(moved)
-    (entry,) = compile_commands(moved, "cpu")
+    (moved.root / ".crosswarp/builds/cpu/compile_commands.json").write_bytes(b"\xff")
+    build(moved)
+    entry, _ = compile_commands(moved, "cpu")
     assert (entry["file"], entry["directory"]) == (str(moved.root / "a.cpp"), str(moved.root))
     subprocess.check_call([*entry["arguments"], "-fsyntax-only"], cwd=entry["directory"])

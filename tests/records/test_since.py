@@ -122,6 +122,26 @@ def test_nor_is_one_that_was_made_with_other_variables(recorded, monkeypatch):
     assert affected(recorded.write(edited("nobody", "other"))) == ALL
 
 
+def test_nor_one_of_another_environment(recorded, monkeypatch, tmp_path):
+    recorded.write(edited("nobody", "other"))
+    plan = recorded.crosswarp("plan", "--since", "HEAD", "--runtime", "prefix", "--format", "json")
+    assert [variant["affected"] for variant in plan.json["variants"]] == [True] * 3
+    monkeypatch.setenv("CPATH", str(tmp_path))
+    assert affected(recorded) == ALL
+
+
+def test_a_build_that_asks_git_is_never_spared_by_its_record(recorded):
+    recorded.commit("git", {"matrix.yaml": MATRIX.replace("pass-env: [MORE]", "git: true")})
+    build(recorded)
+    assert affected(recorded.write({"README": "new"})) == ALL
+
+
+def test_a_damaged_record_is_no_record(recorded):
+    path = recorded.root / ".crosswarp/builds/plain/record.json"
+    path.write_text(path.read_text().replace("build.sh", r"build\u0000.sh"))
+    assert affected(recorded.write({"README": "new"})) == ["plain"]
+
+
 def test_a_record_outlasts_edits_that_change_none_of_its_facts(recorded):
     recorded.commit("code", edited("shared", "other"))
     assert affected(recorded.write({"unused.cpp": "#error"})) == []
@@ -142,9 +162,18 @@ def test_a_record_made_after_the_edit_serves_too(recorded):
         ("g++ -D'INT32_MAX(x)=x'", {}),
         ("g++ @flags", {"flags": "-DINT32_MAX"}),
         ("g++ -include table.def", {"table.def": "#define INT32_MAX\n"}),
+        ("g++ -include pop.h", {"pop.h": '_Pragma("pop_macro(\\"INT32_MAX\\")")\n'}),
         ("g++ -c embeds.cpp; g++", {"embeds.cpp": 'asm(".incbin \\"a.cpp\\"");\n'}),
     ],
-    ids=["precompiled header", "temporary header", "function-like flag", "response file", "odd suffix", "embedded"],
+    ids=[
+        "precompiled header",
+        "temporary header",
+        "function-like flag",
+        "response file",
+        "odd suffix",
+        "_Pragma",
+        "embedded",
+    ],
 )
 def test_the_other_ways_in_which_skipped_text_counts(project, command, files):
     script = f'{command} -c a.cpp -o "$CROSSWARP_OUT/a.o"\n'

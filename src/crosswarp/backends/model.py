@@ -147,6 +147,13 @@ class Backend:
         """Whether this is a GPU backend. Only those have a toolkit, versions, archs and devices."""
         return self.compiler is not None
 
+    @property
+    def known_compiler(self) -> Compiler | None:
+        """Its compiler, if crosswarp can follow that one's passes, and so record and cache what it compiles."""
+        if self.compiler and self.compiler.language:
+            return self.compiler
+        return None
+
     # Versions
 
     usual_support: ClassVar[str] = "*"

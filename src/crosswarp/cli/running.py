@@ -15,6 +15,7 @@ from crosswarp.pipeline.plan import Task
 from crosswarp.pipeline.runner import run_plan
 from crosswarp.reports.progress import progress
 from crosswarp.results import Result
+from crosswarp.runtimes.choice import default_runtime
 from crosswarp.runtimes.model import RuntimeName
 
 _OPTIONS = (
@@ -54,7 +55,7 @@ class RunRequest(msgspec.Struct, frozen=True):
     def run(self, matrix: Matrix, tasks: Sequence[Task]) -> list[Result]:
         """Run the tasks with these options, and show their progress."""
         if self.since:
-            tasks = _narrow_to_changes(matrix, tasks, self.since)
+            tasks = _narrow_to_changes(matrix, tasks, self.since, self.runtime or default_runtime(bool(self.prebuilt)))
         uncached_steps: set[str] = set()
         if self.no_cache:
             for task in tasks:
@@ -71,10 +72,10 @@ class RunRequest(msgspec.Struct, frozen=True):
             return run_plan(matrix, tasks, options, observer)
 
 
-def _narrow_to_changes(matrix: Matrix, tasks: Sequence[Task], since: str) -> list[Task]:
+def _narrow_to_changes(matrix: Matrix, tasks: Sequence[Task], since: str, runtime: RuntimeName) -> list[Task]:
     from crosswarp.pipeline.affected import needed_since  # imported late, because only --since needs it
 
-    impact = needed_since(matrix, [task.variant for task in tasks], since)
+    impact = needed_since(matrix, [task.variant for task in tasks], since, runtime)
     for warning in impact.warnings:
         click.echo(f"warning: {warning}", err=True)
     return [impact.narrow(task) for task in tasks]

@@ -8,7 +8,7 @@ build, such as adding `/*` inside a comment, which is an error under -Werror.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 
 from crosswarp.errors import BadInput
@@ -47,7 +47,11 @@ _COMMENT_OR_LITERAL = re.compile(r"""//.*|/\*.*?\*/|"(?:[^"\\]|\\.)*"|'(?:[^'\\]
 class EditJudge:
     """Holds what is needed to judge the changes from a commit to the working tree, for all variants."""
 
-    def __init__(self, matrix: Matrix, changes: Sequence[Change]) -> None:
+    def __init__(
+        self, matrix: Matrix, changes: Sequence[Change], is_current: Callable[[Variant, BuildRecord], bool]
+    ) -> None:
+        """`is_current` tells whether a record was made in the environment that the variant would get now."""
+        self._is_current = is_current
         self._project = Project(matrix)
         self._stored = StoredRecords(matrix.root)
         self._old_bytes = {change.path: partial(self._read_old, change) for change in changes if change.old_blob}
@@ -63,7 +67,9 @@ class EditJudge:
         """Give a variant's recorded build, if it has a record that holds exactly."""
         if variant.name not in self._builds:
             record = self._stored.holding_exactly(variant, self._old_bytes, partial(self._is_unseen, variant))
-            self._builds[variant.name] = RecordedBuild(self._project, variant, record) if record else None
+            self._builds[variant.name] = None
+            if record and self._is_current(variant, record):
+                self._builds[variant.name] = RecordedBuild(self._project, variant, record)
         return self._builds[variant.name]
 
     @property
@@ -170,6 +176,7 @@ def _affected_without_new_tokens(before: Scope, after: Scope, warns_of_condition
     new = after.source
     if (
         any(_is_risky(line) for line in _edited_lines(old, new))
+        or _lines_using_their_number(old) != _lines_using_their_number(new)
         or _count_stray_tokens(old) != _count_stray_tokens(new)
         or _count_nested_comments(old) != _count_nested_comments(new)
     ):
@@ -197,6 +204,16 @@ def _is_risky(line: str) -> bool:
     code = _COMMENT_OR_LITERAL.sub("", line)
     has_unclosed_quote = "'" in code or '"' in code
     return has_unclosed_quote or bool(_RISKY_TEXT.search(line))
+
+
+def _lines_using_their_number(source: Source) -> list[int]:
+    """Find the lines with `__LINE__`, outside macro bodies. Those in macros go into messages, and don't count."""
+    definitions = [directive for directive in source.directives if directive.keyword == "define"]
+    numbers = []
+    for use in re.finditer("__LINE__", source.text):
+        if not any(directive.start <= use.start() < directive.end for directive in definitions):
+            numbers.append(source.line_at(use.start()))
+    return numbers
 
 
 def _count_stray_tokens(source: Source) -> int:

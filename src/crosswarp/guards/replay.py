@@ -40,7 +40,7 @@ def plan_replay(build: RecordedBuild, edited_paths: Collection[str]) -> Replay:
     """Cover each edited file all of whose compiles can be run again."""
     covered = []
     for path in edited_paths:
-        if all(map(_can_run_again, build.compiles_of(path))):
+        if all(_can_run_again(compiled, edited_paths) for compiled in build.compiles_of(path)):
             covered.append(path)
 
     runs = []
@@ -57,11 +57,13 @@ def plan_replay(build: RecordedBuild, edited_paths: Collection[str]) -> Replay:
     return Replay(runs, generated)
 
 
-def _can_run_again(compiled: Compile) -> bool:
-    """A record lacks large generated files, secrets, and copies such as hipify's, which an edit would have to reach."""
+def _can_run_again(compiled: Compile, edited_paths: Collection[str]) -> bool:
+    """A record lacks large generated files and secrets. Nor does it say how to make a new copy of an edited file."""
     has_generated_files = all(file.content is not None for file in compiled.generated)
     has_secret = any(MASK in one_pass.command for one_pass in compiled.passes)
-    return has_generated_files and not (has_secret or compiled.is_opaque or compiled.originals)
+    return has_generated_files and not (
+        has_secret or compiled.is_opaque or compiled.originals.intersection(edited_paths)
+    )
 
 
 def _without_outputs(command: list[str]) -> list[str]:

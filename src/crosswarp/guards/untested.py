@@ -10,7 +10,7 @@ builds. An `Axis` maps each version or arch (a `Span`) to its mask, in `steps`.
 from typing import NamedTuple
 
 from crosswarp.backends import Backend
-from crosswarp.preprocessor import ALWAYS, Axis, Branch, Scope, Space, Span, Truth, is_defined, may, union
+from crosswarp.preprocessor import ALWAYS, Axis, Branch, Scope, Space, Span, Truth, is_defined, may, must, union
 from crosswarp.records.builds import RecordedBuilds
 from crosswarp.rules.settled import backends_in, compared
 from crosswarp.sources import files
@@ -65,7 +65,10 @@ def where_built(scope: Scope, branch: Branch | None) -> int:
             built |= by_matrix & build.mask_of(scope.path)
             continue
         for view in views:
-            built |= may(view.project.scope(scope.path).taken(branch)) & view.mask
+            taken = view.project.scope(scope.path).taken(branch)
+            built |= may(taken) & view.mask
+            if must(taken) & view.mask:  # even in a pass that the matrix rules out, as when nvcc gets a .cpp file
+                built |= by_matrix & row_mask
     return built
 
 

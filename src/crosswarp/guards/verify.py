@@ -123,7 +123,7 @@ def verify_rewrites(
 
 def _choose_runtime(variant: Variant, requested_runtime: RuntimeName | None) -> RuntimeName:
     backend = variant.backend
-    if backend.compiler and not backend.compiler.language:
+    if backend.compiler and not backend.known_compiler:
         why = f"--verify doesn't know the passes of {backend.label}'s compiler"
         raise UnavailableError(f"can't verify with {variant.name}: {why}; name others with -v")
     choice = choose(variant, requested_runtime)

@@ -6,13 +6,14 @@ step, unless the step is a build whose record shows otherwise. `guards/impact.py
 
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from crosswarp.errors import UsageError
+from crosswarp.errors import InfrastructureError, UnavailableError, UsageError
 from crosswarp.git.calls import GitError, git, resolve
 from crosswarp.git.changes import Change, changes_since
 from crosswarp.guards.reach import Reach
@@ -20,6 +21,10 @@ from crosswarp.matrix.load import load_matrix
 from crosswarp.matrix.model import AUDIT, BUILD, Matrix, Variant
 from crosswarp.pipeline.failures import known_failures
 from crosswarp.pipeline.impact import Effect, Impact
+from crosswarp.records.model import BuildRecord
+from crosswarp.runtimes.log import Log
+from crosswarp.runtimes.model import RuntimeName
+from crosswarp.runtimes.pool import open_runtimes
 from crosswarp.sources.files import C_FAMILY, project_files
 from crosswarp.sources.inputs import overlaps
 from crosswarp.sources.links import find_links, links_beyond_git, links_to
@@ -29,9 +34,9 @@ if TYPE_CHECKING:
     from crosswarp.guards.impact import EditJudge
 
 
-def needed_since(matrix: Matrix, variants: Sequence[Variant], since: str) -> Impact:
+def needed_since(matrix: Matrix, variants: Sequence[Variant], since: str, runtime: RuntimeName | None) -> Impact:
     """Find the steps that `--since` runs: those that the changes can affect, and those known to have failed."""
-    impact = find_impact(matrix, variants, since)
+    impact = find_impact(matrix, variants, since, runtime)
     effects = dict(impact.variants)
     step_names = {variant.name: variant.step_names for variant in variants}
     for failure in known_failures(matrix.root, variants, resolve(matrix.root, since)):
@@ -47,12 +52,20 @@ def needed_since(matrix: Matrix, variants: Sequence[Variant], since: str) -> Imp
     return replace(impact, variants=effects)
 
 
-def find_impact(matrix: Matrix, variants: Sequence[Variant], since: str, *, only_likely: bool = False) -> Impact:
+def find_impact(
+    matrix: Matrix,
+    variants: Sequence[Variant],
+    since: str,
+    runtime: RuntimeName | None = None,
+    *,
+    only_likely: bool = False,
+) -> Impact:
     """Find the steps that the changes from a commit to the working tree can affect.
 
+    `runtime` is the one that the builds would use, if that is known. A record of another doesn't count.
     `only_likely` judges by matrix.yaml instead of by records. It is for ranking commits, never for skipping a step.
     """
-    build_changes = BuildChanges(matrix, since, only_likely=only_likely)
+    build_changes = BuildChanges(matrix, since, runtime, only_likely=only_likely)
     effects = {}
     for variant in variants:
         why_skipped = f"none of its inputs has changed since {since}"
@@ -65,7 +78,8 @@ def find_impact(matrix: Matrix, variants: Sequence[Variant], since: str, *, only
 class BuildChanges:
     """The changes from a commit to the working tree, and which of them may affect each variant's build."""
 
-    def __init__(self, matrix: Matrix, since: str, *, only_likely: bool = False) -> None:
+    def __init__(self, matrix: Matrix, since: str, runtime: RuntimeName | None, *, only_likely: bool = False) -> None:
+        self._runtime = runtime
         self._matrix = matrix
         self._only_likely = only_likely
         commit = resolve(matrix.root, since)
@@ -113,7 +127,27 @@ class BuildChanges:
         # Imported here, so that a change outside the builds' inputs doesn't wait for the preprocessor to load.
         from crosswarp.guards.impact import EditJudge
 
-        return EditJudge(self._matrix, self.changes)
+        return EditJudge(self._matrix, self.changes, self._has_current_environment)
+
+    def _has_current_environment(self, variant: Variant, record: BuildRecord) -> bool:
+        """Tell whether a build would find the same tools as the recorded one, by which its scripts choose flags."""
+        if self._runtime and record.runtime != self._runtime:
+            return False
+        if record.runtime != RuntimeName.HOST:  # the settings say what is in an image or a prefix
+            return True
+        return self._host_environments.get(variant.name) == record.environment
+
+    @cached_property
+    def _host_environments(self) -> dict[str, str]:
+        """Give the id of each variant's environment on the host, where it has one. Nothing is installed for that."""
+        ids = {}
+        with open_runtimes() as runtimes, Log(runtimes.scratch / "log") as log:
+            for variant in self._matrix.variants:
+                with suppress(UnavailableError, InfrastructureError):
+                    if variant.build:
+                        sandbox = runtimes[RuntimeName.HOST].prepare(variant, variant.build, log)
+                        ids[variant.name] = sandbox.environment.id
+        return ids
 
 
 def _changes_behind_links(root: Path, commit: str, changes: Sequence[Change]) -> list[Change]:

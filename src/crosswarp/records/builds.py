@@ -71,11 +71,10 @@ class RecordedBuild:
 
     @cached_property
     def _makes_sources(self) -> bool:
-        """Whether it compiles a source of its own making that is no copy."""
+        """Whether it compiles text of its own making that is no copy, and so may hold any file that it read."""
         for compiled in self.record.compiles:
-            for file in compiled.generated:
-                if compiled.is_used and file.path == compiled.source and not file.originals:
-                    return True
+            if compiled.source == "-" or not all(file.originals for file in compiled.generated):
+                return True
         return False
 
 

@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 from crosswarp.records.model import WORKSPACE_MARK, BuildRecord, Compile
+from crosswarp.sources import files
 from crosswarp.storage import remove_tree, replacing
 
 COMPILE_COMMANDS = "compile_commands.json"
@@ -32,7 +33,7 @@ def write_compile_commands(record: BuildRecord, root: Path, folder: Path) -> Non
 
 def is_written_for(root: Path, folder: Path) -> bool:
     """Tell whether the file in `folder` has the paths of the project in `root`, which may have moved since."""
-    return f'"directory": {json.dumps(str(root))},' in (folder / COMPILE_COMMANDS).read_text()
+    return f'"directory": {json.dumps(str(root))},'.encode() in (folder / COMPILE_COMMANDS).read_bytes()
 
 
 class _UserPaths:
@@ -50,6 +51,9 @@ class _UserPaths:
             if own.exists():
                 return str(own)
         return self.generated(path)
+
+    def is_in_project(self, path: str) -> bool:
+        return self.of(path) != self.generated(path)
 
     def generated(self, path: str) -> str:
         return path.replace(WORKSPACE_MARK, str(self._generated_folder))
@@ -69,33 +73,37 @@ def _sources(compiled: Compile, paths: _UserPaths) -> list[str]:
     for file in compiled.generated:
         if file.path == compiled.source and file.originals:
             return [str(paths.root / original) for original in file.originals]
-    if compiled.source == "-" or not (compiled.opened or compiled.is_used):
+    if compiled.source == "-":
         return []
     return [paths.of(compiled.locate(compiled.source))]
 
 
 def _arguments(compiled: Compile, source: str, paths: _UserPaths) -> list[str]:
-    """Rewrite a command so that it can run in the project's folder."""
+    """Rewrite a command so that it compiles one source, and can run in the project's folder."""
+    generated_paths = [compiled.locate(file.path) for file in compiled.generated]
+    # The folders in which an `#include` may find a generated file: that file's own, and those that options name.
+    searched_folders = [posixpath.dirname(path) for path in generated_paths]
     arguments = []
-    folders_with_generated = []
-    follows_path_option = False
+    option_before = None
     for word in compiled.arguments:
         option = _PATH_OPTION.fullmatch(word)
         prefix, value = "", word
         if option:
             prefix, value = option[1] + option[2], option[3]
-        names_path = follows_path_option or bool(option and value)
-        follows_path_option = bool(option) and not value
-
         path = compiled.locate(value)
-        if names_path:
-            is_in_project = paths.of(path) != paths.generated(path)
-            holds_generated = any(compiled.locate(file.path).startswith(f"{path}/") for file in compiled.generated)
-            if is_in_project and holds_generated:
-                folders_with_generated.append(f"-I{paths.generated(path)}")
-            arguments.append(prefix + paths.of(path))
-        elif path == compiled.locate(compiled.source):
+        if option_before or (option and value):
+            searched_folders.append(path)
+            # A forced header may be one that the compiler looks for in the include folders.
+            is_found = paths.is_in_project(path) or any(f"{each}/".startswith(f"{path}/") for each in generated_paths)
+            arguments.append(prefix + (paths.of(path) if is_found else paths.generated(value)))
+        elif word.startswith("-") or not word.endswith(files.COMPILED):
+            is_source = path == compiled.locate(compiled.source)
+            arguments.append(source if is_source else paths.generated(word))
+        elif source not in arguments:  # any other source of the same command has an entry of its own
             arguments.append(source)
-        else:
-            arguments.append(paths.generated(word))
-    return arguments + folders_with_generated
+        option_before = option if not value else None
+
+    for folder in dict.fromkeys(searched_folders):
+        if paths.is_in_project(folder) and any(path.startswith(f"{folder}/") for path in generated_paths):
+            arguments.append(f"-I{paths.generated(folder)}")
+    return arguments

@@ -7,6 +7,7 @@ It *holds exactly* if, as well, every compile would open the same files and meet
 """
 
 import os
+import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -35,7 +36,7 @@ def forwarded_hashes(variant: Variant) -> dict[str, str]:
 
 def outline(content: bytes) -> str | None:
     """Hash all in a source file that decides which files a compiler opens, and which macros it has."""
-    if b".incbin" in content:
+    if re.search(rb"\.inc(?:bin|lude)\b|_Pragma.*pop_macro", content):
         return None
     try:
         source = Source(files.as_text(content))
@@ -79,6 +80,8 @@ class StoredRecords:
         if not record or record.variables != forwarded_hashes(variant):
             return None
         assert variant.build
+        if variant.build.git:  # any edit shows in git's answers, and git can read any file without opening it
+            return None
         if record.inputs.keys() != {name for name in self._listing() if is_input(name, variant.build.inputs)}:
             return None  # a glob or an `#include` may find another file
 

@@ -19,11 +19,8 @@ def complete(
     observed: BuildRecord, variant: Variant, inputs: Mapping[str, str], sources: Path, outputs: Iterable[Path]
 ) -> BuildRecord:
     """Complete a record. `inputs` has the hash of each of the build's inputs, whose files are in `sources`."""
-    assert variant.build
     compiled = {path for one_compile in observed.compiles for path in one_compile.opened}
     read = set(observed.read)
-    if variant.build.git:  # git can read any file from its own store, without opening it
-        read |= inputs.keys() - compiled
 
     outlines = {}
     if not observed.runs_own_programs:
@@ -32,7 +29,10 @@ def complete(
             if hashed:
                 outlines[path] = hashed
     copies = _Copies(read)
-    compiles = [copies.with_originals(one_compile) for one_compile in observed.compiles]
+    compiles = []
+    for one_compile in map(copies.with_originals, observed.compiles):
+        if one_compile.opened or one_compile.originals or one_compile.is_used:  # or else it only tried the compiler out
+            compiles.append(one_compile)
     return replace(
         observed,
         compiles=sorted(compiles, key=lambda one_compile: (one_compile.source, one_compile.arguments)),
@@ -57,12 +57,12 @@ class _Copies:
                     self._by_stem[_stem(copy)].append((copy, original))
 
     def with_originals(self, compiled: Compile) -> Compile:
-        generated = []
-        for file in compiled.generated:
-            originals = self._originals(compiled.locate(file.path))
-            # A template's result, such as config.h from config.h.in, is more than a copy.
-            is_copy = originals and not any(original.endswith(".in") for original in originals)
-            generated.append(replace(file, originals=originals, content=None if is_copy else file.content))
+        generated = [
+            replace(file, originals=self._originals(compiled.locate(file.path))) for file in compiled.generated
+        ]
+        # A build that compiles copies of its sources has copies of all its headers too, which would swell the record.
+        if any(file.originals and file.path == compiled.source for file in generated):
+            generated = [replace(file, content=None) if file.originals else file for file in generated]
         return replace(compiled, generated=generated)
 
     def _originals(self, path: str) -> list[str]:

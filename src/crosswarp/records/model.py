@@ -5,7 +5,9 @@ which the build ran.
 """
 
 import json
+import os
 import posixpath
+from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
@@ -38,11 +40,11 @@ class GeneratedFile(msgspec.Struct, frozen=True):
     """A file that the build wrote, and that a compiler then read."""
 
     path: str
-    """Relative to the compile's `directory`."""
+    """`Compile.locate` makes a full path of it."""
     macros: list[str] = []
     """Those of the tested macros that it may define or undefine."""
     content: str | None = None
-    """Its bytes as Latin-1. It is kept only for a small file that is no copy."""
+    """Its bytes as Latin-1. It is kept only for a small file, and not for hipify's copies."""
     originals: list[str] = []
     """The project's files of which it may be a copy, such as one that hipify made."""
 
@@ -51,7 +53,7 @@ class Compile(msgspec.Struct, frozen=True, kw_only=True):
     """One source file, compiled once."""
 
     source: str
-    """Relative to `directory`."""
+    """`locate` makes a full path of it. `-` is standard input."""
     language: str
     """`c`, `c++`, `cuda`, `hip`, or `clang-cuda` for CUDA that clang compiles."""
     directory: str
@@ -78,7 +80,7 @@ class Compile(msgspec.Struct, frozen=True, kw_only=True):
         return {original for file in self.generated for original in file.originals}
 
     def locate(self, path: str) -> str:
-        """Give the full path of a file that is named relative to `directory`."""
+        """Give the full path of a file that may be named relative to `directory`."""
         if path.startswith(WORKSPACE_MARK):
             return posixpath.normpath(path)
         return posixpath.normpath(posixpath.join(self.directory, path))
@@ -99,6 +101,7 @@ class BuildRecord(msgspec.Struct, frozen=True, kw_only=True):
     """Those of `read` that are among the build's output."""
     commit: str | None = None
     """What was checked out. The inputs may have differed from it."""
+    runtime: str = ""
     environment: str = ""
     """The id of the environment in which it ran."""
     settings: str = ""
@@ -115,8 +118,7 @@ class BuildRecord(msgspec.Struct, frozen=True, kw_only=True):
         """The archs that some source was compiled for."""
         found: set[str] = set()
         for compiled in self.compiles:
-            if compiled.opened or compiled.is_used:
-                found.update(one_pass.arch for one_pass in compiled.passes if one_pass.arch)
+            found.update(one_pass.arch for one_pass in compiled.passes if one_pass.arch)
         return sorted(found)
 
 
@@ -136,9 +138,24 @@ def read_record(path: Path) -> BuildRecord | None:
         record = msgspec.convert(json.loads(path.read_bytes()), BuildRecord)
     except (OSError, ValueError, RecursionError):
         return None
-    if record.schema > _FORMAT:
+    if record.schema > _FORMAT or not all(map(_is_usable_path, _paths(record))):
         return None
     return record
+
+
+def _paths(record: BuildRecord) -> Iterator[str]:
+    """Yield the paths that crosswarp may open."""
+    yield from (record.folder, *record.inputs, *record.read)
+    for compiled in record.compiles:
+        yield from (*compiled.opened, *compiled.originals, compiled.locate(compiled.source))
+        yield from (compiled.locate(file.path) for file in compiled.generated)
+
+
+def _is_usable_path(path: str) -> bool:
+    try:
+        return b"\0" not in os.fsencode(path) and ".." not in path.split("/")
+    except UnicodeEncodeError:
+        return False
 
 
 def write_record(path: Path, record: BuildRecord) -> None:

@@ -19,6 +19,8 @@ def is_uncompiled(file: CheckedFile) -> bool:
         return False
     if not all(recorded.backend_leaves_out(variant.backend, file.path) for variant in variants):
         return False
+    if file.project.index.is_included(file.path):  # perhaps since the record was made
+        return False
     is_given_to_a_build = any(file.path in build.record.inputs for build in recorded.by_variant.values())
     return is_given_to_a_build and not any(_is_for_a_check(file.path, variant) for variant in variants)
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from crosswarp.backends import gpu_backends
 from crosswarp.inside import SCRIPTS
 from crosswarp.inside.building.settings import SECRETS_VARIABLE, BuildSettings
-from crosswarp.masking import secrets_for_log
+from crosswarp.masking import secrets_for_record
 from crosswarp.matrix.model import Variant
 from crosswarp.preprocessor import toolchain_macro_names
 from crosswarp.runtimes.model import Environment, Job
@@ -33,15 +33,12 @@ def as_build(job: Job, variant: Variant, environment: Environment, scratch: Path
     # Our own code is in it, because a cached object's trace is in the form that this code gave it.
     own_code = [file_digest(module) for module in modules]
 
-    compiler = variant.backend.compiler
-    home_variables = []
-    if compiler and compiler.language:  # ccache knows only the compilers whose passes we know
-        home_variables = [compiler.home_variable, *compiler.other_home_variables]
+    compiler = variant.backend.known_compiler
     settings = BuildSettings(
         record=variant.build.record,
         watched_macros=watched_macros,
         compiler=compiler.name if compiler else "",
-        home_variables=home_variables,
+        home_variable=compiler.home_variable if compiler else "",
         cmake_languages=_cmake_languages(),
         toolchain_key=digest(environment_without_ids, variant.name, own_code, watched_macros)[:16],
         cache_size=f"{cache_limit() >> 20}Mi",
@@ -55,7 +52,7 @@ def as_build(job: Job, variant: Variant, environment: Environment, scratch: Path
     runner = f'python3 -IS -c {shlex.quote(_START)} "$CROSSWARP_OUT/../tools"'
     # As a variable, so that the secrets are in no file.
     forwarded = {name: value for name, value in job.variables.items() if name in variant.build.pass_env}
-    variables = {**job.variables, SECRETS_VARIABLE: json.dumps(secrets_for_log(forwarded))}
+    variables = {**job.variables, SECRETS_VARIABLE: json.dumps(secrets_for_record(forwarded))}
     job = replace(job, runner=runner, files={**job.files, **files}, variables=variables)
     if not use_cache:
         return job

@@ -33,7 +33,7 @@ def choose(variant: Variant, wanted: RuntimeName | None = None, *, prebuilt: boo
 
     `prebuilt` means that the build was made elsewhere and exported, so only checks will run here.
     """
-    runtime = wanted or _default_runtime(prebuilt)
+    runtime = wanted or default_runtime(prebuilt)
     obstacle = None
     if runtime is RuntimeName.CONTAINER:
         obstacle = _container_obstacle(variant)
@@ -44,7 +44,7 @@ def choose(variant: Variant, wanted: RuntimeName | None = None, *, prebuilt: boo
     return RuntimeChoice(runtime)
 
 
-def _default_runtime(prebuilt: bool) -> RuntimeName:
+def default_runtime(prebuilt: bool) -> RuntimeName:
     if engine_address():
         return RuntimeName.CONTAINER
     if prebuilt:  # no toolchain is needed

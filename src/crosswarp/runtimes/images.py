@@ -26,7 +26,7 @@ from crosswarp.backends import Backend
 from crosswarp.backends.model import DOCKERFILES, Layer
 from crosswarp.errors import InfrastructureError
 from crosswarp.inside import SCRIPTS
-from crosswarp.matrix.model import IMAGE_PYTHON, Step, Variant
+from crosswarp.matrix.model import BUILD, IMAGE_PYTHON, Step, Variant
 from crosswarp.runtimes import engine
 from crosswarp.runtimes.engine_progress import log_progress
 from crosswarp.runtimes.log import Log
@@ -64,6 +64,13 @@ class ImageBuilder:
             image = self.add_layer(image, own_layer("python", PYTHON=python_image), log)
         for requirements in step_recipe.requirements_texts:
             image = self.add_layer(image, own_layer("requires"), log, {"requirements.txt": requirements.encode()})
+
+        compiler = variant.backend.known_compiler
+        if compiler and step.name == BUILD:
+            layer = own_layer(
+                "wrapped", COMPILER=compiler.name, HOME_VARIABLE=compiler.home_variable, USUAL_HOME=compiler.usual_home
+            )
+            image = self.add_layer(image, layer, log, {"wrap_compiler.py": (SCRIPTS / "wrap_compiler.py").read_bytes()})
         return image
 
     def add_layer(self, parent: str, layer: Layer, log: Log, files: Mapping[str, bytes] = {}) -> str:

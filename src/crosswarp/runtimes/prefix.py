@@ -17,6 +17,7 @@ from filelock import FileLock
 from crosswarp import settings, verbose
 from crosswarp.errors import InfrastructureError
 from crosswarp.inside import SCRIPTS
+from crosswarp.inside.wrap_compiler import wrap
 from crosswarp.masking import redact
 from crosswarp.matrix.model import Step, Variant
 from crosswarp.runtimes import inheritance
@@ -58,6 +59,9 @@ class PrefixRuntime(LocalRuntime):
         backend = variant.backend
         if backend.compiler:
             toolkit_prefix = self._ensure_prefix(backend.conda_packages(toolchain(variant, step)), log)
+            if backend.known_compiler:
+                with FileLock(toolkit_prefix.with_suffix(".lock")):
+                    wrap(toolkit_prefix / backend.conda_home / "bin" / backend.compiler.name)
             compiler_prefixes.append(toolkit_prefix)
             variables[backend.compiler.home_variable] = str(toolkit_prefix / backend.conda_home)
             library_folders.append(str(toolkit_prefix / backend.conda_libraries))

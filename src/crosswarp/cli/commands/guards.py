@@ -88,7 +88,7 @@ def command(
         print_baseline_saved(findings)
         return
     if since:
-        json_fields["changed"] = _report_changes(project, since, output_format)
+        json_fields["changed"] = _report_changes(project, since, runtime, output_format)
     print_findings(findings, output_format, **json_fields)
     if output_format == "text":
         for note in assumption_notes:
@@ -123,7 +123,9 @@ def _describe_fixes(fixes: "Fixes") -> str:
     return f"{guards} in {files}, freeing {count(fixes.freed_lines, 'line')}"
 
 
-def _report_changes(project: Project, revision: str, output_format: str) -> list["Changed"]:
+def _report_changes(
+    project: Project, revision: str, runtime: RuntimeName | None, output_format: str
+) -> list["Changed"]:
     """Find what changed since a revision, and print it unless it goes into JSON."""
     from crosswarp.git.calls import GitError
     from crosswarp.guards.since import build_names, changed_since
@@ -133,7 +135,7 @@ def _report_changes(project: Project, revision: str, output_format: str) -> list
         raise GitError(f"--since needs git, which refuses this checkout: {project.git_refusal}")
     reaches = {}
     if project.matrix.variants:
-        build_changes = BuildChanges(project.matrix, revision)
+        build_changes = BuildChanges(project.matrix, revision, runtime)
         reaches = {variant.name: build_changes.reaches(variant) for variant in project.matrix.variants}
     changes = changed_since(project, revision, reaches)
     if output_format == "json":

@@ -47,7 +47,7 @@ def command(
     if since:
         from crosswarp.pipeline.affected import needed_since
 
-        impact = needed_since(matrix, variants, since)
+        impact = needed_since(matrix, variants, since, runtime)
     else:
         impact = full_impact(variants)
     # A warning may quote a file name that isn't valid UTF-8, which JSON can't hold.

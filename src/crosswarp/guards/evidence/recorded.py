@@ -40,9 +40,10 @@ def _doubts(project: Project, build: RecordedBuild, compiled: Compile, path: str
         yield sets(CLANG_LACKS, Special.UNDEFINED, "compiles the file with clang's CUDA mode")
 
     for file in compiled.generated:
-        is_copy = file.originals and file.content is None  # the preprocessor reads its original
         for name in file.macros:
-            if project.macros.get(name) and not is_copy:
+            # A copy has the `#define`s of its original, which the preprocessor reads for itself.
+            is_copied = not set(file.originals).isdisjoint(_definers(project, name))
+            if project.macros.get(name) and not is_copied:
                 for meaning in Special:
                     yield sets((name,), meaning, f"generates {file.path.rpartition('/')[2]}, which sets {name}")
 
@@ -53,6 +54,11 @@ def _doubts(project: Project, build: RecordedBuild, compiled: Compile, path: str
                 yield sets((name,), Special.UNKNOWN, f"passes -D{name}={value or ''}")
         for name in _missing_flags(project, compiled, one_pass, mask):
             yield sets((name,), Special.UNDEFINED, f"doesn't define {name}")
+
+
+def _definers(project: Project, name: str) -> list[str]:
+    """List the project's files that define a macro, also under the name that it has before hipify."""
+    return [path for alias, _ in project.macros.aliases(name) for path in project.index.definers(alias)]
 
 
 def _is_expected(macro: Macro, value: str | None, mask: int) -> bool:

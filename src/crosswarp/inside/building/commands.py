@@ -10,23 +10,34 @@ from __future__ import annotations
 import os
 import re
 import shlex
+from functools import cache
 
+REAL_SUFFIX = ".real"
+"""It ends the name of a compiler that has a wrapper."""
 OUTPUT_OPTIONS = ("-o", "--output-file", "-MF", "-MT", "-MQ", "--dependency-output")
 """The options whose value names an output."""
 
 # `gcc`, `g++-12`, `x86_64-conda-linux-gnu-cc`, `hipcc.bin`
-_DRIVER = re.compile(r"(?:.+-)?(?:gcc|g\+\+|cc|c\+\+|(?:amd)?clang(?:\+\+)?|nvcc|hipcc)(?:-[\d.]+)?(?:\.bin|\.pl)?")
+_DRIVER = re.compile(
+    r"(?:.+-)?(?:gcc|g\+\+|cc|c\+\+|(?:amd)?clang(?:\+\+)?|nvcc|hipcc)(?:-[\d.]+)?(?:\.bin|\.pl|\.real)?"
+)
 # nvcc's options for a response file: a file with more arguments. gcc's form is `@FILE`.
 _RESPONSE_FILE_OPTIONS = ("--options-file", "-optf")
 _PREPROCESS_ONLY_OPTIONS = {"-E", "--preprocess", "-M", "-MM", "--generate-dependencies"}
 _INCLUDE_FOLDER_OPTIONS = ("-I", "-isystem", "-iquote", "-idirafter")
 _LANGUAGE_BY_SUFFIX = {".c": "c", ".cu": "cuda", ".hip": "hip", ".cc": "c++", ".cpp": "c++", ".cxx": "c++"}
-# CMake tries the compiler out in these folders.
-_CMAKE_PROBE = re.compile(r"/CMakeFiles/(?:CMakeScratch|CMakeTmp|[^/]+/CompilerId\w+)(?:/|$)")
+# CMake and Meson try the compiler out in these folders.
+_PROBE_FOLDER = re.compile(r"/(?:CMakeFiles/(?:CMakeScratch|CMakeTmp|[^/]+/CompilerId\w+)|meson-private)(?:/|$)")
 
 
 def is_driver(path: str) -> bool:
     return bool(_DRIVER.fullmatch(os.path.basename(path)))
+
+
+@cache
+def is_wrapper(path: str) -> bool:
+    """Tell whether inside/wrap_compiler.py has put its script in a compiler's place."""
+    return os.path.exists(os.path.realpath(path) + REAL_SUFFIX)
 
 
 def is_front_end(arguments: list[str]) -> bool:
@@ -35,12 +46,17 @@ def is_front_end(arguments: list[str]) -> bool:
     return name in ("cc1", "cc1plus") or arguments[1:2] == ["-cc1"] or ("clang" in name and is_driver(name))
 
 
-def is_cmake_probe(folder: str) -> bool:
-    return bool(_CMAKE_PROBE.search(folder))
+def is_probe_folder(folder: str) -> bool:
+    return bool(_PROBE_FOLDER.search(folder))
 
 
 def only_preprocesses(arguments: list[str]) -> bool:
-    return not _PREPROCESS_ONLY_OPTIONS.isdisjoint(arguments)
+    previous = ""
+    for word in arguments:
+        if word in _PREPROCESS_ONLY_OPTIONS and previous not in ("-Xlinker", "--linker-options"):
+            return True
+        previous = word
+    return False
 
 
 def with_response_files(arguments: list[str], folder: str, files_read: list[str] | None = None) -> list[str]:

@@ -22,6 +22,8 @@ class MacroUse(NamedTuple):
     tested: frozenset[str]
     embeds_files: bool
     """Whether it may make the compiler copy another file's bytes, comments and all."""
+    restores_macros: bool
+    """Whether it has `_Pragma("pop_macro...")`, which changes a macro with no directive."""
     content: bytes | None
     """The file's bytes, if it is small."""
 
@@ -40,11 +42,11 @@ def read_macro_use(path: str, *, is_library: bool = False) -> MacroUse | None:
     if path.endswith(".cfg"):  # clang's own default flags
         changed = frozenset(name.decode() for name in _FLAG.findall(joined))
     if is_library:
-        return MacroUse(changed, frozenset(), embeds_files=False, content=None)
+        return MacroUse(changed, frozenset(), embeds_files=False, restores_macros=False, content=None)
 
     tested = frozenset(name.decode() for name in _NAME.findall(b"\n".join(_CONDITION.findall(joined))))
     embeds_files = b".incbin" in joined or bool(_EMBEDS.search(joined))
     kept_content = None
     if len(content) <= _LARGEST_KEPT_BYTES:
         kept_content = content
-    return MacroUse(changed, tested, embeds_files, kept_content)
+    return MacroUse(changed, tested, embeds_files, b"_Pragma" in joined and b"pop_macro" in joined, kept_content)

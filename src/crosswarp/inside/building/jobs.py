@@ -48,10 +48,10 @@ class CompilerJobs:
         return root
 
     def is_compiler(self, program: Program) -> bool:
-        """Tell whether a program is a real compiler, rather than a shim or the project's script of that name."""
+        """Tell whether a program is a real compiler, rather than a stand-in of ours or the project's script."""
         if program.path in self._tree.project_files or program.path.startswith(TOOLS + "/"):
             return False
-        return program.is_front_end or commands.is_driver(program.path)
+        return program.is_front_end or (commands.is_driver(program.path) and not commands.is_wrapper(program.path))
 
     def read_as_data(self, root: Program, compiled: set[str]) -> set[str]:
         """Find what a job read other than as source text. `compiled` is what its passes read."""
@@ -72,6 +72,24 @@ class CompilerJobs:
         for program in self.by_root[root]:
             for path in program.written:
                 if self._readers[path] - {root} or path.startswith(f"{WORKSPACE}/out/") or self.has_moved_folder(path):
+                    return True
+        return False
+
+    def other_inputs(self, root: Program, data: set[str]) -> list[str]:
+        """Pick from what a job read as data the files that the build supplies, relative to the job's folder."""
+        own = {path for program in self.by_root[root] for path in program.written}
+        own.update(root.other_inputs)  # response files, which are in the key already
+        supplied = [path for path in data - own if path in self._tree.project_files or path in self._tree.written]
+        return sorted(os.path.relpath(path, root.folder) for path in supplied)
+
+    def has_other_outputs(self, root: Program, object_file: str) -> bool:
+        """Tell whether a job's compiler left files that ccache doesn't keep."""
+        for program in self.by_root[root]:
+            if only_hashes(program):
+                continue
+            for path in program.written:
+                is_left = os.path.isfile(path) or self._readers[path] - {root}
+                if is_left and path != object_file and not path.endswith((".o", ".d")) and path.startswith(WORKSPACE):
                     return True
         return False
 

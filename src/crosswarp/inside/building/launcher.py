@@ -2,23 +2,28 @@
 
 A cache hit starts no compiler, so the tracer would see nothing of it. The recorder therefore keeps the *trace* of each
 cached object in a file of its own. The launcher opens that file, which tells the recorder its name, and allows a hit
-only if the trace is there.
+only if the trace is there. The trace also names the files that the compile read other than as source text, such as by
+`.incbin`, which go into the key.
 """
 
 from __future__ import annotations
 
 import hashlib
+import json
 import os
 import re
 import shutil
 import signal
 import sys
+from typing import Any
 
 from crosswarp.inside.building import commands, object_key
-from crosswarp.inside.building.settings import LAUNCHER, TOOLS, WORKSPACE, BuildSettings, load
+from crosswarp.inside.building.settings import LAUNCHER, LAUNCHER_VARIABLE, TOOLS, WORKSPACE, BuildSettings, load
 
 _MAKES_OBJECT = {"-c", "--compile", "-dc", "--device-c"}
 _SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".c++", ".cu", ".hip")
+# These write files that a cache hit would leave out. The recorder finds any others, but only in a traced build.
+_OTHER_OUTPUT_OPTIONS = ("--keep", "-keep", "-fopt-info", "-fdump")
 _DEPENDENCY_OPTIONS = ("-M", "-Wp,-M", "--generate-dependencies", "--generate-nonsystem-dependencies")
 
 
@@ -45,7 +50,8 @@ def _with_real_paths(text: str, settings: BuildSettings) -> str:
 def _restore_variables(settings: BuildSettings) -> None:
     """Undo the work of `shims`, so that a compiler finds its real toolkit and its real helpers."""
     folders = os.environ.get("PATH", os.defpath).split(":")
-    os.environ["PATH"] = ":".join(folder for folder in folders if folder != settings.shims)
+    os.environ["PATH"] = ":".join(folder for folder in folders if not folder.startswith(TOOLS + "/"))
+    os.environ.pop(LAUNCHER_VARIABLE, None)
     for name, value in os.environ.items():
         os.environ[name] = _with_real_paths(value, settings)
 
@@ -61,7 +67,13 @@ def _cmake_search_paths(command: list[str], settings: BuildSettings) -> list[str
 
 
 def _can_cache(command: list[str], compiler: str, settings: BuildSettings) -> bool:
-    if not settings.ccache or _MAKES_OBJECT.isdisjoint(command) or commands.is_cmake_probe(os.getcwd()):
+    if not settings.ccache or _MAKES_OBJECT.isdisjoint(command) or commands.is_probe_folder(os.getcwd()):
+        return False
+    if any(
+        word.startswith(_OTHER_OUTPUT_OPTIONS) or "/tmpxft_" in word for word in command
+    ):  # or it is a stage of nvcc
+        return False
+    if "DEPENDENCIES_OUTPUT" in os.environ or "SUNPRO_DEPENDENCIES" in os.environ:  # ccache then loses the object
         return False
     # If the "compiler" is another cache, such as sccache, or the project's wrapper script, its behaviour is unknown.
     if "ccache" in os.path.basename(compiler) or compiler.startswith(WORKSPACE + os.sep):
@@ -92,8 +104,27 @@ def _dependency_options(arguments: list[str]) -> list[str]:
     return ["-MD", "-MF", os.path.join(TOOLS, f"{os.getpid()}.d")]
 
 
+def _open_trace(path: str) -> dict[str, Any] | None:
+    """Read what this compile was seen to do when it last ran, if that is known."""
+    with open(path, "a+b") as stream:  # for writing, which is what the recorder looks for
+        stream.seek(0)
+        try:
+            trace: dict[str, Any] = json.load(stream)
+        except ValueError:
+            return None
+    return trace
+
+
 def _through_ccache(command: list[str], compiler: str, settings: BuildSettings) -> list[str]:
     namespace = settings.toolchain_key + object_key.key(WORKSPACE, command[1:])
+    if settings.traces:
+        trace = _open_trace(os.path.join(settings.traces, _trace_name(namespace, compiler, command[1:])))
+        if trace is None:
+            os.environ["CCACHE_RECACHE"] = "1"
+        elif trace["has_other_outputs"]:
+            return command
+        else:
+            namespace += object_key.hash_files(trace["other_inputs"])
     os.environ.update(
         CCACHE_DIR=settings.cache,
         CCACHE_NAMESPACE=namespace,  # ccache hashes this into its key, which is how the extra inputs get there
@@ -108,10 +139,6 @@ def _through_ccache(command: list[str], compiler: str, settings: BuildSettings) 
         # By default ccache won't cache with very new headers, but every file was just copied into the workspace.
         CCACHE_SLOPPINESS="include_file_ctime,include_file_mtime",
     )
-    if settings.traces:
-        with open(os.path.join(settings.traces, _trace_name(namespace, compiler, command[1:])), "ab") as trace:
-            if not trace.tell():
-                os.environ["CCACHE_RECACHE"] = "1"
     return [settings.ccache, *command, *_dependency_options(command[1:])]
 
 

@@ -29,7 +29,7 @@ _INCLUDE = re.compile(
     rb"""
     (?: (?:\#|%:) GAP (?:include(?:_next)?|import|embed)\b    # `#include`; `%:` is another way to write `#`
       | __has_(?:include(?:_next)?|embed) GAP \(
-      | \.incbin                                              # in inline assembly, where quotes are escaped
+      | \.inc(?:bin|lude)\b                                   # in inline assembly, where quotes are escaped
     ) GAP
     (?: \\?["<] ([^">\\\n]+) )?
     """.replace(b"GAP", _GAP),
@@ -41,7 +41,7 @@ _CONTINUATION = re.compile(rb"\\[ \t]*\r?\n")
 _COMPILER_VARIABLE = re.compile(
     r"NVCC|HIP|HCC|CUDA|ROCM|GCC|CCC|CPATH|\w+_INCLUDE_PATH|COMPILER_PATH|SOURCE_DATE_EPOCH|LD_|CROSSWARP_INHERITED"
 )
-# Matches the names of build outputs, such as `a.o`. They are left out of the key, as they change during the build.
+# Matches the names of build outputs, such as `a.o`. They change during the build, so they count only if named.
 _BUILD_PRODUCT = re.compile(
     r".*\.(o|obj|d|a|so[.\d]*|pyc|whl|log|tmp|rsp|ninja|ii|cubin|fatbin)|\.ninja_\w+|CMakeFiles|\.cmake"
 )
@@ -87,16 +87,33 @@ def visible_files(folders: set[str]) -> set[str]:
             visited_folders.add(real_path)
             # Editing the list in place sets which subfolders os.walk visits, and in which order.
             subfolders[:] = sorted(name for name in subfolders if not _BUILD_PRODUCT.fullmatch(name))
-            for name in names:
-                if not _BUILD_PRODUCT.fullmatch(name):
-                    found.add(os.path.join(parent, name))
+            found.update(os.path.join(parent, name) for name in names)
     return found
+
+
+def _is_build_product(path: str) -> bool:
+    name = os.path.basename(path)
+    is_program = "." not in name and os.path.isfile(path) and os.access(path, os.X_OK)
+    return is_program or bool(_BUILD_PRODUCT.fullmatch(name))
+
+
+def hash_files(paths: list[str]) -> str:
+    """Hash the contents of some files, and which of them are missing. No files give an empty string."""
+    hashes = []
+    for path in paths:
+        try:
+            with open(path, "rb") as stream:
+                hashes.append(hashlib.sha256(stream.read()).hexdigest())
+        except OSError:
+            hashes.append("")
+    return hashlib.sha256(",".join(hashes).encode()).hexdigest() if paths else ""
 
 
 def hash_included(sources: set[str], files: set[str]) -> dict[str, bytes]:
     """Hash the sources, and each of the files that they may include, however indirectly.
 
-    To be safe, an `#include` is assumed to read every file with that base name, and `#include MACRO` every file.
+    To be safe, an `#include` is assumed to read every file with that base name, and `#include MACRO` every file
+    but the build's outputs.
     """
     unvisited_by_name: dict[bytes, list[str]] = {}
     for path in files:
@@ -116,7 +133,7 @@ def hash_included(sources: set[str], files: set[str]) -> dict[str, bytes]:
             if included:
                 names = [os.path.basename(included)]
             else:
-                names = list(unvisited_by_name)
+                names = [name for name, paths in unvisited_by_name.items() if not all(map(_is_build_product, paths))]
             for name in names:
                 to_visit += unvisited_by_name.pop(name, [])
     return hashes
@@ -133,8 +150,9 @@ def key(workspace: str, arguments: list[str]) -> str:
 
     # The key has the path of every file, and also the content hash of each file that may be included.
     hashes = hash_included(sources, files)
-    listing = sorted((os.path.relpath(path), hashes.get(path)) for path in files | sources)
-    links = sorted((os.path.relpath(path), os.readlink(path)) for path in files if os.path.islink(path))
+    listed = {path for path in files if not _is_build_product(path)} | hashes.keys()
+    listing = sorted((os.path.relpath(path), hashes.get(path)) for path in listed)
+    links = sorted((os.path.relpath(path), os.readlink(path)) for path in listed if os.path.islink(path))
     # A GPU compiler runs the gcc that it finds on PATH. "/" is a placeholder for a compiler that isn't found.
     host_compilers = [os.path.realpath(shutil.which(name) or os.sep) for name in ("gcc", "g++")]
 

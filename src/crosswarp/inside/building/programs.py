@@ -36,8 +36,8 @@ _STRINGS = re.compile(_STRING)
 
 # What a front end opens that is no source text: its own libraries and settings, and the GPU's bitcode libraries.
 _NOT_SOURCE = re.compile(r"^/(?:proc|sys|dev|etc)/|/locale/|/gconv/|/zoneinfo/|\.(?:so[.\d]*|bc|hipfb|fatbin)$")
-# What a driver writes for its own later stages.
-_INTERMEDIATE = re.compile(r"/tmpxft_|\.cudafe\d\.|\.(?:ii?|hipi|cui|fatbin\.c|reg\.c|stub)$")
+# What nvcc writes for its own later stages. Its copy of standard input is a source like any other.
+_INTERMEDIATE = re.compile(r"/tmpxft_(?!.*_stdin$)|\.cudafe\d\.|\.(?:fatbin\.c|reg\.c|stub)$")
 
 
 class Process:

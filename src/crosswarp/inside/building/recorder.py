@@ -20,7 +20,7 @@ from crosswarp.inside.building.jobs import CompilerJobs, IncompleteError, only_h
 from crosswarp.inside.building.launcher import real_command
 from crosswarp.inside.building.programs import Program, ProgramTree, is_launcher
 from crosswarp.inside.building.redactor import Redactor
-from crosswarp.inside.building.settings import BuildSettings
+from crosswarp.inside.building.settings import WORKSPACE, BuildSettings
 
 Json = dict[str, Any]
 
@@ -66,20 +66,21 @@ class BuildRecorder:
         }
 
     def _was_made_by_build(self, program: Program) -> bool:
-        # What CMake keeps in CMakeFiles/ are its own probes, which hold none of the project's code.
-        return program.path in self._tree.written and "/CMakeFiles/" not in program.path
+        # What CMake and Meson keep in these folders are their own probes, which hold none of the project's code.
+        return program.path in self._tree.written and not re.search("/CMakeFiles/|/meson-private/", program.path)
 
     # Jobs
 
     def _arguments(self, root: Program) -> list[str]:
         if is_launcher(root):
             return real_command(root.arguments[4:], self._settings)  # after `python -IS -c CODE`
-        return [root.path, *root.arguments[1:]]
+        return [root.path.removesuffix(commands.REAL_SUFFIX), *root.arguments[1:]]
 
     def _trace(self, root: Program, arguments: list[str]) -> Json:
         """Give a job's compiles, and the files that it read as data: as seen now or, after a cache hit, as kept."""
         programs = self._jobs.by_root[root]
-        is_probe = commands.is_cmake_probe(root.folder)
+        output = os.path.join(root.folder, commands.last_value(arguments, "-o") or "")
+        is_probe = commands.is_probe_folder(root.folder) or commands.is_probe_folder(output)
         if is_probe or root.process.ending != "exited with 0" or commands.only_preprocesses(arguments):
             # Such a job makes no object of the build, but what it finds may steer the build.
             return {"compiles": [], "read": self._names(self._jobs.read_as_data(root, compiled=set()))}
@@ -90,9 +91,11 @@ class BuildRecorder:
             return _load_trace(root.trace_file)
 
         passes_by_source: dict[str, list[Program]] = defaultdict(list)
+        own_files = {path for program in programs for path in program.written}
         for program in working:
             source = _source(program)
-            if source:
+            # With `-save-temps`, a later stage reads what an earlier one wrote.
+            if source and (source not in own_files or source.endswith("_stdin")):
                 passes_by_source[source].append(program)
         compiles = []
         source_text: set[str] = set()
@@ -100,10 +103,12 @@ class BuildRecorder:
             compiled = self._describe(source, passes, root.folder)
             if not compiled.pop("embeds_files"):
                 source_text.update(path for program in passes for path in program.opened)
-            if compiled["opened"] or compiled["generated"]:  # or else it is the toolkit's own, such as a link stub
-                compiles.append(compiled)
-        trace = {"compiles": compiles, "read": self._names(self._jobs.read_as_data(root, source_text))}
+            compiles.append(compiled)
+        data = self._jobs.read_as_data(root, source_text)
+        trace: Json = {"compiles": compiles, "read": self._names(data)}
         if root.trace_file:
+            trace["has_other_outputs"] = self._jobs.has_other_outputs(root, os.path.realpath(output))
+            trace["other_inputs"] = self._jobs.other_inputs(root, data - source_text)
             _save_trace(root.trace_file, trace)
         return trace
 
@@ -135,9 +140,10 @@ class BuildRecorder:
         language = commands.language(passes[0].arguments, source)
         uses_precompiled_header = any(_PRECOMPILED_HEADER.search(path) for path in opened)
         is_understood = language in _KNOWN_LANGUAGES and source != "-" and not uses_precompiled_header
+        is_understood &= not any(use.restores_macros for use in filter(None, own))
         is_understood &= _OTHER_DIALECTS.isdisjoint(passes[0].arguments)
         return {
-            "source": self._redactor.text(os.path.relpath(os.path.join(folder, source), folder)),
+            "source": self._redactor.text(_relative(source, folder)),
             "language": language,
             "passes": _describe_passes(passes, self._redactor),
             "opened": sorted(self._names(project_files)),
@@ -175,6 +181,13 @@ def _source(program: Program) -> str | None:
     return None
 
 
+def _relative(path: str, folder: str) -> str:
+    """Write a path in the workspace relative to a job's folder, which is all that the job and its cache hits share."""
+    if path.startswith(WORKSPACE + "/") and folder.startswith(WORKSPACE + "/"):
+        return os.path.relpath(path, folder)
+    return path
+
+
 def _is_ccache_preprocessing(compiler: Program) -> bool:
     """Tell whether ccache started this program only to work out its key."""
     lineage = list(compiler.lineage())
@@ -204,7 +217,7 @@ def _describe_generated(
     keeps_contents = sum(sizes) <= _MOST_KEPT_BYTES
     described = []
     for path, use in sorted(generated.items()):
-        entry: Json = {"path": redactor.text(os.path.relpath(path, folder))}
+        entry: Json = {"path": redactor.text(_relative(path, folder))}
         if use:
             entry["macros"] = sorted(use.changed & names)
         if use and keeps_contents:

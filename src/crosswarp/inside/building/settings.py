@@ -10,6 +10,8 @@ TOOLS = os.path.abspath(os.path.join(__file__, "../../../.."))
 """The workspace's tools/ folder, into which this package was copied."""
 WORKSPACE = os.path.dirname(TOOLS)
 LAUNCHER = os.path.join(TOOLS, "compile")
+LAUNCHER_VARIABLE = "CROSSWARP_LAUNCHER"
+"""It tells a compiler's wrapper to call the launcher. See inside/wrap_compiler.py."""
 SECRETS_VARIABLE = "CROSSWARP_SECRETS"
 """It holds a JSON list of the texts that a record must not show."""
 _FILE = os.path.join(TOOLS, "settings.json")
@@ -23,8 +25,8 @@ class BuildSettings(NamedTuple):
     """Macros to report on even if the sources don't test them."""
     compiler: str
     """The name of the toolkit's compiler."""
-    home_variables: list[str]
-    """The variables that may name the toolkit's folder. The first one does. Empty if it needs no mirror."""
+    home_variable: str
+    """The variable that names the toolkit's folder. Both are empty if there is no such compiler that ccache knows."""
     cmake_languages: list[str]
     toolchain_key: str
     cache_size: str
@@ -34,8 +36,6 @@ class BuildSettings(NamedTuple):
     traces: str = ""
     """The folder in which each cached object's trace is kept. Empty unless the build is both cached and traced."""
     ccache: str = ""
-    shims: str = ""
-    """The folder that `shims` put first on PATH."""
     real_paths: dict[str, str] = {}  # noqa: RUF012 (never changed)
     """Maps each path that `shims` made to the one that it stands for."""
 

@@ -31,10 +31,9 @@ def judge_by_record(attempt: Attempt, outcome: StepOutcome) -> StepOutcome:
         return replace(outcome, findings=(_finding("unchecked", "no-record", message),))
 
     variant = attempt.variant
-    compiler = variant.backend.compiler
-    if compiler and compiler.language:
+    if variant.backend.known_compiler:
         scripts = _script_texts(attempt, record)
-        if not _compiled_gpu_code(record) and _should_have_device_code(attempt):
+        if not any(compiled.is_gpu for compiled in record.compiles) and _should_have_device_code(attempt):
             return _nothing_compiled(variant, record, scripts)
         outcome = replace(outcome, archs=tuple(record.archs), findings=_arch_notes(variant, record, scripts))
     write_record(attempt.record_file, record)
@@ -49,7 +48,12 @@ def _read(attempt: Attempt) -> BuildRecord:
     if isinstance(reported, dict) and "problem" in reported:
         raise ValueError(shown(str(reported["problem"])))
     snapshot = attempt.context.snapshot
-    record = replace(msgspec.convert(reported, BuildRecord), commit=snapshot.commit, environment=attempt.environment.id)
+    record = replace(
+        msgspec.convert(reported, BuildRecord),
+        commit=snapshot.commit,
+        runtime=attempt.environment.runtime,
+        environment=attempt.environment.id,
+    )
 
     inputs = snapshot.digests(attempt.step)
     named = {*record.read, *(path for compiled in record.compiles for path in compiled.opened)}
@@ -66,14 +70,6 @@ def _script_texts(attempt: Attempt, record: BuildRecord) -> dict[str, str]:
         if script_kind(path) and not copy.is_symlink():
             texts[path] = copy.read_text(encoding="latin-1")
     return texts
-
-
-def _compiled_gpu_code(record: BuildRecord) -> bool:
-    """Tell whether a GPU compiler got a source of the project's, or a generated one that was more than a trial."""
-    for compiled in record.compiles:
-        if compiled.is_gpu and (compiled.opened or compiled.originals or compiled.is_used):
-            return True
-    return False
 
 
 def _should_have_device_code(attempt: Attempt) -> bool:

@@ -1,0 +1,85 @@
+"""The object cache changes nothing that a build can see, and never returns a stale object."""
+
+import subprocess
+
+import pytest
+
+from tests.records.support import build, cache_hits, needs, needs_nvcc
+
+pytestmark = needs("ccache")
+
+KERNEL = "__global__ void k(int *p) { *p = 1; }\n"
+
+
+def scripted(project, script, files, row="cpu: true"):
+    matrix = f"build: bash -e build.sh\nvariants: [{{{row}}}]"
+    return project.write({"matrix.yaml": matrix, "build.sh": script, **files})
+
+
+@pytest.mark.parametrize(
+    "embedding",
+    [r'asm(".incbin \"made.fatbin\"");', r'asm(".include \"made.s\"");', r'asm(".inc" "bin \"made.fatbin\"");'],
+    ids=["incbin", "include", "spelled in pieces"],
+)
+def test_an_object_follows_a_file_that_it_embeds(project, tmp_path, embedding):
+    script = """
+        cp data made.fatbin
+        echo ".ascii \\"$(cat data)\\"" >made.s
+        g++ -c a.cpp -o "$CROSSWARP_OUT/a.o"
+    """
+    scripted(project, script, {"a.cpp": embedding})
+    for number, data in enumerate(["first", "first", "first", "second", "first"]):
+        build(project.write({"data": data, "notes": str(number)}), "--export", tmp_path / "export")
+        assert data.encode() in (tmp_path / "export/cpu/out/a.o").read_bytes()
+    assert cache_hits()
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "g++ -O2 -fopt-info-all=other -c a.cpp",
+        "gcc -aux-info other -x c -c a.cpp",
+        "DEPENDENCIES_OUTPUT=other g++ -c a.cpp",
+    ],
+)
+def test_no_output_of_a_compiler_is_lost(project, command):
+    scripted(project, f'{command}; cp a.o other "$CROSSWARP_OUT"', {"a.cpp": "int a;\n"})
+    for notes in "12":
+        build(project.write({"notes": notes}))
+
+
+FINDS_THE_TOOLKIT = """
+    top=$(which nvcc | sed 's|/bin/nvcc$||')
+    "$top/bin/nvcc" --version | grep '^nvcc: NVIDIA'
+    "$(dirname "$(which nvcc)")/ptxas" --version
+    test -n "$(find -H "$CUDA_HOME/include" -name cuda_runtime.h)"
+    "$top/bin/nvcc" -arch=sm_80 -Xcompiler -fPIC -c k.cu
+    g++ -shared k.o -Wl,-rpath,"$top/lib64" -o "$CROSSWARP_OUT/k.so"
+    /usr/bin/env -i PATH=/usr/bin "$(command -v ld)" -shared k.o -rpath "$CUDA_HOME/lib64" -o "$CROSSWARP_OUT/l.so"
+"""
+
+
+@pytest.mark.parametrize(
+    ("runtime", "version"),
+    [
+        pytest.param("host", "13.0", marks=needs_nvcc),
+        pytest.param("container", "12.4", marks=pytest.mark.engine),
+        ("prefix", "12.4"),
+    ],
+)
+def test_scripts_find_the_real_toolkit(project, tmp_path, runtime, version):
+    scripted(project, FINDS_THE_TOOLKIT, {"k.cu": KERNEL}, f"cuda: {version}")
+    for notes in "12":
+        build(project.write({"notes": notes}), "--export", tmp_path / "export", runtime=runtime)
+    assert cache_hits() == 1
+    for name in ("k.so", "l.so"):
+        library = tmp_path / f"export/cuda{version}/out" / name
+        assert "/tools/" not in subprocess.check_output(["readelf", "-d", library], text=True)
+
+
+@needs_nvcc
+def test_a_cache_folder_may_have_a_space(project, tmp_path):
+    scripted(
+        project, '$(which nvcc) -c k.cu -o "$CROSSWARP_OUT/k.o"; $(which g++) --version', {"k.cu": KERNEL}, "cuda: 13.0"
+    )
+    build(project, env={"CROSSWARP_CACHE_DIR": str(tmp_path / "my cache")})
