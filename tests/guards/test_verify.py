@@ -41,7 +41,10 @@ int fresh;
     project.write({"matrix.yaml": matrix, "src/a.cu": text})
     project.write({"include/lib/compat.h": "#include <cuda.h>\n#define MY_CUDA CUDA_VERSION\n"})
     done = project.crosswarp("guards", "--fix", "--verify", "--runtime", "container")
-    assert (done.code, f"the same in {runs} of {runs} preprocessor runs, with commands inferred" in done.err) == (0, True), done.err
+    assert (done.code, f"the same in {runs} of {runs} preprocessor runs, with commands inferred" in done.err) == (
+        0,
+        True,
+    ), done.err
     assert "11080" not in (project.root / "src/a.cu").read_text()
 
 
