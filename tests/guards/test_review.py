@@ -172,7 +172,7 @@ def test_a_source_that_is_included_may_get_the_macro_from_there(tmp_path):
     [
         ("CUDA_VERSION >= 12080", [(2, "{cuda: 12.8}")]),
         ("CUDA_VERSION >= 12040", [(4, "{cuda: 12.0}")]),
-        ("__CUDA_ARCH__ >= 900", [(2, "{cuda: 12.4, archs: [sm_90]}")]),
+        ("__CUDA_ARCH__ >= 900", [(2, "{cuda: 12.4, archs: [sm_90], name: cuda12.4-sm_90}")]),
         ("__CUDA_ARCH__ >= 800", []),
     ],
 )

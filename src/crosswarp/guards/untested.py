@@ -7,13 +7,16 @@ A *mask* is a set of configurations. A `Space` has the masks used here: `support
 builds. An `Axis` maps each version or arch (a `Span`) to its mask, in `steps`.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from crosswarp.backends import Backend
+from crosswarp.backends import Arch, Backend
+from crosswarp.matrix.suggestions import suggested_row
 from crosswarp.preprocessor import ALWAYS, Axis, Branch, Scope, Space, Span, Truth, is_defined, may, must, union
 from crosswarp.records.builds import RecordedBuilds
 from crosswarp.rules.settled import backends_in, compared
 from crosswarp.sources import files
+from crosswarp.versions import Version
 
 
 class BranchUse(NamedTuple):
@@ -47,7 +50,10 @@ def why_untested(scope: Scope, branch: Branch) -> str | None:
     for name, mask in space.variants.items():
         if mask & compiling_mask:
             return f"{message}; {name} should by its row, but its build doesn't reach it"
-    return f"{message}; {_write_row(space, compiling_mask)} would"
+    row = _find_row(space, compiling_mask)
+    if row is None:
+        return f"{message}; nor would a row of any releases that crosswarp knows"
+    return f"{message}; {row} would"
 
 
 def where_built(scope: Scope, branch: Branch | None) -> int:
@@ -91,32 +97,51 @@ def when_taken(scope: Scope, branch: Branch) -> BranchUse | None:
     return BranchUse(scope.taken(branch) & scope.compilable_up_to(offset), usual)
 
 
-def _write_row(space: Space, wanted_mask: int) -> str:
+def _find_row(space: Space, wanted_mask: int) -> str | None:
     """Write a row, such as `{cuda: 12.4, archs: [sm_90]}`, that builds one of the wanted configurations.
 
     Each field narrows down the configurations that are left for the next. A field that makes no difference is left out.
     """
-    backends = backends_in(space, wanted_mask)
-    gpus = [backend for backend in backends if backend.is_gpu]
-    backend = gpus[0] if gpus else backends[0]  # suggest the CPU only if no GPU backend compiles the branch
-    wanted_mask &= space.backends[backend]
+    # Suggest the CPU only if no GPU backend compiles the branch.
+    for backend in sorted(backends_in(space, wanted_mask), key=lambda backend: not backend.is_gpu):
+        backend_mask = wanted_mask & space.backends[backend]
+        for version, version_mask in _versions(space, backend, backend_mask):
+            for arch, arch_mask in _archs(space, backend, version_mask):
+                for torch in _torches(space, arch_mask):
+                    row = suggested_row(space.matrix, backend, version, arch, torch)
+                    if row:
+                        return row
+    return None
 
-    if backend.is_gpu:
-        toolkits = space.toolkits[backend]
-        version = _pick(space, toolkits, wanted_mask)
-        wanted_mask &= toolkits.steps[version]
-        fields = [f"{backend}: {version.name}"]
-        if _depends_on_arch(space, backend, wanted_mask):
-            archs = space.archs[backend]
-            arch = _pick(space, archs, wanted_mask)
-            wanted_mask &= archs.steps[arch]
-            fields.append(f"archs: [{arch.name}]")
-    else:
-        fields = [f"{backend}: true"]
 
-    if _depends_on_torch(space, wanted_mask):
-        fields.append(f"torch: {_pick(space, space.torch, wanted_mask).name}")
-    return "{" + ", ".join(fields) + "}"
+def _versions(space: Space, backend: Backend, wanted_mask: int) -> Iterator[tuple[Version | None, int]]:
+    """List the releases to try, each with the wanted configurations that it has."""
+    if not backend.is_gpu:
+        yield None, wanted_mask
+        return
+    toolkits = space.toolkits[backend]
+    spans = _ranked(space, toolkits, wanted_mask)
+    # A vendor's image is a large download, so it comes last. The sort keeps the order within each group.
+    spans.sort(key=lambda span: not _is_built(space, toolkits, span) and not backend.has_recipe(_release(span)))
+    for span in spans:
+        yield _release(span), wanted_mask & toolkits.steps[span]
+
+
+def _archs(space: Space, backend: Backend, wanted_mask: int) -> Iterator[tuple[Arch | None, int]]:
+    """List the archs to try, each with the wanted configurations that it has. None stands for any arch."""
+    if not backend.is_gpu or not _depends_on_arch(space, backend, wanted_mask):
+        yield None, wanted_mask
+        return
+    archs = space.archs[backend]
+    for span in _ranked(space, archs, wanted_mask):
+        yield Arch(span.name), wanted_mask & archs.steps[span]
+
+
+def _torches(space: Space, wanted_mask: int) -> list[Version | None]:
+    """List the releases of torch to try. None stands for any torch."""
+    if not _depends_on_torch(space, wanted_mask):
+        return [None]
+    return [_release(span) for span in _ranked(space, space.torch, wanted_mask)]
 
 
 def _depends_on_arch(space: Space, backend: Backend, wanted_mask: int) -> bool:
@@ -136,15 +161,15 @@ def _depends_on_torch(space: Space, wanted_mask: int) -> bool:
     return any(mask & space.supported and not mask & wanted_mask for mask in space.torch.steps.values())
 
 
-def _pick(space: Space, axis: Axis, wanted_mask: int) -> Span:
-    """Choose a version or an arch that has a wanted configuration.
+def _ranked(space: Space, axis: Axis, wanted_mask: int) -> list[Span]:
+    """List the known versions or archs that have a wanted configuration: those already built first, then the oldest."""
+    spans = [span for span, mask in axis.steps.items() if span.known and mask & wanted_mask]
+    return sorted(spans, key=lambda span: not _is_built(space, axis, span))
 
-    Prefer one that a variant already builds, then one that toolchains.toml lists, then the oldest.
-    """
 
-    def sort_key(span: Span) -> tuple[bool, bool]:
-        is_built = axis.steps[span] & space.built
-        return not is_built, not span.known
+def _is_built(space: Space, axis: Axis, span: Span) -> bool:
+    return bool(axis.steps[span] & space.built)
 
-    candidates = [span for span, mask in axis.steps.items() if mask & wanted_mask]
-    return min(candidates, key=sort_key)  # False sorts first, and a tie goes to the first, which is the oldest
+
+def _release(span: Span) -> Version:
+    return Version(span.first[:2])

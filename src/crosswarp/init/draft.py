@@ -20,7 +20,8 @@ from crosswarp.init.rows import ChosenRows, choose_rows
 from crosswarp.init.survey import Survey
 from crosswarp.matrix.model import Hipify, Matrix, Requires, Support, Variant
 from crosswarp.matrix.overrides import override
-from crosswarp.runtimes.recipe import DEFAULT_PYTHON
+from crosswarp.matrix.requirements import DEFAULT_PYTHON
+from crosswarp.matrix.suggestions import version_fields
 from crosswarp.versions import ANY
 
 # Matches a command that needs no YAML quoting.
@@ -184,12 +185,8 @@ def _variants_lines(survey: Survey, rows: ChosenRows) -> list[str]:
 def _row(survey: Survey, variant: Variant, *, in_vendor_image: bool) -> str:
     """Write one variant, like `{cuda: 12.4, archs: [sm_80]}`."""
     backend = variant.backend
-    fields = {backend.name: str(variant.version or "true")}  # the CPU has no version, and is written `cpu: true`
-    if variant.torch:
-        fields["torch"] = str(variant.torch)
-    if variant.archs:
-        fields["archs"] = inline_list(variant.archs)
-    elif steps.import_command(survey):  # a CPU variant: skip the import check, which imports GPU modules
+    fields = version_fields(variant)
+    if not variant.archs and steps.import_command(survey):  # on the CPU, skip the check that imports GPU modules
         fields["checks"] = "[]"
 
     python = _python_to_ask_for(survey)

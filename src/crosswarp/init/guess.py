@@ -13,7 +13,7 @@ from crosswarp.backends.archs import ArchRange
 from crosswarp.init import cmake, steps
 from crosswarp.init.survey import Survey
 from crosswarp.matrix.model import Hipify, Matrix, Support
-from crosswarp.runtimes.recipe import torch_range
+from crosswarp.matrix.requirements import torch_range
 from crosswarp.versions import ANY, Range
 
 

@@ -48,8 +48,8 @@ def _expand_row(top: Fields, row: Fields, support: Support) -> Iterator[Variant]
     pythons = row.get("python") or [None]
     for version, torch, gcc, python in itertools.product(versions, torches, gccs, pythons):
         variant = replace(template, version=version, torch=torch, gcc=gcc, python=python)
-        name = variant.name or _name_from_versions(variant)
-        archs = variant.archs or _default_archs(variant, support)
+        name = variant.name or name_from_versions(variant)
+        archs = variant.archs or default_archs(variant, support)
         yield replace(variant, name=name, archs=archs)
 
 
@@ -96,7 +96,7 @@ def _backend_keys() -> str:
     return f"{', '.join(examples[:-1])} and {examples[-1]}"
 
 
-def _name_from_versions(variant: Variant) -> str:
+def name_from_versions(variant: Variant) -> str:
     """Make a name such as `cuda12.4-torch2.6-gcc11-py3.11`."""
     name = variant.backend.name
     if variant.version:
@@ -110,7 +110,7 @@ def _name_from_versions(variant: Variant) -> str:
     return name
 
 
-def _default_archs(variant: Variant, support: Support) -> tuple[Arch, ...]:
+def default_archs(variant: Variant, support: Support) -> tuple[Arch, ...]:
     """Choose the backend's default arch or, if the toolkit or `support` rules that out, the oldest that both allow."""
     if variant.version is None:
         return ()

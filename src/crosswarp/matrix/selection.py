@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
+from crosswarp.backends import cpu_backends, gpu_backends
 from crosswarp.errors import UsageError
 from crosswarp.matrix.model import Matrix, Variant
 from crosswarp.matrix.shapes import did_you_mean
+from crosswarp.matrix.suggestions import suggested_row
 
 
 def select(matrix: Matrix, patterns: Sequence[str] = (), tier: str | None = None) -> list[Variant]:
@@ -15,7 +17,7 @@ def select(matrix: Matrix, patterns: Sequence[str] = (), tier: str | None = None
     """
     variants = list(matrix.variants)
     if not variants:
-        raise UsageError(f"{matrix.path} has no `variants`; add one, like `variants: [{{cuda: 12.4}}]`")
+        raise UsageError(f"{matrix.path} has no `variants`; {_how_to_add_one(matrix)}")
     if tier is not None:
         variants = _in_tier(variants, tier)
     if not patterns:
@@ -30,6 +32,14 @@ def select(matrix: Matrix, patterns: Sequence[str] = (), tier: str | None = None
             raise UsageError(f"no variant{tier_phrase} matches `{pattern}`; {did_you_mean(pattern, names)}")
         chosen_names.update(matches)
     return [variant for variant in variants if variant.name in chosen_names]
+
+
+def _how_to_add_one(matrix: Matrix) -> str:
+    for backend in [*gpu_backends(), *cpu_backends()]:
+        row = suggested_row(matrix, backend, None)
+        if row:
+            return f"add one, like `variants: [{row}]`"
+    return "add one"
 
 
 def _in_tier(variants: list[Variant], tier: str) -> list[Variant]:

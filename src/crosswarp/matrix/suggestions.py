@@ -1,0 +1,184 @@
+"""Writes the rows that commands suggest adding to matrix.yaml's `variants`.
+
+A suggestion passes the same checks as a row that a user wrote, so `plan` accepts it beside the rows that are there.
+"""
+
+import json
+import re
+
+from msgspec.structs import replace
+
+from crosswarp.backends import Arch, Backend, facts
+from crosswarp.matrix.model import IMAGE_PYTHON, Matrix, Requires, Variant
+from crosswarp.matrix.requirements import build_requirements, torch_range
+from crosswarp.matrix.rows import default_archs, name_from_versions
+from crosswarp.matrix.validation import row_mistakes
+from crosswarp.versions import ANY, Range, Version
+
+# Text that needs no quotes, even within `[]` or `{}`.
+_PLAIN = re.compile(r"[A-Za-z0-9_][\w./+-]*", re.ASCII)
+# A version such as 2.10, which other readers of YAML take for the number 2.1.
+_LOSES_A_ZERO = re.compile(r"[0-9]+\.[0-9]+0")
+
+
+def suggested_row(
+    matrix: Matrix, backend: Backend, version: Version | None, arch: Arch | None = None, torch: Version | None = None
+) -> str | None:
+    """Write a row such as `{cuda: 12.1, archs: [sm_75]}`. Return None if no supported, known release would build it.
+
+    Whatever is None is chosen to suit the rest, and is left out of the row if the default will do.
+    """
+    variant = suggested_variant(matrix, backend, version, arch, torch)
+    if variant is None:
+        return None
+
+    shown = variant
+    if arch is None:
+        shown = replace(variant, archs=())
+    fields = version_fields(shown)
+    if variant.name != name_from_versions(variant):
+        fields["name"] = _scalar(variant.name)
+    if variant.requires.build:
+        requirements = ", ".join(map(_scalar, variant.requires.build))
+        fields["requires"] = f"{{build: [{requirements}]}}"
+    if variant.image:
+        fields["image"] = _scalar(variant.image)
+    items = ", ".join(f"{key}: {value}" for key, value in fields.items())
+    return "{" + items + "}"
+
+
+def suggested_variant(
+    matrix: Matrix, backend: Backend, version: Version | None, arch: Arch | None = None, torch: Version | None = None
+) -> Variant | None:
+    """Make the variant of `suggested_row`. It has the row's own settings, and none of the matrix's top-level keys."""
+    for release in _releases_to_try(matrix, backend, version):
+        variant = Variant(name="", backend=backend, version=release, image=_image(matrix, backend, release))
+        if arch:
+            variant = replace(variant, archs=(arch,))
+        else:
+            variant = replace(variant, archs=default_archs(variant, matrix.support))
+        with_torch = _add_torch(matrix, variant, torch)
+        if with_torch is None or row_mistakes(with_torch, matrix.support):
+            continue
+        return replace(with_torch, name=_free_name(matrix, with_torch))
+    return None
+
+
+def version_fields(variant: Variant) -> dict[str, str]:
+    """Write a variant's toolkit, torch and archs as the keys of a row, each with its value in YAML."""
+    fields = {variant.backend.name: _scalar(variant.version or "true")}  # the CPU is written `cpu: true`
+    if variant.torch:
+        fields["torch"] = _scalar(variant.torch)
+    if variant.archs:
+        names = ", ".join(map(_scalar, variant.archs))
+        fields["archs"] = f"[{names}]"
+    return fields
+
+
+def _releases_to_try(matrix: Matrix, backend: Backend, version: Version | None) -> list[Version | None]:
+    """List the known releases that a row could name, the most convenient first."""
+    if not backend.is_gpu:
+        return [None]
+    releases = facts.releases(backend)
+    if version:
+        return [release for release in releases if release == version.release]
+
+    built = {variant.version for variant in matrix.variants if variant.backend is backend}
+    usual_position = releases.index(facts.usual_release(backend))
+
+    def drawbacks(release: Version) -> tuple[bool, bool, int]:
+        distance = abs(releases.index(release) - usual_position)
+        return release not in built, not backend.has_recipe(release), distance
+
+    return [*sorted(releases, key=drawbacks)]
+
+
+def _image(matrix: Matrix, backend: Backend, version: Version | None) -> str | None:
+    """Name an image for a toolkit that crosswarp can't install: the one that another row has, or else the vendor's."""
+    if backend.has_recipe(version):
+        return None
+    for variant in matrix.variants:
+        same_toolkit = variant.backend is backend and variant.version == version
+        if same_toolkit and variant.image and variant.python != IMAGE_PYTHON:
+            return variant.image
+    return backend.example_image(version)
+
+
+def _add_torch(matrix: Matrix, variant: Variant, wanted: Version | None) -> Variant | None:
+    """Give a variant the torch that it needs, if any. Return None if no suitable torch is published for its toolkit."""
+    required = _torch_that_every_build_requires(matrix)
+    rows_name_torch = any(other.torch for other in matrix.variants)
+    if not wanted and not required and not rows_name_torch:
+        return variant
+
+    torches = [torch for torch in facts.torch_releases() if torch in matrix.support.torch]
+    if required:
+        torches = [torch for torch in torches if torch in required]
+    if wanted:
+        torches = [wanted for torch in torches if torch == wanted.release]
+    # Prefer a torch that another row has, and then the newest.
+    built = {other.torch.release for other in matrix.variants if other.torch}
+    torches.sort(key=lambda torch: (torch.release in built, torch), reverse=True)
+
+    for torch in torches:
+        toolkits = facts.torch_toolkits(torch, variant.backend)
+        if toolkits is None or any(toolkit.release == variant.version for toolkit in toolkits):
+            return replace(variant, torch=torch)
+    if wanted or not variant.version:
+        return None
+
+    # No torch was built for this very release. One that was built for the same major version works with it, and a
+    # row gets the nearest such torch by requiring torch without a `torch` key.
+    for torch in torches:
+        toolkits = facts.torch_toolkits(torch, variant.backend) or ()
+        if not any(toolkit.major == variant.version.major for toolkit in toolkits):
+            continue
+        if required:
+            return variant
+        return replace(variant, requires=Requires(build=(_torch_requirement(matrix.support.torch),)))
+    return None
+
+
+def _torch_that_every_build_requires(matrix: Matrix) -> Range | None:
+    """Give the torch versions that the top-level requirements, which a new row gets too, allow the build."""
+    if not matrix.variants:
+        return None
+    shared = set(build_requirements(matrix.variants[0]))
+    for variant in matrix.variants[1:]:
+        shared &= set(build_requirements(variant))
+    return torch_range(sorted(shared))
+
+
+def _torch_requirement(supported: Range) -> str:
+    """Write a requirement for the supported torch releases. A range's own text may have spellings that pip lacks."""
+    if supported == ANY:
+        return "torch"
+    clauses = []
+    if supported.low:
+        clauses.append(f">={Version(supported.low[:2])}")
+    if supported.high:
+        clauses.append(f"<{Version(supported.high[:2])}")
+    for first, _ in supported.holes:
+        clauses.append(f"!={Version(first[:2])}.*")
+    return "torch" + ",".join(clauses)
+
+
+def _free_name(matrix: Matrix, variant: Variant) -> str:
+    """Give the name that the variant's versions make or, if another variant has that, a longer one."""
+    taken = {other.name.lower() for other in matrix.variants}
+    name = name_from_versions(variant)
+    if name.lower() in taken and variant.archs:
+        name += f"-{variant.archs[0].processor}"
+    free_name = name
+    number = 1
+    while free_name.lower() in taken:
+        number += 1
+        free_name = f"{name}-{number}"
+    return free_name
+
+
+def _scalar(value: object) -> str:
+    text = str(value)
+    if _PLAIN.fullmatch(text) and not _LOSES_A_ZERO.fullmatch(text):
+        return text
+    return json.dumps(text)  # a JSON string is a YAML string too
