@@ -14,6 +14,16 @@ def releases(backend: Backend) -> tuple[Version, ...]:
     return tuple(map(Version.parse, backend.table["releases"]))
 
 
+@cache
+def installable_releases(backend: Backend) -> tuple[Version, ...]:
+    """List the releases that crosswarp is known to install with no `image`, oldest first.
+
+    Whatever chooses a release for the user should choose from these. `Backend.has_recipe` is wider: a row that names
+    another release is still tried, because the user's package channel may have it.
+    """
+    return tuple(map(Version.parse, backend.table.get("installable", ())))
+
+
 def is_newer_than_tables(backend: Backend, version: Version) -> bool:
     """Tell whether a release is newer than every release in toolchains.toml."""
     return version.release > releases(backend)[-1]
