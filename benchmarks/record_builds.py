@@ -96,6 +96,8 @@ class Build(NamedTuple):
 PIP_WHEEL = 'pip wheel -v --no-deps --no-build-isolation . -w "$CROSSWARP_OUT"'
 CMAKE_TOOLS = ["scikit-build-core", "cmake", "ninja"]
 TORCH_TOOLS = ["setuptools>=61.0", "wheel", "torch>=1.7.1"]
+# Each pass over pgemm's small kernels is mostly opening headers, which is the worst case for a tracer.
+MANY_ARCHS = "sm_75 sm_80 sm_86 sm_87 sm_89 sm_90 sm_90a sm_100 sm_100a sm_101 sm_103 sm_103a sm_120 sm_120a sm_121"
 TORCH_ROW = {"cuda": "12.4", "torch": "2.6", "archs": ["sm_80"]}
 GPU_BURN = """
 make CUDAPATH="$CUDA_HOME" COMPUTE=80
@@ -117,7 +119,7 @@ BUILDS = {
     "pgemm-cuda11.8": pgemm(cuda="11.8", archs=["sm_80", "sm_90+PTX"]),
     "pgemm-cuda12.4": pgemm(cuda="12.4", archs=["sm_80", "sm_90a", "sm_90+PTX"]),
     "pgemm-rocm6.4": pgemm(rocm="6.4", archs=["gfx90a", "gfx942", "gfx1100"]),
-    "pgemm-many-archs": pgemm(cuda="12.4", archs=["sm_75", "sm_80", "sm_86", "sm_87", "sm_89", "sm_90a", "sm_90+PTX"]),
+    "pgemm-many-archs": pgemm(cuda="12.9", archs=MANY_ARCHS.split()),
     # torch's extension builder calls the compilers itself if it finds no ninja.
     "torchsort": Build(download_torchsort, PIP_WHEEL, [*TORCH_TOOLS, "ninja"], TORCH_ROW),
     "torchsort-no-ninja": Build(download_torchsort, PIP_WHEEL, TORCH_TOOLS, TORCH_ROW),
