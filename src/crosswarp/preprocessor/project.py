@@ -8,8 +8,7 @@ may be anything".
 
 A *doubt* is evidence that a file is built differently from what the matrix says, such as a `-DCUDA_VERSION` in a build
 script (see doubts.py). A *view* is a copy of a project in which some doubts may be true, or that follows a record.
- A *site* is a `#define` or
-`#undef`. "Where" means "in which configurations".
+A *site* is a `#define` or `#undef`. "Where" means "in which configurations".
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -19,6 +18,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TypeVar, cast
 
+from crosswarp.backends import Backend
 from crosswarp.errors import BadInput
 from crosswarp.matrix.model import Matrix
 from crosswarp.preprocessor.bdd import ALWAYS, NEVER, Bdd, Truth, may, must
@@ -157,6 +157,14 @@ class Project:
     def observing(self, observation: Observation) -> "Project":
         """Return a view of the same files in which macros are as a build's record shows, not as the matrix says."""
         return self._view(Macros(self.space, observation))
+
+    def assuming(self, defines: Mapping[Backend, Iterable[str]]) -> "Project":
+        """Return a view of the same files in which builds have more `defines`, each as `NAME` or `NAME=VALUE`."""
+        macros = Macros(self.space)
+        for backend, its_defines in defines.items():
+            for define in its_defines:
+                macros.add_define(define, self.space.backends[backend])
+        return self._view(macros)
 
     def _view(self, macros: Macros) -> "Project":
         view = copy(self)

@@ -210,7 +210,7 @@ class Macros:
 
         for backend, defines in space.matrix.defines.items():
             for define in defines:
-                self._add_define(define, space.backends[backend])
+                self.add_define(define, space.backends[backend])
 
     def _add_observed(self, observation: Observation) -> None:
         for name in observation.untouched:
@@ -245,7 +245,7 @@ class Macros:
             return observation.variant.torch is None
         return macro.backend is not observation.variant.backend
 
-    def _add_define(self, define: str, where: int) -> None:
+    def add_define(self, define: str, where: int) -> None:
         """Add one `NAME` or `NAME=value` of the matrix's `defines`."""
         name, has_value, value = define.partition("=")
         macro = self.get(name) or Macro(name, self.space, {})

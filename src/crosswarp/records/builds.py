@@ -83,14 +83,21 @@ class RecordedBuilds:
 
     def __init__(self, project: Project) -> None:
         self.by_variant: dict[str, RecordedBuild] = {}
-        stored = StoredRecords(project.root)
+        self._stored = StoredRecords(project.root)
         for variant in project.matrix.variants:
-            record = stored.holding(variant)
+            record = self._stored.holding(variant)
             if record:
                 self.by_variant[variant.name] = RecordedBuild(project, variant, record)
 
     def of_backend(self, backend: Backend) -> list[RecordedBuild]:
         return [build for build in self.by_variant.values() if build.variant.backend is backend]
+
+    def has_compiled_as_it_is(self, build: RecordedBuild, path: str) -> bool:
+        """Tell whether a build, which passed, compiled today's text of a file and of all that went with it."""
+        paths = set()
+        for compiled in build.compiles_of(path):
+            paths.update(compiled.opened, compiled.originals)
+        return bool(paths) and all(self._stored.is_unchanged(build.record, each) for each in paths)
 
     def backend_leaves_out(self, backend: Backend, path: str) -> bool:
         """Tell whether a backend has recorded builds, and all of them leave a file out."""

@@ -61,7 +61,7 @@ class StoredRecords:
 
     def holding(self, variant: Variant) -> BuildRecord | None:
         record = self._under_same_settings(variant)
-        if record and all(self._is_unchanged(record, path) for path in build_scripts(record)):
+        if record and all(self.is_unchanged(record, path) for path in build_scripts(record)):
             return record
         return None
 
@@ -88,7 +88,7 @@ class StoredRecords:
         links = [path for path in record.inputs if (self._root / path).is_symlink()]
         compiled = {path for one_compile in record.compiles for path in one_compile.opened}
         for path in {*record.read, *compiled, *links}:
-            if self._is_unchanged(record, path):
+            if self.is_unchanged(record, path):
                 continue
             if path in links or not (self._root / path).is_file():
                 return None
@@ -122,7 +122,8 @@ class StoredRecords:
         self._project_files = self._project_files or files.project_files(self._root)
         return self._project_files
 
-    def _is_unchanged(self, record: BuildRecord, path: str) -> bool:
+    def is_unchanged(self, record: BuildRecord, path: str) -> bool:
+        """Tell whether a file is byte for byte what the recorded build had."""
         if path not in self._digests:
             self._digests[path] = None
             with suppress(OSError):

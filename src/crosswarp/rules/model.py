@@ -5,19 +5,31 @@ turns a problem into a finding.
 """
 
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 from msgspec import Struct
 
+from crosswarp.backends import Arch, Backend
 from crosswarp.findings import Finding
 from crosswarp.preprocessor import Branch
 from crosswarp.rules.checked_file import CheckedFile
 from crosswarp.rules.formulas import VersionTest
+from crosswarp.versions import Version
 from crosswarp.words import shown
 
 # The kinds of finding that `lint` reports. Only HAZARD fails a run.
 HAZARD = "hazard"
-NOTE = "note"  # a hazard in a project that shows no sign of being built for ROCm
+NOTE = "note"  # a hazard that no build may ever meet, as in a template that is never used
 UNCHECKED = "unchecked"  # a check lacked the evidence to decide
+
+
+class Target(NamedTuple):
+    """Builds that a project may be asked to make. A field that is None stands for any value."""
+
+    backend: Backend | None = None
+    toolkit: Version | None = None
+    arch: Arch | None = None
+    torch: Version | None = None
 
 
 class Problem(Struct, frozen=True, kw_only=True):
@@ -33,6 +45,10 @@ class Problem(Struct, frozen=True, kw_only=True):
     """The version test that has the problem. `guards` never calls a test with a mistake dead, and never edits it."""
     is_sure: bool = True
     """Whether the check had the evidence that it needs. If not, the finding's kind is `unchecked`."""
+    is_note: bool = False
+    """Whether it is right about the code, but no build may meet it. The finding's kind is then `note`."""
+    breaks: tuple[Target, ...] = ()
+    """The builds that fail here, if the check knows them. `crosswarp support` is made from these."""
     fixable: bool = False
     """Whether `guards --fix` can fix it."""
     frees: int = 0
@@ -59,10 +75,15 @@ class Rule(Struct, frozen=True):
 
     def finding(self, path: str, problem: Problem) -> Finding:
         """Turn one of this rule's problems into the finding that the user sees."""
+        kind = self.kind
+        if not problem.is_sure:
+            kind = UNCHECKED
+        elif problem.is_note:
+            kind = NOTE
         return Finding(
             path=shown(path),
             line=problem.line,
-            kind=self.kind if problem.is_sure else UNCHECKED,
+            kind=kind,
             rule=self.id,
             message=problem.message,
             source=problem.source,

@@ -172,9 +172,9 @@ def _read_with_includes(paths: Sequence[str], read: Callable[[str], bytes], hidd
     for path in paths:
         data = read(path)
         if not path.endswith(".py") or any(hint.search(data) for hint in _HINTS_OF_COMPILING):
-            scripts.append(_as_script(path, data))
+            scripts.append(as_script(path, data))
     for path in _included_by_name(scripts, hidden):
-        scripts.append(_as_script(path, read(path)))
+        scripts.append(as_script(path, read(path)))
     # Some forty patterns will go over each script, so dropping a few large test files saves much of the time.
     return [script for script in scripts if _may_be_about_compiling(script)]
 
@@ -230,7 +230,8 @@ def _included_by_computed_name(scripts: Sequence[Script], hidden: HiddenFiles) -
     return included
 
 
-def _as_script(path: str, data: bytes) -> Script:
+def as_script(path: str, data: bytes) -> Script:
+    """Decode a script, and drop its comments."""
     text = data.decode("latin-1")  # never fails, and all that we search for is ASCII
     if "\r" in text:  # a search for one character is far quicker than `replace`
         text = text.replace("\r\n", "\n")

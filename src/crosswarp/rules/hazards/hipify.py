@@ -18,6 +18,7 @@ from crosswarp.errors import BadInput, UsageError
 from crosswarp.matrix.model import Hipify
 from crosswarp.preprocessor import Project, code_of
 from crosswarp.rules.checked_file import CheckedFile
+from crosswarp.rules.declarations import is_declaration
 from crosswarp.rules.hazards.rocm_file import RocmFile, rocm_file
 from crosswarp.rules.model import Problem
 from crosswarp.sources import files
@@ -43,20 +44,6 @@ _CUDA_NAMES = (
 _CUDA_NAMES_IN_BYTES = [re.compile(pattern.encode()) for pattern in _CUDA_NAMES]
 # One of those CUDA names, unless it is a member. The three lookbehinds rule out `x.name`, `x->name` and `X::name`.
 _CUDA_NAME_USE = re.compile(rf"(?<!\.)(?<!->)(?<!\w::)(?:{'|'.join(_CUDA_NAMES)})")
-
-# The project's own names may look like the toolkit's. These patterns find where one is declared.
-_BEFORE_DECLARED_NAME = re.compile(
-    r"""
-    (?: \b(?P<type>\w++) | \S> ) (?: \s+[*&]* | [*&]+\s+ ) $  # a type: `int `, `vector<int> &`, `char* `
-    | \benum\b [^;{]* \{ (?:[^{}]*,)? \s* $                   # the list of an enum: `enum Mode { A, `
-    """,
-    re.VERBOSE,
-)
-# The punctuation that can follow a declared name, as in `int f(`, `int x;` or `struct S :`. A `::` can't.
-_AFTER_DECLARED_NAME = re.compile(r"\s*(?:[(;=,)\[{}]|:(?!:))")
-# Keywords that can come right before a name, and so would be mistaken for its type.
-_NOT_TYPES = frozenset(("return", "case", "else", "throw", "new", "and", "or", "not", "sizeof", "do"))
-_LONGEST_TYPE = 200  # how many characters before a name are searched for its type
 
 
 def check(checked: CheckedFile) -> Iterator[Problem]:
@@ -221,7 +208,7 @@ class Translations:
         except BadInput:
             return set()  # an unreadable header is reported when it is checked itself
         names = self.untranslated_in(path)
-        return {use[0] for use in _CUDA_NAME_USE.finditer(text) if use[0] in names and _is_declaration(text, use)}
+        return {use[0] for use in _CUDA_NAME_USE.finditer(text) if use[0] in names and is_declaration(text, use)}
 
 
 def _uses_torch_hipify(project: Project) -> bool:
@@ -229,11 +216,3 @@ def _uses_torch_hipify(project: Project) -> bool:
     if not project.space.hipified & project.space.required:
         return False  # no supported or downstream build can run hipify
     return project.matrix.hipify is Hipify.TORCH or bool(_INCLUDES_TORCH.search(project.index.all_lines))
-
-
-def _is_declaration(text: str, name: re.Match[str]) -> bool:
-    """Guess from the text around a name whether it is declared there, as in `void cudaCheck(`, and not just used."""
-    before = _BEFORE_DECLARED_NAME.search(text, max(name.start() - _LONGEST_TYPE, 0), name.start())
-    if not before or before["type"] in _NOT_TYPES:
-        return False
-    return bool(_AFTER_DECLARED_NAME.match(text, name.end()))

@@ -1,0 +1,148 @@
+"""Words the finding for a line that some supported builds can't compile.
+
+A rule makes a `Gap`, and yields `gap.as_problem(matrix)` from its `check`. The problem keeps the targets that break,
+from which `crosswarp support` works out its bounds.
+"""
+
+from collections.abc import Iterable, Sequence
+
+from msgspec import Struct
+
+from crosswarp.backends import CUDA, Backend, facts
+from crosswarp.matrix.model import Matrix
+from crosswarp.matrix.suggestions import suggested_row
+from crosswarp.rules.model import Problem, Target
+from crosswarp.versions import ANY, Version
+
+TORCH_NUMBER = "TORCH_VERSION_MAJOR * 100 + TORCH_VERSION_MINOR"
+"""torch's version as one number, for a guard."""
+
+
+class Gap(Struct, frozen=True, kw_only=True):
+    """Something that a line needs, and that some supported builds which compile the line don't have."""
+
+    line: int
+    source: str
+    message: str
+    """Such as "`cub::Sum` was removed in CUDA 13.0, which you support"."""
+    lacking: tuple[Target, ...]
+    """The supported builds that fail, oldest first."""
+    replacement: str | None = None
+    """What to do instead, such as "use `cuda::std::plus`"."""
+    guard: str | None = None
+    """The condition of an `#if` under which the line would compile."""
+    doubt: str | None = None
+    """What else must hold for a build to fail, such as "the template is used". It makes the finding a note."""
+
+    def as_problem(self, matrix: Matrix) -> Problem:
+        message = self.message
+        if self.doubt:
+            message += f"; that breaks the build if {self.doubt}"
+
+        remedies = []
+        if self.replacement:
+            remedies.append(self.replacement)
+        if self.guard:
+            remedies.append(f"put it under `#if {self.guard}`")
+        advice = [", or ".join(remedies) or "narrow `support`"]
+        row = _confirming_row(matrix, self.lacking)
+        if row:
+            advice.append(f"`crosswarp run --row '{row}'` would confirm it")
+
+        is_promised = any(_is_promised(matrix, target) for target in self.lacking)
+        return Problem(
+            line=self.line,
+            source=self.source,
+            message=message,
+            suggestion="; ".join(advice),
+            is_note=bool(self.doubt) or not is_promised,
+            breaks=() if self.doubt else self.lacking,
+        )
+
+
+def _is_promised(matrix: Matrix, target: Target) -> bool:
+    """Tell whether the project has said that it supports a target. With no range, all versions count only by default."""
+    for build in (matrix.support, *matrix.downstream.values()):
+        if target.torch and build.torch != ANY and target.torch in build.torch:
+            return True
+        if not target.backend:
+            continue
+        toolkits = build.toolkit(target.backend)
+        if toolkits is None or (target.toolkit and target.toolkit not in toolkits):
+            continue
+        has_archs = any(archs.first.backend is target.backend for archs in build.archs)
+        if (target.arch and has_archs) or (not target.arch and target.toolkit and toolkits != ANY):
+            return True
+        # With no `archs`, a stated toolkit still promises the arch that a row gets by default, and later ones.
+        if target.arch and toolkits != ANY and target.arch.number >= facts.default_arch(target.backend).number:
+            return True
+    return False
+
+
+def _confirming_row(matrix: Matrix, lacking: Sequence[Target]) -> str | None:
+    """Write a row that builds one of these targets, if possible one that crosswarp can install itself."""
+
+    def needs_image(target: Target) -> bool:
+        return bool(target.backend and target.toolkit and not target.backend.has_recipe(target.toolkit))
+
+    for target in sorted(lacking, key=needs_image):
+        backends = [target.backend] if target.backend else sorted(matrix.support.toolkits, key=lambda b: not b.is_gpu)
+        for backend in backends:
+            row = suggested_row(matrix, backend, target.toolkit, target.arch, target.torch)
+            if row:
+                return row
+    return None
+
+
+def runs_of(chosen: Iterable[Version], known: Sequence[Version]) -> list[tuple[Version, Version]]:
+    """Group releases into runs that no other known release interrupts. Give each run's first and last."""
+    chosen = set(chosen)
+    runs: list[tuple[Version, Version]] = []
+    is_in_run = False
+    for release in sorted({*known, *chosen}):
+        if release in chosen and is_in_run:
+            runs[-1] = (runs[-1][0], release)
+        elif release in chosen:
+            runs.append((release, release))
+        is_in_run = release in chosen
+    return runs
+
+
+def releases_text(label: str, chosen: Iterable[Version], known: Sequence[Version]) -> str:
+    """Name some releases, as in `CUDA 11.8 to 12.3 and 13.0`."""
+    parts = []
+    for first, last in runs_of(chosen, known):
+        parts.append(str(first) if first == last else f"{first} to {last}")
+    return f"{label} {' and '.join(parts)}"
+
+
+def version_guard(
+    backend: Backend | None, having: Iterable[Version], lacking: Iterable[Version], macro: str | None = None
+) -> str | None:
+    """Write a condition that holds in the releases of `having`, and in none of `lacking`. No backend means torch.
+
+    For example, `CUDART_VERSION >= 12040`. `macro` replaces the usual version macro of CUDA.
+    """
+    having = set(having)
+    lacking = sorted(lacking)
+    alternatives = []
+    for first, last in runs_of(having, lacking):
+        tests = []
+        if lacking and lacking[0] < first:
+            tests.append(_comparison(backend, ">=", first, macro))
+        later = [release for release in lacking if release > last]
+        if later:
+            tests.append(_comparison(backend, "<", later[0], macro))
+        alternatives.append(" && ".join(tests))
+    if len(alternatives) > 1:
+        return " || ".join(f"({alternative})" for alternative in alternatives)
+    return "".join(alternatives) or None
+
+
+def _comparison(backend: Backend | None, operator: str, release: Version, macro: str | None) -> str:
+    if backend is None:
+        return f"{TORCH_NUMBER} {operator} {release.major * 100 + release.minor}"
+    if backend is CUDA:
+        # nvcc defines CUDART_VERSION with no include, unlike CUDA_VERSION.
+        return f"{macro or 'CUDART_VERSION'} {operator} {release.major * 1000 + release.minor * 10}"
+    return f"HIP_VERSION {operator} {release.major * 10_000_000 + release.minor * 100_000}"

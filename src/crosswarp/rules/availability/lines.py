@@ -1,0 +1,275 @@
+"""Tells which supported builds compile a line, going by its own guards, its includers' guards and the build scripts.
+
+    lines = checked.project.cached(compiled_lines)
+    found = lines.shortfall(path, offset, {target: lines.mask(target) for target in lacking})
+
+Masks are sets of configurations, as in the preprocessor. A line is *surely* compiled where no unknown macro decides
+that, and *maybe* compiled where one does, which makes a finding a note. But a macro such as MY_HAS_FP8 or CUB_VERSION
+is most likely the very guard that the line needs, so where that is unknown, the line counts as not compiled at all.
+"""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cached_property
+from typing import NamedTuple
+
+from crosswarp.backends import BACKENDS, CUDA, ROCM, Backend
+from crosswarp.errors import BadInput
+from crosswarp.preprocessor import Branch, Project, Scope, code_of, may, must, union
+from crosswarp.records.builds import RecordedBuilds
+from crosswarp.rules.availability.listing import SourceListing
+from crosswarp.rules.availability.mentions import Mentions
+from crosswarp.rules.model import Target
+from crosswarp.sources import files
+from crosswarp.versions import Version
+
+# A test of one of these is taken to have its header. `guards` reports it if not.
+_VERSION_MACROS = {
+    CUDA: ("CUDA_VERSION", "CUDART_VERSION"),
+    ROCM: ("HIP_VERSION", "HIP_VERSION_MAJOR", "HIP_VERSION_MINOR", "ROCM_VERSION_MAJOR", "ROCM_VERSION_MINOR"),
+}
+_TORCH_MACROS = ("TORCH_VERSION_MAJOR", "TORCH_VERSION_MINOR", "TORCH_VERSION_PATCH")
+# A macro that only says which backend is built, such as MY_USE_CUDA or HAVE_HIP.
+_BACKEND_SWITCH = re.compile(
+    rb"(?:\w*_)?(?:(?:USE|USING|WITH|HAVE|HAS|ENABLE|BUILD|GOOGLE|BACKEND)_(CUDA|HIP|ROCM)|(CUDA|HIP|ROCM)_ENABLED)_*"
+)
+# A macro that probably tells a version, or whether the toolchain has something.
+_FEATURE_TEST = re.compile(r"(?i)ver(?:sion|\b|_)|(?:\b|_)(?:ha(?:s|ve)|supports?|supported|available)(?:\b|_)|arch|\d")
+# How many uses of a macro are followed, and through how many other macros.
+_MOST_MACRO_USES = 20
+_DEEPEST_MACRO = 3
+
+
+class Reach(NamedTuple):
+    """The configurations that compile a line."""
+
+    surely: int = 0
+    maybe: int = 0
+    """It includes `surely`."""
+    doubt: str | None = None
+    """What must hold for the rest of `maybe` to compile the line, such as "MY_FLAG is set"."""
+
+    def within(self, other: "Reach") -> "Reach":
+        """Give the configurations that compile both."""
+        return Reach(self.surely & other.surely, self.maybe & other.maybe, self.doubt or other.doubt)
+
+    def joined(self, other: "Reach") -> "Reach":
+        """Give the configurations that compile either."""
+        return Reach(self.surely | other.surely, self.maybe | other.maybe, self.doubt or other.doubt)
+
+    def doubting(self, doubt: str) -> "Reach":
+        return Reach(0, self.maybe, self.doubt or doubt)
+
+
+class Shortfall(NamedTuple):
+    """The builds that compile a line although they lack what it needs. The fields are those of a `Gap`."""
+
+    lacking: tuple[Target, ...]
+    doubt: str | None
+
+
+def assumed_defines(project: Project) -> dict[Backend, list[str]]:
+    """List the macros that these rules take for defined, beyond those of the matrix."""
+    defines = {backend: [*_VERSION_MACROS.get(backend, ()), *_TORCH_MACROS] for backend in BACKENDS.values()}
+    for word in sorted(project.index.condition_words):
+        switch = _BACKEND_SWITCH.fullmatch(word)
+        name = word.decode("latin-1")
+        if switch and name not in project.macros.listed and not project.index.is_defined(name):
+            defines[CUDA if b"CUDA" in switch.groups() else ROCM].append(name)
+    return defines
+
+
+def compiled_lines(project: Project) -> "CompiledLines":
+    """Make a project's `CompiledLines`. Get it with `Project.cached`."""
+    return CompiledLines(project.assuming(assumed_defines(project)))
+
+
+class CompiledLines:
+    """Answers for one view of a project. A rule that needs other macros makes its own, with another view."""
+
+    def __init__(self, view: Project) -> None:
+        self.view = view
+        self._space = view.space
+        self._listing = view.cached(SourceListing)
+        self._recorded = view.cached(RecordedBuilds)
+        self._file_reach: dict[tuple[str, int, bool], Reach] = {}
+        self._masks: dict[Target, int] = {}
+
+    def mask(self, target: Target) -> int:
+        """Give the supported and downstream configurations of a target. With an arch, those are its device passes."""
+        if target not in self._masks:
+            space = self._space
+            mask = space.required
+            if target.backend:
+                mask &= space.backends[target.backend]
+            if target.backend and target.toolkit:
+                spans = space.toolkits[target.backend].steps
+                mask &= union(each for span, each in spans.items() if span.first[:2] == target.toolkit)
+            if target.arch:
+                chips = space.archs[target.arch.backend].steps
+                mask &= union(each for chip, each in chips.items() if chip.name == target.arch.chip)
+            if target.torch:
+                mask &= self._torch_mask(target.torch)
+            self._masks[target] = mask
+        return self._masks[target]
+
+    def _torch_mask(self, torch: Version) -> int:
+        spans = self._space.torch.steps
+        if len(spans) > 1:
+            return union(mask for span, mask in spans.items() if span.first[:2] == torch)
+        # No condition tests torch's version, so its releases share their configurations.
+        matrix = self.view.matrix
+        builds = (matrix.support, *matrix.downstream.values())
+        return union(self._space.mask(build) for build in builds if torch in build.torch)
+
+    def shortfall(
+        self, path: str, offset: int, lacking: Mapping[Target, int], doubt: str | None = None
+    ) -> Shortfall | None:
+        """Pick, from the targets that lack something, those that compile an offset. Each comes with its mask.
+
+        `doubt` is the caller's own, such as "the template is used". A recorded build that passed settles any doubt.
+        """
+        by_arch = any(target.arch for target in lacking)
+        reach = self.reach(path, offset, union(lacking.values()), by_arch=by_arch)
+        if doubt:
+            reach = reach.doubting(doubt)
+        surely = tuple(target for target, mask in lacking.items() if mask & reach.surely)
+        if surely:
+            return Shortfall(surely, doubt=None)
+        maybe = tuple(target for target, mask in lacking.items() if mask & reach.maybe)
+        if not maybe or self._has_passed(path, maybe):
+            return None
+        return Shortfall(maybe, reach.doubt)
+
+    def reach(self, path: str, offset: int, wanted: int, *, by_arch: bool = False, depth: int = 0) -> Reach:
+        """Tell which of the `wanted` configurations compile an offset. A macro's body is compiled where it is used."""
+        scope = self.view.scope(path)
+        reach = _within_file(scope, offset, wanted)
+        if not reach.maybe:
+            return reach
+        directive = code_of(scope.source).directive_at(offset)
+        if directive and directive.keyword == "define":
+            return reach.within(self._of_macro(directive.name, reach.maybe, by_arch, depth))
+        return reach.within(self._of_file(path, reach.maybe, by_arch))
+
+    def _of_macro(self, name: str, wanted: int, by_arch: bool, depth: int) -> Reach:
+        found = Reach()
+        if depth > _DEEPEST_MACRO:
+            return found
+        for count, (path, offset) in enumerate(self.view.cached(Mentions).uses(name)):
+            if count == _MOST_MACRO_USES or found.surely == wanted:
+                break
+            with suppress(BadInput):  # that file is reported when it is checked itself
+                found = found.joined(self.reach(path, offset, wanted, by_arch=by_arch, depth=depth + 1))
+        return found
+
+    def _of_file(self, path: str, wanted: int, by_arch: bool) -> Reach:
+        key = (path, wanted, by_arch)
+        if key not in self._file_reach:
+            self._file_reach[key] = Reach()  # a provisional value, which ends the recursion on an include cycle
+            includers = self._includers(path)
+            if includers:
+                self._file_reach[key] = self._through_includers(path, includers, wanted, by_arch)
+            else:
+                self._file_reach[key] = self._on_its_own(path, wanted, by_arch)
+        return self._file_reach[key]
+
+    def _on_its_own(self, path: str, wanted: int, by_arch: bool) -> Reach:
+        """Tell where the build compiles a file that nothing in the project includes."""
+        reach = Reach(wanted, wanted)
+        if not path.endswith(files.COMPILED):
+            if "include" not in path.split("/"):  # where a library keeps the headers that its users include
+                return reach.doubting("something includes this header")
+        elif self._listing.is_chosen_by_version(path):
+            return reach.doubting("the build script gives them this file")
+        else:
+            for backend, backend_mask in self._space.backends.items():
+                if self._recorded.backend_leaves_out(backend, path):
+                    reach = reach.within(Reach(~backend_mask, ~backend_mask))
+        if by_arch and self._listing.may_have_own_archs(path):
+            return reach.doubting("this file is compiled for them")
+        return reach
+
+    def _through_includers(self, path: str, includers: list[str], wanted: int, by_arch: bool) -> Reach:
+        found = Reach()
+        for includer in includers:
+            with suppress(BadInput):
+                macro_state = self.view.scope(includer).macro_state
+                for include, target in zip(macro_state.includes, macro_state.targets, strict=True):
+                    if path not in target.possible_headers:
+                        continue
+                    reach = self.reach(includer, include.start, wanted, by_arch=by_arch)
+                    if sum(map(self.view.has_file, target.possible_headers)) > 1:
+                        reach = reach.doubting(f"{includer} includes this file, and not another of its name")
+                    found = found.joined(reach)
+            if found.surely == wanted:
+                break
+        return found
+
+    def _includers(self, path: str) -> list[str]:
+        """List the files that may include a file, sources first, since those end the search soonest."""
+        found = []
+        for includer, spelling in self._includes_by_name.get(path.rpartition("/")[2], ()):
+            if includer != path and path in self.view.includes.resolve(includer, spelling).possible_headers:
+                found.append(includer)
+        return sorted(dict.fromkeys(found), key=lambda includer: not includer.endswith(files.COMPILED))
+
+    @cached_property
+    def _includes_by_name(self) -> dict[str, list[tuple[str, str]]]:
+        includes: dict[str, list[tuple[str, str]]] = {}
+        for path in self.view.index.lines:
+            for spelled in self.view.index.includes(path):
+                spelling = spelled.decode(errors="replace")
+                includes.setdefault(spelling[1:].rpartition("/")[2], []).append((path, spelling))
+        return includes
+
+    def _has_passed(self, path: str, targets: tuple[Target, ...]) -> bool:
+        """Tell whether a recorded build of one of these targets compiled a file as it is today."""
+        for build in self._recorded.by_variant.values():
+            variant = build.variant
+            for target in targets:
+                is_same_toolkit = target.backend in (None, variant.backend) and target.toolkit in (
+                    None,
+                    variant.version,
+                )
+                is_same_torch = not target.torch or (variant.torch and variant.torch.release == target.torch)
+                has_arch = not target.arch or any(arch.processor == target.arch.name for arch in variant.archs)
+                if is_same_toolkit and is_same_torch and has_arch and self._recorded.has_compiled_as_it_is(build, path):
+                    return True
+        return False
+
+
+def _within_file(scope: Scope, offset: int, wanted: int) -> Reach:
+    """Tell which of the `wanted` configurations pass the file's own guards on the way to an offset."""
+    branch = scope.source.branch_at(offset)
+    taken = scope.taken(branch)
+    surely = wanted & scope.passes & must(taken)
+    maybe = wanted & scope.passes & may(taken)
+    doubt = None
+    while branch and maybe != surely:
+        # The earlier branches of a chain count too, because they must be false for this branch to be taken.
+        for deciding in branch.chain.branches[: branch.index + 1]:
+            truth = scope.condition(deciding).truth
+            undecided = maybe & ~surely & may(truth) & ~must(truth)
+            if undecided and _may_test_for_feature(scope, deciding):
+                maybe &= ~undecided
+            elif undecided:
+                doubt = f"the condition on line {deciding.directive.line} of {scope.path} lets them get here"
+        branch = branch.chain.parent
+    return Reach(surely, maybe, doubt)
+
+
+def _may_test_for_feature(scope: Scope, branch: Branch) -> bool:
+    """Tell whether a condition has a macro that the project derives itself, or one that is named like a version."""
+    project = scope.project
+    for token in scope.tokens(branch):
+        if not token.isidentifier() or token == "defined":
+            continue
+        macro = project.macros.get(token)
+        if macro and macro.follows and macro.follows != "library":
+            continue  # the preprocessor knows its value
+        is_api_name = not token.isupper() or token.startswith(("CU_", "CUBLAS", "HIPBLAS", "AT_", "C10_", "TORCH_"))
+        if is_api_name or _FEATURE_TEST.search(token) or project.index.is_defined(token):
+            return True
+    return False

@@ -1,0 +1,24 @@
+"""Tells a declaration of a name from a use of it, since a project's own names may look like the toolkit's."""
+
+import re
+
+_BEFORE_DECLARED_NAME = re.compile(
+    r"""
+    (?: \b(?P<type>\w++) | \S> ) (?: \s+[*&]* | [*&]+\s+ ) $  # a type: `int `, `vector<int> &`, `char* `
+    | \benum\b [^;{]* \{ (?:[^{}]*,)? \s* $                   # the list of an enum: `enum Mode { A, `
+    """,
+    re.VERBOSE,
+)
+# The punctuation that can follow a declared name, as in `int f(`, `int x;` or `struct S :`. A `::` can't.
+_AFTER_DECLARED_NAME = re.compile(r"\s*(?:[(;=,)\[{}]|:(?!:))")
+# Keywords that can come right before a name, and so would be mistaken for its type.
+_NOT_TYPES = frozenset(("return", "case", "else", "throw", "new", "and", "or", "not", "sizeof", "do"))
+_LONGEST_TYPE = 200  # how many characters before a name are searched for its type
+
+
+def is_declaration(text: str, name: re.Match[str]) -> bool:
+    """Guess from the text around a name whether it is declared there, as in `void cudaCheck(`, and not just used."""
+    before = _BEFORE_DECLARED_NAME.search(text, max(name.start() - _LONGEST_TYPE, 0), name.start())
+    if not before or before["type"] in _NOT_TYPES:
+        return False
+    return bool(_AFTER_DECLARED_NAME.match(text, name.end()))
