@@ -61,7 +61,7 @@ class Gap(Struct, frozen=True, kw_only=True):
 
 
 def _is_promised(matrix: Matrix, target: Target) -> bool:
-    """Tell whether the project has said that it supports a target. With no range, all versions count only by default."""
+    """Tell whether the project has said that it supports a target, which a missing range does not say."""
     for build in (matrix.support, *matrix.downstream.values()):
         if target.torch and build.torch != ANY and target.torch in build.torch:
             return True
