@@ -17,6 +17,14 @@ on:
         description: Use no cache, and keep a history between runs.
         type: boolean
         default: false
+      sweep-jobs:
+        description: At most this many jobs build the supported pairs that no variant builds, one toolkit each.
+        type: number
+        default: 0
+      sweep-budget:
+        description: How long each of those jobs may build.
+        type: string
+        default: 3h
       comment:
         description: Put the summary in one comment on the pull request. Needs `pull-requests` write access.
         type: boolean
@@ -28,6 +36,7 @@ on:
 
 env:
   FORK: ${{ github.event_name == 'pull_request' && github.event.pull_request.head.repo.full_name != github.repository }}
+  SWEEP: ${{ inputs.sweep-jobs > 0 && 'yes' || '' }}
 
 jobs:
   plan:
@@ -38,6 +47,7 @@ jobs:
       contents: read
     outputs:
       jobs: ${{ steps.plan.outputs.jobs }}
+      sweep: ${{ steps.plan.outputs.sweep }}
     steps:
       - &checkout
         uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
@@ -60,6 +70,13 @@ jobs:
           path: &records .crosswarp/builds
           key: &records-key crosswarp-records:${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: "crosswarp-records:"
+      - &restore-history
+        if: ${{ inputs.nightly }}
+        uses: actions/cache/restore@8b402f58fbc84540c8b491a91e594a4576fec3d7 # v5.0.2
+        with:
+          path: ${{ runner.temp }}/history
+          key: crosswarp-history:${{ github.ref }}:${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: "crosswarp-history:${{ github.ref }}:"
       - name: Plan
         id: plan
         env:
@@ -67,14 +84,21 @@ jobs:
           # A pull request is checked out as a merge, whose first parent is its base.
           SINCE: ${{ github.event_name == 'pull_request' && 'HEAD^' || '' }}
           NO_GPU: ${{ env.FORK == 'true' && !inputs.gpu-for-forks && 'yes' || '' }}
+          SWEEP_JOBS: ${{ env.SWEEP && inputs.sweep-jobs || '' }}
         run: |
-          jobs=$(crosswarp plan --format github --save "$RUNNER_TEMP/plan.json" \
+          jobs=$(crosswarp plan --format github --save "$RUNNER_TEMP/plans/plan.json" \
             ${TIER:+--tier "$TIER"} ${SINCE:+--since "$SINCE"} ${NO_GPU:+--no-gpu-jobs})
           echo "jobs=$jobs" >>"$GITHUB_OUTPUT"
+          sweep='{"include": []}'
+          if [ -n "$SWEEP_JOBS" ]; then
+            sweep=$(crosswarp plan --sweep --format github --save "$RUNNER_TEMP/plans/sweep.json" \
+              --history "$RUNNER_TEMP/history" --most-jobs "$SWEEP_JOBS")
+          fi
+          echo "sweep=$sweep" >>"$GITHUB_OUTPUT"
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:
           name: crosswarp-plan
-          path: ${{ runner.temp }}/plan.json
+          path: ${{ runner.temp }}/plans
           overwrite: true
 
   variants:
@@ -92,10 +116,25 @@ jobs:
       job: ${{ toJSON(matrix) }}
       cache: ${{ !inputs.nightly }}
 
+  sweep:
+    name: ${{ matrix.id }}
+    needs: plan
+    if: ${{ fromJSON(needs.plan.outputs.sweep).include[0] }}
+    strategy:
+      fail-fast: false
+      matrix: ${{ fromJSON(needs.plan.outputs.sweep) }}
+    uses: ./.github/workflows/variant.yml
+    permissions:
+      contents: read
+    with:
+      crosswarp: ${{ inputs.crosswarp }}
+      job: ${{ toJSON(matrix) }}
+      sweep-budget: ${{ inputs.sweep-budget }}
+
   # This job has the caller's permissions: one that it asked for itself, every caller would have to grant.
   summary:
     name: summary
-    needs: [plan, variants]
+    needs: [plan, variants, sweep]
     if: ${{ always() }} # a required check that is skipped counts as passed
     runs-on: ubuntu-latest
     timeout-minutes: 30
@@ -121,12 +160,7 @@ jobs:
         with:
           path: *records
           key: *records-key
-      - if: ${{ inputs.nightly }}
-        uses: actions/cache/restore@8b402f58fbc84540c8b491a91e594a4576fec3d7 # v5.0.2
-        with:
-          path: ${{ runner.temp }}/history
-          key: crosswarp-history:${{ github.ref }}:${{ github.run_id }}-${{ github.run_attempt }}
-          restore-keys: "crosswarp-history:${{ github.ref }}:"
+      - *restore-history
       - name: Hand the earlier nights to triage
         if: ${{ inputs.nightly }}
         uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
@@ -140,7 +174,8 @@ jobs:
           NIGHTLY: ${{ inputs.nightly && 'yes' || '' }}
         run: |
           crosswarp report "$RUNNER_TEMP/run" --plan "$RUNNER_TEMP/run/plan.json" --output "$RUNNER_TEMP/report" \
-            --step-summary "$GITHUB_STEP_SUMMARY" ${NIGHTLY:+--history "$RUNNER_TEMP/history"}
+            --step-summary "$GITHUB_STEP_SUMMARY" ${NIGHTLY:+--history "$RUNNER_TEMP/history"} \
+            ${SWEEP:+--plan "$RUNNER_TEMP/run/sweep.json"}
       - name: Fail if a job did, whatever results it left
         if: ${{ contains(needs.*.result, 'failure') || contains(needs.*.result, 'cancelled') }}
         run: exit 1
@@ -160,4 +195,6 @@ jobs:
         continue-on-error: true # the verdict is the Report step's
         env:
           GITHUB_TOKEN: ${{ github.token }}
-        run: crosswarp report "$RUNNER_TEMP/run" --plan "$RUNNER_TEMP/run/plan.json" --no-guards --publish
+        run: |
+          crosswarp report "$RUNNER_TEMP/run" --plan "$RUNNER_TEMP/run/plan.json" --no-guards --publish \
+            ${SWEEP:+--plan "$RUNNER_TEMP/run/sweep.json"}

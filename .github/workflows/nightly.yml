@@ -20,6 +20,7 @@ jobs:
     with:
       crosswarp: .
       nightly: true
+      sweep-jobs: 256 # one for each supported toolkit; with fewer, they take turns
 
   triage:
     needs: matrix

@@ -1,5 +1,5 @@
 # Written by ci/workflows.py from src/crosswarp/github/templates/. Make changes there.
-# One variant: its build and CPU checks, then its GPU checks on another runner. Trial reverts come through here too.
+# One variant: its build and CPU checks, then its GPU checks on another runner. Trial reverts and sweeps come here too.
 name: variant
 
 on:
@@ -17,6 +17,10 @@ on:
         description: Reuse object files and passed steps, and carry them between runs.
         type: boolean
         default: false
+      sweep-budget:
+        description: How long a job of the sweep may build.
+        type: string
+        default: 3h
 
 permissions:
   contents: read
@@ -80,10 +84,13 @@ jobs:
         env:
           NOXSESSION: ${{ fromJSON(inputs.job).sessions }}
           EXPORT: ${{ fromJSON(inputs.job).gpu-sessions }}
+          SWEEP: ${{ fromJSON(inputs.job).sweep }}
+          BUDGET: ${{ inputs.sweep-budget }}
           CROSSWARP_CACHE_DIR: ${{ runner.temp }}/cache
         run: |
           for _ in $(seq "$RUNS"); do
-            "$RUNNER_TEMP/tools/bin/python" -m nox -- ${NO_CACHE:+--no-cache} ${EXPORT:+--export "$RUNNER_TEMP/export"}
+            "$RUNNER_TEMP/tools/bin/python" -m nox -- ${NO_CACHE:+--no-cache} ${EXPORT:+--export "$RUNNER_TEMP/export"} \
+              ${SWEEP:+--variant "$SWEEP" --budget "$BUDGET"}
           done
       - if: ${{ !cancelled() }}
         uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1

@@ -30,15 +30,16 @@ from crosswarp.results import Result, Status, nothing_could_run
 from crosswarp.settings import in_ci
 from crosswarp.storage import RESULTS_FOLDER
 
-# The crosswarp commands that also get a nox session, each with the session's description.
+# The sessions that only run a crosswarp command, each with that command and its description.
 _COMMANDS = {
-    "guards": "Find dead and wrong version guards.",
-    "triage": "Find the commit that broke a variant, and try its revert.",
+    "guards": (["guards"], "Find dead and wrong version guards."),
+    "sweep": (["run", "--sweep"], "Build the supported pairs of toolkit and arch that no variant builds."),
+    "triage": (["triage"], "Find the commit that broke a variant, and try its revert."),
 }
 
 
 def register(matrix: str | os.PathLike[str] | None = None) -> None:
-    """Add `build(NAME)` and `CHECK(NAME)` for each variant, tagged by backend and tier, and `guards` and `triage`.
+    """Add `build(NAME)` and `CHECK(NAME)` for each variant, tagged by backend and tier, and a few commands.
 
     `matrix` is the path of the matrix file. By default, it is the nearest matrix.yaml.
     """
@@ -54,14 +55,14 @@ def register(matrix: str | os.PathLike[str] | None = None) -> None:
     steps = sessions.step_names()
     for step in steps:
         sessions.add(step)
-    for name, description in _COMMANDS.items():
+    for name, (arguments, description) in _COMMANDS.items():
         if name not in steps:  # if a check has the same name, keep the check's session
-            _add_command(name, description, matrix_path)
+            _add_command(name, arguments, description, matrix_path)
 
 
-def _add_command(name: str, description: str, matrix_path: Path | None) -> None:
+def _add_command(name: str, arguments: list[str], description: str, matrix_path: Path | None) -> None:
     """Add a session that runs one of crosswarp's commands, with the arguments that follow `--`."""
-    command = [sys.executable, "-m", "crosswarp", name]
+    command = [sys.executable, "-m", "crosswarp", *arguments]
     if matrix_path:
         command += ["--matrix", str(matrix_path)]
 

@@ -37,7 +37,7 @@ def run_options(function: CommandFunction) -> CommandFunction:
 
 
 class RunRequest(msgspec.Struct, frozen=True):
-    """The values of `run_options`, and of `--matrix`."""
+    """The values of `run_options`, and of `--matrix` and `--row`."""
 
     since: str | None
     export: Path | None
@@ -47,6 +47,7 @@ class RunRequest(msgspec.Struct, frozen=True):
     jobs: int | None
     runtime: RuntimeName | None
     matrix_path: Path | None
+    rows: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.export and self.prebuilt:
@@ -66,7 +67,7 @@ class RunRequest(msgspec.Struct, frozen=True):
             prebuilt=self.prebuilt,
             fresh=frozenset(uncached_steps),
             jobs=self.jobs,
-            repeat_flags=repeat_flags(self.runtime, self.matrix_path, self.prebuilt),
+            repeat_flags=repeat_flags(self.runtime, self.matrix_path, self.prebuilt, self.rows),
         )
         with progress() as observer:
             return run_plan(matrix, tasks, options, observer)

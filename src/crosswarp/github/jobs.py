@@ -9,14 +9,17 @@ from msgspec.structs import replace
 
 from crosswarp.errors import UsageError
 from crosswarp.matrix.model import AUDIT, BUILD, Matrix, Variant
+from crosswarp.matrix.pairs import PAIR_PREFIX, find_pair_variant, is_pair
 from crosswarp.pipeline.impact import Effect, Impact
 from crosswarp.pipeline.plan import task_for
+from crosswarp.pipeline.sweep.plan import PairGroup
 from crosswarp.reports.expected import NO_RESULT, ExpectedResults
 from crosswarp.reports.wording import short_hash
 from crosswarp.results import Result, Status
 from crosswarp.storage import valid_utf8
 from crosswarp.triage.evidence import REPEATS
 from crosswarp.triage.model import Need, Report
+from crosswarp.words import count
 
 MOST_JOBS = 256
 """GitHub's limit for one job matrix."""
@@ -42,6 +45,8 @@ class ActionsJob(msgspec.Struct, frozen=True, kw_only=True, rename="kebab"):
     """The git bundle that holds `commit`, if that is a trial revert. Empty if the repository has the commit."""
     runs: int = 1
     """How many times to run the sessions."""
+    sweep: str = ""
+    """The toolkit or the pair that the `sweep` session builds. Empty for a variant's job."""
 
 
 def job_matrix(jobs: Sequence[ActionsJob]) -> str:
@@ -90,6 +95,31 @@ def _placeholders(
     return placeholders
 
 
+def sweep_jobs(
+    groups: Sequence[PairGroup], commit: str | None, most_jobs: int
+) -> tuple[list[ActionsJob], ExpectedResults]:
+    """Make a job for each of the first toolkits that can be installed, and a placeholder result for every pair."""
+    now = time.time()
+    most_jobs = min(most_jobs, MOST_JOBS)
+    jobs: list[ActionsJob] = []
+    placeholders = []
+    for group in groups:
+        if group.obstacle:
+            reason = group.obstacle
+        elif len(jobs) == most_jobs:
+            reason = f"this sweep had {count(most_jobs, 'job')}, and other toolkits came first"
+        else:
+            reason = NO_RESULT
+            jobs.append(_sweep_job(group.variant, PAIR_PREFIX + group.toolkit.name))
+        for pair in group.pairs:
+            for step in (BUILD, AUDIT):
+                not_run = Result(variant=pair.name, step=step, status=Status.NOT_RUN, canary=group.variant.canary)
+                placeholders.append(
+                    replace(not_run, reason=reason, required=reason == NO_RESULT, commit=commit, time=now)
+                )
+    return jobs, ExpectedResults(commit=commit, time=now, results=placeholders)
+
+
 def trial_jobs(matrix: Matrix, reports: Sequence[Report]) -> list[ActionsJob]:
     """Make the jobs that produce the results that triage still needs in order to judge these reports' reverts."""
     bundle_by_commit = {}
@@ -104,7 +134,7 @@ def trial_jobs(matrix: Matrix, reports: Sequence[Report]) -> list[ActionsJob]:
     variant_by_name = {variant.name: variant for variant in matrix.variants}
     jobs = []
     for (commit, name), needs in needs_by_job.items():
-        variant = variant_by_name.get(name)
+        variant = variant_by_name.get(name) or find_pair_variant(matrix, name)
         if not variant:
             raise UsageError(f"a stored report waits for {name}, which matrix.yaml lacks; run triage again")
         without_runner = _steps_without_runner(variant, gpu_jobs=True)
@@ -143,6 +173,8 @@ def _steps_without_runner(variant: Variant, *, gpu_jobs: bool) -> dict[str, str]
 
 def _job(variant: Variant, steps: Collection[str]) -> ActionsJob:
     """Split a variant's steps between its build job and its GPU job."""
+    if is_pair(variant.name):
+        return _sweep_job(variant, variant.name)
     build_job_steps = [BUILD]
     gpu_job_steps = []
     for check in variant.checks:
@@ -161,6 +193,20 @@ def _job(variant: Variant, steps: Collection[str]) -> ActionsJob:
         sessions=_sessions(variant, build_job_steps),
         gpu_runs_on=variant.gpu_runs_on or DEFAULT_RUNNER,  # even a job that is skipped must name a runner
         gpu_sessions=_sessions(variant, gpu_job_steps),
+    )
+
+
+def _sweep_job(variant: Variant, name: str) -> ActionsJob:
+    """Make the job that sweeps the toolkit or the pair of this name. Pairs have no nox sessions of their own."""
+    return ActionsJob(
+        id=name,
+        variant=name,
+        canary=variant.canary,
+        runs_on=variant.runs_on or DEFAULT_RUNNER,
+        sessions="sweep",
+        gpu_runs_on=DEFAULT_RUNNER,
+        gpu_sessions="",
+        sweep=name,
     )
 
 

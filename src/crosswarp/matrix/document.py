@@ -20,14 +20,19 @@ _NULL_SPELLINGS = ("", "~", "null", "Null", "NULL")
 
 
 class YamlPlace(msgspec.Struct, frozen=True):
-    """A line of a YAML file."""
+    """A line of a YAML file, or an option whose value is YAML."""
 
     file: str
     line: int
 
+    def __str__(self) -> str:
+        if self.file.startswith("--"):
+            return self.file
+        return f"{self.file}:{self.line}"
+
     def refuse(self, message: str) -> NoReturn:
         """Raise a UsageError that points at this line."""
-        raise UsageError(f"{self.file}:{self.line}: {message}") from None
+        raise UsageError(f"{self}: {message}") from None
 
 
 class YamlNode(msgspec.Struct, frozen=True):
@@ -41,9 +46,13 @@ class YamlNode(msgspec.Struct, frozen=True):
 
 def read_document(path: Path, shown_as: str) -> YamlNode:
     """Read a file that holds one YAML document. `shown_as` is the file's name in error messages."""
-    first_line = YamlPlace(shown_as, 1)
     with path.open("rb") as stream:
-        data = stream.read(MAX_BYTES + 1)
+        return parse_document(stream.read(MAX_BYTES + 1), shown_as)
+
+
+def parse_document(data: bytes, shown_as: str) -> YamlNode:
+    """Parse one YAML document. `shown_as` says in error messages where it came from."""
+    first_line = YamlPlace(shown_as, 1)
     if len(data) > MAX_BYTES:
         first_line.refuse(f"the file is larger than {MAX_BYTES >> 20} MiB")
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from crosswarp.backends import BACKENDS, Arch, Backend
+from crosswarp.backends import BACKENDS, Arch, Backend, cpu_backends
 from crosswarp.backends.archs import ArchRange
 from crosswarp.versions import ANY, Range, Version
 
@@ -157,6 +157,8 @@ class Variant(msgspec.Struct, frozen=True, kw_only=True):
     tiers: tuple[str, ...] = TIERS
     line: int = 0
     """The line of its row in matrix.yaml."""
+    is_extra: bool = False
+    """Whether its row came from `--row`, and is not in matrix.yaml."""
 
     @property
     def toolkit(self) -> str:
@@ -176,6 +178,10 @@ class Variant(msgspec.Struct, frozen=True, kw_only=True):
         return step.gpu and self.backend.is_gpu
 
 
+def _no_settings() -> Variant:
+    return Variant(name="", backend=cpu_backends()[0])
+
+
 class Matrix(msgspec.Struct, frozen=True, kw_only=True):
     """A whole matrix.yaml."""
 
@@ -192,4 +198,6 @@ class Matrix(msgspec.Struct, frozen=True, kw_only=True):
     downstream: dict[str, Support] = {}
     """By name, the builds that CI never runs, but whose version guards must be kept."""
     variants: tuple[Variant, ...] = ()
+    defaults: Variant = msgspec.field(default_factory=_no_settings)
+    """What the top-level keys give a row that sets nothing. Its name and backend mean nothing."""
     release_tags: tuple[str, ...] = RELEASE_TAGS

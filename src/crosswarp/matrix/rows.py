@@ -4,13 +4,13 @@ The row `{cuda: [12.4, 12.6], torch: 2.6}` makes the variants `cuda12.4-torch2.6
 """
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
-from crosswarp.backends import BACKENDS, Arch, Backend, facts
-from crosswarp.matrix.model import BUILD, COMMAND_KEYS, TIERS, Requires, Step, Support, Variant
+from crosswarp.backends import BACKENDS, Arch, Backend, cpu_backends, facts
+from crosswarp.matrix.model import BUILD, COMMAND_KEYS, TIERS, Matrix, Requires, Step, Support, Variant
 from crosswarp.matrix.shapes import Fields, did_you_mean
 from crosswarp.matrix.validation import row_mistakes
 
@@ -23,10 +23,7 @@ def read_variants(top: Fields, support: Support) -> tuple[Variant, ...]:
     # Names must be unique even ignoring case, because they become folder names, and some file systems ignore case.
     by_lower_name: dict[str, Variant] = {}
     for row in top.get("variants", ()):
-        for variant in _expand_row(top, row, support):
-            mistakes = row_mistakes(variant, support)
-            if mistakes:
-                row.at(mistakes[0].key).refuse(mistakes[0].message)
+        for variant in _checked_variants(top, row, support):
             first = by_lower_name.get(variant.name.lower())
             if first:
                 row.place.refuse(
@@ -36,6 +33,58 @@ def read_variants(top: Fields, support: Support) -> tuple[Variant, ...]:
                 row.place.refuse(f"this makes more than {MAX_VARIANTS} variants")
             by_lower_name[variant.name.lower()] = variant
     return tuple(by_lower_name.values())
+
+
+def read_extra_variants(top: Fields, rows: Sequence[Fields], matrix: Matrix) -> tuple[Variant, ...]:
+    """Make and check the variants of the rows that `--row` gives.
+
+    None takes the name of a variant of matrix.yaml, since it would replace that variant's results and record.
+    """
+    listed = {variant.name.lower() for variant in matrix.variants}
+    by_lower_name: dict[str, Variant] = {}
+    for row in rows:
+        for variant in _checked_variants(top, row, matrix.support):
+            name = row.get("name") or _name_with_archs(variant)
+            if name.lower() in listed and "name" not in row:
+                name += "-row"
+            if name.lower() in listed:
+                row.place.refuse(f"matrix.yaml already has a variant `{name}`; give this row another `name`")
+            if name.lower() in by_lower_name:
+                row.place.refuse(f"two variants would be named `{name}`; give each its own `--row` and `name`")
+            if variant.build is None:
+                row.place.refuse("neither this row nor the top of matrix.yaml has a `build`; add one")
+            by_lower_name[name.lower()] = replace(variant, name=name, is_extra=True)
+    return tuple(by_lower_name.values())
+
+
+def read_defaults(top: Fields) -> Variant:
+    """Give what the top-level keys make of a row that sets nothing."""
+    row = Fields(top.place)
+    row.add(cpu_backends()[0].name, True, top.place)
+    # A top-level check or build may leave its command to the rows.
+    usable = Fields(top.place)
+    for key, value in top.items():
+        if key != "checks" and (key != BUILD or "run" in value):
+            usable.add(key, value, top.at(key))
+    return _row_template(usable, row)
+
+
+def _checked_variants(top: Fields, row: Fields, support: Support) -> Iterator[Variant]:
+    for variant in _expand_row(top, row, support):
+        mistakes = row_mistakes(variant, support)
+        if mistakes:
+            row.at(mistakes[0].key).refuse(mistakes[0].message)
+        yield variant
+
+
+def _name_with_archs(variant: Variant) -> str:
+    """Make a name such as `cuda12.1-sm_75`, or `cuda12.1-sm_75..sm_90` for several archs."""
+    name = name_from_versions(variant)
+    if variant.archs:
+        name += f"-{variant.archs[0].processor}"
+    if len(variant.archs) > 1:
+        name += f"..{variant.archs[-1].processor}"
+    return name
 
 
 def _expand_row(top: Fields, row: Fields, support: Support) -> Iterator[Variant]:

@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from crosswarp.backends import cpu_backends, gpu_backends
 from crosswarp.errors import UsageError
 from crosswarp.matrix.model import Matrix, Variant
+from crosswarp.matrix.pairs import find_pair_variant, is_pair
 from crosswarp.matrix.shapes import did_you_mean
 from crosswarp.matrix.suggestions import suggested_row
 
@@ -14,8 +15,26 @@ def select(matrix: Matrix, patterns: Sequence[str] = (), tier: str | None = None
     """List the variants that are in the tier and match any of the globs, in the order of matrix.yaml.
 
     A tier or a glob that matches nothing is an error, because a typo would otherwise run nothing and report success.
+    If `--row` has added variants, the choice is among those alone. A pair of the sweep is chosen by its exact name.
     """
-    variants = list(matrix.variants)
+    listed = {variant.name for variant in matrix.variants}
+    pair_names = [pattern for pattern in patterns if is_pair(pattern) and pattern not in listed]
+    pairs = [_pair_variant(matrix, name) for name in dict.fromkeys(pair_names)]
+    globs = [pattern for pattern in patterns if pattern not in pair_names]
+    if pairs and not globs:
+        return pairs
+    return _select_rows(matrix, globs, tier) + pairs
+
+
+def _pair_variant(matrix: Matrix, name: str) -> Variant:
+    variant = find_pair_variant(matrix, name)
+    if not variant:
+        raise UsageError(f"`{name}` is not a supported pair; `crosswarp plan --sweep` lists them")
+    return variant
+
+
+def _select_rows(matrix: Matrix, patterns: Sequence[str], tier: str | None) -> list[Variant]:
+    variants = [variant for variant in matrix.variants if variant.is_extra] or list(matrix.variants)
     if not variants:
         raise UsageError(f"{matrix.path} has no `variants`; {_how_to_add_one(matrix)}")
     if tier is not None:

@@ -3,9 +3,11 @@
 In CI, `plan --save` lists them before any job starts, so that the report notices a job that left no result.
 """
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from crosswarp.errors import UsageError
 from crosswarp.matrix.model import Matrix
@@ -31,8 +33,23 @@ class ExpectedResults(msgspec.Struct, frozen=True, kw_only=True):
         return self.time is not None
 
 
-def read_plan(path: Path) -> ExpectedResults:
-    """Read the file that `plan --save` wrote."""
+def read_plans(paths: Sequence[Path]) -> ExpectedResults:
+    """Read and join files that `plan --save` wrote, such as one for the variants and one for the sweep."""
+    joined = _read_plan(paths[0])
+    for path in paths[1:]:
+        plan = _read_plan(path)
+        if plan.commit != joined.commit:
+            raise UsageError(f"{paths[0]} and {path} are plans for different commits")
+        joined = replace(
+            joined,
+            time=min(joined.time or 0, plan.time or 0),
+            results=joined.results + plan.results,
+            warnings=joined.warnings + plan.warnings,
+        )
+    return joined
+
+
+def _read_plan(path: Path) -> ExpectedResults:
     try:
         plan = msgspec.json.decode(path.read_bytes(), type=ExpectedResults)
     except (OSError, ValueError) as error:

@@ -9,8 +9,9 @@ from crosswarp.errors import UsageError
 from crosswarp.findings import Finding
 from crosswarp.git.calls import head, resolve
 from crosswarp.matrix.model import Matrix
+from crosswarp.matrix.pairs import find_pair_variant
 from crosswarp.pipeline.store import Store
-from crosswarp.reports.expected import read_plan, without_plan
+from crosswarp.reports.expected import read_plans, without_plan
 from crosswarp.reports.junit import junit
 from crosswarp.reports.markup import fit
 from crosswarp.reports.merge import merge
@@ -37,7 +38,7 @@ def gather(
     matrix: Matrix,
     folders: Sequence[Path],
     *,
-    plan: Path | None,
+    plans: Sequence[Path],
     revision: str | None,
     history: Path | None,
     scan_guards: bool,
@@ -49,8 +50,8 @@ def gather(
         stores = [Store(matrix.root / RESULTS_FOLDER)]
     stored = stored_results(stores)
 
-    if plan:
-        expected = read_plan(plan)
+    if plans:
+        expected = read_plans(plans)
     else:
         expected = without_plan(matrix, _commit_to_report(matrix, revision, stored))
     is_checked_out = expected.commit == head(matrix.root)
@@ -58,7 +59,7 @@ def gather(
     of_deleted_steps = []
     # Drop the results of steps that matrix.yaml no longer has. Skip this with a plan, which lists its own steps, and
     # when `revision` names another commit, whose matrix.yaml may differ from the one that is checked out.
-    if not plan and (is_checked_out or not revision):
+    if not plans and (is_checked_out or not revision):
         stored, without_step = _split_off_deleted_steps(matrix, stored)
         of_deleted_steps = [result for result in without_step if result.commit == expected.commit]
     overview = Overview(expected.commit, merge(expected, stored), expected.warnings)
@@ -110,7 +111,7 @@ def _split_off_deleted_steps(matrix: Matrix, stored: list[Result]) -> tuple[list
     present = []
     deleted = []
     for result in stored:
-        if result.step in steps_by_variant.get(result.variant, ()):
+        if result.step in steps_by_variant.get(result.variant, ()) or find_pair_variant(matrix, result.variant):
             present.append(result)
         else:
             deleted.append(result)

@@ -1,6 +1,6 @@
 """Merged results as JUnit XML: a suite for each variant, and a case for each step."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from enum import StrEnum
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
@@ -22,8 +22,11 @@ class _Tag(StrEnum):
 def junit(overview: Overview) -> bytes:
     """Write the whole XML document."""
     root = Element("testsuites", name="crosswarp")
-    for variant, result_by_step in overview.rows.items():
-        root.append(_suite(variant, list(result_by_step.values())))
+    results_by_variant = defaultdict(list)
+    for result in overview.results:
+        results_by_variant[result.variant].append(result)
+    for variant, results in results_by_variant.items():
+        root.append(_suite(variant, results))
     indent(root)
     document: bytes = tostring(root, encoding="utf-8", xml_declaration=True)
     return document

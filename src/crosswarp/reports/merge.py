@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from crosswarp.matrix.pairs import is_pair
 from crosswarp.reports.expected import NO_RESULT, ExpectedResults
 from crosswarp.reports.wording import short_hash
 from crosswarp.results import Result, Status
@@ -47,11 +48,14 @@ def _best_of_each_step(stored: Sequence[Result], expected: ExpectedResults) -> d
 
 def _result_to_show(result: Result, placeholder: Result | None, expected: ExpectedResults) -> Result | None:
     """Return the result to report for a stored result's step. None means: keep the placeholder, if there is one."""
+    why_stale = _why_stale(result, expected)
+    if is_pair(result.variant) and why_stale is None:
+        return result  # a sweep's job owes a result for each pair, but may run out of time before it builds them all
+
     skipped_as_optional = result.status is Status.NOT_RUN and not result.required
     if skipped_as_optional and placeholder and placeholder.required:
         return None  # the plan gave this step to another job, whose result is missing
 
-    why_stale = _why_stale(result, expected)
     if why_stale is None:
         if placeholder and expected.is_planned:
             return replace(result, required=placeholder.required)  # the plan overrides the job's `required`

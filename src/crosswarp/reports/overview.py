@@ -8,7 +8,11 @@ from functools import cached_property
 import msgspec
 
 from crosswarp.errors import Exit
-from crosswarp.reports.wording import is_broken, short_hash, status_counts
+from crosswarp.matrix.model import BUILD
+from crosswarp.matrix.pairs import is_pair
+from crosswarp.pipeline.sweep.outcomes import PairOutcome, pair_outcomes
+from crosswarp.reports import sweep
+from crosswarp.reports.wording import by_cause, is_broken, short_hash, status_counts
 from crosswarp.results import Result, Status, exit_code
 from crosswarp.words import count
 
@@ -35,16 +39,33 @@ class Overview:
     warnings: Sequence[str] = ()
 
     @cached_property
+    def of_variants(self) -> list[Result]:
+        """The results that are not of a sweep's pairs."""
+        return [result for result in self.results if not is_pair(result.variant)]
+
+    @cached_property
+    def of_pairs(self) -> list[Result]:
+        """The results of a sweep's pairs: the builds, and then the audits."""
+        results = [result for result in self.results if is_pair(result.variant)]
+        return sorted(results, key=lambda result: result.step != BUILD)
+
+    @cached_property
+    def sweep(self) -> list[PairOutcome]:
+        return sorted(pair_outcomes(self.of_pairs), key=lambda outcome: outcome.pair.position)
+
+    @cached_property
     def steps(self) -> list[str]:
         """The names of the steps, which are the columns of the grid."""
         return list(dict.fromkeys(result.step for result in self.results))
 
     @cached_property
     def rows(self) -> dict[str, dict[str, Result]]:
-        """The results by variant, and then by step."""
+        """The results by variant, and then by step. Of a sweep's many pairs, only the broken ones get a row."""
+        broken = {result.variant for result in self.of_pairs if is_broken(result)}
         rows: dict[str, dict[str, Result]] = defaultdict(dict)
         for result in self.results:
-            rows[result.variant][result.step] = result
+            if result.variant in broken or not is_pair(result.variant):
+                rows[result.variant][result.step] = result
         return dict(rows)
 
     @cached_property
@@ -54,22 +75,15 @@ class Overview:
     @property
     def failures(self) -> list[list[Result]]:
         """The failures and errors, grouped by cause. One with no known cause is a group by itself."""
-        groups: dict[object, list[Result]] = defaultdict(list)
-        for result in self.results:
-            if not is_broken(result):
-                continue
-            if result.cause:
-                groups[result.cause.fingerprint].append(result)
-            else:
-                groups[result.variant, result.step].append(result)
-        return list(groups.values())
+        return by_cause(self.results)
 
     @property
     def not_run(self) -> list[NotRunGroup]:
         """The steps that did not run, grouped by reason. The groups that fail the run come first."""
         results_by_reason = defaultdict(list)
         for result in self._with_status(Status.NOT_RUN):
-            results_by_reason[result.reason or "", result.is_missed].append(result)
+            if result.variant in self.rows or result.is_missed:
+                results_by_reason[result.reason or "", result.is_missed].append(result)
         groups = []
         for (reason, is_missed), results in results_by_reason.items():
             groups.append(NotRunGroup(reason, is_missed, results))
@@ -89,7 +103,7 @@ class Overview:
         blocking = [result for result in self.results if not result.canary]
         if self.exit is Exit.FAILED:
             failed_variants = {result.variant for result in blocking if result.status is Status.FAILED}
-            return f"Failed: {len(failed_variants)} of {count(len(self.rows), 'variant')}"
+            return f"Failed: {self._share(failed_variants)}"
 
         without_verdict = [result for result in blocking if result.is_missed or result.status is Status.ERROR]
         if without_verdict:
@@ -110,10 +124,15 @@ class Overview:
 
     @property
     def tally(self) -> str:
-        """Two sentences that count the steps, such as `Steps: 3 passed, 1 not run. None ran on a GPU.`"""
+        """Sentences that count the steps, such as `Steps: 3 passed, 1 not run. None ran on a GPU.`"""
         on_gpu = [result for result in self.results if result.device and result.status is not Status.NOT_RUN]
         how_many = str(len(on_gpu)) if on_gpu else "None"
-        return f"Steps: {status_counts(self.results)}. {how_many} ran on a GPU."
+        sentences = []
+        if self.of_variants or not self.sweep:
+            sentences.append(f"Steps: {status_counts(self.of_variants)}. {how_many} ran on a GPU.")
+        if self.sweep:
+            sentences.append(f"Pairs of the sweep: {sweep.tally(self.sweep)}.")
+        return " ".join(sentences)
 
     @property
     def subject(self) -> str:
@@ -122,6 +141,17 @@ class Overview:
         if any(result.dirty for result in self.results):
             subject += ", with uncommitted changes"
         return subject
+
+    def _share(self, names: set[str]) -> str:
+        """Count some variants and pairs against all of them, as in `1 of 6 variants, and 12 swept pairs`."""
+        pair_count = sum(map(is_pair, names))
+        variant_count = len({result.variant for result in self.of_variants})
+        parts = []
+        if len(names) > pair_count:
+            parts.append(f"{len(names) - pair_count} of {count(variant_count, 'variant')}")
+        if pair_count:
+            parts.append(count(pair_count, "swept pair"))
+        return ", and ".join(parts)
 
     def _with_status(self, status: Status) -> list[Result]:
         return [result for result in self.results if result.status is status]

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 from msgspec.structs import asdict
 
-from crosswarp.matrix.model import Variant
+from crosswarp.matrix.model import Matrix, Variant
+from crosswarp.matrix.pairs import supported_pairs, unbuilt_pairs
 from crosswarp.pipeline.impact import Effect, Impact
 from crosswarp.pipeline.preview import Preview
 from crosswarp.reports.columns import columns
 from crosswarp.storage import valid_utf8
-from crosswarp.words import one_line
+from crosswarp.words import count, one_line
 
 _NO_REASON = ""
 
@@ -32,6 +33,18 @@ def variants_table(previews: Sequence[Preview]) -> str:
     for preview in previews:
         rows.append([preview.name, " ".join(preview.archs), " ".join(preview.tiers), _how_it_runs_here(preview)])
     return "\n".join(columns(rows))
+
+
+def unbuilt_line(matrix: Matrix) -> str | None:
+    """Say how many supported pairs no variant builds. None if the project has no GPU backend."""
+    supported_count = len(supported_pairs(matrix))
+    if not supported_count:
+        return None
+    unbuilt_count = len(unbuilt_pairs(matrix))
+    if not unbuilt_count:
+        return "The variants build every supported pair of toolkit and arch."
+    supported = count(supported_count, "supported pair")
+    return f"No variant builds {unbuilt_count} of the {supported} of toolkit and arch; see `crosswarp plan --sweep`."
 
 
 def _how_it_runs_here(preview: Preview) -> str:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from crosswarp.matrix.pairs import is_pair
 from crosswarp.pipeline.store import HISTORY, Store
 from crosswarp.results import Result, Status
 
@@ -77,4 +78,6 @@ def _belongs_in_history(result: Result) -> bool:
     """Keep steps that ran, and required steps that didn't, so that a run with missing results never looks green."""
     if not result.time:  # the placeholders that are made without a plan have no time
         return False
+    if is_pair(result.variant) and result.environment:  # the sweep goes by when a pair last had its turn
+        return True
     return result.status is not Status.NOT_RUN or result.required

@@ -3,6 +3,7 @@
 from crosswarp.errors import Exit
 from crosswarp.reports.markup import code, code_list, fence, table, text
 from crosswarp.reports.overview import Overview
+from crosswarp.reports.sweep import not_built
 from crosswarp.reports.terminal import label
 from crosswarp.reports.triage import cause_blocks
 from crosswarp.reports.wording import step_notes, step_titles
@@ -35,6 +36,7 @@ def summary_blocks(overview: Overview) -> list[str]:
         blocks.append(f"**Warning:** {text(warning)}")
     blocks.append(_grid(overview))
     blocks.append(_not_run(overview))
+    blocks.append(_not_swept(overview))
     blocks.append(_undecided(overview))
     for same_cause in overview.failures:
         blocks.append(_failure(same_cause))
@@ -70,6 +72,13 @@ def _not_run(overview: Overview) -> str:
             item = f"**Required.** {item}"
         items.append(item)
     return _list_section("Not run", items)
+
+
+def _not_swept(overview: Overview) -> str:
+    items = []
+    for reason, toolkits in not_built(overview.sweep).items():
+        items.append(f"{code_list(toolkits)}: {text(reason)}")
+    return _list_section("Pairs that the sweep did not build", items)
 
 
 def _undecided(overview: Overview) -> str:

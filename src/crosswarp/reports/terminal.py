@@ -53,15 +53,15 @@ def summary(results: Sequence[Result], results_folder: Path) -> str:
     sections = []
     for result in results:
         if is_broken(result):
-            sections.append(_failure_lines(result, results_folder))
-    sections.append(_note_lines(results))
+            sections.append(failure_lines(result, results_folder))
+    sections.append(note_lines(results))
     sections.append(_reason_lines(results))
     sections.append(_table_lines(results))
     sections.append([f"steps: {status_counts(results)}"])
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
 
-def _failure_lines(result: Result, results_folder: Path) -> list[str]:
+def failure_lines(result: Result, results_folder: Path) -> list[str]:
     if result.status is Status.FAILED:
         heading = f"{step_title(result)} failed"
     else:
@@ -79,7 +79,7 @@ def _failure_lines(result: Result, results_folder: Path) -> list[str]:
     return lines
 
 
-def _note_lines(results: Sequence[Result]) -> list[str]:
+def note_lines(results: Sequence[Result]) -> list[str]:
     notes = list(step_notes(results).items())
     lines = []
     for note, variants in notes[:MOST_NOTES]:

@@ -135,6 +135,10 @@ def _describe_commit(commit: Commit) -> str:
 def _variants(report: Report) -> str:
     passing = code_list(report.passing) if report.passing else "none"
     lines = [f"- Broken: {code_list(report.variants, most=_MOST_BROKEN_VARIANTS)}", f"- Passing: {passing}"]
+    if report.alike:
+        lines.insert(
+            1, f"- The sweep found the same error, and the revert was not tried, on: {code_list(report.alike)}"
+        )
 
     steps_by_reason = defaultdict(list)
     for skipped in report.not_run:

@@ -5,14 +5,35 @@ from collections.abc import Iterable, Sequence
 
 from crosswarp.explain.cause import Cause
 from crosswarp.results import Result, Status
-from crosswarp.words import printable
+from crosswarp.words import count, printable
 
+SECONDS_IN_DAY = 86_400
 _SHORT_HASH_LENGTH = 12
 
 
 def is_broken(result: Result) -> bool:
     """Tell whether the step failed or hit an infrastructure error. Reports list the two together."""
     return result.status in (Status.FAILED, Status.ERROR)
+
+
+def by_cause(results: Iterable[Result]) -> list[list[Result]]:
+    """Group the failures and errors by cause. One with no known cause is a group by itself."""
+    groups: dict[object, list[Result]] = defaultdict(list)
+    for result in results:
+        if not is_broken(result):
+            continue
+        if result.cause:
+            groups[result.cause.fingerprint].append(result)
+        else:
+            groups[result.variant, result.step].append(result)
+    return list(groups.values())
+
+
+def age(seconds: float) -> str:
+    """Say how long ago something happened, in whole days."""
+    if seconds < SECONDS_IN_DAY:
+        return "under a day ago"
+    return f"{count(int(seconds // SECONDS_IN_DAY), 'day')} ago"
 
 
 def short_hash(commit: str) -> str:

@@ -16,6 +16,7 @@ from crosswarp.errors import UsageError
 from crosswarp.git.calls import GitError
 from crosswarp.git.history import CloneHistory
 from crosswarp.matrix.model import AUDIT, BUILD, Matrix, Variant
+from crosswarp.pipeline.budget import TimeBudget
 from crosswarp.pipeline.context import Observer, Options
 from crosswarp.pipeline.plan import task_for
 from crosswarp.pipeline.runner import run_plan
@@ -23,7 +24,6 @@ from crosswarp.results import Result, Status
 from crosswarp.runtimes.heartbeat import Heartbeat
 from crosswarp.runtimes.log import Log
 from crosswarp.storage import valid_utf8
-from crosswarp.triage.budget import TimeBudget
 from crosswarp.triage.evidence import Evidence
 from crosswarp.triage.lost_tests import skip_notices
 from crosswarp.triage.matrices import MatrixHistory, find_step, find_variant
@@ -120,9 +120,10 @@ class CommitRunner:
     def run_working_tree(self, steps_by_variant: Mapping[str, Collection[str]]) -> list[Result]:
         """Run steps on the user's own files, uncommitted changes included. The results don't become evidence."""
         variant_steps = []
-        for variant in self.users_matrix.variants:
-            if variant.name in steps_by_variant:
-                variant_steps.append(_VariantSteps(variant, set(steps_by_variant[variant.name])))
+        for name, steps in steps_by_variant.items():
+            variant = find_variant(self.users_matrix, name, BUILD)
+            if variant:
+                variant_steps.append(_VariantSteps(variant, set(steps)))
         collector = _Collector(self._on_result, "working tree")
         self._run_pipeline(self.users_matrix, variant_steps, self.options, collector)
         return collector.results

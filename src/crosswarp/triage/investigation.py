@@ -16,9 +16,10 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from crosswarp.matrix.model import BUILD
+from crosswarp.matrix.pairs import is_pair
+from crosswarp.pipeline.budget import OutOfTime
 from crosswarp.results import Result, Status
 from crosswarp.triage.bisection import Bisection
-from crosswarp.triage.budget import OutOfTime
 from crosswarp.triage.case import Case
 from crosswarp.triage.checkout import find_differing_input
 from crosswarp.triage.decision import decide
@@ -246,6 +247,8 @@ class Investigation:
         if self._is_step_newer_than(good_commit) and not may_work_there:
             file_name = self._runner.matrices.file_name
             reason = f"it was added to {file_name} after {short(good_commit)}, and doesn't pass there either"
+            if is_pair(self._failure.variant):
+                reason = f"no sweep has seen it pass, and it doesn't pass at {short(good_commit)} either"
             return self._failed_step.report(Verdict.NEVER_WORKED, reason)
         if all(is_broken(result) for result in results):
             return self._report_good_commit_fails(good_commit, results[-1])
@@ -256,6 +259,8 @@ class Investigation:
         matrix = self._runner.matrices.committed_at(commit)
         if not matrix or self._past.last_pass:
             return False
+        if is_pair(self._failure.variant):  # that a commit was good says nothing of a pair that nobody built there
+            return True
         return not find_variant(matrix, self._failure.variant, self._failure.step)
 
     def _report_good_commit_fails(self, good_commit: str, result: Result) -> Report:

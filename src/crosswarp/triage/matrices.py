@@ -10,6 +10,7 @@ from crosswarp.errors import UsageError
 from crosswarp.git.history import CloneHistory
 from crosswarp.matrix.load import load_matrix
 from crosswarp.matrix.model import AUDIT, BUILD, Matrix, Step, Variant
+from crosswarp.matrix.pairs import find_pair_variant
 
 
 class MatrixHistory:
@@ -82,11 +83,11 @@ class MatrixHistory:
 
 
 def find_variant(matrix: Matrix | None, name: str, step: str) -> Variant | None:
-    """Find the variant of this name, if the matrix has it with a build and with this step."""
+    """Find the variant or the sweep's pair of this name, if the matrix has it with a build and with this step."""
     if not matrix:
         return None
-    for variant in matrix.variants:
-        if variant.name == name and variant.build and step in variant.step_names:
+    for variant in [*matrix.variants, find_pair_variant(matrix, name)]:
+        if variant and variant.name == name and variant.build and step in variant.step_names:
             return variant
     return None
 

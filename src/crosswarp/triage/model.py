@@ -122,6 +122,8 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     """The stem of the report's files: ID.json, ID.md, ID.case, ID.patch and ID.bundle."""
     variants: tuple[str, ...]
     """The variants that fail with this cause."""
+    alike: tuple[str, ...] = ()
+    """The pairs of a sweep that fail at HEAD with this cause too, and that were not triaged themselves."""
     step: str
     verdict: Verdict
     reason: str

@@ -21,6 +21,7 @@ from crosswarp.triage.model import Condition, Report, State, Verdict, report_id
 from crosswarp.triage.past import VariantStep, newest_at, without_copies
 from crosswarp.triage.releases import recheck_unreleased
 from crosswarp.triage.session import TriageOutcome, require_head
+from crosswarp.triage.swept import stands_for, with_alike_pairs
 
 
 def resume(stored_records: Sequence[StoredCase], imported: Sequence[Result], matrix: Matrix) -> TriageOutcome:
@@ -44,10 +45,12 @@ def resume(stored_records: Sequence[StoredCase], imported: Sequence[Result], mat
     examined = [VariantStep(record.report.variants[0], record.report.step) for record in records]
     for result in at_head:
         step = VariantStep(result.variant, result.step)
+        if any(stands_for(record, result) for record in records):
+            continue
         if is_broken(result) and result in imported and step not in examined:
             records.append(_untriaged(result, head))
             examined.append(step)
-    return TriageOutcome(records=records, at_head=at_head, examined=examined)
+    return TriageOutcome(records=with_alike_pairs(records, at_head), at_head=at_head, examined=examined)
 
 
 def _untriaged(failed_result: Result, head: str) -> StoredCase:

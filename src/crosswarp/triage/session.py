@@ -19,11 +19,12 @@ from crosswarp.git.calls import head, resolve, top_folder
 from crosswarp.git.changes import changes_since
 from crosswarp.git.history import CloneHistory
 from crosswarp.matrix.model import AUDIT, BUILD, Matrix
+from crosswarp.matrix.pairs import is_pair
+from crosswarp.pipeline.budget import OutOfTime, TimeBudget
 from crosswarp.pipeline.context import Options
-from crosswarp.pipeline.plan import Task
+from crosswarp.pipeline.plan import Task, task_for
 from crosswarp.results import Result, Status
 from crosswarp.storage import RESULTS_FOLDER, scratch_folder
-from crosswarp.triage.budget import OutOfTime, TimeBudget
 from crosswarp.triage.commit_runner import CommitRunner, OnResult
 from crosswarp.triage.draft import make_base_report
 from crosswarp.triage.evidence import Failure, any_good, is_broken
@@ -34,6 +35,7 @@ from crosswarp.triage.model import Need, Report, Verdict
 from crosswarp.triage.past import VariantStep, by_step, is_at, last_failure, newest_at, read_past, stored_results
 from crosswarp.triage.reverting import Reverter, make_bundle, make_patch
 from crosswarp.triage.suspects import Suspects
+from crosswarp.triage.swept import pairs_to_triage, with_alike_pairs
 from crosswarp.triage.wording import why_not_passed
 
 
@@ -41,6 +43,8 @@ class TriageRequest(msgspec.Struct, frozen=True, kw_only=True):
     """What the user asked triage to look at."""
 
     tasks: Sequence[Task]
+    with_swept_pairs: bool = False
+    """Whether to look at what a sweep found broken, too."""
     good: str | None = None
     """A revision that the user says passed."""
     imported: Sequence[Result] = ()
@@ -84,6 +88,7 @@ def triage(matrix: Matrix, request: TriageRequest, on_result: OnResult | None = 
 def exit_code(reports: Sequence[Report], at_head: Sequence[Result], matrix: Matrix) -> Exit:
     """Choose the exit code of a triage. What is already fixed, or broken only on canaries, doesn't count."""
     canaries = {variant.name for variant in matrix.variants if variant.canary}
+    canaries.update(result.variant for result in at_head if result.canary and is_pair(result.variant))
     open_reports = []
     for report in reports:
         if report.verdict is not Verdict.ALREADY_FIXED and not canaries.issuperset(report.variants):
@@ -119,7 +124,11 @@ class _Session:
 
         self._targets: list[VariantStep] = []
         self._required_targets: set[VariantStep] = set()
-        for task in request.tasks:
+        tasks = list(request.tasks)
+        if request.with_swept_pairs:
+            for variant in pairs_to_triage(runner.users_matrix, earlier):
+                tasks.append(task_for(variant, (), strict=False))
+        for task in tasks:
             for step, required in task.steps.items():
                 target = VariantStep(task.variant.name, step)
                 self._targets.append(target)
@@ -142,9 +151,12 @@ class _Session:
             record = self._examine(target, uncommitted_failures.get(target), out_of_time)
             if record:
                 records.append(record)
+        at_head = newest_at(self._head, [*self._runner.evidence.results, *self._imported])
+        # A sweep's pairs that were not run again still count with the results that they have here.
+        all_known = [result for results in self._earlier_results.values() for result in results]
         return TriageOutcome(
-            records=records,
-            at_head=newest_at(self._head, [*self._runner.evidence.results, *self._imported]),
+            records=with_alike_pairs(records, newest_at(self._head, [*all_known, *at_head])),
+            at_head=at_head,
             examined=[target for target in self._targets if self._results_at_head(target)],
         )
 

@@ -4,12 +4,22 @@ from pathlib import Path
 
 import click
 
-from crosswarp.cli.options import FILE, matrix_option, runtime_option, tier_option, variant_option
+from crosswarp.cli.options import (
+    FILE,
+    FOLDER,
+    check_sweep_options,
+    matrix_option,
+    row_option,
+    runtime_option,
+    tier_option,
+    variant_option,
+)
 from crosswarp.cli.output import format_option, print_json
+from crosswarp.errors import UsageError
 from crosswarp.matrix.load import find_matrix
 from crosswarp.matrix.selection import select
 from crosswarp.pipeline.preview import preview
-from crosswarp.reports.plan import full_impact, impact_table, variants_for_json, variants_table
+from crosswarp.reports.plan import full_impact, impact_table, unbuilt_line, variants_for_json, variants_table
 from crosswarp.runtimes.model import RuntimeName
 from crosswarp.storage import valid_utf8, write_json
 from crosswarp.words import one_line
@@ -21,6 +31,10 @@ from crosswarp.words import one_line
 @click.option("--since", metavar="REV", help="Say which variants the changes since REV can affect, and why.")
 @click.option("--save", type=FILE, help="Write the results expected from CI's jobs to this file, for `report --plan`.")
 @click.option("--no-gpu-jobs", is_flag=True, help="Plan no job on a GPU runner. Their checks stay required.")
+@row_option
+@click.option("--sweep", is_flag=True, help="List the supported pairs of toolkit and arch that no variant builds.")
+@click.option("--history", type=FOLDER, help="Order the sweep by the history in this folder. Default: .crosswarp.")
+@click.option("--most-jobs", type=click.IntRange(1), metavar="N", help="Give the sweep at most this many CI jobs.")
 @runtime_option
 @matrix_option
 @format_option("github")
@@ -30,6 +44,10 @@ def command(
     since: str | None,
     save: Path | None,
     no_gpu_jobs: bool,
+    rows: tuple[str, ...],
+    sweep: bool,
+    history: Path | None,
+    most_jobs: int | None,
     runtime: RuntimeName | None,
     matrix_path: Path | None,
     output_format: str,
@@ -39,11 +57,27 @@ def command(
     \b
       crosswarp plan
       crosswarp plan --tier pr --since origin/main
+      crosswarp plan --sweep
       crosswarp plan --tier pr --format github --save /tmp/plan.json    a job matrix
     """
-    matrix = find_matrix(matrix_path)
-    variants = select(matrix, patterns, tier)
+    check_sweep_options(
+        sweep,
+        only_with={"--history": history, "--most-jobs": most_jobs},
+        never_with={"--tier": tier, "--row": rows, "--since": since},
+    )
+    matrix = find_matrix(matrix_path, rows=rows)
     # The imports below are made only when needed, because they would take a fifth of a plain `plan`'s time.
+    if sweep:
+        from crosswarp.cli import sweeping
+
+        sweeping.plan(
+            matrix, patterns, runtime, history=history, most_jobs=most_jobs, save=save, output_format=output_format
+        )
+        return
+
+    variants = select(matrix, patterns, tier)
+    if output_format == "github" and rows:
+        raise UsageError("a job runs a variant's nox sessions, and a --row has none; add the row to matrix.yaml")
     if since:
         from crosswarp.pipeline.affected import needed_since
 
@@ -74,3 +108,7 @@ def command(
         click.echo(impact_table(previews, impact))
     else:
         click.echo(variants_table(previews))
+        is_whole_matrix = not patterns and not tier and not rows
+        line = unbuilt_line(matrix) if is_whole_matrix else None
+        if line:
+            click.echo(f"\n{line}")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from crosswarp.cli.options import matrix_option, repeat_flags, runtime_option, tier_option, variant_option
+from crosswarp.cli.options import matrix_option, repeat_flags, row_option, runtime_option, tier_option, variant_option
 from crosswarp.cli.output import format_option, print_json
 from crosswarp.errors import UsageError
 from crosswarp.matrix import values
@@ -47,6 +47,7 @@ from crosswarp.words import printable
 @click.option("--resume", is_flag=True, help="Run nothing: decide the stored reports again, with --results.")
 @click.option("--publish", "issues", is_flag=True, help="Open, update or close one GitHub issue for each cause.")
 @click.option("--revert-pr", is_flag=True, help="Open a draft pull request for each verified revert.")
+@row_option
 @runtime_option
 @matrix_option
 @format_option()
@@ -60,6 +61,7 @@ def command(
     resume: bool,
     issues: bool,
     revert_pr: bool,
+    rows: tuple[str, ...],
     runtime: RuntimeName | None,
     matrix_path: Path | None,
     output_format: str,
@@ -75,7 +77,7 @@ def command(
     """
     if resume and (patterns or steps or good or budget):
         raise UsageError("--resume runs nothing, so it takes no --variant, --step, --good or --budget")
-    matrix = find_matrix(matrix_path)
+    matrix = find_matrix(matrix_path, rows=rows)
     files = ReportFiles(matrix.root / RESULTS_FOLDER)
     imported_results = read_results(folders)
 
@@ -94,10 +96,11 @@ def command(
         else:
             request = session.TriageRequest(
                 tasks=make_plan(matrix, patterns, tier, steps),
+                with_swept_pairs=not (patterns or tier or steps or rows),
                 good=good,
                 imported=imported_results,
                 budget=budget,
-                options=Options(runtime=runtime, repeat_flags=repeat_flags(runtime, matrix_path)),
+                options=Options(runtime=runtime, repeat_flags=repeat_flags(runtime, matrix_path, rows=rows)),
             )
             outcome = session.triage(matrix, request, _print_progress)
         reports = files.save(outcome.records, outcome.examined, markdown)

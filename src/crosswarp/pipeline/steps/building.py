@@ -12,6 +12,7 @@ from crosswarp.pipeline.steps.audit import AuditKind
 from crosswarp.pipeline.steps.build import BuildKind
 from crosswarp.pipeline.steps.kind import StepKind, perform
 from crosswarp.results import Result
+from crosswarp.runtimes.model import Sandbox
 
 
 class AuditedBuild(msgspec.Struct, frozen=True):
@@ -27,6 +28,7 @@ class Builder:
         self._task = task
         self._settings = task.variant.build
         self._prebuilt: Export | None = None
+        self._build_attempt: Attempt | None = None
         options = context.options
         if options.export:
             clear_export(options.export, task.variant)
@@ -34,6 +36,13 @@ class Builder:
             inputs = list(context.snapshot.digests(self._settings))
             scratch_copy = context.runtimes.scratch / "exports" / task.variant.name
             self._prebuilt = read_export(options.prebuilt, task.variant, context.matrix.root, inputs, scratch_copy)
+
+    @property
+    def sandbox(self) -> Sandbox | None:
+        """Where the build runs, once that is installed. It is known even if the build is then interrupted."""
+        if self._build_attempt is None:
+            return None
+        return self._build_attempt.sandbox
 
     def build_and_audit(self) -> AuditedBuild:
         options = self._context.options
@@ -53,6 +62,7 @@ class Builder:
 
     def _run_build(self) -> Build:
         attempt = self._attempt(BUILD, None)
+        self._build_attempt = attempt
         result = perform(BuildKind(), attempt)
         record_file = attempt.record_file if attempt.record_file.exists() else None
         return Build(result, attempt.output_artifacts, result.key, attempt.sandbox, record_file)

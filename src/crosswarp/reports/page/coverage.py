@@ -1,14 +1,22 @@
-"""Works out, for each toolkit release and GPU chip, whether it is supported, was built, or ran on that GPU."""
+"""Works out, for each toolkit release and GPU chip, whether it is supported, was built, or ran on that GPU.
 
+Where the report's commit has no result for a cell, the cell shows the last one in the history, marked as old.
+"""
+
+import time
+from collections.abc import Iterator, Sequence
 from enum import StrEnum
 
 import msgspec
 
-from crosswarp.backends import Arch, Backend, facts, gpu_backends
+from crosswarp.backends import Arch, Backend, gpu_backends
 from crosswarp.matrix.model import AUDIT, BUILD, Matrix, Variant
+from crosswarp.matrix.pairs import supported_chips, supported_releases, unbuilt_pairs
+from crosswarp.pipeline.sweep.outcomes import PairState, pair_outcomes
 from crosswarp.reports.overview import Overview
+from crosswarp.reports.wording import SECONDS_IN_DAY, age, short_hash
 from crosswarp.results import Result, Status
-from crosswarp.versions import Range, Version
+from crosswarp.versions import Version
 
 
 class CoverageLevel(StrEnum):
@@ -21,96 +29,165 @@ class CoverageLevel(StrEnum):
     BROKEN = "broken"
 
 
+class CellAge(msgspec.Struct, frozen=True):
+    """When the result that a cell shows was made."""
+
+    days: int
+    is_old: bool
+    """Whether it is from the history, and not among the report's own results."""
+    words: str
+    """Such as `3 days ago, at 0123456789ab`."""
+
+
 class CoverageMap(msgspec.Struct, frozen=True):
     """One backend's grid, with a row for each release and a column for each chip."""
 
     title: str
     archs: list[str]
     rows: dict[str, list[CoverageLevel]]
+    ages: dict[tuple[str, str], CellAge]
+    """By release and chip, for each cell that shows a result."""
 
 
-# The levels by release, and by the name of the chip.
-_Cells = dict[tuple[Version, str], CoverageLevel]
+class _Sighting(msgspec.Struct, frozen=True):
+    """What one variant or one pair of the sweep shows of one cell."""
+
+    version: Version
+    chip: str
+    level: CoverageLevel
+    result: Result | None = None
+    is_old: bool = False
 
 
-def coverage(matrix: Matrix, overview: Overview) -> list[CoverageMap]:
-    """Make a map for each GPU backend that the project supports."""
+_LEVEL_OF_STATE = {PairState.BUILT: CoverageLevel.BUILT, PairState.FAILED: CoverageLevel.BROKEN}
+
+
+def coverage(matrix: Matrix, overview: Overview, past: Sequence[Result] = ()) -> list[CoverageMap]:
+    """Make a map for each GPU backend that the project supports. `past` is oldest first."""
+    # A step that was never started doesn't replace the last result.
+    past = [result for result in past if result.status is not Status.NOT_RUN or result.environment]
     maps = []
     for backend in gpu_backends():
-        supported = matrix.support.toolkit(backend)
-        if not supported:
+        if not matrix.support.toolkit(backend):
             continue
-        variant_cells = _cells_from_results(backend, matrix, overview)
-        # Skip a backend with no minimum version and no variant, because the project probably doesn't use it.
-        if supported.low or variant_cells:
-            maps.append(_draw_map(backend, supported, variant_cells, matrix))
+        sightings = [
+            *_supported_cells(backend, matrix),
+            *_variant_cells(backend, matrix, overview, past),
+            *_swept_cells(backend, matrix, overview, past),
+        ]
+        if sightings:
+            maps.append(_draw_map(backend, sightings, matrix))
     return maps
 
 
-def _draw_map(backend: Backend, supported: Range, variant_cells: _Cells, matrix: Matrix) -> CoverageMap:
-    versions = _versions_to_show(backend, supported, {version for version, _ in variant_cells})
-    cells = _supported_cells(backend, versions, matrix) | variant_cells
+def _draw_map(backend: Backend, sightings: list[_Sighting], matrix: Matrix) -> CoverageMap:
+    cells = {}
+    for sighting in sorted(sightings, key=_weight):  # the weightiest comes last, and overwrites the others
+        cells[sighting.version, sighting.chip] = sighting
     chips = sorted({chip for _, chip in cells}, key=lambda chip: (Arch(chip).number, chip))
 
     rows = {}
-    for version in versions:
-        rows[str(version)] = [cells.get((version, chip), CoverageLevel.NONE) for chip in chips]
+    for version in sorted({version for version, _ in cells}):
+        rows[str(version)] = [CoverageLevel.NONE] * len(chips)
+    ages = {}
+    for (version, chip), sighting in cells.items():
+        rows[str(version)][chips.index(chip)] = sighting.level
+        if sighting.result and sighting.level is not CoverageLevel.SUPPORTED:
+            ages[str(version), chip] = _cell_age(sighting.result, is_old=sighting.is_old)
+
     title = backend.label
-    if supported.low or supported.high:
+    supported = matrix.support.toolkit(backend)
+    if supported and (supported.low or supported.high):
         title += f" {supported}"
-    return CoverageMap(title, chips, rows)
+    return CoverageMap(title, chips, rows, ages)
 
 
-def _versions_to_show(backend: Backend, supported: Range, variant_versions: set[Version]) -> list[Version]:
-    """List the variants' releases and the supported ones. With no minimum version, start at the oldest variant's."""
-    versions = set(variant_versions)
-    for version in facts.releases(backend):
-        if version in supported and (supported.low or version >= min(variant_versions)):
-            versions.add(version)
-    return sorted(versions)
+def _weight(sighting: _Sighting) -> tuple[int, bool, float]:
+    when = sighting.result.time if sighting.result else 0
+    return list(CoverageLevel).index(sighting.level), not sighting.is_old, when
 
 
-def _supported_cells(backend: Backend, versions: list[Version], matrix: Matrix) -> _Cells:
-    cells = {}
+def _cell_age(result: Result, *, is_old: bool) -> CellAge:
+    seconds = max(0, time.time() - result.time)
+    words = age(seconds)
+    if result.commit:
+        words += f", at {short_hash(result.commit)}"
+    return CellAge(int(seconds // SECONDS_IN_DAY), is_old, words)
+
+
+def _supported_cells(backend: Backend, matrix: Matrix) -> Iterator[_Sighting]:
+    versions = set(supported_releases(matrix, backend))
+    # A variant's release may be newer than the tables.
+    versions.update(variant.version for variant in matrix.variants if variant.backend is backend and variant.version)
     for version in versions:
-        for arch in facts.archs(backend, version):
-            is_family = arch.name.endswith("-generic")  # covers several chips, each of which has its own column
-            if matrix.support.has_arch(arch) and not is_family:
-                cells[version, arch.chip] = CoverageLevel.SUPPORTED
-    return cells
+        for chip in supported_chips(matrix, backend, version):
+            yield _Sighting(version, chip, CoverageLevel.SUPPORTED)
 
 
-def _cells_from_results(backend: Backend, matrix: Matrix, overview: Overview) -> _Cells:
+def _swept_cells(backend: Backend, matrix: Matrix, overview: Overview, past: Sequence[Result]) -> Iterator[_Sighting]:
+    # Once a variant builds a pair, the sweep never tries it again, so its last result there must not linger.
+    still_swept = set(unbuilt_pairs(matrix))
+    last = {outcome.pair: outcome for outcome in pair_outcomes(past) if outcome.pair in still_swept}
+    current = {outcome.pair: outcome for outcome in overview.sweep if outcome.result.environment}
+    for pair, outcome in (last | current).items():
+        if pair.toolkit.backend is backend and outcome.state in _LEVEL_OF_STATE:
+            level = _LEVEL_OF_STATE[outcome.state]
+            yield _Sighting(pair.toolkit.version, pair.chip, level, outcome.result, is_old=pair not in current)
+
+
+def _variant_cells(backend: Backend, matrix: Matrix, overview: Overview, past: Sequence[Result]) -> Iterator[_Sighting]:
     """Find what the results show for the releases and chips that the backend's variants build or ran on."""
-    cells: _Cells = {}
-    order = list(CoverageLevel)
     for variant in matrix.variants:
         if variant.backend is not backend or not variant.version:
             continue
-        for chip, level in _chip_levels(variant, overview.rows.get(variant.name, {})):
-            earlier = cells.get((variant.version, chip), CoverageLevel.NONE)
-            cells[variant.version, chip] = max(level, earlier, key=order.index)
-    return cells
+        result_by_step = overview.rows.get(variant.name, {})
+        is_old = all(result.status is Status.NOT_RUN for result in result_by_step.values())
+        if is_old:
+            result_by_step = _last_run(variant, past)
+        for chip, level, result in _chip_levels(variant, result_by_step):
+            yield _Sighting(variant.version, chip, level, result, is_old)
 
 
-def _chip_levels(variant: Variant, result_by_step: dict[str, Result]) -> list[tuple[str, CoverageLevel]]:
-    """Pair each chip that the variant is built for, or ran on, with its coverage level. A chip may repeat."""
-    build_level = _build_level(result_by_step)
+def _last_run(variant: Variant, past: Sequence[Result]) -> dict[str, Result]:
+    """Give a variant's last build in the history, with the steps that followed it."""
+    result_by_step: dict[str, Result] = {}
+    for result in past:
+        if result.variant != variant.name:
+            continue
+        if result.step == BUILD:
+            result_by_step = {}
+        result_by_step[result.step] = result
+
+    # The row may have named another release or other archs then, so take only what the results themselves show.
     build = result_by_step.get(BUILD)
+    if not build or not build.environment or not build.environment.compiler:
+        return {}
+    is_same_release = f"{build.environment.compiler}.".startswith(f"{variant.version}.")
+    if not is_same_release or (build.status is Status.PASSED and build.archs is None):
+        return {}
+    return result_by_step
+
+
+def _chip_levels(
+    variant: Variant, result_by_step: dict[str, Result]
+) -> Iterator[tuple[str, CoverageLevel, Result | None]]:
+    """Yield each chip that the variant is built for, or ran on, with its level and the result. A chip may repeat."""
+    build = result_by_step.get(BUILD)
+    archs = list(variant.archs)
     if build and build.archs is not None:  # its record shows what it compiled, whatever the row asked for
-        compiled = [arch for arch in map(variant.backend.parse_arch, build.archs) if arch]
-        levels = [(arch.chip, CoverageLevel.SUPPORTED) for arch in variant.archs]
-        levels += [(arch.chip, build_level) for arch in compiled]
-    else:
-        levels = [(arch.chip, build_level) for arch in variant.archs]
+        for arch in variant.archs:
+            yield arch.chip, CoverageLevel.SUPPORTED, None
+        archs = [arch for arch in map(variant.backend.parse_arch, build.archs) if arch]
+    for arch in archs:
+        yield arch.chip, _build_level(result_by_step), build
+
     for result in result_by_step.values():
         if not result.device:
             continue
         if result.status is Status.PASSED:
-            levels.append((Arch(result.device.arch).chip, CoverageLevel.TESTED))
+            yield Arch(result.device.arch).chip, CoverageLevel.TESTED, result
         elif result.status is Status.FAILED:
-            levels.append((Arch(result.device.arch).chip, CoverageLevel.BROKEN))
-    return levels
+            yield Arch(result.device.arch).chip, CoverageLevel.BROKEN, result
 
 
 def _build_level(result_by_step: dict[str, Result]) -> CoverageLevel:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 import msgspec
 
+from crosswarp.matrix.pairs import is_pair
 from crosswarp.reports.merge import severity
 from crosswarp.reports.wording import is_broken, short_hash
 from crosswarp.results import Result
@@ -48,7 +49,10 @@ def history_grid(past: Sequence[Result]) -> HistoryGrid:
         variants.update(column)
     rows = {}
     for variant in sorted(variants):
-        rows[variant] = [column.get(variant) for column in columns]
+        row = [column.get(variant) for column in columns]
+        # A sweep has too many pairs to give each a row, and the coverage map shows their last results.
+        if not is_pair(variant) or any(result and is_broken(result) for result in row):
+            rows[variant] = row
     return HistoryGrid(runs, rows)
 
 

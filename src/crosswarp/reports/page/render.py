@@ -7,7 +7,7 @@ import jinja2
 
 from crosswarp.findings import Finding
 from crosswarp.matrix.model import Matrix
-from crosswarp.reports import findings, terminal, wording
+from crosswarp.reports import findings, sweep, terminal, wording
 from crosswarp.reports.markup import clean
 from crosswarp.reports.overview import Overview
 from crosswarp.reports.page import timings
@@ -48,7 +48,8 @@ def render(overview: Overview, matrix: Matrix, past: Sequence[Result], guards: S
         project=matrix.root.name if matrix.path else "crosswarp",
         logs=log_excerpts(overview),
         notes=wording.step_notes(overview.results),
-        maps=coverage(matrix, overview),
+        maps=coverage(matrix, overview, past),
+        not_swept=sweep.not_built(overview.sweep),
         history=history_grid(past),
         charts=charts,
         hidden_charts=hidden_chart_count,

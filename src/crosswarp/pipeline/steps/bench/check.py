@@ -52,7 +52,8 @@ class BenchKind(CheckKind):
         if options.against_from:
             return ["bench", "--against-from", str(options.against_from), *selection]
         # With `--from` alone, the baseline lies in the export, and `run` finds it there again.
-        if attempt.baseline and (options.against or not options.prebuilt):
+        # `bench` takes no `--row`.
+        if attempt.baseline and (options.against or not options.prebuilt) and not attempt.variant.is_extra:
             return ["bench", "--against", attempt.baseline, *selection]
         return ["run", *selection]
 

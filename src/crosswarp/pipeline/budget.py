@@ -1,4 +1,4 @@
-"""Stops a triage when the time that `--budget` gave it is up."""
+"""Stops a triage or a sweep when the time that `--budget` gave it is up."""
 
 import signal
 import time
