@@ -30,6 +30,7 @@ env:
   COMMIT: ${{ fromJSON(inputs.job).commit }}
   BUNDLE: ${{ fromJSON(inputs.job).bundle }}
   RUNS: ${{ fromJSON(inputs.job).runs }}
+  SWEEP: ${{ fromJSON(inputs.job).sweep }}
   NO_CACHE: ${{ !inputs.cache && 'yes' || '' }}
   CROSSWARP_CACHE_SIZE: 500M # all of a repository's caches share 10 GB
 
@@ -80,17 +81,22 @@ jobs:
             ${{ runner.temp }}/cache/v1/steps
           key: &key crosswarp:${{ env.ID }}:${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: "crosswarp:${{ env.ID }}:"
-      - name: Build, audit and check
+      - name: Sweep # not through nox, where a check may have taken the session's name
+        if: ${{ env.SWEEP }}
         env:
-          NOXSESSION: ${{ fromJSON(inputs.job).sessions }}
-          EXPORT: ${{ fromJSON(inputs.job).gpu-sessions }}
-          SWEEP: ${{ fromJSON(inputs.job).sweep }}
           BUDGET: ${{ inputs.sweep-budget }}
           CROSSWARP_CACHE_DIR: ${{ runner.temp }}/cache
         run: |
+          "$RUNNER_TEMP/tools/bin/python" -m crosswarp run --sweep --no-cache --variant "$SWEEP" --budget "$BUDGET"
+      - name: Build, audit and check
+        if: ${{ !env.SWEEP }}
+        env:
+          NOXSESSION: ${{ fromJSON(inputs.job).sessions }}
+          EXPORT: ${{ fromJSON(inputs.job).gpu-sessions }}
+          CROSSWARP_CACHE_DIR: ${{ runner.temp }}/cache
+        run: |
           for _ in $(seq "$RUNS"); do
-            "$RUNNER_TEMP/tools/bin/python" -m nox -- ${NO_CACHE:+--no-cache} ${EXPORT:+--export "$RUNNER_TEMP/export"} \
-              ${SWEEP:+--variant "$SWEEP" --budget "$BUDGET"}
+            "$RUNNER_TEMP/tools/bin/python" -m nox -- ${NO_CACHE:+--no-cache} ${EXPORT:+--export "$RUNNER_TEMP/export"}
           done
       - if: ${{ !cancelled() }}
         uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1

@@ -102,3 +102,12 @@ def test_a_trial_revert_gets_the_jobs_that_its_verdict_waits_for(project):
         (head, "", 1, "build(cuda12.4),smoke(cuda12.4)", ""),
     ]
     assert len({job.id for job in jobs}) == 2
+
+
+def test_a_pair_that_a_verdict_waits_for_is_swept_on_the_revert(project):
+    text = '{support: {cuda: ">=12.0"}, build: make, variants: [{cuda: 12.4, runs-on: big}]}'
+    matrix = load_matrix(project.write({"matrix.yaml": text}).root / "matrix.yaml")
+    missing = (Need("b" * 40, "sweep-cuda12.1-sm_75", "build", fresh=True),)
+    waiting = report("a" * 40, revert=Revert(commit="b" * 40, message="", patch=""), missing=missing)
+    (job,) = trial_jobs(matrix, [waiting])
+    assert (job.sweep, job.sessions, job.runs_on, job.bundle) == ("sweep-cuda12.1-sm_75", "", ("big",), "one.bundle")

@@ -54,7 +54,7 @@ class Act:
     def carry_on_after_failures(self):
         """act ends a run when a called workflow fails, even for `if: always()`. So in this copy, those don't fail."""
         for path in self.project.root.glob(".github/workflows/*"):
-            steps = r"- name: (Build, audit and check|Check on the GPU|Report)\n"
+            steps = r"- name: (Sweep.*|Build, audit and check|Check on the GPU|Report)\n"
             path.write_text(re.sub(steps, r"\g<0>        continue-on-error: true\n", path.read_text()))
 
     def nightly(self, **env):

@@ -2,6 +2,9 @@
 
 import pytest
 
+from tests.pipeline.sweep.support import FILES, KERNEL, NEEDS_SM_80
+from tests.records.support import needs_nvcc
+
 MATRIX = """
     build: {run: 'sh src/build.sh > "$CROSSWARP_OUT/built"', inputs: [src]}
     checks:
@@ -72,9 +75,31 @@ def test_a_nightly_break_ends_in_an_issue_and_its_fix_closes_it(act, project, se
 
 
 @pytest.mark.slow
+@needs_nvcc
+def test_a_break_that_only_the_sweep_sees_ends_in_an_issue_and_its_fix_closes_it(act, project, server):
+    act.carry_on_after_failures()
+    project.commit("kernel", FILES)
+    culprit = project.commit("reduce", {"src/kernel.cu": NEEDS_SM_80})
+    run = act.nightly()
+    assert run.code
+    assert "Failed: 1 swept pair" in run.summary
+    assert "Pairs of the sweep: 3 built, 1 failed." in run.summary
+    (issue,) = server.issues
+    assert issue["title"].startswith("build fails on sweep-cuda13.0-sm_75: ")
+    assert "## `revert-verified`" in issue["body"]
+    assert culprit in issue["body"]
+
+    project.commit("fix", {"src/kernel.cu": KERNEL})
+    run = act.nightly()
+    assert (run.code, "Pairs of the sweep: 4 built." in run.summary) == (0, True)
+    assert [issue["state"] for issue in server.issues] == ["closed"]
+
+
+@pytest.mark.slow
 @pytest.mark.engine
 def test_a_nightly_in_containers_with_a_gpu_runner_that_has_no_gpu(act, project, server):
     matrix = """
+        support: {cuda: "12.4", rocm: "6.4", archs: [sm_80, gfx942]}
         build: {run: 'nvcc -shared -Xcompiler -fPIC -arch=sm_80 src/k.cu -o "$CROSSWARP_OUT/k.so"', inputs: [src]}
         checks: {accuracy: {run: "true", gpu: true}, perf: {bench: "true", gpu: true, baseline: HEAD~}}
         variants:

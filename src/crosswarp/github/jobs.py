@@ -46,7 +46,7 @@ class ActionsJob(msgspec.Struct, frozen=True, kw_only=True, rename="kebab"):
     runs: int = 1
     """How many times to run the sessions."""
     sweep: str = ""
-    """The toolkit or the pair that the `sweep` session builds. Empty for a variant's job."""
+    """The toolkit or the pair that the job sweeps, in place of any session. Empty for a variant's job."""
 
 
 def job_matrix(jobs: Sequence[ActionsJob]) -> str:
@@ -203,7 +203,7 @@ def _sweep_job(variant: Variant, name: str) -> ActionsJob:
         variant=name,
         canary=variant.canary,
         runs_on=variant.runs_on or DEFAULT_RUNNER,
-        sessions="sweep",
+        sessions="",
         gpu_runs_on=DEFAULT_RUNNER,
         gpu_sessions="",
         sweep=name,

@@ -66,7 +66,7 @@ def read_defaults(top: Fields) -> Variant:
     for key, value in top.items():
         if key != "checks" and (key != BUILD or "run" in value):
             usable.add(key, value, top.at(key))
-    return _row_template(usable, row)
+    return replace(_row_template(usable, row), line=0)
 
 
 def _checked_variants(top: Fields, row: Fields, support: Support) -> Iterator[Variant]:
