@@ -5,6 +5,7 @@ A short version stands for its family, which is every version that starts with i
 """
 
 import re
+from collections.abc import Iterable, Sequence
 from typing import Self
 
 import msgspec
@@ -137,3 +138,25 @@ class Range(msgspec.Struct, frozen=True):
 
 ANY = Range()
 """The range that holds every version."""
+
+
+def runs_of(chosen: Iterable[Version], known: Sequence[Version]) -> list[tuple[Version, Version]]:
+    """Group releases into runs that no other known release interrupts. Give each run's first and last."""
+    chosen = set(chosen)
+    runs: list[tuple[Version, Version]] = []
+    is_in_run = False
+    for release in sorted({*known, *chosen}):
+        if release in chosen and is_in_run:
+            runs[-1] = (runs[-1][0], release)
+        elif release in chosen:
+            runs.append((release, release))
+        is_in_run = release in chosen
+    return runs
+
+
+def releases_text(label: str, chosen: Iterable[Version], known: Sequence[Version]) -> str:
+    """Name some releases, as in `CUDA 11.8 to 12.3 and 13.0`."""
+    parts = []
+    for first, last in runs_of(chosen, known):
+        parts.append(str(first) if first == last else f"{first} to {last}")
+    return f"{label} {' and '.join(parts)}"

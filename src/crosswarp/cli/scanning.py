@@ -1,4 +1,4 @@
-"""The options and the output that `guards` and `lint` share."""
+"""The options and the output that `guards`, `lint` and `support` share."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,7 +11,7 @@ from crosswarp.findings import Finding
 from crosswarp.rules.suppression import BASELINE
 from crosswarp.words import count
 
-_OPTIONS = (
+_PROJECT_OPTIONS = (
     click.argument("paths", nargs=-1, type=click.Path(path_type=Path), metavar="[PATH]..."),
     click.option(
         "--support",
@@ -23,18 +23,27 @@ _OPTIONS = (
     click.option(
         "--define", "defines", multiple=True, metavar="BACKEND=MACRO", help="A macro that one backend always defines."
     ),
+    matrix_option,
+)
+_BASELINE_OPTIONS = (
     click.option("--update-baseline", is_flag=True, help=f"Accept today's findings: write them to {BASELINE}."),
     click.option("--no-baseline", is_flag=True, help="Also report, and fix, what the baseline has accepted."),
-    matrix_option,
 )
 
 
-def scan_options(function: CommandFunction) -> CommandFunction:
-    """Give a command the options that fill a `ScanRequest`."""
+def project_options(function: CommandFunction) -> CommandFunction:
+    """Give a command the options of a `ScanRequest` that say what to scan."""
     # Decorators apply from the bottom up, so apply them in reverse to keep their order in --help.
-    for option in reversed(_OPTIONS):
+    for option in reversed(_PROJECT_OPTIONS):
         function = option(function)
     return function
+
+
+def scan_options(function: CommandFunction) -> CommandFunction:
+    """Give a command all the options of a `ScanRequest`."""
+    for option in reversed(_BASELINE_OPTIONS):
+        function = option(function)
+    return project_options(function)
 
 
 def print_baseline_saved(findings: Sequence[Finding]) -> None:

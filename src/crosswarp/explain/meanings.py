@@ -56,9 +56,13 @@ class KnownMessage(NamedTuple):
         return self.meaning.hint
 
 
+def with_plain_quotes(message: str) -> str:
+    return message.translate(_TO_PLAIN_QUOTES)
+
+
 def look_up(message: str) -> KnownMessage | None:
     """Find the first meaning with a regex that matches a message."""
-    message = message.translate(_TO_PLAIN_QUOTES)
+    message = with_plain_quotes(message)
     for meaning in _table().meaning:
         for pattern in meaning.patterns:
             match = re.search(pattern, message)

@@ -17,6 +17,7 @@ import msgspec
 
 from crosswarp.audit.mangling import qualified_name
 from crosswarp.explain.cause import Cause, CauseKind, essence, make_cause, source_name
+from crosswarp.explain.hints import hint_from_facts
 from crosswarp.explain.layouts.diagnostic import EXCERPT_LINES, Diagnostic
 from crosswarp.explain.meanings import MessageMeaning, look_up
 from crosswarp.explain.paths import ProjectFiles
@@ -82,15 +83,15 @@ def _classify(error: LoggedError) -> _Classification:
     kind = diagnostic.kind or error.rule.kind
     known_message = look_up(diagnostic.message)
     if not known_message or not _meaning_applies(known_message.meaning, diagnostic, kind):
-        return _Classification(kind, error.rule.name, error.rule.hint, _subject_of_unknown(diagnostic, kind))
+        hint = hint_from_facts(diagnostic) if kind is CauseKind.COMPILE else None
+        return _Classification(kind, error.rule.name, hint or error.rule.hint, _subject_of_unknown(diagnostic, kind))
 
     # The meaning's kind wins, unless the lines around the error showed that the toolchain is at fault. For example,
     # a missing header is not the user's compile error if CMake hit it while testing the compiler.
     if known_message.meaning.kind and diagnostic.kind is not CauseKind.TOOLCHAIN:
         kind = known_message.meaning.kind
-    return _Classification(
-        kind, known_message.meaning.name, known_message.hint or error.rule.hint, _bare_name(known_message.subject)
-    )
+    hint = hint_from_facts(diagnostic, known_message) or known_message.hint or error.rule.hint
+    return _Classification(kind, known_message.meaning.name, hint, _bare_name(known_message.subject))
 
 
 def _meaning_applies(meaning: MessageMeaning, diagnostic: Diagnostic, kind: CauseKind) -> bool:

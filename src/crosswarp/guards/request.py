@@ -27,9 +27,9 @@ class ScanRequest(msgspec.Struct, frozen=True):
     support: tuple[str, ...]
     hipify: str | None
     defines: tuple[str, ...]
-    update_baseline: bool
-    no_baseline: bool
     matrix_path: Path | None
+    update_baseline: bool = False
+    no_baseline: bool = False
 
     def project(self) -> Project:
         """Open the project, with the options in place of the matrix's own settings."""

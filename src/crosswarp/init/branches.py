@@ -1,20 +1,15 @@
-"""Reads a project's version guards, to find which `#if` branches need a variant and which versions an `#error` rejects.
+"""Reads a project's version guards, to find which `#if` branches need a variant.
 
-Both answers are masks: integers with one bit for each configuration (a toolkit version, an arch and so on).
-
-    #if CUDA_VERSION < 11080
-    #error "too old"          // `rejected` gets every configuration before CUDA 11.8
-    #elif CUDA_VERSION < 12000
-    ...                       // `branch_masks` gets the mask of CUDA 11.8, so some variant should have that version
-    #endif
+The answer is a mask for each branch: an integer with one bit for each configuration (a toolkit version, an arch and so
+on). Under `#if CUDA_VERSION < 12000`, that is the mask of CUDA 11.8, so some variant should have that version.
 """
 
 from contextlib import suppress
 
-from crosswarp.backends import Arch, gpu_backends
+from crosswarp.backends import Arch
 from crosswarp.errors import BadInput
 from crosswarp.guards.untested import when_taken
-from crosswarp.preprocessor import Branch, Project, Scope, bounded, may, must
+from crosswarp.preprocessor import Branch, Project, Scope, bounded, may
 from crosswarp.sources import files
 
 
@@ -26,25 +21,12 @@ class VersionBranches:
         """All configurations, with a mask for each backend, version and arch."""
         self.branch_masks: set[int] = set()
         """For each branch, the supported configurations that compile it."""
-        self.rejected = 0
-        """The configurations that run into an `#error`."""
 
         for path in project.selected:
             if path.endswith(files.C_FAMILY) and project.may_have_guards(path):
                 # `bounded` turns input that is nested too deeply into BadInput.
                 with suppress(BadInput), bounded():  # `guards` will report a file that can't be read
                     self._read_file(project.scope(path))
-
-        # If `#error`s reject every configuration of a backend, assume that their files aren't compiled for that
-        # backend, and ignore them.
-        for backend in gpu_backends():
-            if not self.configurations.backends[backend] & self.accepted:
-                self.rejected &= ~self.configurations.backends[backend]
-
-    @property
-    def accepted(self) -> int:
-        """The supported device passes that no `#error` stops."""
-        return self.configurations.supported & self.configurations.device & ~self.rejected
 
     def arch_mask(self, arch: Arch) -> int:
         """Give the device passes for an arch, with any toolkit."""
@@ -67,13 +49,8 @@ class VersionBranches:
         # A macro such as CUDA_VERSION may be undefined because its header was not included. Then `CUDA_VERSION < 11080`
         # is true on every version, which says nothing about versions. So consider only where the macros are defined.
         taken, macros_defined = conditions
-        may_compile = may(taken & macros_defined)
-        if _has_error_directive(scope, branch):
-            # Reject a configuration only if it reaches the `#error` whatever values the unknown macros have.
-            # `taken | ~macros_defined` reads "if the macros are defined, the branch is taken".
-            self.rejected |= may_compile & must(taken | ~macros_defined)
-        else:
-            self.branch_masks.add(may_compile & self.configurations.supported)
+        if not _has_error_directive(scope, branch):
+            self.branch_masks.add(may(taken & macros_defined) & self.configurations.supported)
 
 
 def _has_error_directive(scope: Scope, branch: Branch) -> bool:

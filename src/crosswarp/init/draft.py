@@ -1,7 +1,7 @@
 """Writes the text of a first matrix.yaml.
 
-The work goes in four stages: `survey` reads the project, `guess` says what it may support, `rows` chooses the
-variants, and this module writes it all out, with comments for the user.
+The work goes in five stages: `survey` reads the project, `guess` says what it may support, `narrowing` drops what the
+sources rule out, `rows` chooses the variants, and this module writes it all out, with comments.
 """
 
 import re
@@ -9,12 +9,14 @@ import shlex
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from crosswarp.backends import Backend, cpu_backends, gpu_backends
 from crosswarp.errors import UsageError
 from crosswarp.init import cmake, quoting, steps
 from crosswarp.init.guess import guess_matrix
+from crosswarp.init.narrowing import NarrowedSupport, narrow_support
 from crosswarp.init.quoting import inline_list, inline_map, scalar
 from crosswarp.init.rows import ChosenRows, choose_rows
 from crosswarp.init.survey import Survey
@@ -23,6 +25,7 @@ from crosswarp.matrix.overrides import override
 from crosswarp.matrix.requirements import DEFAULT_PYTHON
 from crosswarp.matrix.suggestions import version_fields
 from crosswarp.versions import ANY
+from crosswarp.words import one_line
 
 # Matches a command that needs no YAML quoting.
 _PLAIN_COMMAND = re.compile(r'[\w ./$"-]+', re.ASCII)
@@ -39,7 +42,9 @@ class MatrixDraft(NamedTuple):
 
 def draft(survey: Survey, support: Sequence[str] = ()) -> MatrixDraft:
     """Draft a project's matrix. `support` holds the user's `--support` options, which replace parts of the guess."""
-    matrix = override(guess_matrix(survey), support=support)
+    guess = guess_matrix(survey)
+    narrowed = narrow_support(guess)
+    matrix = override(replace(guess, support=narrowed.support), support=support)
     if not _supported_gpus(matrix.support):
         raise UsageError(
             f"found no CUDA or HIP sources that a build in {survey.root / survey.build_folder} compiles; "
@@ -49,10 +54,10 @@ def draft(survey: Survey, support: Sequence[str] = ()) -> MatrixDraft:
     if not rows.installable_rows and not rows.vendor_image_rows:
         raise UsageError("no known toolkit fits that support, the build's archs and its torch; widen --support")
 
-    backends = _supported_gpus(rows.support)
+    backends = _supported_gpus(matrix.support)
     paragraphs = [
         _source_settings_lines(matrix),
-        _support_lines(rows.support),
+        _support_lines(matrix.support, narrowed),
         _requires_lines(survey, backends) + _build_lines(survey, backends) + _checks_lines(survey),
         _variants_lines(survey, rows),
     ]
@@ -84,20 +89,28 @@ def _source_settings_lines(matrix: Matrix) -> list[str]:
     return lines
 
 
-def _support_lines(support: Support) -> list[str]:
+def _support_lines(support: Support, narrowed: NarrowedSupport) -> list[str]:
+    def why(key: str, is_as_narrowed: bool) -> str:
+        places = dict.fromkeys(f"{each.path}:{each.line}" for each in narrowed.reasons.get(key, ()))
+        if not places or not is_as_narrowed:  # `--support` may have replaced the key
+            return ""
+        return f"  # limited by {one_line(', '.join(places))}; see `crosswarp support`"
+
     lines = [
         "# What users may build with. Check this guess: `crosswarp guards --fix` removes the code for all else.",
         "support:",
     ]
     for backend in _supported_gpus(support):
-        lines.append(f"  {backend.name}: {scalar(support.toolkit(backend))}")
+        versions = support.toolkit(backend)
+        comment = why(backend.name, versions == narrowed.support.toolkit(backend))
+        lines.append(f"  {backend.name}: {scalar(versions)}{comment}")
     for backend in cpu_backends():
         if support.toolkit(backend):
             lines.append(f"  {backend.name}: true")
     if support.archs:
-        lines.append(f"  archs: {inline_list(support.archs)}")
+        lines.append(f"  archs: {inline_list(support.archs)}{why('archs', support.archs == narrowed.support.archs)}")
     if support.torch != ANY:
-        lines.append(f"  torch: {scalar(support.torch)}")
+        lines.append(f"  torch: {scalar(support.torch)}{why('torch', support.torch == narrowed.support.torch)}")
     if support.macros:
         version_macros = {name: scalar(versions) for name, versions in support.macros.items()}
         lines.append(f"  macros: {inline_map(version_macros)}")

@@ -13,22 +13,18 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from crosswarp.backends import Arch, Backend, facts, gpu_backends
-from crosswarp.backends.archs import ArchRange
+from crosswarp.backends import Arch, facts, gpu_backends
 from crosswarp.init.branches import VersionBranches
 from crosswarp.init.candidates import candidate_variants
 from crosswarp.init.cover import greedy_cover
-from crosswarp.matrix.model import Matrix, Support, Variant
+from crosswarp.matrix.model import Matrix, Variant
 from crosswarp.preprocessor import Project, union
 from crosswarp.runtimes.choice import needs_container
-from crosswarp.versions import Range
 
 
 class ChosenRows(NamedTuple):
     """The variants for a first matrix."""
 
-    support: Support
-    """The guessed support, with its minimum versions and archs raised past any that an `#error` rejects."""
     installable_rows: list[Variant]
     """The variants whose toolkits crosswarp can install."""
     vendor_image_rows: list[Variant]
@@ -65,7 +61,7 @@ def choose_rows(matrix: Matrix, fixed_archs: set[Arch], *, with_torch: bool) -> 
     unmet_needs = [need for need in needs if not need & covered]
     vendor_image_rows = chooser.choose_toolkits(vendor_image_candidates, unmet_needs)
     vendor_image_rows = chooser.choose_archs(vendor_image_rows, unmet_needs)
-    return ChosenRows(_without_rejected(matrix.support, branches), installable_rows, vendor_image_rows)
+    return ChosenRows(installable_rows, vendor_image_rows)
 
 
 def _second_toolkit(chosen: Sequence[Variant], candidates: Sequence[Variant]) -> list[Variant]:
@@ -97,7 +93,7 @@ class _Chooser:
         if not variant.version:  # the CPU variant
             return []
         fixed = {arch for arch in self._fixed_archs if arch.backend is variant.backend}
-        allowed = self._configurations.variants[variant.name] & ~self._branches.rejected
+        allowed = self._configurations.variants[variant.name]
         archs = []
         for arch in facts.archs(variant.backend, variant.version):
             if _may_propose(arch, fixed) and allowed & self._branches.arch_mask(arch):
@@ -150,43 +146,3 @@ def _may_propose(arch: Arch, fixed: set[Arch]) -> bool:
     if fixed:
         return arch in fixed
     return not arch.suffix
-
-
-def _without_rejected(support: Support, branches: VersionBranches) -> Support:
-    """Raise the oldest supported versions and archs past those that an `#error` rejects."""
-    for backend in gpu_backends():
-        floor = _raised_toolkit_floor(backend, branches)
-        if floor:
-            # Replace the lower bound of a range like `>=11.8,<13,!=12.2`, and keep its `<` and `!=` clauses.
-            clauses = str(support.toolkit(backend)).split(",")
-            kept_clauses = [clause for clause in clauses if clause.strip().startswith(("<", "!"))]
-            support = support.with_toolkit(backend, Range.parse(",".join([f">={floor}", *kept_clauses])))
-    archs = tuple(_with_raised_floor(arch_range, branches) for arch_range in support.archs)
-    return replace(support, archs=archs)
-
-
-def _raised_toolkit_floor(backend: Backend, branches: VersionBranches) -> str | None:
-    """Return the oldest release that no `#error` rejects, or None if the supported minimum needs no raising.
-
-    With support from CUDA 11.8 on, and an `#error` under `#if CUDA_VERSION < 12000`, that is `12.0`.
-    """
-    configurations = branches.configurations
-    rejects_older = False
-    # Go through the releases, oldest first. A span that isn't `known` holds versions that our tables don't list.
-    for span, mask in configurations.toolkits[backend].steps.items():
-        if not span.known or not mask & configurations.supported:
-            continue
-        if mask & branches.accepted:
-            return span.name if rejects_older else None
-        rejects_older = True
-    return None
-
-
-def _with_raised_floor(arch_range: ArchRange, branches: VersionBranches) -> ArchRange:
-    """Make a range like `sm_75+` start at the oldest arch that the project accepts."""
-    if not arch_range.and_later:  # a single arch, with no `+`
-        return arch_range
-    for arch in facts.arch_releases(arch_range.first.backend):
-        if arch in arch_range and branches.arch_mask(arch) & branches.accepted:
-            return ArchRange(arch, and_later=True)
-    return arch_range

@@ -36,7 +36,7 @@ from crosswarp.preprocessor.doubts import Doubt
 from crosswarp.preprocessor.expansion import Definition, expand
 from crosswarp.preprocessor.expression import NotAnExpression, Tokens, integer, is_name, token_spans
 from crosswarp.preprocessor.includes import UNRESOLVED, header_node
-from crosswarp.preprocessor.index import defined_names, hash_lines, spelled_includes
+from crosswarp.preprocessor.index import defined_names, hash_lines, spelled_includes, words_in
 from crosswarp.preprocessor.lexer import Directive
 from crosswarp.preprocessor.limits import bounded
 from crosswarp.preprocessor.meanings import Meaning, Site, Special, Wanted, is_defined
@@ -110,4 +110,5 @@ __all__ = [
     "token_spans",
     "toolchain_macro_names",
     "union",
+    "words_in",
 ]

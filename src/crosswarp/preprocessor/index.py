@@ -198,7 +198,7 @@ class Index:
         """Give the words in all definitions of a macro."""
         if name not in self._bodies:
             bodies = [_BODY.match(self.all_lines, offset) for offset in self._define_offsets[name]]
-            self._bodies[name] = _words(b" ".join(body[0] for body in bodies if body))
+            self._bodies[name] = words_in(b" ".join(body[0] for body in bodies if body))
         return self._bodies[name]
 
     def _expansion_levels(self, words: set[bytes]) -> Iterator[set[bytes]]:
@@ -227,7 +227,7 @@ class Index:
     @cached_property
     def condition_words(self) -> set[bytes]:
         """The words in the project's `#if` and `#elif` conditions."""
-        return _words(_conditions(self.all_lines))
+        return words_in(_conditions(self.all_lines))
 
     @cached_property
     def _tested_through_macros(self) -> set[bytes]:
@@ -248,7 +248,7 @@ class Index:
 
     def conditions_may_use_counter(self, path: str) -> bool:
         """Tell whether one of a file's conditions may advance `__COUNTER__`."""
-        words = _words(_conditions(self.lines.get(path, b"")))
+        words = words_in(_conditions(self.lines.get(path, b"")))
         return any(b"__COUNTER__" in level for level in self._expansion_levels(words))
 
     def needs_lexing(self, path: str, targets: frozenset[bytes]) -> bool:
@@ -263,10 +263,11 @@ class Index:
         # A multi-line comment hides the rest of the condition from the regexes, so only the lexer can tell.
         if conditions.count(b"/*") != conditions.count(b"*/"):
             return True
-        return self.may_expand_to(_words(conditions), targets)
+        return self.may_expand_to(words_in(conditions), targets)
 
 
-def _words(text: bytes) -> set[bytes]:
+def words_in(text: bytes) -> set[bytes]:
+    """Collect the words of a text."""
     return set(text.translate(_SPACE_FOR_PUNCTUATION).split())
 
 

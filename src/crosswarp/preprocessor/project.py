@@ -92,6 +92,7 @@ class Project:
 
         # Caches that all views share.
         self._views: dict[tuple[Doubt, ...], Project] = {}
+        self._assuming_views: list[Project] = []
         self._analyses: dict[object, object] = {}
         self._sources: dict[str, Source] = {}
         # Caches that depend on the doubts, so each view has its own.
@@ -164,7 +165,9 @@ class Project:
         for backend, its_defines in defines.items():
             for define in its_defines:
                 macros.add_define(define, self.space.backends[backend])
-        return self._view(macros)
+        view = self._view(macros)
+        self._assuming_views.append(view)
+        return view
 
     def _view(self, macros: Macros) -> "Project":
         view = copy(self)
@@ -230,10 +233,10 @@ class Project:
 
     def release(self, path: str) -> None:
         """Free the memory of a file's cached results. Its old scope and that scope's truths must not be used again."""
-        scope = self._scopes.get(path)
-        if scope:
-            scope.bdd.close()
-            self._scopes[path] = Scope(self, path, scope.source)
+        for view in (self, *self._assuming_views):
+            scope = view._scopes.pop(path, None)
+            if scope:
+                scope.bdd.close()
 
     def sites(self, name: str, seen_from: str) -> list[Site]:
         """List the `#define`s and `#undef`s of a macro that may be read before a file, or through its includes."""

@@ -94,7 +94,7 @@ class RecordedBuilds:
 
     def has_compiled_as_it_is(self, build: RecordedBuild, path: str) -> bool:
         """Tell whether a build, which passed, compiled today's text of a file and of all that went with it."""
-        paths = set()
+        paths: set[str] = set()
         for compiled in build.compiles_of(path):
             paths.update(compiled.opened, compiled.originals)
         return bool(paths) and all(self._stored.is_unchanged(build.record, each) for each in paths)

@@ -1,10 +1,11 @@
 """Registers the rules of `crosswarp lint`, and runs them over a project.
 
-These rules look for hazards: code that works on CUDA, and breaks on a supported ROCm. An example is a ballot that is
-stored in 32 bits, although AMD's data-centre GPUs have 64 threads in a warp. The checks themselves are in hazards/.
+These rules look for hazards: code that works in one supported build, and breaks in another. Those in availability/
+find a name, an instruction or an arch that some version lacks. Those in hazards/ find what breaks on ROCm, such as a
+ballot that is stored in 32 bits, although AMD's data-centre GPUs have 64 threads in a warp.
 
-Hazards matter only in code that is built for ROCm. So those in a file that only CUDA builds are left out, and those in
-a project that never mentions ROCm become notes. The user is told of each such guess, as an *assumption*.
+The second kind matter only in code that is built for ROCm. So those in a file that only CUDA builds are left out, and
+those in a project that never mentions ROCm become notes. The user is told of each such guess, as an *assumption*.
 """
 
 from pathlib import Path
@@ -14,16 +15,16 @@ from msgspec.structs import replace
 
 from crosswarp.backends import ROCM
 from crosswarp.findings import Finding
-from crosswarp.matrix.model import Matrix
 from crosswarp.preprocessor import Project
 from crosswarp.records.builds import RecordedBuilds
 from crosswarp.rules.applying import findings_to_report, in_reading_order
+from crosswarp.rules.availability import archs, instructions, names
 from crosswarp.rules.checked_file import CheckedFile, CheckOptions
 from crosswarp.rules.hazards import ballots, fast_math, hipify, masks, removed, shuffles, warp_size
 from crosswarp.rules.hazards.cuda_only import CudaOnlyFiles, is_meant_for_rocm
 from crosswarp.rules.hazards.rocm_file import ROCM_BUILD_MACROS
 from crosswarp.rules.model import HAZARD, NOTE, Problem, Rule
-from crosswarp.rules.registry import register, rules_of_kind
+from crosswarp.rules.registry import RULES, register, rules_of_kind
 from crosswarp.rules.suppression import AcceptedFindings
 from crosswarp.sources import files
 from crosswarp.words import shown, some
@@ -35,6 +36,11 @@ register(Rule("split-warp-size", HAZARD, warp_size.check))
 register(Rule("removed-macro", HAZARD, removed.check))
 UNTRANSLATED_NAME = register(Rule("untranslated-name", HAZARD, hipify.check))
 register(Rule("uneven-fast-math", HAZARD, fast_math.check))
+AVAILABILITY_RULES = [
+    register(Rule("unavailable-name", HAZARD, names.check)),
+    register(Rule("unavailable-instruction", HAZARD, instructions.check)),
+    register(Rule("unavailable-arch", HAZARD, archs.check)),
+]
 
 _NO_TORCH = Problem(
     line=None,
@@ -59,16 +65,15 @@ def lint(
     `torch` is the torch folder to take hipify from. `baseline` holds the accepted findings, which are not reported.
     With `all_files`, the files that ROCm seems not to build are reported too.
     """
-    # The same files, under a matrix in which ROCm builds define USE_ROCM and its like.
-    project = Project(_with_build_macros(project), project.named, project.overlay)
+    project = as_built(project)
     options = CheckOptions(baseline or AcceptedFindings(), torch)
     translations = hipify.translations_for(project, torch)
     # `required` is the mask of the supported and downstream configurations.
     supports_rocm = bool(project.space.required & project.space.backends[ROCM])
 
-    linter = _Linter(project, all_files=all_files)
+    linter = _Linter(project, all_files=all_files, supports_rocm=supports_rocm)
     findings = []
-    for path in _paths_to_check(project, supports_rocm=supports_rocm):
+    for path in paths_to_check(project):
         findings += findings_to_report(CheckedFile(project, path, options), linter.run_rules)
         project.release(path)  # free the file's analysis, to limit memory use
     findings = in_reading_order(findings)
@@ -91,8 +96,8 @@ def lint(
     return Lint(findings, assumptions)
 
 
-def _with_build_macros(project: Project) -> Matrix:
-    """Add to `defines` the flags that the recorded builds agree on, and assume ROCm's usual macros.
+def as_built(project: Project) -> Project:
+    """Add to a project's `defines` the flags that the recorded builds agree on, and assume ROCm's usual macros.
 
     `guards` can't do this, because its edits must be right for any build. `lint` can, because it edits nothing.
     """
@@ -103,17 +108,14 @@ def _with_build_macros(project: Project) -> Matrix:
         listed_names = {define.partition("=")[0] for listed in defines.values() for define in listed}
         unlisted = [define for define in added if define.partition("=")[0] not in listed_names]
         defines[backend] = (*defines.get(backend, ()), *unlisted)
-    return replace(project.matrix, defines=defines)
+    return Project(replace(project.matrix, defines=defines), project.named, project.overlay)
 
 
-def _paths_to_check(project: Project, *, supports_rocm: bool) -> list[str]:
-    """List the files that some rule reads: build scripts, matrix.yaml and, if ROCm is supported, the sources."""
+def paths_to_check(project: Project) -> list[str]:
+    """List the files that some rule reads: the sources, build scripts and matrix.yaml."""
     paths = []
     for path in project.selected:
-        if path.endswith(files.C_FAMILY):
-            if supports_rocm:
-                paths.append(path)
-        elif fast_math.reads_script(path):
+        if path.endswith(files.C_FAMILY) or fast_math.reads_script(path) or archs.reads_script(path):
             paths.append(path)
     matrix_path = fast_math.matrix_path(project)
     # If the command line names paths, matrix.yaml is checked only if it is under one of them.
@@ -125,17 +127,20 @@ def _paths_to_check(project: Project, *, supports_rocm: bool) -> list[str]:
 class _Linter:
     """Runs the hazard rules on one file after another, and records the files that it skips as CUDA-only."""
 
-    def __init__(self, project: Project, *, all_files: bool) -> None:
+    def __init__(self, project: Project, *, all_files: bool, supports_rocm: bool) -> None:
         self.skipped_paths: list[str] = []
         self._all_files = all_files
-        self._cuda_only = CudaOnlyFiles(project)
-        self._rules = rules_of_kind(HAZARD)
+        self._supports_rocm = supports_rocm
+        self._cuda_only = project.cached(CudaOnlyFiles)
+        self._rocm_rules = [rule for rule in rules_of_kind(HAZARD) if rule not in AVAILABILITY_RULES]
 
     def run_rules(self, file: CheckedFile) -> list[Finding]:
-        findings = []
-        for rule in self._rules:
-            for problem in rule.problems(file):
-                findings.append(rule.finding(file.path, problem))
+        return self._rocm_findings(file) + _findings(AVAILABILITY_RULES, file)
+
+    def _rocm_findings(self, file: CheckedFile) -> list[Finding]:
+        if file.is_c_family and not self._supports_rocm:
+            return []
+        findings = _findings(self._rocm_rules, file)
         # Deciding whether a file is CUDA-only is slow, so it is done only for files with findings.
         if findings and file.is_c_family and not self._all_files and file.path in self._cuda_only:
             self.skipped_paths.append(shown(file.path))
@@ -143,8 +148,12 @@ class _Linter:
         return findings
 
 
+def _findings(rules: list[Rule], file: CheckedFile) -> list[Finding]:
+    return [rule.finding(file.path, problem) for rule in rules for problem in rule.problems(file)]
+
+
 def _as_note(finding: Finding) -> Finding:
-    """Downgrade a hazard to a note, which doesn't fail the run."""
-    if finding.kind == HAZARD:
+    """Downgrade a hazard of ROCm's to a note, which doesn't fail the run."""
+    if finding.kind == HAZARD and RULES[finding.rule] not in AVAILABILITY_RULES:
         return replace(finding, kind=NOTE)
     return finding

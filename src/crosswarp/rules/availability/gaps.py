@@ -1,7 +1,7 @@
 """Words the finding for a line that some supported builds can't compile.
 
 A rule makes a `Gap`, and yields `gap.as_problem(matrix)` from its `check`. The problem keeps the targets that break,
-from which `crosswarp support` works out its bounds.
+from which `crosswarp support` works out its bounds. `versions.releases_text` names a set of releases.
 """
 
 from collections.abc import Iterable, Sequence
@@ -12,7 +12,7 @@ from crosswarp.backends import CUDA, Backend, facts
 from crosswarp.matrix.model import Matrix
 from crosswarp.matrix.suggestions import suggested_row
 from crosswarp.rules.model import Problem, Target
-from crosswarp.versions import ANY, Version
+from crosswarp.versions import ANY, Version, runs_of
 
 TORCH_NUMBER = "TORCH_VERSION_MAJOR * 100 + TORCH_VERSION_MINOR"
 """torch's version as one number, for a guard."""
@@ -92,28 +92,6 @@ def _confirming_row(matrix: Matrix, lacking: Sequence[Target]) -> str | None:
             if row:
                 return row
     return None
-
-
-def runs_of(chosen: Iterable[Version], known: Sequence[Version]) -> list[tuple[Version, Version]]:
-    """Group releases into runs that no other known release interrupts. Give each run's first and last."""
-    chosen = set(chosen)
-    runs: list[tuple[Version, Version]] = []
-    is_in_run = False
-    for release in sorted({*known, *chosen}):
-        if release in chosen and is_in_run:
-            runs[-1] = (runs[-1][0], release)
-        elif release in chosen:
-            runs.append((release, release))
-        is_in_run = release in chosen
-    return runs
-
-
-def releases_text(label: str, chosen: Iterable[Version], known: Sequence[Version]) -> str:
-    """Name some releases, as in `CUDA 11.8 to 12.3 and 13.0`."""
-    parts = []
-    for first, last in runs_of(chosen, known):
-        parts.append(str(first) if first == last else f"{first} to {last}")
-    return f"{label} {' and '.join(parts)}"
 
 
 def version_guard(

@@ -36,6 +36,9 @@ _BACKEND_SWITCH = re.compile(
 )
 # A macro that probably tells a version, or whether the toolchain has something.
 _FEATURE_TEST = re.compile(r"(?i)ver(?:sion|\b|_)|(?:\b|_)(?:ha(?:s|ve)|supports?|supported|available)(?:\b|_)|arch|\d")
+# The head of a template. `template <>` is a specialisation, which is compiled like any function.
+_TEMPLATE = re.compile(r"\btemplate\s*<(?!\s*>)")
+_LONGEST_HEAD = 2000
 # How many uses of a macro are followed, and through how many other macros.
 _MOST_MACRO_USES = 20
 _DEEPEST_MACRO = 3
@@ -152,6 +155,21 @@ class CompiledLines:
         if directive and directive.keyword == "define":
             return reach.within(self._of_macro(directive.name, reach.maybe, by_arch, depth))
         return reach.within(self._of_file(path, reach.maybe, by_arch))
+
+    def reach_of_file(self, path: str) -> int:
+        """Give the configurations that may compile a file."""
+        return self._of_file(path, self._space.required & self.view.passes_of(path), by_arch=False).maybe
+
+    def is_in_template(self, path: str, offset: int) -> bool:
+        """Tell whether an offset is in a function template, or in a method of a class template."""
+        code = code_of(self.view.scope(path).source)
+        opening = code.block_at(offset).function
+        while opening:
+            head = re.split("[;{}]", code.text[max(opening - _LONGEST_HEAD, 0) : opening])[-1]
+            if _TEMPLATE.search(head):
+                return True
+            opening = code.block_at(opening - 1).start
+        return False
 
     def _of_macro(self, name: str, wanted: int, by_arch: bool, depth: int) -> Reach:
         found = Reach()

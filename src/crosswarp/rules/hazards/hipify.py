@@ -147,7 +147,7 @@ class Translations:
     def __init__(self, project: Project, table: Path | None) -> None:
         self.table = table
         """The path of hipify's table of names, or None if no torch was found."""
-        self.is_hipify_used = _uses_torch_hipify(project)
+        self.is_hipify_used = uses_torch_hipify(project)
         """Whether the project's ROCm builds seem to run torch's hipify."""
         self._project = project
         # Two caches of names, by the file's path.
@@ -211,8 +211,12 @@ class Translations:
         return {use[0] for use in _CUDA_NAME_USE.finditer(text) if use[0] in names and is_declaration(text, use)}
 
 
-def _uses_torch_hipify(project: Project) -> bool:
+def uses_torch_hipify(project: Project) -> bool:
     """Tell whether torch's hipify is used: the matrix says so, or it doesn't say and the project includes torch."""
     if not project.space.hipified & project.space.required:
         return False  # no supported or downstream build can run hipify
-    return project.matrix.hipify is Hipify.TORCH or bool(_INCLUDES_TORCH.search(project.index.all_lines))
+    return project.matrix.hipify is Hipify.TORCH or includes_torch(project)
+
+
+def includes_torch(project: Project) -> bool:
+    return bool(_INCLUDES_TORCH.search(project.index.all_lines))

@@ -1,0 +1,97 @@
+"""The part of `unavailable-name` for changes that no name shows: a function is still there, but takes other values."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from crosswarp.catalog import changes
+from crosswarp.catalog.changes import LABELS, MeaningChange
+from crosswarp.preprocessor import Code, code_of
+from crosswarp.rules.availability.gaps import Gap
+from crosswarp.rules.availability.lines import compiled_lines
+from crosswarp.rules.availability.products import Products, target_of
+from crosswarp.rules.checked_file import CheckedFile
+from crosswarp.rules.model import Problem
+
+_FEWEST_CUB_ARGUMENTS = 7  # with the stream and the debug flag
+_DISPATCH_ON_TYPE = re.compile(r"[^{}]*?(?:\.|->)\s*type\s*\(\s*\)\s*,")
+
+
+class _AffectedCalls(NamedTuple):
+    """How to find the calls that a change breaks."""
+
+    change: MeaningChange
+    prefix: str
+    """How the function's name starts."""
+    is_affected: Callable[[Code, int], bool]
+    """Judges a call, given the offset of its opening bracket."""
+
+
+def _dispatches_on_type(code: Code, opening: int) -> bool:
+    # The last argument is a lambda of any length, so only the text up to its brace is read.
+    return bool(_DISPATCH_ON_TYPE.match(code.text, opening, opening + 400))
+
+
+def _ends_in_debug_flag(code: Code, opening: int) -> bool:
+    arguments = code.arguments(opening)
+    if len(arguments) < _FEWEST_CUB_ARGUMENTS or not re.fullmatch(r"true|false|\w*(?i:debug)\w*", arguments[-1]):
+        return False
+    # A reduction's initial value may be a bool too, but that doesn't follow a stream.
+    is_reduction = code.text.endswith("Reduce", 0, opening)
+    return not is_reduction or bool(re.search(r"(?i)stream|^(?:0|nullptr)$", arguments[-2]))
+
+
+def _passes_device_number(position: int) -> Callable[[Code, int], bool]:
+    def is_affected(code: Code, opening: int) -> bool:
+        arguments = code.arguments(opening)
+        if len(arguments) <= position:
+            return False
+        argument = arguments[position]
+        if re.search(rf"cudaMemLocation\W+{re.escape(argument)}\b", code.text) or re.search(r"(?i)loc|[{]", argument):
+            return False
+        return bool(re.search(r"(?i)^-?\d+$|dev|gpu", argument))
+
+    return is_affected
+
+
+_CALLS = (
+    _AffectedCalls(changes.DISPATCH_ON_TYPE, "AT_DISPATCH_", _dispatches_on_type),
+    _AffectedCalls(changes.CUB_DEBUG_ARGUMENT, "cub::Device", _ends_in_debug_flag),
+    _AffectedCalls(changes.DEVICE_NUMBER_FOR_LOCATION, "cudaMemAdvise", _passes_device_number(3)),
+    _AffectedCalls(changes.DEVICE_NUMBER_FOR_LOCATION, "cudaMemPrefetchAsync", _passes_device_number(2)),
+)
+
+
+def check(checked: CheckedFile) -> Iterator[Problem]:
+    """Report each call that passes what a supported release no longer takes."""
+    for calls in _CALLS:
+        if checked.code_mentions(calls.prefix.encode()):
+            yield from _problems(checked, calls)
+
+
+def _problems(checked: CheckedFile, calls: _AffectedCalls) -> Iterator[Problem]:
+    project = checked.project
+    change = calls.change
+    products = project.cached(Products)
+    releases = sorted(release for release in products.supported(change.product) if release >= change.since)
+    if not releases or products.has_own_copy(calls.prefix):
+        return
+    lines = project.cached(compiled_lines)
+    targets = [target_of(change.product, release) for release in releases]
+    lacking = {target: lines.mask(target) for target in targets}
+    code = code_of(checked.scope.source)
+    for call in re.finditer(rf"\b({calls.prefix}[\w:]*)\s*\(", code.text):
+        # A `_v2` function has always taken the new arguments, and a project's own macro may take anything.
+        if call[1].endswith("_v2") or project.index.is_defined(call[1]) or not calls.is_affected(code, call.end() - 1):
+            continue
+        shortfall = lines.shortfall(checked.path, call.start(), lacking, products.cccl_doubt(call[1]))
+        if shortfall:
+            gap = Gap(
+                line=code.source.line_at(call.start()),
+                source=code.quote(call.start(), call.end()),
+                message=f"from {LABELS[change.product]} {change.since}, which you support, {change.what}",
+                lacking=shortfall.lacking,
+                replacement=change.replacement,
+                doubt=shortfall.doubt,
+            )
+            yield gap.as_problem(project.matrix)

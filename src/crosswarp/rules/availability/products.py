@@ -1,0 +1,121 @@
+"""Tells whose headers a project compiles against: the toolkits' and torch's, or copies of its own."""
+
+import re
+from contextlib import suppress
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from crosswarp.backends import CUDA, ROCM, Backend
+from crosswarp.catalog import names
+from crosswarp.catalog.names import Name, Product
+from crosswarp.errors import BadInput
+from crosswarp.preprocessor import Project, must
+from crosswarp.rules.availability.lines import compiled_lines
+from crosswarp.rules.availability.listing import SourceListing
+from crosswarp.rules.hazards.cuda_only import CudaOnlyFiles, is_meant_for_rocm
+from crosswarp.rules.hazards.hipify import uses_torch_hipify
+from crosswarp.rules.model import Target
+from crosswarp.versions import Version
+
+BACKEND_OF: dict[Product, Backend] = {Product.CUDA: CUDA, Product.ROCM: ROCM}
+# CUB, Thrust and libcu++ come with CUDA, but a project may bring its own release of them.
+_IN_CCCL = re.compile(r"(?:cub|thrust|cuda)(?:::|/)|(?:CUB|THRUST|CCCL)_")
+_FETCHES_CCCL = re.compile(r"(?i)nvidia/(?:cccl|cub|thrust)\b|nvlabs/cub|rapids_cpm_(?:cccl|thrust)|NAME\s+CCCL")
+_ROCM_FOLDER = re.compile(r"(?i)(?:^|[/_])(?:hip|rocm|amd)(?:[/_.]|$)")
+
+
+def target_of(product: Product, release: Version) -> Target:
+    if product is Product.TORCH:
+        return Target(torch=release)
+    return Target(BACKEND_OF[product], release)
+
+
+class Products:
+    """Get it with `Project.cached`."""
+
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._lines = project.cached(compiled_lines)
+        self._cuda_only = project.cached(CudaOnlyFiles)
+        self._supported: dict[Product, frozenset[Version]] = {}
+        self.is_hipified = bool(self.supported(Product.ROCM)) and uses_torch_hipify(project)
+        """Whether ROCm builds get the sources with `cuda` names turned into `hip` names."""
+
+    def supported(self, product: Product) -> frozenset[Version]:
+        """Give the releases that are supported, and that there are facts about."""
+        if product not in self._supported:
+            releases = [each for each in names.releases(product) if self._lines.mask(target_of(product, each))]
+            self._supported[product] = frozenset(releases if self._is_used(product) else ())
+        return self._supported[product]
+
+    def _is_used(self, product: Product) -> bool:
+        if product is Product.ROCM:
+            return is_meant_for_rocm(self._project)
+        if product is Product.TORCH:
+            return not self._has_own("c10/core/TensorImpl.h")  # as torch itself has
+        return True
+
+    def _has_own(self, header: str) -> bool:
+        paths = self._project.includes.by_name.get(header.rpartition("/")[2], ())
+        return any(f"/{path}".endswith(f"/{header}") for path in paths)
+
+    def is_at_risk(self, name: Name) -> bool:
+        """Tell whether some supported release lacks a name, or takes other arguments than another release does."""
+        supported = self.supported(name.product)
+        if not supported or (len(name.arities) < 2 and supported.isdisjoint(name.lacking)):
+            return False
+        return not self.has_own_copy(name.name)
+
+    def has_own_copy(self, name: str) -> bool:
+        """Tell whether a name is CUB's or Thrust's, and the project holds a copy of those."""
+        return bool(_IN_CCCL.match(name)) and self._has_own("cub/cub.cuh")
+
+    def hipified(self, word: str) -> list[Name]:
+        """Give the HIP name that hipify makes of a `cuda` name, under the name that the source has."""
+        hip_word = "hip" + word.removeprefix("cuda")
+        return [replace(name, name=word) for name in names.find(hip_word) if name.product is Product.ROCM]
+
+    def never_compiling(self, path: str, name: Name) -> int:
+        """Give the configurations of a name's backend if that backend evidently doesn't build a file."""
+        space = self._project.space
+        if name.product is Product.ROCM and path in self._cuda_only:
+            return space.backends[ROCM]
+        if name.product is Product.CUDA and self._needs_rocm(path):
+            return space.backends[CUDA]
+        return 0
+
+    def _needs_rocm(self, path: str) -> bool:
+        """Tell whether CUDA would meet a header of HIP's in a file."""
+        with suppress(BadInput):
+            scope = self._lines.view.scope(path)
+            for include in scope.macro_state.includes:
+                is_hip = re.search(r'[<"](?:hip|roc)\w*/', scope.source.body(include))
+                if is_hip and must(scope.compiled_at(include.start)) & self._project.space.backends[CUDA]:
+                    return True
+        return False
+
+    def doubt(self, path: str, name: Name) -> str | None:
+        """Say what must hold for a file to get a name from the release that the facts are about."""
+        is_in_both = name.name.startswith(("__", "make_")) and "hip" not in name.name and "nv" not in name.name
+        if is_in_both and name.product is Product.CUDA and _ROCM_FOLDER.search(path):
+            return "CUDA compiles this file"
+        if is_in_both and name.product is Product.ROCM and not self._is_evidently_for_rocm(path):
+            return "ROCm compiles this file"
+        return self.cccl_doubt(name.name)
+
+    def cccl_doubt(self, name: str) -> str | None:
+        if _IN_CCCL.match(name) and self._fetches_cccl:
+            return "it takes CUB and Thrust from the toolkit, and not from the copy that the project fetches"
+        return None
+
+    def _is_evidently_for_rocm(self, path: str) -> bool:
+        if self.is_hipified or _ROCM_FOLDER.search(path) or not self._project.matrix.support.toolkit(CUDA):
+            return True
+        return bool(re.search(rb"hip/|HIP|ROCM", self._project.index.lines[path]))
+
+    @cached_property
+    def _fetches_cccl(self) -> bool:
+        texts = [script.text for script in self._project.cached(SourceListing).scripts]
+        texts.append(self._project.read_or_skip(".gitmodules").decode("latin-1"))
+        return any(_FETCHES_CCCL.search(text) for text in texts)

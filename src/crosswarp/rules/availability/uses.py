@@ -1,0 +1,176 @@
+"""Reads a file for the places where it uses a name from a toolkit or from torch.
+
+    namespace cg = cooperative_groups;
+    cg::this_cluster();                  `cooperative_groups::this_cluster`, with no arguments
+    cudaDeviceProp p; p.clockRate;       `cudaDeviceProp::clockRate`
+
+Without a compiler, a word can't always be resolved. A word that might be something else is no use.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from crosswarp.catalog.names import Name, NameKind
+from crosswarp.preprocessor import Code, Project
+from crosswarp.rules.availability.mentions import declares
+
+_LOOK_BACK = 200  # how many characters before a word are searched for its scopes
+# The scopes in front of a word, as in `cub::BlockScan<int, 4>::`. In `return ::cub::`, the first word is no scope.
+_SCOPES = re.compile(r"(?:\b\w++(?! +::\w)\s*+(?:<(?:[^<>;]|<[^<>;]*+>)*+>\s*+)?::\s*+(?:template\s*+)?)++$")
+_TEMPLATE_ARGUMENTS = re.compile(r"<(?:[^<>;]|<(?:[^<>;]|<[^<>;]*+>)*+>)*+>")
+_MEMBER_ACCESS = re.compile(r"(?:(?<![\w.>])(?P<object>\w++)\s*+)?(?:\.|->)\s*+$")
+_ALIAS = re.compile(r"\bnamespace\s+(\w+)\s*=\s*(?:::)?([\w:]+)\s*;")
+_USING_NAMESPACE = re.compile(r"\busing\s+namespace\s+(?:::)?([\w:]+)\s*;")
+_TYPE_ALIAS = re.compile(r"\busing\s+(\w+)\s*=\s*(?:typename\s+)?(?:::)?([\w:]+)")
+# Aliases that are so usual that they are trusted when a header, which is not read for them, must have made them.
+_USUAL_ALIASES = {"cg": "cooperative_groups"}
+# A global name that can only be a toolkit's or torch's. Others, such as `min` or `half`, may come from any library.
+_HAS_VENDOR_PREFIX = re.compile(r"cu[A-Zdb]|CU|hip|HIP|__|make_|(?:AT|C10|TORCH|THRUST|CCCL|STABLE_TORCH)_|\w+[234]_\d")
+# A field such as `clockRate`, which no other type is likely to have beside the one that the file names.
+_DISTINCTIVE_MEMBER = re.compile(r"[a-z]{3,}[A-Z]\w{2,}")
+_CALL = re.compile(rf"\s*(?:{_TEMPLATE_ARGUMENTS.pattern}\s*)?\(")
+
+
+class Use(NamedTuple):
+    offset: int
+    name: Name
+    is_looked_up_late: bool
+    """Whether, in a template, the compiler looks for the name only once the template is used."""
+
+
+class Uses:
+    """Resolves the words of one file."""
+
+    def __init__(self, project: Project, code: Code) -> None:
+        self._project = project
+        self._code = code
+        self._text = code.text
+
+    def of_word(self, word: str, names: Sequence[Name]) -> Iterator[Use]:
+        """Yield the uses of those names, which all end in `word`."""
+        # The lookbehind comes second, because a pattern that starts with plain text is much faster.
+        for match in re.finditer(rf"{word}\b(?<!\w{word})", self._text):
+            directive = self._code.directive_at(match.start())
+            if directive and directive.keyword != "define":
+                continue  # as in `#ifdef NAME`, which needs no declaration
+            before = self._text[max(match.start() - _LOOK_BACK, 0) : match.start()].rstrip()
+            before = before.removesuffix("template").rstrip()  # as in `x.template get<0>()`
+            if before.endswith((".", "->")):
+                found = self._members(before, word, names)
+                is_late = True
+            elif before.endswith("::") and _SCOPES.search(before) and not _is_global(self._text, match.start()):
+                found = self._qualified(before, word, names)
+                is_late = False
+            elif not before.endswith("#") and not declares(self._code, match):
+                found = self._unqualified(word, names)
+                is_late = word.startswith(("__", "make_")) and bool(_CALL.match(self._text, match.end()))
+            else:
+                continue
+            for name in found:
+                yield Use(match.start(), name, is_late)
+
+    def argument_count(self, end_of_name: int) -> int | None:
+        """Count the arguments of the call after a name. None if there is no call, or if the count is in doubt."""
+        call = _CALL.match(self._text, end_of_name)
+        closing = call and self._code.closing(call.end() - 1)
+        if not call or not closing:
+            return None
+        inside = self._text[call.end() : closing]
+        if "#" in inside or "..." in inside or "__VA_ARGS__" in inside:
+            return None
+        if not inside.strip():
+            # Literals are blanked out, so only the source tells `f()` from `f("a")`.
+            return None if self._code.source.text[call.end() : closing].strip() else 0
+
+        count = 0
+        open_templates = 0
+        for argument in self._code.arguments(call.end() - 1):
+            if argument.isidentifier() and self._may_be_several(argument):
+                return None
+            if not open_templates:
+                count += 1
+            # The commas of `Pair<int, float>()` separate no arguments. With spaces, `<` and `>` are operators.
+            open_templates += len(re.findall(r"\w<(?![<=])", argument))
+            open_templates -= min(open_templates, argument.replace("->", "").count(">"))
+        return None if open_templates else count
+
+    def _may_be_several(self, argument: str) -> bool:
+        """Tell whether an argument is a macro of the project's that has a comma, and so may stand for several."""
+        index = self._project.index
+        return index.is_defined(argument) and bool(index.search(rb"define\s+%s\b[^\n]*[,\\]" % argument.encode()))
+
+    def _qualified(self, before: str, word: str, names: Sequence[Name]) -> list[Name]:
+        scopes = _SCOPES.search(before)
+        assert scopes
+        first, *rest = re.findall(r"\w+", _TEMPLATE_ARGUMENTS.sub("", scopes[0]).replace("template", ""))
+        spelled = "::".join([self._aliases.get(first, first), *rest, word])
+        candidates = {spelled, *(f"{namespace}::{spelled}" for namespace in self._used_namespaces)}
+        # An unscoped enumerator may be written with its type, as in `cudaError::cudaErrorStubLibrary`.
+        if _HAS_VENDOR_PREFIX.match(first) and _HAS_VENDOR_PREFIX.match(word):
+            candidates.add(word)
+        return [name for name in names if name.name in candidates]
+
+    def _unqualified(self, word: str, names: Sequence[Name]) -> list[Name]:
+        candidates = set()
+        if _HAS_VENDOR_PREFIX.match(word):
+            candidates.add(word)
+        # A plain lower-case word is too likely to be a variable, or to come from another namespace.
+        if not word.islower() or "_" in word:
+            candidates.update(f"{namespace}::{word}" for namespace in self._used_namespaces)
+        return [name for name in names if name.name in candidates and name.kind is not NameKind.MEMBER]
+
+    def _members(self, before: str, word: str, names: Sequence[Name]) -> list[Name]:
+        access = _MEMBER_ACCESS.search(before)
+        declared_types = self._types_of(access["object"]) if access and access["object"] else set()
+        found = []
+        for name in names:
+            if name.kind is not NameKind.MEMBER:
+                continue
+            owner = name.name.rpartition("::")[0]
+            if declared_types:
+                is_meant = declared_types == {owner}
+            else:
+                is_meant = bool(_DISTINCTIVE_MEMBER.fullmatch(word)) and self._may_have_object_of(owner)
+            if is_meant:
+                found.append(name)
+        return found
+
+    def _types_of(self, variable: str) -> set[str]:
+        """Collect the types with which the file declares a variable. With `auto`, the type is unknown."""
+        declaration = rf"(?<![\w:])([\w:]++)(?:\s+const)?(?:\s++|\s*+[*&]++\s*+){variable}\s*[;=,)({{\[]"
+        types = set(re.findall(declaration, self._text)) - {"auto", "return", "else", "case"}
+        return {self._aliases.get(name, name).removeprefix("::") for name in types}
+
+    def _may_have_object_of(self, owner: str) -> bool:
+        outermost = owner.partition("::")[0]
+        # torch hands out a cudaDeviceProp, which callers keep in an `auto`.
+        return outermost in self._text or (outermost == "cudaDeviceProp" and "DeviceProperties" in self._text)
+
+    @cached_property
+    def _aliases(self) -> dict[str, str]:
+        aliases = dict(_USUAL_ALIASES)
+        aliases.update(_TYPE_ALIAS.findall(self._text))
+        aliases.update(_ALIAS.findall(self._text))
+        return aliases
+
+    @cached_property
+    def _used_namespaces(self) -> list[str]:
+        return _USING_NAMESPACE.findall(self._text)
+
+
+def _is_global(text: str, offset: int) -> bool:
+    """Tell whether the word at an offset has a leading `::`, as in `return ::cudaFree(p)`."""
+    return text.endswith(" ::", 0, offset)
+
+
+def scope_words(name: Name) -> tuple[bytes, ...]:
+    """List words of which a file must hold one to use a name. There are none if its own word is enough."""
+    *scopes, word = name.name.split("::")
+    if not scopes:
+        return ()
+    words = [scopes[-1], *(alias for alias, meaning in _USUAL_ALIASES.items() if meaning == scopes[-1])]
+    if name.kind is NameKind.MEMBER and _DISTINCTIVE_MEMBER.fullmatch(word):
+        words += [scopes[0], "getCurrentDeviceProperties", "getDeviceProperties"]
+    return tuple(word.encode() for word in words)
