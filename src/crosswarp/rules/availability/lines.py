@@ -9,7 +9,7 @@ is most likely the very guard that the line needs, so where that is unknown, the
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
@@ -35,13 +35,16 @@ _BACKEND_SWITCH = re.compile(
     rb"(?:\w*_)?(?:(?:USE|USING|WITH|HAVE|HAS|ENABLE|BUILD|GOOGLE|BACKEND)_(CUDA|HIP|ROCM)|(CUDA|HIP|ROCM)_ENABLED)_*"
 )
 # A macro that probably tells a version, or whether the toolchain has something.
-_FEATURE_TEST = re.compile(r"(?i)ver(?:sion|\b|_)|(?:\b|_)(?:ha(?:s|ve)|supports?|supported|available)(?:\b|_)|arch|\d")
+_FEATURE_TEST = re.compile(
+    r"(?i)version|(?<![a-z])(?:ver(?:\b|_)|arch)|(?:\b|_)(?:ha(?:s|ve)|supports?|supported|available)(?:\b|_)|\d"
+)
 # The head of a template. `template <>` is a specialisation, which is compiled like any function.
 _TEMPLATE = re.compile(r"\btemplate\s*<(?!\s*>)")
 _LONGEST_HEAD = 2000
 # How many uses of a macro are followed, and through how many other macros.
 _MOST_MACRO_USES = 20
 _DEEPEST_MACRO = 3
+_MOST_INCLUDERS = 12  # of one header. If so many don't compile it for some build, the rest hardly will.
 
 
 class Reach(NamedTuple):
@@ -156,9 +159,21 @@ class CompiledLines:
             return reach.within(self._of_macro(directive.name, reach.maybe, by_arch, depth))
         return reach.within(self._of_file(path, reach.maybe, by_arch))
 
-    def reach_of_file(self, path: str) -> int:
-        """Give the configurations that may compile a file."""
-        return self._of_file(path, self._space.required & self.view.passes_of(path), by_arch=False).maybe
+    def may_read(self, path: str, wanted: int) -> int:
+        """Give the `wanted` configurations that may read a file. Unlike `reach`, this errs towards yes."""
+        wanted &= self.view.passes_of(path)
+        includers = self._includers(path)
+        if not includers or not wanted:
+            return wanted
+        found = 0
+        for includer in includers[:_MOST_INCLUDERS]:
+            try:
+                scope = self.view.scope(includer)
+                for offset, _ in _includes_of(scope, path):
+                    found |= wanted & scope.passes & may(scope.compiled_at(offset))
+            except BadInput:
+                return wanted
+        return wanted if len(includers) > _MOST_INCLUDERS else found
 
     def is_in_template(self, path: str, offset: int) -> bool:
         """Tell whether an offset is in a function template, or in a method of a class template."""
@@ -211,14 +226,14 @@ class CompiledLines:
 
     def _through_includers(self, path: str, includers: list[str], wanted: int, by_arch: bool) -> Reach:
         found = Reach()
-        for includer in includers:
+        for includer in includers[:_MOST_INCLUDERS]:
             with suppress(BadInput):
-                macro_state = self.view.scope(includer).macro_state
-                for include, target in zip(macro_state.includes, macro_state.targets, strict=True):
-                    if path not in target.possible_headers:
-                        continue
-                    reach = self.reach(includer, include.start, wanted, by_arch=by_arch)
-                    if sum(map(self.view.has_file, target.possible_headers)) > 1:
+                scope = self.view.scope(includer)
+                for offset, is_ambiguous in _includes_of(scope, path):
+                    reach = _within_file(scope, offset, wanted)
+                    if reach.maybe:
+                        reach = reach.within(self._of_file(includer, reach.maybe, by_arch))
+                    if is_ambiguous:
                         reach = reach.doubting(f"{includer} includes this file, and not another of its name")
                     found = found.joined(reach)
             if found.surely == wanted:
@@ -256,6 +271,13 @@ class CompiledLines:
                 if is_same_toolkit and is_same_torch and has_arch and self._recorded.has_compiled_as_it_is(build, path):
                     return True
         return False
+
+
+def _includes_of(scope: Scope, header: str) -> Iterator[tuple[int, bool]]:
+    """Yield the offset of each `#include` that may mean a header, and whether it may mean another file instead."""
+    for include, target in zip(scope.macro_state.includes, scope.macro_state.targets, strict=True):
+        if header in target.possible_headers:
+            yield include.start, sum(map(scope.project.has_file, target.possible_headers)) > 1
 
 
 def _within_file(scope: Scope, offset: int, wanted: int) -> Reach:

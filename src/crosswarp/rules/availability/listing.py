@@ -18,7 +18,9 @@ from crosswarp.sources.named_archs import fixed_archs_in
 from crosswarp.sources.script_names import BUILD_SYSTEMS, ScriptKind, script_kind
 
 # A condition that may depend on the toolkit, torch or the archs.
-_ABOUT_VERSIONS = re.compile(r"(?i)ver(?:sion|\b|_)|major|arch|capab|sm_?\d|gfx|cuda_?\d|fp[48]|bf16|hopper|blackwell")
+_ABOUT_VERSIONS = re.compile(
+    r"(?i)version|(?<![a-z])(?:ver(?:\b|_)|arch|sm_?\d)|major|capab|gfx|cuda_?\d|fp[48]|bf16|hopper|blackwell"
+)
 # A path that says which chips its code is for.
 _NAMES_CHIP = re.compile(r"(?i)(?<![a-z])(?:sm_?\d\d|gfx\d|hopper|blackwell|ampere|turing|volta|[cr]dna\d?\b|mi\d00)")
 # Flags for one file or one target among several.

@@ -5,11 +5,13 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
-from itertools import accumulate
 
 from crosswarp.errors import BadInput
 from crosswarp.preprocessor import Code, Project, code_of
 from crosswarp.rules.declarations import is_declaration
+
+_BEFORE_SCOPE_NAME = re.compile(rb"\b(?:namespace|struct|class)\s+(?:\w+(?:::|\s+))*$")
+_WORD = re.compile(r"\b\w+")
 
 
 class Mentions:
@@ -19,13 +21,19 @@ class Mentions:
         self._project = project
         self._paths = list(project.index.lines)
         self._files_by_word: dict[str, list[str]] = {}
-        self._declarations: dict[str, list[tuple[str, int]]] = {}
+        self._files_by_scope: dict[str, dict[str, bytes]] = {}
+        self._declarations: dict[tuple[str, str], list[tuple[str, int]]] = {}
 
     @cached_property
-    def _joined(self) -> tuple[bytes, list[int]]:
+    def _joined(self) -> tuple[bytearray, list[int]]:
         """All files in one piece, which one search covers, and the offset at which each ends."""
-        contents = [self._project.read_or_skip(path) + b"\n" for path in self._paths]
-        return b"".join(contents), list(accumulate(map(len, contents)))
+        joined = bytearray()
+        ends = []
+        for path in self._paths:
+            joined += self._project.read_or_skip(path)
+            joined += b"\n"
+            ends.append(len(joined))
+        return joined, ends
 
     def files_with(self, text: str) -> list[str]:
         """List the files that hold a text, if only in a comment or as part of a word."""
@@ -43,29 +51,62 @@ class Mentions:
 
     def uses(self, word: str) -> Iterator[tuple[str, int]]:
         """Yield the path and offset of each use of a word in code, or in the body of another macro."""
-        for path, code, match in self._matches(word):
+        for path, code, match in self._matches(word, self.files_with(word)):
             directive = code.directive_at(match.start())
             if directive is None or (directive.keyword == "define" and directive.name != word):
                 yield path, match.start()
 
-    def declarations(self, word: str) -> list[tuple[str, int]]:
-        """List the path and offset of each `#define` of a word, and of each place that seems to declare it."""
-        if word not in self._declarations:
+    def declarations(self, word: str, scope: str = "") -> list[tuple[str, int]]:
+        """List the path and offset of each `#define` of a word, and of each place that seems to declare it.
+
+        With a `scope`, a declaration counts only in a file that opens a namespace or class of that name.
+        """
+        if (word, scope) not in self._declarations:
+            if scope:
+                paths = [path for path, data in self._files_opening(scope).items() if word.encode() in data]
+            else:
+                paths = self.files_with(word)
             found = []
-            for path, code, match in self._matches(word):
+            for path, code, match in self._matches(word, paths):
                 if declares(code, match):
                     found.append((path, match.start()))
-            self._declarations[word] = found
-        return self._declarations[word]
+            self._declarations[word, scope] = found
+        return self._declarations[word, scope]
 
-    def _matches(self, word: str) -> Iterator[tuple[str, Code, re.Match[str]]]:
-        # The lookbehind comes second, because a pattern that starts with plain text is much faster.
-        pattern = re.compile(rf"{re.escape(word)}\b(?<!\w{re.escape(word)})")
-        for path in self.files_with(word):
+    def _files_opening(self, scope: str) -> dict[str, bytes]:
+        if scope not in self._files_by_scope:
+            contents = {path: self._project.read_or_skip(path) for path in self.files_with(scope)}
+            opening = {path: data for path, data in contents.items() if _opens_scope(data, scope)}
+            self._files_by_scope[scope] = opening
+        return self._files_by_scope[scope]
+
+    def _matches(self, word: str, paths: list[str]) -> Iterator[tuple[str, Code, re.Match[str]]]:
+        for path in paths:
             with suppress(BadInput):  # an unreadable file is reported when it is checked itself
                 code = code_of(self._project.scope(path).source)
-                for match in pattern.finditer(code.text):
+                for match in word_matches(code.text, word):
                     yield path, code, match
+
+
+def _opens_scope(data: bytes, scope: str) -> bool:
+    name = scope.encode()
+    if name.upper() + b"_NAMESPACE_BEGIN" in data:
+        return True
+    # The search starts at the name, which is quick to find, and then looks back for the keyword.
+    for head in re.finditer(name + rb"\b(?:::\w+)*\s*(?:final\s*)?(?::[^:;{][^;{]*)?\{", data):
+        if _BEFORE_SCOPE_NAME.search(data, max(head.start() - 80, 0), head.start()):
+            return True
+    return False
+
+
+def word_matches(text: str, word: str) -> Iterator[re.Match[str]]:
+    """Find a whole word in a text. This is much quicker than compiling a regex for it."""
+    position = text.find(word)
+    while position >= 0:
+        match = _WORD.match(text, position)
+        if match and match[0] == word:
+            yield match
+        position = text.find(word, position + len(word))
 
 
 def declares(code: Code, word: re.Match[str]) -> bool:

@@ -6,7 +6,7 @@ A name that the project declares itself is left alone, in the builds that compil
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from contextlib import suppress
 from functools import cached_property
 from itertools import islice
@@ -14,16 +14,23 @@ from itertools import islice
 from crosswarp.catalog import names
 from crosswarp.catalog.names import Name, NameKind, Product
 from crosswarp.errors import BadInput
-from crosswarp.preprocessor import Project, code_of, may, words_in
+from crosswarp.preprocessor import Project, code_of, may, union, words_in
 from crosswarp.rules.availability import meanings, wording
 from crosswarp.rules.availability.lines import compiled_lines
 from crosswarp.rules.availability.mentions import Mentions
 from crosswarp.rules.availability.products import Products, target_of
-from crosswarp.rules.availability.uses import Use, Uses, scope_words
+from crosswarp.rules.availability.uses import Use, Uses, may_be_used, needed_word
 from crosswarp.rules.checked_file import CheckedFile
 from crosswarp.rules.model import Problem, Target
 from crosswarp.versions import Version
 
+_IN_DEVICE_CODE = (b"__device__", b"__global__", b"_DEVICE", b"__half", b"__nv_", b"_sync(")
+_SIGNS = {
+    Product.CUDA: (b"cuda", b"CU", b"cub", b"thrust", b"THRUST", b"cooperative_groups", b"cg::", *_IN_DEVICE_CODE),
+    Product.ROCM: (b"hip", b"HIP", b"cuda", *_IN_DEVICE_CODE),
+    Product.TORCH: (b"at::", b"c10", b"torch", b"AT_", b"C10_", b"TORCH_"),
+}
+_DRIVER_NAME = re.compile(rb"cu[A-Z]")
 _MOST_USES = 200  # of one name in one file, which bounds the time on generated code
 
 
@@ -70,32 +77,44 @@ class _Candidates:
     def __init__(self, project: Project) -> None:
         self._project = project
         self._products = project.cached(Products)
-        self._by_word: dict[bytes, list[tuple[Name, tuple[bytes, ...]]]] = {}
+        self._by_word: dict[bytes, dict[bytes, list[Name]]] = {}
         self._headers: dict[bytes, list[Name]] = {}
 
     def names_in(self, data: bytes) -> dict[str, list[Name]]:
+        if not any(sign in data for sign in self._signs) and not _DRIVER_NAME.search(data):
+            return {}
         words = words_in(data)
         found = {}
         for word in sorted(words & self._changing_words):
             if word not in self._by_word:
-                self._by_word[word] = [(name, scope_words(name)) for name in self._at_risk(word.decode())]
-            usable = [name for name, scopes in self._by_word[word] if not scopes or not words.isdisjoint(scopes)]
+                self._by_word[word] = self._at_risk(word.decode())
+            usable = []
+            for sign, its_names in self._by_word[word].items():
+                if not sign or sign in words:
+                    usable += [name for name in its_names if may_be_used(name, data, words)]
             if usable:
                 found[word.decode()] = usable
         return found
 
     @cached_property
-    def _changing_words(self) -> frozenset[bytes]:
-        words = frozenset(names.changing_words())
-        if not self._products.is_hipified:
-            return words
-        return words | {b"cuda" + word[3:] for word in words if word.startswith(b"hip")}
+    def _signs(self) -> list[bytes]:
+        """Text of which a file has some, or else a driver's name, if it uses any product. Most files have none."""
+        signs = [sign for product in Product if self._products.supported(product) for sign in _SIGNS[product]]
+        return list(dict.fromkeys(signs))
 
-    def _at_risk(self, word: str) -> list[Name]:
-        found = names.ending_in(word)
-        if self._products.is_hipified and word.startswith("cuda"):
-            found += self._products.hipified(word)
-        return [name for name in found if self._products.is_at_risk(name)]
+    @cached_property
+    def _changing_words(self) -> Set[bytes]:
+        words = names.changing_words()
+        hipified = [word for word, hip_word in self._products.hip_names.items() if hip_word in words]
+        return words | set(hipified) if hipified else words
+
+    def _at_risk(self, word: str) -> dict[bytes, list[Name]]:
+        """Group the names that end in a word by another word that a file needs to use them. Most files lack that."""
+        grouped = defaultdict(list)
+        for name in [*names.ending_in(word), *self._products.hipified(word)]:
+            if self._products.is_at_risk(name):
+                grouped[needed_word(name)].append(name)
+        return grouped
 
     def headers_in(self, path: str) -> dict[str, list[Name]]:
         found = {}
@@ -163,7 +182,8 @@ class _FileCheck:
             return None
 
         # These two may search the whole project, so they come after the quick test.
-        elsewhere = self._declared_by_project(name) | self._products.never_compiling(self._path, name)
+        elsewhere = self._declared_by_project(name, union(lacking.values()))
+        elsewhere |= self._products.never_compiling(self._path, name)
         lacking = {target: mask & ~elsewhere for target, mask in lacking.items()}
         doubt = self._products.doubt(self._path, name)
         if use.is_looked_up_late and self._lines.is_in_template(self._path, use.offset):
@@ -179,29 +199,20 @@ class _FileCheck:
         for release in releases:
             target = target_of(name.product, release)
             mask = self._lines.mask(target)
-            if name.product is Product.ROCM and name.name.startswith("cuda"):
+            if name.product is Product.ROCM and name.name.encode() in self._products.hip_names:
                 mask &= self._project.space.hipified
             if mask:
                 masks[target] = mask
         return masks
 
-    def _declared_by_project(self, name: Name) -> int:
-        """Give the configurations that may compile a declaration of the project's own, such as a fallback."""
+    def _declared_by_project(self, name: Name, wanted: int) -> int:
+        """Give the `wanted` configurations that may compile a declaration of the project's own, such as a fallback."""
         if name.kind is NameKind.HEADER:
             return 0
         *scopes, word = name.name.split("::")
         declared = 0
-        for path, offset in self._project.cached(Mentions).declarations(word):
+        for path, offset in self._project.cached(Mentions).declarations(word, scope="".join(scopes[-1:])):
             with suppress(BadInput):
-                scope = self._lines.view.scope(path)
-                directive = code_of(scope.source).directive_at(offset)
-                is_macro = directive is not None and directive.name == word
-                if is_macro or not scopes or _opens_scope(scope.source.text, scopes[-1]):
-                    declared |= may(scope.compiled_at(offset)) & self._lines.reach_of_file(path)
+                compiled = may(self._lines.view.scope(path).compiled_at(offset))
+                declared |= self._lines.may_read(path, wanted & ~declared & compiled)
         return declared
-
-
-def _opens_scope(text: str, scope: str) -> bool:
-    """Tell whether a file declares anything in a namespace or class of this name."""
-    opening = rf"\b(?:namespace|struct|class)\s+(?:\w+(?:::|\s+))*{scope}\b[^;=]*\{{|\b(?i:{scope})_NAMESPACE_BEGIN"
-    return bool(re.search(opening, text))

@@ -14,7 +14,7 @@ from crosswarp.preprocessor import Project, must
 from crosswarp.rules.availability.lines import compiled_lines
 from crosswarp.rules.availability.listing import SourceListing
 from crosswarp.rules.hazards.cuda_only import CudaOnlyFiles, is_meant_for_rocm
-from crosswarp.rules.hazards.hipify import uses_torch_hipify
+from crosswarp.rules.hazards.hipify import find_table, hipify_table, uses_torch_hipify
 from crosswarp.rules.model import Target
 from crosswarp.versions import Version
 
@@ -40,7 +40,7 @@ class Products:
         self._cuda_only = project.cached(CudaOnlyFiles)
         self._supported: dict[Product, frozenset[Version]] = {}
         self.is_hipified = bool(self.supported(Product.ROCM)) and uses_torch_hipify(project)
-        """Whether ROCm builds get the sources with `cuda` names turned into `hip` names."""
+        """Whether ROCm builds get the sources with CUDA's names turned into HIP's."""
 
     def supported(self, product: Product) -> frozenset[Version]:
         """Give the releases that are supported, and that there are facts about."""
@@ -71,10 +71,18 @@ class Products:
         """Tell whether a name is CUB's or Thrust's, and the project holds a copy of those."""
         return bool(_IN_CCCL.match(name)) and self._has_own("cub/cub.cuh")
 
+    @cached_property
+    def hip_names(self) -> dict[bytes, bytes]:
+        """The name that hipify gives each CUDA name. Empty if it is not used, or if there is no torch to ask."""
+        table = find_table(self._project, torch=None) if self.is_hipified else None
+        return hipify_table(table) if table else {}
+
     def hipified(self, word: str) -> list[Name]:
-        """Give the HIP name that hipify makes of a `cuda` name, under the name that the source has."""
-        hip_word = "hip" + word.removeprefix("cuda")
-        return [replace(name, name=word) for name in names.find(hip_word) if name.product is Product.ROCM]
+        """Give the facts about the HIP name that hipify makes of a CUDA name, under the name that the source has."""
+        hip_word = self.hip_names.get(word.encode())
+        if not hip_word or hip_word == word.encode():
+            return []
+        return [replace(name, name=word) for name in names.find(hip_word.decode()) if name.product is Product.ROCM]
 
     def never_compiling(self, path: str, name: Name) -> int:
         """Give the configurations of a name's backend if that backend evidently doesn't build a file."""

@@ -8,19 +8,23 @@ Without a compiler, a word can't always be resolved. A word that might be someth
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from functools import cached_property
 from typing import NamedTuple
 
 from crosswarp.catalog.names import Name, NameKind
 from crosswarp.preprocessor import Code, Project
-from crosswarp.rules.availability.mentions import declares
+from crosswarp.rules.availability.mentions import declares, word_matches
 
 _LOOK_BACK = 200  # how many characters before a word are searched for its scopes
 # The scopes in front of a word, as in `cub::BlockScan<int, 4>::`. In `return ::cub::`, the first word is no scope.
 _SCOPES = re.compile(r"(?:\b\w++(?! +::\w)\s*+(?:<(?:[^<>;]|<[^<>;]*+>)*+>\s*+)?::\s*+(?:template\s*+)?)++$")
 _TEMPLATE_ARGUMENTS = re.compile(r"<(?:[^<>;]|<(?:[^<>;]|<[^<>;]*+>)*+>)*+>")
 _MEMBER_ACCESS = re.compile(r"(?:(?<![\w.>])(?P<object>\w++)\s*+)?(?:\.|->)\s*+$")
+# What stands before and after a variable's name in its declaration, as in `const cudaDeviceProp& p,`.
+_TYPE_BEFORE = re.compile(r"(?<![\w:])([\w:]++)(?:\s+const)?(?:\s++|\s*+[*&]++\s*+)$")
+_AFTER_VARIABLE = re.compile(r"\s*[;=,)({\[]")
+_LONGEST_VARIABLE = 80  # the longest name of a variable, or of its type, that is read
 _ALIAS = re.compile(r"\bnamespace\s+(\w+)\s*=\s*(?:::)?([\w:]+)\s*;")
 _USING_NAMESPACE = re.compile(r"\busing\s+namespace\s+(?:::)?([\w:]+)\s*;")
 _TYPE_ALIAS = re.compile(r"\busing\s+(\w+)\s*=\s*(?:typename\s+)?(?:::)?([\w:]+)")
@@ -47,11 +51,11 @@ class Uses:
         self._project = project
         self._code = code
         self._text = code.text
+        self._types: dict[str, set[str]] = {}
 
     def of_word(self, word: str, names: Sequence[Name]) -> Iterator[Use]:
         """Yield the uses of those names, which all end in `word`."""
-        # The lookbehind comes second, because a pattern that starts with plain text is much faster.
-        for match in re.finditer(rf"{word}\b(?<!\w{word})", self._text):
+        for match in word_matches(self._text, word):
             directive = self._code.directive_at(match.start())
             if directive and directive.keyword != "define":
                 continue  # as in `#ifdef NAME`, which needs no declaration
@@ -122,13 +126,14 @@ class Uses:
         return [name for name in names if name.name in candidates and name.kind is not NameKind.MEMBER]
 
     def _members(self, before: str, word: str, names: Sequence[Name]) -> list[Name]:
-        access = _MEMBER_ACCESS.search(before)
-        declared_types = self._types_of(access["object"]) if access and access["object"] else set()
+        access = _MEMBER_ACCESS.search(before[-_LONGEST_VARIABLE:])
+        variable = access["object"] if access else None
         found = []
         for name in names:
             if name.kind is not NameKind.MEMBER:
                 continue
             owner = name.name.rpartition("::")[0]
+            declared_types = self._types_of(variable) if variable else set()
             if declared_types:
                 is_meant = declared_types == {owner}
             else:
@@ -139,9 +144,16 @@ class Uses:
 
     def _types_of(self, variable: str) -> set[str]:
         """Collect the types with which the file declares a variable. With `auto`, the type is unknown."""
-        declaration = rf"(?<![\w:])([\w:]++)(?:\s+const)?(?:\s++|\s*+[*&]++\s*+){variable}\s*[;=,)({{\[]"
-        types = set(re.findall(declaration, self._text)) - {"auto", "return", "else", "case"}
-        return {self._aliases.get(name, name).removeprefix("::") for name in types}
+        if variable not in self._types:
+            types = set()
+            for match in word_matches(self._text, variable):
+                start = match.start()
+                if _AFTER_VARIABLE.match(self._text, match.end()):
+                    declared = _TYPE_BEFORE.search(self._text, max(start - _LONGEST_VARIABLE, 0), start)
+                    if declared and declared[1] not in ("auto", "return", "else", "case"):
+                        types.add(self._aliases.get(declared[1], declared[1]).removeprefix("::"))
+            self._types[variable] = types
+        return self._types[variable]
 
     def _may_have_object_of(self, owner: str) -> bool:
         outermost = owner.partition("::")[0]
@@ -165,12 +177,24 @@ def _is_global(text: str, offset: int) -> bool:
     return text.endswith(" ::", 0, offset)
 
 
-def scope_words(name: Name) -> tuple[bytes, ...]:
-    """List words of which a file must hold one to use a name. There are none if its own word is enough."""
-    *scopes, word = name.name.split("::")
+def needed_word(name: Name) -> bytes:
+    """Give the rarest word, besides its last, that `may_be_used` demands for a name. Empty if there is none."""
+    scopes = name.name.encode().split(b"::")[:-1]
+    if not scopes or scopes[0] in (b"cooperative_groups", b"cudaDeviceProp"):
+        return b""
+    return scopes[0] if scopes[0] != b"cuda" else scopes[-1]
+
+
+def may_be_used(name: Name, data: bytes, words: Set[bytes]) -> bool:
+    """Tell from a file's bytes and words, which have a name's last word, whether it also names the scopes."""
+    *scopes, word = name.name.encode().split(b"::")
     if not scopes:
-        return ()
-    words = [scopes[-1], *(alias for alias, meaning in _USUAL_ALIASES.items() if meaning == scopes[-1])]
-    if name.kind is NameKind.MEMBER and _DISTINCTIVE_MEMBER.fullmatch(word):
-        words += [scopes[0], "getCurrentDeviceProperties", "getDeviceProperties"]
-    return tuple(word.encode() for word in words)
+        return True
+    if name.kind is NameKind.MEMBER and len(scopes) == 1 and _DISTINCTIVE_MEMBER.fullmatch(word.decode()):
+        return scopes[0] in words or (scopes[0] == b"cudaDeviceProp" and b"DeviceProperties" in data)
+    if scopes[0] == b"cooperative_groups" and b"cg" in words:
+        scopes = scopes[1:]
+    if not words.issuperset(scopes):
+        return False
+    # These words are everywhere, as in `at::cuda::` beside `std::`, so they count only together.
+    return scopes[:1] != [b"cuda"] or b"::".join([*scopes, word][:2]) in data

@@ -1,5 +1,8 @@
 """Words what `unavailable-name` finds."""
 
+from itertools import pairwise
+
+from crosswarp.backends import facts
 from crosswarp.catalog import names
 from crosswarp.catalog.changes import LABELS
 from crosswarp.catalog.names import Name, NameKind, Product
@@ -26,17 +29,10 @@ def name_gap(
     if arguments is not None:
         message = f"{subject} doesn't take {count(arguments, 'argument')} in {which}, which you support"
         replacement = _other_counts(name, supported[0])
-    elif taking and taking[-1] < supported[0]:
-        removed_in = min(release for release in refusing if release > taking[-1])
-        message = f"{subject} was removed in {label} {removed_in}, which you support"
-        if removed_in not in supported:
-            message = f"{subject} was removed in {label} {removed_in}, and you support {which}"
-        if name.replacement:
-            replacement = f"use `{name.replacement}`"
-    elif taking and taking[0] > supported[-1]:
-        message = f"{subject} needs {label} {taking[0]}, and this line is compiled on {which}, which you support"
     else:
-        message = f"{subject} is not in {which}, which you support"
+        message = _absence(subject, name, supported, which)
+        if name.replacement and name.having[-1] < supported[0]:
+            replacement = f"use `{name.replacement}`"
 
     is_driver = name.product is Product.CUDA and name.header == "cuda.h"
     return Gap(
@@ -48,6 +44,21 @@ def name_gap(
         guard=version_guard(backend, taking, {*refusing, *name.lacking}, "CUDA_VERSION" if is_driver else None),
         doubt=shortfall.doubt,
     )
+
+
+def _absence(subject: str, name: Name, supported: list[Version], which: str) -> str:
+    """Say when a name came or went. That is known only if there are facts about the releases on both sides."""
+    label = LABELS[name.product]
+    backend = BACKEND_OF.get(name.product)
+    neighbours = list(pairwise(facts.releases(backend) if backend else facts.torch_releases()))
+    for older, newer in neighbours:
+        if older == name.having[-1] and newer in name.lacking and newer == supported[0]:
+            return f"{subject} was removed in {label} {newer}, which you support"
+        if older == name.having[-1] and newer in name.lacking and newer < supported[0]:
+            return f"{subject} was removed in {label} {newer}, and you support {which}"
+        if newer == name.having[0] and older in name.lacking and supported[-1] < newer:
+            return f"{subject} needs {label} {newer}, and this line is compiled on {which}, which you support"
+    return f"{subject} is not in {which}, which you support"
 
 
 def _other_counts(name: Name, release: Version) -> str | None:

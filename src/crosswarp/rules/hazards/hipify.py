@@ -24,8 +24,8 @@ from crosswarp.rules.model import Problem
 from crosswarp.sources import files
 
 _TABLE_IN_TORCH = "utils/hipify/cuda_to_hip_mappings.py"
-# Each entry of the table is a pair that starts with the CUDA name, as in `("cudaMalloc", (`.
-_TABLE_ENTRY = re.compile(rb"""\(\s*["'](\w+)["']\s*,""")
+# An entry of the table: `("cudaMalloc", "hipMalloc")`, or in older releases `("cudaMalloc", ("hipMalloc", ...`.
+_TABLE_ENTRY = re.compile(rb"""\(\s*["'](\w+)["']\s*,[\s(]*(?:["'](\w+)["'])?""")
 _NEVER_TRANSLATED = frozenset(("CUBLAS_DEFAULT_MATH", "CUBLAS_PEDANTIC_MATH", "CUDART_VERSION"))
 """Names that hipify is known not to translate. Only these are reported if no torch, and so no table, is found."""
 _INCLUDES_TORCH = re.compile(rb'include *[<"](?:torch|ATen|c10)/')
@@ -121,6 +121,13 @@ def find_table(project: Project, torch: Path | None) -> Path | None:
     return None
 
 
+@lru_cache(maxsize=2)
+def hipify_table(path: Path) -> dict[bytes, bytes]:
+    """Read hipify's table of CUDA names. Each has its HIP name, or nothing if that is more than one word."""
+    without_comments = re.sub(rb"#[^\n]*", b"", path.read_bytes())
+    return dict(_TABLE_ENTRY.findall(without_comments))
+
+
 def _torch_folders(project: Project) -> Iterator[Path]:
     """Yield the folders that may hold a torch package, the project's own first. torch is never imported."""
     yield project.root / "torch"
@@ -167,17 +174,11 @@ class Translations:
 
     def _is_untranslated(self, name: bytes) -> bool:
         if self.table:
-            hipify_skips_it = name not in self._names_in_table
+            hipify_skips_it = name not in hipify_table(self.table)
         else:
             hipify_skips_it = name.decode() in _NEVER_TRANSLATED
         # If the project defines the name as a macro, it translates the name itself.
         return hipify_skips_it and not self._project.index.is_defined(name.decode())
-
-    @cached_property
-    def _names_in_table(self) -> set[bytes]:
-        assert self.table
-        without_comments = re.sub(rb"#[^\n]*", b"", self.table.read_bytes())
-        return set(_TABLE_ENTRY.findall(without_comments))
 
     def is_declared(self, name: str, path: str) -> bool:
         """Tell whether this file, or any header of the project, declares a name."""
