@@ -168,5 +168,5 @@ def _provided_by_project(checked: CheckedFile, need: _Need) -> int:
     provided = 0
     for path, offset in mentions.declarations(need.name.partition("::")[0]):
         with suppress(BadInput):
-            provided |= may(lines.view.scope(path).compiled_at(offset)) & lines.reach_of_file(path)
+            provided |= lines.may_read(path, may(lines.view.scope(path).compiled_at(offset)))
     return provided
