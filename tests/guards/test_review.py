@@ -171,7 +171,7 @@ def test_a_source_that_is_included_may_get_the_macro_from_there(tmp_path):
     ("condition", "expected"),
     [
         ("CUDA_VERSION >= 12080", [(2, "{cuda: 12.8}")]),
-        ("CUDA_VERSION >= 12040", [(4, "{cuda: 12.0}")]),
+        ("CUDA_VERSION >= 12040", [(4, "{cuda: 12.1}")]),
         ("__CUDA_ARCH__ >= 900", [(2, "{cuda: 12.4, archs: [sm_90], name: cuda12.4-sm_90}")]),
         ("__CUDA_ARCH__ >= 800", []),
     ],
@@ -181,6 +181,19 @@ def test_untested_names_the_variant_that_would_compile_it(tmp_path, condition, e
     found = findings(tmp_path, {"a.h": guard(condition, "// the includer may have cuda.h\n")}, matrix)
     assert [(one.kind, one.line) for one in found] == [("untested", line) for line, _ in expected]
     assert all(row in one.message for one, (_, row) in zip(found, expected, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("condition", "ending"),
+    [
+        ("HIP_VERSION >= 70300000", '{rocm: 7.14, image: "rocm/dev-ubuntu-24.04:7.14.0-full"} would'),
+        ("HIP_VERSION >= 90000000", "crosswarp knows no row that would"),
+    ],
+)
+def test_untested_names_only_releases_that_exist(tmp_path, condition, ending):
+    matrix = 'support: {rocm: ">=6.4"}\nvariants: [{rocm: 6.4}]'
+    (found,) = findings(tmp_path, {"a.hip": guard(condition, "")}, matrix)
+    assert found.message.endswith(ending)
 
 
 def test_a_cu_file_that_is_included_may_meet_the_plain_compiler(tmp_path):

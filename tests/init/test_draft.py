@@ -21,7 +21,7 @@ def guarded(*conditions, body="int a;"):
 
 def test_a_torch_extension(project):
     matrix = init(project, TORCH)
-    assert rows(matrix) == {"cuda12.4-torch2.6": ["sm_80"], "cuda13.0-torch2.13": ["sm_80"]}
+    assert rows(matrix) == {"cuda12.4-torch2.6": ["sm_80"], "cuda13.0-torch2.14": ["sm_80"]}
     assert (matrix.hipify, str(matrix.support.torch), matrix.support.toolkit(ROCM)) == ("torch", ">=2.4", None)
     variant = matrix.variants[0]
     assert variant.build.inputs == ("README.md", "csrc", "setup.py", "twice")
@@ -35,7 +35,7 @@ def test_a_torch_extension(project):
     ("conditions", "expected"),
     [
         (["CUDA_VERSION < 12000", "CUDA_VERSION >= 12080"], ["cuda11.8-torch2.7", "cuda12.8-torch2.10"]),
-        (["CUDA_VERSION < 11000", "CUDA_VERSION >= 12010"], ["cuda12.4-torch2.6", "cuda13.0-torch2.13"]),
+        (["CUDA_VERSION < 11000", "CUDA_VERSION >= 12010"], ["cuda12.4-torch2.6", "cuda13.0-torch2.14"]),
         ([f"CUDA_VERSION == {n}" for n in (12010, 12060, 12090)], ["cuda12.1", "cuda12.6", "cuda12.9"]),
         (["__CUDA_ARCH__ == 750", "__CUDA_ARCH__ >= 1000 && CUDA_VERSION < 13000"], ["cuda12.8", "cuda13.0"]),
     ],
@@ -51,7 +51,7 @@ def test_an_error_directive_raises_the_floors(project):
     floors = guarded("CUDA_VERSION < 12060", "defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 900", body="#error too old")
     matrix = init(project, TORCH | floors)
     assert (str(matrix.support.toolkit(CUDA)), list(map(str, matrix.support.archs))) == (">=12.6", ["sm_90+"])
-    assert rows(matrix) == {"cuda12.6-torch2.7": ["sm_90"], "cuda13.0-torch2.13": ["sm_90"]}
+    assert rows(matrix) == {"cuda12.6-torch2.7": ["sm_90"], "cuda13.0-torch2.14": ["sm_90"]}
 
 
 @pytest.mark.parametrize(

@@ -154,10 +154,9 @@ class Cuda(Backend):
             return [Layer(DOCKERFILES / "cuda11.Dockerfile")]
         return [Layer(DOCKERFILES / "cuda.Dockerfile", {"SPECS": " ".join(self.conda_packages(toolchain))})]
 
-    def example_image(self, version: Version | None) -> str:
-        return f"nvidia/cuda:{version}.Z-devel-ubuntu22.04"  # the user replaces Z with a patch version
-
     def is_in_conda(self, version: Version | None) -> bool:
+        # The table's `installable` is no limit here. It shows one copy of the channel on one day, and a copy may lack
+        # releases, such as 12.3 and 12.5, that conda-forge has built.
         return version is not None and version.major >= 12
 
     def conda_packages(self, toolchain: Toolchain) -> tuple[str, ...]:
@@ -171,6 +170,7 @@ class Cuda(Backend):
     # torch
 
     torch_attribute = "cuda"
+    torch_suits_later_minors = True  # torch's extension builder refuses only another major version
 
     def torch_index(self, torch: Version, toolkit: Version) -> str | None:
         if toolkit == _cuda_of_pypi_torch(torch):

@@ -70,8 +70,21 @@ def torch_toolkits(torch: Version, backend: Backend) -> tuple[Version, ...] | No
     return tuple(map(Version.parse, toolkits))
 
 
+def possible_torch_toolkits(torch: Version, backend: Backend) -> tuple[Version, ...]:
+    """List the further toolkit versions that a torch may be published for, though no published table confirms it."""
+    return tuple(map(Version.parse, _torch_row(torch).get(f"{backend}-possible", ())))
+
+
+def is_same_series(backend: Backend, one: Version, other: Version) -> bool:
+    """Tell whether two releases are close enough that a torch built for one is worth using with the other."""
+    if one.major != other.major:
+        return False
+    older, newer = sorted([one.release, other.release])
+    return not any(older < start <= newer for start in backend.series_starts)
+
+
 def torch_python(torch: Version) -> str | None:
-    """Give the newest Python that a torch is published for, if that is older than crosswarp's default."""
+    """Give the Python to use with a torch that is not published for crosswarp's default one."""
     return _torch_row(torch).get("python")
 
 

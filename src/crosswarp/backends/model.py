@@ -13,7 +13,7 @@ import msgspec
 
 from crosswarp.backends.device_code import Fit, Format, Image
 from crosswarp.backends.tables import tables
-from crosswarp.versions import Version
+from crosswarp.versions import Range, Version
 
 DOCKERFILES = Path(__file__).parents[1] / "containers"
 
@@ -159,6 +159,9 @@ class Backend:
     usual_support: ClassVar[str] = "*"
     """The version range that `crosswarp init` assumes a project supports."""
 
+    series_starts: ClassVar[tuple[Version, ...]] = ()
+    """The releases that break with those before them, although their major version is the same."""
+
     @property
     def table(self) -> Mapping[str, Any]:
         """This backend's section of toolchains.toml, with its releases and archs. facts.py interprets it."""
@@ -243,7 +246,7 @@ class Backend:
     """The folder of the toolkit's shared libraries, relative to the same prefix."""
 
     def has_recipe(self, version: Version | None) -> bool:
-        """Tell whether `image_layers` can install this release."""
+        """Tell whether `image_layers` knows where to get this release. See also `facts.installable_releases`."""
         return not self.is_gpu
 
     def image_layers(self, toolchain: Toolchain) -> list[Layer]:
@@ -252,10 +255,15 @@ class Backend:
 
     def example_image(self, version: Version | None) -> str | None:
         """Name a vendor's container image, to suggest for a release that crosswarp can't install itself."""
+        if version is None:
+            return None
+        for releases, image in self.table.get("images", {}).items():
+            if version in Range.parse(releases):
+                return str(image).format(release=version)
         return None
 
     def is_in_conda(self, version: Version | None) -> bool:
-        """Tell whether `conda_packages` can install this release, as the prefix runtime needs."""
+        """Tell whether to ask conda-forge for this release, as the prefix runtime needs."""
         return not self.is_gpu
 
     def conda_packages(self, toolchain: Toolchain) -> tuple[str, ...]:
@@ -266,6 +274,9 @@ class Backend:
 
     torch_attribute: ClassVar[str | None] = None
     """The attribute of `torch.version` that holds the toolkit's version."""
+
+    torch_suits_later_minors: ClassVar[bool] = False
+    """Whether a row may pair a torch with a later minor version of the toolkit than any that it was built for."""
 
     uses_hipify: ClassVar[bool] = False
     """Whether torch's extension builder translates CUDA sources (with hipify) for this backend."""

@@ -23,7 +23,10 @@ _CHIPS_OF_GENERIC_TARGET = {
     "gfx10-1-generic": "gfx1010 gfx1011 gfx1012 gfx1013",
     "gfx10-3-generic": "gfx1030 gfx1031 gfx1032 gfx1033 gfx1034 gfx1035 gfx1036",
     "gfx11-generic": "gfx1100 gfx1101 gfx1102 gfx1103 gfx1150 gfx1151 gfx1152 gfx1153",
+    "gfx11-7-generic": "gfx1170 gfx1171 gfx1172",
     "gfx12-generic": "gfx1200 gfx1201",
+    "gfx12-5-generic": "gfx1250 gfx1251",
+    "gfx13-generic": "gfx1310",
 }
 
 
@@ -54,6 +57,7 @@ class Rocm(Backend):
     # Versions
 
     usual_support = ">=6.1"
+    series_starts = (Version((7, 9)),)  # the numbers jump from 7.2 to 7.9, which is built and packaged anew
 
     def default_gcc(self, version: Version | None) -> int:
         return 15  # the gcc of Debian forky, this backend's `debian_suite`
@@ -137,9 +141,6 @@ class Rocm(Backend):
         if toolchain.on_gpu:  # gigabytes of BLAS kernels, which are needed only to run on a GPU
             layers.append(Layer(DOCKERFILES / "rocm-gpu.Dockerfile"))
         return layers
-
-    def example_image(self, version: Version | None) -> str:
-        return f"rocm/dev-ubuntu-22.04:{version}-complete"
 
     # torch
 

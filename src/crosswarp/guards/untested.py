@@ -10,7 +10,7 @@ builds. An `Axis` maps each version or arch (a `Span`) to its mask, in `steps`.
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from crosswarp.backends import Arch, Backend
+from crosswarp.backends import Arch, Backend, facts
 from crosswarp.matrix.suggestions import suggested_row
 from crosswarp.preprocessor import ALWAYS, Axis, Branch, Scope, Space, Span, Truth, is_defined, may, must, union
 from crosswarp.records.builds import RecordedBuilds
@@ -52,7 +52,7 @@ def why_untested(scope: Scope, branch: Branch) -> str | None:
             return f"{message}; {name} should by its row, but its build doesn't reach it"
     row = _find_row(space, compiling_mask)
     if row is None:
-        return f"{message}; nor would a row of any releases that crosswarp knows"
+        return f"{message}; crosswarp knows no row that would"
     return f"{message}; {row} would"
 
 
@@ -121,8 +121,9 @@ def _versions(space: Space, backend: Backend, wanted_mask: int) -> Iterator[tupl
         return
     toolkits = space.toolkits[backend]
     spans = _ranked(space, toolkits, wanted_mask)
-    # A vendor's image is a large download, so it comes last. The sort keeps the order within each group.
-    spans.sort(key=lambda span: not _is_built(space, toolkits, span) and not backend.has_recipe(_release(span)))
+    # A release that may need a vendor's image comes last. The sort keeps the order within each group.
+    installable = facts.installable_releases(backend)
+    spans.sort(key=lambda span: not _is_built(space, toolkits, span) and _release(span) not in installable)
     for span in spans:
         yield _release(span), wanted_mask & toolkits.steps[span]
 

@@ -17,6 +17,8 @@ from crosswarp.versions import Range, Version
 class _Inconvenience(NamedTuple):
     """The sort key of a candidate variant, with the most important field first. Lower is better."""
 
+    may_be_unavailable: bool
+    """Its toolkit is not known to install, and has no known image."""
     needs_container: bool
     """It can't be built without Docker or Podman."""
     needs_torch_index: bool
@@ -78,4 +80,5 @@ def _inconvenience(variant: Variant) -> _Inconvenience:
     if variant.torch:
         needs_torch_index = backend.torch_index(variant.torch, variant.version) is not None
         torch_age = sum(release > variant.torch for release in facts.torch_releases())
-    return _Inconvenience(bool(needs_container(variant)), needs_torch_index, distance, torch_age)
+    is_available = variant.version in facts.installable_releases(backend) or backend.example_image(variant.version)
+    return _Inconvenience(not is_available, bool(needs_container(variant)), needs_torch_index, distance, torch_age)

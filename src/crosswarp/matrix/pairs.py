@@ -252,7 +252,7 @@ def _usable_torches(matrix: Matrix, toolkit: Toolkit, model: Variant) -> list[Ve
         built_for = _releases_with_build(torch, toolkit.backend)
         if toolkit.version in built_for:
             for_release.append(torch)
-        if any(release.major == toolkit.version.major for release in built_for):
+        if any(facts.is_same_series(toolkit.backend, release, toolkit.version) for release in built_for):
             for_major.append(torch)
     return for_release or for_major
 

@@ -53,6 +53,9 @@ def suggested_variant(
     """Make the variant of `suggested_row`. It has the row's own settings, and none of the matrix's top-level keys."""
     for release in _releases_to_try(matrix, backend, version):
         variant = Variant(name="", backend=backend, version=release, image=_image(matrix, backend, release))
+        # Some releases can't be had at all, such as ROCm's previews. A backend with no images is left to the host.
+        if not variant.image and not backend.has_recipe(release) and "images" in backend.table:
+            continue
         if arch:
             variant = replace(variant, archs=(arch,))
         else:
@@ -88,7 +91,7 @@ def _releases_to_try(matrix: Matrix, backend: Backend, version: Version | None) 
 
     def drawbacks(release: Version) -> tuple[bool, bool, int]:
         distance = abs(releases.index(release) - usual_position)
-        return release not in built, not backend.has_recipe(release), distance
+        return release not in built, release not in facts.installable_releases(backend), distance
 
     return [*sorted(releases, key=drawbacks)]
 
@@ -106,7 +109,7 @@ def _image(matrix: Matrix, backend: Backend, version: Version | None) -> str | N
 
 def _add_torch(matrix: Matrix, variant: Variant, wanted: Version | None) -> Variant | None:
     """Give a variant the torch that it needs, if any. Return None if no suitable torch is published for its toolkit."""
-    required = _torch_that_every_build_requires(matrix)
+    required = torch_range(build_requirements(matrix.defaults))
     rows_name_torch = any(other.torch for other in matrix.variants)
     if not wanted and not required and not rows_name_torch:
         return variant
@@ -121,32 +124,23 @@ def _add_torch(matrix: Matrix, variant: Variant, wanted: Version | None) -> Vari
     torches.sort(key=lambda torch: (torch.release in built, torch), reverse=True)
 
     for torch in torches:
-        toolkits = facts.torch_toolkits(torch, variant.backend)
-        if toolkits is None or any(toolkit.release == variant.version for toolkit in toolkits):
+        toolkits = facts.torch_toolkits(torch, variant.backend) or ()
+        has_one_build = variant.backend.torch_attribute is None  # torch is not built against this backend's toolkit
+        if has_one_build or any(toolkit.release == variant.version for toolkit in toolkits):
             return replace(variant, torch=torch)
     if wanted or not variant.version:
         return None
 
-    # No torch was built for this very release. One that was built for the same major version works with it, and a
+    # No torch was built for this very release. One that was built for the same series works with it, and a
     # row gets the nearest such torch by requiring torch without a `torch` key.
     for torch in torches:
         toolkits = facts.torch_toolkits(torch, variant.backend) or ()
-        if not any(toolkit.major == variant.version.major for toolkit in toolkits):
+        if not any(facts.is_same_series(variant.backend, toolkit, variant.version) for toolkit in toolkits):
             continue
         if required:
             return variant
         return replace(variant, requires=Requires(build=(_torch_requirement(matrix.support.torch),)))
     return None
-
-
-def _torch_that_every_build_requires(matrix: Matrix) -> Range | None:
-    """Give the torch versions that the top-level requirements, which a new row gets too, allow the build."""
-    if not matrix.variants:
-        return None
-    shared = set(build_requirements(matrix.variants[0]))
-    for variant in matrix.variants[1:]:
-        shared &= set(build_requirements(variant))
-    return torch_range(sorted(shared))
 
 
 def _torch_requirement(supported: Range) -> str:

@@ -104,10 +104,18 @@ def _torch_without_build(variant: Variant, version: Version) -> Iterator[RowMist
     # An image's own Python may come with a torch that was never published.
     if not variant.torch or variant.python == IMAGE_PYTHON:
         return
-    toolkits = facts.torch_toolkits(variant.torch, variant.backend)
-    if toolkits and not any(toolkit.release == version for toolkit in toolkits):
-        message = f"torch {variant.torch} has no build for {variant.toolkit}; it has {_comma_list(toolkits)}"
-        yield RowMistake("torch", message)
+    backend = variant.backend
+    toolkits = facts.torch_toolkits(variant.torch, backend)
+    if not toolkits or version in facts.possible_torch_toolkits(variant.torch, backend):
+        return
+    if any(toolkit.release == version for toolkit in toolkits):
+        return
+    # Such a row is accepted while its toolkit is newer than the tables, and must not break once they list it.
+    related = [toolkit for toolkit in toolkits if facts.is_same_series(backend, toolkit, version)]
+    if backend.torch_suits_later_minors and related and max(related) < version:
+        return
+    message = f"torch {variant.torch} has no build for {variant.toolkit}; it has {_comma_list(toolkits)}"
+    yield RowMistake("torch", message)
 
 
 def _comma_list(items: Iterable[object]) -> str:

@@ -247,7 +247,7 @@ class Space:
 
     @cached_property
     def supported_toolkits(self) -> dict[str, int]:
-        """The mask of each supported toolkit, by a name such as `cpu`, `cuda12.4`, or `cuda13.3+` for future ones."""
+        """The mask of each supported toolkit, by a name such as `cpu`, `cuda12.4`, or `cuda13.6+` for future ones."""
         found = {backend.name: mask for backend, mask in self.backends.items() if not backend.is_gpu}
         for gpu in gpu_backends():
             # Consecutive versions that toolchains.toml doesn't list all go under the first one's name, with a `+`.

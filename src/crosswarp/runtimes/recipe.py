@@ -104,10 +104,12 @@ def _choose_gpu_torch(variant: Variant, allowed: Range) -> TorchBuild:
     """Choose the newest allowed torch that was built for the variant's toolkit, or for the nearest minor version."""
     version = variant.version
     assert version
+    if variant.torch and version in facts.possible_torch_toolkits(variant.torch, variant.backend):
+        return TorchBuild(variant.torch, version)
     builds = []
     for torch in facts.torch_releases():
         for toolkit in facts.torch_toolkits(torch, variant.backend) or ():
-            if torch in allowed and toolkit.major == version.major:
+            if torch in allowed and facts.is_same_series(variant.backend, toolkit, version):
                 builds.append(TorchBuild(torch, toolkit))
 
     def preference(build: TorchBuild) -> tuple[int, Version, Version]:
