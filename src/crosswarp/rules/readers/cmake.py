@@ -27,7 +27,7 @@ class _VersionVariable(Struct, frozen=True):
 
 
 # CMAKE_HIP_COMPILER_VERSION is not here, since it holds clang's version.
-_VARIABLES = {
+VERSION_VARIABLES = {
     "CUDA_VERSION": _VersionVariable(CUDA.name, 2),
     "CUDA_VERSION_STRING": _VersionVariable(CUDA.name, 2),
     "CUDAToolkit_VERSION": _VersionVariable(CUDA.name, 3),
@@ -39,17 +39,17 @@ _VARIABLES = {
     "Torch_VERSION": _VersionVariable(TORCH, 3),
     "TORCH_VERSION": _VersionVariable(TORCH, 3),
 }
-_SYMBOL_BY_WORD = {"LESS": "<", "LESS_EQUAL": "<=", "GREATER": ">", "GREATER_EQUAL": ">=", "EQUAL": "=="}
-_SYNTAX = Syntax("AND", "OR", "NOT ", {op: word for word, op in _SYMBOL_BY_WORD.items()})
+SYMBOL_BY_WORD = {"LESS": "<", "LESS_EQUAL": "<=", "GREATER": ">", "GREATER_EQUAL": ">=", "EQUAL": "=="}
+_SYNTAX = Syntax("AND", "OR", "NOT ", {op: word for word, op in SYMBOL_BY_WORD.items()})
 
 # An operator's prefix says how it compares its two sides.
 _AS_VERSIONS = "VERSION_"
 _AS_STRINGS = "STR"
 _AS_NUMBERS = ""  # plain `LESS` has no prefix
 # `VERSION_LESS`, `STREQUAL` or `GREATER`.
-_OPERATOR = re.compile(rf"(?P<prefix>{_AS_VERSIONS}|{_AS_STRINGS}|{_AS_NUMBERS})(?P<word>{'|'.join(_SYMBOL_BY_WORD)})")
+OPERATOR = re.compile(rf"(?P<prefix>{_AS_VERSIONS}|{_AS_STRINGS}|{_AS_NUMBERS})(?P<word>{'|'.join(SYMBOL_BY_WORD)})")
 # `CUDA_VERSION` or `${HIP_VERSION_MAJOR}`.
-_VARIABLE = re.compile(rf"(?:\$\{{)?(?P<base>{'|'.join(_VARIABLES)})(?:_(?P<part>MAJOR|MINOR))?\}}?")
+_VARIABLE = re.compile(rf"(?:\$\{{)?(?P<base>{'|'.join(VERSION_VARIABLES)})(?:_(?P<part>MAJOR|MINOR))?\}}?")
 # `12`, `12.4` or `6.2.41134`. A number like 60200 is not matched: the project then uses its own encoding.
 _VERSION = re.compile(r"[0-9]{1,2}(?:\.[0-9]{1,6}){0,2}")
 
@@ -61,7 +61,7 @@ _COMMENT = r"#\[(?P<depth>=*+)\[.*?(?:\](?P=depth)\]|\Z)|#[^\n]*+"
 # `if(` at the start of a line. Comments, strings and escapes match too, so that an `if(` inside one is skipped.
 _COMMAND = re.compile(rf"{_COMMENT}|{_QUOTED}|\\.|\n[ \t]*+(?P<name>(?i:if|elseif|while))[ \t]*+\(", re.DOTALL)
 # A token: a string, a parenthesis or a bare word. Comments match too, without the `token` group, so they are skipped.
-_TOKEN = re.compile(rf'{_COMMENT}|(?P<token>{_QUOTED}|[()]|(?>[^\s()#"\\]++|\\.)++)', re.DOTALL)
+TOKEN = re.compile(rf'{_COMMENT}|(?P<token>{_QUOTED}|[()]|(?>[^\s()#"\\]++|\\.)++)', re.DOTALL)
 # `message(FATAL_ERROR` or `message(SEND_ERROR`, after any space and comments. An `if` whose body starts so rejects
 # unsupported versions. It is meant to be false on all supported ones, so it is never reported as dead.
 _ERROR_MESSAGE = re.compile(r"(?>\s|#[^\n]*+)*+(?i:message)\s*\(\s*(?:FATAL|SEND)_ERROR")
@@ -70,7 +70,7 @@ _DEPTH_CHANGE = {"(": 1, ")": -1}
 
 def read_conditions(file: CheckedFile) -> list[VersionTest]:
     """List the conditions that name a version variable."""
-    if not any(name.encode() in file.data for name in _VARIABLES):
+    if not any(name.encode() in file.data for name in VERSION_VARIABLES):
         return []
     text = lexer.decode(file.data)
     # Prepend a newline, because _COMMAND expects one before each command. The count of newlines before an offset is
@@ -114,7 +114,7 @@ def _read_arguments(text: str, start: int) -> tuple[list[str], int]:
     """
     tokens: list[str] = []
     depth = 1
-    for match in _TOKEN.finditer(text, start):
+    for match in TOKEN.finditer(text, start):
         token = match["token"]
         if not token:
             continue
@@ -183,11 +183,11 @@ def _and_or_formula(text: str, tokens: list[str], connectives: list[int], tabula
 
 def _comparison(text: str, left: str, operator_token: str, right: str, tabulator: Tabulator) -> Formula:
     """Parse a comparison such as `CUDA_VERSION VERSION_LESS 12.4`, with the variable on either side."""
-    operator = _OPERATOR.fullmatch(operator_token)
+    operator = OPERATOR.fullmatch(operator_token)
     if not operator:
         return Formula(text)
     prefix = operator["prefix"]
-    op = _SYMBOL_BY_WORD[operator["word"]]
+    op = SYMBOL_BY_WORD[operator["word"]]
     # Put the variable on the left: `12.4 LESS CUDA_VERSION` becomes `CUDA_VERSION GREATER 12.4`.
     if _VERSION.fullmatch(left.strip('"')):
         left, right = right, left
@@ -202,7 +202,7 @@ def _comparison(text: str, left: str, operator_token: str, right: str, tabulator
         return Formula(text, string_order_fix=text.replace(operator_token, _AS_VERSIONS + operator["word"]))
 
     def holds_for(value: str) -> bool:
-        return OPERATORS[op](_comparable(value, prefix), _comparable(literal, prefix))
+        return OPERATORS[op](comparable(value, prefix), comparable(literal, prefix))
 
     def evaluate(version: Point | None) -> bool | None:
         """Give CMake's answer for a version, or for a build without the toolkit (None). Return None for an error."""
@@ -217,7 +217,7 @@ def _comparison(text: str, left: str, operator_token: str, right: str, tabulator
     major_or_minor = None
     if variable["part"] and literal.isdigit():
         major_or_minor = PartComparison(name, variable["part"] == "MINOR", op, int(literal))
-    leaf = tabulator.make_leaf(text, _VARIABLES[variable["base"]].software, evaluate)
+    leaf = tabulator.make_leaf(text, VERSION_VARIABLES[variable["base"]].software, evaluate)
     return replace(leaf, presence_test=f"DEFINED {name}", major_or_minor=major_or_minor)
 
 
@@ -227,11 +227,11 @@ def _variable_text(variable: re.Match[str], version: Point) -> str:
         return str(version[0])
     if variable["part"] == "MINOR":
         return str(version[1])
-    length = _VARIABLES[variable["base"]].length
+    length = VERSION_VARIABLES[variable["base"]].length
     return ".".join(str(number) for number in version[:length])
 
 
-def _comparable(value: str, prefix: str) -> object:
+def comparable(value: str, prefix: str) -> object:
     """Convert one side of a comparison as CMake does for an operator with this prefix."""
     numbers = value.split(".")
     if prefix == _AS_VERSIONS:

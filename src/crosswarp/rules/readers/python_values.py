@@ -34,7 +34,7 @@ Evaluating an expression for it shows what the expression extracts. If the resul
 """
 
 COMPARISON_SYMBOLS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="}
-_COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
+COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
     **{node: OPERATORS[symbol] for node, symbol in COMPARISON_SYMBOLS.items()},
     ast.In: lambda item, items: item in items,
     ast.NotIn: lambda item, items: item not in items,
@@ -43,7 +43,7 @@ _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
 }
 _ARITHMETIC = {ast.Add: operator.add, ast.Mult: operator.mul, ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod}
 _STRING_METHODS = frozenset(("split", "rsplit", "partition", "startswith", "strip", "replace"))
-_VERSION_ATTRIBUTES = frozenset(("major", "minor", "micro", "release", "base_version"))
+VERSION_ATTRIBUTES = frozenset(("major", "minor", "micro", "release", "base_version"))
 
 # Limits on the nodes evaluated and on the length of a value's repr, so that no expression exhausts time or memory.
 _MOST_STEPS = 1000
@@ -68,7 +68,7 @@ class VersionExpression(Struct, frozen=True):
 
 
 @total_ordering
-class _ParsedVersion:
+class ParsedVersion:
     """Stands in for the version classes of packaging, distutils and torch. It ignores suffixes such as `+cu124`."""
 
     def __init__(self, version: object) -> None:
@@ -83,10 +83,10 @@ class _ParsedVersion:
         self.major, self.minor, self.micro = self._numbers
 
     def __eq__(self, other: object) -> bool:
-        return other is not None and self._numbers == _ParsedVersion(other)._numbers
+        return other is not None and self._numbers == ParsedVersion(other)._numbers
 
     def __lt__(self, other: object) -> bool:
-        return self._numbers < _ParsedVersion(other)._numbers
+        return self._numbers < ParsedVersion(other)._numbers
 
     def __hash__(self) -> int:
         return hash(self._numbers)
@@ -102,11 +102,11 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "str": str,
     "tuple": tuple,
     "list": list,
-    "parse": _ParsedVersion,
-    "parse_version": _ParsedVersion,
-    "Version": _ParsedVersion,
-    "LooseVersion": _ParsedVersion,
-    "TorchVersion": _ParsedVersion,
+    "parse": ParsedVersion,
+    "parse_version": ParsedVersion,
+    "Version": ParsedVersion,
+    "LooseVersion": ParsedVersion,
+    "TorchVersion": ParsedVersion,
 }
 
 
@@ -128,7 +128,7 @@ def _hip_text(version: Point | None) -> str | None:
 
 def _torch_text(version: Point | None) -> str:
     """Give the value of `torch.version.__version__`, which is a plain string such as "2.4.1"."""
-    return str(_ParsedVersion(version))
+    return str(ParsedVersion(version))
 
 
 _TORCH_ATTRIBUTES = {
@@ -136,7 +136,7 @@ _TORCH_ATTRIBUTES = {
     "torch.version.hip": VersionExpression(ROCM.name, _hip_text),
     "torch.version.__version__": VersionExpression(TORCH, _torch_text),
     # Since torch 1.10 this compares as a version, even with a string.
-    "torch.__version__": VersionExpression(TORCH, _ParsedVersion),
+    "torch.__version__": VersionExpression(TORCH, ParsedVersion),
 }
 
 
@@ -196,7 +196,7 @@ class _Evaluator:
     def _value_as_sequence(self, node: ast.expr) -> Any:
         """Evaluate something that is sliced or split. A parsed version becomes a str, as `torch.__version__` is one."""
         result = self.value(node)
-        if isinstance(result, _ParsedVersion):
+        if isinstance(result, ParsedVersion):
             return str(result)
         return result
 
@@ -211,7 +211,7 @@ class _Evaluator:
             case ast.Name() | ast.Attribute() | ast.Call() if _dotted_name(node) in self._version_names:
                 # `torch.version.cuda`, or a variable or a function of the file that holds a version.
                 return self._version_names[_dotted_name(node)].value_for(self._version)
-            case ast.Attribute(owner, name) if name in _VERSION_ATTRIBUTES:  # `Version(...).major`
+            case ast.Attribute(owner, name) if name in VERSION_ATTRIBUTES:  # `Version(...).major`
                 return getattr(self.value(owner), name)
             case ast.Tuple(items) | ast.Set(items):
                 # A tuple serves for a set, as in `major in {11, 12}`.
@@ -252,7 +252,7 @@ class _Evaluator:
         """Evaluate a comparison, which may be a chain like `a < b <= c`."""
         sides = self._values([node.left, *node.comparators])
         for op, (left, right) in zip(node.ops, pairwise(sides), strict=True):
-            if not _COMPARISONS[type(op)](left, right):
+            if not COMPARISONS[type(op)](left, right):
                 return False
         return True
 
