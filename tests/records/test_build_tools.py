@@ -117,6 +117,18 @@ def test_nvcc_in_the_other_runtimes(project, runtime):
 
 
 @pytest.mark.engine
+def test_a_device_that_the_build_also_writes_is_no_input(project):
+    # For several archs, clang's bundler reads /dev/null.
+    command = 'echo >/dev/null; hipcc -x hip -nogpuinc -nogpulib -c k.cu -o "$CROSSWARP_OUT/k.o"'
+    matrix = f"build: '{command}'\nvariants: [{{rocm: 6.4, archs: [gfx90a, gfx942]}}]"
+    project.commit("start", {"matrix.yaml": matrix, "k.cu": "__attribute__((device)) int x;\n", "notes.txt": ""})
+    build(project, runtime="container")
+    project.write({"notes.txt": "changed"})
+    build(project, runtime="container")
+    assert cache_hits() == 1
+
+
+@pytest.mark.engine
 def test_hipcc_and_a_hipified_copy(project):
     script = """
         mkdir -p ops/hip

@@ -189,6 +189,8 @@ class ProgramTree:
         if b"O_DIRECTORY" in flags:
             return
         path = sys.intern(_text(real_path))
+        if path.startswith("/dev/") and not path.startswith("/dev/shm/"):
+            return  # a device holds no file: clang writes to /dev/null, and its bundler reads that
         if b"O_RDONLY" not in flags:
             self.written.add(path)
             program.written.append(path)
