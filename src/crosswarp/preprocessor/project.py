@@ -67,11 +67,17 @@ class Scope(Branches):
 class Project:
     """A tree of files under one matrix."""
 
-    def __init__(self, matrix: Matrix, named: Sequence[Path] = (), overlay: Mapping[str, bytes] | None = None) -> None:
+    def __init__(
+        self,
+        matrix: Matrix,
+        named: Sequence[Path] = (),
+        overlay: Mapping[str, bytes] | None = None,
+        listing: files.Listing | None = None,
+    ) -> None:
         """List the project's files.
 
         `named` limits what is reported; definitions always come from all files. `overlay` gives bytes to read in
-        place of those on disk, by path.
+        place of those on disk, by path. `listing` saves listing the root again.
         """
         self.matrix = matrix
         self.root = matrix.root.resolve()
@@ -81,7 +87,8 @@ class Project:
         """The `named` paths, relative to the root."""
 
         # `git_refusal` is git's reason if it refuses to list this checkout, and otherwise None.
-        listed, self.git_refusal = files.listing(self.root)
+        self._listing = listing or files.listing(self.root)
+        listed, self.git_refusal = self._listing
         # Paths that the user named are scanned even if git ignores them.
         unlisted = files.unlisted(self.root, [*matrix.sources, *self.names], listed)
         self.paths = list(dict.fromkeys([*listed, *unlisted]))
@@ -99,6 +106,10 @@ class Project:
         self._scopes: dict[str, Scope] = {}
         self._sites: dict[tuple[str, str], list[Site]] = {}
         self._provided: dict[tuple[str, Wanted], int] = {}
+
+    def under(self, matrix: Matrix) -> "Project":
+        """Return the same files under another matrix."""
+        return Project(matrix, self.named, self.overlay, self._listing)
 
     def read(self, path: str) -> bytes:
         """Read a file. Raise BadInput if it is no source text."""

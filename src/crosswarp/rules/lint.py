@@ -108,7 +108,7 @@ def as_built(project: Project) -> Project:
         listed_names = {define.partition("=")[0] for listed in defines.values() for define in listed}
         unlisted = [define for define in added if define.partition("=")[0] not in listed_names]
         defines[backend] = (*defines.get(backend, ()), *unlisted)
-    return Project(replace(project.matrix, defines=defines), project.named, project.overlay)
+    return project.under(replace(project.matrix, defines=defines))
 
 
 def paths_to_check(project: Project) -> list[str]:

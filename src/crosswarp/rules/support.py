@@ -75,7 +75,7 @@ def allowed_support(project: Project) -> AllowedSupport:
         toolkits.pop(ROCM, None)
     support = Support(toolkits=toolkits, macros=project.matrix.support.macros)
     everything = replace(project.matrix, support=support, downstream={})
-    project = as_built(Project(everything, project.named, project.overlay))
+    project = as_built(project.under(everything))
 
     obstacles: list[Obstacle] = []
     unreadable = []
