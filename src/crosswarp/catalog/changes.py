@@ -8,9 +8,6 @@ from typing import NamedTuple
 from crosswarp.catalog.names import Product
 from crosswarp.versions import Version
 
-LABELS = {Product.CUDA: "CUDA", Product.ROCM: "ROCm", Product.TORCH: "torch"}
-"""How messages name each product."""
-
 
 class MeaningChange(NamedTuple):
     product: Product

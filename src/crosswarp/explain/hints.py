@@ -9,7 +9,8 @@ from contextlib import suppress
 
 from crosswarp.backends import Arch, facts
 from crosswarp.catalog import instructions, names
-from crosswarp.catalog.changes import CHANGES, LABELS
+from crosswarp.catalog.boundaries import added_in, label, removed_in
+from crosswarp.catalog.changes import CHANGES
 from crosswarp.catalog.names import Name, NameKind, Product
 from crosswarp.explain.layouts.diagnostic import Diagnostic
 from crosswarp.explain.meanings import KnownMessage, with_plain_quotes
@@ -32,7 +33,7 @@ def hint_from_facts(diagnostic: Diagnostic, known: KnownMessage | None = None) -
     with_details = with_plain_quotes("\n".join([message, *diagnostic.excerpt[:_DETAIL_LINES]]))
     for change in CHANGES:
         if re.search(change.error, with_details):
-            return f"From {LABELS[change.product]} {change.since}, {change.what}: {change.replacement}."
+            return f"From {label(change.product)} {change.since}, {change.what}: {change.replacement}."
     if "Vector type too large" in message:
         return _instruction_hint("A 256-bit load or store", instructions.ptx(_WIDE_VECTOR), message)
     if known is None:
@@ -40,7 +41,7 @@ def hint_from_facts(diagnostic: Diagnostic, known: KnownMessage | None = None) -
 
     match known.meaning.name:
         case "undeclared":
-            return _name_hint(_declared_as(known.subject, message)) or _intrinsic_hint(known.subject, message)
+            return _name_hint(_declared_as(known.subject, message), _intrinsic_hint(known.subject, message))
         case "missing-header":
             return _name_hint(names.header(known.subject))
         case "argument-count" | "no-matching-call":
@@ -64,29 +65,27 @@ def _declared_as(subject: str, message: str) -> list[Name]:
     return names.find(subject)
 
 
-def _name_hint(candidates: list[Name]) -> str | None:
-    sentences = []
-    for name in candidates:
-        if not name.lacking or not name.having:
-            continue
-        label = LABELS[name.product]
-        later = [release for release in name.lacking if release > name.having[-1]]
-        if later:
-            sentence = f"{label} {later[0]} removed {name.name}."
-            if name.replacement:
-                sentence += f" Use {name.replacement}."
-        else:
-            sentence = f"{name.name} needs {label} {_start_of_last_run(name)}."
-        if name.product is Product.CUDA and name.kind is not NameKind.HEADER and not later:
-            sentence += " On ROCm, hipify may have left it behind."
-        sentences.append(sentence)
+def _name_hint(candidates: list[Name], more: str | None = None) -> str | None:
+    sentences = [_history(name) for name in candidates if name.lacking and name.having]
+    if more:
+        return " ".join([more, *sentences])
     if not sentences:
         return None
     return " ".join([*sentences, "`crosswarp lint` finds every such use."])
 
 
-def _start_of_last_run(name: Name) -> Version:
-    return next(release for release in name.having if release > name.lacking[-1])
+def _history(name: Name) -> str:
+    product = label(name.product)
+    added, removed = added_in(name), removed_in(name)
+    if removed and name.replacement:
+        return f"{product} {removed} removed {name.name}. Use {name.replacement}."
+    if removed:
+        return f"{product} {removed} removed {name.name}."
+    if added and name.product is Product.CUDA and name.kind is not NameKind.HEADER:
+        return f"{name.name} needs CUDA {added}. On ROCm, hipify may have left it behind."
+    if added:
+        return f"{name.name} needs {product} {added}."
+    return f"{name.name} is not in {releases_text(product, name.lacking, names.releases(name.product))}."
 
 
 def _arity_hint(message: str) -> str | None:
@@ -99,7 +98,7 @@ def _arity_hint(message: str) -> str | None:
             for arity in name.arities:
                 counts = sorted(arity.counts) or [arity.at_least or 0]
                 numbers = " or ".join([*map(str, counts[:-1]), count(counts[-1], "argument")])
-                releases = releases_text(LABELS[name.product], arity.releases, names.releases(name.product))
+                releases = releases_text(label(name.product), arity.releases, names.releases(name.product))
                 parts.append(f"{numbers} in {releases}")
             return f"{name.name} takes {', and '.join(parts)}."
     return None

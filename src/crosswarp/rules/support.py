@@ -13,12 +13,12 @@ from msgspec.structs import replace
 
 from crosswarp.backends import ROCM, Arch, Backend, facts
 from crosswarp.catalog import names
+from crosswarp.catalog.boundaries import BACKEND_OF
 from crosswarp.catalog.names import Product
 from crosswarp.errors import BadInput
 from crosswarp.matrix.model import Support
 from crosswarp.preprocessor import Project, bounded
 from crosswarp.rules.availability.lines import compiled_lines
-from crosswarp.rules.availability.products import BACKEND_OF
 from crosswarp.rules.checked_file import CheckedFile, CheckOptions
 from crosswarp.rules.hazards.cuda_only import is_meant_for_rocm
 from crosswarp.rules.hazards.hipify import includes_torch

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from crosswarp.catalog import changes
-from crosswarp.catalog.changes import LABELS, MeaningChange
+from crosswarp.catalog.boundaries import label
+from crosswarp.catalog.changes import MeaningChange
 from crosswarp.preprocessor import Code, code_of
 from crosswarp.rules.availability.gaps import Gap
 from crosswarp.rules.availability.lines import compiled_lines
@@ -89,7 +90,7 @@ def _problems(checked: CheckedFile, calls: _AffectedCalls) -> Iterator[Problem]:
             gap = Gap(
                 line=code.source.line_at(call.start()),
                 source=code.quote(call.start(), call.end()),
-                message=f"from {LABELS[change.product]} {change.since}, which you support, {change.what}",
+                message=f"from {label(change.product)} {change.since}, which you support, {change.what}",
                 lacking=shortfall.lacking,
                 replacement=change.replacement,
                 doubt=shortfall.doubt,

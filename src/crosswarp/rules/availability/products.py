@@ -6,8 +6,9 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from crosswarp.backends import CUDA, ROCM, Backend
+from crosswarp.backends import CUDA, ROCM
 from crosswarp.catalog import names
+from crosswarp.catalog.boundaries import BACKEND_OF
 from crosswarp.catalog.names import Name, Product
 from crosswarp.errors import BadInput
 from crosswarp.preprocessor import Project, must
@@ -18,7 +19,6 @@ from crosswarp.rules.hazards.hipify import find_table, hipify_table, uses_torch_
 from crosswarp.rules.model import Target
 from crosswarp.versions import Version
 
-BACKEND_OF: dict[Product, Backend] = {Product.CUDA: CUDA, Product.ROCM: ROCM}
 # CUB, Thrust and libcu++ come with CUDA, but a project may bring its own release of them.
 _IN_CCCL = re.compile(r"(?:cub|thrust|cuda)(?:::|/)|(?:CUB|THRUST|CCCL)_")
 _FETCHES_CCCL = re.compile(r"(?i)nvidia/(?:cccl|cub|thrust)\b|nvlabs/cub|rapids_cpm_(?:cccl|thrust)|NAME\s+CCCL")

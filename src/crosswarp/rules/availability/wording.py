@@ -1,15 +1,11 @@
 """Words what `unavailable-name` finds."""
 
-from itertools import pairwise
-
-from crosswarp.backends import facts
 from crosswarp.catalog import names
-from crosswarp.catalog.changes import LABELS
+from crosswarp.catalog.boundaries import BACKEND_OF, added_in, label, removed_in
 from crosswarp.catalog.names import Name, NameKind, Product
 from crosswarp.preprocessor import Code
 from crosswarp.rules.availability.gaps import Gap, version_guard
 from crosswarp.rules.availability.lines import Shortfall
-from crosswarp.rules.availability.products import BACKEND_OF
 from crosswarp.versions import Version, releases_text
 from crosswarp.words import count
 
@@ -19,10 +15,9 @@ def name_gap(
 ) -> Gap:
     """Describe a use that the releases in `refusing` don't take, for lack of the name or for its `arguments`."""
     backend = BACKEND_OF.get(name.product)
-    label = LABELS[name.product]
     supported = [release for target in shortfall.lacking if (release := target.toolkit or target.torch)]
     taking = [release for release in name.having if release not in refusing]
-    which = releases_text(label, supported, names.releases(name.product))
+    which = releases_text(label(name.product), supported, names.releases(name.product))
 
     subject = f"<{name.name}>" if name.kind is NameKind.HEADER else f"`{name.name}`"
     replacement = None
@@ -47,17 +42,14 @@ def name_gap(
 
 
 def _absence(subject: str, name: Name, supported: list[Version], which: str) -> str:
-    """Say when a name came or went. That is known only if there are facts about the releases on both sides."""
-    label = LABELS[name.product]
-    backend = BACKEND_OF.get(name.product)
-    neighbours = list(pairwise(facts.releases(backend) if backend else facts.torch_releases()))
-    for older, newer in neighbours:
-        if older == name.having[-1] and newer in name.lacking and newer == supported[0]:
-            return f"{subject} was removed in {label} {newer}, which you support"
-        if older == name.having[-1] and newer in name.lacking and newer < supported[0]:
-            return f"{subject} was removed in {label} {newer}, and you support {which}"
-        if newer == name.having[0] and older in name.lacking and supported[-1] < newer:
-            return f"{subject} needs {label} {newer}, and this line is compiled on {which}, which you support"
+    product = label(name.product)
+    added, removed = added_in(name), removed_in(name)
+    if removed == supported[0]:
+        return f"{subject} was removed in {product} {removed}, which you support"
+    if removed and removed < supported[0]:
+        return f"{subject} was removed in {product} {removed}, and you support {which}"
+    if added and supported[-1] < added:
+        return f"{subject} needs {product} {added}, and this line is compiled on {which}, which you support"
     return f"{subject} is not in {which}, which you support"
 
 

@@ -1,0 +1,36 @@
+"""Tells in which release a name came or went. That is known only where there are facts about the one before it too."""
+
+from itertools import pairwise
+
+from crosswarp.backends import CUDA, ROCM, Backend, facts
+from crosswarp.catalog.names import Name, Product
+from crosswarp.versions import Version
+
+BACKEND_OF: dict[Product, Backend] = {Product.CUDA: CUDA, Product.ROCM: ROCM}
+
+
+def label(product: Product) -> str:
+    """Name a product in a message."""
+    if product is Product.TORCH:
+        return "torch"
+    return BACKEND_OF[product].label
+
+
+def added_in(name: Name) -> Version | None:
+    for older, newer in _neighbours(name.product):
+        if older in name.lacking and name.having[:1] == (newer,):
+            return newer
+    return None
+
+
+def removed_in(name: Name) -> Version | None:
+    for older, newer in _neighbours(name.product):
+        if name.having[-1:] == (older,) and newer in name.lacking:
+            return newer
+    return None
+
+
+def _neighbours(product: Product) -> list[tuple[Version, Version]]:
+    if product is Product.TORCH:
+        return list(pairwise(facts.torch_releases()))
+    return list(pairwise(facts.releases(BACKEND_OF[product])))
