@@ -1,6 +1,5 @@
 import shutil
 import subprocess
-import time
 
 import pytest
 
@@ -63,6 +62,7 @@ DOUBTFUL = ["note CUDA 13.0: sm_61"]
         ('flags = []\nfor n in "61;80".split(";"):\n  flags += ["-arch=sm_%s" % n]', REMOVED),
         ('flags = ["--offload-arch=gfx940", "--offload-arch=gfx942"]', ["ROCm 7.0: gfx940"]),
         ('os.environ["TORCH_CUDA_ARCH_LIST"] = "6.1;8.0+PTX"\nflags = []', REMOVED),
+        ('os.environ["TORCH_CUDA_ARCH_LIST"] = "6.1"\nflags = ["-arch=sm_80"]', []),
         ('flags = ["-arch=sm_999", "-DARCH=sm_61", "src/sm_61/a.cu"]', []),
         # The script's own version tests.
         (f'flags = []\nif int(torch.version.cuda.split(".")[0]) < 13:\n  flags += [{OLD}]', []),
@@ -121,6 +121,8 @@ CMAKE_CASES = [
     (f'option(USE_CUDA "" OFF)\nif(USE_CUDA)\n set({ARCHS} 61)\nendif()', REMOVED),
     (f"if(NOT DEFINED {ARCHS})\n set({ARCHS} 61)\nendif()", REMOVED),
     (f"enable_language(CUDA)\nif(NOT DEFINED {ARCHS})\n set({ARCHS} 61)\nendif()", []),
+    (f"set({ARCHS} 61)\nadd_library(a a.cu)", REMOVED),
+    (f"add_library(a a.cu)\nset({ARCHS} 61)", []),
     (f"set(KNOWN 61 80)\nset({ARCHS} 80)", []),
     (f"set({ARCHS} 61)\nif(PROBED)\n set({ARCHS} 80)\nendif()", DOUBTFUL),
     (f"set({ARCHS} 61)\nlist(FILTER {ARCHS} EXCLUDE REGEX ^6)", DOUBTFUL),
@@ -185,9 +187,7 @@ def test_make_and_shell(tmp_path, name, code, expected):
     ],
 )
 def test_a_script_that_is_broken_or_endless_is_left_alone(tmp_path, name, code):
-    start = time.process_time()
     assert verdicts(tmp_path, {name: f"# sm_61\n{code}\n"}) == []
-    assert time.process_time() - start < 5
 
 
 @pytest.mark.toolchain

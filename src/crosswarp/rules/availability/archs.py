@@ -123,23 +123,30 @@ class _DryRuns:
         return [path]
 
     def _follow(self, entry: str, backend: Backend) -> list[Trace]:
-        builds = [Build(backend, release) for release in self._supported_releases(backend)]
+        releases = self._supported_releases(backend)
+        # A large project takes long to follow, and most spell no arch that they pass. A few releases show that.
+        samples = releases[:1] + releases[len(releases) // 2 :][:1] + releases[-1:]
+        try:
+            traces = self._follow_with(entry, backend, set(samples))
+            if any(trace.passed for trace in traces):
+                traces += self._follow_with(entry, backend, set(releases) - set(samples))
+        except (TooLong, RecursionError):
+            return []
+        return traces
+
+    def _follow_with(self, entry: str, backend: Backend, releases: set[Version]) -> list[Trace]:
+        builds = [Build(backend, release) for release in sorted(releases)]
         # Many scripts ask the GPU for its arch, and fall back on a list where there is none, as in an image's build.
         if _ASKS_FOR_A_GPU.search(self._read(entry)):
             builds += [build._replace(has_gpu=False) for build in builds]
-        traces = []
-        for build in builds:
-            trace = Trace(build)
-            try:
-                self._run(entry, trace)
-            except (TooLong, RecursionError):
-                return []
-            traces.append(trace)
+        traces = [Trace(build) for build in builds]
+        for trace in traces:
+            self._run(entry, trace)
         return traces
 
     def _run(self, entry: str, trace: Trace) -> None:
-        # Imported here, since few projects need more than one of them.
         trace.files.add(entry)
+        # The interpreters are imported here, since few projects need more than one.
         if entry.endswith(".py"):
             from crosswarp.rules.dry_run import python
 
@@ -156,7 +163,7 @@ class _DryRuns:
 
     def _supported_releases(self, backend: Backend) -> list[Version]:
         matrix = self._project.matrix
-        releases = set()
+        releases: set[Version] = set()
         for build in (matrix.support, *matrix.downstream.values()):
             supported = build.toolkit(backend)
             if supported is None:

@@ -15,6 +15,8 @@ _WORTH_FOLLOWING = re.compile(rb"ARCH|gencode|arch=|CUDA_FLAGS|NVCC_FLAGS|(?i:op
 _FLAG_VARIABLES = ("CMAKE_CUDA_FLAGS", "CUDA_NVCC_FLAGS", "CMAKE_HIP_FLAGS")
 _FLAG_COMMANDS = ("target_compile_options", "add_compile_options")
 _PROPERTY_COMMANDS = ("set_target_properties", "set_property")
+_ADDS_A_TARGET = re.compile(r"(?:\w+_)?add_(?:library|executable|module)")
+_ARCHS_OF_LAST_TARGET = "(archs)"  # kept as a variable, so that conditions apply to it; no script has this name
 # Commands that write no variable.
 _HARMLESS = re.compile(r"message|target_\w+|add_\w+|set_\w+|mark_as_advanced|install|cmake_(?:minimum_required|policy)")
 
@@ -66,12 +68,15 @@ class _Interpreter:
 
     def folder(self, folder: str) -> None:
         self.variables.set("CMAKE_CURRENT_SOURCE_DIR", folder)
+        self.variables.set(_ARCHS_OF_LAST_TARGET, None)
         self._file(posixpath.normpath(f"{folder}/CMakeLists.txt"))
-        # A folder's targets get the flags that it ends with.
+        # A target gets the flags that its folder ends with, but the archs that were set when it was added.
         for name in _FLAG_VARIABLES:
             self._trace.pass_flags(self.variables.get(name) or "")
         first = len(self._trace.passed)
-        self._trace.pass_list(self.variables.get(self._archs_variable) or "")
+        self._trace.pass_list(
+            self.variables.get(_ARCHS_OF_LAST_TARGET) or self.variables.get(self._archs_variable) or ""
+        )
         self._default_archs += range(first, len(self._trace.passed))
 
     def _file(self, path: str) -> None:
@@ -262,7 +267,9 @@ class _Interpreter:
 
     def _other_command(self, name: str, words: list[str]) -> None:
         archs_property = f"{self._language}_ARCHITECTURES"
-        if name in _FLAG_COMMANDS:
+        if _ADDS_A_TARGET.fullmatch(name):
+            self.variables.set(_ARCHS_OF_LAST_TARGET, self.variables.get(self._archs_variable) or "default")
+        elif name in _FLAG_COMMANDS:
             self._pass_options(words)
         elif name in _PROPERTY_COMMANDS and archs_property in words:
             self._targets_set_archs = True

@@ -73,7 +73,7 @@ class Variables:
 
     def merge(self, other: "Variables") -> None:
         """Make these the variables after an unknown condition, whose other side left `other`."""
-        for name, _ in self.values.items() ^ other.values.items():
+        for name in {name for name, _ in self.values.items() ^ other.values.items()}:
             one, another = self.items(name), other.items(name)
             if one == another:
                 continue

@@ -148,11 +148,10 @@ class Expressions(ABC):
         return constant
 
     def _values(self, nodes: list[ast.expr]) -> list[Any]:
-        values = []
+        values: list[Any] = []
         for node in nodes:
             if isinstance(node, ast.Starred):
-                values = add(values, items_of(self.value(node.value)))
-                values = items_of(values)
+                values = items_of(add(values, items_of(self.value(node.value))))
             else:
                 values.append(self.value(node))
         return values

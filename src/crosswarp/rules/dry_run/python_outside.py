@@ -28,6 +28,8 @@ class Outside:
         self._trace = trace
         self._environment: dict[str, Any] = {}
         """The variables that the script has set."""
+        self._has_own_archs: list[bool] = []
+        """For each CUDA extension, whether its flags name archs, in which case torch ignores the environment's."""
         self.values = self._known_values()
 
     def _known_values(self) -> dict[str, Any]:
@@ -67,6 +69,8 @@ class Outside:
 
     def finish(self) -> None:
         """Pass the archs that the script has left in the environment, where torch's builder and CMake read them."""
+        if self._has_own_archs and all(self._has_own_archs):
+            return
         for name in ARCH_VARIABLES:
             self._trace.pass_list(as_text(self._environment.get(name, "")))
 
@@ -76,6 +80,8 @@ class Outside:
         must_succeed = name == "subprocess.check_call" or (name == "subprocess.run" and keywords.get("check") is True)
         if last_name.endswith("Extension") or name in _COMPILING_FUNCTIONS or (must_succeed and not may_fail):
             self._trace.pass_flags(_command_line([arguments, keywords]))
+        if last_name == "CUDAExtension":
+            self._has_own_archs.append("arch" in _command_line(keywords.get("extra_compile_args")))
         if name.startswith("subprocess.") and arguments:
             return self._run(name, _command_line(arguments[0]))
         if keywords.keys() - {"default", "key", "reverse"}:
