@@ -44,6 +44,12 @@ def benchmarks(session: nox.Session) -> None:
 
 
 @nox.session(venv_backend="none", default=False)
+def facts(session: nox.Session) -> None:
+    """Make the facts about toolkits and torch again. `-s facts -- --refresh` takes in new releases first."""
+    python(session, "-m", "ci.facts", *session.posargs)
+
+
+@nox.session(venv_backend="none", default=False)
 def reference(session: nox.Session) -> None:
     """Write the JSON Schema, the tables of docs/matrix.md and our workflows again."""
     python(session, "ci/reference.py")

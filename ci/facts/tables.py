@@ -34,7 +34,7 @@ _TORCH_COMMENT = """\
 
 def generate() -> None:
     published = tomllib.loads(_PUBLISHED.read_text(encoding="utf-8"))
-    pins = tables_pins.read()
+    pins = tables_pins.load()
     sections = [_HEADER, _cuda(published["cuda"], pins), _rocm(published["rocm"]), _torch(published["torch"], pins)]
     tables.PATH.write_text("\n".join(sections), encoding="utf-8")
 

@@ -30,11 +30,11 @@ class Pins(msgspec.Struct, frozen=True):
     torch: dict[str, TorchPin]
 
 
-def read() -> Pins:
+def load() -> Pins:
     return msgspec.json.decode(PATH.read_bytes(), type=Pins)
 
 
-def update() -> None:
+def refresh() -> None:
     """Ask the indexes again."""
     conda = [release for release in toolkits.cuda_releases() if _is_in_conda(Version.parse(release))]
     torch = {}

@@ -12,51 +12,16 @@ import sys
 import tempfile
 import zipfile
 from collections.abc import Callable
-from enum import Enum, auto
 from pathlib import Path
-from typing import NamedTuple
 
 import platformdirs
 from filelock import FileLock
 
+from ci.facts import toolkits_pins
+from ci.facts.toolkits_pins import NvccSource, Pins
 from crosswarp.inside import conda_install
 
 CACHE = platformdirs.user_cache_path("crosswarp-facts") / "toolkits"
-
-
-class NvccSource(Enum):
-    DEBIAN = auto()
-    CONDA = auto()
-    WHEELS = auto()
-
-
-class Pins(NamedTuple):
-    """The versions of one CUDA release's packages."""
-
-    compiler: str
-    runtime: str
-    cccl: str
-    nvcc_source: NvccSource | None
-
-
-_CUDA = {
-    "11.8": Pins("11.8.89", "11.8.89", "11.8.89", NvccSource.DEBIAN),
-    "12.0": Pins("12.0.76", "12.0.107", "12.0.90", NvccSource.CONDA),
-    "12.1": Pins("12.1.105", "12.1.105", "12.1.109", NvccSource.CONDA),
-    "12.2": Pins("12.2.140", "12.2.140", "12.2.140", NvccSource.CONDA),
-    "12.3": Pins("12.3.107", "12.3.101", "12.3.101.post1", None),
-    "12.4": Pins("12.4.131", "12.4.127", "12.4.127", NvccSource.CONDA),
-    "12.5": Pins("12.5.82", "12.5.82", "12.5.39.post1", None),
-    "12.6": Pins("12.6.85", "12.6.77", "12.6.77", NvccSource.CONDA),
-    "12.8": Pins("12.8.93", "12.8.90", "12.8.90", NvccSource.CONDA),
-    "12.9": Pins("12.9.86", "12.9.79", "12.9.27", NvccSource.CONDA),
-    "13.0": Pins("13.0.88", "13.0.96", "13.0.85", NvccSource.WHEELS),
-    "13.1": Pins("13.1.115", "13.1.80", "13.1.115", NvccSource.WHEELS),
-    "13.2": Pins("13.2.86", "13.2.86", "13.2.86", NvccSource.WHEELS),
-    "13.3": Pins("13.3.73", "13.3.29", "13.3.3.4.1", NvccSource.WHEELS),
-    "13.4": Pins("13.4.92", "13.4.92", "13.3.4.3.1", NvccSource.WHEELS),
-    "13.5": Pins("13.5.79.post1", "13.5.76", "13.3.5.0.6", NvccSource.WHEELS),
-}
 _CLANG = {17: "17.0.6", 18: "18.1.8", 19: "19.1.7", 20: "20.1.8", 21: "21.1.8", 22: "22.1.5", 23: "23.1.3"}
 _GCC = "11.4.0"  # the newest that CUDA 11.8 accepts; every later release accepts it too
 _DEBIAN_NVCC = "nvidia-cuda-toolkit=11.8.89~11.8.0-5~deb12u1"
@@ -73,12 +38,12 @@ INCLUDES += "-I$(TOP)/include" $(_SPACE_)
 
 def cuda_releases() -> list[str]:
     """List the releases that have a ptxas here, such as `12.4`, oldest first."""
-    return list(_CUDA)
+    return list(toolkits_pins.load())
 
 
 def nvcc_releases() -> list[str]:
     """List the releases that have an nvcc too."""
-    return [release for release, pins in _CUDA.items() if pins.nvcc_source]
+    return [release for release in cuda_releases() if pins(release).nvcc_source]
 
 
 def clang_majors() -> list[int]:
@@ -87,15 +52,15 @@ def clang_majors() -> list[int]:
 
 
 def pins(release: str) -> Pins:
-    return _CUDA[release]
+    return toolkits_pins.load()[release]
 
 
 def ptxas(release: str) -> Path:
     """Return a release's ptxas."""
-    if _CUDA[release].nvcc_source is NvccSource.WHEELS:
+    if pins(release).nvcc_source is NvccSource.WHEELS:
         return cuda_home(release) / "bin/ptxas"
-    wheel = _wheel(release, "nvidia-cuda-nvcc", _CUDA[release].compiler)
-    folder = _installed(f"ptxas-{_CUDA[release].compiler}", lambda target: _unpack_wheels([wheel], target))
+    wheel = _wheel(release, "nvidia-cuda-nvcc", pins(release).compiler)
+    folder = _installed(f"ptxas-{pins(release).compiler}", lambda target: _unpack_wheels([wheel], target))
     return folder / "bin/ptxas"
 
 
@@ -106,7 +71,7 @@ def nvcc(release: str) -> list[str]:
 
 def cuda_home(release: str) -> Path:
     """Return the folder with `bin/` and `include/` of one of `nvcc_releases()`. It has the runtime and CCCL."""
-    versions = _CUDA[release]
+    versions = pins(release)
     name = f"cuda-{versions.compiler}"
     match versions.nvcc_source:
         case NvccSource.DEBIAN:
@@ -166,7 +131,7 @@ def _wheel(release: str, project: str, version: str) -> str:
 
 
 def _toolkit_wheels(release: str) -> list[str]:
-    versions = _CUDA[release]
+    versions = pins(release)
     return [
         _wheel(release, "nvidia-cuda-nvcc", versions.compiler),
         _wheel(release, "nvidia-cuda-runtime", versions.runtime),
