@@ -171,11 +171,15 @@ class Project:
         return self._view(Macros(self.space, observation))
 
     def assuming(self, defines: Mapping[Backend, Iterable[str]]) -> "Project":
-        """Return a view of the same files in which builds have more `defines`, each as `NAME` or `NAME=VALUE`."""
+        """Return a view of the same files in which builds have more `defines`.
+
+        Each is `NAME`, `NAME=VALUE`, or `!NAME` for a flag that no build defines.
+        """
         macros = Macros(self.space)
         for backend, its_defines in defines.items():
             for define in its_defines:
-                macros.add_define(define, self.space.backends[backend])
+                where = NEVER if define.startswith("!") else self.space.backends[backend]
+                macros.add_define(define.removeprefix("!"), where)
         view = self._view(macros)
         self._assuming_views.append(view)
         return view

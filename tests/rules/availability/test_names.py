@@ -37,6 +37,8 @@ def test_a_removed_name_comes_with_its_guard_and_a_row(tmp_path):
         ("template <class T> void f(T t) { g(t, cub::Sum()); }", CUDA, "`cub::Sum` was removed"),
         ("auto f() { return ::cub::Sum(); }", CUDA, "`cub::Sum` was removed"),
         ("void f() { return ::cuCtxCreate(&c, 0, d); }", CUDA, "3 arguments"),
+        ("#include <vector>\n#ifndef A_H\n#define A_H\n" + SUM + "#endif", CUDA, "`cub::Sum` was removed"),
+        ("#if !defined(__CUDACC_RTC__) && !defined(_MSC_VER)\n" + SUM + "#endif", CUDA, "`cub::Sum` was removed"),
         ("#ifdef MY_USE_CUDA\n" + SUM + "#endif", CUDA, "`cub::Sum` was removed"),
         ("#ifdef USE_ROCM\n#define CUtensorMap int\n#endif\nCUtensorMap map;", CUDA, "needs CUDA 12.0"),
         ("#if HIP_VERSION >= 60200000\n__hip_fp8_e5m2 x;\n#endif", ROCM, "needs ROCm 6.3"),
@@ -66,6 +68,7 @@ def test_hazards(tmp_path, source, matrix, message):
         '// cub::Sum\nconst char* name = "cub::Sum";',
         "struct Sum {}; Sum a; mine::Sum b; mine::cub::Sum c; // cub",
         "#define ADD cub::Sum()",
+        "#ifdef __CUDACC_RTC__\n" + SUM + "#endif",
         "struct Info { int clockRate; }; int f(Info i, cudaDeviceProp p) { return i.clockRate; }",
         "#if CUDA_VERSION < 12000\nstruct CUtensorMap {};\n#endif\nCUtensorMap map;",
         {"a.cu": '#include "shim.h"\n' + SUM, "shim.h": "namespace cub { struct Sum {}; }"},
@@ -95,6 +98,13 @@ def test_no_supported_build_lacks_it(tmp_path, files):
 )
 def test_a_note_where_no_build_may_meet_it(tmp_path, files, matrix):
     assert kinds(tmp_path, files, matrix) == ["note"]
+
+
+def test_rocm_counts_for_a_cuda_file_unless_the_build_gives_it_other_sources(tmp_path):
+    matrix = 'support: {cuda: ">=12.0", rocm: ">=6.1"}\nhipify: torch\n'
+    kernel = {"a.cu": "__device__ int f(int x) { return __shfl_sync(~0ull, x, 0); }"}
+    assert kinds(tmp_path, kernel, matrix) == ["hazard"]
+    assert kinds(tmp_path, kernel | {"setup.py": 'if not is_rocm:\n    sources += ["a.cu"]\n'}, matrix) == ["note"]
 
 
 def test_a_header_is_judged_where_it_is_included(tmp_path):

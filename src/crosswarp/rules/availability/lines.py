@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from crosswarp.backends import BACKENDS, CUDA, ROCM, Backend
 from crosswarp.errors import BadInput
-from crosswarp.preprocessor import Branch, Project, Scope, code_of, may, must, union
+from crosswarp.preprocessor import ALWAYS, Branch, Project, Scope, Truth, code_of, may, must, union
 from crosswarp.records.builds import RecordedBuilds
 from crosswarp.rules.availability.listing import SourceListing
 from crosswarp.rules.availability.mentions import Mentions
@@ -30,6 +30,9 @@ _VERSION_MACROS = {
     ROCM: ("HIP_VERSION", "HIP_VERSION_MAJOR", "HIP_VERSION_MINOR", "ROCM_VERSION_MAJOR", "ROCM_VERSION_MINOR"),
 }
 _TORCH_MACROS = ("TORCH_VERSION_MAJOR", "TORCH_VERSION_MINOR", "TORCH_VERSION_PATCH")
+# The builds that are judged are C++ on Linux, by the toolkit's own compiler.
+_PLATFORM_MACROS = ("__cplusplus", "__linux__", "__unix__")
+_OTHER_PLATFORMS = ("__CUDACC_RTC__", "__HIPCC_RTC__", "_WIN32", "_WIN64", "WIN32", "_MSC_VER", "__APPLE__")
 # A macro that only says which backend is built, such as MY_USE_CUDA or HAVE_HIP.
 _BACKEND_SWITCH = re.compile(
     rb"(?:\w*_)?(?:(?:USE|USING|WITH|HAVE|HAS|ENABLE|BUILD|GOOGLE|BACKEND)_(CUDA|HIP|ROCM)|(CUDA|HIP|ROCM)_ENABLED)_*"
@@ -38,6 +41,7 @@ _BACKEND_SWITCH = re.compile(
 _FEATURE_TEST = re.compile(
     r"(?i)version|(?<![a-z])(?:ver(?:\b|_)|arch)|(?:\b|_)(?:ha(?:s|ve)|supports?|supported|available)(?:\b|_)|\d"
 )
+_LIBRARY_PREFIXES = ("cu", "hip", "CU_", "CUBLAS", "HIPBLAS", "AT_", "C10_", "TORCH_")
 # The head of a template. `template <>` is a specialisation, which is compiled like any function.
 _TEMPLATE = re.compile(r"\btemplate\s*<(?!\s*>)")
 _LONGEST_HEAD = 2000
@@ -78,6 +82,9 @@ class Shortfall(NamedTuple):
 def assumed_defines(project: Project) -> dict[Backend, list[str]]:
     """List the macros that these rules take for defined, beyond those of the matrix."""
     defines = {backend: [*_VERSION_MACROS.get(backend, ()), *_TORCH_MACROS] for backend in BACKENDS.values()}
+    for its_defines in defines.values():
+        its_defines += _PLATFORM_MACROS
+        its_defines += [f"!{name}" for name in _OTHER_PLATFORMS]
     for word in sorted(project.index.condition_words):
         switch = _BACKEND_SWITCH.fullmatch(word)
         name = word.decode("latin-1")
@@ -283,13 +290,15 @@ def _includes_of(scope: Scope, header: str) -> Iterator[tuple[int, bool]]:
 def _within_file(scope: Scope, offset: int, wanted: int) -> Reach:
     """Tell which of the `wanted` configurations pass the file's own guards on the way to an offset."""
     branch = scope.source.branch_at(offset)
-    taken = scope.taken(branch)
+    taken = _taken(scope, branch)
     surely = wanted & scope.passes & must(taken)
     maybe = wanted & scope.passes & may(taken)
     doubt = None
     while branch and maybe != surely:
         # The earlier branches of a chain count too, because they must be false for this branch to be taken.
         for deciding in branch.chain.branches[: branch.index + 1]:
+            if _defines_what_it_tests(scope, deciding):
+                continue
             truth = scope.condition(deciding).truth
             undecided = maybe & ~surely & may(truth) & ~must(truth)
             if undecided and _may_test_for_feature(scope, deciding):
@@ -298,6 +307,29 @@ def _within_file(scope: Scope, offset: int, wanted: int) -> Reach:
                 doubt = f"the condition on line {deciding.directive.line} of {scope.path} lets them get here"
         branch = branch.chain.parent
     return Reach(surely, maybe, doubt)
+
+
+def _taken(scope: Scope, branch: Branch | None) -> Truth:
+    """Tell where a branch is compiled, if each `#ifndef X` that goes on to define X is passed."""
+    taken: Truth = ALWAYS
+    while branch:
+        if not _defines_what_it_tests(scope, branch):
+            taken &= scope.condition(branch).truth
+            for earlier in branch.chain.branches[: branch.index]:
+                taken &= ~scope.condition(earlier).truth
+        branch = branch.chain.parent
+    return taken
+
+
+def _defines_what_it_tests(scope: Scope, branch: Branch) -> bool:
+    """Tell whether a branch is an include guard, even around part of a file, or gives a macro its default."""
+    if branch.directive.keyword != "ifndef" or len(branch.chain.branches) > 1:
+        return False
+    name = branch.directive.name
+    inside = scope.source.directives_in(branch.directive.end, branch.closer.start)[:1]
+    # `#ifndef AT_CHECK`, on the other hand, tests whether a library has the macro.
+    is_own = not name.startswith(_LIBRARY_PREFIXES) or name.rstrip("_").endswith(("_H", "_CUH", "_HPP"))
+    return is_own and any(directive.keyword == "define" and directive.name == name for directive in inside)
 
 
 def _may_test_for_feature(scope: Scope, branch: Branch) -> bool:
@@ -309,7 +341,7 @@ def _may_test_for_feature(scope: Scope, branch: Branch) -> bool:
         macro = project.macros.get(token)
         if macro and macro.follows and macro.follows != "library":
             continue  # the preprocessor knows its value
-        is_api_name = not token.isupper() or token.startswith(("CU_", "CUBLAS", "HIPBLAS", "AT_", "C10_", "TORCH_"))
+        is_api_name = not token.isupper() or token.startswith(_LIBRARY_PREFIXES)
         if is_api_name or _FEATURE_TEST.search(token) or project.index.is_defined(token):
             return True
     return False

@@ -21,6 +21,7 @@ from crosswarp.sources.script_names import BUILD_SYSTEMS, ScriptKind, script_kin
 _ABOUT_VERSIONS = re.compile(
     r"(?i)version|(?<![a-z])(?:ver(?:\b|_)|arch|sm_?\d)|major|capab|gfx|cuda_?\d|fp[48]|bf16|hopper|blackwell"
 )
+_ABOUT_BACKENDS = re.compile(r"(?i)(?<![a-z])hip|rocm|gpu_lang")
 # A path that says which chips its code is for.
 _NAMES_CHIP = re.compile(r"(?i)(?<![a-z])(?:sm_?\d\d|gfx\d|hopper|blackwell|ampere|turing|volta|[cr]dna\d?\b|mi\d00)")
 # Flags for one file or one target among several.
@@ -63,6 +64,16 @@ class SourceListing:
         return False
 
     @cached_property
+    def differs_on_rocm(self) -> bool:
+        """Whether some script seems to give ROCm other sources than CUDA."""
+        for script in self.scripts:
+            if _ABOUT_BACKENDS.search(script.text):
+                lines = _lines_under_tests(script, _ABOUT_BACKENDS)
+                if re.search(r"(?i)\.(?:cu|hip)\b|sources?\b|srcs?\b|add_subdirectory", "\n".join(lines)):
+                    return True
+        return False
+
+    @cached_property
     def _scripts_choose_archs(self) -> bool:
         """Whether some script has archs of its own, and more than one set of flags to put them in."""
         for script in self.scripts:
@@ -78,7 +89,7 @@ class SourceListing:
         for script in self.scripts:
             if not _ABOUT_VERSIONS.search(script.text):
                 continue
-            for line in _lines_under_version_tests(script):
+            for line in _lines_under_tests(script, _ABOUT_VERSIONS):
                 names.update(re.findall(r"[\w.+-]+\.(?:cu|hip|cpp|cxx|cc|c)\b", line))
                 folders = re.findall(r"(?i)add_subdirectory\s*\(\s*([^\s)]+)", line)
                 folders += re.findall(r"([\w.-]+)/\*", line)  # a glob
@@ -86,26 +97,27 @@ class SourceListing:
         return names
 
 
-def _lines_under_version_tests(script: Script) -> list[str]:
+def _lines_under_tests(script: Script, about: re.Pattern[str]) -> list[str]:
+    """List the lines of a script that stand under an `if` whose condition matches `about`."""
     if script.path.endswith(".py"):
-        return _indented_under_version_tests(script.text)
+        return _indented_under_tests(script.text, about)
     found = []
-    open_tests: list[bool] = []  # for each `if` that is still open, whether it is about versions
+    open_tests: list[bool] = []  # for each `if` that is still open, whether it matches
     for line in script.text.splitlines():
         keyword = _CONDITION.match(line)
         if not keyword:
             if any(open_tests):
                 found.append(line)
         elif keyword["opens"]:
-            open_tests.append(bool(_ABOUT_VERSIONS.search(line)))
+            open_tests.append(bool(about.search(line)))
         elif open_tests and keyword["turns"]:
-            open_tests[-1] |= bool(_ABOUT_VERSIONS.search(line))
+            open_tests[-1] |= bool(about.search(line))
         elif open_tests:
             open_tests.pop()
     return found
 
 
-def _indented_under_version_tests(text: str) -> list[str]:
+def _indented_under_tests(text: str, about: re.Pattern[str]) -> list[str]:
     found = []
     test_indent = None  # of the outermost such test that is still open
     for line in text.splitlines():
@@ -119,7 +131,7 @@ def _indented_under_version_tests(text: str) -> list[str]:
             continue
         test_indent = None
         test = re.search(r"\b(?:el)?if\b.*", code)
-        if test and _ABOUT_VERSIONS.search(test[0]):
+        if test and about.search(test[0]):
             test_indent = indent
             found.append(line)  # as in `["a.cu"] if version > 12 else []`
     return found

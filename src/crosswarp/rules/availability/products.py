@@ -12,6 +12,7 @@ from crosswarp.catalog.boundaries import BACKEND_OF
 from crosswarp.catalog.names import Name, Product
 from crosswarp.errors import BadInput
 from crosswarp.preprocessor import Project, must
+from crosswarp.records.builds import RecordedBuilds
 from crosswarp.rules.availability.lines import compiled_lines
 from crosswarp.rules.availability.listing import SourceListing
 from crosswarp.rules.hazards.cuda_only import CudaOnlyFiles, is_meant_for_rocm
@@ -105,10 +106,11 @@ class Products:
 
     def doubt(self, path: str, name: Name) -> str | None:
         """Say what must hold for a file to get a name from the release that the facts are about."""
-        is_in_both = name.name.startswith(("__", "make_")) and "hip" not in name.name and "nv" not in name.name
-        if is_in_both and name.product is Product.CUDA and _ROCM_FOLDER.search(path):
+        says_hip = "hip" in name.name.lower()
+        is_in_both = name.name.startswith(("__", "make_")) and not says_hip and "nv" not in name.name
+        if name.product is Product.CUDA and is_in_both and _ROCM_FOLDER.search(path):
             return "CUDA compiles this file"
-        if is_in_both and name.product is Product.ROCM and not self._is_evidently_for_rocm(path):
+        if name.product is Product.ROCM and not says_hip and not self._is_evidently_for_rocm(path):
             return "ROCm compiles this file"
         return self.cccl_doubt(name.name)
 
@@ -118,9 +120,14 @@ class Products:
         return None
 
     def _is_evidently_for_rocm(self, path: str) -> bool:
-        if self.is_hipified or _ROCM_FOLDER.search(path) or not self._project.matrix.support.toolkit(CUDA):
+        project = self._project
+        if any(build.compiles_of(path) for build in project.cached(RecordedBuilds).of_backend(ROCM)):
             return True
-        return bool(re.search(rb"hip/|HIP|ROCM", self._project.index.lines[path]))
+        if _ROCM_FOLDER.search(path) or re.search(rb"hip/|HIP|ROCM", project.index.lines[path]):
+            return True
+        if not project.matrix.support.toolkit(CUDA):
+            return True
+        return self.is_hipified and not project.cached(SourceListing).differs_on_rocm
 
     @cached_property
     def _fetches_cccl(self) -> bool:
