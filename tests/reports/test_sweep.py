@@ -77,7 +77,7 @@ def test_a_planned_sweep_needs_a_result_from_each_job_and_names_what_it_left_out
     summary = read(project, "summary.md")
     assert "Steps: 2 passed. None ran on a GPU. Pairs of the sweep: 1 built, 4 not built." in summary
     assert "- `cuda12.2: sm_80`: no time" in summary
-    assert "- `cuda12.3: sm_75 sm_80`: crosswarp can't install this release" in summary
+    assert "- `cuda12.3: sm_75 sm_80`: crosswarp isn't known to install this release" in summary
     assert "- `cuda12.4: sm_75`: this sweep had 1 job, and other toolkits came first" in summary
     assert "| `sweep-" not in summary
     assert len(ElementTree.fromstring(read(project, "junit.xml")).findall(".//skipped")) == 8

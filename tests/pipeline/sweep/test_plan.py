@@ -5,7 +5,7 @@ from crosswarp.results import Status
 from tests.reports.samples import result
 
 MATRIX = """
-    support: {cuda: ">=12.0,<=12.6", rocm: ">=6.3,<=6.4", archs: [sm_80, sm_90, gfx942]}
+    support: {cuda: ">=12.1,<=12.8", rocm: ">=6.3,<=6.4", archs: [sm_80, sm_90, gfx942]}
     build: make
     variants: [{cuda: 12.4, archs: [sm_80], runs-on: big}, {rocm: 6.4, archs: [gfx942]}]
 """
@@ -29,24 +29,31 @@ def order(project, *arguments):
 
 
 def test_the_ends_come_first_then_the_broken_then_the_longest_unbuilt(project, head):
-    assert order(project) == ["12.0", "12.6", "12.1", "12.2", "12.4"]
-    for time, version in enumerate(["12.4", "12.1", "12.6", "12.0"], start=1):
+    assert order(project) == ["12.1", "12.8", "12.2", "12.4", "12.6"]
+    for time, version in enumerate(["12.4", "12.2", "12.8", "12.1"], start=1):
         swept(project, version, time)
-    assert order(project) == ["12.6", "12.0", "12.2", "12.4", "12.1"]
-    swept(project, "12.1", 9, status=Status.FAILED)
-    assert order(project) == ["12.6", "12.0", "12.1", "12.2", "12.4"]
-    swept(project, "12.6", 10, commit=head)
-    assert order(project) == ["12.0", "12.1", "12.2", "12.4", "12.6"]
-    assert order(project, "--most-jobs", "2") == ["12.0", "12.1"]
+    assert order(project) == ["12.8", "12.1", "12.6", "12.4", "12.2"]
+    swept(project, "12.2", 9, status=Status.FAILED)
+    assert order(project) == ["12.8", "12.1", "12.2", "12.6", "12.4"]
+    swept(project, "12.8", 10, commit=head)
+    assert order(project) == ["12.1", "12.2", "12.6", "12.4", "12.8"]
+    assert order(project, "--most-jobs", "2") == ["12.1", "12.2"]
 
 
 def test_plan_says_what_no_variant_builds_and_what_cannot_be_installed(project):
     assert "No variant builds 14 of the 16 supported pairs of toolkit and arch" in project.crosswarp("plan").out
     text = project.crosswarp("plan", "--sweep", "--runtime", "prefix").out
-    buildable, blocked = text.split("can't be built: ")
+    buildable, unknown, no_recipe = text.split("can't be built: ")
     assert "cuda12.4  sm_90        never" in buildable
-    assert "  cuda12.3: sm_80 sm_90\n  cuda12.5: sm_80 sm_90\n  rocm6.3: gfx942\n" in blocked
+    assert "  cuda12.3: sm_80 sm_90\n  cuda12.5: sm_80 sm_90\n" in unknown
+    assert "give it a row with an `image`\n  rocm6.3: gfx942\n" in no_recipe
     assert text.endswith("14 supported pairs that no variant builds; a sweep can try 9\n")
+
+
+def test_a_release_that_a_row_names_is_swept(project):
+    rows = "[{cuda: 12.3, archs: [sm_80]}, {rocm: 6.3, image: mine, archs: [gfx942]}]"
+    project.write({"matrix.yaml": f"{{support: {{cuda: 12.3, rocm: 6.3}}, build: make, variants: {rows}}}"})
+    assert order(project) == ["12.3", "sweep-rocm6.3"]
 
 
 def test_a_matrix_that_leaves_nothing_to_sweep(project):

@@ -17,7 +17,7 @@ from crosswarp.results import Result
 from crosswarp.runtimes.choice import choose
 from crosswarp.runtimes.model import RuntimeName
 
-FindObstacle = Callable[[Variant], str | None]
+FindObstacle = Callable[[Matrix, Variant], str | None]
 """Says why a variant's toolkit can't be installed, or gives None if it can."""
 
 
@@ -69,7 +69,7 @@ def plan_sweep(
         group = PairGroup(
             pairs=pairs,
             variant=variant,
-            obstacle=_obstacle_in_matrix(variant, toolkit) or find_obstacle(variant),
+            obstacle=_obstacle_in_matrix(variant, toolkit) or find_obstacle(matrix, variant),
             last_outcomes=[last_outcomes[pair] for pair in pairs if pair in last_outcomes],
         )
         if group.obstacle:
@@ -79,18 +79,23 @@ def plan_sweep(
     return _in_order(buildable, head(matrix.root)) + blocked
 
 
-def obstacle_anywhere(variant: Variant) -> str | None:
-    """Say why no machine could install a variant's toolkit."""
+def obstacle_anywhere(matrix: Matrix, variant: Variant) -> str | None:
+    """Say why no machine can be expected to install a variant's toolkit."""
     if variant.image or variant.version in facts.installable_releases(variant.backend):
         return None
-    return "crosswarp can't install this release; a row with an `image` of it would let the sweep use that"
+    if not variant.backend.has_recipe(variant.version):
+        return "crosswarp can't install this release; give it a row with an `image`"
+    # The user's package channel may have more releases, as a row that names one shows.
+    if any(row.backend is variant.backend and row.version == variant.version for row in matrix.variants):
+        return None
+    return "crosswarp isn't known to install this release; give it a row, with an `image` if it needs one"
 
 
-def obstacle_here(variant: Variant, runtime: RuntimeName | None) -> str | None:
+def obstacle_here(matrix: Matrix, variant: Variant, runtime: RuntimeName | None) -> str | None:
     """Say why this machine can't install a variant's toolkit."""
     if runtime is RuntimeName.HOST:  # it installs nothing, and tells which toolkit it has only when it is asked to run
         return None
-    return obstacle_anywhere(variant) or choose(variant, runtime).obstacle
+    return obstacle_anywhere(matrix, variant) or choose(variant, runtime).obstacle
 
 
 def _obstacle_in_matrix(variant: Variant, toolkit: Toolkit) -> str | None:
