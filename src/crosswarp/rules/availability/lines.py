@@ -83,8 +83,8 @@ def assumed_defines(project: Project) -> dict[Backend, list[str]]:
     """List the macros that these rules take for defined, beyond those of the matrix."""
     defines = {backend: [*_VERSION_MACROS.get(backend, ()), *_TORCH_MACROS] for backend in BACKENDS.values()}
     for its_defines in defines.values():
-        its_defines += _PLATFORM_MACROS
-        its_defines += [f"!{name}" for name in _OTHER_PLATFORMS]
+        its_defines.extend(_PLATFORM_MACROS)
+        its_defines.extend(f"!{name}" for name in _OTHER_PLATFORMS)
     for word in sorted(project.index.condition_words):
         switch = _BACKEND_SWITCH.fullmatch(word)
         name = word.decode("latin-1")
