@@ -95,6 +95,21 @@ def test_every_suggested_row_loads_and_can_be_installed(tmp_path, text, backend)
     assert suggested > 20
 
 
+def test_a_row_gets_what_the_top_level_leaves_to_the_rows(tmp_path):
+    text = """\
+env: {JOBS: 2}
+build: {inputs: [src]}
+variants:
+  - {cuda: 12.4, env: {ARGS: -DUSE_CUDA=ON, DEBUG: 1}, build: {run: make gpu}}
+  - {cuda: 12.6, env: {ARGS: -DUSE_CUDA=ON}, build: {run: make gpu}}
+  - {cpu: true, build: {run: make}}
+"""
+    row = suggest(load(tmp_path, text), CUDA, "13.0")
+    assert row == '{cuda: 13.0, env: {ARGS: "-DUSE_CUDA=ON"}, build: {run: "make gpu"}}'
+    assert load(tmp_path, f"{text}  - {row}\n").variants[-1].build.inputs == ("src",)
+    assert load_matrix(load(tmp_path, text).path, [row]).variants[-1].env == {"JOBS": "2", "ARGS": "-DUSE_CUDA=ON"}
+
+
 def test_plan_accepts_the_row_that_it_asks_for(project):
     support = 'support: {rocm: ">=6.1", archs: [gfx942]}\n'
     project.write({"matrix.yaml": support})

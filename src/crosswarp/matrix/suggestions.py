@@ -28,7 +28,7 @@ def suggested_row(
 
     Whatever is None is chosen to suit the rest, and is left out of the row if the default will do.
     """
-    variant = suggested_variant(matrix, backend, version, arch, torch)
+    variant = _suggested_variant(matrix, backend, version, arch, torch)
     if variant is None:
         return None
 
@@ -43,11 +43,10 @@ def suggested_row(
         fields["requires"] = f"{{build: [{requirements}]}}"
     if variant.image:
         fields["image"] = _scalar(variant.image)
-    items = ", ".join(f"{key}: {value}" for key, value in fields.items())
-    return "{" + items + "}"
+    return _inline_map(fields | _fields_of_sibling_rows(matrix, backend))
 
 
-def suggested_variant(
+def _suggested_variant(
     matrix: Matrix, backend: Backend, version: Version | None, arch: Arch | None = None, torch: Version | None = None
 ) -> Variant | None:
     """Make the variant of `suggested_row`. It has the row's own settings, and none of the matrix's top-level keys."""
@@ -157,6 +156,23 @@ def _torch_requirement(supported: Range) -> str:
     return "torch" + ",".join(clauses)
 
 
+def _fields_of_sibling_rows(matrix: Matrix, backend: Backend) -> dict[str, str]:
+    """Write what a new row can't do without: the variables that all rows of its backend set, and a build command."""
+    siblings = [variant for variant in matrix.variants if variant.backend is backend]
+    fields = {}
+    if siblings:
+        shared = {}
+        for name, value in siblings[0].env.items():
+            if matrix.defaults.env.get(name) != value and all(other.env.get(name) == value for other in siblings):
+                shared[name] = _scalar(value)
+        if shared:
+            fields["env"] = _inline_map(shared)
+    builds = [variant.build for variant in siblings or matrix.variants if variant.build]
+    if builds and matrix.defaults.build is None:  # the top level leaves the command to the rows
+        fields["build"] = _inline_map({"run": _scalar(builds[0].run)})
+    return fields
+
+
 def _free_name(matrix: Matrix, variant: Variant) -> str:
     """Give the name that the variant's versions make or, if another variant has that, a longer one."""
     taken = {other.name.lower() for other in matrix.variants}
@@ -171,8 +187,14 @@ def _free_name(matrix: Matrix, variant: Variant) -> str:
     return free_name
 
 
+def _inline_map(fields: dict[str, str]) -> str:
+    items = ", ".join(f"{key}: {value}" for key, value in fields.items())
+    return "{" + items + "}"
+
+
 def _scalar(value: object) -> str:
     text = str(value)
-    if _PLAIN.fullmatch(text) and not _LOSES_A_ZERO.fullmatch(text):
+    if _PLAIN.fullmatch(text) and not _LOSES_A_ZERO.fullmatch(text) and text.lower() != "null":
         return text
-    return json.dumps(text)  # a JSON string is a YAML string too
+    # A JSON string is a YAML string too. With no single quote in it, the row can stand in a shell's single quotes.
+    return json.dumps(text).replace("'", r"\u0027")
