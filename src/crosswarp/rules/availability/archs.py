@@ -14,7 +14,7 @@ from crosswarp.backends import CUDA, ROCM, Arch, Backend, facts
 from crosswarp.preprocessor import Project
 from crosswarp.rules.availability.gaps import Gap
 from crosswarp.rules.checked_file import CheckedFile
-from crosswarp.rules.dry_run.trace import Build, TooLong, Trace
+from crosswarp.rules.dry_run.trace import ImitatedBuild, TooLong, Trace
 from crosswarp.rules.model import Problem, Target
 from crosswarp.sources.script_names import ScriptKind, script_kind
 from crosswarp.versions import Range, Version, releases_text
@@ -135,7 +135,7 @@ class _DryRuns:
         return traces
 
     def _follow_with(self, entry: str, backend: Backend, releases: set[Version]) -> list[Trace]:
-        builds = [Build(backend, release) for release in sorted(releases)]
+        builds = [ImitatedBuild(backend, release) for release in sorted(releases)]
         # Many scripts ask the GPU for its arch, and fall back on a list where there is none, as in an image's build.
         if _ASKS_FOR_A_GPU.search(self._read(entry)):
             builds += [build._replace(has_gpu=False) for build in builds]

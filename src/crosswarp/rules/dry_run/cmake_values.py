@@ -7,7 +7,7 @@ since a package or the user may set it. One that holds archs is the exception: t
 import re
 
 from crosswarp.backends import CUDA
-from crosswarp.rules.dry_run.trace import GAP, LONGEST_TEXT, Build, doubted, is_certain
+from crosswarp.rules.dry_run.trace import GAP, LONGEST_TEXT, ImitatedBuild, doubted, is_certain
 from crosswarp.rules.formulas import OPERATORS
 from crosswarp.rules.readers.cmake import OPERATOR, SYMBOL_BY_WORD, VERSION_VARIABLES, comparable
 
@@ -28,7 +28,7 @@ class Variables:
         self.values = values
 
     @classmethod
-    def at_start(cls, build: Build) -> "Variables":
+    def at_start(cls, build: ImitatedBuild) -> "Variables":
         """Make the variables of a build on Linux that finds its toolkit."""
         values: dict[str, str | None] = dict.fromkeys(("WIN32", "MSVC", "APPLE", "ANDROID"))
         values |= {"UNIX": "1", "CMAKE_SYSTEM_NAME": "Linux", "CMAKE_SYSTEM_PROCESSOR": "x86_64"}

@@ -50,7 +50,7 @@ class TooLong(Exception):
     """The script takes too many steps to follow."""
 
 
-class Build(NamedTuple):
+class ImitatedBuild(NamedTuple):
     """The build that a dry run imitates."""
 
     backend: Backend
@@ -89,7 +89,7 @@ FileReader = Callable[[str], bytes]
 class Trace:
     """The state of one dry run that is the same in every language."""
 
-    def __init__(self, build: Build) -> None:
+    def __init__(self, build: ImitatedBuild) -> None:
         self.build = build
         self.passed: list[PassedArch] = []
         self.is_sure = True
