@@ -15,8 +15,10 @@ from ci.facts import instructions_probes, toolkits
 from ci.facts.instructions_table import TableWriter, oldest_first
 from crosswarp.catalog.instructions import PtxForm, ReleaseAndArch
 
-_ERROR = re.compile(r"line (?P<line>\d+); (?P<severity>error|fatal)\s*: (?P<message>.*)")
+_ERROR = re.compile(r"probes\.ptx, line (?P<line>\d+); (?P<severity>error|fatal)\s*: (?P<message>.*)")
 _ODD_MODIFIER = r"\.(?:\w+::|\d)[\w:]+"
+# ptxas hands the modifiers of an instruction that it doesn't know on to the next one, so a harmless one follows each.
+_END_OF_LINE = "; mov.b32 r0, 0;\n"
 _LAST_STATEMENT = "mov.b32 r0, undeclared_on_purpose"
 
 
@@ -90,7 +92,7 @@ def refusals(release: str, arch: str, statements: list[str]) -> tuple[dict[str, 
     unparsable = set()
     pending = [*statements, _LAST_STATEMENT]
     while pending:
-        output = run_ptxas(release, arch, start + ";\n".join(pending) + ";\n}\n")
+        output = run_ptxas(release, arch, start + _END_OF_LINE.join(pending) + ";\n}\n")
         read_count = 0
         for error in _ERROR.finditer(output):
             index = int(error["line"]) - first_line
@@ -117,13 +119,13 @@ def _failing_alike(statements: list[str], message: str) -> list[str]:
     If it stumbled over one of the first statement's, it will in any statement with that opcode and all of those.
     """
     first = statements[0]
+    name = re.search(rf"(?P<opcode>\w+)\S*{_ODD_MODIFIER}", first)
     modifiers = set(re.findall(_ODD_MODIFIER, first))
-    opcode, dot, _ = first.partition(".")
     near = re.search(r"near '(.+)':", message)
-    if not near or not any(near[1] in modifier for modifier in modifiers) or first.startswith("{"):
+    if not name or not near or not any(near[1] in modifier for modifier in modifiers):
         return [first]
     alike = []
     for statement in statements:
-        if statement.startswith(opcode + dot) and modifiers <= set(re.findall(_ODD_MODIFIER, statement)):
+        if f"{name['opcode']}." in statement and modifiers <= set(re.findall(_ODD_MODIFIER, statement)):
             alike.append(statement)
     return alike

@@ -44,11 +44,13 @@ class WrittenName(NamedTuple):
     offset: int
 
 
-class _Template:
+class AsmTemplate:
     """The text of one `asm` statement, joined from its literals, and where each part of it is in the file."""
 
-    def __init__(self) -> None:
+    def __init__(self, end: int) -> None:
         self.text = ""
+        self.end = end
+        """The offset of the colon before the operands, or of the closing bracket."""
         self._starts: list[int] = []
         self._offsets: list[int] = []
 
@@ -69,27 +71,39 @@ def may_have_asm(data: bytes) -> bool:
 
 def written_names(code: Code) -> Iterator[WrittenName]:
     """Yield the instructions and special registers of all `asm` statements, those in macros too."""
+    for template in templates(code):
+        yield from names_in(template)
+
+
+def templates(code: Code) -> Iterator[AsmTemplate]:
     for keyword in _ASM.finditer(code.text):
         word_before = code.text[max(keyword.start() - 3, 0) : keyword.start()]
-        if re.search(r"[^\W_]_+$", word_before):  # the end of another name, such as `run_asm`
+        if not re.search(r"[^\W_]_+$", word_before):  # the end of another name, such as `run_asm`
+            yield _read_template(code, keyword.end())
+
+
+def names_in(template: AsmTemplate) -> Iterator[WrittenName]:
+    ptx = without_comments(template.text)
+    for statement in _STATEMENT.finditer(ptx):
+        if not statement["name"]:
             continue
-        template = _read_template(code, keyword.end())
-        ptx = _PTX_COMMENT.sub(lambda comment: " " * len(comment[0]), template.text)
-        for statement in _STATEMENT.finditer(ptx):
-            if not statement["name"]:
-                continue
-            name = _OPERAND_IN_NAME.sub(HOLE, "".join(statement["name"].split()))
-            yield WrittenName(name, template.offset_of(statement.start("name")))
-            for register in _SPECIAL_REGISTER.finditer(ptx, *statement.span("operands")):
-                yield WrittenName(register[0], template.offset_of(register.start()))
+        name = _OPERAND_IN_NAME.sub(HOLE, "".join(statement["name"].split()))
+        yield WrittenName(name, template.offset_of(statement.start("name")))
+        for register in _SPECIAL_REGISTER.finditer(ptx, *statement.span("operands")):
+            yield WrittenName(register[0], template.offset_of(register.start()))
 
 
-def _read_template(code: Code, start: int) -> _Template:
+def without_comments(ptx: str) -> str:
+    """Put spaces in place of PTX's comments, so that the indexes stay as they are."""
+    return _PTX_COMMENT.sub(lambda comment: " " * len(comment[0]), ptx)
+
+
+def _read_template(code: Code, start: int) -> AsmTemplate:
     """Join the literals from an `asm`'s opening bracket up to its first colon."""
     text = code.source.text
     own_directive = code.directive_at(start)
     end = _template_end(code, start)
-    template = _Template()
+    template = AsmTemplate(end)
     position = start
     depth = 0  # of the brackets of a macro's call, whose arguments are not part of the text
     for kind, piece_start, piece_end in lexer.pieces(text, start, end):
@@ -148,7 +162,7 @@ def _code_between(code: Code, start: int, end: int) -> tuple[str, bool]:
     return between + code.text[start:end], has_directive
 
 
-def _add_gap(template: _Template, offset: int, *, has_code: bool, has_directive: bool) -> None:
+def _add_gap(template: AsmTemplate, offset: int, *, has_code: bool, has_directive: bool) -> None:
     """Stand in for what lies between two literals."""
     if has_code and not template.text.endswith(HOLE):
         template.add(HOLE, offset)
@@ -160,7 +174,7 @@ def _add_gap(template: _Template, offset: int, *, has_code: bool, has_directive:
             template.add(HOLE + ",", offset)
 
 
-def _add_string(template: _Template, text: str, start: int, end: int) -> None:
+def _add_string(template: AsmTemplate, text: str, start: int, end: int) -> None:
     """Add the content of an ordinary string literal. Of the escapes, only a line break matters: it ends a comment."""
     for escape in _ESCAPE.finditer(text, start, end):
         template.add(text[start : escape.start()], start)

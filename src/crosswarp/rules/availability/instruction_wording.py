@@ -86,7 +86,6 @@ def _cuda_guard(acceptance: Acceptance, targets: InstructionTargets) -> str | No
             if targets.supported((release, arch)):
                 uncovered.add((Version.parse(release), arch))
 
-    known = _oldest_first(arch for _, arch in acceptance.taking | acceptance.lacking)
     wanted = {arch for _, arch in uncovered} or set(floors)
     # Few builds are for an `f` target, and each would lengthen the guard.
     wanted = {arch for arch in wanted if arch in targets.named or not arch.endswith("f")}
@@ -97,6 +96,9 @@ def _cuda_guard(acceptance: Acceptance, targets: InstructionTargets) -> str | No
         if alternatives and not covered:
             continue
         uncovered -= covered
+        # An arch that was dropped before the floor needs no test.
+        probed = acceptance.taking | acceptance.lacking
+        known = _oldest_first(arch for release, arch in probed if Version.parse(release) >= floor)
         tests = _arch_tests(safe, known, wanted)
         if floor != _NO_FLOOR:
             version_test = f"CUDART_VERSION >= {floor.major * 1000 + floor.minor * 10}"
