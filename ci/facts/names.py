@@ -35,7 +35,7 @@ def write_table(product: Product) -> None:
     facts = names_compare.compare(product, read)
     if product is Product.ROCM:
         facts = names_published.add_to(facts)
-    (names.FOLDER / f"{product}.tsv").write_text(table_text(facts))
+    _replace(f"{product}.tsv", table_text(facts))
 
 
 def write_changing_words() -> None:
@@ -44,7 +44,14 @@ def write_changing_words() -> None:
         for name in names.Table(product, names.FOLDER / f"{product}.tsv").every_name():
             if name.kind is not NameKind.HEADER and (name.lacking or len(name.arities) > 1):
                 words.add(name.name.rpartition("::")[2])
-    (names.FOLDER / names.CHANGING_WORDS).write_text("".join(f"{word}\n" for word in sorted(words)))
+    _replace(names.CHANGING_WORDS, "".join(f"{word}\n" for word in sorted(words)))
+
+
+def _replace(filename: str, text: str) -> None:
+    # A running `lint` has the old file mapped, and would crash if that were cut short.
+    scratch = names.FOLDER / f"{filename}.partial"
+    scratch.write_text(text)
+    scratch.replace(names.FOLDER / filename)
 
 
 def declarations(product: Product, release: str) -> Declarations:

@@ -11,7 +11,7 @@ from crosswarp.versions import Version
 
 _MAX_DEPTH = 6
 # The vendors' own business. Extensions do use torch's `detail` and `impl`, so those stay.
-_PRIVATE_WORD = re.compile(r"final|_[A-Z].*|__internal_.*|__(cudaCDP\d|nv_internal|ocml_|ockl_|llvm_).*")
+_PRIVATE_WORD = re.compile(r"final|_keys|_[A-Z].*|__internal_.*|__(cudaCDP\d|nv_internal|ocml_|ockl_|llvm_).*")
 _PRIVATE_NAMESPACE = re.compile(r"(.*_)?(detail|details|internal|impl)|_.*")
 # Names that are not the product's, though its headers add to them, and HIP's tables for profilers.
 _NOT_THE_PRODUCTS = re.compile(
@@ -43,6 +43,8 @@ class _Comparison:
         for word in sorted(words):
             name = f"{scope}::{word}".removeprefix("::")
             if _PRIVATE_WORD.fullmatch(word) or _NOT_THE_PRODUCTS.fullmatch(name):
+                continue
+            if scope.endswith(f"::{word}") and not _is_namespace(views):  # an inherited constructor
                 continue
             found = [lookup.find(view, word) for lookup, view in zip(self.lookups, views, strict=True)]
             entries = [entry for entry in found if isinstance(entry, Entry)]
@@ -85,7 +87,7 @@ class _Comparison:
             return False
         if name in targets or entries[-1].kind is NameKind.MEMBER:
             return True
-        if not any(isinstance(view, View) and view.is_namespace for view in views):
+        if not _is_namespace(views):
             return False
         if self.product is not Product.TORCH:
             return True
@@ -108,7 +110,7 @@ class _Comparison:
                 having[release] = entry
         headers = []
         for release, entry in having.items():
-            if header := self.releases[release].public_header.get(entry.file or ""):
+            if header := _public_header(name, entry, self.releases[release]):
                 headers.append(header)
 
         lacking = []
@@ -124,10 +126,17 @@ class _Comparison:
             kind=entries[-1].kind,
             having=tuple(having),
             lacking=tuple(lacking),
-            header=headers[-1] if headers else None,
+            header=self._most_portable(headers, list(having)),
             replacement=self._replacement(name, entries, was_removed=found[-1] is Missing.LACKING),
             arities=_arities(having),
         )
+
+    def _most_portable(self, headers: list[str], releases: list[Version]) -> str | None:
+        """Choose the newest header that all the releases have, since a moved name's old header still includes it."""
+        for header in reversed(headers):
+            if all(header in self.releases[release].public_header for release in releases):
+                return header
+        return headers[-1] if headers else None
 
     def _replacement(self, name: str, entries: list[Entry], *, was_removed: bool) -> str | None:
         newest = self.lookups[-1].top.entries
@@ -142,6 +151,18 @@ class _Comparison:
         if suggestion and suggestion[1] != name and ("::" in suggestion[1] or suggestion[1] in newest):
             return suggestion[1]
         return None
+
+
+def _is_namespace(views: list[View | Missing]) -> bool:
+    return any(isinstance(view, View) and view.is_namespace for view in views)
+
+
+def _public_header(name: str, entry: Entry, declarations: Declarations) -> str | None:
+    file = entry.file or ""
+    scope = declarations.scopes.get(name)
+    if scope and scope.files and file not in scope.files:  # the first mention was a forward declaration
+        file = min(scope.files)
+    return declarations.public_header.get(file)
 
 
 def _arities(having: dict[Version, Entry]) -> tuple[Arity, ...]:
