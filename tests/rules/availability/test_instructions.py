@@ -1,8 +1,11 @@
+import random
+import re
 import subprocess
 import sys
 
 import pytest
 
+from crosswarp.catalog import instructions
 from crosswarp.rules.lint import lint
 from tests.guards.support import load
 
@@ -60,7 +63,7 @@ def test_the_finding_names_the_arch_the_guard_and_a_row(tmp_path):
             "__hfma2_relu(a, b, c);",
             cuda("sm_70+", "11.8"),
             "__CUDA_ARCH__ >= 530",
-            "__CUDA_ARCH__ >= 800",
+            "__CUDA_ARCH__ >= 800 || (__CUDA_ARCH__ >= 530 && CUDART_VERSION >= 12020)",
         ),
         (
             "__float2bfloat162_rn(1.f); __bfloat1622float2(x);",
@@ -181,3 +184,21 @@ def test_the_facts_are_not_read_for_host_code(tmp_path):
     )
     result = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=False)
     assert result.stdout.split()[-1] == "0"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_suggested_guard_silences_any_finding_and_keeps_a_target_that_has_the_instruction(tmp_path, seed):
+    chance = random.Random(seed)
+    table = instructions.table("ptx")
+    forms = {answers: f"{group}.{key}" for group, keys in table.names.items() for key, answers in keys.items() if key}
+    all_archs = table.archs["12.9"].split()
+    for name in chance.sample(sorted(forms.values()), 8):
+        archs = chance.sample(all_archs, 4)
+        matrix = cuda(", ".join(archs), ">=12.4,<13.2")
+        body = f'asm("{name};");'
+        for finding in found(tmp_path, kernel(body), matrix):
+            guard = re.search("`#if (.*?)`", finding.suggestion)[1]
+            assert found(tmp_path, kernel(body, guard), matrix) == [], (name, archs, guard)
+            if any(("12.9", arch) in instructions.ptx(name).taking for arch in archs):
+                # No arch has both of these, so a finding shows that some build gets past the guard.
+                assert found(tmp_path, kernel(WGMMA + FP4, guard), matrix), (name, archs, guard)

@@ -180,5 +180,7 @@ def _provided_by_project(checked: CheckedFile, need: _Need) -> int:
     provided = 0
     for path, offset in mentions.declarations(need.name.partition("::")[0]):
         with suppress(BadInput):
-            provided |= lines.may_read(path, may(lines.view.scope(path).compiled_at(offset)))
+            scope = lines.view.scope(path)
+            if not _follows_directive(code_of(scope.source), offset):
+                provided |= lines.may_read(path, may(scope.compiled_at(offset)))
     return provided
