@@ -1,12 +1,13 @@
 """The file that a rule's check is given."""
 
 from collections.abc import Callable
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
 from msgspec import Struct
 
-from crosswarp.preprocessor import Project, Scope
+from crosswarp.preprocessor import Project, Scope, words_in
 from crosswarp.rules.suppression import AcceptedFindings
 from crosswarp.sources import files
 
@@ -35,6 +36,7 @@ class CheckedFile:
         self.options = options
         self.is_c_family = path.endswith(files.C_FAMILY)
         self._data: bytes | None = None
+        self._words: set[bytes] | None = None
         self._results: dict[object, Any] = {}
 
     @property
@@ -43,6 +45,18 @@ class CheckedFile:
         if self._data is None:
             self._data = self.project.read(self.path)
         return self._data
+
+    @property
+    def words(self) -> set[bytes]:
+        """The file's words, comments included. Once these are known, `code_mentions` is several times quicker."""
+        if self._words is None:
+            self._words = words_in(self.data)
+        return self._words
+
+    @cached_property
+    def vocabulary(self) -> bytes:
+        """Each of the file's words once, between spaces."""
+        return b" ".join(self.words)
 
     @property
     def scope(self) -> Scope:
@@ -62,9 +76,11 @@ class CheckedFile:
         """
         if not self.is_c_family:
             return False
-        data = self.data
         for word in words:
-            if word in data:
+            text = self.data
+            if self._words is not None and _is_one_word(word):
+                text = self.vocabulary
+            if word in text:
                 return True
         return False
 
@@ -77,3 +93,8 @@ class CheckedFile:
             self._results[analysis] = analysis(self)
         result: AnalysisResult = self._results[analysis]
         return result
+
+
+@cache
+def _is_one_word(text: bytes) -> bool:
+    return words_in(text) == {text}

@@ -135,7 +135,9 @@ class _Linter:
         self._rocm_rules = [rule for rule in rules_of_kind(HAZARD) if rule not in AVAILABILITY_RULES]
 
     def run_rules(self, file: CheckedFile) -> list[Finding]:
-        return self._rocm_findings(file) + _findings(AVAILABILITY_RULES, file)
+        # These run first, since they collect the file's words, which makes the others' searches quicker.
+        unavailable = _findings(AVAILABILITY_RULES, file)
+        return self._rocm_findings(file) + unavailable
 
     def _rocm_findings(self, file: CheckedFile) -> list[Finding]:
         if file.is_c_family and not self._supports_rocm:

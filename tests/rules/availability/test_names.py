@@ -107,6 +107,12 @@ def test_rocm_counts_for_a_cuda_file_unless_the_build_gives_it_other_sources(tmp
     assert kinds(tmp_path, kernel | {"setup.py": 'if not is_rocm:\n    sources += ["a.cu"]\n'}, matrix) == ["note"]
 
 
+def test_a_declaration_in_another_source_is_out_of_sight(tmp_path):
+    files = {"a.cu": "CUtensorMap map;", "b.cu": "struct CUtensorMap {};"}
+    assert kinds(tmp_path, files) == ["hazard"]
+    assert kinds(tmp_path, files | {"a.cu": '#include "b.cu"\nCUtensorMap map;'}) == []
+
+
 def test_a_header_is_judged_where_it_is_included(tmp_path):
     files = {"a.cu": '#if CUDART_VERSION >= 12040\n#include "b.h"\n#endif', "b.h": "__nv_fp4_e2m1 x;"}
     (finding,) = found(tmp_path, files)

@@ -87,8 +87,6 @@ class SourceListing:
         """The names of the sources and folders that scripts mention under such a test."""
         names = set()
         for script in self.scripts:
-            if not _ABOUT_VERSIONS.search(script.text):
-                continue
             for line in _lines_under_tests(script, _ABOUT_VERSIONS):
                 names.update(re.findall(r"[\w.+-]+\.(?:cu|hip|cpp|cxx|cc|c)\b", line))
                 folders = re.findall(r"(?i)add_subdirectory\s*\(\s*([^\s)]+)", line)

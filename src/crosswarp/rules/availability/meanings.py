@@ -66,7 +66,7 @@ _CALLS = (
 def check(checked: CheckedFile) -> Iterator[Problem]:
     """Report each call that passes what a supported release no longer takes."""
     for calls in _CALLS:
-        if checked.code_mentions(calls.prefix.encode()):
+        if checked.code_mentions(calls.prefix.partition(":")[0].encode()) and calls.prefix.encode() in checked.data:
             yield from _problems(checked, calls)
 
 

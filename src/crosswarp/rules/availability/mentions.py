@@ -1,5 +1,6 @@
 """Finds a word in all of a project's C-family files: where the project uses it, and where it declares it."""
 
+import os
 import re
 from bisect import bisect_right
 from collections.abc import Iterator
@@ -9,24 +10,23 @@ from functools import cached_property
 from crosswarp.errors import BadInput
 from crosswarp.preprocessor import Code, Project, code_of
 from crosswarp.rules.declarations import is_declaration
+from crosswarp.sources import files
 
 _BEFORE_SCOPE_NAME = re.compile(rb"\b(?:namespace|struct|class)\s+(?:\w+(?:::|\s+))*$")
 _WORD = re.compile(r"\b\w+")
 
 
-class Mentions:
-    """Get it with `Project.cached`. The files are read at the first question, which most runs never ask."""
+class _JoinedFiles:
+    """Some files in one piece, which one search covers. They are read at the first search."""
 
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: Project, paths: list[str]) -> None:
         self._project = project
-        self._paths = list(project.index.lines)
-        self._files_by_word: dict[str, list[str]] = {}
-        self._files_by_scope: dict[str, dict[str, bytes]] = {}
-        self._declarations: dict[tuple[str, str], list[tuple[str, int]]] = {}
+        self._paths = paths
+        self._files_by_text: dict[str, list[str]] = {}
 
     @cached_property
     def _joined(self) -> tuple[bytearray, list[int]]:
-        """All files in one piece, which one search covers, and the offset at which each ends."""
+        """The bytes, and the offset at which each file ends."""
         joined = bytearray()
         ends = []
         for path in self._paths:
@@ -36,8 +36,7 @@ class Mentions:
         return joined, ends
 
     def files_with(self, text: str) -> list[str]:
-        """List the files that hold a text, if only in a comment or as part of a word."""
-        if text not in self._files_by_word:
+        if text not in self._files_by_text:
             joined, ends = self._joined
             wanted = text.encode("latin-1")
             paths = []
@@ -46,8 +45,23 @@ class Mentions:
                 index = bisect_right(ends, position)
                 paths.append(self._paths[index])
                 position = joined.find(wanted, ends[index])
-            self._files_by_word[text] = paths
-        return self._files_by_word[text]
+            self._files_by_text[text] = paths
+        return self._files_by_text[text]
+
+
+class Mentions:
+    """Get it with `Project.cached`. Most runs never ask it anything, and then it reads nothing."""
+
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        paths = project.index.lines
+        self._headers = _JoinedFiles(project, [path for path in paths if not path.endswith(files.COMPILED)])
+        self._sources = _JoinedFiles(project, [path for path in paths if path.endswith(files.COMPILED)])
+        self._declarations: dict[tuple[str, str, str], list[int]] = {}
+
+    def files_with(self, text: str) -> list[str]:
+        """List the files that hold a text, if only in a comment or as part of a word."""
+        return self._sources.files_with(text) + self._headers.files_with(text)
 
     def uses(self, word: str) -> Iterator[tuple[str, int]]:
         """Yield the path and offset of each use of a word in code, or in the body of another macro."""
@@ -56,29 +70,35 @@ class Mentions:
             if directive is None or (directive.keyword == "define" and directive.name != word):
                 yield path, match.start()
 
-    def declarations(self, word: str, scope: str = "") -> list[tuple[str, int]]:
+    def declarations(self, word: str, seen_from: str | None = None, scope: str = "") -> list[tuple[str, int]]:
         """List the path and offset of each `#define` of a word, and of each place that seems to declare it.
 
-        With a `scope`, a declaration counts only in a file that opens a namespace or class of that name.
+        With `seen_from`, only those that this file may see. With a `scope`, only those in files that open a namespace
+        or class of that name.
         """
-        if (word, scope) not in self._declarations:
-            if scope:
-                paths = [path for path, data in self._files_opening(scope).items() if word.encode() in data]
-            else:
-                paths = self.files_with(word)
-            found = []
-            for path, code, match in self._matches(word, paths):
-                if declares(code, match):
-                    found.append((path, match.start()))
-            self._declarations[word, scope] = found
-        return self._declarations[word, scope]
+        sign = scope or word
+        if seen_from and self._stands_alone(seen_from):
+            paths = [seen_from, *self._headers.files_with(sign)]
+        else:
+            paths = self.files_with(sign)
+        return [(path, offset) for path in paths for offset in self._declarations_in(path, word, scope)]
 
-    def _files_opening(self, scope: str) -> dict[str, bytes]:
-        if scope not in self._files_by_scope:
-            contents = {path: self._project.read_or_skip(path) for path in self.files_with(scope)}
-            opening = {path: data for path, data in contents.items() if _opens_scope(data, scope)}
-            self._files_by_scope[scope] = opening
-        return self._files_by_scope[scope]
+    def _stands_alone(self, path: str) -> bool:
+        """Tell whether a file is a source that shares its compile with no other source."""
+        index = self._project.index
+        if not path.endswith(files.COMPILED) or path.rpartition("/")[2] in index.included_device_sources:
+            return False
+        return not any(os.fsdecode(spelling).endswith(files.COMPILED) for spelling in index.includes(path))
+
+    def _declarations_in(self, path: str, word: str, scope: str) -> list[int]:
+        key = (path, word, scope)
+        if key not in self._declarations:
+            data = self._project.read_or_skip(path)
+            offsets = []
+            if word.encode() in data and (not scope or _opens_scope(data, scope)):
+                offsets = [match.start() for _, code, match in self._matches(word, [path]) if declares(code, match)]
+            self._declarations[key] = offsets
+        return self._declarations[key]
 
     def _matches(self, word: str, paths: list[str]) -> Iterator[tuple[str, Code, re.Match[str]]]:
         for path in paths:

@@ -14,7 +14,7 @@ from itertools import islice
 from crosswarp.catalog import names
 from crosswarp.catalog.names import Name, NameKind, Product
 from crosswarp.errors import BadInput
-from crosswarp.preprocessor import Project, code_of, may, union, words_in
+from crosswarp.preprocessor import Project, code_of, may, union
 from crosswarp.rules.availability import meanings, wording
 from crosswarp.rules.availability.lines import compiled_lines
 from crosswarp.rules.availability.mentions import Mentions
@@ -24,13 +24,6 @@ from crosswarp.rules.checked_file import CheckedFile
 from crosswarp.rules.model import Problem, Target
 from crosswarp.versions import Version
 
-_IN_DEVICE_CODE = (b"__device__", b"__global__", b"_DEVICE", b"__half", b"__nv_", b"_sync(")
-_SIGNS = {
-    Product.CUDA: (b"cuda", b"CU", b"cub", b"thrust", b"THRUST", b"cooperative_groups", b"cg::", *_IN_DEVICE_CODE),
-    Product.ROCM: (b"hip", b"HIP", b"cuda", *_IN_DEVICE_CODE),
-    Product.TORCH: (b"at::", b"c10", b"torch", b"AT_", b"C10_", b"TORCH_"),
-}
-_DRIVER_NAME = re.compile(rb"cu[A-Z]")
 _MOST_USES = 200  # of one name in one file, which bounds the time on generated code
 
 
@@ -38,17 +31,18 @@ def check(checked: CheckedFile) -> Iterator[Problem]:
     """Report the changes of meaning, and the names and headers that a supported release lacks."""
     if not checked.is_c_family:
         return
+    lacking = list(_lacking_names(checked))
     changed = list(meanings.check(checked))
     yield from changed
     # Such a change may also show in the number of arguments, which says less.
     changed_lines = {problem.line for problem in changed}
-    yield from (problem for problem in _lacking_names(checked) if problem.line not in changed_lines)
+    yield from (problem for problem in lacking if problem.line not in changed_lines)
 
 
 def _lacking_names(checked: CheckedFile) -> Iterator[Problem]:
     candidates = checked.project.cached(_Candidates)
     headers = candidates.headers_in(checked.path)
-    by_word = candidates.names_in(checked.data)
+    by_word = candidates.names_in(checked.data, checked.words)
     if not headers and not by_word:
         return
 
@@ -80,27 +74,18 @@ class _Candidates:
         self._by_word: dict[bytes, dict[bytes, list[Name]]] = {}
         self._headers: dict[bytes, list[Name]] = {}
 
-    def names_in(self, data: bytes) -> dict[str, list[Name]]:
-        if not any(sign in data for sign in self._signs) and not _DRIVER_NAME.search(data):
-            return {}
-        words = words_in(data)
+    def names_in(self, data: bytes, words: set[bytes]) -> dict[str, list[Name]]:
         found = {}
         for word in sorted(words & self._changing_words):
             if word not in self._by_word:
                 self._by_word[word] = self._at_risk(word.decode())
+            by_needed_word = self._by_word[word]
             usable = []
-            for sign, its_names in self._by_word[word].items():
-                if not sign or sign in words:
-                    usable += [name for name in its_names if may_be_used(name, data, words)]
+            for needed in sorted(by_needed_word.keys() & words):
+                usable += [name for name in by_needed_word[needed] if may_be_used(name, data, words)]
             if usable:
                 found[word.decode()] = usable
         return found
-
-    @cached_property
-    def _signs(self) -> list[bytes]:
-        """Text of which a file has some, or else a driver's name, if it uses any product. Most files have none."""
-        signs = [sign for product in Product if self._products.supported(product) for sign in _SIGNS[product]]
-        return list(dict.fromkeys(signs))
 
     @cached_property
     def _changing_words(self) -> Set[bytes]:
@@ -113,7 +98,7 @@ class _Candidates:
         grouped = defaultdict(list)
         for name in [*names.ending_in(word), *self._products.hipified(word)]:
             if self._products.is_at_risk(name):
-                grouped[needed_word(name)].append(name)
+                grouped[needed_word(name) or word.encode()].append(name)
         return grouped
 
     def headers_in(self, path: str) -> dict[str, list[Name]]:
@@ -126,11 +111,11 @@ class _Candidates:
         return found
 
     def _headers_at_risk(self, header: str) -> list[Name]:
-        at_risk = [name for name in names.header(header) if self._products.is_at_risk(name)]
-        if not at_risk:
-            return []
         own_files = self._project.includes.by_name.get(header.rpartition("/")[2], ())
-        if any(f"/{path}".endswith(f"/{header}") for path in own_files) or self._project.hidden.matching(header):
+        if any(f"/{path}".endswith(f"/{header}") for path in own_files):
+            return []
+        at_risk = [name for name in names.header(header) if self._products.is_at_risk(name)]
+        if at_risk and self._project.hidden.matching(header):  # as in a submodule
             return []
         return at_risk
 
@@ -211,7 +196,8 @@ class _FileCheck:
             return 0
         *scopes, word = name.name.split("::")
         declared = 0
-        for path, offset in self._project.cached(Mentions).declarations(word, scope="".join(scopes[-1:])):
+        mentions = self._project.cached(Mentions)
+        for path, offset in mentions.declarations(word, seen_from=self._path, scope="".join(scopes[-1:])):
             with suppress(BadInput):
                 compiled = may(self._lines.view.scope(path).compiled_at(offset))
                 declared |= self._lines.may_read(path, wanted & ~declared & compiled)

@@ -22,7 +22,7 @@ from crosswarp.versions import Version
 
 # CUB, Thrust and libcu++ come with CUDA, but a project may bring its own release of them.
 _IN_CCCL = re.compile(r"(?:cub|thrust|cuda)(?:::|/)|(?:CUB|THRUST|CCCL)_")
-_FETCHES_CCCL = re.compile(r"(?i)nvidia/(?:cccl|cub|thrust)\b|nvlabs/cub|rapids_cpm_(?:cccl|thrust)|NAME\s+CCCL")
+_FETCHES_CCCL = re.compile(r"nv(?:idia|labs)/(?:cccl|cub|thrust)\b|rapids_cpm_(?:cccl|thrust)|name\s+cccl")
 _ROCM_FOLDER = re.compile(r"(?i)(?:^|[/_])(?:hip|rocm|amd)(?:[/_.]|$)")
 
 
@@ -133,4 +133,4 @@ class Products:
     def _fetches_cccl(self) -> bool:
         texts = [script.text for script in self._project.cached(SourceListing).scripts]
         texts.append(self._project.read_or_skip(".gitmodules").decode("latin-1"))
-        return any(_FETCHES_CCCL.search(text) for text in texts)
+        return bool(_FETCHES_CCCL.search("\n".join(texts).lower()))

@@ -53,7 +53,7 @@ def check(checked: CheckedFile) -> Iterator[Problem]:
     translations = translations_for(checked.project, checked.options.torch)
     if not translations.is_hipify_used:
         return
-    names = translations.untranslated_in(checked.path, checked.data)
+    names = translations.untranslated_in(checked.path, checked.vocabulary)
     if not names:
         return
     file = rocm_file(checked)
@@ -162,7 +162,7 @@ class Translations:
         self._declared: dict[str, set[str]] = {}
 
     def untranslated_in(self, path: str, data: bytes | None = None) -> set[str]:
-        """Collect a file's CUDA names that hipify doesn't translate. Pass its `data` if it has been read already."""
+        """Collect a file's CUDA names that hipify doesn't translate. Pass its text or its words as `data`, if known."""
         if path not in self._untranslated:
             if data is None:
                 data = self._project.read_or_skip(path)
