@@ -15,7 +15,7 @@ from crosswarp.catalog import instructions
 from crosswarp.catalog.instructions import Acceptance
 from crosswarp.catalog.names import Name, NameKind, Product
 from crosswarp.errors import BadInput
-from crosswarp.preprocessor import Code, code_of, may, union, words_in
+from crosswarp.preprocessor import Code, code_of, may, union
 from crosswarp.rules.availability import inline_ptx
 from crosswarp.rules.availability.instruction_targets import InstructionTargets, LackingGroup
 from crosswarp.rules.availability.instruction_wording import instruction_gap
@@ -76,11 +76,11 @@ def _needs(checked: CheckedFile) -> Iterator[_Need]:
         yield from _amd_builtins(code_of(checked.scope.source))
     if not space.required & space.backends[CUDA]:
         return
-    if inline_ptx.may_have_asm(checked.data):
+    if checked.code_mentions(b"asm") and inline_ptx.may_have_asm(checked.data):
         yield from _ptx_instructions(code_of(checked.scope.source))
     if checked.path.endswith((".cu", ".cuh")) or checked.code_mentions(*_SIGNS_OF_DEVICE_CODE):
         by_word = _intrinsics_by_last_word()
-        for word in sorted(words_in(checked.data) & by_word.keys()):
+        for word in sorted(checked.words & by_word.keys()):
             yield from _intrinsic_uses(code_of(checked.scope.source), by_word[word])
 
 
