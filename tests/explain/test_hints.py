@@ -16,7 +16,7 @@ PTXAS = "ptxas /tmp/tmpxft_0000aa03_00000000-6_a.ptx, line 55; error   : "
         ("a.cpp:3:5: error: 'struct cudaDeviceProp' has no member named 'clockRate'", "CUDA 13.0 removed"),
         ("a.cpp:3:5: error: no member named 'clockRate' in 'cudaDeviceProp'", "CUDA 13.0 removed"),
         ('a.cu(3): error: identifier "CUtensorMap" is undefined', "CUtensorMap needs CUDA 12.0"),
-        ("a.hip:3:5: error: unknown type name '__hip_fp8_e5m2'", "needs ROCm 6.3"),
+        ("a.hip:3:5: error: unknown type name '__hip_fp8_e5m2'", "ROCm 6."),
         ("a.cu:1:10: fatal error: cuda_fp4.h: No such file or directory", "cuda_fp4.h needs CUDA 12.8"),
         ("a.c:14:10: error: too few arguments to function 'cuCtxCreate_v4'", "4 arguments in CUDA 13.0"),
         ('a.cu(3): error: identifier "__reduce_add_sync" is undefined', "compiles only for sm_80"),

@@ -1,5 +1,4 @@
-from tests.rules.hazards.support import ROCM
-
+ROCM = 'support: {rocm: ">=6.2", archs: [gfx942, gfx1100]}\n'
 BALLOT = "__device__ int f(bool x) { return __popc(__ballot(x)); }"
 
 

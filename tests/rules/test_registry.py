@@ -11,7 +11,7 @@ from crosswarp.rules.chains import guard_branches
 from crosswarp.rules.model import HAZARD, Problem, Rule, branch_problem
 from crosswarp.rules.registry import RULES, register
 from tests.guards.support import findings, fixed
-from tests.rules.hazards.support import hazards
+from tests.rules.hazards.support import ROCM, lint_findings
 
 DOCS = Path(__file__).parents[2] / "docs"
 PAGES = sorted((DOCS / "rules").glob("*.md"))
@@ -41,7 +41,7 @@ def test_examples(tmp_path, page, start, newline):
 
     def reported(example):
         files = {name: (start + example.replace("\n", newline)).encode()}
-        found = findings(tmp_path, files, matrix) + hazards(tmp_path, files, matrix)
+        found = findings(tmp_path, files, matrix) + lint_findings(tmp_path, files, matrix)
         return [(finding.rule, finding.kind) for finding in found]
 
     assert reported(wrong) == [(page.stem, RULES[page.stem].kind)]
@@ -61,7 +61,9 @@ def test_a_new_hazard_needs_only_a_check_and_a_registration(tmp_path, own_regist
 
     register(Rule("no-wmma", HAZARD, check))
     files = {"a.cu": "wmma();", "b.cu": "wmma(); // crosswarp: ignore[no-wmma]"}
-    assert [(found.path, found.rule, found.kind) for found in hazards(tmp_path, files)] == [("a.cu", "no-wmma", HAZARD)]
+    assert [(found.path, found.rule, found.kind) for found in lint_findings(tmp_path, files, ROCM)] == [
+        ("a.cu", "no-wmma", HAZARD)
+    ]
     assert findings(tmp_path, files) == []
 
 

@@ -11,7 +11,7 @@ from crosswarp.words import one_line, some
 
 Value = TypeVar("Value")
 
-_MOST_ARCHS = 8
+_MOST_ARCHS = 12
 _LONGEST_SOURCE = 100
 
 
@@ -49,10 +49,7 @@ def _release_lines(label: str, releases: Releases, promised: Range) -> list[str]
 def _arch_lines(backend: Backend, toolkit: ToolkitSupport, promised: Support) -> list[str]:
     if not toolkit.releases.allowed:
         return []
-    if toolkit.archs_ruled_out:
-        lines = [f"{backend.label} archs: {', '.join(map(str, toolkit.archs)) or 'none'}"]
-    else:
-        lines = [f"{backend.label} archs: all"]
+    lines = [f"{backend.label} archs: {_allowed_archs(toolkit)}"]
     names_archs = any(archs.first.backend is backend for archs in promised.archs)
 
     def describe_archs(archs: Sequence[Arch]) -> str:
@@ -68,6 +65,16 @@ def _arch_lines(backend: Backend, toolkit: ToolkitSupport, promised: Support) ->
 
     lines += _obstacle_lines(toolkit.archs_ruled_out, describe_archs)
     return lines + _obstacle_lines(toolkit.pairs_ruled_out, describe_pairs)
+
+
+def _allowed_archs(toolkit: ToolkitSupport) -> str:
+    if not toolkit.archs_ruled_out:
+        return "all"
+    if not toolkit.archs:
+        return "none"
+    if all(arch.number < toolkit.archs[0].number for arch in toolkit.archs_ruled_out):
+        return f"{toolkit.archs[0]} and later"
+    return ", ".join(map(str, toolkit.archs))
 
 
 def _arch_list(archs: Sequence[Arch]) -> str:

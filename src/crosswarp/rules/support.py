@@ -11,8 +11,8 @@ from typing import NamedTuple, TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from crosswarp.backends import ROCM, Arch, Backend, facts
-from crosswarp.catalog import names
+from crosswarp.backends import CUDA, ROCM, Arch, Backend, facts
+from crosswarp.catalog import instructions, names
 from crosswarp.catalog.boundaries import BACKEND_OF
 from crosswarp.catalog.names import Product
 from crosswarp.errors import BadInput
@@ -25,7 +25,7 @@ from crosswarp.rules.hazards.hipify import includes_torch
 from crosswarp.rules.lint import AVAILABILITY_RULES, as_built, paths_to_check
 from crosswarp.rules.model import Target
 from crosswarp.rules.suppression import AcceptedFindings, Silencer
-from crosswarp.versions import ANY, Version
+from crosswarp.versions import ANY, Range, Version
 from crosswarp.words import shown
 
 Value = TypeVar("Value", Version, Arch, tuple[Version, Arch])
@@ -73,7 +73,9 @@ def allowed_support(project: Project) -> AllowedSupport:
     toolkits = dict.fromkeys(project.matrix.support.toolkits, ANY)
     if not is_meant_for_rocm(project):
         toolkits.pop(ROCM, None)
-    support = Support(toolkits=toolkits, macros=project.matrix.support.macros)
+    # A range, because the preprocessor tells torch's releases apart only if there is one.
+    every_torch = Range.parse(f">={names.releases(Product.TORCH)[0]}")
+    support = Support(toolkits=toolkits, torch=every_torch, macros=project.matrix.support.macros)
     everything = replace(project.matrix, support=support, downstream={})
     project = as_built(project.under(everything))
 
@@ -162,6 +164,8 @@ def _toolkit_support(backend: Backend, known: Sequence[Version], obstacles: list
     mismatches = []
     for arch, compiling in facts.arch_releases(backend).items():
         pairs = [(release, arch) for release in releases.allowed if release in compiling]
+        # A release whose compiler could not be asked doesn't show that an arch works.
+        pairs = [pair for pair in pairs if _was_probed(*pair)] or pairs
         broken = [(pair, obstacle) for pair in pairs for obstacle in broken_pairs.get(pair, ())]
         if any(pair not in broken_pairs for pair in pairs):
             allowed_archs.append(arch)
@@ -169,6 +173,10 @@ def _toolkit_support(backend: Backend, known: Sequence[Version], obstacles: list
         else:
             broken_archs += [(arch, obstacle) for (release, _), obstacle in broken if release == pairs[-1][0]]
     return ToolkitSupport(releases, allowed_archs, _blame(broken_archs), _blame(mismatches))
+
+
+def _was_probed(release: Version, arch: Arch) -> bool:
+    return arch.backend is not CUDA or str(release) in instructions.table("intrinsics").archs
 
 
 def _blame(broken: list[tuple[Value, Obstacle]]) -> dict[Value, Obstacle]:

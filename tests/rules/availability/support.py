@@ -1,10 +1,10 @@
-from tests.rules.hazards.support import hazards
+from tests.rules.hazards.support import lint_findings
 
 CUDA = 'support: {cuda: ">=11.8"}\n'
 
 
 def found(root, files, matrix=CUDA, rule="unavailable-name"):
-    return [finding for finding in hazards(root, files, matrix) if finding.rule == rule]
+    return [finding for finding in lint_findings(root, files, matrix) if finding.rule == rule]
 
 
 def kinds(root, files, matrix=CUDA):

@@ -5,9 +5,14 @@ ROCM = 'support: {cuda: ">=12.0", rocm: ">=6.2", archs: [sm_80, gfx942, gfx1100]
 RDNA = ROCM.replace("gfx942, ", "")
 
 
-def hazards(root, files, matrix=ROCM, **options):
+def lint_findings(root, files, matrix, **options):
     files = {"a.cu": files} if isinstance(files, str | bytes) else files
     return [found for found in lint(load(root, files, matrix), **options).findings if found.kind != "unchecked"]
+
+
+def hazards(root, files, matrix=ROCM, **options):
+    """What the ROCm rules find. Their examples use intrinsics such as `__ballot`, which today's CUDA lacks."""
+    return [found for found in lint_findings(root, files, matrix, **options) if "unavailable" not in found.rule]
 
 
 def rules(root, files, matrix=ROCM, **options):

@@ -339,7 +339,7 @@ def _may_test_for_feature(scope: Scope, branch: Branch) -> bool:
         if not token.isidentifier() or token == "defined":
             continue
         macro = project.macros.get(token)
-        if macro and macro.follows and macro.follows != "library":
+        if macro and macro.follows in ("toolkit", "arch"):
             continue  # the preprocessor knows its value
         is_api_name = not token.isupper() or token.startswith(_LIBRARY_PREFIXES)
         if is_api_name or _FEATURE_TEST.search(token) or project.index.is_defined(token):
