@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
+from collections.abc import Callable
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -24,6 +25,11 @@ from crosswarp.catalog import instructions
 from crosswarp.catalog.instructions import ANY_RELEASE, Acceptance, ReleaseAndArch
 
 WEIGHTS = {"ptx": 3, "intrinsics": 1, "amd": 1}
+LOOK_UP: dict[str, Callable[[str], Acceptance | None]] = {
+    "ptx": instructions.ptx,
+    "intrinsics": instructions.intrinsic,
+    "amd": instructions.amd_builtin,
+}
 
 
 class Boundary(NamedTuple):
@@ -62,10 +68,9 @@ def draw(chance: random.Random, kind: str) -> tuple[str, Boundary]:
         for key, answers in names.items():
             name = f"{group}.{key}".removesuffix(".") if kind == "ptx" else key
             names_by_answers.setdefault(answers, []).append(name)
-    look_up = {"ptx": instructions.ptx, "intrinsics": instructions.intrinsic, "amd": instructions.amd_builtin}[kind]
     while True:
         name = chance.choice(chance.choice(list(names_by_answers.values())))
-        acceptance = look_up(name)
+        acceptance = LOOK_UP[kind](name)
         assert acceptance
         found = boundaries(kind, acceptance)
         if found:

@@ -84,7 +84,7 @@ def main() -> None:
         refusing = {target for target in refused if statement in refused[target]}
         if len(refusing) == len(refused):
             continue
-        lacking = set()
+        lacking: set[instructions.ReleaseAndArch] = set()
         for acceptance in filter(None, map(instructions.ptx, names)):
             lacking |= acceptance.lacking & refused.keys()
         counts["statements"] += 1

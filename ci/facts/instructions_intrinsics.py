@@ -119,7 +119,7 @@ def calls(release: str) -> list[Call]:
 
 
 def _call(declaration: re.Match[str]) -> Call:
-    arguments = []
+    arguments: list[str] = []
     for parameter in declaration["parameters"].split(","):
         words = re.findall(r"\w+|\*", parameter.partition("=")[0])
         words = [word for word in words if word != "const"]

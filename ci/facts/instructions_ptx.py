@@ -28,7 +28,7 @@ def make_table() -> TableWriter:
     probes = instructions_probes.all_probes()
 
     taking: dict[PtxForm, set[ReleaseAndArch]] = {}
-    useful_patterns = set()
+    useful_patterns: set[str] = set()
     for release in archs:
         print(f"asking ptxas {release}", file=sys.stderr)
         form_by_statement = {probe.statement: PtxForm.parse(probe.name) for probe in probes}

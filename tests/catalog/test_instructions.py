@@ -67,6 +67,9 @@ def test_intrinsics_and_builtins():
     assert not instructions.is_hidden("__ballot")
     wmma = instructions.amd_builtin("__builtin_amdgcn_wmma_f32_16x16x16_f16_w64")
     assert [takes(wmma, ANY_RELEASE, arch) for arch in ("gfx942", "gfx1030", "gfx1100")] == [False, False, True]
+    # clang's front end accepts this one on gfx942, which has no such instruction.
+    mfma = instructions.amd_builtin("__builtin_amdgcn_mfma_i32_32x32x8i8")
+    assert [takes(mfma, ANY_RELEASE, arch) for arch in ("gfx90a", "gfx942")] == [True, False]
 
 
 def test_the_data_is_small():

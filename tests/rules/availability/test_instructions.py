@@ -170,6 +170,7 @@ def test_an_amd_builtin(tmp_path, guard, expected):
     assert [finding.kind for finding in findings] == expected
     for finding in findings:
         assert "needs gfx950, and this line is compiled for gfx90a, gfx942," in finding.message
+        assert "`#if defined(__gfx950__)`" in finding.suggestion
 
 
 def test_a_release_with_no_facts_lacks_nothing(tmp_path):

@@ -37,7 +37,7 @@ def instruction_gap(
     if lacking[0].backend is CUDA:
         guard = _cuda_guard(acceptance, targets)
     else:
-        guard = f"__has_builtin({name})"  # which follows the arch, and is right for any release and any later chip
+        guard = _amd_guard(acceptance, targets)
     return Gap(
         line=code.source.line_at(offset),
         source=code.quote(offset, offset),
@@ -67,6 +67,17 @@ def _needs(taking: list[Arch], acceptance: Acceptance) -> str:
     if len(taking) == 1:
         return taking[0].name
     return f"one of {_listed(taking)}"
+
+
+def _amd_guard(acceptance: Acceptance, targets: InstructionTargets) -> str:
+    """Name the chips, or their whole families. `__has_builtin` is also true on some that lack the instruction."""
+    supported = [pair for pair in acceptance.taking if targets.supported(pair)]
+    mixed_families = {arch[:-2] for _, arch in acceptance.lacking}  # gfx942 is in gfx9
+    macros = []
+    for arch in _oldest_first(arch for _, arch in supported or acceptance.taking):
+        family = arch.name[:-2]
+        macros.append(arch.name if family in mixed_families else family.upper())
+    return " || ".join(f"defined(__{macro}__)" for macro in dict.fromkeys(macros))
 
 
 def _cuda_guard(acceptance: Acceptance, targets: InstructionTargets) -> str | None:
