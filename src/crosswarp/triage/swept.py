@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from crosswarp.matrix.model import Matrix, Variant
 from crosswarp.matrix.pairs import find_pair_variant, is_pair
 from crosswarp.pipeline.sweep.outcomes import pair_outcomes
+from crosswarp.pipeline.sweep.plan import obstacle_anywhere
 from crosswarp.results import Result
 from crosswarp.triage.evidence import is_broken
 from crosswarp.triage.files import StoredCase
@@ -35,7 +36,7 @@ def pairs_to_triage(matrix: Matrix, results: Sequence[Result]) -> list[Variant]:
         if _cause_of(failure) in covered_causes:
             continue
         variant = find_pair_variant(matrix, failure.variant)
-        if variant and variant.build:
+        if variant and variant.build and not obstacle_anywhere(matrix, variant):
             covered_causes.add(_cause_of(failure))
             variants.append(variant)
     return variants

@@ -35,7 +35,7 @@ def test_prefixes_that_were_there_stay_and_new_ones_stay_only_if_they_fit(projec
     sweep(project, "12.2", "2G", "prefix")
     with_one_toolkit = installed()
     assert with_one_toolkit > before
-    sweep(project, "12.6", "1800M", "prefix")  # it would fit alone, but not beside what the last sweep kept
+    sweep(project, "12.6", "1200M", "prefix")  # it would fit alone, but not beside what the last sweep kept
     assert installed() == with_one_toolkit
 
 
