@@ -39,5 +39,10 @@ def test_a_hint_comes_from_the_facts(log, hint):
     assert hint in explain_stream(io.BytesIO(log.encode() + b"\n")).hint
 
 
+def test_an_error_in_prose_keeps_the_general_hint():
+    log = PTXAS + "Instruction 'mma with FP8 floating point type' requires .target sm_89 or higher\n"
+    assert "sm_7" not in explain_stream(io.BytesIO(log.encode())).hint
+
+
 def test_a_name_of_the_projects_own_gets_no_such_hint():
     assert explain_stream(io.BytesIO(b"a.cpp:3:5: error: 'Sum' is not a member of 'mine'\n")).hint is None

@@ -105,3 +105,33 @@ def test_init_keeps_what_the_user_asks_for(project):
     project.write({"a.cu": KERNEL, "CMakeLists.txt": CMAKE})
     text = project.crosswarp("init", "--print", "--support", "cuda>=12.4").out
     assert '  cuda: ">=12.4"\n' in text
+
+
+def test_an_instruction_that_needs_a_suffix_rules_out_the_plain_arch(project):
+    project.write(
+        {"a.cu": '__global__ void k() { asm volatile("wgmma.fence.sync.aligned;"); }', "CMakeLists.txt": CMAKE}
+    )
+    assert allowed(project, {})["cuda"]["archs"]["allowed"] == ["sm_90a"]
+    project.crosswarp("init")
+    matrix = yaml.safe_load((project.root / "matrix.yaml").read_text())
+    assert [matrix["support"]["archs"], *(row["archs"] for row in matrix["variants"])] == [["sm_90a"]] * 3
+    assert (project.crosswarp("lint").code, project.crosswarp("plan").code) == (0, 0)
+
+
+def test_a_release_with_no_fact_beside_one_that_lacks_the_name_is_not_allowed(project):
+    found = allowed(project, {"a.hip": "#include <hip/hip_fp8.h>"})
+    assert found["rocm"]["releases"]["allowed"][0] == "6.2"
+
+
+def test_init_writes_a_row_even_if_only_a_vendor_image_will_do(project):
+    source = "#include <hip/hip_runtime.h>\n__global__ void k() { __syncwarp(); }"
+    project.write({"a.hip": source, "CMakeLists.txt": "project(p HIP)\nadd_library(p SHARED a.hip)\n"})
+    project.crosswarp("init")
+    assert project.crosswarp("plan").code == 0
+
+
+def test_init_keeps_its_guess_if_what_is_allowed_does_not_go_together(project):
+    source = "#include <cuda_fp4.h>\nvoid f() { AT_DISPATCH_ALL_TYPES(x.type(), name, g); }\n#include <torch/all.h>"
+    setup = "import torch\nsetup(ext_modules=[CUDAExtension('p', ['a.cu'])])"
+    assert project.write({"a.cu": source, "setup.py": setup}).crosswarp("init").code == 0
+    assert project.crosswarp("lint").code == 1

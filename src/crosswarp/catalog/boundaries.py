@@ -1,8 +1,10 @@
 """Tells in which release a name came or went. That is known only where there are facts about the one before it too."""
 
+from bisect import bisect_left
 from itertools import pairwise
 
 from crosswarp.backends import CUDA, ROCM, Backend, facts
+from crosswarp.catalog import names
 from crosswarp.catalog.names import Name, Product
 from crosswarp.versions import Version
 
@@ -28,6 +30,18 @@ def removed_in(name: Name) -> Version | None:
         if name.having[-1:] == (older,) and newer in name.lacking:
             return newer
     return None
+
+
+def not_vouched_for(name: Name) -> tuple[Version, ...]:
+    """List the releases with no fact about a name that lie next to one which lacks it, and so may lack it too."""
+    known = sorted([*name.having, *name.lacking])
+    found = []
+    for release in names.releases(name.product):
+        position = bisect_left(known, release)
+        nearest = known[max(position - 1, 0) : position + 1]
+        if release not in known and any(each in name.lacking for each in nearest):
+            found.append(release)
+    return tuple(found)
 
 
 def _neighbours(product: Product) -> list[tuple[Version, Version]]:

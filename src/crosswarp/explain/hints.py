@@ -18,6 +18,7 @@ from crosswarp.versions import Version, releases_text
 from crosswarp.words import count, some
 
 _MOST_ARCHS = 8
+_OLDEST_USUAL_ARCH = 60
 _DETAIL_LINES = 2  # nvcc lists the types of a call's arguments on the line after the error
 # The class or namespace in which a compiler looked for a name.
 _SCOPE = re.compile(
@@ -114,7 +115,11 @@ def _arch_hint(subject: str) -> str | None:
 
 
 def _intrinsic_hint(subject: str, message: str) -> str | None:
-    return _instruction_hint(subject, instructions.intrinsic(subject), message)
+    acceptance = instructions.intrinsic(subject)
+    # If only very old archs lack it, the error is more likely about one overload, which the facts don't tell apart.
+    if not acceptance or all(Arch(arch).number < _OLDEST_USUAL_ARCH for _, arch in acceptance.lacking):
+        return None
+    return _instruction_hint(subject, acceptance, message)
 
 
 def _feature_hint(subject: str, message: str) -> str | None:
@@ -123,7 +128,10 @@ def _feature_hint(subject: str, message: str) -> str | None:
     if subject.startswith("."):
         return _instruction_hint(f"`{subject}`", _any_form_with(subject[1:]), message)
     # ptxas writes `Instruction 'cvt with .e2m1x2'`, which stands for every form with those parts.
-    parts = re.findall(r"[\w:]+", subject.replace(" with ", " "))
+    spelled = subject.replace(" with .", ".")
+    if " " in spelled:  # prose, such as `mma with FP8 floating point type`
+        return None
+    parts = spelled.split(".")
     return _instruction_hint(f"`{subject}`", instructions.ptx(".".join([*parts, instructions.HOLE])), message)
 
 

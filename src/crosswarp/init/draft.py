@@ -52,6 +52,10 @@ def draft(survey: Survey, support: Sequence[str] = ()) -> MatrixDraft:
         )
     rows = choose_rows(matrix, survey.fixed_archs, with_torch=survey.uses_torch)
     if not rows.installable_rows and not rows.vendor_image_rows:
+        # What the sources allow doesn't go together. With the plain guess, `lint` names the lines.
+        matrix = override(guess, support=support)
+        rows = choose_rows(matrix, survey.fixed_archs, with_torch=survey.uses_torch)
+    if not rows.installable_rows and not rows.vendor_image_rows:
         raise UsageError("no known toolkit fits that support, the build's archs and its torch; widen --support")
 
     backends = _supported_gpus(matrix.support)
@@ -186,6 +190,8 @@ def _variants_lines(survey: Survey, rows: ChosenRows) -> list[str]:
     lines = ["variants:  # enough to compile every live branch, on two toolkits at least"]
     for variant in rows.installable_rows:
         lines.append(f"  - {_row(survey, variant, in_vendor_image=False)}")
+    if not rows.installable_rows:
+        return lines + [f"  - {_row(survey, variant, in_vendor_image=True)}" for variant in rows.vendor_image_rows]
     if rows.vendor_image_rows:
         lines.append(
             "  # Some branches need these too. Their toolkits come only in the vendor's images, which are large."

@@ -35,7 +35,7 @@ def choose_rows(matrix: Matrix, fixed_archs: set[Arch], *, with_torch: bool) -> 
     """Choose variants within the matrix's `support`. Where the build fixes a backend's archs, only those are used."""
     candidates = candidate_variants(matrix.support, with_torch=with_torch)
     branches = VersionBranches(Project(replace(matrix, variants=tuple(candidates))))
-    chooser = _Chooser(branches, fixed_archs)
+    chooser = _Chooser(branches, fixed_archs, {archs.first for archs in matrix.support.archs})
 
     installable_candidates = []
     vendor_image_candidates = []
@@ -83,10 +83,11 @@ def _second_toolkit(chosen: Sequence[Variant], candidates: Sequence[Variant]) ->
 class _Chooser:
     """Matches candidate variants and their archs with the needs."""
 
-    def __init__(self, branches: VersionBranches, fixed_archs: set[Arch]) -> None:
+    def __init__(self, branches: VersionBranches, fixed_archs: set[Arch], named_archs: set[Arch]) -> None:
         self._branches = branches
         self._configurations = branches.configurations
         self._fixed_archs = fixed_archs
+        self._named_archs = named_archs
 
     def possible_archs(self, variant: Variant) -> list[Arch]:
         """List the archs that a candidate can be built for, with the usual one first."""
@@ -96,7 +97,7 @@ class _Chooser:
         allowed = self._configurations.variants[variant.name]
         archs = []
         for arch in facts.archs(variant.backend, variant.version):
-            if _may_propose(arch, fixed) and allowed & self._branches.arch_mask(arch):
+            if _may_propose(arch, fixed, self._named_archs) and allowed & self._branches.arch_mask(arch):
                 archs.append(arch)
         usual = facts.default_arch(variant.backend)
         return sorted(archs, key=lambda arch: arch != usual)  # False sorts first
@@ -135,14 +136,17 @@ class _Chooser:
         return sorted(rows, key=lambda row: (row.backend.name, row.version or (), row.torch or ()))
 
 
-def _may_propose(arch: Arch, fixed: set[Arch]) -> bool:
+def _may_propose(arch: Arch, fixed: set[Arch], named: set[Arch]) -> bool:
     """Tell whether `init` may propose an arch.
 
     If the build hard-codes archs (`fixed`), only those qualify. Otherwise, any without a suffix does: sm_90, but not
-    sm_90a. A generic target, which covers a family of chips, never does.
+    sm_90a, unless `support` has `named` only that form. A generic target, which covers a family of chips, never does.
     """
     if arch.name.endswith("generic"):
         return False
     if fixed:
         return arch in fixed
+    forms = {each for each in named if each.chip == arch.chip}
+    if forms and all(each.suffix for each in forms):
+        return arch in forms
     return not arch.suffix

@@ -239,9 +239,11 @@ class Index:
 
     def may_test_prefix(self, prefix: bytes) -> bool:
         """Tell whether any condition may depend on a macro whose name has this prefix."""
-        if prefix not in self.all_lines:
-            return False
-        for level in self._expansion_levels(self.condition_words):
+        return prefix in self.all_lines and self.may_expand_to_prefix(self.condition_words, prefix)
+
+    def may_expand_to_prefix(self, words: set[bytes], prefix: bytes) -> bool:
+        """Tell whether one of these words has a prefix, or may expand to a word that has it."""
+        for level in self._expansion_levels(words):
             if any(word.startswith(prefix) for word in level):
                 return True
         return False

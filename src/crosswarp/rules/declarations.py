@@ -6,11 +6,13 @@ _BEFORE_DECLARED_NAME = re.compile(
     r"""
     (?: \b(?P<type>\w++) | \S> ) (?: \s+[*&]* | [*&]+\s+ ) $  # a type: `int `, `vector<int> &`, `char* `
     | \benum\b [^;{]* \{ (?:[^{}]*,)? \s* $                   # the list of an enum: `enum Mode { A, `
+    | \b(?:struct|class|union) \s+ \w+ \([^()]*\) \s* $       # after an attribute: `struct alignas(32) `
     """,
     re.VERBOSE,
 )
 # The punctuation that can follow a declared name, as in `int f(`, `int x;` or `struct S :`. A `::` can't.
 _AFTER_DECLARED_NAME = re.compile(r"\s*(?:[(;=,)\[{}]|:(?!:))")
+_ASSIGNMENT = re.compile(r"\s*=(?!=)")
 # Keywords that can come right before a name, and so would be mistaken for its type.
 _NOT_TYPES = frozenset(("return", "case", "else", "throw", "new", "and", "or", "not", "sizeof", "do"))
 _LONGEST_TYPE = 200  # how many characters before a name are searched for its type
@@ -18,6 +20,11 @@ _LONGEST_TYPE = 200  # how many characters before a name are searched for its ty
 
 def is_declaration(text: str, name: re.Match[str]) -> bool:
     """Guess from the text around a name whether it is declared there, as in `void cudaCheck(`, and not just used."""
+    previous = text[max(name.start() - _LONGEST_TYPE, 0) : name.start()].rstrip()[-1:]
+    if previous == "," and _ASSIGNMENT.match(text, name.end()):  # `int a = 1, name = 2`
+        return True
+    if previous == "}" and text.startswith(";", name.end()):  # `typedef struct {...} name;`
+        return True
     before = _BEFORE_DECLARED_NAME.search(text, max(name.start() - _LONGEST_TYPE, 0), name.start())
     if not before or before["type"] in _NOT_TYPES:
         return False

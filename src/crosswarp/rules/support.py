@@ -12,6 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from crosswarp.backends import CUDA, ROCM, Arch, Backend, facts
+from crosswarp.backends.archs import ArchRange
 from crosswarp.catalog import instructions, names
 from crosswarp.catalog.boundaries import BACKEND_OF
 from crosswarp.catalog.names import Product
@@ -75,7 +76,9 @@ def allowed_support(project: Project) -> AllowedSupport:
         toolkits.pop(ROCM, None)
     # A range, because the preprocessor tells torch's releases apart only if there is one.
     every_torch = Range.parse(f">={names.releases(Product.TORCH)[0]}")
-    support = Support(toolkits=toolkits, torch=every_torch, macros=project.matrix.support.macros)
+    # Each arch by name, so that sm_90 and sm_90a are judged apart.
+    every_arch = tuple(ArchRange(arch) for gpu in BACKEND_OF.values() for arch in facts.arch_releases(gpu))
+    support = Support(toolkits=toolkits, torch=every_torch, archs=every_arch, macros=project.matrix.support.macros)
     everything = replace(project.matrix, support=support, downstream={})
     project = as_built(project.under(everything))
 

@@ -39,6 +39,8 @@ def test_a_removed_name_comes_with_its_guard_and_a_row(tmp_path):
         ("void f() { return ::cuCtxCreate(&c, 0, d); }", CUDA, "3 arguments"),
         ("#include <vector>\n#ifndef A_H\n#define A_H\n" + SUM + "#endif", CUDA, "`cub::Sum` was removed"),
         ("#if !defined(__CUDACC_RTC__) && !defined(_MSC_VER)\n" + SUM + "#endif", CUDA, "`cub::Sum` was removed"),
+        ("#define CHECK(x) check(x, #x)\nint a = CHECK(cudaThreadSynchronize());", CUDA, "was removed"),
+        ("#define MY_DISPATCH(T, ...) AT_DISPATCH_ALL_TYPES(T, __VA_ARGS__)\nMY_DISPATCH(x.type(), f);", TORCH, "2.6"),
         ("#ifdef MY_USE_CUDA\n" + SUM + "#endif", CUDA, "`cub::Sum` was removed"),
         ("#ifdef USE_ROCM\n#define CUtensorMap int\n#endif\nCUtensorMap map;", CUDA, "needs CUDA 12.0"),
         ("#if HIP_VERSION >= 60200000\n__hip_fp8_e5m2 x;\n#endif", ROCM, "ROCm 6.2, which you support"),
@@ -68,6 +70,11 @@ def test_hazards(tmp_path, source, matrix, message):
         '// cub::Sum\nconst char* name = "cub::Sum";',
         "struct Sum {}; Sum a; mine::Sum b; mine::cub::Sum c; // cub",
         "#define ADD cub::Sum()",
+        "#if CUDART_VERSION < 13000\ntypedef struct { double x; } double4_16a;\n#endif\ndouble4_16a a;",
+        "#if CUDART_VERSION < 13000\nstruct alignas(32) double4_32a { double x; };\n#endif\ndouble4_32a a;",
+        "#if CUDART_VERSION < 12080\nconstexpr int CUDA_R_8F_UE8M0 = 30, CUDA_R_6F_E2M3 = 31;\n#endif",
+        "struct Info { int clockRate; }; cudaDeviceProp p; int f() { return infos[0].clockRate; }",
+        "using namespace cub;\ntemplate <class Max> float f(Max m, float Sum) { return m(Sum, 0); }",
         "#if TORCH_VERSION_MINOR >= 7\n#include <torch/csrc/stable/library.h>\n#endif",
         "#ifdef __CUDACC_RTC__\n" + SUM + "#endif",
         "struct Info { int clockRate; }; int f(Info i, cudaDeviceProp p) { return i.clockRate; }",
@@ -91,6 +98,9 @@ def test_no_supported_build_lacks_it(tmp_path, files):
         (SUM, "{}\n"),
         ("#ifdef FANCY\n" + SUM + "#endif", CUDA),
         ({"unused.h": SUM}, CUDA),
+        ("#define LOAD(h, n) dlsym(h, #n)\nauto f = LOAD(library, cudaThreadSynchronize);", CUDA),
+        ("#define IF_NEW(...)\nIF_NEW(int a = g(CUDA_R_4F_E2M1);)", CUDA),
+        ({"a.cu": "int a = cudaThreadSynchronize();", "Makefile": "FLAGS = -DcudaThreadSynchronize=wait"}, CUDA),
         ({"old.cu": SUM, "setup.py": 'if cuda_version < 13:\n    sources += [\n        "old.cu",\n    ]\n'}, CUDA),
         ({"old/a.cu": SUM, "CMakeLists.txt": "if(CUDA_VERSION LESS 13)\nadd_subdirectory(old)\nendif()\n"}, CUDA),
         ({"a.cu": SUM, "CMakeLists.txt": "FetchContent_Declare(c GIT_REPOSITORY https://x/NVIDIA/cccl)"}, CUDA),
@@ -112,6 +122,18 @@ def test_a_declaration_in_another_source_is_out_of_sight(tmp_path):
     files = {"a.cu": "CUtensorMap map;", "b.cu": "struct CUtensorMap {};"}
     assert kinds(tmp_path, files) == ["hazard"]
     assert kinds(tmp_path, files | {"a.cu": '#include "b.cu"\nCUtensorMap map;'}) == []
+
+
+def test_a_shim_counts_only_for_the_sources_that_include_it(tmp_path):
+    use = "int a = cudaThreadSynchronize();"
+    files = {"a.cu": f'#include "shim.h"\n{use}', "b.cu": use, "shim.h": "#define cudaThreadSynchronize wait"}
+    assert [finding.path for finding in found(tmp_path, files)] == ["b.cu"]
+    assert found(tmp_path, files | {"Makefile": "FLAGS = -include shim.h"}) == []
+
+
+def test_a_guard_for_torch_names_its_header(tmp_path):
+    (finding,) = found(tmp_path, "#include <torch/csrc/stable/library.h>", TORCH)
+    assert ">= 207`, after `#include <torch/version.h>`" in finding.suggestion
 
 
 def test_a_header_is_judged_where_it_is_included(tmp_path):

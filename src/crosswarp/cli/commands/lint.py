@@ -24,10 +24,10 @@ from crosswarp.words import one_line
 def command(
     torch: Path | None, all_files: bool, output_format: str, paths: tuple[Path, ...], **options: object
 ) -> None:
-    """Find portability hazards between CUDA and ROCm.
+    """Find code that breaks on a supported CUDA, ROCm, torch or arch, without building.
 
-    These are code that assumes 32 lanes, CUDA names that hipify doesn't translate, removed macros, and fast-math flags
-    that differ between variants.
+    That is a name, instruction or arch that some version lacks, code that assumes 32 lanes, CUDA names that hipify
+    doesn't translate, and fast-math flags that differ between variants.
 
     \b
       crosswarp lint

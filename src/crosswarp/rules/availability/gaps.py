@@ -27,10 +27,14 @@ class Gap(Struct, frozen=True, kw_only=True):
     """Such as "`cub::Sum` was removed in CUDA 13.0, which you support"."""
     lacking: tuple[Target, ...]
     """The supported builds that fail, oldest first."""
+    may_lack: tuple[Target, ...] = ()
+    """Builds about which the facts say nothing, beside those that fail. `crosswarp support` rules them out too."""
     replacement: str | None = None
     """What to do instead, such as "use `cuda::std::plus`"."""
     guard: str | None = None
     """The condition of an `#if` under which the line would compile."""
+    guard_header: str | None = None
+    """The header that defines the guard's macros, if the file may not have it yet."""
     doubt: str | None = None
     """What else must hold for a build to fail, such as "the template is used". It makes the finding a note."""
 
@@ -43,7 +47,8 @@ class Gap(Struct, frozen=True, kw_only=True):
         if self.replacement:
             remedies.append(self.replacement)
         if self.guard:
-            remedies.append(f"put it under `#if {self.guard}`")
+            after = f", after `#include <{self.guard_header}>`" if self.guard_header else ""
+            remedies.append(f"put it under `#if {self.guard}`{after}")
         advice = [", or ".join(remedies) or "narrow `support`"]
         row = _confirming_row(matrix, self.lacking)
         if row:
@@ -56,7 +61,7 @@ class Gap(Struct, frozen=True, kw_only=True):
             message=message,
             suggestion="; ".join(advice),
             is_note=bool(self.doubt) or not is_promised,
-            breaks=() if self.doubt else self.lacking,
+            breaks=() if self.doubt else self.lacking + self.may_lack,
         )
 
 

@@ -47,7 +47,7 @@ _TEMPLATE = re.compile(r"\btemplate\s*<(?!\s*>)")
 _LONGEST_HEAD = 2000
 # How many uses of a macro are followed, and through how many other macros.
 _MOST_MACRO_USES = 20
-_DEEPEST_MACRO = 3
+_DEEPEST_MACRO = 6
 _MOST_INCLUDERS = 12  # of one header. If so many don't compile it for some build, the rest hardly will.
 
 
@@ -107,6 +107,7 @@ class CompiledLines:
         self._listing = view.cached(SourceListing)
         self._recorded = view.cached(RecordedBuilds)
         self._file_reach: dict[tuple[str, int, bool], Reach] = {}
+        self._macro_reach: dict[tuple[str, int, bool], Reach] = {}
         self._masks: dict[Target, int] = {}
 
     def mask(self, target: Target) -> int:
@@ -194,9 +195,16 @@ class CompiledLines:
         return False
 
     def _of_macro(self, name: str, wanted: int, by_arch: bool, depth: int) -> Reach:
-        found = Reach()
+        key = (name, wanted, by_arch)
+        if key not in self._macro_reach:
+            self._macro_reach[key] = Reach()  # a provisional value, which ends the recursion on a cycle
+            self._macro_reach[key] = self._through_uses(name, wanted, by_arch, depth)
+        return self._macro_reach[key]
+
+    def _through_uses(self, name: str, wanted: int, by_arch: bool, depth: int) -> Reach:
         if depth > _DEEPEST_MACRO:
-            return found
+            return Reach(0, wanted, f"the macro {name} is used")
+        found = Reach()
         for count, (path, offset) in enumerate(self.view.cached(Mentions).uses(name)):
             if count == _MOST_MACRO_USES or found.surely == wanted:
                 break

@@ -51,6 +51,16 @@ class SourceListing:
             return True
         return not self._names_under_version_tests.isdisjoint(folders)
 
+    def may_define(self, name: str) -> bool:
+        """Tell whether a script seems to give the compiler a macro of this name."""
+        return any(f"{name}=" in script.text or f'("{name}",' in script.text for script in self.scripts)
+
+    @cached_property
+    def forces_headers(self) -> bool:
+        """Whether some script may give a source a header that the source doesn't include."""
+        signs = ("-include", "--pre-include", "precompile_headers")
+        return any(sign in script.text for script in self.scripts for sign in signs)
+
     def may_have_own_archs(self, path: str) -> bool:
         """Tell whether a file may be compiled for other archs than those that the user asks for."""
         builds = self._project.cached(RecordedBuilds).by_variant.values()

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from crosswarp.catalog import changes
 from crosswarp.catalog.boundaries import label
 from crosswarp.catalog.changes import MeaningChange
-from crosswarp.preprocessor import Code, code_of
+from crosswarp.preprocessor import Code, Project, code_of
 from crosswarp.rules.availability.gaps import Gap
 from crosswarp.rules.availability.lines import compiled_lines
 from crosswarp.rules.availability.products import Products, target_of
@@ -24,6 +24,8 @@ class _AffectedCalls(NamedTuple):
     change: MeaningChange
     prefix: str
     """How the function's name starts."""
+    sign: bytes
+    """Part of a word that a file needs to call it, perhaps through a macro of the project's."""
     is_affected: Callable[[Code, int], bool]
     """Judges a call, given the offset of its opening bracket."""
 
@@ -56,17 +58,19 @@ def _passes_device_number(position: int) -> Callable[[Code, int], bool]:
 
 
 _CALLS = (
-    _AffectedCalls(changes.DISPATCH_ON_TYPE, "AT_DISPATCH_", _dispatches_on_type),
-    _AffectedCalls(changes.CUB_DEBUG_ARGUMENT, "cub::Device", _ends_in_debug_flag),
-    _AffectedCalls(changes.DEVICE_NUMBER_FOR_LOCATION, "cudaMemAdvise", _passes_device_number(3)),
-    _AffectedCalls(changes.DEVICE_NUMBER_FOR_LOCATION, "cudaMemPrefetchAsync", _passes_device_number(2)),
+    _AffectedCalls(changes.DISPATCH_ON_TYPE, "AT_DISPATCH_", b"DISPATCH", _dispatches_on_type),
+    _AffectedCalls(changes.CUB_DEBUG_ARGUMENT, "cub::Device", b"cub", _ends_in_debug_flag),
+    _AffectedCalls(changes.DEVICE_NUMBER_FOR_LOCATION, "cudaMemAdvise", b"cudaMemAdvise", _passes_device_number(3)),
+    _AffectedCalls(
+        changes.DEVICE_NUMBER_FOR_LOCATION, "cudaMemPrefetchAsync", b"cudaMemPrefetchAsync", _passes_device_number(2)
+    ),
 )
 
 
 def check(checked: CheckedFile) -> Iterator[Problem]:
     """Report each call that passes what a supported release no longer takes."""
     for calls in _CALLS:
-        if checked.code_mentions(calls.prefix.partition(":")[0].encode()) and calls.prefix.encode() in checked.data:
+        if checked.code_mentions(calls.sign):
             yield from _problems(checked, calls)
 
 
@@ -80,10 +84,16 @@ def _problems(checked: CheckedFile, calls: _AffectedCalls) -> Iterator[Problem]:
     lines = project.cached(compiled_lines)
     targets = [target_of(change.product, release) for release in releases]
     lacking = {target: lines.mask(target) for target in targets}
+    wraps = calls.prefix.isupper()  # only a dispatch macro is known to pass its arguments on in their order
+    if not wraps and calls.prefix.encode() not in checked.data:
+        return
     code = code_of(checked.scope.source)
-    for call in re.finditer(rf"\b({calls.prefix}[\w:]*)\s*\(", code.text):
-        # A `_v2` function has always taken the new arguments, and a project's own macro may take anything.
-        if call[1].endswith("_v2") or project.index.is_defined(call[1]) or not calls.is_affected(code, call.end() - 1):
+    start = rf"\w*{calls.sign.decode()}" if wraps else calls.prefix
+    for call in re.finditer(rf"\b({start}[\w:]*)\s*\(", code.text):
+        # A `_v2` function has always taken the new arguments.
+        if call[1].endswith("_v2") or not calls.is_affected(code, call.end() - 1):
+            continue
+        if not _is_or_wraps(project, call[1], calls.prefix):
             continue
         shortfall = lines.shortfall(checked.path, call.start(), lacking, products.cccl_doubt(call[1]))
         if shortfall:
@@ -96,3 +106,10 @@ def _problems(checked: CheckedFile, calls: _AffectedCalls) -> Iterator[Problem]:
                 doubt=shortfall.doubt,
             )
             yield gap.as_problem(project.matrix)
+
+
+def _is_or_wraps(project: Project, name: str, prefix: str) -> bool:
+    """Tell whether a name is the library's. If the project defines it as a macro, that must lead to the library's."""
+    if name.startswith(prefix):
+        return not project.index.is_defined(name)
+    return project.index.may_expand_to_prefix({name.encode("latin-1")}, prefix.encode())

@@ -9,6 +9,7 @@ from functools import cached_property
 
 from crosswarp.errors import BadInput
 from crosswarp.preprocessor import Code, Project, code_of
+from crosswarp.rules.availability.listing import SourceListing
 from crosswarp.rules.declarations import is_declaration
 from crosswarp.sources import files
 
@@ -78,10 +79,20 @@ class Mentions:
         """
         sign = scope or word
         if seen_from and self._stands_alone(seen_from):
-            paths = [seen_from, *self._headers.files_with(sign)]
+            headers = self._headers.files_with(sign)
+            paths = [seen_from, *(header for header in headers if self._may_see(seen_from, header))]
         else:
             paths = self.files_with(sign)
         return [(path, offset) for path in paths for offset in self._declarations_in(path, word, scope)]
+
+    def _may_see(self, source: str, header: str) -> bool:
+        includes = self._project.includes
+        if includes.reach([source]) & includes.bits([header]):
+            return True
+        name = header.rpartition("/")[2]
+        is_in_macro = any(quoted.endswith(name) for quoted in self._project.index.quoted_in_macros)
+        # A template, such as config.h.in, is included under another name.
+        return is_in_macro or name.endswith(".in") or self._project.cached(SourceListing).forces_headers
 
     def _stands_alone(self, path: str) -> bool:
         """Tell whether a file is a source that shares its compile with no other source."""

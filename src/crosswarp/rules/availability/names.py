@@ -11,12 +11,17 @@ from contextlib import suppress
 from functools import cached_property
 from itertools import islice
 
+from msgspec.structs import replace
+
 from crosswarp.catalog import names
+from crosswarp.catalog.boundaries import not_vouched_for
 from crosswarp.catalog.names import Name, NameKind, Product
 from crosswarp.errors import BadInput
 from crosswarp.preprocessor import Project, code_of, may, union
 from crosswarp.rules.availability import meanings, wording
 from crosswarp.rules.availability.lines import compiled_lines
+from crosswarp.rules.availability.listing import SourceListing
+from crosswarp.rules.availability.macro_arguments import MacroArguments
 from crosswarp.rules.availability.mentions import Mentions
 from crosswarp.rules.availability.products import Products, target_of
 from crosswarp.rules.availability.uses import Use, Uses, may_be_used, needed_word
@@ -167,17 +172,33 @@ class _FileCheck:
             return None
 
         # These two may search the whole project, so they come after the quick test.
-        elsewhere = self._declared_by_project(name, union(lacking.values()))
+        elsewhere = self._declared_by_project(use, union(lacking.values()))
         elsewhere |= self._products.never_compiling(self._path, name)
         lacking = {target: mask & ~elsewhere for target, mask in lacking.items()}
-        doubt = self._products.doubt(self._path, name)
+        doubt = self._products.doubt(self._path, name) or self._macro_doubt(use)
         if use.is_looked_up_late and self._lines.is_in_template(self._path, use.offset):
             doubt = "the template is used"
         shortfall = self._lines.shortfall(self._path, use.offset, lacking, doubt)
         if not shortfall:
             return None
         gap = wording.name_gap(self._code, use.offset, name, shortfall, releases, argument_count)
+        # Where the facts have a hole beside a release that lacks the name, `crosswarp support` takes the safe side.
+        unsettled = {target: mask & ~elsewhere for target, mask in self._masks(name, not_vouched_for(name)).items()}
+        if unsettled and argument_count is None and not shortfall.doubt:
+            also = self._lines.shortfall(self._path, use.offset, unsettled)
+            gap = replace(gap, may_lack=also.lacking if also else ())
         return gap.as_problem(self._project.matrix)
+
+    def _macro_doubt(self, use: Use) -> str | None:
+        """Say so if a macro may keep a word from the compiler: one around it, or a build script's of its name."""
+        if use.name.kind is NameKind.HEADER:
+            return None
+        macro = self._project.cached(MacroArguments).macro_hiding(self._code, use.offset)
+        if macro:
+            return f"the macro {macro} passes it on"
+        if self._project.cached(SourceListing).may_define(use.name.name):
+            return "the build script's macro of that name doesn't replace it"
+        return None
 
     def _masks(self, name: Name, releases: tuple[Version, ...]) -> dict[Target, int]:
         masks = {}
@@ -190,14 +211,15 @@ class _FileCheck:
                 masks[target] = mask
         return masks
 
-    def _declared_by_project(self, name: Name, wanted: int) -> int:
+    def _declared_by_project(self, use: Use, wanted: int) -> int:
         """Give the `wanted` configurations that may compile a declaration of the project's own, such as a fallback."""
-        if name.kind is NameKind.HEADER:
+        if use.name.kind is NameKind.HEADER:
             return 0
-        *scopes, word = name.name.split("::")
+        *scopes, word = use.name.name.split("::")
+        scope = "" if use.is_guess else "".join(scopes[-1:])
         declared = 0
         mentions = self._project.cached(Mentions)
-        for path, offset in mentions.declarations(word, seen_from=self._path, scope="".join(scopes[-1:])):
+        for path, offset in mentions.declarations(word, seen_from=self._path, scope=scope):
             with suppress(BadInput):
                 compiled = may(self._lines.view.scope(path).compiled_at(offset))
                 declared |= self._lines.may_read(path, wanted & ~declared & compiled)

@@ -8,7 +8,7 @@ Without a compiler, a word can't always be resolved. A word that might be someth
 """
 
 import re
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -42,6 +42,8 @@ class Use(NamedTuple):
     name: Name
     is_looked_up_late: bool
     """Whether, in a template, the compiler looks for the name only once the template is used."""
+    is_guess: bool = False
+    """Whether it may be any declaration of its last word, since neither a scope nor a type shows which is meant."""
 
 
 class Uses:
@@ -62,9 +64,9 @@ class Uses:
             before = self._text[max(match.start() - _LOOK_BACK, 0) : match.start()].rstrip()
             before = before.removesuffix("template").rstrip()  # as in `x.template get<0>()`
             if before.endswith((".", "->")):
-                found = self._members(before, word, names)
-                is_late = True
-            elif before.endswith("::") and _SCOPES.search(before) and not _is_global(self._text, match.start()):
+                yield from self._members(match, before, names)
+                continue
+            if before.endswith("::") and _SCOPES.search(before) and not _is_global(self._text, match.start()):
                 found = self._qualified(before, word, names)
                 is_late = False
             elif not before.endswith("#") and not declares(self._code, match):
@@ -73,7 +75,7 @@ class Uses:
             else:
                 continue
             for name in found:
-                yield Use(match.start(), name, is_late)
+                yield Use(match.start(), name, is_late, is_guess=not before.endswith("::"))
 
     def argument_count(self, end_of_name: int) -> int | None:
         """Count the arguments of the call after a name. None if there is no call, or if the count is in doubt."""
@@ -125,10 +127,9 @@ class Uses:
             candidates.update(f"{namespace}::{word}" for namespace in self._used_namespaces)
         return [name for name in names if name.name in candidates and name.kind is not NameKind.MEMBER]
 
-    def _members(self, before: str, word: str, names: Sequence[Name]) -> list[Name]:
+    def _members(self, word: re.Match[str], before: str, names: Sequence[Name]) -> Iterator[Use]:
         access = _MEMBER_ACCESS.search(before[-_LONGEST_VARIABLE:])
         variable = access["object"] if access else None
-        found = []
         for name in names:
             if name.kind is not NameKind.MEMBER:
                 continue
@@ -137,10 +138,9 @@ class Uses:
             if declared_types:
                 is_meant = declared_types == {owner}
             else:
-                is_meant = bool(_DISTINCTIVE_MEMBER.fullmatch(word)) and self._may_have_object_of(owner)
+                is_meant = bool(_DISTINCTIVE_MEMBER.fullmatch(word[0])) and self._may_have_object_of(owner)
             if is_meant:
-                found.append(name)
-        return found
+                yield Use(word.start(), name, is_looked_up_late=True, is_guess=not declared_types)
 
     def _types_of(self, variable: str) -> set[str]:
         """Collect the types with which the file declares a variable. With `auto`, the type is unknown."""
@@ -185,7 +185,7 @@ def needed_word(name: Name) -> bytes:
     return scopes[0] if scopes[0] != b"cuda" else scopes[-1]
 
 
-def may_be_used(name: Name, data: bytes, words: Set[bytes]) -> bool:
+def may_be_used(name: Name, data: bytes, words: set[bytes]) -> bool:
     """Tell from a file's bytes and words, which have a name's last word, whether it also names the scopes."""
     *scopes, word = name.name.encode().split(b"::")
     if not scopes:

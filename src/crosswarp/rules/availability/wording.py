@@ -1,13 +1,19 @@
 """Words what `unavailable-name` finds."""
 
 from crosswarp.catalog import names
-from crosswarp.catalog.boundaries import BACKEND_OF, added_in, label, removed_in
+from crosswarp.catalog.boundaries import BACKEND_OF, added_in, label, not_vouched_for, removed_in
 from crosswarp.catalog.names import Name, NameKind, Product
 from crosswarp.preprocessor import Code
 from crosswarp.rules.availability.gaps import Gap, version_guard
 from crosswarp.rules.availability.lines import Shortfall
 from crosswarp.versions import Version, releases_text
 from crosswarp.words import count
+
+_VERSION_HEADERS = {
+    Product.CUDA: "cuda_runtime_api.h",
+    Product.ROCM: "hip/hip_version.h",
+    Product.TORCH: "torch/version.h",
+}
 
 
 def name_gap(
@@ -30,13 +36,17 @@ def name_gap(
             replacement = f"use `{name.replacement}`"
 
     is_driver = name.product is Product.CUDA and name.header == "cuda.h"
+    # A name's own header defines the toolkit's version macros, but torch's headers mostly don't define torch's.
+    needs_header = name.product is Product.TORCH or name.kind is NameKind.HEADER
+    not_taking = {*refusing, *name.lacking, *not_vouched_for(name)}
     return Gap(
         line=code.source.line_at(offset),
         source=code.quote(offset, offset),
         message=message,
         lacking=shortfall.lacking,
         replacement=replacement,
-        guard=version_guard(backend, taking, {*refusing, *name.lacking}, "CUDA_VERSION" if is_driver else None),
+        guard=version_guard(backend, taking, not_taking, "CUDA_VERSION" if is_driver else None),
+        guard_header=_VERSION_HEADERS[name.product] if needs_header else None,
         doubt=shortfall.doubt,
     )
 
