@@ -16,7 +16,7 @@ from crosswarp.git.calls import git
 from crosswarp.git.changes import Change
 from crosswarp.guards.changes import compare_within
 from crosswarp.guards.lines import code_lines, pair_code, pair_lines
-from crosswarp.guards.reach import Reach
+from crosswarp.guards.reach import EditReach
 from crosswarp.guards.untested import where_built
 from crosswarp.matrix.model import Matrix, Variant
 from crosswarp.preprocessor import Project, Scope, Source, bounded, lexer, may
@@ -95,7 +95,7 @@ class FileEdit:
         self._path = path
         self._old = old
 
-    def reach(self, build: RecordedBuild | None) -> Reach | None:
+    def reach(self, build: RecordedBuild | None) -> EditReach | None:
         """Judge the edit by a build's record, which must hold exactly. Return None if it can't affect the build."""
         if build is None:
             return self._doubted("no record shows what the build does with it")
@@ -109,7 +109,7 @@ class FileEdit:
         commands = [one_pass.command for compiled in build.compiles_of(self._path) for one_pass in compiled.passes]
         return self._reach_in(views, warns_of_conditions=any(map(_CONDITION_WARNING.search, commands)))
 
-    def likely_reach(self, variant: Variant) -> Reach | None:
+    def likely_reach(self, variant: Variant) -> EditReach | None:
         """Judge the edit by what matrix.yaml says of a variant. That may be wrong, so it never skips a build."""
         if not self._path.endswith(files.C_FAMILY):
             return self._doubted("the build may read it")
@@ -138,7 +138,7 @@ class FileEdit:
     def _before(self) -> Source:
         return Source(files.as_text(self._old))
 
-    def _reach_in(self, views: list[RecordedView], *, warns_of_conditions: bool = False) -> Reach | None:
+    def _reach_in(self, views: list[RecordedView], *, warns_of_conditions: bool = False) -> EditReach | None:
         lines: set[int] = set()
         risky_mask = 0
         try:
@@ -152,13 +152,13 @@ class FileEdit:
         except BadInput:
             return self._doubted("it can't be read as source")
         if lines:
-            return Reach(tuple(sorted(lines)))
+            return EditReach(tuple(sorted(lines)))
         if risky_mask:
             return self._doubted("the new text may break a build even where it is skipped")
         return None
 
-    def _doubted(self, doubt: str) -> Reach:
-        return Reach((self._first_changed_line,), f"{self._path} was changed, and {doubt}")
+    def _doubted(self, doubt: str) -> EditReach:
+        return EditReach((self._first_changed_line,), f"{self._path} was changed, and {doubt}")
 
     @cached_property
     def _first_changed_line(self) -> int:

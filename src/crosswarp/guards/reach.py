@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 
-class Reach(NamedTuple):
+class EditReach(NamedTuple):
     """The part of a change to one file that may affect a build."""
 
     lines: tuple[int, ...]

@@ -17,7 +17,7 @@ from crosswarp.errors import BadInput
 from crosswarp.git.calls import git, git_paths, resolve
 from crosswarp.git.changes import changes_since
 from crosswarp.guards.changes import TokenChange, compare
-from crosswarp.guards.reach import Reach
+from crosswarp.guards.reach import EditReach
 from crosswarp.preprocessor import Project, Source, bounded
 from crosswarp.sources import files
 from crosswarp.words import shown
@@ -43,7 +43,7 @@ def build_names(project: Project) -> list[str]:
     return list({**project.space.variants, **project.space.downstream, **project.space.supported_toolkits})
 
 
-def changed_since(project: Project, revision: str, reaches: Mapping[str, Mapping[str, Reach]]) -> list[Changed]:
+def changed_since(project: Project, revision: str, reaches: Mapping[str, Mapping[str, EditReach]]) -> list[Changed]:
     """Compare the working tree with a revision. `reaches` says, by variant and by file, what each change affects."""
     names_by_place: dict[tuple[str, str, int], list[str]] = defaultdict(list)
     for variant, reach_by_path in reaches.items():

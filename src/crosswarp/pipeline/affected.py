@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from crosswarp.errors import InfrastructureError, UnavailableError, UsageError
 from crosswarp.git.calls import GitError, git, resolve
 from crosswarp.git.changes import Change, changes_since
-from crosswarp.guards.reach import Reach
+from crosswarp.guards.reach import EditReach
 from crosswarp.matrix.load import load_matrix
 from crosswarp.matrix.model import AUDIT, BUILD, Matrix, Variant
 from crosswarp.pipeline.failures import known_failures
@@ -92,17 +92,17 @@ class BuildChanges:
             return [change for change in self.changes if change.path.endswith(C_FAMILY)]
         return [change for change in self.changes if overlaps(change.path, variant.build.inputs)]
 
-    def reaches(self, variant: Variant) -> dict[str, Reach]:
+    def reaches(self, variant: Variant) -> dict[str, EditReach]:
         """Map each changed file that may affect a variant's build to how it may."""
         assert self._matrix.path
         found = {}
         earlier_variant = self.earlier_variants.get(variant.name)
         is_new = earlier_variant is None or _build_settings(earlier_variant) != _build_settings(variant)
         if is_new and variant.build:
-            found[self._matrix.path.name] = Reach((variant.line,), "its settings in matrix.yaml are new")
+            found[self._matrix.path.name] = EditReach((variant.line,), "its settings in matrix.yaml are new")
         for change in self.among_inputs(variant):
             if not change.old_blob:  # no record can vouch for this, since a build may look at which files there are
-                reach: Reach | None = Reach((1,), f"{change.path} was {change.how}")
+                reach: EditReach | None = EditReach((1,), f"{change.path} was {change.how}")
             elif self._only_likely or variant.build is None:
                 reach = self._judge.edit(change).likely_reach(variant)
             else:

@@ -22,7 +22,7 @@ from crosswarp.preprocessor.toolchain_macros import macro_table
 UNRESOLVED = "<?>"
 
 
-class Target(NamedTuple):
+class IncludeTarget(NamedTuple):
     """What one `#include` means."""
 
     possible_headers: tuple[str, ...]
@@ -44,7 +44,7 @@ class Includes:
         self._toolkit_headers = toolkit_headers
         self._quiet_headers = frozenset(macro_table()["quiet-headers"])
         """Headers from outside the project that define no version macro but their own."""
-        self._targets: dict[tuple[str, str], Target] = {}
+        self._targets: dict[tuple[str, str], IncludeTarget] = {}
         self._bit_numbers: dict[str, int] = {}
         """Each node's position in a bitset, assigned on first use."""
         self._reached: dict[str, int] = {}
@@ -58,7 +58,7 @@ class Includes:
             paths.setdefault(path.rpartition("/")[2], []).append(path)
         return paths
 
-    def resolve(self, includer: str, spelling: str) -> Target:
+    def resolve(self, includer: str, spelling: str) -> IncludeTarget:
         """Resolve an include, given by its spelling, that is in the file `includer`."""
         quoted = spelling.startswith('"')
         # `<lib/a.h>` means the same from every folder, so its cache key has no folder.
@@ -70,12 +70,12 @@ class Includes:
             self._targets[key] = self._search(folder, spelling[1:], quoted=quoted)
         return self._targets[key]
 
-    def _search(self, folder: str, name: str, *, quoted: bool) -> Target:
+    def _search(self, folder: str, name: str, *, quoted: bool) -> IncludeTarget:
         """Resolve the include of `name`, such as `lib/a.h`, from a file in `folder`."""
         if quoted:  # compilers look beside the including file first
             relative_path = posixpath.normpath(posixpath.join(folder, name))
             if relative_path in self._index.lines:
-                return Target((relative_path,), certain_header=relative_path)
+                return IncludeTarget((relative_path,), certain_header=relative_path)
 
         # The project's files that some `-I` flag could select: `src/lib/a.h` for `lib/a.h`, but not `mylib/a.h`.
         same_name_paths = self.by_name.get(name.rpartition("/")[2], ())
@@ -84,7 +84,7 @@ class Includes:
             return self._toolkit_target(name, matches)
         is_standard = not quoted and name.replace("_", "").isalpha()  # such as <type_traits>
         if is_standard or name in self._quiet_headers:
-            return Target(())
+            return IncludeTarget(())
 
         if len(matches) == 1:
             # "lib/util.h" is specific enough. A bare "util.h" may be another library's header, so trust it only in
@@ -92,18 +92,18 @@ class Includes:
             include_folder = matches[0].removesuffix(name)
             is_above_includer = quoted and f"{folder}/".startswith(include_folder)
             if "/" in name or include_folder.endswith("include/") or is_above_includer:
-                return Target(matches, certain_header=matches[0])
-        return Target((*matches, UNRESOLVED))
+                return IncludeTarget(matches, certain_header=matches[0])
+        return IncludeTarget((*matches, UNRESOLVED))
 
-    def _toolkit_target(self, name: str, matches: tuple[str, ...]) -> Target:
+    def _toolkit_target(self, name: str, matches: tuple[str, ...]) -> IncludeTarget:
         """Resolve the name of a toolkit header. `matches` are the project's files of the same name."""
         # A project's own cuda.h may shadow the toolkit's. But if the project includes that file as torch/cuda.h, its
         # folder is evidently not on the include path, so a bare `cuda.h` doesn't find it.
         shadowing_paths = [path for path in matches if "/" in name or not self._is_named_with_folder(path)]
         node = header_node(name)
         if shadowing_paths:
-            return Target((node, *shadowing_paths))
-        return Target((node,), certain_header=node)
+            return IncludeTarget((node, *shadowing_paths))
+        return IncludeTarget((node,), certain_header=node)
 
     def _is_named_with_folder(self, path: str) -> bool:
         """Tell whether any directive in the project mentions this file as `folder/name`."""

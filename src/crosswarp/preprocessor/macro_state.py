@@ -29,7 +29,7 @@ from typing import NamedTuple, Protocol
 from crosswarp.preprocessor.bdd import ALWAYS, NEVER, Bdd, Truth
 from crosswarp.preprocessor.expansion import Definition, read_definition
 from crosswarp.preprocessor.expression import parse
-from crosswarp.preprocessor.includes import Includes, Target, header_node
+from crosswarp.preprocessor.includes import Includes, IncludeTarget, header_node
 from crosswarp.preprocessor.index import Index
 from crosswarp.preprocessor.lexer import COMMENT, Directive, readable, unsplice
 from crosswarp.preprocessor.meanings import MacroCases, Meaning, Site, Special, Wanted, overlay
@@ -352,7 +352,7 @@ class MacroState:
     # What the includes provide
 
     @cached_property
-    def targets(self) -> list[Target]:
+    def targets(self) -> list[IncludeTarget]:
         """The files that each of `includes` may resolve to, in the same order."""
         targets = []
         for directive in self.includes:
@@ -361,7 +361,7 @@ class MacroState:
             targets.append(self._project.includes.resolve(self._path, spelling))
         return targets
 
-    def targets_before(self, offset: int) -> list[Target]:
+    def targets_before(self, offset: int) -> list[IncludeTarget]:
         """List the files that each include above `offset` may resolve to."""
         return self.targets[: bisect_left(self._include_starts, offset)]
 
