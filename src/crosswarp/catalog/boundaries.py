@@ -3,12 +3,12 @@
 from bisect import bisect_left
 from itertools import pairwise
 
-from crosswarp.backends import CUDA, ROCM, Backend, facts
+from crosswarp.backends import BACKENDS, Backend, facts
 from crosswarp.catalog import names
 from crosswarp.catalog.names import Name, Product
 from crosswarp.versions import Version
 
-BACKEND_OF: dict[Product, Backend] = {Product.CUDA: CUDA, Product.ROCM: ROCM}
+BACKEND_OF: dict[Product, Backend] = {product: BACKENDS[product] for product in Product if product in BACKENDS}
 
 
 def label(product: Product) -> str:

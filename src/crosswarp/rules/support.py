@@ -29,7 +29,7 @@ from crosswarp.rules.suppression import AcceptedFindings, Silencer
 from crosswarp.versions import ANY, Range, Version
 from crosswarp.words import shown
 
-Value = TypeVar("Value", Version, Arch, tuple[Version, Arch])
+Bounded = TypeVar("Bounded", Version, Arch, tuple[Version, Arch])
 
 
 class Obstacle(Struct, frozen=True):
@@ -182,12 +182,12 @@ def _was_probed(release: Version, arch: Arch) -> bool:
     return arch.backend is not CUDA or str(release) in instructions.table("intrinsics").archs
 
 
-def _blame(broken: list[tuple[Value, Obstacle]]) -> dict[Value, Obstacle]:
+def _blame(broken: list[tuple[Bounded, Obstacle]]) -> dict[Bounded, Obstacle]:
     """Pick for each value the line that rules out the most, since mending any other would not move the bound."""
-    ruled_out: dict[int, set[Value]] = defaultdict(set)  # by the obstacle's id, since hashing its targets is slow
+    ruled_out: dict[int, set[Bounded]] = defaultdict(set)  # by the obstacle's id, since hashing its targets is slow
     for value, obstacle in broken:
         ruled_out[id(obstacle)].add(value)
-    blamed: dict[Value, Obstacle] = {}
+    blamed: dict[Bounded, Obstacle] = {}
     for value, obstacle in sorted(broken, key=lambda entry: -len(ruled_out[id(entry[1])])):
         blamed.setdefault(value, obstacle)
     return blamed

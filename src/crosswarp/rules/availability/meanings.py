@@ -15,6 +15,7 @@ from crosswarp.rules.checked_file import CheckedFile
 from crosswarp.rules.model import Problem
 
 _FEWEST_CUB_ARGUMENTS = 7  # with the stream and the debug flag
+_LONGEST_ARGUMENTS = 400
 _DISPATCH_ON_TYPE = re.compile(r"[^{}]*?(?:\.|->)\s*type\s*\(\s*\)\s*,")
 
 
@@ -32,7 +33,8 @@ class _AffectedCalls(NamedTuple):
 
 def _dispatches_on_type(code: Code, opening: int) -> bool:
     # The last argument is a lambda of any length, so only the text up to its brace is read.
-    return bool(_DISPATCH_ON_TYPE.match(code.text, opening, opening + 400))
+    end = min(code.closing(opening) or len(code.text), opening + _LONGEST_ARGUMENTS)
+    return bool(_DISPATCH_ON_TYPE.match(code.text, opening, end))
 
 
 def _ends_in_debug_flag(code: Code, opening: int) -> bool:
