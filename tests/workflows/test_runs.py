@@ -37,9 +37,17 @@ def test_pull_requests(act, project, server):
     assert "All that ran passed" in run.summary
     assert [comment["body"].partition("\n\n")[2] for comment in server.comments] == [run.summary]
 
-    # The record of that run's build shows that it never opens this file.
-    project.commit("unread", {"src/more": "y\n"})
-    run = act.pull_request()
+
+@pytest.mark.engine
+def test_a_pull_request_is_planned_by_the_records_of_an_earlier_run(act, project):
+    # In a container, because a record of the host holds only on the very machine that made it.
+    matrix = "build: {run: 'sh src/build.sh >$CROSSWARP_OUT/built', inputs: [src]}\nvariants: [{cpu: true, name: one}]"
+    project.commit("code", {"matrix.yaml": matrix, "src/more": "x\n"})
+    run = act.pull_request(CROSSWARP_RUNTIME="container")
+    assert (run.code, run.names) == (0, {"plan", "results-one-build", "report"})
+
+    project.commit("a file that the build never opens", {"src/more": "y\n"})
+    run = act.pull_request(CROSSWARP_RUNTIME="container")
     assert (run.code, run.names) == (0, {"plan", "report"})
 
 
