@@ -11,12 +11,16 @@ from crosswarp.versions import Version
 
 _MAX_DEPTH = 6
 # The vendors' own business. Extensions do use torch's `detail` and `impl`, so those stay.
-_PRIVATE_WORD = re.compile(r"final|_keys|_[A-Z].*|__internal_.*|__(cudaCDP\d|nv_internal|ocml_|ockl_|llvm_).*")
+_PRIVATE_WORD = re.compile(
+    r"final|_keys|_[A-Z].*|cu\w+_pt(ds|sz)|__internal_.*|__(cudaCDP\d|nv_internal|ocml_|ockl_|llvm_).*"
+)
 _PRIVATE_NAMESPACE = re.compile(r"(.*_)?(detail|details|internal|impl)|_.*")
 # Names that are not the product's, though its headers add to them, and HIP's tables for profilers.
 _NOT_THE_PRODUCTS = re.compile(
     r"std|cuda|nv|thrust::cub|pybind11|fmt|caffe2|hip_api_(data|id).*|HIP_API_ID_.*|INIT_.*_CB_ARGS_DATA"
 )
+# These classes' members change in most releases, and have such common names as `stream` and `num_items`.
+_CUB_INTERNALS = re.compile(r"cub/(agent|device/dispatch|\w+/specializations)/")
 _SUGGESTION = re.compile(r"\b(?:[Uu]se|in favor of|replaced (?:by|with))\s+[`'\"]?(?:::)?([A-Za-z_][\w:]*\w)")
 _VERSION_SUFFIX = re.compile(r"_v\d$")
 
@@ -84,6 +88,8 @@ class _Comparison:
         """Tell whether to list the members of a name. Through every alias, they would be listed without end."""
         targets = {entry.target for entry in entries if entry.target}
         if not targets or name.count("::") >= _MAX_DEPTH:
+            return False
+        if _CUB_INTERNALS.match(entries[-1].file or "") and entries[-1].kind is NameKind.TYPE:
             return False
         if name in targets or entries[-1].kind is NameKind.MEMBER:
             return True

@@ -71,14 +71,9 @@ class Lookup:
             view.doubted |= imported.doubted
             for word, entry in imported.entries.items():
                 view.entries[word] = _joined(view.entries.get(word), entry)
-
-        for word, entry in scope.entries.items():
-            hidden = view.entries.get(word)
-            # A class's own members hide its bases'. In a namespace, an unqualified call still sees both.
-            if hidden and scope.is_namespace and entry.kind is hidden.kind is NameKind.FUNCTION:
-                view.entries[word] = _joined(entry, hidden)
-            else:
-                view.entries[word] = entry
+                if imported_key in scope.private_bases:
+                    view.entries[word] = msgspec.structs.replace(view.entries[word], is_public=False)
+        view.entries.update(scope.entries)  # which hide the imported ones
         return view
 
     def _doubted(self, key: str) -> set[str]:

@@ -40,6 +40,7 @@ class Scope(msgspec.Struct, array_like=True):
     entries: dict[str, Entry] = {}
     imports: list[str] = []
     """Its base classes, or the namespaces that it uses."""
+    private_bases: set[str] = set()
     files: set[str] = set()
     """The headers that define it, if it is no namespace."""
     is_open: bool = False
@@ -70,7 +71,7 @@ class Declarations(msgspec.Struct):
     renames: dict[str, set[str]] = {}
     """For a macro that stands for another name, those names."""
     undefined: set[str] = set()
-    """The macros that some header takes back with `#undef`."""
+    """The macros that some header takes back with `#undef` or `#pragma pop_macro`."""
     unseen: dict[str, Unseen] = {}
     public_header: dict[str, str] = {}
     """For each header that was reached, the one that a user includes to get it."""

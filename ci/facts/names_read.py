@@ -25,7 +25,7 @@ _NAMESPACE = re.compile(r"\bnamespace\s+(?:\w+::)*(\w+)")
 _NAMESPACE_MACRO = re.compile(r"NAMESPACE_BEGIN|BEGIN_NAMESPACE")
 _OPENS_NO_BODY = re.compile(r"\b(namespace|enum)\b|\bextern\s*(#.*\s*)*$")
 _DEFINE = re.compile(r"#\s*define\s+(\w+)")
-_UNDEF = re.compile(r"\s*#\s*undef\s+(\w+)")
+_UNDEF = re.compile(r'[ \t]*#[ \t]*(?:undef[ \t]+|pragma[ \t]+pop_macro\(")(\w+)')
 _IF_NOT_DEFINED = re.compile(r"\s*#\s*(?:ifndef\s+|if\s+!\s*defined\s*\(\s*)(\w+)\s*\)?\s*")
 # Branches for the vendor's own build and for its documentation, which no user's compiler takes.
 _NEVER_TAKEN = re.compile(
@@ -143,14 +143,15 @@ class _Reader:
         return bool(macro and macro.file == name and not macro.is_public)
 
     def _add_unseen(self, name: str) -> None:
-        text = _COMMENT_OR_STRING.sub(_blank, self._content(name).decode("latin-1"))
+        written = self._content(name).decode("latin-1")
+        text = _COMMENT_OR_STRING.sub(_blank, written)
         lines = text.split("\n")
         unseen = []
-        for index, line in enumerate(lines):
+        for index, line in enumerate(written.split("\n")):
             if index + 1 in self.never_taken[name]:
                 continue
             was_read = name in self.skipped and index + 1 not in self.skipped[name]
-            if was_read and (undef := _UNDEF.match(line)):
+            if name in self.skipped and (undef := _UNDEF.match(line)):
                 self.found.undefined.add(undef[1])
             if not was_read or name in self.broken:
                 unseen.append(index)

@@ -52,6 +52,7 @@ def source(product: Product, release: str) -> Source:
 # CUDA
 
 CUDA_OPT_INS = ["-DCUDA_ENABLE_DEPRECATED", "-D_CG_ABI_EXPERIMENTAL"]
+_PER_THREAD = "-DCUDA_API_PER_THREAD_DEFAULT_STREAM"  # renames every function that takes a stream
 _CUDA_UMBRELLAS = """
     cuda_runtime.h cuda.h cuda_fp16.h cuda_bf16.h cuda_fp8.h cuda_fp6.h cuda_fp4.h cuda_tf32.h mma.h cuComplex.h
     cublas_v2.h cublasLt.h cooperative_groups.h cuda_pipeline.h cuda_awbarrier.h
@@ -94,7 +95,7 @@ def _cuda(release: str) -> Source:
     newest_arch = 1000 if Version.parse(release) >= (12, 8) else 900
     passes = [
         Pass([*nvcc, "-D__CUDA_ARCH_LIST__=800"], core + cccl),
-        Pass([*nvcc, *_device_pass(newest_arch), *CUDA_OPT_INS, "-D__CUDACC_RDC__"], core),
+        Pass([*nvcc, *_device_pass(newest_arch), *CUDA_OPT_INS, "-D__CUDACC_RDC__", _PER_THREAD], core),
         Pass([*nvcc, *_device_pass(520), *CUDA_OPT_INS, "-D__CUDACC_RDC__"], legacy),
     ]
     listed = list(_without(public, "*.hpp") | libcudacxx)

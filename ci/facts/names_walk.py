@@ -67,7 +67,10 @@ class Walker:
         scope.is_open |= libclang.is_invalid(cursor)
         for child in libclang.children(cursor):
             if child.kind == CursorKind.CXX_BASE_SPECIFIER:
-                self._import(key, self._named_class(child.type))
+                base = self._named_class(child.type)
+                self._import(key, base)
+                if base and child.access_specifier in _NOT_PUBLIC:
+                    scope.private_bases.add(base)
             elif child.kind == CursorKind.FRIEND_DECL:
                 self._declare_friend(child)
             elif child.kind.is_declaration():
@@ -102,6 +105,8 @@ class Walker:
             self._define_type(cursor, key, file)
         if not word.isidentifier():  # an operator, or something with no name
             return
+        if kind == CursorKind.CLASS_TEMPLATE_PARTIAL_SPECIALIZATION:  # its template has declared the name
+            return
         if file is None:
             scope.add(word, Entry(NameKind.FUNCTION, file))
             return
@@ -109,6 +114,8 @@ class Walker:
         if kind == CursorKind.USING_DECLARATION:
             entries = []
             for used in libclang.used_declarations(cursor):
+                if used.kind == CursorKind.CONSTRUCTOR:
+                    return
                 entries.append(self._describe(used, file, is_member=not scope.is_namespace))
             entries = entries or [Entry(NameKind.MEMBER, file)]
         elif self._kind_of(cursor, is_member=False):
