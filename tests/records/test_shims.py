@@ -1,6 +1,8 @@
 """The object cache changes nothing that a build can see, and never returns a stale object."""
 
+import os
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -83,3 +85,42 @@ def test_a_cache_folder_may_have_a_space(project, tmp_path):
         project, '$(which nvcc) -c k.cu -o "$CROSSWARP_OUT/k.o"; $(which g++) --version', {"k.cu": KERNEL}, "cuda: 13.0"
     )
     build(project, env={"CROSSWARP_CACHE_DIR": str(tmp_path / "my cache")})
+
+
+@needs_nvcc
+@pytest.mark.parametrize("output", ["-odir made", "--output-file made/k.o", "-o=made/k.o", "-optf options"])
+def test_an_object_goes_where_nvcc_was_told_to_put_it(project, output):
+    script = f"""
+        mkdir made
+        nvcc -DNAME=plain_kernel -c k.cu
+        nvcc -DNAME=other_kernel -c k.cu {output}
+        grep -q plain_kernel k.o && grep -q other_kernel made/k.o && cp k.o "$CROSSWARP_OUT"
+    """
+    scripted(project, script, {"k.cu": "__global__ void NAME() {}", "options": "-odir made"}, "cuda: 13.0")
+    for number in range(2):
+        build(project.write({"notes": str(number)}))
+
+
+@needs_nvcc
+def test_a_wrapper_for_nvccs_host_compiler_is_not_cached(project):
+    script = 'chmod +x wrapper; VALUE=$(cat value) nvcc -ccbin ./wrapper -c k.cu; grep -q "$(cat value)" k.o'
+    files = {"k.cu": "__global__ void NAME() {}", "wrapper": '#!/bin/sh\nexec g++ -DNAME=$VALUE "$@"\n'}
+    scripted(project, f'{script}; cp k.o "$CROSSWARP_OUT"', files, "cuda: 13.0")
+    for value in ("value_one", "value_two", "value_three"):
+        build(project.write({"value": value}))
+
+
+@needs_nvcc
+def test_scripts_find_what_lies_beside_a_compiler(project):
+    script = """
+        toolkit=$(dirname $(dirname $(readlink -f $(which nvcc))))
+        find $toolkit -name libcudart_static.a | grep .
+        nvcc -c k.cu
+        $(dirname $(which gcc))/ar r "$CROSSWARP_OUT/k.a" k.o
+    """
+    real_folder = Path("/usr/local/cuda/bin")
+    if not real_folder.is_dir():
+        pytest.skip("needs a toolkit in /usr/local/cuda")
+    build(
+        scripted(project, script, {"k.cu": KERNEL}, "cuda: 13.0"), env={"PATH": f"{real_folder}:{os.environ['PATH']}"}
+    )

@@ -207,10 +207,10 @@ def _is_risky(line: str) -> bool:
 
 
 def _lines_using_their_number(source: Source) -> list[int]:
-    """Find the lines with `__LINE__`, outside macro bodies. Those in macros go into messages, and don't count."""
+    """Find the lines that ask for their number, outside macro bodies. In macros it goes into messages."""
     definitions = [directive for directive in source.directives if directive.keyword == "define"]
     numbers = []
-    for use in re.finditer("__LINE__", source.text):
+    for use in re.finditer(r"__LINE__|__builtin_(?:LINE|COLUMN)|source_location", source.text):
         if not any(directive.start <= use.start() < directive.end for directive in definitions):
             numbers.append(source.line_at(use.start()))
     return numbers

@@ -24,6 +24,8 @@ _MAKES_OBJECT = {"-c", "--compile", "-dc", "--device-c"}
 _SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".c++", ".cu", ".hip")
 # These write files that a cache hit would leave out. The recorder finds any others, but only in a traced build.
 _OTHER_OUTPUT_OPTIONS = ("--keep", "-keep", "-fopt-info", "-fdump")
+# ccache doesn't know these ways to tell nvcc where the object goes, and would store and restore another file.
+_UNKNOWN_OUTPUT_OPTIONS = ("-odir", "--output-directory", "--output-file", "-o=")
 _DEPENDENCY_OPTIONS = ("-M", "-Wp,-M", "--generate-dependencies", "--generate-nonsystem-dependencies")
 
 
@@ -73,6 +75,9 @@ def _can_cache(command: list[str], compiler: str, settings: BuildSettings) -> bo
         word.startswith(_OTHER_OUTPUT_OPTIONS) or "/tmpxft_" in word for word in command
     ):  # or it is a stage of nvcc
         return False
+    arguments = commands.with_response_files(command[1:], os.curdir)
+    if any(word.startswith(_UNKNOWN_OUTPUT_OPTIONS) for word in arguments) or _has_scripted_host_compiler(arguments):
+        return False
     if "DEPENDENCIES_OUTPUT" in os.environ or "SUNPRO_DEPENDENCIES" in os.environ:  # ccache then loses the object
         return False
     # If the "compiler" is another cache, such as sccache, or the project's wrapper script, its behaviour is unknown.
@@ -81,6 +86,16 @@ def _can_cache(command: list[str], compiler: str, settings: BuildSettings) -> bo
     if "$" in settings.cache or "$" in WORKSPACE:  # ccache would expand it as an environment variable
         return False
     return os.path.isfile(compiler) and os.access(settings.cache, os.W_OK)
+
+
+def _has_scripted_host_compiler(arguments: list[str]) -> bool:
+    """Tell whether nvcc is given a wrapper for its host compiler, which may add flags by rules of its own."""
+    given = [value.removeprefix("=") for _, value in commands.option_values(arguments, ("-ccbin", "--compiler-bindir"))]
+    for name in filter(None, [*given, os.environ.get("NVCC_CCBIN")]):
+        path = shutil.which(os.path.join(name, "gcc") if os.path.isdir(name) else name)
+        if not path or not commands.is_driver(path) or os.path.realpath(path).startswith(WORKSPACE + os.sep):
+            return True
+    return False
 
 
 def _trace_name(namespace: str, compiler: str, arguments: list[str]) -> str:

@@ -22,6 +22,7 @@ from crosswarp.inside.building.commands import is_driver, is_wrapper
 from crosswarp.inside.building.settings import LAUNCHER, LAUNCHER_VARIABLE, TOOLS, WORKSPACE, BuildSettings
 
 _SHIMS = os.path.join(TOOLS, "shims")
+_COMPANIONS = "ar as cpp gcc-ar gcc-nm gcc-ranlib gcov ld nm objcopy objdump ranlib readelf strip"
 _GPU_COMPILER = re.compile("nvcc|hipcc")
 # `-IS` keeps the build's PYTHONPATH and site-packages from affecting the launcher.
 _START_LAUNCHER = f"import sys; sys.path.insert(0, {TOOLS!r}); import crosswarp.inside.building.launcher as m; m.main()"
@@ -47,6 +48,8 @@ def install(settings: BuildSettings) -> BuildSettings:
             real_paths[os.environ[variable]] = path
     for shim, path in real_paths.items():
         _write_script(shim, [LAUNCHER, path])
+
+    _link_companions()
 
     real_paths.update(_reach_unwrapped_compiler(settings))
     os.environ["PATH"] = f"{_SHIMS}:{os.environ['PATH']}"
@@ -83,10 +86,8 @@ def _reach_unwrapped_compiler(settings: BuildSettings) -> dict[str, str]:
     # Scripts find the toolkit from `which nvcc`, so the shim stands in a mirror of the toolkit, made of links.
     mirror = os.path.join(TOOLS, "toolkit", os.path.basename(os.path.normpath(home)))
     _write_script(os.path.join(mirror, "bin", settings.compiler), [LAUNCHER, compiler])
-    for folder in ("bin", "."):
-        for name in os.listdir(os.path.join(home, folder)):
-            if not os.path.lexists(os.path.join(mirror, folder, name)):
-                os.symlink(os.path.join(home, folder, name), os.path.join(mirror, folder, name))
+    # Its folders are real, since `find` follows no link. But a conda prefix holds far more than the toolkit.
+    _link_contents(home, mirror, is_deep=not os.path.isdir(os.path.join(home, "conda-meta")))
     # Just before the real folder, so that no other program's place in the order changes.
     folders = []
     for folder in os.environ["PATH"].split(":"):
@@ -95,6 +96,25 @@ def _reach_unwrapped_compiler(settings: BuildSettings) -> dict[str, str]:
         folders.append(folder)
     os.environ["PATH"] = ":".join(folders)
     return {mirror: os.path.normpath(home)}
+
+
+def _link_contents(folder: str, mirror: str, *, is_deep: bool) -> None:
+    os.makedirs(mirror, exist_ok=True)
+    for entry in os.scandir(folder):
+        copy = os.path.join(mirror, entry.name)
+        is_folder = entry.is_dir(follow_symlinks=False) and os.access(entry.path, os.R_OK)
+        if os.path.isdir(copy) or (is_folder and is_deep):
+            _link_contents(entry.path, copy, is_deep=is_deep)
+        elif not os.path.lexists(copy):
+            os.symlink(entry.path, copy)
+
+
+def _link_companions() -> None:
+    """Put beside the shims the tools that scripts look for beside gcc. Each leads to what PATH finds anyway."""
+    for name in _COMPANIONS.split():
+        path = shutil.which(name)
+        if path and os.path.isabs(path):
+            _write_script(os.path.join(_SHIMS, name), [path])  # not a link: `cpp` finds its parts by its own path
 
 
 def _write_script(path: str, command: list[str]) -> None:
