@@ -203,3 +203,23 @@ def test_the_suggested_guard_silences_any_finding_and_keeps_a_target_that_has_th
             if any(("12.9", arch) in instructions.ptx(name).taking for arch in archs):
                 # No arch has both of these, so a finding shows that some build gets past the guard.
                 assert found(tmp_path, kernel(WGMMA + FP4, guard), matrix), (name, archs, guard)
+
+
+@pytest.mark.parametrize(
+    ("new", "old", "body"),
+    [
+        ("constexpr bool kAsync = true;", "constexpr bool kAsync = false;", "if (kAsync) ASM;"),
+        ("#define ASYNC 1", "#define ASYNC 0", "if (ASYNC) { ASM; }"),
+        (
+            "constexpr bool is_new() { return 1; }",
+            "constexpr bool is_new() { return 0; }",
+            "if (!is_new()) return; ASM;",
+        ),
+        ("#define NEED80", "#define NEED80 return", "NEED80; ASM;"),
+    ],
+)
+def test_a_switch_that_the_arch_sets_is_no_hazard(tmp_path, new, old, body):
+    body = body.replace("ASM", 'asm volatile("cp.async.commit_group;")')
+    source = f"#if __CUDA_ARCH__ >= 800\n{new}\n#else\n{old}\n#endif\n__global__ void k() {{ {body} }}"
+    matrix = 'support: {cuda: "12.4", archs: [sm_70+]}\n'
+    assert [finding.kind for finding in found(tmp_path, source, matrix)] == ["note"]

@@ -21,6 +21,9 @@ _MOST_CALLS = 20
 _MOST_FILES = 20
 
 _IF = re.compile(r"\bif\s*(?P<constexpr>constexpr\s*)?\(")
+# `if (fast)`, or `if (!is_ampere())`.
+_TESTS_FLAG = re.compile(r"\bif\s*\(\s*!?\s*([A-Za-z_][\w:]*)\s*(?:\(\s*\)\s*)?\)")
+_LONE_MACRO = re.compile(r"(?<=[;{}])\s*([A-Z]\w+)\s*(?:\(\s*\)\s*)?;")
 _ABOUT_ARCH = re.compile(r"(?<![a-z])arch|ARCH|Arch|(?i:sm_?\d|gfx|[cr]dna)|processor_is|is_invocable")
 # A macro that picks code by arch, such as libcu++'s NV_IF_TARGET.
 _PICKS_BY_ARCH = re.compile(r"\b[A-Z_]*(?:TARGET|ARCH|SM_?\d)[A-Z0-9_]*\s*\(")
@@ -65,6 +68,8 @@ class Emission:
         reach = reach.within(Reach(~gone, ~gone))
         if any(test["constexpr"] for test in _IF.finditer(code.text, start, offset)):
             reach = reach.doubting("its `if constexpr` lets them get here")
+        if _may_be_switched_off(scope, start, offset):
+            reach = reach.doubting("the flag or macro before it lets them get here")
         return reach.within(self._of_function(code, offset, reach.maybe, depth))
 
     def _of_macro(self, name: str, wanted: int, when_parsed: bool, depth: int) -> Reach:
@@ -155,6 +160,20 @@ def _follows_arch_test(scope: Scope, start: int, offset: int) -> bool:
             continue  # an `#if (`
         condition = code.text[test.end() : code.closing(test.end() - 1) or offset]
         if _ABOUT_ARCH.search(condition) or scope.project.leads_to_version(re.findall(r"\w+", condition)):
+            return True
+    return False
+
+
+def _may_be_switched_off(scope: Scope, start: int, offset: int) -> bool:
+    """Tell whether a line follows a test of a lone flag, or a macro with two meanings, which the arch may set."""
+    code = code_of(scope.source)
+    head = _head(code, start)
+    known_at_run_time = re.findall(r"\w+", head) if "__global__" in head else []  # a kernel's parameters
+    for test in _TESTS_FLAG.finditer(code.text, start, offset):
+        if test[1] not in known_at_run_time and not code.directive_at(test.start()):
+            return True
+    for statement in _LONE_MACRO.finditer(code.text, start, offset):
+        if len(scope.project.index.search(rb"define[ \t]+%s\b" % statement[1].encode("latin-1"))) > 1:
             return True
     return False
 

@@ -31,7 +31,10 @@ _TYPE_ALIAS = re.compile(r"\busing\s+(\w+)\s*=\s*(?:typename\s+)?(?:::)?([\w:]+)
 # Aliases that are so usual that they are trusted when a header, which is not read for them, must have made them.
 _USUAL_ALIASES = {"cg": "cooperative_groups"}
 # A global name that can only be a toolkit's or torch's. Others, such as `min` or `half`, may come from any library.
-_HAS_VENDOR_PREFIX = re.compile(r"cu[A-Zdb]|CU|hip|HIP|__|make_|(?:AT|C10|TORCH|THRUST|CCCL|STABLE_TORCH)_|\w+[234]_\d")
+_HAS_VENDOR_PREFIX = re.compile(
+    r"cu[A-Zdb]|CU|PFN_cu|hip|HIP|__|make_|(?:AT|C10|TORCH|THRUST|CCCL|STABLE_TORCH)_|\w+[234]_\d"
+)
+_GLOBAL_TEMPLATES = ("texture", "surface")
 # A field such as `clockRate`, which no other type is likely to have beside the one that the file names.
 _DISTINCTIVE_MEMBER = re.compile(r"[a-z]{3,}[A-Z]\w{2,}")
 _CALL = re.compile(rf"\s*(?:{_TEMPLATE_ARGUMENTS.pattern}\s*)?\(")
@@ -70,7 +73,7 @@ class Uses:
                 found = self._qualified(before, word, names)
                 is_late = False
             elif not before.endswith("#") and not declares(self._code, match):
-                found = self._unqualified(word, names)
+                found = self._unqualified(word, names, is_template=self._text.startswith("<", match.end()))
                 is_late = word.startswith(("__", "make_")) and bool(_CALL.match(self._text, match.end()))
             else:
                 continue
@@ -118,9 +121,9 @@ class Uses:
             candidates.add(word)
         return [name for name in names if name.name in candidates]
 
-    def _unqualified(self, word: str, names: Sequence[Name]) -> list[Name]:
+    def _unqualified(self, word: str, names: Sequence[Name], *, is_template: bool) -> list[Name]:
         candidates = set()
-        if _HAS_VENDOR_PREFIX.match(word):
+        if _HAS_VENDOR_PREFIX.match(word) or (is_template and word in _GLOBAL_TEMPLATES):
             candidates.add(word)
         # A plain lower-case word is too likely to be a variable, or to come from another namespace.
         if not word.islower() or "_" in word:
@@ -156,7 +159,7 @@ class Uses:
         return self._types[variable]
 
     def _may_have_object_of(self, owner: str) -> bool:
-        outermost = owner.partition("::")[0]
+        outermost = _holder(owner.partition("::")[0])
         # torch hands out a cudaDeviceProp, which callers keep in an `auto`.
         return outermost in self._text or (outermost == "cudaDeviceProp" and "DeviceProperties" in self._text)
 
@@ -172,6 +175,11 @@ class Uses:
         return _USING_NAMESPACE.findall(self._text)
 
 
+def _holder(owner: str) -> str:
+    """Give the type that code names to reach a type's fields: cudaLaunchAttribute holds a cudaLaunchAttributeValue."""
+    return owner.removesuffix("Value")
+
+
 def _is_global(text: str, offset: int) -> bool:
     """Tell whether the word at an offset has a leading `::`, as in `return ::cudaFree(p)`."""
     return text.endswith(" ::", 0, offset)
@@ -180,7 +188,7 @@ def _is_global(text: str, offset: int) -> bool:
 def needed_word(name: Name) -> bytes:
     """Give the rarest word, besides its last, that `may_be_used` demands for a name. Empty if there is none."""
     scopes = name.name.encode().split(b"::")[:-1]
-    if not scopes or scopes[0] in (b"cooperative_groups", b"cudaDeviceProp"):
+    if not scopes or scopes[0] in (b"cooperative_groups", b"cudaDeviceProp") or scopes[0].endswith(b"Value"):
         return b""
     return scopes[0] if scopes[0] != b"cuda" else scopes[-1]
 
@@ -191,7 +199,9 @@ def may_be_used(name: Name, data: bytes, words: set[bytes]) -> bool:
     if not scopes:
         return True
     if name.kind is NameKind.MEMBER and len(scopes) == 1 and _DISTINCTIVE_MEMBER.fullmatch(word.decode()):
-        return scopes[0] in words or (scopes[0] == b"cudaDeviceProp" and b"DeviceProperties" in data)
+        if scopes[0] == b"cudaDeviceProp" and b"DeviceProperties" in data:
+            return True
+        return scopes[0] in words or _holder(scopes[0].decode()).encode() in words
     if scopes[0] == b"cooperative_groups" and b"cg" in words:
         scopes = scopes[1:]
     if not words.issuperset(scopes):
