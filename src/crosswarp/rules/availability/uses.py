@@ -18,8 +18,8 @@ from crosswarp.rules.availability.mentions import declares, word_matches
 
 _LOOK_BACK = 200  # how many characters before a word are searched for its scopes
 # The scopes in front of a word, as in `cub::BlockScan<int, 4>::`. In `return ::cub::`, the first word is no scope.
-_SCOPES = re.compile(r"(?:\b\w++(?! +::\w)\s*+(?:<(?:[^<>;]|<[^<>;]*+>)*+>\s*+)?::\s*+(?:template\s*+)?)++$")
-_TEMPLATE_ARGUMENTS = re.compile(r"<(?:[^<>;]|<(?:[^<>;]|<[^<>;]*+>)*+>)*+>")
+_SCOPES = re.compile(r"(?>\b\w++(?! +::\w)\s*+(?:<(?>[^<>;]|<[^<>;]*+>)*+>\s*+)?::\s*+(?:template\s*+)?)++$")
+_TEMPLATE_ARGUMENTS = re.compile(r"<(?>[^<>;]|<(?>[^<>;]|<[^<>;]*+>)*+>)*+>")
 _MEMBER_ACCESS = re.compile(r"(?:(?<![\w.>])(?P<object>\w++)\s*+)?(?:\.|->)\s*+$")
 # What stands before and after a variable's name in its declaration, as in `const cudaDeviceProp& p,`.
 _TYPE_BEFORE = re.compile(r"(?<![\w:])([\w:]++)(?:\s+const)?(?:\s++|\s*+[*&]++\s*+)$")
