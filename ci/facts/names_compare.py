@@ -15,9 +15,10 @@ _PRIVATE_WORD = re.compile(
     r"final|_keys|_[A-Z].*|cu\w+_pt(ds|sz)|__internal_.*|__(cudaCDP\d|nv_internal|ocml_|ockl_|llvm_).*"
 )
 _PRIVATE_NAMESPACE = re.compile(r"(.*_)?(detail|details|internal|impl)|_.*")
-# Names that are not the product's, though its headers add to them, and HIP's tables for profilers.
 _NOT_THE_PRODUCTS = re.compile(
-    r"std|cuda|nv|thrust::cub|pybind11|fmt|caffe2|hip_api_(data|id).*|HIP_API_ID_.*|INIT_.*_CB_ARGS_DATA"
+    r"std|cuda|nv|thrust::cub|pybind11|py|fmt|caffe2|libkineto|detail"  # others' namespaces, which its headers add to
+    r"|_?Py[A-Z_].*|PYTHONCAPI.*"  # Python's own, which torch supplies to older Pythons
+    r"|hip_api_(data|id).*|HIP_API_ID_.*|INIT_.*_CB_ARGS_DATA"  # HIP's tables for profilers
 )
 # These classes' members change in most releases, and have such common names as `stream` and `num_items`.
 _CUB_INTERNALS = re.compile(r"cub/(agent|device/dispatch|\w+/specializations)/")

@@ -55,7 +55,7 @@ CUDA_OPT_INS = ["-DCUDA_ENABLE_DEPRECATED", "-D_CG_ABI_EXPERIMENTAL"]
 _PER_THREAD = "-DCUDA_API_PER_THREAD_DEFAULT_STREAM"  # renames every function that takes a stream
 _CUDA_UMBRELLAS = """
     cuda_runtime.h cuda.h cuda_fp16.h cuda_bf16.h cuda_fp8.h cuda_fp6.h cuda_fp4.h cuda_tf32.h mma.h cuComplex.h
-    cublas_v2.h cublasLt.h cooperative_groups.h cuda_pipeline.h cuda_awbarrier.h
+    cublas_v2.h cublasLt.h cooperative_groups.h cuda_pipeline.h cuda_awbarrier.h crt/device_fp128_functions.h
 """
 _CUDA_PUBLIC = """
     cudaTypedefs.h cudaProfiler.h cuda_profiler_api.h cuda_occupancy.h math_constants.h cublasXt.h
