@@ -96,6 +96,39 @@ def test_python(tmp_path, code, expected):
     assert verdicts(tmp_path, {"setup.py": HEAD + code + TAIL}) == expected
 
 
+NEW = 'int(torch.version.cuda.split(".")[0])'
+MADE = f'e = CUDAExtension("a", ["a.cu"], extra_compile_args={{"nvcc": [{OLD}]}})\n'
+PLAIN = 'e = CUDAExtension("a", ["a.cu"], extra_compile_args={"nvcc": ["-O3"]})\n'
+NVCC = 'e.extra_compile_args["nvcc"]'
+COMMAND = "class B(BuildExtension):\n def build_extensions(self):\n  for e in self.extensions:\n   "
+LIST = 'os.environ["TORCH_CUDA_ARCH_LIST"]'
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        (f'{MADE}if {NEW} >= 13:\n {NVCC} = ["-arch=sm_80"]', []),
+        (f"{MADE}if {NEW} >= 13:\n e.extra_compile_args = []", []),
+        (f'{MADE}if {NEW} < 13:\n {NVCC} = ["-arch=sm_80"]', REMOVED),
+        (f'{MADE}if probe():\n {NVCC} = ["-arch=sm_80"]', DOUBTFUL),
+        (f"{MADE}for e in found():\n {NVCC} = []", DOUBTFUL),
+        (f"{MADE}for e in found():\n {NVCC} += ['-g']", REMOVED),
+        (f"{PLAIN}{NVCC}.append({OLD})", REMOVED),
+        (f"{PLAIN}{NVCC} += [{OLD}]", REMOVED),
+        (f"{COMMAND}{NVCC} = [x for x in {NVCC} if '_61' not in x]\n{MADE}", DOUBTFUL),
+        (f"{COMMAND}{NVCC}.append('-g')\n{MADE}", REMOVED),
+        (f'{LIST} = "6.1;8.0"\nmatch {NEW}:\n case 13 | 14: {LIST} = "8.0"', []),
+        (f'{LIST} = "6.1;8.0"\nmatch {NEW}:\n case 12: pass\n case n if n > 12: {LIST} = "8.0"', []),
+        (f'match ({NEW}, 0):\n case (12, _): pass\n case _: {LIST} = "6.1"', REMOVED),
+        (f'{LIST} = "6.1;8.0"\nmatch probe():\n case 13: {LIST} = "8.0"', DOUBTFUL),
+        (f'{LIST} = "Pascal;Volta;Ampere"', ["CUDA 13.0: sm_60, sm_61, sm_70"]),
+        (f'{LIST} = "Volta;8.0"\nif probe():\n {LIST} = "8.0"', ["note CUDA 13.0: sm_70"]),
+    ],
+)
+def test_python_passes_what_the_script_ends_with(tmp_path, code, expected):
+    assert verdicts(tmp_path, {"setup.py": f"{HEAD}{code}\n"}) == expected
+
+
 def test_a_helper_is_reported_at_its_own_line(tmp_path):
     helper = f"def arch_flags(old):\n    if old:\n        return [{OLD}]\n    return ['-arch=sm_70']\n"
     files = {"setup.py": f"{HEAD}from tools.flags import arch_flags\nflags = arch_flags(True){TAIL}"}
@@ -111,7 +144,17 @@ def test_without_a_stated_range_it_is_a_note(tmp_path):
 
 ARCHS = "CMAKE_CUDA_ARCHITECTURES"
 IS_NEW = "CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL"
+OF_A = "set_property(TARGET a PROPERTY CUDA_ARCHITECTURES"
 CMAKE_CASES = [
+    (f"{OF_A} 61 80)\nif({IS_NEW} 13.0)\n {OF_A} 80)\nendif()", []),
+    (f"{OF_A} 61 80)\nif(PROBED)\n {OF_A} 80)\nendif()", DOUBTFUL),
+    (f"{OF_A} 61)\nset_target_properties(b PROPERTIES CUDA_ARCHITECTURES 80)", REMOVED),
+    (f"{OF_A} 61)\nset_property(TARGET a APPEND PROPERTY CUDA_ARCHITECTURES 80)", REMOVED),
+    (f"find_package(CUDAToolkit 12.8 REQUIRED)\nset({ARCHS} 120)", []),
+    (f"find_package(CUDAToolkit 12.6 REQUIRED)\nset({ARCHS} 120)", ["CUDA 12.6: sm_120"]),
+    (f"find_package(CUDAToolkit 11...<13 REQUIRED)\nset({ARCHS} 61)", []),
+    (f"find_package(CUDA 12.4 EXACT REQUIRED)\nset({ARCHS} 61)", []),
+    (f"find_package(CUDAToolkit 12.8)\nif(CUDAToolkit_FOUND)\n set({ARCHS} 120)\nendif()", []),
     (f"set({ARCHS} 61 80-real)", REMOVED),
     (f'set({ARCHS} "61;120")', ["CUDA 13.0: sm_61; CUDA 11.8 to 12.6: sm_120"]),
     (f"set({ARCHS} 80)\nif({IS_NEW} 12.8)\n list(APPEND {ARCHS} 120)\nelse()\n list(APPEND {ARCHS} 61)\nendif()", []),
@@ -158,6 +201,11 @@ def test_cmake_includes_and_folders_run_under_the_tests_above_them(tmp_path):
         ("Makefile", "ARCH ?= 61\nFLAGS = -O3 \\\n -arch=sm_$(ARCH)\na:\n\t$(NVCC) $(FLAGS) a.cu", REMOVED),
         ("Makefile", "FLAGS = -arch=sm_61\nifeq ($(NEW),1)\nFLAGS = -arch=sm_80\nendif\na:\n\tnvcc $(FLAGS)", []),
         ("Makefile", "old:\n\tnvcc -arch=sm_61 a.cu\nnew:\n\tnvcc -arch=sm_80 a.cu", []),
+        ("Makefile", "all: a.cu\n\tnvcc a.cu\nlegacy: a.cu\n\tnvcc -arch=sm_61 a.cu", []),
+        ("Makefile", ".PHONY: all\nall: a\na: a.o\n\tnvcc a.o\n%.o: %.cu\n\tnvcc -arch=sm_61 $<", REMOVED),
+        ("Makefile", ".DEFAULT_GOAL := b\na:\n\tnvcc a.cu\nb:\n\tnvcc -arch=sm_61 a.cu", REMOVED),
+        ("Makefile", "S ?= 61 80\n$(foreach s,$(S),$(eval G += -arch=sm_$(s)))\na:\n\tnvcc $(G)", REMOVED),
+        ("Makefile", "G = $(foreach s,$(S),-arch=sm_$(s))\nS = 61 80\na:\n\tnvcc $(G)", REMOVED),
         ("Makefile", "UNUSED = -arch=sm_61\na:\n\tnvcc a.cu", []),
         ("Makefile", "a:\n\t/usr/local/cuda-11.8/bin/nvcc -arch=sm_61 a.cu", []),
         ("build.sh", "ARCH=${ARCH:-sm_61}\nnvcc -arch=$ARCH a.cu", REMOVED),

@@ -8,21 +8,25 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from copy import copy
 from functools import cache, cached_property
 
 from crosswarp.backends import CUDA, ROCM, Arch, Backend, facts
 from crosswarp.preprocessor import Project
 from crosswarp.rules.availability.gaps import Gap
 from crosswarp.rules.checked_file import CheckedFile
-from crosswarp.rules.dry_run.trace import ImitatedBuild, TooLong, Trace
+from crosswarp.rules.dry_run.trace import FAMILIES, ImitatedBuild, TooLong, Trace
 from crosswarp.rules.model import Problem, Target
 from crosswarp.sources.script_names import ScriptKind, script_kind
 from crosswarp.versions import Range, Version, releases_text
 
-# A script is followed for a backend only if it holds one of these. Each starts with a literal, which is quick to find.
-_HINTS = {
-    CUDA: re.compile(rb"compute_|sm_|CUDA_ARCH|CUDAARCHS"),
-    ROCM: re.compile(rb"gfx[0-9]"),
+# A script is followed for a backend only if it holds one of these. One regex for them all would be far slower.
+_CUDA_HINTS = (b"compute_", b"sm_", b"CUDA_ARCH", b"CUDAARCHS")
+_ROCM_HINT = re.compile(rb"gfx[0-9]")
+# What may spell an arch, however it is passed later.
+_SPELLINGS = {
+    CUDA: re.compile(r"[0-9](?<![^\W_][0-9])[0-9]?\.?[0-9][af]?(?![0-9])"),
+    ROCM: re.compile(r"gfx\w+"),
 }
 # A shell script counts only if it is the way to build. One for CI or an image comes with its own toolkit.
 _BUILD_SHELL_SCRIPT = re.compile(r"(?:[^/]+/)?(?:build|compile|make|install)\.sh")
@@ -33,10 +37,12 @@ _CMAKE_PROJECT = re.compile(rb"(?im)^\s*project\s*\(")
 
 def reads_script(path: str) -> bool:
     """Tell whether a file may be a build script, or one of its helpers, in a language that this rule follows."""
+    if not path.lower().endswith((".sh", ".py", ".txt", ".cmake", "makefile")):  # the quick answer for most files
+        return False
     if path.endswith(".sh"):
         return bool(_BUILD_SHELL_SCRIPT.fullmatch(path)) and not _CI_FOLDER.match(path)
     if path.endswith(".py"):
-        return script_kind(path) is not ScriptKind.PYTHON or "build" in path or path.count("/") < 2
+        return "build" in path or path.count("/") < 2 or script_kind(path) is not ScriptKind.PYTHON
     return path.endswith(("CMakeLists.txt", ".cmake")) or posixpath.basename(path).lower() in (
         "makefile",
         "gnumakefile",
@@ -47,8 +53,8 @@ def check(file: CheckedFile) -> Iterator[Problem]:
     """Report each line that spells an arch which some supported release is passed and doesn't have."""
     if not reads_script(file.path):
         return
-    for backend, hint in _HINTS.items():
-        if not hint.search(file.data):
+    for backend in (CUDA, ROCM):
+        if not _has_hint(file.data, backend):
             continue
         # By line and by certainty, the releases that lack each arch.
         lacking: dict[tuple[int, bool], dict[Arch, set[Version]]] = defaultdict(lambda: defaultdict(set))
@@ -60,6 +66,12 @@ def check(file: CheckedFile) -> Iterator[Problem]:
         for (line, is_sure), releases_by_arch in sorted(lacking.items()):
             if is_sure or (line, True) not in lacking:
                 yield _gap(file, line, backend, releases_by_arch, is_sure=is_sure).as_problem(file.project.matrix)
+
+
+def _has_hint(data: bytes, backend: Backend) -> bool:
+    if backend is ROCM:
+        return _ROCM_HINT.search(data) is not None
+    return any(hint in data for hint in _CUDA_HINTS)
 
 
 def _lacks(release: Version, arch: Arch) -> bool:
@@ -98,15 +110,30 @@ class _DryRuns:
         self._project = project
         self._paths = set(project.paths)
         self._read = cache(self._read_listed)
-        self._traces = cache(self._follow)
+        self._traces: dict[tuple[str, Backend], list[Trace]] = {}
+        self._for_any_release: dict[tuple[str, Backend, bool], Trace] = {}
+        """The runs that never asked for the release, by script, backend and whether there is a GPU."""
 
     def through(self, path: str, backend: Backend) -> list[Trace]:
         """Give the runs of the outermost script that leads to a file, one for each supported release."""
         for entry in self._entries(path):
-            traces = self._traces(entry, backend)
+            if (entry, backend) not in self._traces:
+                if not self._may_spell_a_lacking_arch(path, backend):
+                    return []
+                self._traces[entry, backend] = self._follow(entry, backend)
+            traces = self._traces[entry, backend]
             if any(path in trace.files for trace in traces):
                 return traces
         return []
+
+    def _may_spell_a_lacking_arch(self, path: str, backend: Backend) -> bool:
+        """Tell whether a file can get a finding at all, which is far quicker than to follow the build."""
+        text = self._read(path).decode("latin-1")
+        names = set(_SPELLINGS[backend].findall(text))
+        names.update(name for family, members in FAMILIES.items() if family in text for name in members)
+        releases = self._supported_releases(backend)
+        archs = filter(None, map(backend.parse_arch, names))
+        return any(_lacks(release, arch) for arch in archs for release in releases)
 
     def _entries(self, path: str) -> list[str]:
         """List the scripts with which a build that reads a file may start."""
@@ -140,8 +167,15 @@ class _DryRuns:
         if _ASKS_FOR_A_GPU.search(self._read(entry)):
             builds += [build._replace(has_gpu=False) for build in builds]
         traces = [Trace(build) for build in builds]
-        for trace in traces:
+        for position, trace in enumerate(traces):
+            key = (entry, backend, trace.build.has_gpu)
+            if key in self._for_any_release:
+                traces[position] = copy(self._for_any_release[key])
+                traces[position].build = trace.build
+                continue
             self._run(entry, trace)
+            if not trace.depends_on_release:
+                self._for_any_release[key] = trace
         return traces
 
     def _run(self, entry: str, trace: Trace) -> None:
@@ -190,7 +224,7 @@ class _DryRuns:
         folders = set()
         for path in self._paths:
             if path.endswith(("CMakeLists.txt", ".cmake")) and any(
-                hint.search(self._read(path)) for hint in _HINTS.values()
+                _has_hint(self._read(path), backend) for backend in (CUDA, ROCM)
             ):
                 folder = posixpath.dirname(path)
                 while folder:

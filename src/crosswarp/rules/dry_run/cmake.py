@@ -3,11 +3,13 @@
 import posixpath
 import re
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+from itertools import takewhile
 
-from crosswarp.backends import CUDA
+from crosswarp.backends import CUDA, ROCM
 from crosswarp.rules.dry_run.cmake_syntax import Command, parse
 from crosswarp.rules.dry_run.cmake_values import ABOUT_ARCHS, Variables, Word, split_list
-from crosswarp.rules.dry_run.trace import GAP, FileReader, Trace, doubted, is_certain
+from crosswarp.rules.dry_run.trace import GAP, FileReader, PassedArch, Trace, doubted, is_certain
 
 _DEEPEST_CALL = 12
 # An included file is followed only if it may bear on the archs.
@@ -17,6 +19,11 @@ _FLAG_COMMANDS = ("target_compile_options", "add_compile_options")
 _PROPERTY_COMMANDS = ("set_target_properties", "set_property")
 _ADDS_A_TARGET = re.compile(r"(?:\w+_)?add_(?:library|executable|module)")
 _ARCHS_OF_LAST_TARGET = "(archs)"  # kept as a variable, so that conditions apply to it; no script has this name
+_TOOLKIT_PACKAGES = {"CUDAToolkit": CUDA, "CUDA": CUDA, "hip": ROCM, "HIP": ROCM}
+# The version in a `find_package`: `12.8`, `12.0...12.8` or `12...<13`.
+_WANTED_VERSION = re.compile(
+    r"(?P<low>[0-9]{1,4}(?:\.[0-9]{1,9})*)(?:\.\.\.(?P<open><?)(?P<high>[0-9]{1,4}(?:\.[0-9]{1,9})*))?"
+)
 # Commands that write no variable.
 _HARMLESS = re.compile(r"message|target_\w+|add_\w+|set_\w+|mark_as_advanced|install|cmake_(?:minimum_required|policy)")
 
@@ -37,12 +44,29 @@ def run(path: str, read: FileReader, trace: Trace, modules: Mapping[str, str], f
         interpreter.folder(root)
     except _Stopped:
         trace.passed.clear()
+        return
     interpreter.finish()
+
+
+@lru_cache(maxsize=256)  # each script is followed once for each release
+def _is_worth_following(data: bytes) -> bool:
+    return _WORTH_FOLLOWING.search(data) is not None
+
+
+def _is_wanted(release: tuple[int, ...], wanted: re.Match[str], *, is_exact: bool) -> bool:
+    """Tell whether a release may satisfy a match of _WANTED_VERSION."""
+    low = tuple(map(int, wanted["low"].split(".")))[:2]
+    if is_exact:
+        return release[: len(low)] == low
+    if not wanted["high"]:
+        return release >= low
+    high = (*map(int, wanted["high"].split(".")), 0)[:2]
+    return low <= release < high if wanted["open"] else low <= release <= high
 
 
 class _Interpreter:
     def __init__(self, read: FileReader, trace: Trace, modules: Mapping[str, str], folders: Sequence[str]) -> None:
-        self.variables = Variables.at_start(trace.build)
+        self.variables = Variables.at_start(trace)
         self._read = read
         self._trace = trace
         self._modules = modules
@@ -58,13 +82,16 @@ class _Interpreter:
         """How many `return`, `break` and `continue` commands may have been taken."""
         self._default_archs: list[int] = []
         """The positions in `trace.passed` of archs that hold only for targets that don't set their own."""
-        self._targets_set_archs = False
+        self._archs_by_target: dict[str, list[PassedArch]] = {}
+        """The archs of the targets that set their own, which a later command may replace."""
 
     def finish(self) -> None:
-        if self._targets_set_archs:
+        if self._archs_by_target:
             for position, passed in enumerate(self._trace.passed):
                 if position in self._default_archs:
                     self._trace.passed[position] = passed._replace(is_sure=False)
+        for archs in self._archs_by_target.values():
+            self._trace.passed += archs
 
     def folder(self, folder: str) -> None:
         self.variables.set("CMAKE_CURRENT_SOURCE_DIR", folder)
@@ -99,7 +126,7 @@ class _Interpreter:
 
     def _in_own_scope(self, follow: Callable[[], None]) -> None:
         outer, outer_for_parent = self.variables, self._for_parent
-        self.variables, self._for_parent = Variables(dict(outer.values)), {}
+        self.variables, self._for_parent = Variables(dict(outer.values), self._trace), {}
         follow()
         outer.values.update(self._for_parent)
         self.variables, self._for_parent = outer, outer_for_parent
@@ -126,7 +153,7 @@ class _Interpreter:
         self._trace.is_sure = False
         before = dict(self.variables.values)
         one_returns = one_side()
-        after_one = Variables(self.variables.values)
+        after_one = Variables(self.variables.values, self._trace)
         self.variables.values = before
         other_returns = other_side()
         self.variables.merge(after_one)
@@ -156,6 +183,8 @@ class _Interpreter:
             text = self.variables.expand(argument.text)
             if argument.is_quoted:
                 words.append((text, True))
+            elif text and ";" not in text:
+                words.append((text, False))
             else:
                 words += [(item, False) for item in split_list(text)]
         return words
@@ -164,6 +193,8 @@ class _Interpreter:
         if command.name != "message":
             for argument in command.arguments:
                 self._trace.saw(self._path, argument.line, argument.text)
+        elif not self._trace.is_sure and "message" not in self._functions:
+            return
         words = [text for text, _ in self._words(command)]
         match command.name, words:
             case "set" | "unset", [name, *values]:
@@ -184,6 +215,8 @@ class _Interpreter:
                 self._functions[name.lower()] = (self._path, command)
             case "message", ["FATAL_ERROR" | "SEND_ERROR", *_] if self._trace.is_sure:
                 raise _Stopped
+            case "find_package", [name, version, *rest] if _TOOLKIT_PACKAGES.get(name) is self._trace.build.backend:
+                self._find_toolkit(name, version, rest)
             case "include", [name, *_]:
                 self._include(name)
             case "add_subdirectory", [name, *_]:
@@ -252,7 +285,7 @@ class _Interpreter:
     def _include(self, name: str) -> None:
         file_name = posixpath.basename(name).removesuffix(".cmake") + ".cmake"
         for path in (posixpath.normpath(name), self._in_current_folder(name), self._modules.get(file_name)):
-            if path and _WORTH_FOLLOWING.search(self._read(path)):
+            if path and _is_worth_following(self._read(path)):
                 self._file(path)
                 return
 
@@ -272,9 +305,7 @@ class _Interpreter:
         elif name in _FLAG_COMMANDS:
             self._pass_options(words)
         elif name in _PROPERTY_COMMANDS and archs_property in words:
-            self._targets_set_archs = True
-            values = words[words.index(archs_property) + 1 :]
-            self._trace.pass_list(";".join(values if name == "set_property" else values[:1]))
+            self._set_target_archs(name, words, words.index(archs_property))
         elif name in ("project", "enable_language") and self._language in words:
             # CMake tries the compiler with these archs at once. If there are none, it sets a default.
             archs = self.variables.get(self._archs_variable)
@@ -288,6 +319,33 @@ class _Interpreter:
             self.variables.forget(words)
             if "arch" in name:  # such as a library's function that detects or filters them
                 self.variables.forget([self._archs_variable, *filter(ABOUT_ARCHS.search, self.variables.values)])
+
+    def _set_target_archs(self, command: str, words: list[str], position: int) -> None:
+        """Follow a command that sets the property at `position` in its words."""
+        values = words[position + 1 :]
+        new = self._trace.archs_of_list(";".join(values if command == "set_property" else values[:1]))
+        new_archs = {passed.arch for passed in new}
+        appends = "APPEND" in words or "APPEND_STRING" in words
+        targets = takewhile(lambda word: word not in ("PROPERTY", "PROPERTIES"), words[:position])
+        for target in [word for word in targets if word not in ("TARGET", "APPEND", "APPEND_STRING")] or [GAP]:
+            old = self._archs_by_target.get(target, [])
+            if not appends and self._trace.is_sure and is_certain(target):
+                old = []
+            elif not appends:
+                old = [passed if passed.arch in new_archs else passed._replace(is_sure=False) for passed in old]
+            self._archs_by_target[target] = list(dict.fromkeys(old + new))
+
+    def _find_toolkit(self, package: str, version: str, options: list[str]) -> None:
+        """Follow a `find_package` of the toolkit, which may ask for a version."""
+        wanted = _WANTED_VERSION.fullmatch(version)
+        if not wanted:
+            return
+        self._trace.depends_on_release = True
+        if _is_wanted(tuple(self._trace.build.release), wanted, is_exact="EXACT" in options):
+            return
+        if "REQUIRED" in options and self._trace.is_sure:
+            raise _Stopped
+        self.variables.set(f"{package}_FOUND", "0")
 
     def _pass_options(self, words: list[str]) -> None:
         text = " ".join(words)

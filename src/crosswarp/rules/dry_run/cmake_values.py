@@ -7,7 +7,7 @@ since a package or the user may set it. One that holds archs is the exception: t
 import re
 
 from crosswarp.backends import CUDA
-from crosswarp.rules.dry_run.trace import GAP, LONGEST_TEXT, ImitatedBuild, doubted, is_certain
+from crosswarp.rules.dry_run.trace import GAP, LONGEST_TEXT, Trace, doubted, is_certain
 from crosswarp.rules.formulas import OPERATORS
 from crosswarp.rules.readers.cmake import OPERATOR, SYMBOL_BY_WORD, VERSION_VARIABLES, comparable
 
@@ -16,6 +16,7 @@ _REFERENCE = re.compile(r"\$(?P<kind>ENV|CACHE|)\{(?P<name>[^${}]*)\}")
 _FALSE = re.compile(r"|0|off|no|false|n|ignore|(?:.*-)?notfound", re.IGNORECASE)
 _TRUE = re.compile(r"[0-9]+|on|yes|true|y", re.IGNORECASE)
 _PLAIN_PATTERN = re.compile(r"[\w^$|.]*")  # a regex that means the same to CMake and Python, and can't be slow
+_TELL_THE_RELEASE = frozenset(name + part for name in VERSION_VARIABLES for part in ("", "_MAJOR", "_MINOR"))
 
 Word = tuple[str, bool]
 """An argument after its variables are expanded, and whether it was in quotes."""
@@ -24,12 +25,14 @@ Word = tuple[str, bool]
 class Variables:
     """One scope's variables. None is the value of a variable that is certainly not set."""
 
-    def __init__(self, values: dict[str, str | None]) -> None:
+    def __init__(self, values: dict[str, str | None], trace: Trace) -> None:
         self.values = values
+        self._trace = trace
 
     @classmethod
-    def at_start(cls, build: ImitatedBuild) -> "Variables":
+    def at_start(cls, trace: Trace) -> "Variables":
         """Make the variables of a build on Linux that finds its toolkit."""
+        build = trace.build
         values: dict[str, str | None] = dict.fromkeys(("WIN32", "MSVC", "APPLE", "ANDROID"))
         values |= {"UNIX": "1", "CMAKE_SYSTEM_NAME": "Linux", "CMAKE_SYSTEM_PROCESSOR": "x86_64"}
         values |= {"CMAKE_VERSION": "3.31.0", "CMAKE_CXX_COMPILER_ID": "GNU"}
@@ -43,10 +46,12 @@ class Variables:
             if variable.software == build.backend.name:
                 values[name] = ".".join(map(str, (major, minor, 50)[: variable.length]))
                 values |= {f"{name}_MAJOR": str(major), f"{name}_MINOR": str(minor)}
-        return cls(values)
+        return cls(values, trace)
 
     def get(self, name: str) -> str | None:
         if name in self.values:
+            if name in _TELL_THE_RELEASE:
+                self._trace.depends_on_release = True
             return self.values[name]
         return None if ABOUT_ARCHS.search(name) else GAP
 
@@ -73,6 +78,8 @@ class Variables:
 
     def merge(self, other: "Variables") -> None:
         """Make these the variables after an unknown condition, whose other side left `other`."""
+        if self.values == other.values:  # far quicker than to list the differences
+            return
         for name in {name for name, _ in self.values.items() ^ other.values.items()}:
             one, another = self.items(name), other.items(name)
             if one == another:

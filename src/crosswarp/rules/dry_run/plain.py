@@ -5,6 +5,8 @@ Their conditions are mostly calls of other programs, so none is evaluated. Whate
 
 import re
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from typing import NamedTuple
 
 from crosswarp.preprocessor import lexer
 from crosswarp.rules.dry_run.trace import ARCH_VARIABLES, GAP, LONGEST_TEXT, Trace
@@ -19,6 +21,14 @@ _MAKE_ASSIGNMENT = re.compile(r"(?:(?:export|override)\s+)?(?P<name>\w+)\s*(?P<o
 _MAKE_REFERENCE = re.compile(r"\$[({](?P<inside>[^(){}]*)[)}]")
 _MAKE_OPENS = re.compile(r"(?:ifn?eq|ifn?def|define)\b")
 _MAKE_CLOSES = re.compile(r"end(?:if|ef)\b")
+_MAKE_RULE = re.compile(r"(?P<targets>[^:=]+)::?(?P<needs>[^=;]*)(?:;.*)?")
+_MAKE_GOAL = re.compile(r"\.DEFAULT_GOAL\s*[:?]?=\s*(.*)")
+# A loop whose body has brackets up to three deep, as in `$(eval A += $(sm))`.
+_IN_BRACKETS = r"(?:[^()]|\((?:[^()]|\((?:[^()]|\([^()]*+\))*+\))*+\))"
+_MAKE_LOOP = re.compile(
+    rf"\$\(foreach\s+(?P<name>\w+)\s*,(?P<items>(?:(?!,){_IN_BRACKETS})*+),(?P<body>{_IN_BRACKETS}*+)\)"
+)
+_MAKE_EVAL = re.compile(rf"\$\(eval\s+({_IN_BRACKETS}*+)\)")
 
 _SHELL_ASSIGNMENT = re.compile(r"""(?:export\s+)?(?P<name>\w+)(?P<operator>\+?)=(?P<value>"[^"]*"|'[^']*'|\S*)""")
 # `$NAME`, `${NAME}` or `${NAME:-default}`.
@@ -27,12 +37,19 @@ _SHELL_OPENS = re.compile(r"(?:^|;\s*)(?:if|case|for|while|until)\b|(?<!\S)\{(?!
 _SHELL_CLOSES = re.compile(r"(?:^|;\s*)(?:fi|esac|done|\})(?![\w-])")
 
 
+class _Rule(NamedTuple):
+    targets: list[str]
+    needs: list[str]
+
+
 def run_make(path: str, data: bytes, trace: Trace) -> None:
-    """Note the archs that every compiler command of a Makefile passes, since any of its targets may be the one made."""
+    """Note the archs that the default goal passes, if every other command with archs does too: any may be made."""
     variables: dict[str, str] = {}
-    recipes = []
+    rules = [_Rule([], [])]
+    recipes: list[tuple[_Rule, str]] = []
+    goal = None
     depth = 0
-    for line in _lines(path, data, trace):
+    for line in _with_evals(_lines(path, data, trace), variables, trace):
         statement = line.strip()
         assignment = _MAKE_ASSIGNMENT.fullmatch(statement)
         if _MAKE_OPENS.match(statement):
@@ -47,17 +64,80 @@ def run_make(path: str, data: bytes, trace: Trace) -> None:
             if not is_set_already:
                 _assign(variables, assignment, f" {value}", is_sure=not depth)
         elif line.startswith("\t"):
-            recipes.append(GAP if depth and _RUNS_A_COMPILER.search(line) else line)
+            recipes.append((rules[-1], GAP if depth and _RUNS_A_COMPILER.search(line) else line))
+            if "$(MAKE)" in line:
+                rules[-1].needs.extend(_expand_make(line.partition("$(MAKE)")[2], variables).split())
+        elif chosen := _MAKE_GOAL.fullmatch(statement):
+            goal = _expand_make(chosen[1], variables)
+        elif header := _MAKE_RULE.fullmatch(_expand_make(statement, variables)):
+            rules.append(_Rule(header["targets"].split(), header["needs"].split()))
 
+    made = _made_by_default(rules, goal, trace)
+    is_passed_by_default = False
     archs_of_each_command = []
-    for recipe in recipes:
-        command = _expand_make(recipe, variables)
-        first = len(trace.passed)
-        trace.pass_flags(command)
-        archs = {passed.arch for passed in trace.passed[first:]}
-        if archs or recipe == GAP:
-            archs_of_each_command.append(archs)
+    for rule, recipe in recipes:
+        passed_here = trace.archs_of_flags(_expand_make(recipe, variables))
+        trace.passed += passed_here
+        if passed_here or recipe == GAP:
+            archs_of_each_command.append({passed.arch for passed in passed_here})
+            is_passed_by_default |= rule in made
+    if not is_passed_by_default:
+        trace.passed.clear()
     trace.passed = [passed for passed in trace.passed if all(passed.arch in archs for archs in archs_of_each_command)]
+
+
+def _made_by_default(rules: list[_Rule], goal: str | None, trace: Trace) -> list[_Rule]:
+    """List the rules that a plain `make` may run."""
+    targets = [target for rule in rules for target in rule.targets]
+    goals = [goal] if goal else [name for name in targets if "%" not in name and ("/" in name or name[0] != ".")]
+    wanted = set(goals[:1])
+    pending = list(wanted)
+    made = []
+    while pending:
+        trace.step()
+        name = pending.pop()
+        found = [rule for rule in rules if any(_may_make(target, name) for target in rule.targets)]
+        rules = [rule for rule in rules if rule not in found]
+        made += found
+        needs = {need.replace("%", GAP) for rule in found for need in rule.needs}
+        pending += needs - wanted
+        wanted |= needs
+    return made
+
+
+def _may_make(target: str, name: str) -> bool:
+    """Tell whether a rule's target may be a wanted name. An unknown name is a file's, not a word such as `legacy`."""
+    if GAP in name:
+        return any(mark in target for mark in (GAP, "%", ".", "/"))
+    if target.startswith(".cu."):  # a suffix rule
+        return True
+    if "%" in target:  # also for a file in between, which a built-in rule asks for
+        return target.endswith(".o") or fnmatchcase(name, target.replace("%", "*").replace(GAP, "*"))
+    return target == name
+
+
+def _with_evals(lines: Iterator[str], variables: dict[str, str], trace: Trace) -> Iterator[str]:
+    """Replace each line of `$(eval ...)` calls, in a loop or not, with the statements that it makes."""
+    for line in lines:
+        if not line.lstrip(" ").startswith(("$(foreach", "$(eval")):
+            yield line
+            continue
+        for statement in _MAKE_EVAL.findall(_unrolled(line, variables)):
+            trace.step()
+            yield _expand_make(statement, variables)
+
+
+def _unrolled(text: str, variables: dict[str, str]) -> str:
+    """Write out each `$(foreach ...)`."""
+
+    def turns(loop: re.Match[str]) -> str:
+        items = _expand_make(loop["items"], variables, with_loops=False).split()
+        if len(items) * len(loop["body"]) > LONGEST_TEXT:
+            return GAP
+        reference = re.compile(rf"\$[({{]{loop['name']}[)}}]")
+        return " ".join(item.join(reference.split(loop["body"])) for item in items)
+
+    return _MAKE_LOOP.sub(turns, text)[: LONGEST_TEXT + 1]
 
 
 def run_shell(path: str, data: bytes, trace: Trace) -> None:
@@ -110,9 +190,13 @@ def _assign(variables: dict[str, str], assignment: re.Match[str], value: str, *,
     variables[assignment["name"]] = value.strip()[:LONGEST_TEXT]
 
 
-def _expand_make(text: str, variables: dict[str, str]) -> str:
+def _expand_make(text: str, variables: dict[str, str], *, with_loops: bool = True) -> str:
     """Replace each `$(NAME)`, from the inside out. The result of a function, such as `$(shell ...)`, is unknown."""
     for _ in range(8):
+        if "$" not in text:
+            break
+        if with_loops:
+            text = _unrolled(text, variables)
         text = _MAKE_REFERENCE.sub(lambda match: variables.get(match["inside"], GAP), text)
         if len(text) > LONGEST_TEXT:
             return GAP

@@ -1,6 +1,7 @@
 """Follows a setup.py, and the project's modules that it imports, statement by statement."""
 
 import ast
+import operator
 import posixpath
 import re
 import warnings
@@ -17,6 +18,7 @@ from crosswarp.rules.dry_run.python_values import (
     External,
     Function,
     Module,
+    apply,
     call_method,
     doubt_items,
     either,
@@ -31,6 +33,8 @@ _DEEPEST_CALL = 12
 # An imported module is followed only if it mentions one of these, since setup.py may import the whole package.
 _WORTH_FOLLOWING = re.compile(rb"nvcc|gencode|arch=|ARCH_LIST|torch\.version\.")
 _EXITS = ("exit", "quit", "sys.exit")
+_BUILD_COMMAND = re.compile(r"(?i)build_?ext")
+_FLAGS = re.compile(r"extra_compile_args|postargs|ARCH_LIST|ROCM_ARCH")
 
 
 class _Stopped(Exception):
@@ -56,7 +60,6 @@ def run(path: str, read: FileReader, trace: Trace) -> None:
     except _Stopped:
         trace.passed.clear()
         return
-    trace.is_sure = True
     interpreter.outside.finish()
 
 
@@ -67,6 +70,20 @@ def _parse(data: bytes) -> list[ast.stmt]:
             return ast.parse(data).body
     except (SyntaxError, ValueError, MemoryError):
         return []
+
+
+@lru_cache(maxsize=16)
+def _may_drop_flags(node: ast.ClassDef) -> bool:
+    """Tell whether a class is a build command that may replace or filter the flags. Adding some is harmless."""
+    if not any(_BUILD_COMMAND.search(ast.unparse(base)) for base in node.bases) or not _FLAGS.search(ast.unparse(node)):
+        return False
+    for inner in ast.walk(node):
+        match inner:
+            case ast.Assign(targets) | ast.Delete(targets) if any(_FLAGS.search(ast.unparse(one)) for one in targets):
+                return True
+            case ast.comprehension(ifs=[_, *_]) | ast.Name("filter") | ast.Attribute(_, "remove" | "pop" | "clear"):
+                return True
+    return False
 
 
 class _Interpreter(Expressions):
@@ -130,7 +147,14 @@ class _Interpreter(Expressions):
             case ast.Tuple(targets) | ast.List(targets):
                 self._unpack(targets, value)
             case ast.Subscript(owner, index):
-                self._set_item(self.value(owner), self.value(index), value)
+                self._set_part(target, self.value(owner), self.value(index), value)
+            case ast.Attribute(owner, name):
+                self._set_part(target, self.value(owner), name, value)
+
+    def _set_part(self, target: ast.expr, owner: Any, key: Any, value: Any) -> None:
+        if not isinstance(owner, dict | list) and ".extra_compile_args" in ast.unparse(target):
+            self.outside.may_lose_flags = True  # it may be any of the extensions
+        self._set_item(owner, key, value)
 
     def _unpack(self, targets: list[ast.expr], value: Any) -> None:
         # A doubtful item of a list shifts the items after it.
@@ -167,6 +191,8 @@ class _Interpreter(Expressions):
                 if is_true is None:
                     return self._both(lambda: self._block(body), lambda: self._block(orelse))
                 return self._block(body if is_true else orelse)
+            case ast.Match(subject, cases):
+                return self._match(self.value(subject), cases)
             case ast.For():
                 return self._loop(node)
             case ast.While(_, body):
@@ -206,7 +232,11 @@ class _Interpreter(Expressions):
                 old = self.value(target)
                 if isinstance(old, list) and isinstance(op, ast.Add):  # in place, so that every alias sees it
                     call_method(old, "extend", [self.value(value)], is_sure=self.trace.is_sure)
-                else:
+                elif (
+                    old is not UNKNOWN
+                    or isinstance(target, ast.Name)
+                    or ".extra_compile_args" not in ast.unparse(target)
+                ):
                     self.assign(target, self.binary(old, op, self.value(value)))
             case ast.Delete(targets):
                 for target in targets:
@@ -215,12 +245,42 @@ class _Interpreter(Expressions):
                 self.variables[name] = Function(node, self.path, self.variables)
             case ast.ClassDef(name):
                 self.variables[name] = External(name)  # its name may still show that it is an Extension
+                self.outside.may_lose_flags |= _may_drop_flags(node)
             case ast.Global(names) | ast.Nonlocal(names):
                 # The function's assignments stay local, so the outer variables can no longer be trusted.
                 for outer in self.variables.maps[1:]:
                     outer.update({name: UNKNOWN for name in names if name in outer})
             case ast.Import() | ast.ImportFrom():
                 self._import(node)
+
+    def _match(self, subject: Any, cases: list[ast.match_case]) -> _Flow:
+        if not cases:
+            return _Flow.ON
+        first, *rest = cases
+        fits = self._fits(subject, first.pattern)
+        if fits is not False and first.guard:
+            holds = truth(self.value(first.guard))
+            fits = fits if holds else holds
+        if fits is None:
+            return self._both(lambda: self._block(first.body), lambda: self._match(subject, rest))
+        return self._block(first.body) if fits else self._match(subject, rest)
+
+    def _fits(self, subject: Any, pattern: ast.pattern) -> bool | None:
+        """Tell whether a value fits a `case`, and bind its names. None if that is unknown."""
+        match pattern:
+            case ast.MatchValue(ast.Constant(constant)) | ast.MatchSingleton(constant):
+                return truth(apply(operator.eq, subject, constant))
+            case ast.MatchAs(inner, name):
+                if name:
+                    self.variables[name] = subject
+                return self._fits(subject, inner) if inner else True
+            case ast.MatchOr(patterns):
+                answers = [self._fits(subject, inner) for inner in patterns]
+                return True if True in answers else None if None in answers else False
+            case ast.MatchSequence(patterns) if isinstance(subject, tuple | list) and len(subject) == len(patterns):
+                answers = [self._fits(item, inner) for item, inner in zip(subject, patterns, strict=True)]
+                return False if False in answers else None if None in answers else True
+        return None
 
     def _stop(self) -> _Flow:
         if self.trace.is_sure:

@@ -110,6 +110,8 @@ class Expressions(ABC):
         return UNKNOWN
 
     def external(self, name: str) -> Any:
+        if name.startswith("torch.version.") and self.outside.values.get(name):
+            self.trace.depends_on_release = True
         return self.outside.values.get(name, External(name))
 
     def attribute(self, owner: Any, name: str) -> Any:

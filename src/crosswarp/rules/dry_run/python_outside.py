@@ -1,6 +1,6 @@
 """Imitates what a Python build script imports: torch, the environment, the compiler and the extension builders."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from crosswarp.backends import CUDA
 from crosswarp.rules.dry_run.python_values import (
@@ -14,11 +14,21 @@ from crosswarp.rules.dry_run.python_values import (
     items_of,
     parts,
 )
-from crosswarp.rules.dry_run.trace import ARCH_VARIABLES, Trace, doubted
+from crosswarp.rules.dry_run.trace import ARCH_VARIABLES, PassedArch, Trace, doubted
 from crosswarp.rules.readers.python_values import ParsedVersion
 
 _VERSION_CLASSES = ("parse", "parse_version", "Version", "LooseVersion", "StrictVersion", "TorchVersion")
 _COMPILING_FUNCTIONS = ("torch.utils.cpp_extension.load", "torch.utils.cpp_extension.load_inline")
+
+
+class _Extension(NamedTuple):
+    """An extension that the script has made. Its flags count as the script leaves them."""
+
+    attributes: dict[str, Any]
+    first_archs: list[PassedArch]
+    """The archs that it was made with."""
+    is_sure: bool
+    is_cuda: bool
 
 
 class Outside:
@@ -28,8 +38,9 @@ class Outside:
         self._trace = trace
         self._environment: dict[str, Any] = {}
         """The variables that the script has set."""
-        self._has_own_archs: list[bool] = []
-        """For each CUDA extension, whether its flags name archs, in which case torch ignores the environment's."""
+        self._extensions: list[_Extension] = []
+        self.may_lose_flags = False
+        """Whether code that isn't followed, such as a custom `build_ext`, may take flags away."""
         self.values = self._known_values()
 
     def _known_values(self) -> dict[str, Any]:
@@ -68,8 +79,17 @@ class Outside:
         self._environment[name] = value
 
     def finish(self) -> None:
-        """Pass the archs that the script has left in the environment, where torch's builder and CMake read them."""
-        if self._has_own_archs and all(self._has_own_archs):
+        """Pass the archs that the script has left in its extensions, and in the environment for torch and CMake."""
+        for extension in self._extensions:
+            self._trace.is_sure = extension.is_sure and not self.may_lose_flags
+            for passed in self._trace.archs_of_flags(_command_line(extension.attributes)):
+                # A later literal may spell the same arch for something else.
+                first = next((first for first in extension.first_archs if first.arch == passed.arch), passed)
+                self._trace.passed.append(first._replace(is_sure=passed.is_sure))
+        self._trace.is_sure = not self.may_lose_flags
+        # torch ignores the environment's archs for an extension whose flags name some.
+        flags = [extension.attributes.get("extra_compile_args") for extension in self._extensions if extension.is_cuda]
+        if flags and all("arch" in _command_line(own) for own in flags):
             return
         for name in ARCH_VARIABLES:
             self._trace.pass_list(as_text(self._environment.get(name, "")))
@@ -78,10 +98,13 @@ class Outside:
         """Call a function. With `may_fail`, the script is ready for an error, so a command may be just a probe."""
         last_name = name.rpartition(".")[2]
         must_succeed = name == "subprocess.check_call" or (name == "subprocess.run" and keywords.get("check") is True)
-        if last_name.endswith("Extension") or name in _COMPILING_FUNCTIONS or (must_succeed and not may_fail):
+        if last_name.endswith("Extension"):
+            attributes = {"(arguments)": arguments, **keywords}  # a dry run reads a dict's entries as attributes too
+            archs = self._trace.archs_of_flags(_command_line(attributes))
+            self._extensions.append(_Extension(attributes, archs, self._trace.is_sure, last_name == "CUDAExtension"))
+            return attributes
+        if name in _COMPILING_FUNCTIONS or (must_succeed and not may_fail):
             self._trace.pass_flags(_command_line([arguments, keywords]))
-        if last_name == "CUDAExtension":
-            self._has_own_archs.append("arch" in _command_line(keywords.get("extra_compile_args")))
         if name.startswith("subprocess.") and arguments:
             return self._run(name, _command_line(arguments[0]))
         if keywords.keys() - {"default", "key", "reverse"}:
@@ -129,6 +152,7 @@ class Outside:
         build = self._trace.build
         if build.backend is not CUDA or not command.endswith(("nvcc -V", "nvcc --version")):
             return UNKNOWN
+        self._trace.depends_on_release = True
         output = f"nvcc: NVIDIA\nCuda compilation tools, release {build.release}, V{build.release}.50\nBuild cuda\n"
         if function == "subprocess.run":
             return {"stdout": output, "returncode": 0}  # a dry run reads a dict's entries as attributes too

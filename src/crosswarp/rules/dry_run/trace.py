@@ -6,6 +6,7 @@ that. `"sm_70"` that was appended under an unknown condition is `"sm_70" + DOUBT
 
 import re
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from crosswarp.backends import CUDA, ROCM, Arch, Backend
@@ -19,8 +20,25 @@ LONGEST_TEXT = 20_000
 """A longer value becomes unknown, so that no script can fill the memory."""
 _MOST_STEPS = 100_000
 
-_NUMBER = re.compile(rf"[0-9][0-9a-f.]*+(?!{DOUBT})")
-_TWO_DIGITS = re.compile(r"[0-9]\.?[0-9]")
+FAMILIES = {
+    "Kepler+Tesla": ("3.7",),
+    "Kepler": ("3.5",),
+    "Maxwell+Tegra": ("5.3",),
+    "Maxwell": ("5.0", "5.2"),
+    "Pascal": ("6.0", "6.1"),
+    "Volta+Tegra": ("7.2",),
+    "Volta": ("7.0",),
+    "Turing": ("7.5",),
+    "Ampere+Tegra": ("8.7",),
+    "Ampere": ("8.0", "8.6"),
+    "Ada": ("8.9",),
+    "Hopper": ("9.0",),
+    "Blackwell": ("10.0", "12.0"),
+}
+"""The names that TORCH_CUDA_ARCH_LIST takes, with the archs that each means in every torch that knows it."""
+_FAMILY = "|".join(map(re.escape, FAMILIES))
+_NUMBER = re.compile(rf"(?>[0-9][0-9a-f.]*|\b(?:{_FAMILY})\b)(?!{DOUBT})")
+_MAY_SPELL_AN_ARCH = re.compile(rf"[0-9]\.?[0-9]|{_FAMILY}")
 # An option with archs: `arch=compute_80`, `-arch sm_80`, `code=[sm_80,compute_80]` or `--offload-arch=gfx942`.
 _OPTION = re.compile(
     rf"""(?:\barch|-architecture|\bcode|amdgpu-target) [=\s;]+ [\\"'\[]*
@@ -96,6 +114,8 @@ class Trace:
         """Whether the code that is being followed certainly runs."""
         self.files: set[str] = set()
         """The scripts that the run has entered."""
+        self.depends_on_release = False
+        """Whether the script has asked for the toolkit's version. If not, it does the same for every release."""
         self._literals: list[Literal] = []
         self._steps = 0
 
@@ -106,27 +126,35 @@ class Trace:
 
     def saw(self, path: str, line: int, text: str) -> None:
         """Remember a literal, in case it spells an arch that is passed later."""
-        if _TWO_DIGITS.search(text):
+        if _may_spell_an_arch(text):
             self._literals.append(Literal(path, line, text))
 
     def pass_flags(self, text: str) -> None:
         """Note the archs in a compiler's or CMake's command line."""
-        for match in (*_OPTION.finditer(text), *_SETTING.finditer(text)):
-            self._pass(match["archs"], as_flag=match.re is _OPTION)
+        self.passed += self.archs_of_flags(text)
 
     def pass_list(self, text: str) -> None:
         """Note the archs in the value of one of ARCH_VARIABLES."""
-        self._pass(text, as_flag=False)
+        self.passed += self.archs_of_list(text)
 
-    def _pass(self, text: str, *, as_flag: bool) -> None:
-        for arch, is_sure in _archs_in(text):
+    def archs_of_flags(self, text: str) -> list[PassedArch]:
+        """List what `pass_flags` would note, for flags that the script may still change."""
+        matches = (*_OPTION.finditer(text), *_SETTING.finditer(text))
+        return [passed for match in matches for passed in self._located(match["archs"], as_flag=match.re is _OPTION)]
+
+    def archs_of_list(self, text: str) -> list[PassedArch]:
+        """List what `pass_list` would note, for a list that the script may still change."""
+        return list(self._located(text, as_flag=False))
+
+    def _located(self, text: str, *, as_flag: bool) -> Iterator[PassedArch]:
+        for arch, family, is_sure in _archs_in(text):
             if arch.backend is not self.build.backend:
                 continue
-            literal = self._literal_for(arch, as_flag=as_flag)
+            literal = self._literal_for(arch, family, as_flag=as_flag)
             if literal:
-                self.passed.append(PassedArch(literal.path, literal.line, arch, is_sure and self.is_sure))
+                yield PassedArch(literal.path, literal.line, arch, is_sure and self.is_sure)
 
-    def _literal_for(self, arch: Arch, *, as_flag: bool) -> Literal | None:
+    def _literal_for(self, arch: Arch, family: str | None, *, as_flag: bool) -> Literal | None:
         """Find the latest literal that spells an arch: in a flag if it was passed in one, or else as a list's item."""
         item = re.escape(arch.name)
         flag = item
@@ -134,6 +162,8 @@ class Trace:
             major, minor = divmod(arch.number, 10)
             item = rf"(?:sm_|compute_)?{major}\.?{minor}{arch.suffix}"
             flag = rf"(?:sm|compute|lto)_{arch.number}{arch.suffix}"
+        if family:
+            item = re.escape(family)
         patterns = [rf"(?<![\w.]){item}(?![\w.])"]
         if as_flag:
             patterns.insert(0, rf"\b{flag}\b")
@@ -145,6 +175,12 @@ class Trace:
         return None
 
 
+@lru_cache(maxsize=8192)  # each run sees the same literals
+def _may_spell_an_arch(text: str) -> bool:
+    return _MAY_SPELL_AN_ARCH.search(text) is not None
+
+
+@lru_cache(maxsize=4096)  # nested conditions doubt the same items again and again
 def doubted(text: str) -> str:
     """Mark a text as one that may not be there."""
     marked = _NUMBER.sub(rf"\g<0>{DOUBT}", text)
@@ -157,12 +193,12 @@ def is_certain(text: str) -> bool:
     return GAP not in text and DOUBT not in text
 
 
-def _archs_in(text: str) -> Iterator[tuple[Arch, bool]]:
-    """Yield each arch of a list, and whether it is certainly there."""
+def _archs_in(text: str) -> Iterator[tuple[Arch, str | None, bool]]:
+    """Yield each arch of a list, the family's name if one stands for it, and whether it is certainly there."""
     for word in re.split(r"""[\s;,"']+""", text):
-        match = _ITEM.fullmatch(word.replace(DOUBT, ""))
-        if not match:
-            continue
-        arch = CUDA.parse_arch(match["name"]) or ROCM.parse_arch(match["name"])
-        if arch:
-            yield arch, DOUBT not in word
+        item = word.replace(DOUBT, "")
+        match = _ITEM.fullmatch(item)
+        for name in [match["name"]] if match else FAMILIES.get(item, ()):
+            arch = CUDA.parse_arch(name) or ROCM.parse_arch(name)
+            if arch:
+                yield arch, None if match else item, DOUBT not in word
