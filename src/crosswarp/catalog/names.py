@@ -85,9 +85,9 @@ def changing_words() -> Set[bytes]:
     return frozenset((FOLDER / CHANGING_WORDS).read_bytes().split())
 
 
-def ending_in(word: str) -> list[Name]:
-    """Give the names of all products whose last word is `word`, headers aside."""
-    return [name for name in _filed_under(word) if name.kind is not NameKind.HEADER]
+def ending_in(word: str, products: tuple[Product, ...] = tuple(Product)) -> list[Name]:
+    """Give the names of these products whose last word is `word`, headers aside."""
+    return [name for name in _filed_under(word, products) if name.kind is not NameKind.HEADER]
 
 
 def header(path: str) -> list[Name]:
@@ -113,9 +113,9 @@ def every_name(product: Product) -> list[Name]:
 
 
 @functools.cache
-def _filed_under(word: str) -> tuple[Name, ...]:
+def _filed_under(word: str, products: tuple[Product, ...] = tuple(Product)) -> tuple[Name, ...]:
     found = []
-    for product in Product:
+    for product in products:
         found += _table(product).filed_under(word)
     return tuple(found)
 

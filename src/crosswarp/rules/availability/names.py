@@ -24,11 +24,17 @@ from crosswarp.rules.availability.listing import SourceListing
 from crosswarp.rules.availability.macro_arguments import MacroArguments
 from crosswarp.rules.availability.mentions import Mentions
 from crosswarp.rules.availability.products import Products, target_of
-from crosswarp.rules.availability.uses import Use, Uses, may_be_used, needed_word
+from crosswarp.rules.availability.uses import Use, Uses, global_words, may_be_used, needed_word
 from crosswarp.rules.checked_file import CheckedFile
 from crosswarp.rules.model import Problem, Target
 from crosswarp.versions import Version
 
+_NAMESPACES = {
+    Product.CUDA: (b"cub", b"thrust", b"nvcuda", b"cooperative_groups", b"cg"),
+    Product.ROCM: (b"cooperative_groups", b"cg"),
+    Product.TORCH: (b"at", b"c10", b"torch", b"caffe2"),
+}
+_SIGNS_OF_STRUCTS = (b"cuda", b"cublas", b"CU", b"hip", b"HIP", b"__nv", b"__half", b"DeviceProperties")
 _MOST_USES = 200  # of one name in one file, which bounds the time on generated code
 
 
@@ -47,7 +53,7 @@ def check(checked: CheckedFile) -> Iterator[Problem]:
 def _lacking_names(checked: CheckedFile) -> Iterator[Problem]:
     candidates = checked.project.cached(_Candidates)
     headers = candidates.headers_in(checked.path)
-    by_word = candidates.names_in(checked.data, checked.words)
+    by_word = candidates.names_in(checked)
     if not headers and not by_word:
         return
 
@@ -76,12 +82,18 @@ class _Candidates:
     def __init__(self, project: Project) -> None:
         self._project = project
         self._products = project.cached(Products)
+        self._in_use = tuple(product for product in Product if self._products.supported(product))
+        self._namespaces = {word for product in self._in_use for word in _NAMESPACES[product]}
         self._by_word: dict[bytes, dict[bytes, list[Name]]] = {}
         self._headers: dict[bytes, list[Name]] = {}
 
-    def names_in(self, data: bytes, words: set[bytes]) -> dict[str, list[Name]]:
+    def names_in(self, checked: CheckedFile) -> dict[str, list[Name]]:
+        data, words = checked.data, checked.words
+        # Common words, such as `size`, end some names too. They matter only in a file that names a scope.
+        names_scope = not words.isdisjoint(self._namespaces) or checked.code_mentions(*_SIGNS_OF_STRUCTS)
+        changing = self._changing_words if names_scope else self._changing_globals
         found = {}
-        for word in sorted(words & self._changing_words):
+        for word in sorted(words & changing):
             if word not in self._by_word:
                 self._by_word[word] = self._at_risk(word.decode())
             by_needed_word = self._by_word[word]
@@ -98,10 +110,14 @@ class _Candidates:
         hipified = [word for word, hip_word in self._products.hip_names.items() if hip_word in words]
         return words | set(hipified) if hipified else words
 
+    @cached_property
+    def _changing_globals(self) -> set[bytes]:
+        return global_words(self._changing_words)
+
     def _at_risk(self, word: str) -> dict[bytes, list[Name]]:
         """Group the names that end in a word by another word that a file needs to use them. Most files lack that."""
         grouped = defaultdict(list)
-        for name in [*names.ending_in(word), *self._products.hipified(word)]:
+        for name in [*names.ending_in(word, self._in_use), *self._products.hipified(word)]:
             if self._products.is_at_risk(name):
                 grouped[needed_word(name) or word.encode()].append(name)
         return grouped

@@ -8,7 +8,7 @@ Without a compiler, a word can't always be resolved. A word that might be someth
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from functools import cached_property
 from typing import NamedTuple
 
@@ -32,7 +32,7 @@ _TYPE_ALIAS = re.compile(r"\busing\s+(\w+)\s*=\s*(?:typename\s+)?(?:::)?([\w:]+)
 _USUAL_ALIASES = {"cg": "cooperative_groups"}
 # A global name that can only be a toolkit's or torch's. Others, such as `min` or `half`, may come from any library.
 _HAS_VENDOR_PREFIX = re.compile(
-    r"cu[A-Zdb]|CU|PFN_cu|hip|HIP|__|make_|(?:AT|C10|TORCH|THRUST|CCCL|STABLE_TORCH)_|\w+[234]_\d"
+    r"cu[A-Zdb]|CU|PFN_cu|hip|HIP|__|make_|(?:AT|C10|TORCH|THRUST|CCCL|STABLE_TORCH)_|[a-z]++[234]_\d"
 )
 _GLOBAL_TEMPLATES = ("texture", "surface")
 # A field such as `clockRate`, which no other type is likely to have beside the one that the file names.
@@ -183,6 +183,13 @@ def _holder(owner: str) -> str:
 def _is_global(text: str, offset: int) -> bool:
     """Tell whether the word at an offset has a leading `::`, as in `return ::cudaFree(p)`."""
     return text.endswith(" ::", 0, offset)
+
+
+def global_words(words: Set[bytes]) -> set[bytes]:
+    """Pick the words that may be a use in a file that names no namespace or struct of any product."""
+    text = b" ".join(words).decode()
+    found = re.findall(rf"\b(?:{_HAS_VENDOR_PREFIX.pattern})\w*", text)
+    return {word.encode() for word in [*found, *_GLOBAL_TEMPLATES]} & words
 
 
 def needed_word(name: Name) -> bytes:
