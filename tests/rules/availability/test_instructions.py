@@ -142,6 +142,7 @@ def test_only_code_that_surely_reaches_ptxas_is_a_hazard(tmp_path, source, expec
     [
         ("__device__ int f() { return __reduce_add_sync(~0u, 1); }", ["hazard"]),
         ("template <class T> __device__ T f(T x) { return __reduce_add_sync(~0u, x); }", ["note"]),
+        ("MY_BEGIN\nnamespace a { template <class T> T f(T x) { return __reduce_add_sync(~0u, x); } }", ["note"]),
         (kernel("warp.__reduce_add_sync(1); mine::__reduce_add_sync(1);"), []),
         (
             "#if __CUDA_ARCH__ < 800\n__device__ int __reduce_add_sync(int);\n#endif\n"

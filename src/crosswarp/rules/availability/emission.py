@@ -24,6 +24,7 @@ _IF = re.compile(r"\bif\s*(?P<constexpr>constexpr\s*)?\(")
 # `if (fast)`, or `if (!is_ampere())`.
 _TESTS_FLAG = re.compile(r"\bif\s*\(\s*!?\s*([A-Za-z_][\w:]*)\s*(?:\(\s*\)\s*)?\)")
 _LONE_MACRO = re.compile(r"(?<=[;{}])\s*([A-Z]\w+)\s*(?:\(\s*\)\s*)?;")
+_TEMPLATE = re.compile(r"\btemplate\s*<(?!\s*>)")  # `template <>` is compiled like any function
 _ABOUT_ARCH = re.compile(r"(?<![a-z])arch|ARCH|Arch|(?i:sm_?\d|gfx|[cr]dna)|processor_is|is_invocable")
 # A macro that picks code by arch, such as libcu++'s NV_IF_TARGET.
 _PICKS_BY_ARCH = re.compile(r"\b[A-Z_]*(?:TARGET|ARCH|SM_?\d)[A-Z0-9_]*\s*\(")
@@ -58,8 +59,7 @@ class Emission:
         directive = code.directive_at(offset)
         if directive:
             return reach.within(self._of_macro(directive.name, reach.maybe, when_parsed, depth))
-        is_template = self.lines.is_in_template(path, offset)
-        if is_template:
+        if _is_in_template(code, offset):
             reach = reach.doubting("the template is used")
         if when_parsed:
             return reach
@@ -136,6 +136,16 @@ def _head(code: Code, opening: int) -> str:
     """Give the text before a brace, back to the last statement, without directives."""
     head = re.split("[;{}]", code.text[max(opening - _LONGEST_HEAD, 0) : opening])[-1]
     return re.sub(r"#.*", "", head)
+
+
+def _is_in_template(code: Code, offset: int) -> bool:
+    """Look at every block around an offset, since a namespace that follows a macro may be taken for the function."""
+    opening = code.block_at(offset).start
+    while opening:
+        if _TEMPLATE.search(_head(code, opening)):
+            return True
+        opening = code.block_at(opening - 1).start
+    return False
 
 
 def _is_prototype(code: Code, end_of_name: int) -> bool:
