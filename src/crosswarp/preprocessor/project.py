@@ -16,7 +16,7 @@ from contextlib import suppress
 from copy import copy
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from crosswarp.backends import Backend
 from crosswarp.errors import BadInput
@@ -170,12 +170,15 @@ class Project:
         """Return a view of the same files in which macros are as a build's record shows, not as the matrix says."""
         return self._view(Macros(self.space, observation))
 
-    def assuming(self, defines: Mapping[Backend, Iterable[str]]) -> "Project":
+    def assuming(self, defines: Mapping[Backend, Iterable[str]], rows: Mapping[str, dict[str, Any]]) -> "Project":
         """Return a view of the same files in which builds have more `defines`.
 
-        Each is `NAME`, `NAME=VALUE`, or `!NAME` for a flag that no build defines.
+        Each is `NAME`, `NAME=VALUE`, or `!NAME` for a flag that no build defines. `rows` are more rows for
+        toolchain_macros.toml.
         """
         macros = Macros(self.space)
+        for name, row in rows.items():
+            macros.add_row(name, row)
         for backend, its_defines in defines.items():
             for define in its_defines:
                 where = NEVER if define.startswith("!") else self.space.backends[backend]

@@ -245,6 +245,10 @@ class Macros:
             return observation.variant.torch is None
         return macro.backend is not observation.variant.backend
 
+    def add_row(self, name: str, row: dict[str, Any]) -> None:
+        """Add a macro that is described as those of the table are."""
+        self._by_name[name] = Macro(name, self.space, row)
+
     def add_define(self, define: str, where: int) -> None:
         """Add one `NAME` or `NAME=value` of the matrix's `defines`."""
         name, has_value, value = define.partition("=")

@@ -25,9 +25,9 @@ _MIB = 2**20
 FILE_BYTES = 16 * _MIB
 """The size of the largest file that is read."""
 
-COMPILED = (".c", ".cc", ".cpp", ".cxx", ".c++", ".cu", ".hip", ".mm")
+COMPILED = (".c", ".C", ".cc", ".cpp", ".cxx", ".c++", ".cu", ".hip", ".mm")
 """The endings of the files that are handed to a compiler."""
-_HEADERS = (".h", ".hh", ".hpp", ".hxx", ".h++", ".cuh", ".inl", ".inc", ".ipp", ".tpp", ".tcc")
+_HEADERS = (".h", ".H", ".hh", ".hpp", ".hxx", ".h++", ".cuh", ".inl", ".inc", ".ipp", ".tpp", ".tcc")
 _HEADER_TEMPLATES = (".h.in", ".hpp.in", ".cuh.in")
 C_FAMILY = (*COMPILED, *_HEADERS, *_HEADER_TEMPLATES)
 """The endings of all files that the C preprocessor reads."""

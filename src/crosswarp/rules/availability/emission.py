@@ -10,10 +10,10 @@ from itertools import islice
 
 from crosswarp.errors import BadInput
 from crosswarp.preprocessor import Code, ExecutionSpace, Scope, code_of, may
+from crosswarp.rules.availability.heads import head_of, is_in_template
 from crosswarp.rules.availability.lines import CompiledLines, Reach
 from crosswarp.rules.availability.mentions import Mentions, declares
 
-_LONGEST_HEAD = 2000
 _LONGEST_BODY = 20_000  # how much of a function before a line is searched for what keeps the line from running
 # Calls are followed only this far, and only for a name that few files hold.
 _DEEPEST_CALL = 4
@@ -24,7 +24,6 @@ _IF = re.compile(r"\bif\s*(?P<constexpr>constexpr\s*)?\(")
 # `if (fast)`, or `if (!is_ampere())`.
 _TESTS_FLAG = re.compile(r"\bif\s*\(\s*!?\s*([A-Za-z_][\w:]*)\s*(?:\(\s*\)\s*)?\)")
 _LONE_MACRO = re.compile(r"(?<=[;{}])\s*([A-Z]\w+)\s*(?:\(\s*\)\s*)?;")
-_TEMPLATE = re.compile(r"\btemplate\s*<(?!\s*>)")  # `template <>` is compiled like any function
 _ABOUT_ARCH = re.compile(r"(?<![a-z])arch|ARCH|Arch|(?i:sm_?\d|gfx|[cr]dna)|processor_is|is_invocable")
 # A macro that picks code by arch, such as libcu++'s NV_IF_TARGET.
 _PICKS_BY_ARCH = re.compile(r"\b[A-Z_]*(?:TARGET|ARCH|SM_?\d)[A-Z0-9_]*\s*\(")
@@ -59,7 +58,7 @@ class Emission:
         directive = code.directive_at(offset)
         if directive:
             return reach.within(self._of_macro(directive.name, reach.maybe, when_parsed, depth))
-        if _is_in_template(code, offset):
+        if is_in_template(code, offset):
             reach = reach.doubting("the template is used")
         if when_parsed:
             return reach
@@ -86,13 +85,13 @@ class Emission:
         opening = code.block_at(offset).function
         if opening is None or not wanted:
             return unsure
-        head = _head(code, opening)
+        head = head_of(code, opening)
         if "__global__" in head:
             return Reach(wanted, wanted)
 
         # A method is called through an object, whose type is unknown here.
         outer = code.block_at(opening - 1).start
-        is_method = bool(outer and re.search(r"\b(?:struct|class|union)\b", _head(code, outer)))
+        is_method = bool(outer and re.search(r"\b(?:struct|class|union)\b", head_of(code, outer)))
         name = _FUNCTION_NAME.search(head)
         if is_method or not name or name[1].isupper() or name[1] == "operator" or depth >= _DEEPEST_CALL:
             return unsure
@@ -132,22 +131,6 @@ class Emission:
         return found
 
 
-def _head(code: Code, opening: int) -> str:
-    """Give the text before a brace, back to the last statement, without directives."""
-    head = re.split("[;{}]", code.text[max(opening - _LONGEST_HEAD, 0) : opening])[-1]
-    return re.sub(r"#.*", "", head)
-
-
-def _is_in_template(code: Code, offset: int) -> bool:
-    """Look at every block around an offset, since a namespace that follows a macro may be taken for the function."""
-    opening = code.block_at(offset).start
-    while opening:
-        if _TEMPLATE.search(_head(code, opening)):
-            return True
-        opening = code.block_at(opening - 1).start
-    return False
-
-
 def _is_prototype(code: Code, end_of_name: int) -> bool:
     end = re.compile("[;{]").search(code.text, end_of_name)
     return not end or end[0] == ";"
@@ -177,7 +160,7 @@ def _follows_arch_test(scope: Scope, start: int, offset: int) -> bool:
 def _may_be_switched_off(scope: Scope, start: int, offset: int) -> bool:
     """Tell whether a line follows a test of a lone flag, or a macro with two meanings, which the arch may set."""
     code = code_of(scope.source)
-    head = _head(code, start)
+    head = head_of(code, start)
     known_at_run_time = re.findall(r"\w+", head) if "__global__" in head else []  # a kernel's parameters
     for test in _TESTS_FLAG.finditer(code.text, start, offset):
         if test[1] not in known_at_run_time and not code.directive_at(test.start()):

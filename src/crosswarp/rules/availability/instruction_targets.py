@@ -14,8 +14,9 @@ from typing import NamedTuple
 from crosswarp.backends import CUDA, Arch
 from crosswarp.catalog.instructions import ANY_RELEASE, Acceptance, ReleaseAndArch
 from crosswarp.preprocessor import Project, union
+from crosswarp.rules.availability.assumed import usual_view
 from crosswarp.rules.availability.emission import Emission
-from crosswarp.rules.availability.lines import CompiledLines, assumed_defines, compiled_lines
+from crosswarp.rules.availability.lines import CompiledLines, compiled_lines
 from crosswarp.rules.model import Target
 from crosswarp.versions import Version
 
@@ -103,7 +104,7 @@ class InstructionTargets:
 
     def _view(self, suffix: str, names: set[str]) -> Project:
         """Make the view in which these macros are as nvcc sets them for the archs with one suffix."""
-        view = self._project.assuming(assumed_defines(self._project))
+        view = usual_view(self._project)
         space = view.space
         chips = {chip.name: mask for chip, mask in space.archs[CUDA].steps.items()}
         toolkits = space.toolkits[CUDA].steps

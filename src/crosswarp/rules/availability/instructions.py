@@ -26,7 +26,6 @@ from crosswarp.rules.checked_file import CheckedFile
 from crosswarp.rules.model import Problem, Target
 
 _MOST_USES = 100  # of one opcode or name with the same needs in one file, which bounds the time on generated code
-_LONGEST_GAP = 200
 _AMD_BUILTIN = re.compile(r"__builtin_amdgcn_\w+(?=\s*\()")
 _SIGNS_OF_DEVICE_CODE = (b"__device__", b"__global__", b"DEVICE", b"__CUDA", b"__nv_", b"__half")
 
@@ -87,7 +86,7 @@ def _needs(checked: CheckedFile) -> Iterator[_Need]:
 def _amd_builtins(code: Code) -> Iterator[_Need]:
     for call in _AMD_BUILTIN.finditer(code.text):
         acceptance = instructions.amd_builtin(call[0])
-        if acceptance and not _is_declared(code, call):
+        if acceptance and not declares(code, call):
             yield _Need(call.start(), call[0], acceptance)
 
 
@@ -111,19 +110,8 @@ def _intrinsic_uses(code: Code, name: str) -> Iterator[_Need]:
         # A call, but not of a method or of a function in some namespace.
         pattern += rf"(?<!\.{name})(?<!->{name})(?<![\w>]::{name})(?=\s*\()"
     for use in re.finditer(pattern, code.text):
-        if not _is_declared(code, use):
+        if not declares(code, use):
             yield _Need(use.start(), name, acceptance, is_intrinsic=True)
-
-
-def _is_declared(code: Code, word: re.Match[str]) -> bool:
-    return declares(code, word) and not _follows_directive(code, word.start())
-
-
-def _follows_directive(code: Code, offset: int) -> bool:
-    """Tell whether a name is the first word after a directive, whose own last word is then no type."""
-    start = max(offset - _LONGEST_GAP, 0)
-    previous = start + len(code.text[start:offset].rstrip()) - 1
-    return code.directive_at(previous) not in (None, code.directive_at(offset))
 
 
 def _shortfall(checked: CheckedFile, need: _Need) -> Shortfall | None:
@@ -181,6 +169,5 @@ def _provided_by_project(checked: CheckedFile, need: _Need) -> int:
     for path, offset in mentions.declarations(need.name.partition("::")[0]):
         with suppress(BadInput):
             scope = lines.view.scope(path)
-            if not _follows_directive(code_of(scope.source), offset):
-                provided |= lines.may_read(path, may(scope.compiled_at(offset)))
+            provided |= lines.may_read(path, may(scope.compiled_at(offset)))
     return provided

@@ -14,37 +14,21 @@ from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
-from crosswarp.backends import BACKENDS, CUDA, ROCM, Backend
 from crosswarp.errors import BadInput
 from crosswarp.preprocessor import ALWAYS, Branch, Project, Scope, Truth, code_of, may, must, union
 from crosswarp.records.builds import RecordedBuilds
+from crosswarp.rules.availability.assumed import usual_view
 from crosswarp.rules.availability.listing import SourceListing
 from crosswarp.rules.availability.mentions import Mentions
 from crosswarp.rules.model import Target
 from crosswarp.sources import files
 from crosswarp.versions import Version
 
-# A test of one of these is taken to have its header. `guards` reports it if not.
-_VERSION_MACROS = {
-    CUDA: ("CUDA_VERSION", "CUDART_VERSION"),
-    ROCM: ("HIP_VERSION", "HIP_VERSION_MAJOR", "HIP_VERSION_MINOR", "ROCM_VERSION_MAJOR", "ROCM_VERSION_MINOR"),
-}
-_TORCH_MACROS = ("TORCH_VERSION_MAJOR", "TORCH_VERSION_MINOR", "TORCH_VERSION_PATCH")
-# The builds that are judged are C++ on Linux, by the toolkit's own compiler.
-_PLATFORM_MACROS = ("__cplusplus", "__linux__", "__unix__")
-_OTHER_PLATFORMS = ("__CUDACC_RTC__", "__HIPCC_RTC__", "_WIN32", "_WIN64", "WIN32", "_MSC_VER", "__APPLE__")
-# A macro that only says which backend is built, such as MY_USE_CUDA or HAVE_HIP.
-_BACKEND_SWITCH = re.compile(
-    rb"(?:\w*_)?(?:(?:USE|USING|WITH|HAVE|HAS|ENABLE|BUILD|GOOGLE|BACKEND)_(CUDA|HIP|ROCM)|(CUDA|HIP|ROCM)_ENABLED)_*"
-)
 # A macro that probably tells a version, or whether the toolchain has something.
 _FEATURE_TEST = re.compile(
     r"(?i)version|(?<![a-z])(?:ver(?:\b|_)|arch)|(?:\b|_)(?:ha(?:s|ve)|supports?|supported|available)(?:\b|_)|\d"
 )
 _LIBRARY_PREFIXES = ("cu", "hip", "CU_", "CUBLAS", "HIPBLAS", "AT_", "C10_", "TORCH_")
-# The head of a template. `template <>` is a specialisation, which is compiled like any function.
-_TEMPLATE = re.compile(r"\btemplate\s*<(?!\s*>)")
-_LONGEST_HEAD = 2000
 # How many uses of a macro are followed, and through how many other macros.
 _MOST_MACRO_USES = 20
 _DEEPEST_MACRO = 6
@@ -79,23 +63,9 @@ class Shortfall(NamedTuple):
     doubt: str | None
 
 
-def assumed_defines(project: Project) -> dict[Backend, list[str]]:
-    """List the macros that these rules take for defined, beyond those of the matrix."""
-    defines = {backend: [*_VERSION_MACROS.get(backend, ()), *_TORCH_MACROS] for backend in BACKENDS.values()}
-    for its_defines in defines.values():
-        its_defines.extend(_PLATFORM_MACROS)
-        its_defines.extend(f"!{name}" for name in _OTHER_PLATFORMS)
-    for word in sorted(project.index.condition_words):
-        switch = _BACKEND_SWITCH.fullmatch(word)
-        name = word.decode("latin-1")
-        if switch and name not in project.macros.listed and not project.index.is_defined(name):
-            defines[CUDA if b"CUDA" in switch.groups() else ROCM].append(name)
-    return defines
-
-
 def compiled_lines(project: Project) -> "CompiledLines":
     """Make a project's `CompiledLines`. Get it with `Project.cached`."""
-    return CompiledLines(project.assuming(assumed_defines(project)))
+    return CompiledLines(usual_view(project))
 
 
 class CompiledLines:
@@ -182,17 +152,6 @@ class CompiledLines:
             except BadInput:
                 return wanted
         return wanted if len(includers) > _MOST_INCLUDERS else found
-
-    def is_in_template(self, path: str, offset: int) -> bool:
-        """Tell whether an offset is in a function template, or in a method of a class template."""
-        code = code_of(self.view.scope(path).source)
-        opening = code.block_at(offset).function
-        while opening:
-            head = re.split("[;{}]", code.text[max(opening - _LONGEST_HEAD, 0) : opening])[-1]
-            if _TEMPLATE.search(head):
-                return True
-            opening = code.block_at(opening - 1).start
-        return False
 
     def _of_macro(self, name: str, wanted: int, by_arch: bool, depth: int) -> Reach:
         key = (name, wanted, by_arch)

@@ -19,12 +19,13 @@ from crosswarp.catalog.names import Name, NameKind, Product
 from crosswarp.errors import BadInput
 from crosswarp.preprocessor import Project, code_of, may, union
 from crosswarp.rules.availability import meanings, wording
+from crosswarp.rules.availability.heads import is_in_template
 from crosswarp.rules.availability.lines import compiled_lines
 from crosswarp.rules.availability.listing import SourceListing
 from crosswarp.rules.availability.macro_arguments import MacroArguments
 from crosswarp.rules.availability.mentions import Mentions
 from crosswarp.rules.availability.products import Products, target_of
-from crosswarp.rules.availability.uses import Use, Uses, global_words, may_be_used, needed_word
+from crosswarp.rules.availability.uses import Use, Uses, global_words, may_be_used, needed_word, renaming_macros
 from crosswarp.rules.checked_file import CheckedFile
 from crosswarp.rules.model import Problem, Target
 from crosswarp.versions import Version
@@ -54,7 +55,7 @@ def _lacking_names(checked: CheckedFile) -> Iterator[Problem]:
     candidates = checked.project.cached(_Candidates)
     headers = candidates.headers_in(checked.path)
     by_word = candidates.names_in(checked)
-    if not headers and not by_word:
+    if (not headers and not by_word) or _is_vendors_header(checked):
         return
 
     file = _FileCheck(checked)
@@ -63,6 +64,13 @@ def _lacking_names(checked: CheckedFile) -> Iterator[Problem]:
         found[name.name].append(problem)
     for problems in found.values():
         yield from _without_repeats(problems)
+
+
+def _is_vendors_header(checked: CheckedFile) -> bool:
+    """Tell whether a file is a copy of a toolkit's own header, which declares the names that it holds."""
+    parts = checked.path.split("/")
+    has_its_name = any(names.header("/".join(parts[start:])) for start in range(len(parts)))
+    return has_its_name and bool(re.search(rb"(?i)copyright.*(?:NVIDIA|Advanced Micro Devices)", checked.data[:2000]))
 
 
 def _without_repeats(problems: list[Problem]) -> Iterator[Problem]:
@@ -84,13 +92,22 @@ class _Candidates:
         self._products = project.cached(Products)
         self._in_use = tuple(product for product in Product if self._products.supported(product))
         self._namespaces = {word for product in self._in_use for word in _NAMESPACES[product]}
+        self._renamed = {
+            macro.encode(): {name.encode() for name in its_names}
+            for macro, its_names in project.cached(renaming_macros).items()
+        }
         self._by_word: dict[bytes, dict[bytes, list[Name]]] = {}
         self._headers: dict[bytes, list[Name]] = {}
 
     def names_in(self, checked: CheckedFile) -> dict[str, list[Name]]:
         data, words = checked.data, checked.words
+        # A file that has `gpuDeviceProp` names, through that macro, the struct whose fields it may use.
+        behind_macros = {name for macro in words & self._renamed.keys() for name in self._renamed[macro]}
+        scopes = words | behind_macros if behind_macros else words
         # Common words, such as `size`, end some names too. They matter only in a file that names a scope.
-        names_scope = not words.isdisjoint(self._namespaces) or checked.code_mentions(*_SIGNS_OF_STRUCTS)
+        names_scope = (
+            behind_macros or not words.isdisjoint(self._namespaces) or checked.code_mentions(*_SIGNS_OF_STRUCTS)
+        )
         changing = self._changing_words if names_scope else self._changing_globals
         found = {}
         for word in sorted(words & changing):
@@ -98,8 +115,8 @@ class _Candidates:
                 self._by_word[word] = self._at_risk(word.decode())
             by_needed_word = self._by_word[word]
             usable = []
-            for needed in sorted(by_needed_word.keys() & words):
-                usable += [name for name in by_needed_word[needed] if may_be_used(name, data, words)]
+            for needed in sorted(by_needed_word.keys() & scopes):
+                usable += [name for name in by_needed_word[needed] if may_be_used(name, data, scopes)]
             if usable:
                 found[word.decode()] = usable
         return found
@@ -192,7 +209,7 @@ class _FileCheck:
         elsewhere |= self._products.never_compiling(self._path, name)
         lacking = {target: mask & ~elsewhere for target, mask in lacking.items()}
         doubt = self._products.doubt(self._path, name) or self._macro_doubt(use)
-        if use.is_looked_up_late and self._lines.is_in_template(self._path, use.offset):
+        if use.is_looked_up_late and is_in_template(self._code, use.offset):
             doubt = "the template is used"
         shortfall = self._lines.shortfall(self._path, use.offset, lacking, doubt)
         if not shortfall:

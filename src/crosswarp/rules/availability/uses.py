@@ -28,6 +28,7 @@ _LONGEST_VARIABLE = 80  # the longest name of a variable, or of its type, that i
 _ALIAS = re.compile(r"\bnamespace\s+(\w+)\s*=\s*(?:::)?([\w:]+)\s*;")
 _USING_NAMESPACE = re.compile(r"\busing\s+namespace\s+(?:::)?([\w:]+)\s*;")
 _TYPE_ALIAS = re.compile(r"\busing\s+(\w+)\s*=\s*(?:typename\s+)?(?:::)?([\w:]+)")
+_RENAMING_MACRO = re.compile(rb"define[ \t]++(\w++)[ \t]++((?:cu|CU|hip)\w++)\s*$", re.MULTILINE)
 # Aliases that are so usual that they are trusted when a header, which is not read for them, must have made them.
 _USUAL_ALIASES = {"cg": "cooperative_groups"}
 # A global name that can only be a toolkit's or torch's. Others, such as `min` or `half`, may come from any library.
@@ -139,7 +140,8 @@ class Uses:
             owner = name.name.rpartition("::")[0]
             declared_types = self._types_of(variable) if variable else set()
             if declared_types:
-                is_meant = declared_types == {owner}
+                renamed = self._project.cached(renaming_macros)
+                is_meant = all(each == owner or owner in renamed.get(each, ()) for each in declared_types)
             else:
                 is_meant = bool(_DISTINCTIVE_MEMBER.fullmatch(word[0])) and self._may_have_object_of(owner)
             if is_meant:
@@ -183,6 +185,14 @@ def _holder(owner: str) -> str:
 def _is_global(text: str, offset: int) -> bool:
     """Tell whether the word at an offset has a leading `::`, as in `return ::cudaFree(p)`."""
     return text.endswith(" ::", 0, offset)
+
+
+def renaming_macros(project: Project) -> dict[str, set[str]]:
+    """Map each macro such as `#define gpuDeviceProp cudaDeviceProp` to the vendors' names that it may stand for."""
+    renamed: dict[str, set[str]] = {}
+    for macro, name in _RENAMING_MACRO.findall(project.index.all_lines):
+        renamed.setdefault(macro.decode(), set()).add(name.decode())
+    return renamed
 
 
 def global_words(words: Set[bytes]) -> set[bytes]:

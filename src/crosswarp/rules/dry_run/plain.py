@@ -26,7 +26,7 @@ _MAKE_GOAL = re.compile(r"\.DEFAULT_GOAL\s*[:?]?=\s*(.*)")
 # A loop whose body has brackets up to three deep, as in `$(eval A += $(sm))`.
 _IN_BRACKETS = r"(?>[^()]|\((?>[^()]|\((?>[^()]|\([^()]*+\))*+\))*+\))"
 _MAKE_LOOP = re.compile(
-    rf"\$\(foreach\s+(?P<name>\w+)\s*,(?P<items>(?:(?!,){_IN_BRACKETS})*+),(?P<body>(?>{_IN_BRACKETS})*+)\)"
+    rf"\$\(foreach\s+(?P<name>\w+)\s*,(?P<items>(?>(?!,){_IN_BRACKETS})*+),(?P<body>(?>{_IN_BRACKETS})*+)\)"
 )
 _MAKE_EVAL = re.compile(rf"\$\(eval\s+((?>{_IN_BRACKETS})*+)\)")
 
