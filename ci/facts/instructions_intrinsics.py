@@ -30,8 +30,10 @@ template <class T> __device__ void store(char* p, T value) { *(T*)p = value; }
 """
 """What a file of calls starts with."""
 
-# These can't be found by their declarations, since they are templates or types.
+# These can't be found by their declarations, since they are templates or types, or are named like host functions.
 _WRITTEN_CALLS = {
+    "cudaGridDependencySynchronize": "cudaGridDependencySynchronize()",
+    "cudaTriggerProgrammaticLaunchCompletion": "cudaTriggerProgrammaticLaunchCompletion()",
     "wmma::fragment": "nvcuda::wmma::fragment<nvcuda::wmma::accumulator, 16, 16, 16, float> f; store(p, sizeof f)",
     "wmma::precision::tf32": "store(p, (nvcuda::wmma::precision::tf32*)p)",
 }

@@ -224,3 +224,8 @@ def test_a_switch_that_the_arch_sets_is_no_hazard(tmp_path, new, old, body):
     source = f"#if __CUDA_ARCH__ >= 800\n{new}\n#else\n{old}\n#endif\n__global__ void k() {{ {body} }}"
     matrix = 'support: {cuda: "12.4", archs: [sm_70+]}\n'
     assert [finding.kind for finding in found(tmp_path, source, matrix)] == ["note"]
+
+
+def test_a_device_function_of_the_runtime_may_need_a_newer_arch(tmp_path):
+    assert kinds(tmp_path, kernel("cudaGridDependencySynchronize();"), cuda("sm_80, sm_90")) == ["hazard"]
+    assert kinds(tmp_path, kernel("cudaGridDependencySynchronize();"), cuda("sm_90")) == []

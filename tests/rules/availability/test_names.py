@@ -45,6 +45,8 @@ def test_a_removed_name_comes_with_its_guard_and_a_row(tmp_path):
         ("texture<float, 2> image;", CUDA, "was removed in CUDA 12.0"),
         ("void f(cudaLaunchAttribute a) { a.val.preferredClusterDim.x = 2; }", CUDA, "needs CUDA 12.8"),
         ("void f() {\n#if CUDART_VERSION >= 11000\ncudaThreadSynchronize();\n#endif\n}", CUDA, "was removed"),
+        ("auto x = torch::linalg::solve(a, b, true);", TORCH, "`torch::linalg::solve` was removed in torch 2.6"),
+        ("auto n = aoti_torch_dtype_element_size(type);", TORCH, "needs torch 2.8"),
         ({"a.C": SUM}, CUDA, "`cub::Sum` was removed"),
         ({"a.cu": "gpuProp p; int a = p.clockRate;", "b.h": "#define gpuProp cudaDeviceProp"}, CUDA, "was removed"),
         ("#if CUBLAS_VERSION <= 11402\n#else\nauto a = CUBLASLT_MATMUL_PREF_EPILOGUE_MASK;\n#endif", CUDA, "12.0"),

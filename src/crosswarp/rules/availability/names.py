@@ -62,8 +62,10 @@ def _lacking_names(checked: CheckedFile) -> Iterator[Problem]:
     found: dict[str, list[Problem]] = defaultdict(list)
     for name, problem in [*file.header_problems(headers), *file.name_problems(by_word)]:
         found[name.name].append(problem)
-    for problems in found.values():
-        yield from _without_repeats(problems)
+    for name_text, problems in found.items():
+        # If `torch::linalg::solve` is reported, `torch::linalg` adds nothing.
+        if not any(other.startswith(f"{name_text}::") for other in found):
+            yield from _without_repeats(problems)
 
 
 def _is_vendors_header(checked: CheckedFile) -> bool:

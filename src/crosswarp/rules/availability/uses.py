@@ -33,7 +33,8 @@ _RENAMING_MACRO = re.compile(rb"define[ \t]++(\w++)[ \t]++((?:cu|CU|hip)\w++)\s*
 _USUAL_ALIASES = {"cg": "cooperative_groups"}
 # A global name that can only be a toolkit's or torch's. Others, such as `min` or `half`, may come from any library.
 _HAS_VENDOR_PREFIX = re.compile(
-    r"cu[A-Zdb]|CU|PFN_cu|hip|HIP|__|make_|(?:AT|C10|TORCH|THRUST|CCCL|STABLE_TORCH)_|[a-z]++[234]_\d"
+    r"cu[A-Zdb]|CU|PFN_cu|hip|HIP|__|make_|aoti_torch_|(?:AT|C10|TORCH|THRUST|CCCL|STABLE_TORCH)_"
+    r"|(?:tex|surf)[123]D|[a-z]++[234]_\d"  # tex2D, double4_16a
 )
 _GLOBAL_TEMPLATES = ("texture", "surface")
 # A field such as `clockRate`, which no other type is likely to have beside the one that the file names.
