@@ -67,8 +67,8 @@ def test_a_cancelled_nox_leaves_no_container(project):
 
 def test_a_gpu_build_with_no_device_code_fails(project):
     done = build(project.write({"a.c": "int a;"}), 'gcc -shared a.c -o "$CROSSWARP_OUT/a.so"', "cuda: 12.4")
-    assert (done.code, done.statuses["it", "build"], done.statuses["it", "audit"]) == (1, "passed", "failed")
-    assert "no CUDA device code" in done.results["it", "audit"]["cause"]["message"]
+    assert (done.code, done.statuses["it", "build"], done.statuses["it", "audit"]) == (1, "failed", "not-run")
+    assert done.results["it", "build"]["cause"]["rule"] == "nothing-compiled"
 
 
 def test_a_rows_image_is_used_and_its_compiler_is_checked(project):
