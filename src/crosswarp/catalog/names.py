@@ -90,9 +90,9 @@ def ending_in(word: str, products: tuple[Product, ...] = tuple(Product)) -> list
     return [name for name in _filed_under(word, products) if name.kind is not NameKind.HEADER]
 
 
-def header(path: str) -> list[Name]:
-    """Give the headers that `#include <path>` means, one for each product that has ever had it."""
-    return [name for name in _filed_under(path) if name.kind is NameKind.HEADER]
+def header(path: str, products: tuple[Product, ...] = tuple(Product)) -> list[Name]:
+    """Give the headers that `#include <path>` means, one for each of these products that has ever had it."""
+    return [name for name in _filed_under(path, products) if name.kind is NameKind.HEADER]
 
 
 def find(name: str) -> list[Name]:

@@ -76,10 +76,11 @@ class CheckedFile:
         """
         if not self.is_c_family:
             return False
-        for word in words:
+        if self._words is not None and _are_single_words(words):
+            text = self.vocabulary
+        else:
             text = self.data
-            if self._words is not None and _is_one_word(word):
-                text = self.vocabulary
+        for word in words:
             if word in text:
                 return True
         return False
@@ -96,5 +97,5 @@ class CheckedFile:
 
 
 @cache
-def _is_one_word(text: bytes) -> bool:
-    return words_in(text) == {text}
+def _are_single_words(texts: tuple[bytes, ...]) -> bool:
+    return all(words_in(text) == {text} for text in texts)

@@ -25,7 +25,7 @@ _ABOUT_BACKENDS = re.compile(r"(?i)(?<![a-z])hip|rocm|gpu_lang")
 # A path that says which chips its code is for.
 _NAMES_CHIP = re.compile(r"(?i)(?<![a-z])(?:sm_?\d\d|gfx\d|hopper|blackwell|ampere|turing|volta|[cr]dna\d?\b|mi\d00)")
 # Flags for one file or one target among several.
-_OWN_FLAGS = re.compile(r"(?i)set_(?:source_files|target)_properties|set_property|gencode_flags|target_compile_options")
+_OWN_FLAGS = re.compile(r"set_(?:source_files|target)_properties|set_property|gencode_flags|target_compile_options")
 _CONDITION = re.compile(r"(?i)\s*(?:(?P<opens>if(?:n?eq|n?def)?)|(?P<turns>elseif|elif|else)|(?P<closes>endif|fi))\b")
 
 
@@ -87,7 +87,9 @@ class SourceListing:
     def _scripts_choose_archs(self) -> bool:
         """Whether some script has archs of its own, and more than one set of flags to put them in."""
         for script in self.scripts:
-            has_several_targets = script.text.count("CUDAExtension(") > 1 or _OWN_FLAGS.search(script.text)
+            if not any(sign in script.text for sign in ("sm_", "compute_", "gfx", "_ARCHITECTURES")):
+                continue  # far quicker than the patterns
+            has_several_targets = script.text.count("CUDAExtension(") > 1 or _OWN_FLAGS.search(script.text.lower())
             if has_several_targets and fixed_archs_in(script.text):
                 return True
         return False
@@ -97,6 +99,8 @@ class SourceListing:
         """The names of the sources and folders that scripts mention under such a test."""
         names = set()
         for script in self.scripts:
+            if "if" not in script.text and "IF" not in script.text:
+                continue
             for line in _lines_under_tests(script, _ABOUT_VERSIONS):
                 names.update(re.findall(r"[\w.+-]+\.(?:cu|hip|cpp|cxx|cc|c)\b", line))
                 folders = re.findall(r"(?i)add_subdirectory\s*\(\s*([^\s)]+)", line)

@@ -154,7 +154,7 @@ class _Candidates:
         own_files = self._project.includes.by_name.get(header.rpartition("/")[2], ())
         if any(f"/{path}".endswith(f"/{header}") for path in own_files):
             return []
-        at_risk = [name for name in names.header(header) if self._products.is_at_risk(name)]
+        at_risk = [name for name in names.header(header, self._in_use) if self._products.is_at_risk(name)]
         if at_risk and self._project.hidden.matching(header):  # as in a submodule
             return []
         return at_risk

@@ -25,9 +25,9 @@ _MEMBER_ACCESS = re.compile(r"(?:(?<![\w.>])(?P<object>\w++)\s*+)?(?:\.|->)\s*+$
 _TYPE_BEFORE = re.compile(r"(?<![\w:])([\w:]++)(?:\s+const)?(?:\s++|\s*+[*&]++\s*+)$")
 _AFTER_VARIABLE = re.compile(r"\s*[;=,)({\[]")
 _LONGEST_VARIABLE = 80  # the longest name of a variable, or of its type, that is read
-_ALIAS = re.compile(r"\bnamespace\s+(\w+)\s*=\s*(?:::)?([\w:]+)\s*;")
-_USING_NAMESPACE = re.compile(r"\busing\s+namespace\s+(?:::)?([\w:]+)\s*;")
-_TYPE_ALIAS = re.compile(r"\busing\s+(\w+)\s*=\s*(?:typename\s+)?(?:::)?([\w:]+)")
+_ALIAS = re.compile(r"namespace\s+(\w+)\s*=\s*(?:::)?([\w:]+)\s*;")
+_USING_NAMESPACE = re.compile(r"using\s+namespace\s+(?:::)?([\w:]+)\s*;")
+_TYPE_ALIAS = re.compile(r"using\s+(\w+)\s*=\s*(?:typename\s+)?(?:::)?([\w:]+)")
 _RENAMING_MACRO = re.compile(rb"define[ \t]++(\w++)[ \t]++((?:cu|CU|hip)\w++)\s*$", re.MULTILINE)
 # Aliases that are so usual that they are trusted when a header, which is not read for them, must have made them.
 _USUAL_ALIASES = {"cg": "cooperative_groups"}

@@ -43,7 +43,8 @@ _CUDA_NAMES = (
 )
 _CUDA_NAMES_IN_BYTES = [re.compile(pattern.encode()) for pattern in _CUDA_NAMES]
 # One of those CUDA names, unless it is a member. The three lookbehinds rule out `x.name`, `x->name` and `X::name`.
-_CUDA_NAME_USE = re.compile(rf"(?<!\.)(?<!->)(?<!\w::)(?:{'|'.join(_CUDA_NAMES)})")
+# The lookahead only saves time.
+_CUDA_NAME_USE = re.compile(rf"(?=[cC_])(?<!\.)(?<!->)(?<!\w::)(?:{'|'.join(_CUDA_NAMES)})")
 
 
 def check(checked: CheckedFile) -> Iterator[Problem]:
