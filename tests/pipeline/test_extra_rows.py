@@ -78,3 +78,22 @@ def test_triage_of_a_row(project):
     (report,) = done.json["reports"]
     assert (report["variants"], report["culprit"]) == (["cpu-row"], culprit)
     assert ROW in shlex.split(report["repeat"])
+
+
+def test_a_report_does_not_take_the_results_of_another_row_of_that_name(project):
+    project.commit("start", {"matrix.yaml": "build: 'touch $CROSSWARP_OUT/a'\nvariants: [{cpu: true}]"})
+    assert project.run().code == 0
+    assert project.run("--row", "{cpu: true, name: mine}").code == 0
+
+    def status(row):
+        return project.crosswarp("report", "--row", row, "--format", "json").statuses.get(("mine", "build"))
+
+    assert status("{name: mine,  cpu: true}") == "passed"
+    assert status("{cpu: true, name: mine, build: 'false'}") in (None, "not-run")
+
+
+def test_no_row_takes_the_name_of_a_pair(project):
+    row = "{cpu: true, name: sweep-cuda13.0-sm_86}"
+    done = project.write({"matrix.yaml": "build: make\nvariants: [{cpu: true}]"}).crosswarp("plan", "--row", row)
+    assert (done.code, "names a pair of the sweep" in done.err) == (2, True)
+    assert project.write({"matrix.yaml": f"build: make\nvariants: [{row}]"}).crosswarp("plan").code == 2

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from crosswarp.backends import BACKENDS, Arch, Backend, cpu_backends, facts
 from crosswarp.matrix.model import BUILD, COMMAND_KEYS, TIERS, Matrix, Requires, Step, Support, Variant
+from crosswarp.matrix.pairs import is_pair
 from crosswarp.matrix.shapes import Fields, did_you_mean
 from crosswarp.matrix.validation import row_mistakes
 
@@ -74,6 +75,8 @@ def _checked_variants(top: Fields, row: Fields, support: Support) -> Iterator[Va
         mistakes = row_mistakes(variant, support)
         if mistakes:
             row.at(mistakes[0].key).refuse(mistakes[0].message)
+        if is_pair(variant.name.lower()):
+            row.place.refuse(f"`{variant.name}` names a pair of the sweep, and would share its results; rename it")
         yield variant
 
 

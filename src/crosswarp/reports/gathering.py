@@ -1,6 +1,8 @@
 """Collects the data for `crosswarp report`, and writes summary.md, junit.xml and index.html."""
 
+import shlex
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 
 import msgspec
@@ -8,6 +10,7 @@ import msgspec
 from crosswarp.errors import UsageError
 from crosswarp.findings import Finding
 from crosswarp.git.calls import head, resolve
+from crosswarp.matrix.load import load_matrix
 from crosswarp.matrix.model import Matrix
 from crosswarp.matrix.pairs import find_pair_variant
 from crosswarp.pipeline.store import Store
@@ -48,7 +51,7 @@ def gather(
         stores = find_stores(folders)
     else:
         stores = [Store(matrix.root / RESULTS_FOLDER)]
-    stored = stored_results(stores)
+    stored = [result for result in stored_results(stores) if not _is_of_another_row(matrix, result)]
 
     if plans:
         expected = read_plans(plans)
@@ -101,6 +104,19 @@ def _commit_to_report(matrix: Matrix, revision: str | None, stored: list[Result]
         return checked_out
     newest = max(stored, key=lambda result: result.time)
     return newest.commit
+
+
+def _is_of_another_row(matrix: Matrix, result: Result) -> bool:
+    """Tell whether a result has the name of a `--row`, but was made by some other row of that name."""
+    asked = next((variant for variant in matrix.variants if variant.name == result.variant), None)
+    if not asked or not asked.is_extra:
+        return False
+    assert matrix.path
+    try:
+        rows = [value for flag, value in pairwise(shlex.split(result.repeat)) if flag == "--row"]
+        return asked not in load_matrix(matrix.path, rows).variants
+    except (UsageError, ValueError):  # matrix.yaml no longer takes those rows
+        return True
 
 
 def _split_off_deleted_steps(matrix: Matrix, stored: list[Result]) -> tuple[list[Result], list[Result]]:
