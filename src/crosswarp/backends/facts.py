@@ -36,7 +36,7 @@ def arch_releases(backend: Backend) -> dict[Arch, Range]:
     for versions, names in backend.table["archs"].items():
         for name in names:
             releases_by_arch[Arch(name)] = Range.parse(versions)
-    oldest_first = sorted(releases_by_arch, key=lambda arch: (arch.number, arch.name))
+    oldest_first = sorted(releases_by_arch, key=Arch.sort_key)
     return {arch: releases_by_arch[arch] for arch in oldest_first}
 
 

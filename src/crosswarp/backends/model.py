@@ -60,6 +60,10 @@ class Arch(msgspec.Struct, frozen=True):
         """NVIDIA's suffix: `a` (for one chip only, as in sm_90a) or `f` (for one family). Empty for other archs."""
         return self.backend.arch_suffix(self)
 
+    def sort_key(self) -> tuple[int, str]:
+        """Order the archs of one backend, oldest first, with sm_90 before sm_90a."""
+        return self.number, self.name
+
     def __str__(self) -> str:
         if self.ptx:
             return f"{self.name}+PTX"

@@ -152,7 +152,7 @@ def _any_form_with(modifier: str) -> instructions.Acceptance | None:
 def _instruction_hint(subject: str, acceptance: instructions.Acceptance | None, message: str) -> str | None:
     if not acceptance or not acceptance.taking or not acceptance.lacking:
         return None
-    archs = sorted({Arch(arch) for _, arch in acceptance.taking}, key=lambda arch: (arch.number, arch.name))
+    archs = sorted({Arch(arch) for _, arch in acceptance.taking}, key=Arch.sort_key)
     refused = _REFUSED_TARGET.search(message)
     if refused:
         same_chip = [arch.name for arch in archs if arch.chip == Arch(refused[1]).chip and arch.name != refused[1]]

@@ -8,7 +8,7 @@ import re
 
 from msgspec.structs import replace
 
-from crosswarp.backends import Backend, cpu_backends
+from crosswarp.backends import Arch, Backend, cpu_backends
 from crosswarp.backends.archs import ArchRange
 from crosswarp.init import cmake, steps
 from crosswarp.init.survey import Survey
@@ -52,7 +52,7 @@ def _archs(survey: Survey, backend: Backend) -> list[ArchRange]:
     """List the backend's usual arch ranges, preceded by any hard-coded archs of the build that lie outside them."""
     usual = [ArchRange.parse(text) for text in backend.usual_archs]
     unusual = []
-    for arch in sorted(survey.fixed_archs, key=lambda arch: (arch.number, arch.name)):
+    for arch in sorted(survey.fixed_archs, key=Arch.sort_key):
         if arch.backend is backend and not any(arch in archs for archs in usual):
             unusual.append(ArchRange(arch))
     return unusual + usual

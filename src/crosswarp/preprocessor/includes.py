@@ -58,6 +58,29 @@ class Includes:
             paths.setdefault(path.rpartition("/")[2], []).append(path)
         return paths
 
+    def matching(self, name: str) -> tuple[str, ...]:
+        """List the project's files that some `-I` flag could select: `src/lib/a.h` for `lib/a.h`, not `mylib/a.h`."""
+        same_name_paths = self.by_name.get(name.rpartition("/")[2], ())
+        return tuple(path for path in same_name_paths if f"/{path}".endswith(f"/{name}"))
+
+    def includers(self, header: str) -> list[str]:
+        """List the files with an `#include` that may mean one of the project's files."""
+        found = []
+        for includer, spelling in self._includes_by_name.get(header.rpartition("/")[2], ()):
+            if header in self.resolve(includer, spelling).possible_headers:
+                found.append(includer)
+        return list(dict.fromkeys(found))
+
+    @cached_property
+    def _includes_by_name(self) -> dict[str, list[tuple[str, str]]]:
+        """Each include's file and spelling, by the included name without its folder."""
+        includes: dict[str, list[tuple[str, str]]] = {}
+        for path in self._index.lines:
+            for spelled in self._index.includes(path):
+                spelling = spelled.decode(errors="replace")
+                includes.setdefault(spelling[1:].rpartition("/")[2], []).append((path, spelling))
+        return includes
+
     def resolve(self, includer: str, spelling: str) -> IncludeTarget:
         """Resolve an include, given by its spelling, that is in the file `includer`."""
         quoted = spelling.startswith('"')
@@ -77,9 +100,7 @@ class Includes:
             if relative_path in self._index.lines:
                 return IncludeTarget((relative_path,), certain_header=relative_path)
 
-        # The project's files that some `-I` flag could select: `src/lib/a.h` for `lib/a.h`, but not `mylib/a.h`.
-        same_name_paths = self.by_name.get(name.rpartition("/")[2], ())
-        matches = tuple(path for path in same_name_paths if f"/{path}".endswith(f"/{name}"))
+        matches = self.matching(name)
         if name in self._toolkit_headers:
             return self._toolkit_target(name, matches)
         is_standard = not quoted and name.replace("_", "").isalpha()  # such as <type_traits>

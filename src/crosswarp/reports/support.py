@@ -78,7 +78,7 @@ def _allowed_archs(toolkit: ToolkitSupport) -> str:
 
 
 def _arch_list(archs: Sequence[Arch]) -> str:
-    ordered = sorted(set(archs), key=lambda arch: (arch.number, arch.name))
+    ordered = sorted(set(archs), key=Arch.sort_key)
     return some([str(arch) for arch in ordered], _MOST_ARCHS)
 
 

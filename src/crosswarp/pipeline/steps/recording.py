@@ -109,7 +109,7 @@ def _arch_notes(variant: Variant, record: BuildRecord, scripts: dict[str, str]) 
     # For sm_90a, nvcc may also make a pass for sm_90.
     allowed |= {Arch(name).chip for name in allowed}
     compiled = [arch for arch in map(variant.backend.parse_arch, record.archs) if arch]
-    compiled.sort(key=lambda arch: (arch.number, arch.name))
+    compiled.sort(key=Arch.sort_key)
     missing = sorted(wanted - {arch.processor for arch in compiled} - {arch.chip for arch in compiled})
     extra = [arch.processor for arch in compiled if arch.processor not in allowed]
 

@@ -82,7 +82,7 @@ def _lacks(release: Version, arch: Arch) -> bool:
 
 def _gap(file: CheckedFile, line: int, backend: Backend, lacking: dict[Arch, set[Version]], *, is_sure: bool) -> Gap:
     names_by_releases: dict[frozenset[Version], list[str]] = defaultdict(list)
-    for arch in sorted(lacking, key=lambda arch: (arch.number, arch.name)):
+    for arch in sorted(lacking, key=Arch.sort_key):
         names_by_releases[frozenset(lacking[arch])].append(arch.name)
 
     statements = []

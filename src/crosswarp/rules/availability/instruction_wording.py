@@ -49,7 +49,7 @@ def instruction_gap(
 
 
 def _oldest_first(names: Iterable[str]) -> list[Arch]:
-    return sorted(map(Arch, set(names)), key=lambda arch: (arch.number, arch.name))
+    return sorted(map(Arch, set(names)), key=Arch.sort_key)
 
 
 def _listed(archs: list[Arch]) -> str:

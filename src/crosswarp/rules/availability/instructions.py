@@ -6,7 +6,6 @@ It covers PTX in `asm` statements, CUDA's intrinsics and AMD's builtins. A name 
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
 
@@ -14,8 +13,7 @@ from crosswarp.backends import CUDA, ROCM
 from crosswarp.catalog import instructions
 from crosswarp.catalog.instructions import Acceptance
 from crosswarp.catalog.names import Name, NameKind, Product
-from crosswarp.errors import BadInput
-from crosswarp.preprocessor import Code, code_of, may, union
+from crosswarp.preprocessor import Code, code_of, union
 from crosswarp.rules.availability import inline_ptx
 from crosswarp.rules.availability.instruction_targets import InstructionTargets, LackingGroup
 from crosswarp.rules.availability.instruction_wording import instruction_gap
@@ -163,11 +161,5 @@ def _provided_by_project(checked: CheckedFile, need: _Need) -> int:
     """Give the configurations that may compile the project's own function or macro of this name, such as a fallback."""
     if not need.is_intrinsic and not need.name.startswith("__builtin"):
         return 0
-    lines = checked.project.cached(compiled_lines)
-    mentions = checked.project.cached(Mentions)
-    provided = 0
-    for path, offset in mentions.declarations(need.name.partition("::")[0]):
-        with suppress(BadInput):
-            scope = lines.view.scope(path)
-            provided |= lines.may_read(path, may(scope.compiled_at(offset)))
-    return provided
+    declarations = checked.project.cached(Mentions).declarations(need.name.partition("::")[0])
+    return checked.project.cached(compiled_lines).may_compile_any(declarations)

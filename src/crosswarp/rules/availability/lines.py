@@ -9,9 +9,8 @@ is most likely the very guard that the line needs, so where that is unknown, the
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import cached_property
 from typing import NamedTuple
 
 from crosswarp.errors import BadInput
@@ -137,7 +136,16 @@ class CompiledLines:
             return reach.within(self._of_macro(directive.name, reach.maybe, by_arch, depth))
         return reach.within(self._of_file(path, reach.maybe, by_arch))
 
-    def may_read(self, path: str, wanted: int) -> int:
+    def may_compile_any(self, places: Iterable[tuple[str, int]], wanted: int = ALWAYS) -> int:
+        """Give the `wanted` configurations that may compile one of these places, each a path and an offset."""
+        found = 0
+        for path, offset in places:
+            with suppress(BadInput):
+                compiled = may(self.view.scope(path).compiled_at(offset))
+                found |= self._may_read(path, wanted & ~found & compiled)
+        return found
+
+    def _may_read(self, path: str, wanted: int) -> int:
         """Give the `wanted` configurations that may read a file. Unlike `reach`, this errs towards yes."""
         wanted &= self.view.passes_of(path)
         includers = self._includers(path)
@@ -216,20 +224,8 @@ class CompiledLines:
 
     def _includers(self, path: str) -> list[str]:
         """List the files that may include a file, sources first, since those end the search soonest."""
-        found = []
-        for includer, spelling in self._includes_by_name.get(path.rpartition("/")[2], ()):
-            if includer != path and path in self.view.includes.resolve(includer, spelling).possible_headers:
-                found.append(includer)
-        return sorted(dict.fromkeys(found), key=lambda includer: not includer.endswith(files.COMPILED))
-
-    @cached_property
-    def _includes_by_name(self) -> dict[str, list[tuple[str, str]]]:
-        includes: dict[str, list[tuple[str, str]]] = {}
-        for path in self.view.index.lines:
-            for spelled in self.view.index.includes(path):
-                spelling = spelled.decode(errors="replace")
-                includes.setdefault(spelling[1:].rpartition("/")[2], []).append((path, spelling))
-        return includes
+        others = [includer for includer in self.view.includes.includers(path) if includer != path]
+        return sorted(others, key=lambda includer: not includer.endswith(files.COMPILED))
 
     def _has_passed(self, path: str, targets: tuple[Target, ...]) -> bool:
         """Tell whether a recorded build of one of these targets compiled a file as it is today."""

@@ -7,7 +7,6 @@ A name that the project declares itself is left alone, in the builds that compil
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Set
-from contextlib import suppress
 from functools import cached_property
 from itertools import islice
 
@@ -16,8 +15,7 @@ from msgspec.structs import replace
 from crosswarp.catalog import names
 from crosswarp.catalog.boundaries import not_vouched_for
 from crosswarp.catalog.names import Name, NameKind, Product
-from crosswarp.errors import BadInput
-from crosswarp.preprocessor import Project, code_of, may, union
+from crosswarp.preprocessor import Project, code_of, union
 from crosswarp.rules.availability import meanings, wording
 from crosswarp.rules.availability.heads import is_in_template
 from crosswarp.rules.availability.lines import compiled_lines
@@ -151,8 +149,7 @@ class _Candidates:
         return found
 
     def _headers_at_risk(self, header: str) -> list[Name]:
-        own_files = self._project.includes.by_name.get(header.rpartition("/")[2], ())
-        if any(f"/{path}".endswith(f"/{header}") for path in own_files):
+        if self._project.includes.matching(header):
             return []
         at_risk = [name for name in names.header(header, self._in_use) if self._products.is_at_risk(name)]
         if at_risk and self._project.hidden.matching(header):  # as in a submodule
@@ -252,10 +249,5 @@ class _FileCheck:
             return 0
         *scopes, word = use.name.name.split("::")
         scope = "" if use.is_guess else "".join(scopes[-1:])
-        declared = 0
-        mentions = self._project.cached(Mentions)
-        for path, offset in mentions.declarations(word, seen_from=self._path, scope=scope):
-            with suppress(BadInput):
-                compiled = may(self._lines.view.scope(path).compiled_at(offset))
-                declared |= self._lines.may_read(path, wanted & ~declared & compiled)
-        return declared
+        declarations = self._project.cached(Mentions).declarations(word, seen_from=self._path, scope=scope)
+        return self._lines.may_compile_any(declarations, wanted)

@@ -54,12 +54,8 @@ class Products:
         if product is Product.ROCM:
             return is_meant_for_rocm(self._project)
         if product is Product.TORCH:
-            return not self._has_own("c10/core/TensorImpl.h")  # as torch itself has
+            return not self._project.includes.matching("c10/core/TensorImpl.h")  # as torch itself has
         return True
-
-    def _has_own(self, header: str) -> bool:
-        paths = self._project.includes.by_name.get(header.rpartition("/")[2], ())
-        return any(f"/{path}".endswith(f"/{header}") for path in paths)
 
     def is_at_risk(self, name: Name) -> bool:
         """Tell whether some supported release lacks a name, or takes other arguments than another release does."""
@@ -70,7 +66,7 @@ class Products:
 
     def has_own_copy(self, name: str) -> bool:
         """Tell whether a name is CUB's or Thrust's, and the project holds a copy of those."""
-        return bool(_IN_CCCL.match(name)) and self._has_own("cub/cub.cuh")
+        return bool(_IN_CCCL.match(name) and self._project.includes.matching("cub/cub.cuh"))
 
     @cached_property
     def hip_names(self) -> dict[bytes, bytes]:

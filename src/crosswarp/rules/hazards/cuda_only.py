@@ -72,38 +72,21 @@ class CudaOnlyFiles:
         if not recorded.backend_leaves_out(ROCM, path):
             return self._needs_cuda(path) or self._is_included_only_for_cuda(path)
         # A ROCm that no variant has, or an edit since the record, may still lead to an `#include` of it.
-        return not self._direct_includers(path) or self._needs_cuda(path) or self._has_only_cuda_includers(path)
+        is_included = bool(self._project.includes.includers(path))
+        return not is_included or self._needs_cuda(path) or self._has_only_cuda_includers(path)
 
     def _is_included_only_for_cuda(self, path: str) -> bool:
         """Tell whether a file is a header that is included, but only from CUDA-only files or branches."""
         if path.endswith(files.COMPILED):  # a source file, not a header
             return False
-        return bool(self._direct_includers(path)) and self._has_only_cuda_includers(path)
+        return bool(self._project.includes.includers(path)) and self._has_only_cuda_includers(path)
 
     def _has_only_cuda_includers(self, path: str) -> bool:
-        for includer in self._direct_includers(path):
+        for includer in self._project.includes.includers(path):
             # `includer not in self` means that the includer is not CUDA-only, so ROCm may build it.
             if self._may_include_on_rocm(includer, path) and includer not in self:
                 return False
         return True
-
-    def _direct_includers(self, header: str) -> list[str]:
-        index = self._project.index
-        file_name = header.rpartition("/")[2].encode(errors="replace")
-        includers = []
-        for path, directives in index.lines.items():
-            # Resolving includes is slow, and a search for the name rules out nearly every file.
-            if file_name in directives and self._includes(path, header):
-                includers.append(path)
-        return includers
-
-    def _includes(self, path: str, header: str) -> bool:
-        """Tell whether an `#include` in the file `path` may resolve to `header`."""
-        for spelling in self._project.index.includes(path):
-            target = self._project.includes.resolve(path, spelling.decode(errors="replace"))
-            if header in target.possible_headers:
-                return True
-        return False
 
     def _may_include_on_rocm(self, path: str, header: str) -> bool:
         """Tell whether the file `path` includes `header` on a line that ROCm may compile."""
